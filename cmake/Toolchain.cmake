@@ -1,0 +1,43 @@
+# Compiler settings and the libraries that every folder uses.
+
+include_guard(GLOBAL)
+
+option(FIRMLOG_WERROR "Treat warnings as errors" OFF)
+set(FIRMLOG_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# -O3 takes much longer to compile.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+get_filename_component(FIRMLOG_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    -fno-semantic-interposition
+                    -fmacro-prefix-map=${FIRMLOG_ROOT}/=)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports overlaps that are not there in std::string's operators.
+  add_compile_options(-Wno-restrict)
+endif()
+if(FIRMLOG_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FIRMLOG_SANITIZE)
+  add_compile_options(-fsanitize=${FIRMLOG_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FIRMLOG_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)

@@ -1,0 +1,46 @@
+// The bounds that clients and the daemon agree on.
+
+#ifndef FIRMLOG_LIMITS_H_
+#define FIRMLOG_LIMITS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace firmlog {
+
+// Of a log, producer or cursor.
+inline constexpr size_t kMaxNameBytes = 128;
+
+inline constexpr size_t kMaxKeyBytes = 256;
+inline constexpr size_t kMaxHeaders = 64;
+inline constexpr size_t kMaxHeaderNameBytes = 255;
+inline constexpr size_t kMaxHeaderValueBytes = 65535;
+
+// A record's size is its body, key, header names and header values, plus this
+// for each header. The surcharge keeps every encoding of a batch under 4 MiB.
+inline constexpr size_t kHeaderSurchargeBytes = 8;
+inline constexpr size_t kMaxRecordBytes = size_t{1} << 20;
+inline constexpr size_t kMaxBatchBytes = size_t{3} << 20;
+inline constexpr size_t kMaxBatchRecords = 32768;
+
+// The largest valid batch in packed form (see records.h).
+inline constexpr size_t kMaxPackedBatchBytes =
+    kMaxBatchBytes + kMaxBatchRecords * 7;
+
+// Batches in one message of an append session.
+inline constexpr size_t kMaxSessionMessageBatches = 1024;
+
+// A retry of any of a producer's last so many batches is recognized, so a
+// client keeps no more than this in flight for one producer.
+inline constexpr size_t kProducerWindowBatches = 64;
+
+// A producer whose name starts with this is forgotten after a quiet spell.
+inline constexpr char kTemporaryProducerPrefix = '~';
+inline constexpr int64_t kTemporaryProducerSeconds = 300;
+
+inline constexpr size_t kMaxCursorsPerLog = 1000;
+inline constexpr size_t kMaxListPageLogs = 1000;
+
+}  // namespace firmlog
+
+#endif  // FIRMLOG_LIMITS_H_

@@ -1,0 +1,135 @@
+// The values that the engine and the C++ client both speak. Each mirrors a
+// message of proto/firmlog/v1/firmlog.proto, which documents its fields.
+
+#ifndef FIRMLOG_TYPES_H_
+#define FIRMLOG_TYPES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace firmlog {
+
+// A log's name and, if not 0, the id that it must have. Borrows the name.
+struct LogRef {
+  // NOLINTBEGIN(google-explicit-constructor): a name alone is the usual case.
+  LogRef() = default;
+  LogRef(const char* log_name) : name(log_name) {}
+  LogRef(const std::string& log_name) : name(log_name) {}
+  LogRef(std::string_view log_name, uint64_t log_id = 0)
+      : name(log_name), id(log_id) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::string_view name;
+  uint64_t id = 0;
+};
+
+enum class WhenFull : uint8_t { kDropOldest = 1, kRefuse = 2 };
+
+struct LogSettings {
+  bool index_keys = false;
+  uint64_t max_age_seconds = 0;
+  uint64_t max_bytes = 0;
+  WhenFull when_full = WhenFull::kDropOldest;
+  bool trim_consumed = false;
+  bool is_protected = false;
+
+  bool operator==(const LogSettings&) const = default;
+};
+
+struct SettingsUpdate {
+  std::optional<uint64_t> max_age_seconds;
+  std::optional<uint64_t> max_bytes;
+  std::optional<WhenFull> when_full;
+  std::optional<bool> trim_consumed;
+  std::optional<bool> is_protected;
+};
+
+struct LogInfo {
+  std::string name;
+  uint64_t id = 0;
+  uint64_t first_lsn = 0;
+  uint64_t next_lsn = 0;
+  uint64_t stored_bytes = 0;
+  int64_t created_unix_nanos = 0;
+  int64_t last_append_unix_nanos = 0;
+  uint64_t fence_token = 0;
+  uint64_t key_count = 0;
+  LogSettings settings;
+  std::string held_by;
+};
+
+struct LogPage {
+  std::vector<LogInfo> logs;
+  std::string next_page_token;
+};
+
+struct ServerInfo {
+  std::string version;
+  std::string store_id;
+  std::string medium;
+  std::string survives;
+  uint64_t journal_bytes = 0;
+  uint64_t journal_used_bytes = 0;
+  uint64_t log_count = 0;
+  uint64_t appended_batches = 0;
+  uint64_t appended_records = 0;
+  uint64_t barriers = 0;
+  bool disk_full = false;
+};
+
+struct AppendResult {
+  uint64_t first_lsn = 0;
+  uint64_t last_lsn = 0;
+  int64_t time_unix_nanos = 0;
+  uint64_t log_id = 0;
+  bool duplicate = false;
+};
+
+// At most one of the first four says where to start.
+struct ReadOptions {
+  uint64_t from_lsn = 0;
+  std::optional<int64_t> since_unix_nanos;
+  std::optional<uint64_t> last;
+  std::string cursor;
+
+  std::optional<int64_t> until_unix_nanos;
+  uint64_t limit = 0;
+  std::string key;
+  bool follow = false;
+};
+
+struct FenceResult {
+  uint64_t fence_token = 0;
+  uint64_t next_lsn = 0;
+};
+
+struct TrimResult {
+  uint64_t first_lsn = 0;
+  std::string held_by;
+};
+
+struct ProducerInfo {
+  uint64_t next_sequence = 1;
+  uint64_t last_lsn = 0;
+  uint32_t checksum = 0;
+};
+
+struct CursorInfo {
+  std::string name;
+  uint64_t next_lsn = 0;
+  bool holds = false;
+  uint64_t lag = 0;
+};
+
+struct CursorUpdate {
+  uint64_t next_lsn = 0;
+  std::optional<uint64_t> expected_next_lsn;
+  std::optional<bool> holds;
+};
+
+}  // namespace firmlog
+
+#endif  // FIRMLOG_TYPES_H_

@@ -1,0 +1,141 @@
+// The one seam through which everything reaches storage.
+//
+// Failures: kNotFound for a missing path, kResourceExhausted for a full disk,
+// kDataLoss for a file that ends too early. Every message names its path.
+
+#ifndef FIRMLOG_PMEM_MEDIUM_H_
+#define FIRMLOG_PMEM_MEDIUM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace firmlog::pmem {
+
+inline constexpr size_t kLineBytes = 64;
+inline constexpr size_t kBlockBytes = 4096;
+
+constexpr uint64_t AlignDown(uint64_t value, uint64_t power_of_two) {
+  return value & ~(power_of_two - 1);
+}
+constexpr uint64_t AlignUp(uint64_t value, uint64_t power_of_two) {
+  return AlignDown(value + power_of_two - 1, power_of_two);
+}
+
+// A file of fixed size whose space is already written. Offsets, sizes and the
+// addresses of written bytes are multiples of the medium's unit. Any part of a
+// write may be durable at once; all of it is after the same thread's Barrier().
+// One thread at a time.
+class Region {
+ public:
+  virtual ~Region() = default;
+
+  virtual uint64_t size() const = 0;
+
+  virtual absl::Status Write(uint64_t offset, std::string_view bytes) = 0;
+  virtual absl::Status Zero(uint64_t offset, uint64_t size) = 0;
+  // Includes in the next barrier what an earlier process left in this range.
+  virtual absl::Status Adopt(uint64_t offset, uint64_t size) = 0;
+  // After a failure nothing is known of the writes before it. Never retry.
+  virtual absl::Status Barrier() = 0;
+  // Write() then Barrier(), for a region with no other unfenced write.
+  virtual absl::Status Persist(uint64_t offset, std::string_view bytes) {
+    const absl::Status status = Write(offset, bytes);
+    return status.ok() ? Barrier() : status;
+  }
+
+  // Offset, size and address are multiples of kBlockBytes on every medium.
+  virtual absl::Status Read(uint64_t offset, std::span<char> out) = 0;
+};
+
+// An ordinary file behind the page cache. Thread-safe.
+class File {
+ public:
+  virtual ~File() = default;
+
+  // Returns how many bytes there were, fewer than asked only at the end.
+  virtual absl::StatusOr<size_t> Read(uint64_t offset, std::span<char> out) = 0;
+  virtual absl::Status Write(uint64_t offset, std::string_view bytes) = 0;
+  virtual absl::Status Truncate(uint64_t size) = 0;
+  // Gives the range's space back, where the filesystem can. It may then read as
+  // zeros.
+  virtual void Discard(uint64_t offset, uint64_t size) = 0;
+  // A hint that shortens a later Sync().
+  virtual void StartWriteback() = 0;
+  // Never retry a failure.
+  virtual absl::Status Sync() = 0;
+};
+
+// An open directory, locked against other processes if it was asked to be.
+// Thread-safe.
+class Directory {
+ public:
+  virtual ~Directory() = default;
+
+  // Makes created, renamed and removed names durable.
+  virtual absl::Status Sync() = 0;
+  // Makes everything on its filesystem durable, in one step.
+  virtual absl::Status SyncFilesystem() = 0;
+  virtual absl::StatusOr<uint64_t> FreeBytes() = 0;
+};
+
+struct MediumTraits {
+  std::string_view name;
+  // kLineBytes where aligned 8-byte stores are atomic; else kBlockBytes, and a
+  // torn block may hold anything.
+  size_t unit_bytes = 0;
+  // False if a barrier only protects against a crash of the process.
+  bool survives_power_loss = false;
+  // What an operator should know, such as why it is not power-safe.
+  std::string remark;
+
+  bool byte_addressable() const { return unit_bytes == kLineBytes; }
+};
+
+enum class OpenMode : uint8_t { kRead, kWrite, kCreate };
+
+// Thread-safe. It must outlive what it opens.
+class Medium {
+ public:
+  virtual ~Medium() = default;
+
+  virtual const MediumTraits& traits() const = 0;
+
+  // Opens a file that was filled through OpenFile(), and pre-faults it.
+  virtual absl::StatusOr<std::unique_ptr<Region>> OpenRegion(
+      const std::string& path) = 0;
+  // kCreate opens for writing, and creates the file if it is missing.
+  virtual absl::StatusOr<std::unique_ptr<File>> OpenFile(
+      const std::string& path, OpenMode mode) = 0;
+  // With `lock`, a directory that is locked already gives kUnavailable.
+  virtual absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(
+      const std::string& path, bool lock) = 0;
+
+  // Creates a directory and its missing parents, durably.
+  virtual absl::Status CreateDirectory(const std::string& path) = 0;
+  virtual absl::StatusOr<std::vector<std::string>> List(
+      const std::string& directory) = 0;
+  virtual absl::StatusOr<uint64_t> FileSize(const std::string& path) = 0;
+  virtual absl::Status Rename(const std::string& from,
+                              const std::string& to) = 0;
+  // A missing file is no error.
+  virtual absl::Status Remove(const std::string& path) = 0;
+};
+
+enum class MediumKind : uint8_t { kAuto, kDax, kBlock, kEmulated };
+
+// The real medium for regions in `directory`, which need not exist yet. A kind
+// asked for by name is granted or refused, never replaced. Changes nothing.
+absl::StatusOr<std::unique_ptr<Medium>> OpenMedium(
+    MediumKind kind, const std::string& directory);
+
+}  // namespace firmlog::pmem
+
+#endif  // FIRMLOG_PMEM_MEDIUM_H_

@@ -1,0 +1,91 @@
+// A store of logs: the journal, the archive, the state and their threads.
+
+#ifndef FIRMLOG_SERVER_ENGINE_ENGINE_H_
+#define FIRMLOG_SERVER_ENGINE_ENGINE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "firmlog/types.h"
+#include "pmem/medium.h"
+#include "server/engine/options.h"
+#include "server/engine/reader.h"
+#include "server/engine/request.h"
+
+namespace firmlog::engine {
+
+class Core;
+
+// Thread-safe. Failures are typed (firmlog/error.h), and the calls mirror those
+// of firmlog.v1.LogService, which documents them.
+class Engine {
+ public:
+  // Creates or recovers the store, and starts its threads. A damaged store
+  // gives kDataLoss and is left as it was. `medium` must outlive the engine.
+  static absl::StatusOr<std::unique_ptr<Engine>> Open(pmem::Medium& medium,
+                                                      Options options);
+
+  // Wraps a core whose steps the caller runs. For simulations.
+  explicit Engine(std::unique_ptr<Core> core);
+  ~Engine();
+
+  // Answers what was submitted, takes a last checkpoint and stops the threads.
+  // Later requests get kUnavailable, with Done() called by Submit().
+  absl::Status Close();
+
+  // Queues the requests in order and returns at once. The caller bounds how
+  // many it has outstanding.
+  void Submit(std::span<AppendRequest* const> requests);
+
+  // Has the sequencer poll `source`, or with null stop polling. Returns once
+  // every request of the source before it is done and flushed.
+  void SetSource(Source* source);
+  // Makes the sequencer poll its source soon, even if it is asleep.
+  void Wake();
+
+  // Never blocks.
+  ServerInfo GetInfo() const;
+
+  // The rest block until the state that they saw is committed.
+  absl::StatusOr<LogInfo> CreateLog(std::string_view name,
+                                    const LogSettings& settings);
+  absl::StatusOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update);
+  absl::Status DeleteLog(LogRef log, uint64_t fence_token);
+  absl::StatusOr<LogInfo> DescribeLog(LogRef log);
+  absl::StatusOr<LogPage> ListLogs(std::string_view prefix, size_t page_size,
+                                   std::string_view page_token);
+
+  absl::StatusOr<FenceResult> Fence(LogRef log,
+                                    std::optional<uint64_t> expected_token);
+  absl::StatusOr<TrimResult> Trim(LogRef log, uint64_t before_lsn,
+                                  uint64_t fence_token);
+
+  absl::StatusOr<ProducerInfo> GetProducer(LogRef log,
+                                           std::string_view producer);
+  absl::Status DeleteProducer(LogRef log, std::string_view producer);
+
+  absl::StatusOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
+                                       const CursorUpdate& update);
+  absl::StatusOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor);
+  absl::Status DeleteCursor(LogRef log, std::string_view cursor);
+  absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log);
+
+  // Returns the key's last LSN, and visits that record unless it was trimmed.
+  absl::StatusOr<uint64_t> GetLatest(LogRef log, std::string_view key,
+                                     RecordVisitor visit);
+  // Waits for the sequencer only if `options` has a cursor or a key.
+  absl::StatusOr<std::unique_ptr<Reader>> NewReader(LogRef log,
+                                                    const ReadOptions& options);
+
+ private:
+  std::unique_ptr<Core> core_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_ENGINE_H_

@@ -1,0 +1,55 @@
+// How to open an engine.
+
+#ifndef FIRMLOG_SERVER_ENGINE_OPTIONS_H_
+#define FIRMLOG_SERVER_ENGINE_OPTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace firmlog::engine {
+
+inline constexpr uint64_t kDefaultJournalBytes = uint64_t{256} << 20;
+
+// Bounds on the state. A request that would pass one gets kLimitReached.
+struct StateLimits {
+  uint64_t logs = 10'000;
+  uint64_t keys = 10'000'000;
+  uint64_t producers = 100'000;
+  uint64_t cursors = 100'000;
+};
+
+struct Options {
+  std::string data_dir;
+  // Empty means "journal" inside `data_dir`.
+  std::string journal_dir;
+  // For a new store; an existing one must match it if it is given.
+  std::optional<uint64_t> journal_bytes;
+  StateLimits limits;
+
+  // How long the sequencer polls after its last work before it sleeps.
+  std::chrono::nanoseconds spin = std::chrono::microseconds(200);
+  // Latency mode: the sequencer is pinned to this CPU and never sleeps.
+  std::optional<int> latency_cpu;
+
+  // Called at most once, on an engine thread, when the disk has failed. Writing
+  // has then stopped for good, and the process should exit.
+  std::function<void(const absl::Status&)> on_failure;
+  // Called on any thread with events that an operator should see.
+  std::function<void(std::string_view)> on_notice;
+  // Nanoseconds since the Unix epoch. Null means the system's clock.
+  std::function<int64_t()> clock;
+
+  std::string JournalDir() const {
+    return journal_dir.empty() ? data_dir + "/journal" : journal_dir;
+  }
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_OPTIONS_H_

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# firmlog_test(NAME SOURCES file... LIBRARIES target... LABEL label)
+function(firmlog_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300 LABELS ${arg_LABEL})
+endfunction()
+
+add_library(firmlog_test_support INTERFACE)
+target_include_directories(firmlog_test_support INTERFACE ${FIRMLOG_ROOT})
+target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest)

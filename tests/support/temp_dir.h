@@ -1,0 +1,40 @@
+// A scratch directory for one test.
+
+#ifndef FIRMLOG_TESTS_SUPPORT_TEMP_DIR_H_
+#define FIRMLOG_TESTS_SUPPORT_TEMP_DIR_H_
+
+#include <cstdlib>
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace firmlog::test {
+
+// Removed, with what it holds, on destruction.
+class TempDir {
+ public:
+  TempDir() : path_(std::filesystem::temp_directory_path() / "firmlog-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) {
+      throw std::runtime_error("cannot create " + path_);
+    }
+  }
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+  std::string operator/(const std::string& name) const {
+    return path_ + "/" + name;
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_SUPPORT_TEMP_DIR_H_
