@@ -89,9 +89,10 @@ absl::Status Refusal(Reason reason, std::string_view message, uint64_t actual) {
 
 ErrorDetail DetailOf(const absl::Status& status) {
   ErrorDetail detail{NearestReason(status.code()), Outcome::kUnknown};
-  auto payload = status.GetPayload(kPayloadUrl);
+  const auto payload = status.GetPayload(kPayloadUrl);
   if (payload.has_value() && payload->size() == sizeof(detail)) {
-    std::memcpy(&detail, payload->Flatten().data(), sizeof(detail));
+    const std::string bytes(*payload);
+    std::memcpy(&detail, bytes.data(), sizeof(detail));
   }
   return detail;
 }
