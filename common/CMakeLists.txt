@@ -1,8 +1,9 @@
-add_library(firmlog_common STATIC error.cc names.cc records.cc)
+add_library(firmlog_common STATIC error.cc names.cc records.cc units.cc)
 target_include_directories(firmlog_common PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${FIRMLOG_ROOT}>)
 target_compile_definitions(firmlog_common PUBLIC
   $<BUILD_INTERFACE:FIRMLOG_VERSION="${PROJECT_VERSION}">)
 target_link_libraries(firmlog_common PUBLIC
-  absl::cord absl::status absl::statusor absl::str_format absl::strings)
+  absl::cord absl::int128 absl::status absl::statusor absl::str_format
+  absl::strings absl::time)
