@@ -223,6 +223,8 @@ std::optional<absl::Time> ParseDateAndClock(const std::string& text,
 absl::StatusOr<absl::Time> CalendarTimeOf(std::string text) {
   // ISO 8601, and so `date -Ins`, puts a comma before a fraction of a second.
   std::ranges::replace(text, ',', '.');
+  // absl::ParseTime would take a NUL for the end.
+  std::ranges::replace(text, '\0', '?');
   absl::Time midnight;
   if (absl::ParseTime("%Y-%m-%d", text, &midnight, nullptr)) return midnight;
   for (const char* zone : {" %Ez", " UTC"}) {

@@ -13,3 +13,5 @@ endfunction()
 add_library(firmlog_test_support INTERFACE)
 target_include_directories(firmlog_test_support INTERFACE ${FIRMLOG_ROOT})
 target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest)
+
+add_subdirectory(common)
