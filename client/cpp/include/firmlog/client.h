@@ -1,0 +1,159 @@
+// The C++ client. docs/clients.md describes its behaviour, and
+// proto/firmlog/v1/firmlog.proto each call.
+//
+//   auto client = firmlog::Client::Connect("ring:");
+//   if (!client.ok()) return client.status();
+//   auto stored = (*client)->Append("orders", "hello");
+//   if (!stored.ok()) return stored.status();
+//   std::cout << stored->last_lsn << '\n';
+//
+// DetailOf() in firmlog/error.h gives a failure's reason, and whether the call
+// may have taken effect.
+
+#ifndef FIRMLOG_CLIENT_H_
+#define FIRMLOG_CLIENT_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "firmlog/append.h"
+#include "firmlog/error.h"
+#include "firmlog/reader.h"
+#include "firmlog/types.h"
+#include "firmlog/writer.h"
+
+namespace firmlog {
+
+namespace client {
+class Connector;
+}  // namespace client
+
+// Paths of PEM files.
+struct TlsOptions {
+  // Empty means the system's authorities.
+  std::string ca_file;
+  // The client's own certificate and key: both or neither.
+  std::string cert_file;
+  std::string key_file;
+  // The name that the daemon's certificate must have, if not the address's.
+  std::string server_name;
+};
+
+struct ClientOptions {
+  // How long a call may take, retries included, unless it has its own Timeout.
+  std::chrono::nanoseconds timeout = std::chrono::seconds(30);
+  // How long Connect() keeps trying. With 0 it tries each endpoint once.
+  std::chrono::nanoseconds connect_wait{0};
+  // How long a caller polls the ring for its answer before it sleeps.
+  std::chrono::nanoseconds spin = std::chrono::microseconds(500);
+  // Bounds appends that are accepted but not answered. Past it, callers wait.
+  size_t max_buffered_bytes = size_t{32} << 20;
+  // If false, only named writers have a producer. Other appends that were in
+  // flight on a lost connection fail at once with an unknown outcome.
+  bool exactly_once = true;
+  // Used for HOST:PORT endpoints.
+  std::optional<TlsOptions> tls;
+  // Sent with every gRPC call as "authorization: Bearer TOKEN".
+  std::string token;
+};
+
+struct LatestRecord {
+  // For AppendOptions::expected_key_lsn; 0 if the key is new.
+  uint64_t lsn = 0;
+  // Absent if the key is new or its record was trimmed.
+  std::optional<Record> record;
+};
+
+// Thread-safe, and meant to be shared. Its writers and readers may outlive it,
+// and then fail as kCancelled. It does not survive fork().
+class Client {
+ public:
+  // `address` is HOST:PORT, unix:PATH, ring:PATH or a comma-separated list of
+  // them. Empty means $FIRMLOG_SERVER, else 127.0.0.1:7420.
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(
+      std::string_view address = {}, const ClientOptions& options = {});
+
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  // Closes. No thread may be in a call, or waiting on one of its futures.
+  ~Client();
+
+  // Returns once the records are durable. A failure affects this call alone.
+  absl::StatusOr<AppendResult> Append(LogRef log, const Records& records,
+                                      const AppendOptions& options = {});
+  // Waits only to learn a log's id on its first use, and while the buffer is
+  // full. Use a Writer where nothing may commit after a failure.
+  AppendFuture AppendAsync(LogRef log, const Records& records,
+                           const AppendOptions& options = {});
+  absl::StatusOr<std::unique_ptr<Writer>> OpenWriter(
+      LogRef log, const WriterOptions& options = {}, Timeout timeout = {});
+
+  // Waits for the answers to all appends so far, those of writers included.
+  // Returns the first failure of an asynchronous one since the last Flush().
+  absl::Status Flush();
+  // Refuses new appends, flushes, and cancels readers and other calls. Appends
+  // still unanswered after `wait`, if it is given, fail as kCancelled.
+  absl::Status Close(std::optional<std::chrono::nanoseconds> wait = {});
+
+  // Failures, such as an unknown log, come from the reader.
+  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {});
+  absl::StatusOr<LatestRecord> GetLatest(LogRef log, std::string_view key,
+                                         Timeout timeout = {});
+
+  absl::StatusOr<ServerInfo> GetInfo(Timeout timeout = {});
+
+  absl::StatusOr<LogInfo> CreateLog(std::string_view name,
+                                    const LogSettings& settings = {},
+                                    Timeout timeout = {});
+  absl::StatusOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update,
+                                    Timeout timeout = {});
+  absl::Status DeleteLog(LogRef log, uint64_t fence_token = 0,
+                         Timeout timeout = {});
+  absl::StatusOr<LogInfo> DescribeLog(LogRef log, Timeout timeout = {});
+  absl::StatusOr<LogPage> ListLogs(std::string_view prefix = {},
+                                   std::string_view page_token = {},
+                                   uint32_t page_size = 0,
+                                   Timeout timeout = {});
+
+  absl::StatusOr<FenceResult> Fence(LogRef log,
+                                    std::optional<uint64_t> expected_token = {},
+                                    Timeout timeout = {});
+  absl::StatusOr<TrimResult> Trim(LogRef log, uint64_t before_lsn,
+                                  uint64_t fence_token = 0,
+                                  Timeout timeout = {});
+
+  absl::StatusOr<ProducerInfo> GetProducer(LogRef log,
+                                           std::string_view producer,
+                                           Timeout timeout = {});
+  absl::Status DeleteProducer(LogRef log, std::string_view producer,
+                              Timeout timeout = {});
+
+  absl::StatusOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
+                                       const CursorUpdate& update,
+                                       Timeout timeout = {});
+  absl::StatusOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor,
+                                       Timeout timeout = {});
+  absl::Status DeleteCursor(LogRef log, std::string_view cursor,
+                            Timeout timeout = {});
+  absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log,
+                                                      Timeout timeout = {});
+
+ private:
+  Client(std::shared_ptr<client::Connector> connector,
+         std::shared_ptr<client::Pipeline> pipeline);
+
+  const std::shared_ptr<client::Connector> connector_;
+  const std::shared_ptr<client::Pipeline> pipeline_;
+};
+
+}  // namespace firmlog
+
+#endif  // FIRMLOG_CLIENT_H_

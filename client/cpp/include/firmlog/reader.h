@@ -1,0 +1,59 @@
+// Reading a log.
+
+#ifndef FIRMLOG_READER_H_
+#define FIRMLOG_READER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace firmlog {
+
+struct Header {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Header&) const = default;
+};
+
+struct Record {
+  uint64_t lsn = 0;
+  int64_t time_unix_nanos = 0;
+  std::string key;
+  std::vector<Header> headers;
+  std::string body;
+};
+
+// One response of the daemon. It may have no records; the first never has.
+struct ReadBatch {
+  std::vector<Record> records;
+  // Where to resume, or to set a cursor, once these records are handled.
+  uint64_t next_lsn = 0;
+  // The reader has had everything that was durable when this was sent.
+  bool caught_up = false;
+  uint64_t log_id = 0;
+};
+
+// Records in LSN order. After a lost connection it resumes by itself, with no
+// gap and no repeat. Only Cancel() may be called while another call runs.
+//
+//   for (firmlog::ReadBatch batch; reader->Next(batch);) { ... }
+//   if (!reader->status().ok()) { ... }
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // Waits for the next response and puts it in `batch`, reusing its memory.
+  // Returns false once the read has ended.
+  virtual bool Next(ReadBatch& batch) = 0;
+  // Why Next() returned false: OK if the read reached its end.
+  virtual absl::Status status() const = 0;
+  // Ends the read with kCancelled, and wakes a thread that is in Next().
+  virtual void Cancel() = 0;
+};
+
+}  // namespace firmlog
+
+#endif  // FIRMLOG_READER_H_
