@@ -15,3 +15,8 @@ target_include_directories(firmlog_test_support INTERFACE ${FIRMLOG_ROOT})
 target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest)
 
 add_subdirectory(common)
+add_library(firmlog_test_daemon STATIC support/daemon.cc support/process.cc)
+target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::Threads)
+if(TARGET firmlogd)
+  add_dependencies(firmlog_test_daemon firmlogd)
+endif()
