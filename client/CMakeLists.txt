@@ -1,0 +1,3 @@
+add_subdirectory(ring)
+add_subdirectory(c)
+add_subdirectory(cpp)

@@ -1,0 +1,12 @@
+add_library(firmlog_client STATIC
+  address.cc append.cc append_queue.cc client.cc connector.cc grpc_transport.cc
+  pipeline.cc reader.cc ring_transport.cc writer.cc)
+target_include_directories(firmlog_client PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(firmlog_client PUBLIC cxx_std_20)
+target_link_libraries(firmlog_client
+  PUBLIC firmlog_common
+  PRIVATE firmlog_proto firmlog_ring Threads::Threads)
+# One unit parses gRPC's headers once, and inlines along the path of an append.
+set_target_properties(firmlog_client PROPERTIES
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -1,0 +1,78 @@
+#include "firmlog/append.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "client/cpp/batch.h"
+#include "client/cpp/pipeline.h"
+#include "firmlog/error.h"
+#include "firmlog/limits.h"
+#include "pmem/check.h"
+
+namespace firmlog {
+
+absl::Status RecordBatch::Add(std::string_view body, std::string_view key,
+                              std::span<const HeaderView> headers) {
+  const size_t size_before = packed_.size();
+  FIRMLOG_ASSIGN_OR_RETURN(const size_t bytes,
+                           PackRecord(body, key, headers, packed_));
+  if (count_ == kMaxBatchRecords || bytes_ + bytes > kMaxBatchBytes) {
+    packed_.resize(size_before);
+    return Refusal(Reason::kTooLarge,
+                   absl::StrFormat("the batch would have %d records and %d "
+                                   "bytes, and the limits are %d and %d",
+                                   count_ + 1, bytes_ + bytes, kMaxBatchRecords,
+                                   kMaxBatchBytes));
+  }
+  ++count_;
+  bytes_ += bytes;
+  return absl::OkStatus();
+}
+
+void RecordBatch::Clear() {
+  packed_.clear();
+  count_ = 0;
+  bytes_ = 0;
+}
+
+AppendFuture::AppendFuture(AppendFuture&& other) noexcept
+    : batch_(std::exchange(other.batch_, nullptr)),
+      offset_(other.offset_),
+      count_(other.count_) {}
+
+AppendFuture& AppendFuture::operator=(AppendFuture&& other) noexcept {
+  AppendFuture taken(std::move(other));
+  std::swap(batch_, taken.batch_);
+  offset_ = taken.offset_;
+  count_ = taken.count_;
+  return *this;
+}
+
+AppendFuture::~AppendFuture() {
+  if (batch_ != nullptr) batch_->Release();
+}
+
+absl::StatusOr<AppendResult> AppendFuture::Wait() {
+  if (batch_ == nullptr) {
+    return Refusal(Reason::kInvalidArgument, "the future holds no append");
+  }
+  WaitUntil(client::Time::max());
+  if (!batch_->error.ok()) return batch_->error;
+  AppendResult result = batch_->result;
+  result.first_lsn += offset_;
+  result.last_lsn = result.first_lsn + count_ - 1;
+  return result;
+}
+
+bool AppendFuture::WaitUntil(std::chrono::steady_clock::time_point time) {
+  return batch_ == nullptr || batch_->done() ||
+         batch_->pipeline->Await(*batch_, time);
+}
+
+bool AppendFuture::Ready() {
+  if (batch_ == nullptr || batch_->done()) return true;
+  batch_->pipeline->Advance();
+  return batch_->done();
+}
+
+}  // namespace firmlog

@@ -1,0 +1,285 @@
+#include "firmlog/client.h"
+
+#include <utility>
+
+#include "client/cpp/connector.h"
+#include "client/cpp/pipeline.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "proto/convert.h"
+
+namespace firmlog {
+namespace {
+
+using client::Connector;
+using client::Stub;
+
+constexpr auto kReads = Connector::Effect::kReads;
+constexpr auto kChanges = Connector::Effect::kChanges;
+
+template <typename Request, typename Response>
+using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&,
+                                      Response*);
+
+// Protobuf cannot even send a name that is not UTF-8, so they are checked here.
+template <typename Request>
+absl::Status CheckNames(const Request& request) {
+  if constexpr (requires { request.log(); }) {
+    FIRMLOG_RETURN_IF_ERROR(CheckLogName(request.log()));
+  }
+  if constexpr (requires { request.producer(); }) {
+    FIRMLOG_RETURN_IF_ERROR(CheckProducerName(request.producer()));
+  }
+  if constexpr (requires { request.cursor(); }) {
+    FIRMLOG_RETURN_IF_ERROR(CheckCursorName(request.cursor()));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Request, typename Response>
+absl::StatusOr<Response> Invoke(Connector& connector,
+                                Method<Request, Response> method,
+                                Connector::Effect effect,
+                                const Request& request, Timeout timeout) {
+  FIRMLOG_RETURN_IF_ERROR(CheckNames(request));
+  Response response;
+  FIRMLOG_RETURN_IF_ERROR(
+      connector.Call(effect, connector.DeadlineOf(timeout),
+                     [&](Stub& stub, grpc::ClientContext& context) {
+                       return (stub.*method)(&context, request, &response);
+                     }));
+  return response;
+}
+
+template <typename Request>
+Request RequestFor(LogRef log) {
+  Request request;
+  SetLogRef(log, request);
+  return request;
+}
+
+// The value in a response: its log, its cursor or all of it.
+template <typename Response>
+auto ValueOf(const Response& response) {
+  if constexpr (requires { response.log(); }) {
+    return FromProto(response.log());
+  } else if constexpr (requires { response.cursor(); }) {
+    return FromProto(response.cursor());
+  } else {
+    return FromProto(response);
+  }
+}
+
+template <typename Response>
+auto Unwrap(const absl::StatusOr<Response>& response)
+    -> absl::StatusOr<decltype(ValueOf(*response))> {
+  if (!response.ok()) return response.status();
+  return ValueOf(*response);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(
+    std::string_view address, const ClientOptions& options) {
+  FIRMLOG_ASSIGN_OR_RETURN(auto connector, Connector::Create(address, options));
+  FIRMLOG_ASSIGN_OR_RETURN(auto transport, connector->Start());
+  auto pipeline = std::make_shared<client::Pipeline>(
+      connector, std::move(transport), options);
+  return std::unique_ptr<Client>(
+      new Client(std::move(connector), std::move(pipeline)));
+}
+
+Client::Client(std::shared_ptr<Connector> connector,
+               std::shared_ptr<client::Pipeline> pipeline)
+    : connector_(std::move(connector)), pipeline_(std::move(pipeline)) {}
+
+Client::~Client() { Close().IgnoreError(); }
+
+absl::StatusOr<AppendResult> Client::Append(LogRef log, const Records& records,
+                                            const AppendOptions& options) {
+  return pipeline_
+      ->Append(nullptr, log, records, options, /*asynchronous=*/false)
+      .Wait();
+}
+
+AppendFuture Client::AppendAsync(LogRef log, const Records& records,
+                                 const AppendOptions& options) {
+  return pipeline_->Append(nullptr, log, records, options,
+                           /*asynchronous=*/true);
+}
+
+absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
+    LogRef log, const WriterOptions& options, Timeout timeout) {
+  const bool named = !options.producer.empty();
+  if (!named && options.sequence != 0) {
+    return Refusal(Reason::kInvalidArgument, "a sequence needs a producer");
+  }
+  FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
+  const client::Time deadline = connector_->DeadlineOf(timeout);
+  FIRMLOG_ASSIGN_OR_RETURN(log.id, connector_->FindLog(log, deadline));
+  ProducerInfo start;
+  if (named) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        start,
+        GetProducer(log, options.producer, deadline - client::Clock::now()));
+  }
+  auto lane = std::make_shared<client::Lane>(client::Lane{
+      .log = std::string(log.name),
+      .log_id = log.id,
+      .fence_token = options.fence_token,
+      .is_writer = true,
+      .is_named = named,
+      .merges = options.sequence == 0,
+      .producer = named ? options.producer : pipeline_->NewProducer(),
+      .next_sequence =
+          options.sequence != 0 ? options.sequence : start.next_sequence});
+  return std::unique_ptr<Writer>(new Writer(pipeline_, std::move(lane), start));
+}
+
+absl::Status Client::Flush() { return pipeline_->Flush(); }
+
+absl::Status Client::Close(std::optional<std::chrono::nanoseconds> wait) {
+  return pipeline_->Close(wait ? client::After(client::Clock::now(), *wait)
+                               : client::Time::max());
+}
+
+std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options) {
+  return client::NewReader(connector_, log, options);
+}
+
+absl::StatusOr<LatestRecord> Client::GetLatest(LogRef log, std::string_view key,
+                                               Timeout timeout) {
+  auto request = RequestFor<v1::GetLatestRequest>(log);
+  request.set_key(std::string(key));
+  FIRMLOG_ASSIGN_OR_RETURN(auto response, Invoke(*connector_, &Stub::GetLatest,
+                                                 kReads, request, timeout));
+  LatestRecord latest{.lsn = response.lsn()};
+  if (response.has_record()) {
+    client::TakeRecord(*response.mutable_record(), latest.record.emplace());
+  }
+  return latest;
+}
+
+absl::StatusOr<ServerInfo> Client::GetInfo(Timeout timeout) {
+  return Unwrap(Invoke(*connector_, &Stub::GetInfo, kReads,
+                       v1::GetInfoRequest(), timeout));
+}
+
+absl::StatusOr<LogInfo> Client::CreateLog(std::string_view name,
+                                          const LogSettings& settings,
+                                          Timeout timeout) {
+  v1::CreateLogRequest request;
+  request.set_log(std::string(name));
+  ToProto(settings, *request.mutable_settings());
+  return Unwrap(
+      Invoke(*connector_, &Stub::CreateLog, kChanges, request, timeout));
+}
+
+absl::StatusOr<LogInfo> Client::UpdateLog(LogRef log,
+                                          const SettingsUpdate& update,
+                                          Timeout timeout) {
+  auto request = RequestFor<v1::UpdateLogRequest>(log);
+  ToProto(update, request);
+  return Unwrap(
+      Invoke(*connector_, &Stub::UpdateLog, kChanges, request, timeout));
+}
+
+absl::Status Client::DeleteLog(LogRef log, uint64_t fence_token,
+                               Timeout timeout) {
+  auto request = RequestFor<v1::DeleteLogRequest>(log);
+  request.set_fence_token(fence_token);
+  return Invoke(*connector_, &Stub::DeleteLog, kChanges, request, timeout)
+      .status();
+}
+
+absl::StatusOr<LogInfo> Client::DescribeLog(LogRef log, Timeout timeout) {
+  return Unwrap(Invoke(*connector_, &Stub::DescribeLog, kReads,
+                       RequestFor<v1::DescribeLogRequest>(log), timeout));
+}
+
+absl::StatusOr<LogPage> Client::ListLogs(std::string_view prefix,
+                                         std::string_view page_token,
+                                         uint32_t page_size, Timeout timeout) {
+  // No log's name starts with something that is not a name itself.
+  if (!prefix.empty() && !CheckLogName(prefix).ok()) return LogPage();
+  v1::ListLogsRequest request;
+  request.set_prefix(std::string(prefix));
+  request.set_page_token(std::string(page_token));
+  request.set_page_size(page_size);
+  return Unwrap(Invoke(*connector_, &Stub::ListLogs, kReads, request, timeout));
+}
+
+absl::StatusOr<FenceResult> Client::Fence(
+    LogRef log, std::optional<uint64_t> expected_token, Timeout timeout) {
+  auto request = RequestFor<v1::FenceRequest>(log);
+  if (expected_token) request.set_expected_token(*expected_token);
+  return Unwrap(Invoke(*connector_, &Stub::Fence, kChanges, request, timeout));
+}
+
+absl::StatusOr<TrimResult> Client::Trim(LogRef log, uint64_t before_lsn,
+                                        uint64_t fence_token, Timeout timeout) {
+  auto request = RequestFor<v1::TrimRequest>(log);
+  request.set_before_lsn(before_lsn);
+  request.set_fence_token(fence_token);
+  return Unwrap(Invoke(*connector_, &Stub::Trim, kChanges, request, timeout));
+}
+
+absl::StatusOr<ProducerInfo> Client::GetProducer(LogRef log,
+                                                 std::string_view producer,
+                                                 Timeout timeout) {
+  auto request = RequestFor<v1::GetProducerRequest>(log);
+  request.set_producer(std::string(producer));
+  return Unwrap(
+      Invoke(*connector_, &Stub::GetProducer, kReads, request, timeout));
+}
+
+absl::Status Client::DeleteProducer(LogRef log, std::string_view producer,
+                                    Timeout timeout) {
+  auto request = RequestFor<v1::DeleteProducerRequest>(log);
+  request.set_producer(std::string(producer));
+  return Invoke(*connector_, &Stub::DeleteProducer, kChanges, request, timeout)
+      .status();
+}
+
+absl::StatusOr<CursorInfo> Client::SetCursor(LogRef log,
+                                             std::string_view cursor,
+                                             const CursorUpdate& update,
+                                             Timeout timeout) {
+  auto request = RequestFor<v1::SetCursorRequest>(log);
+  request.set_cursor(std::string(cursor));
+  ToProto(update, request);
+  return Unwrap(
+      Invoke(*connector_, &Stub::SetCursor, kChanges, request, timeout));
+}
+
+absl::StatusOr<CursorInfo> Client::GetCursor(LogRef log,
+                                             std::string_view cursor,
+                                             Timeout timeout) {
+  auto request = RequestFor<v1::GetCursorRequest>(log);
+  request.set_cursor(std::string(cursor));
+  return Unwrap(
+      Invoke(*connector_, &Stub::GetCursor, kReads, request, timeout));
+}
+
+absl::Status Client::DeleteCursor(LogRef log, std::string_view cursor,
+                                  Timeout timeout) {
+  auto request = RequestFor<v1::DeleteCursorRequest>(log);
+  request.set_cursor(std::string(cursor));
+  return Invoke(*connector_, &Stub::DeleteCursor, kChanges, request, timeout)
+      .status();
+}
+
+absl::StatusOr<std::vector<CursorInfo>> Client::ListCursors(LogRef log,
+                                                            Timeout timeout) {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto response,
+      Invoke(*connector_, &Stub::ListCursors, kReads,
+             RequestFor<v1::ListCursorsRequest>(log), timeout));
+  std::vector<CursorInfo> cursors;
+  for (const v1::Cursor& cursor : response.cursors()) {
+    cursors.push_back(FromProto(cursor));
+  }
+  return cursors;
+}
+
+}  // namespace firmlog

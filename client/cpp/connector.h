@@ -1,0 +1,123 @@
+// Finds a daemon among the endpoints, and makes gRPC calls to it.
+
+#ifndef FIRMLOG_CLIENT_CPP_CONNECTOR_H_
+#define FIRMLOG_CLIENT_CPP_CONNECTOR_H_
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/security/credentials.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "client/cpp/address.h"
+#include "client/cpp/deadline.h"
+#include "client/cpp/transport.h"
+#include "firmlog/client.h"
+#include "firmlog/v1/firmlog.grpc.pb.h"
+
+namespace firmlog::client {
+
+using Stub = v1::LogService::Stub;
+
+// A channel that has reached a daemon. One that fails is replaced, so that the
+// client's own back-off applies and not gRPC's.
+struct Link {
+  std::unique_ptr<Stub> stub;
+  size_t endpoint = 0;
+  std::atomic<Time> last_heard;
+};
+
+// A deadline on gRPC's clock.
+gpr_timespec ToGrpcTime(Time time);
+
+// Thread-safe.
+class Connector final : public Backend {
+ public:
+  // The context of one call: it has the token, and Close() cancels it. It must
+  // not outlive the connector.
+  class Context : public grpc::ClientContext {
+   public:
+    explicit Context(Connector& connector, Time deadline = Time::max());
+    ~Context();
+
+   private:
+    Connector& connector_;
+  };
+
+  enum class Effect : uint8_t { kReads, kChanges };
+  using Attempt = absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)>;
+
+  // Checks the address and the options, and connects to nothing.
+  static absl::StatusOr<std::shared_ptr<Connector>> Create(
+      std::string_view address, const ClientOptions& options);
+
+  // Reaches a daemon for the first time. Returns its ring if the endpoint is
+  // one, and otherwise null.
+  absl::StatusOr<std::unique_ptr<Transport>> Start();
+
+  // Makes a unary call. Only one that reads is ever sent twice.
+  absl::Status Call(Effect effect, Time deadline, Attempt attempt);
+  Time DeadlineOf(Timeout timeout) const;
+
+  // The link in use or, trying each endpoint once, a new one.
+  absl::StatusOr<std::shared_ptr<Link>> GetLink(Time deadline);
+  void Drop(const Link& link);
+  // Sleeps, unless the connector is closed or `cancelled` is set and followed
+  // by WakeSleepers(). Returns whether it slept to the end.
+  bool SleepUntil(Time time, const std::atomic<bool>& cancelled = false);
+  void WakeSleepers();
+  bool closed() const { return closed_; }
+
+  absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
+      Time deadline) override;
+  absl::StatusOr<uint64_t> FindLog(LogRef log, Time deadline) override;
+  void Close() override;
+
+ private:
+  Connector(std::vector<Endpoint> endpoints, ClientOptions options,
+            std::shared_ptr<grpc::ChannelCredentials> credentials);
+
+  // Calls `attempt` with an endpoint's index and a deadline, until one works.
+  absl::Status TryEndpoints(
+      Time deadline, absl::FunctionRef<absl::Status(size_t, Time)> attempt);
+  // Reuses the link if it is to that endpoint and its daemon was heard from
+  // within `max_silence`, or answers now.
+  absl::StatusOr<std::shared_ptr<Link>> LinkTo(size_t endpoint, Time deadline,
+                                               Duration max_silence);
+  absl::StatusOr<std::shared_ptr<Link>> GetLink(Time deadline,
+                                                Duration max_silence);
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> NewChannel(
+      const Endpoint& endpoint) const;
+  absl::Status Probe(Link& link, Time deadline);
+
+  const std::vector<Endpoint> endpoints_;
+  const ClientOptions options_;
+  const std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  std::atomic<size_t> current_ = 0;  // The endpoint that answered last.
+  std::atomic<bool> closed_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::shared_ptr<Link> link_;
+  std::set<Context*> contexts_;
+};
+
+// An append session on `link`.
+absl::StatusOr<std::unique_ptr<Transport>> OpenGrpcTransport(
+    Connector& connector, std::shared_ptr<Link> link, Time deadline);
+
+std::unique_ptr<Reader> NewReader(std::shared_ptr<Connector> connector,
+                                  LogRef log, const ReadOptions& options);
+
+// Moves the bytes of `from`.
+void TakeRecord(v1::Record& from, Record& to);
+
+}  // namespace firmlog::client
+
+#endif  // FIRMLOG_CLIENT_CPP_CONNECTOR_H_

@@ -1,0 +1,95 @@
+// Deadlines, and how retries are paced.
+
+#ifndef FIRMLOG_CLIENT_CPP_DEADLINE_H_
+#define FIRMLOG_CLIENT_CPP_DEADLINE_H_
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "client/ring/spinner.h"
+#include "firmlog/error.h"
+
+namespace firmlog::client {
+
+using ring::After;
+using ring::Clock;
+using ring::Duration;
+using ring::Time;
+
+inline constexpr Duration kCoarseClockLag = std::chrono::milliseconds(10);
+
+// Clock::now() less at most kCoarseClockLag, at a fraction of the cost.
+inline Time CoarseNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return Time(std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec));
+}
+
+// Never early, and late by at most 1%.
+inline Time DeadlineIn(Duration timeout) {
+  return After(timeout >= 100 * kCoarseClockLag ? CoarseNow() + kCoarseClockLag
+                                                : Clock::now(),
+               timeout);
+}
+
+// The pauses between attempts: none, then 10 ms, doubling up to 1 s.
+class Backoff {
+ public:
+  Duration Next() {
+    const Duration pause = pause_;
+    pause_ = std::clamp<Duration>(2 * pause, std::chrono::milliseconds(10),
+                                  std::chrono::seconds(1));
+    return pause;
+  }
+  void Reset() { pause_ = Duration::zero(); }
+
+ private:
+  Duration pause_{0};
+};
+
+inline bool HasDetail(const absl::Status& status) {
+  bool found = false;
+  status.ForEachPayload([&](auto, const auto&) { found = true; });
+  return found;
+}
+
+// Whether a failure to connect would only come back if it were retried.
+inline bool IsPermanent(const absl::Status& failure) {
+  const Reason reason = DetailOf(failure).reason;
+  return reason == Reason::kPermissionDenied ||
+         reason == Reason::kInvalidArgument;
+}
+
+// Whether a call ended for want of a daemon. One that is stopping cancels
+// calls, and gRPC has no fixed code for a connection that breaks.
+inline bool IsConnectionLoss(const absl::Status& status) {
+  return HasReason(status, Reason::kUnavailable) ||
+         HasReason(status, Reason::kCancelled) ||
+         (HasReason(status, Reason::kUnspecified) && !HasDetail(status) &&
+          (absl::IsUnknown(status) || absl::IsInternal(status)));
+}
+
+// `cause` is the latest failure to connect, or OK.
+inline absl::Status TimedOut(const absl::Status& cause) {
+  return Refusal(Reason::kDeadlineExceeded,
+                 absl::StrCat("no answer by the deadline",
+                              cause.ok() ? "" : ": ", cause.message()));
+}
+
+inline absl::Status ClientClosed() {
+  return Refusal(Reason::kCancelled, "the client was closed");
+}
+
+inline absl::Status WithOutcome(const absl::Status& failure, Outcome outcome) {
+  ErrorDetail detail = DetailOf(failure);
+  detail.outcome = outcome;
+  return MakeError(detail,
+                   {failure.message().data(), failure.message().size()});
+}
+
+}  // namespace firmlog::client
+
+#endif  // FIRMLOG_CLIENT_CPP_DEADLINE_H_

@@ -1,0 +1,188 @@
+// An append session over gRPC. Whoever waits on the completion queue also reads
+// the socket, so an answer reaches its caller with no hand-off.
+
+#include <grpcpp/completion_queue.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "client/cpp/connector.h"
+#include "firmlog/limits.h"
+#include "firmlog/records.h"
+#include "proto/convert.h"
+
+namespace firmlog::client {
+namespace {
+
+// In packed bytes. Batches join a message up to this, far below gRPC's 4 MiB.
+constexpr size_t kMaxMessageBytes = size_t{512} << 10;
+constexpr size_t kBatchOverheadBytes = 2 * kMaxNameBytes + 64;
+// A message costs far more than a record. With few small ones unanswered,
+// concurrent calls merge while they wait for their turn.
+constexpr size_t kSmallMessageBytes = size_t{64} << 10;
+constexpr size_t kMaxSmallMessages = 2;
+// A reused message keeps every buffer that it has grown, so it is replaced now
+// and then.
+constexpr size_t kMessageLifetimeBytes = size_t{8} << 20;
+
+class GrpcTransport final : public Transport {
+ public:
+  GrpcTransport(Connector& connector, std::shared_ptr<Link> link)
+      : connector_(connector),
+        link_(std::move(link)),
+        context_(connector),
+        stream_(
+            link_->stub->AsyncAppendSession(&context_, &events_, &request_)) {}
+
+  ~GrpcTransport() override {
+    context_.TryCancel();
+    events_.Shutdown();
+    for (Event event; events_.Next(&event.tag, &event.ok);) {
+    }
+  }
+
+  // Returns whether the call started.
+  bool Start(Time deadline) {
+    const std::optional<Event> started = NextEvent(ToGrpcTime(deadline));
+    if (!started || !started->ok) return false;
+    stream_->Read(&response_, &response_);
+    return true;
+  }
+
+  bool Send(const BatchView& batch) override {
+    const size_t bytes = batch.records.size() + kBatchOverheadBytes;
+    if (writing_ || ended_ || small_messages_.size() == kMaxSmallMessages ||
+        request_.batches_size() == kMaxSessionMessageBatches ||
+        (request_bytes_ > 0 && request_bytes_ + bytes > kMaxMessageBytes)) {
+      return false;
+    }
+    v1::AppendRequest& out = *request_.add_batches();
+    SetLogRef(batch.log, out);
+    out.set_producer(batch.producer.data(), batch.producer.size());
+    out.set_sequence(batch.sequence);
+    out.set_fence_token(batch.fence_token);
+    out.set_expected_next_lsn(batch.expected_next_lsn);
+    if (batch.expected_key_lsn) {
+      out.set_expected_key_lsn(*batch.expected_key_lsn);
+    }
+    out.set_resume(batch.resume);
+    for (std::string_view rest = batch.records; !rest.empty();) {
+      ToProto(NextRecord(rest), *out.add_records());
+    }
+    request_bytes_ += bytes;
+    return true;
+  }
+
+  void Flush() override {
+    if (request_bytes_ == 0) return;
+    stream_->Write(request_, &request_);  // Serializes before it returns.
+    writing_ = true;
+    sent_ += request_.batches_size();
+    if (request_bytes_ < kSmallMessageBytes) small_messages_.push_back(sent_);
+    lifetime_bytes_ += std::exchange(request_bytes_, 0);
+    request_.Clear();
+    if (lifetime_bytes_ > kMessageLifetimeBytes) {
+      v1::AppendSessionRequest().Swap(&request_);
+      lifetime_bytes_ = 0;
+    }
+  }
+
+  absl::Status Poll(AnswerSink& sink) override {
+    // Straight after a Wait(), asking for more would only cost a system call.
+    if (awaited_) return Handle(*std::exchange(awaited_, std::nullopt), sink);
+    while (const auto event = NextEvent(gpr_inf_past(GPR_CLOCK_MONOTONIC))) {
+      if (absl::Status end = Handle(*event, sink); !end.ok()) return end;
+    }
+    return absl::OkStatus();
+  }
+
+  void Wait(Duration timeout, Duration /*spin*/) override {
+    awaited_ = NextEvent(ToGrpcTime(After(Clock::now(), timeout)));
+  }
+
+  bool spins() const override { return false; }
+
+ private:
+  // The tag of an operation is the address of the member that it uses.
+  struct Event {
+    void* tag = nullptr;
+    bool ok = false;
+  };
+
+  std::optional<Event> NextEvent(gpr_timespec deadline) {
+    Event event;
+    if (events_.AsyncNext(&event.tag, &event.ok, deadline) !=
+        grpc::CompletionQueue::GOT_EVENT) {
+      return std::nullopt;
+    }
+    return event;
+  }
+
+  absl::Status Handle(Event event, AnswerSink& sink) {
+    if (event.tag == &request_) {
+      writing_ = !event.ok;  // After a failure the read fails too.
+    } else if (event.tag == &status_) {
+      connector_.Drop(*link_);
+      absl::Status end = FromGrpcStatus(status_);
+      if (IsPermanent(end)) return end;
+      return MakeError({Reason::kUnavailable, Outcome::kUnknown},
+                       absl::StrCat("the session with the daemon ended",
+                                    end.ok() ? "" : ": ", end.message()));
+    } else if (event.ok) {
+      Deliver(sink);
+      stream_->Read(&response_, &response_);
+    } else {
+      ended_ = true;
+      stream_->Finish(&status_, &status_);
+    }
+    return absl::OkStatus();
+  }
+
+  void Deliver(AnswerSink& sink) {
+    for (const v1::AppendResult& result : response_.results()) {
+      if (result.has_stored()) {
+        sink.OnStored(FromProto(result.stored()));
+      } else {
+        sink.OnFailed(FromProto(result.error()));
+      }
+    }
+    answered_ += response_.results_size();
+    while (!small_messages_.empty() && small_messages_.front() <= answered_) {
+      small_messages_.pop_front();
+    }
+  }
+
+  Connector& connector_;
+  const std::shared_ptr<Link> link_;
+  grpc::CompletionQueue events_;
+  Connector::Context context_;
+  v1::AppendSessionRequest request_;
+  v1::AppendSessionResponse response_;
+  grpc::Status status_;
+  const std::unique_ptr<grpc::ClientAsyncReaderWriter<
+      v1::AppendSessionRequest, v1::AppendSessionResponse>>
+      stream_;
+
+  std::optional<Event> awaited_;
+  bool writing_ = false;
+  bool ended_ = false;
+  size_t request_bytes_ = 0;
+  size_t lifetime_bytes_ = 0;
+  // Counts of batches. A small message is known by `sent_` just after it.
+  uint64_t sent_ = 0;
+  uint64_t answered_ = 0;
+  std::deque<uint64_t> small_messages_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transport>> OpenGrpcTransport(
+    Connector& connector, std::shared_ptr<Link> link, Time deadline) {
+  auto transport = std::make_unique<GrpcTransport>(connector, std::move(link));
+  if (transport->Start(deadline)) return transport;
+  return Refusal(Reason::kUnavailable, "cannot start an append session");
+}
+
+}  // namespace firmlog::client

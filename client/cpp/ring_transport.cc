@@ -1,0 +1,54 @@
+#include <memory>
+#include <utility>
+
+#include "client/cpp/transport.h"
+#include "client/ring/connection.h"
+#include "pmem/check.h"
+
+namespace firmlog::client {
+namespace {
+
+class RingTransport final : public Transport {
+ public:
+  explicit RingTransport(std::unique_ptr<ring::Connection> ring)
+      : ring_(std::move(ring)) {}
+
+  bool Send(const BatchView& batch) override { return ring_->TrySubmit(batch); }
+  void Flush() override {}
+
+  absl::Status Poll(AnswerSink& sink) override {
+    while (const ring::Completion* const answer = ring_->Peek()) {
+      if ((answer->flags & ring::kCompletionFailed) != 0) {
+        sink.OnFailed(ring::ErrorOf(*answer));
+      } else {
+        sink.OnStored({answer->first_lsn, answer->last_lsn,
+                       answer->time_unix_nanos, answer->log_id,
+                       (answer->flags & ring::kCompletionDuplicate) != 0});
+      }
+      ring_->Pop();
+    }
+    if (!closed_) return absl::OkStatus();
+    return MakeError({Reason::kUnavailable, Outcome::kUnknown},
+                     "the daemon closed the ring");
+  }
+
+  void Wait(Duration timeout, Duration spin) override {
+    closed_ = ring_->Wait(timeout, spin) == ring::WaitResult::kClosed;
+  }
+
+  bool spins() const override { return true; }
+
+ private:
+  const std::unique_ptr<ring::Connection> ring_;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transport>> OpenRingTransport(
+    const std::string& path, Time deadline) {
+  FIRMLOG_ASSIGN_OR_RETURN(auto ring, ring::Connection::Attach(path, deadline));
+  return std::make_unique<RingTransport>(std::move(ring));
+}
+
+}  // namespace firmlog::client
