@@ -1,0 +1,182 @@
+#include "client/cli/command.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "CLI/App.hpp"
+#include "CLI/Config.hpp"
+#include "CLI/Formatter.hpp"
+#include "absl/strings/str_format.h"
+#include "client/cli/output.h"
+#include "firmlog/names.h"
+
+namespace firmlog::cli {
+namespace {
+
+// CLI11 gives some values a meaning: it splits "[1,2]", ends a command at "++"
+// or "--", and takes the next argument for the value of "--key=". A prefix that
+// no argument can contain makes them plain text.
+constexpr char kLiteralMark = '\0';
+
+// In the reverse order that CLI11 wants.
+std::vector<std::string> MarkLiterals(std::span<char* const> arguments) {
+  std::vector<std::string> marked;
+  bool options_ended = false;
+  for (std::string argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (options_ended || argument.starts_with('[') || argument == "++") {
+      argument.insert(0, 1, kLiteralMark);
+    } else if (argument == "--") {
+      options_ended = true;
+      continue;
+    } else if (argument.starts_with("--") && equals == argument.size() - 1) {
+      argument.push_back(kLiteralMark);
+    }
+    marked.push_back(std::move(argument));
+  }
+  std::ranges::reverse(marked);
+  return marked;
+}
+
+std::string_view Unmarked(std::string_view value) {
+  return value.substr(value.starts_with(kLiteralMark) ? 1 : 0);
+}
+
+CLI::Option* AddValue(CLI::App& app, const std::string& names,
+                      const std::string& help, Setter set, Occurs occurs) {
+  const CLI::callback_t store =
+      [names, set = std::move(set)](const CLI::results_t& values) {
+        for (const std::string& value : values) {
+          const absl::Status status = set(Unmarked(value));
+          if (!status.ok()) {
+            throw CLI::ValidationError(names, std::string(status.message()));
+          }
+        }
+        return true;
+      };
+  return app.add_option(names, store, help)
+      ->required(occurs == Occurs::kOnce)
+      ->multi_option_policy(occurs == Occurs::kAnyNumber
+                                ? CLI::MultiOptionPolicy::TakeAll
+                                : CLI::MultiOptionPolicy::Throw);
+}
+
+}  // namespace
+
+Command::Command(const std::string& description, const std::string& footer,
+                 Globals& globals)
+    : Command(std::make_shared<CLI::App>(description, "firmlog"), "firmlog",
+              globals) {
+  app_->footer(footer);
+}
+
+Command::Command(std::shared_ptr<CLI::App> app, std::string path,
+                 Globals& globals)
+    : app_(std::move(app)), path_(std::move(path)), globals_(globals) {
+  // Run() words these complaints itself.
+  app_->allow_extras()->require_subcommand(0, 1);
+  app_->group("Commands");
+  app_->get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app_->get_formatter()->label("Positionals", "Arguments");
+}
+
+Command& Command::Add(const std::string& name, const std::string& description) {
+  auto app = std::make_shared<CLI::App>(description, name);
+  app_->add_subcommand(app);
+  return *children_.emplace_back(
+      new Command(std::move(app), path_ + " " + name, globals_));
+}
+
+void Command::Argument(const std::string& name, const std::string& help,
+                       Setter set, Occurs occurs) {
+  CLI::Option* argument = AddValue(*app_, name, help, std::move(set), occurs);
+  if (occurs == Occurs::kAnyNumber) {
+    argument->expected(1, -1)->allow_extra_args();
+  }
+}
+
+void Command::LogArgument(std::string& log) {
+  Argument("LOG", "The log's name", Checked(log, CheckLogName));
+}
+
+void Command::Option(const std::string& names, const std::string& value_name,
+                     const std::string& help, Setter set, Occurs occurs) {
+  AddValue(*app_, names, help, std::move(set), occurs)->type_name(value_name);
+}
+
+void Command::FenceOption(uint64_t& token) {
+  Option("--fence", "TOKEN", "The log's fence token, if it was ever fenced",
+         Into(token, ParseNumber));
+}
+
+void Command::Flag(const std::string& names, const std::string& help,
+                   bool& target) {
+  app_->add_flag_callback(names, [&target] { target = true; }, help);
+}
+
+void Command::Switch(const std::string& name, const std::string& help,
+                     std::optional<bool>& target) {
+  CLI::Option* on =
+      app_->add_flag_callback("--" + name, [&target] { target = true; }, help);
+  CLI::Option* off = app_->add_flag_callback(
+      "--no-" + name, [&target] { target = false; }, "Turn that off");
+  // Either would take "=false" as a reason to do nothing.
+  on->disable_flag_override()->excludes(off->disable_flag_override());
+}
+
+void Command::AddGlobalOptions() {
+  const std::string group = "Global options";
+  app_->option_defaults()->group(group);
+  Option("--server", "ADDRESS",
+         "HOST:PORT, unix:PATH or ring:PATH (default: $FIRMLOG_SERVER, else "
+         "127.0.0.1:7420)",
+         Checked(globals_.server, CheckNotEmpty));
+  Option("--timeout", "DURATION",
+         "How long a request may take, retries included (default: 10s)",
+         Into(globals_.timeout, ParsePositiveWait));
+  Flag("--json", "Print results as JSON, one object per line", globals_.json);
+  app_->set_version_flag("--version", "firmlog " FIRMLOG_VERSION,
+                         "Print the version");
+  app_->set_help_flag();
+  app_->set_help_flag("-h,--help", "Print this help");
+  for (const auto& child : children_) child->AddGlobalOptions();
+}
+
+Command& Command::Chosen() {
+  for (const auto& child : children_) {
+    if (child->app_->parsed()) return child->Chosen();
+  }
+  return *this;
+}
+
+absl::Status Command::UsageError(std::string_view problem) {
+  return BadUsage(absl::StrFormat("%s\nSee '%s --help'.", problem, path_));
+}
+
+absl::Status Command::Run(std::span<char* const> arguments) {
+  AddGlobalOptions();
+  std::string problem;
+  try {
+    app_->parse(MarkLiterals(arguments));
+  } catch (const CLI::CallForHelp&) {
+    const std::string& path = Chosen().path_;
+    const size_t space = path.rfind(' ');
+    return Print(Chosen().app_->help(
+        space == std::string::npos ? "" : path.substr(0, space)));
+  } catch (const CLI::CallForVersion& version) {
+    return Print(std::string(version.what()) + "\n");
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  Command& command = Chosen();
+  // A mistyped word is the likely cause of any other problem.
+  if (const auto extras = app_->remaining(true); !extras.empty()) {
+    const char* kind = command.action_ ? "unexpected argument" : "no command";
+    if (extras[0].starts_with('-')) kind = "no option";
+    problem = absl::StrFormat("%s %s", kind, Quote(Unmarked(extras[0])));
+  }
+  if (problem.empty() && !command.action_) problem = "a command is required";
+  return problem.empty() ? command.action_() : command.UsageError(problem);
+}
+
+}  // namespace firmlog::cli

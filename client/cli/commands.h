@@ -1,0 +1,21 @@
+// The groups of commands. Each has a file of its own.
+
+#ifndef FIRMLOG_CLIENT_CLI_COMMANDS_H_
+#define FIRMLOG_CLIENT_CLI_COMMANDS_H_
+
+#include "client/cli/command.h"
+
+namespace firmlog::cli {
+
+// info, create, update, delete, list, describe, fence and trim.
+void AddLogCommands(Command& program);
+void AddAppendCommand(Command& program);
+// read, tail and latest.
+void AddReadCommands(Command& program);
+// cursor and producer.
+void AddPositionCommands(Command& program);
+void AddBenchCommand(Command& program);
+
+}  // namespace firmlog::cli
+
+#endif  // FIRMLOG_CLIENT_CLI_COMMANDS_H_

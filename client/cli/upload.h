@@ -1,0 +1,85 @@
+// The records of one run of `firmlog append`, on their way to a log.
+
+#ifndef FIRMLOG_CLIENT_CLI_UPLOAD_H_
+#define FIRMLOG_CLIENT_CLI_UPLOAD_H_
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "firmlog/client.h"
+
+namespace firmlog::cli {
+
+struct UploadOptions {
+  WriterOptions writer;
+  // The same for every record.
+  std::string key;
+  std::vector<Header> headers;
+  // Of the first record. Later batches expect to follow the one before.
+  AppendOptions conditions;
+
+  // Borrows from `headers`.
+  std::vector<HeaderView> HeaderViews() const;
+};
+
+// Sends records in order, many batches at a time, but skips and verifies those
+// that a named producer has stored before. Waits end early on an interrupt. It
+// borrows its arguments and is not thread-safe.
+class Upload {
+ public:
+  Upload(Writer& writer, const UploadOptions& options);
+
+  // Adds the next record of the input to the batch, or says which limit it
+  // breaks.
+  absl::Status Add(std::string_view body);
+  // Whether it is time to send. If not, any record fits.
+  bool BatchFull() const;
+  // Sends the batch, if it has records. Waits while too much is in flight.
+  absl::Status Send();
+
+  // Takes the answers that have come, and returns the first failure.
+  absl::Status Collect();
+  // Waits for every answer.
+  absl::Status Drain();
+  // At the end of the input: fails if the producer has stored more than it had.
+  absl::Status CheckNothingLeftToSkip() const;
+
+  // Whether an earlier run stored the record that was added last.
+  bool skipping() const { return added_ <= stored_before_; }
+  bool idle() const { return in_flight_.empty(); }
+  // Records that Add() has taken.
+  uint64_t added() const { return added_; }
+  // Records that an earlier run stored; 0 until all of them are verified.
+  uint64_t skipped() const { return verified_ ? stored_before_ : 0; }
+
+ private:
+  struct Sent {
+    AppendFuture answer;
+    size_t bytes = 0;
+  };
+
+  absl::Status VerifyBatch();
+  absl::Status AwaitOldest();
+  absl::Status Mismatch(std::string_view problem) const;
+
+  Writer& writer_;
+  const UploadOptions& options_;
+  const std::vector<HeaderView> headers_;
+  const uint64_t stored_before_;
+  uint32_t checksum_ = 0;
+  bool verified_ = false;
+
+  RecordBatch batch_;
+  uint64_t added_ = 0;
+  AppendOptions conditions_;  // Of the next batch.
+  std::deque<Sent> in_flight_;
+  size_t in_flight_bytes_ = 0;
+};
+
+}  // namespace firmlog::cli
+
+#endif  // FIRMLOG_CLIENT_CLI_UPLOAD_H_
