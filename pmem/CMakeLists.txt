@@ -1,0 +1,37 @@
+# Also builds and installs alone: cmake -S pmem -B build
+cmake_minimum_required(VERSION 3.25)
+project(firmlog_pmem LANGUAGES CXX)
+include(${CMAKE_CURRENT_SOURCE_DIR}/../cmake/Toolchain.cmake)
+
+pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+
+add_library(firmlog_pmem STATIC
+  block_region.cc
+  control_block.cc
+  digest.cc
+  fam.cc
+  file_header.cc
+  mapped_region.cc
+  mapping.cc
+  open_medium.cc
+  page_store.cc
+  poplog_reader.cc
+  posix.cc
+  posix_medium.cc
+  simulated_medium.cc)
+target_compile_features(firmlog_pmem PUBLIC cxx_std_20)
+target_include_directories(firmlog_pmem PUBLIC
+  $<BUILD_INTERFACE:${FIRMLOG_ROOT}>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/firmlog_pmem>)
+target_link_libraries(firmlog_pmem
+  PUBLIC absl::status absl::statusor
+  PRIVATE absl::str_format PkgConfig::ISAL PkgConfig::LIBPMEM)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/firmlog_pmem)
+  install(TARGETS firmlog_pmem EXPORT firmlog_pmem_targets)
+  install(EXPORT firmlog_pmem_targets DESTINATION ${package_dir})
+  install(FILES firmlog_pmem-config.cmake DESTINATION ${package_dir})
+  install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/firmlog_pmem/pmem
+          FILES_MATCHING PATTERN *.h PATTERN posix.h EXCLUDE)
+endif()

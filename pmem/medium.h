@@ -136,6 +136,9 @@ enum class MediumKind : uint8_t { kAuto, kDax, kBlock, kEmulated };
 absl::StatusOr<std::unique_ptr<Medium>> OpenMedium(
     MediumKind kind, const std::string& directory);
 
+// Whether `directory` is, or would be, on a filesystem such as tmpfs.
+bool IsInMemory(const std::string& directory);
+
 }  // namespace firmlog::pmem
 
 #endif  // FIRMLOG_PMEM_MEDIUM_H_

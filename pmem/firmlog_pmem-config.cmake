@@ -1,0 +1,6 @@
+include(CMakeFindDependencyMacro)
+find_dependency(absl)
+find_dependency(PkgConfig)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+include(${CMAKE_CURRENT_LIST_DIR}/firmlog_pmem_targets.cmake)

@@ -1,0 +1,39 @@
+// Address ranges that unmap themselves.
+
+#ifndef FIRMLOG_PMEM_MAPPING_H_
+#define FIRMLOG_PMEM_MAPPING_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace firmlog::pmem {
+
+class Mapping {
+ public:
+  // Inaccessible addresses, aligned for huge pages, to map over with MAP_FIXED.
+  static absl::StatusOr<Mapping> Reserve(size_t size);
+
+  // `size` bytes of zeroed memory followed by the same bytes again, so that a
+  // circular buffer has no seam. `size` is a multiple of the page size.
+  static absl::StatusOr<Mapping> Mirrored(size_t size);
+
+  char* data() const { return data_; }
+
+ private:
+  struct Unmap {
+    size_t size;
+    void operator()(void* address) const;
+  };
+
+  Mapping(void* reserved, size_t reserved_size, char* data)
+      : reserved_(reserved, Unmap{reserved_size}), data_(data) {}
+
+  std::unique_ptr<void, Unmap> reserved_;
+  char* data_;
+};
+
+}  // namespace firmlog::pmem
+
+#endif  // FIRMLOG_PMEM_MAPPING_H_

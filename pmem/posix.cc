@@ -1,0 +1,91 @@
+#include "pmem/posix.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "absl/strings/str_format.h"
+#include "pmem/check.h"
+
+namespace firmlog::pmem {
+
+absl::Status ErrnoError(std::string_view action, std::string_view path) {
+  const int error = errno;
+  const std::string message = absl::StrFormat(
+      "cannot %s %s: %s", action, path, std::system_category().message(error));
+  switch (error) {
+    case ENOENT:
+      return absl::NotFoundError(message);
+    case ENOSPC:
+    case EDQUOT:
+    // Like a full disk, a full descriptor table may clear by itself.
+    case EMFILE:
+    case ENFILE:
+      return absl::ResourceExhaustedError(message);
+    case EACCES:
+    case EPERM:
+      return absl::PermissionDeniedError(message);
+    case EINVAL:
+      return absl::InvalidArgumentError(message);
+    default:
+      return absl::InternalError(message);
+  }
+}
+
+absl::StatusOr<Descriptor> Descriptor::Open(const std::string& path,
+                                            int flags) {
+  UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, 0600));
+  if (!fd.valid()) return ErrnoError("open", path);
+  return Descriptor(std::move(fd), path);
+}
+
+absl::StatusOr<uint64_t> Descriptor::Size() const {
+  struct stat info{};
+  if (fstat(fd(), &info) != 0) return ErrnoError("examine", path_);
+  return info.st_size;
+}
+
+absl::StatusOr<size_t> Descriptor::Read(uint64_t offset,
+                                        std::span<char> out) const {
+  size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count =
+        pread(fd(), out.data() + done, out.size() - done, offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return ErrnoError("read", path_);
+    if (count > 0) done += count;
+  }
+  return done;
+}
+
+absl::Status Descriptor::ReadExactly(uint64_t offset,
+                                     std::span<char> out) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const size_t count, Read(offset, out));
+  if (count == out.size()) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrFormat("%s ends early, at byte %d", path_, offset + count));
+}
+
+absl::Status Descriptor::Write(uint64_t offset, std::string_view bytes,
+                               int flags) const {
+  while (!bytes.empty()) {
+    const iovec vector{const_cast<char*>(bytes.data()), bytes.size()};
+    const ssize_t count = pwritev2(fd(), &vector, 1, offset, flags);
+    if (count < 0 && errno == EINTR) continue;
+    if (count == 0) errno = EIO;
+    if (count <= 0) return ErrnoError("write", path_);
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Descriptor::SyncData() const {
+  return fdatasync(fd()) == 0 ? absl::OkStatus() : ErrnoError("sync", path_);
+}
+
+}  // namespace firmlog::pmem
