@@ -28,9 +28,10 @@ class PopLogReader {
                                                uint64_t min_sequence,
                                                uint64_t max_sequence);
 
- private:
+  // Unchecked bytes, no more than a window of them. They live until the next call.
   absl::StatusOr<const char*> Fetch(uint64_t offset, size_t size);
 
+ private:
   const size_t window_bytes_;
   const uint64_t salt_;
   const BlockBuffer buffer_;

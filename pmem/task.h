@@ -17,7 +17,7 @@ namespace firmlog::pmem {
 // thread keeps as many as it has ever had in use, until it ends.
 class FramePool {
  public:
-  static constexpr size_t kFrameBytes = 384;
+  static constexpr size_t kFrameBytes = 512;
 
   static void* Take(size_t size) {
     FIRMLOG_CHECK(size <= kFrameBytes);

@@ -19,10 +19,24 @@ struct Session {
   bool failed = false;
 };
 
+// A place in the sequencer's inbox.
+class Request {
+ protected:
+  explicit Request(bool is_command) : is_command_(is_command) {}
+  ~Request() = default;
+
+ private:
+  friend class Inbox;
+  friend class Sequencer;
+
+  Request* next_ = nullptr;
+  bool is_command_;
+};
+
 // One batch. The transport owns the request and the bytes that it views, and
 // leaves both alone from submission until Done(). Nothing in it need be valid:
 // the sequencer checks everything. The bytes must be private to the daemon.
-class AppendRequest {
+class AppendRequest : public Request {
  public:
   // Called once, on the sequencer thread, after `status` and `result` are set
   // and what they reflect is committed. Requests are done in the order that
@@ -46,6 +60,7 @@ class AppendRequest {
   AppendResult result;
 
  protected:
+  AppendRequest() : Request(/*is_command=*/false) {}
   ~AppendRequest() = default;
 };
 

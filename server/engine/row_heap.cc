@@ -1,0 +1,104 @@
+#include "server/engine/row_heap.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "pmem/bytes.h"
+#include "pmem/check.h"
+
+namespace firmlog::engine {
+namespace {
+
+constexpr size_t kShapeOffset = pmem::kLineBytes;
+constexpr size_t kFirstRowOffset = 2 * pmem::kLineBytes;
+
+}  // namespace
+
+RowHeap::RowHeap(std::vector<std::unique_ptr<pmem::Page>> pages) {
+  pages_.reserve(pages.size());
+  for (auto& page : pages) pages_.push_back({std::move(page)});
+  for (uint32_t page = pages_.size(); page-- > 0;) {
+    std::vector<RowRef>& free_rows = free_rows_[ShapeOf(page).key()];
+    ForEachSlot(page, [&](RowRef row) {
+      if (!InUse(row)) free_rows.push_back(row);
+    });
+  }
+}
+
+RowHeap::Shape RowHeap::ShapeOf(uint32_t page) const {
+  return pmem::Load<Shape>(pages_[page].page->bytes.data() + kShapeOffset);
+}
+
+bool RowHeap::InUse(RowRef row) const {
+  return pmem::Load<uint64_t>(Bytes(row)) != 0;
+}
+
+void RowHeap::ForEachSlot(uint32_t page,
+                          absl::FunctionRef<void(RowRef)> visit) const {
+  const size_t size = ShapeOf(page).row_bytes;
+  for (size_t i = (pmem::kBlockBytes - kFirstRowOffset) / size; i-- > 0;) {
+    visit(page << kPlaceBits | (kFirstRowOffset + i * size) / 8);
+  }
+}
+
+RowRef RowHeap::Allocate(uint16_t kind, size_t size) {
+  const Shape shape{kind, static_cast<uint16_t>(size)};
+  std::vector<RowRef>& free_rows = free_rows_[shape.key()];
+  if (free_rows.empty()) {
+    const uint32_t page = pages_.size();
+    FIRMLOG_CHECK(page < 1U << (32 - kPlaceBits));
+    pages_.push_back({std::make_unique<pmem::Page>(), ~uint64_t{0}});
+    changed_.push_back(page);
+    pmem::Store(shape, pages_.back().page->bytes.data() + kShapeOffset);
+    ForEachSlot(page, [&](RowRef row) { free_rows.push_back(row); });
+  }
+  const RowRef row = free_rows.back();
+  free_rows.pop_back();
+  return row;
+}
+
+void RowHeap::Free(RowRef row) {
+  const Shape shape = ShapeOf(row >> kPlaceBits);
+  std::memset(&Edit<char>(row, 0, shape.row_bytes), 0, shape.row_bytes);
+  free_rows_[shape.key()].push_back(row);
+}
+
+void RowHeap::ForEach(uint16_t kind,
+                      absl::FunctionRef<void(RowRef)> visit) const {
+  for (uint32_t page = 0; page < pages_.size(); ++page) {
+    if (ShapeOf(page).kind != kind) continue;
+    ForEachSlot(page, [&](RowRef row) {
+      if (InUse(row)) visit(row);
+    });
+  }
+}
+
+void RowHeap::BeginChanges(uint32_t page) {
+  changed_.push_back(page);
+  if (std::ranges::binary_search(frozen_, page)) {
+    std::unique_ptr<pmem::Page>& current = pages_[page].page;
+    replaced_.push_back(
+        std::exchange(current, std::make_unique<pmem::Page>(*current)));
+  }
+}
+
+std::vector<pmem::PageChange> RowHeap::Freeze() {
+  FIRMLOG_CHECK(frozen_.empty());
+  frozen_.swap(changed_);
+  std::ranges::sort(frozen_);
+  std::vector<pmem::PageChange> changes;
+  changes.reserve(frozen_.size());
+  for (const uint32_t page : frozen_) {
+    PageState& state = pages_[page];
+    changes.push_back(
+        {page, std::exchange(state.dirty_lines, 0), state.page.get()});
+  }
+  return changes;
+}
+
+void RowHeap::Thaw() {
+  frozen_.clear();
+  replaced_.clear();
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,95 @@
+// The rows of the state, as they lie in its pages. Each starts with a log's id.
+
+#ifndef FIRMLOG_SERVER_ENGINE_ROWS_H_
+#define FIRMLOG_SERVER_ENGINE_ROWS_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "firmlog/limits.h"
+#include "server/engine/entry_format.h"
+
+namespace firmlog::engine {
+
+enum RowKind : uint16_t {
+  kLogRow = 1,
+  kProducerRow = 2,
+  kCursorRow = 3,
+  kKeyRow = 4,
+};
+
+struct StoredName {
+  uint64_t size;
+  std::array<char, kMaxNameBytes> bytes;
+
+  std::string_view view() const { return {bytes.data(), size}; }
+  void Set(std::string_view name) {
+    size = name.copy(bytes.data(), bytes.size());
+  }
+};
+
+struct LogRow {
+  uint64_t id;
+  // An append changes only these, which share a line.
+  Position end;
+  int64_t last_time;
+  uint64_t key_count;
+
+  Position first;
+  uint64_t fence_token;
+  StoredSettings settings;
+  int64_t created_time;
+  StoredName name;
+  std::array<uint64_t, 3> reserved;
+
+  uint64_t stored_bytes() const { return end.offset - first.offset; }
+};
+static_assert(sizeof(LogRow) == 256);
+
+struct ProducerBatch {
+  uint64_t first_lsn;
+  int64_t time;
+  // The low half is enough: a window spans far fewer than 2^32 records.
+  uint32_t sequence_low;
+  uint32_t checksum_before;
+};
+
+struct ProducerRow {
+  uint64_t log_id;
+  uint64_t last_sequence;
+  uint64_t batch_count;  // Ever. The latest is at (batch_count - 1) % window.
+  uint32_t checksum;     // Of all its packed records.
+  uint32_t reserved;
+  std::array<ProducerBatch, kProducerWindowBatches> window;
+  StoredName name;
+
+  // `age` 0 is the latest batch.
+  const ProducerBatch& Batch(uint64_t age) const {
+    return window[(batch_count - 1 - age) % window.size()];
+  }
+  uint64_t SequenceOf(const ProducerBatch& batch) const {
+    return last_sequence -
+           (static_cast<uint32_t>(last_sequence) - batch.sequence_low);
+  }
+};
+static_assert(sizeof(ProducerRow) == 1704);
+
+struct CursorRow {
+  uint64_t log_id;
+  uint64_t next_lsn;
+  uint64_t holds;
+  StoredName name;
+};
+static_assert(sizeof(CursorRow) == 160);
+
+// Followed by a u16 size, the key, and zeros up to a multiple of 8 bytes.
+struct KeyRow {
+  uint64_t log_id;
+  Position last;
+};
+static_assert(sizeof(KeyRow) == 24);
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_ROWS_H_

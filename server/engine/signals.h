@@ -1,0 +1,94 @@
+// What the engine's threads tell each other.
+
+#ifndef FIRMLOG_SERVER_ENGINE_SIGNALS_H_
+#define FIRMLOG_SERVER_ENGINE_SIGNALS_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "server/engine/doorbell.h"
+#include "server/engine/options.h"
+
+namespace firmlog::engine {
+
+// A number that one thread writes and any may read, without ordering.
+class Gauge {
+ public:
+  uint64_t get() const { return value_.load(std::memory_order_relaxed); }
+  void Set(uint64_t value) { value_.store(value, std::memory_order_relaxed); }
+  void Add(uint64_t amount) { Set(get() + amount); }
+
+ private:
+  std::atomic<uint64_t> value_{0};
+};
+
+// Thread-safe.
+class Signals {
+ public:
+  // `options` must outlive it.
+  explicit Signals(const Options& options) : options_(options) {}
+
+  // Stops all writing, for good. The first cause is kept and reported.
+  void Fail(const absl::Status& cause) {
+    std::call_once(fail_once_, [&] {
+      failure_ = cause;
+      failed_.store(true);
+      sequencer.Ring();
+      if (options_.on_failure) options_.on_failure(cause);
+    });
+  }
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
+  absl::Status failure() const {
+    return failed() ? failure_ : absl::OkStatus();
+  }
+
+  void Notice(std::string_view message) const {
+    if (options_.on_notice) options_.on_notice(message);
+  }
+
+  // Nanoseconds since the Unix epoch.
+  int64_t Now() const {
+    if (options_.clock) return options_.clock();
+    return std::chrono::nanoseconds(
+               std::chrono::system_clock::now().time_since_epoch())
+        .count();
+  }
+
+  // How many readers wait for the log. Logs may share a counter.
+  std::atomic<uint32_t>& watchers(uint64_t log_id) {
+    return watchers_[log_id % watchers_.size()];
+  }
+
+  Doorbell sequencer;
+  Doorbell syncer;
+  Doorbell archiver;
+  Doorbell checkpointer;
+  Doorbell janitor;
+
+  // Written by the sequencer.
+  alignas(64) Gauge appended_batches;
+  Gauge appended_records;
+  Gauge barriers;
+  Gauge log_count;
+
+  // The archive's disk could no longer take the whole journal.
+  alignas(64) std::atomic<bool> disk_low{false};
+  // A checkpoint waits for space, so waiting for one would be in vain.
+  std::atomic<bool> checkpoint_stalled{false};
+
+  bool disk_full() const { return disk_low.load() || checkpoint_stalled.load(); }
+
+ private:
+  const Options& options_;
+  std::atomic<bool> failed_{false};
+  std::once_flag fail_once_;
+  absl::Status failure_;
+  std::array<std::atomic<uint32_t>, 16384> watchers_{};
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_SIGNALS_H_
