@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# What the stages of scripts/test share.
+
+jobs=${FIRMLOG_JOBS:-$(nproc)}
+
+# find_sources [FIND TESTS]: the project's own files, each ending in a NUL.
+find_sources() {
+  find . \( -path './build' -o -path './build-*' -o -path ./data -o -name .git \
+    -o -name .venv -o -name target \) -prune -o -type f \( "$@" \) -print0
+}
+
+# build PRESET [TARGET...]: by default, the preset's targets.
+build() {
+  local preset=$1 options=()
+  shift
+  # Sanitizers make GCC warn of faults that are not there.
+  if [[ $preset == release ]]; then options=(-DFIRMLOG_WERROR=ON); fi
+  cmake --preset "$preset" --log-level=WARNING "${options[@]}"
+  cmake --build --preset "$preset" -j "$jobs" ${1:+--target} "$@"
+}
+
+# run_ctest PRESET [CTEST FLAGS]
+run_ctest() {
+  local launcher=()
+  # GCC 12's sanitizers crash where the kernel randomizes 32 bits of an address.
+  if [[ $1 != release ]] && setarch -R true 2>/dev/null; then
+    launcher=(setarch -R)
+  fi
+  "${launcher[@]}" ctest -j "$jobs" --preset "$@"
+}
+
+# The Debian packages that install_grpcurl needs.
+grpcurl_packages=(ca-certificates)
+command -v go >/dev/null || grpcurl_packages+=(golang-go)
+
+# Into build/tools/bin, which the test presets put on PATH.
+install_grpcurl() {
+  [[ ! -x build/tools/bin/grpcurl ]] || return 0
+  local version=v1.9.3
+  # That needs Go 1.21, and Debian 12 has 1.19.
+  if [[ $(go version) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] < 21)); then
+    version=v1.8.7
+  fi
+  say "Installing grpcurl $version into build/tools/bin"
+  GOBIN=$PWD/build/tools/bin CGO_ENABLED=0 \
+    go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@$version"
+}

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# The Debian 12 packages that firmlog needs, and installing them.
+
+# For firmlogd and firmlog.
+product_packages=(
+  g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev
+  protobuf-compiler protobuf-compiler-grpc libabsl-dev libpmem-dev libcli11-dev
+  libspdlog-dev libisal-dev libsystemd-dev
+)
+
+# For the C++ tests and benchmarks as well.
+# shellcheck disable=SC2034  # The stages use it.
+cpp_packages=(
+  "${product_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev
+  libpmemlog-dev
+)
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "${0##*/}: $*"
+  exit 1
+}
+
+# install_packages PACKAGE...: installs those that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "There is no apt-get, so nothing is installed. Debian would need: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in $(printf '%s\n' "$@" | sort -u); do
+    if [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) != \
+      installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}

@@ -1,0 +1,13 @@
+# Runs clang-tidy on all C++.
+packages=("${cpp_packages[@]}" clang-tidy-19)
+
+run() {
+  build release firmlog_proto # For the generated headers.
+  local root
+  root=$(pwd | sed 's/[^[:alnum:]/_-]/\\&/g')
+  # It reads the unity files, and so parses gRPC's headers once per target. To
+  # clang-tidy our .cc files are then headers, which the filter must admit.
+  run-clang-tidy-19 -quiet -j "$jobs" -p build \
+    -checks=-bugprone-suspicious-include \
+    -header-filter="^$root/(bench|client|common|pmem|proto|server|tests)/"
+}

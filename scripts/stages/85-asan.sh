@@ -1,0 +1,7 @@
+# Runs the pmem, common and engine tests under ASan and UBSan.
+packages=("${cpp_packages[@]}")
+
+run() {
+  build asan pmem_tests common_tests engine_tests
+  run_ctest asan -L '^(pmem|common|engine)$'
+}

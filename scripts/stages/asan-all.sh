@@ -1,0 +1,8 @@
+# Runs every C++ test under ASan and UBSan. It is slow.
+packages=("${cpp_packages[@]}" "${grpcurl_packages[@]}")
+
+run() {
+  install_grpcurl
+  build asan
+  run_ctest asan
+}
