@@ -1,0 +1,2 @@
+add_executable(grpc_api_bench grpc_api_bench.cc)
+target_link_libraries(grpc_api_bench PRIVATE firmlog_proto)
