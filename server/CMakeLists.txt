@@ -1,1 +1,6 @@
 add_subdirectory(engine)
+if(TARGET firmlog_engine)
+  add_subdirectory(grpc)
+  add_subdirectory(ring)
+  add_subdirectory(daemon)
+endif()

@@ -1,0 +1,131 @@
+#include "server/daemon/acceptor.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "client/ring/layout.h"
+
+namespace firmlog::server {
+namespace {
+
+constexpr std::chrono::seconds kGreetingTimeout{10};
+constexpr std::string_view kHttp2Greeting = "PRI * HTTP/2.0";
+static_assert(kHttp2Greeting.size() <= sizeof(ring::Hello));
+
+// The kernel hands out the lowest free descriptor, so a bound on a connection's
+// number keeps the rest for the store's files.
+int MaxConnectionFd() {
+  const auto limit = static_cast<int>(sysconf(_SC_OPEN_MAX));
+  return limit - std::min(limit / 2, 1024);
+}
+
+bool WatchInput(const pmem::UniqueFd& set, int fd, uint32_t more_events = 0) {
+  epoll_event event{.events = EPOLLIN | more_events, .data = {.fd = fd}};
+  return epoll_ctl(set.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Start(Wiring wiring) {
+  std::vector<int> inputs = wiring.tcp_listeners;
+  if (wiring.unix_listener >= 0) inputs.push_back(wiring.unix_listener);
+  std::unique_ptr<Acceptor> acceptor(new Acceptor(std::move(wiring)));
+  inputs.push_back(acceptor->stop_.get());
+  for (const int fd : inputs) {
+    if (!WatchInput(acceptor->events_, fd)) {
+      return absl::ErrnoToStatus(errno, "cannot watch for connections");
+    }
+  }
+  acceptor->thread_ = std::thread(&Acceptor::Run, acceptor.get());
+  return acceptor;
+}
+
+Acceptor::Acceptor(Wiring wiring)
+    : wiring_(std::move(wiring)),
+      max_connection_fd_(MaxConnectionFd()),
+      events_(epoll_create1(EPOLL_CLOEXEC)),
+      stop_(eventfd(0, EFD_CLOEXEC)) {}
+
+Acceptor::~Acceptor() {
+  if (!thread_.joinable()) return;
+  eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+void Acceptor::Run() {
+  pthread_setname_np(pthread_self(), "acceptor");
+  while (true) {
+    epoll_event event{};
+    if (epoll_wait(events_.get(), &event, 1, newcomers_.empty() ? -1 : 1000) ==
+        1) {
+      const int fd = event.data.fd;
+      if (fd == stop_.get()) return;
+      if (!newcomers_.contains(fd)) {
+        Accept(fd);
+      } else if ((event.events & EPOLLRDHUP) != 0) {
+        newcomers_.erase(fd);
+      } else {
+        Route(fd);
+      }
+    }
+    std::erase_if(newcomers_, [now = Clock::now()](const auto& entry) {
+      return entry.second.deadline < now;
+    });
+  }
+}
+
+void Acceptor::Accept(int listener) {
+  pmem::UniqueFd socket(
+      accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  const int fd = socket.get();
+  if (!socket.valid()) {
+    if (errno == EAGAIN || errno == ECONNABORTED) return;
+    Warn(absl::StrFormat("cannot accept a connection: %s",
+                         std::strerror(errno)));
+    // The connection is still waiting, and would make this thread spin.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  } else if (fd > max_connection_fd_) {
+    Warn(
+        absl::StrFormat("refused a connection: %d files are open; raise the "
+                        "limit on open files",
+                        fd));
+  } else if (listener != wiring_.unix_listener) {
+    wiring_.grpc->AdoptTcp(listener, std::move(socket));
+  } else if (WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
+    newcomers_[fd] = {std::move(socket), Clock::now() + kGreetingTimeout};
+  }
+}
+
+void Acceptor::Route(int socket) {
+  std::array<char, sizeof(ring::Hello)> bytes{};
+  if (recv(socket, bytes.data(), bytes.size(), MSG_PEEK) != std::ssize(bytes))
+    return;
+  epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
+  pmem::UniqueFd owned = std::move(newcomers_.extract(socket).mapped().socket);
+  if (std::string_view(bytes.data(), bytes.size())
+          .starts_with(kHttp2Greeting)) {
+    wiring_.grpc->AdoptUnix(std::move(owned));
+  } else if (const absl::Status status =
+                 wiring_.rings->Attach(std::move(owned));
+             !status.ok()) {
+    Warn(std::string(status.message()));
+  }
+}
+
+void Acceptor::Warn(std::string_view message) {
+  if (Clock::now() < next_warning_) return;
+  next_warning_ = Clock::now() + std::chrono::seconds(1);
+  wiring_.warn(message);
+}
+
+}  // namespace firmlog::server

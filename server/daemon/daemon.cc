@@ -1,0 +1,143 @@
+#include "server/daemon/daemon.h"
+
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <system_error>
+
+#include "firmlog/names.h"
+#include "firmlog/units.h"
+#include "pmem/check.h"
+
+namespace firmlog::server {
+namespace {
+
+// How long clients get to take their last answers.
+constexpr std::chrono::seconds kDrainTimeout{2};
+
+std::filesystem::path Normalized(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored).lexically_normal();
+}
+
+bool IsDirectlyIn(const std::string& path, const std::string& directory) {
+  return Normalized(path).remove_filename() == Normalized(directory + "/");
+}
+
+void Warn(std::string_view message) { spdlog::warn("{}", message); }
+
+}  // namespace
+
+absl::Status Daemon::Start() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      medium_,
+      pmem::OpenMedium(settings_.medium, settings_.engine.JournalDir()));
+  FIRMLOG_RETURN_IF_ERROR(ClaimAddresses());
+  FIRMLOG_RETURN_IF_ERROR(OpenStore());
+  if (settings_.socket && !unix_listener_)
+    FIRMLOG_RETURN_IF_ERROR(ListenInDataDirectory());
+  FIRMLOG_RETURN_IF_ERROR(StartTransports());
+  ReportAddresses();
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::ClaimAddresses() {
+  if (settings_.listen) {
+    FIRMLOG_ASSIGN_OR_RETURN(tcp_listeners_, ListenOnTcp(*settings_.listen));
+  }
+  if (!settings_.socket) return absl::OkStatus();
+  if (settings_.socket->empty()) {
+    auto listener = UnixListener::ListenOnDefault(settings_.socket_group);
+    if (listener.ok()) {
+      unix_listener_ = *std::move(listener);
+    } else {
+      spdlog::warn("{}; trying the data directory",
+                   std::string(listener.status().message()));
+    }
+  } else if (!IsDirectlyIn(*settings_.socket, settings_.engine.data_dir)) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        unix_listener_,
+        UnixListener::Listen(*settings_.socket, settings_.socket_group));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::OpenStore() {
+  engine::Options options = settings_.engine;
+  options.on_notice = Warn;
+  FIRMLOG_ASSIGN_OR_RETURN(engine_,
+                           engine::Engine::Open(*medium_, std::move(options)));
+
+  const ServerInfo info = engine_->GetInfo();
+  const pmem::MediumTraits& traits = medium_->traits();
+  spdlog::info("firmlogd {}, store {} in {}, journal {}, logs: {}",
+               info.version, info.store_id, Quote(settings_.engine.data_dir),
+               FormatSize(info.journal_bytes), info.log_count);
+  spdlog::log(
+      traits.survives_power_loss ? spdlog::level::info : spdlog::level::warn,
+      "medium {}: an acknowledged record survives {}{}{}", info.medium,
+      info.survives, traits.remark.empty() ? "" : "; ", traits.remark);
+  return absl::OkStatus();
+}
+
+// This waits for the store, which creates the directory and locks it.
+absl::Status Daemon::ListenInDataDirectory() {
+  const bool named = !settings_.socket->empty();
+  auto listener = UnixListener::Listen(
+      named ? *settings_.socket
+            : Normalized(settings_.engine.data_dir + "/firmlog.sock").string(),
+      settings_.socket_group);
+  if (listener.ok()) {
+    unix_listener_ = *std::move(listener);
+  } else if (named || tcp_listeners_.empty()) {
+    return listener.status();
+  } else {
+    spdlog::warn("{}; going on without a socket, and so without rings",
+                 std::string(listener.status().message()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::StartTransports() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      grpc_, GrpcServer::Start(*engine_, {.spin = settings_.engine.spin}));
+  Acceptor::Wiring wiring{.grpc = grpc_.get(), .warn = Warn};
+  for (const TcpListener& listener : tcp_listeners_) {
+    wiring.tcp_listeners.push_back(listener.socket.get());
+  }
+  if (unix_listener_) {
+    FIRMLOG_ASSIGN_OR_RETURN(rings_, RingServer::Start(*engine_));
+    wiring.unix_listener = unix_listener_->socket();
+    wiring.rings = rings_.get();
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(std::move(wiring)));
+  return absl::OkStatus();
+}
+
+void Daemon::ReportAddresses() const {
+  for (const TcpListener& listener : tcp_listeners_) {
+    spdlog::info("listening on {}", listener.address);
+    if (!listener.loopback) {
+      spdlog::warn("whoever can reach {} may read, change and delete every log",
+                   listener.address);
+    }
+  }
+  if (unix_listener_) {
+    spdlog::info("listening on {} for ring: and unix: clients",
+                 Quote(unix_listener_->path()));
+  }
+}
+
+absl::Status Daemon::Stop() {
+  acceptor_.reset();
+  tcp_listeners_.clear();
+  unix_listener_.reset();
+  rings_.reset();
+  if (!grpc_->Drain(kDrainTimeout))
+    Warn("some calls did not end in time, and are cut off");
+  return engine_->Close();
+}
+
+}  // namespace firmlog::server

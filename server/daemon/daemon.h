@@ -1,0 +1,53 @@
+// A store, its transports and their sockets, started and stopped in order.
+
+#ifndef FIRMLOG_SERVER_DAEMON_DAEMON_H_
+#define FIRMLOG_SERVER_DAEMON_DAEMON_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "pmem/medium.h"
+#include "server/daemon/acceptor.h"
+#include "server/daemon/listeners.h"
+#include "server/daemon/settings.h"
+#include "server/engine/engine.h"
+#include "server/grpc/grpc_server.h"
+#include "server/ring/ring_server.h"
+
+namespace firmlog::server {
+
+// It logs through spdlog. One thread at a time.
+class Daemon {
+ public:
+  explicit Daemon(Settings settings) : settings_(std::move(settings)) {}
+  // After Stop() this only frees memory, yet a stalled client can hold it up;
+  // see ~GrpcServer().
+  ~Daemon() = default;
+
+  // Claims its addresses before it opens the store, so that a bad one changes
+  // nothing. A damaged store gives kDataLoss.
+  absl::Status Start();
+  // Answers what it has taken, ends every call and closes the store.
+  absl::Status Stop();
+
+ private:
+  absl::Status ClaimAddresses();
+  absl::Status OpenStore();
+  absl::Status ListenInDataDirectory();
+  absl::Status StartTransports();
+  void ReportAddresses() const;
+
+  const Settings settings_;
+  std::vector<TcpListener> tcp_listeners_;
+  std::unique_ptr<UnixListener> unix_listener_;
+  std::unique_ptr<pmem::Medium> medium_;
+  std::unique_ptr<engine::Engine> engine_;
+  std::unique_ptr<GrpcServer> grpc_;
+  std::unique_ptr<RingServer> rings_;
+  std::unique_ptr<Acceptor> acceptor_;
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_DAEMON_DAEMON_H_

@@ -1,0 +1,68 @@
+// The daemon's listening sockets. They are its own, and not gRPC's, so that
+// they can be claimed before the store is touched.
+
+#ifndef FIRMLOG_SERVER_DAEMON_LISTENERS_H_
+#define FIRMLOG_SERVER_DAEMON_LISTENERS_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pmem/unique_fd.h"
+
+namespace firmlog::server {
+
+struct HostPort {
+  std::string host;
+  uint16_t port = 0;
+};
+
+// "HOST:PORT" or "[IPV6]:PORT".
+absl::StatusOr<HostPort> ParseHostPort(const std::string& text);
+
+struct TcpListener {
+  pmem::UniqueFd socket;
+  std::string address;  // Numeric, with the port that it really has.
+  bool loopback = false;
+};
+
+// One non-blocking listener for each address that the host has here.
+absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where);
+
+absl::Status CheckSocketPath(const std::string& path);
+
+// A non-blocking listener, with mode 0660. It holds a lock on PATH.lock, so
+// that it replaces only a dead daemon's socket, and removes both at its end.
+class UnixListener {
+ public:
+  static absl::StatusOr<std::unique_ptr<UnixListener>> Listen(
+      const std::string& path, std::optional<gid_t> group);
+  // On DefaultSocketPath(), whose directory it makes if need be.
+  static absl::StatusOr<std::unique_ptr<UnixListener>> ListenOnDefault(
+      std::optional<gid_t> group);
+  ~UnixListener();
+
+  int socket() const { return socket_.get(); }
+  const std::string& path() const { return path_; }
+
+ private:
+  explicit UnixListener(std::string path) : path_(std::move(path)) {}
+
+  absl::Status Lock();
+  absl::Status RemoveDeadSocket();
+  absl::Status Bind(std::optional<gid_t> group);
+  std::string lock_path() const { return path_ + ".lock"; }
+
+  const std::string path_;
+  pmem::UniqueFd lock_;    // Valid once the lock is held.
+  pmem::UniqueFd socket_;  // Valid once the path is ours.
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_DAEMON_LISTENERS_H_

@@ -1,0 +1,109 @@
+// firmlogd: the process around a Daemon.
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <memory>
+#include <string>
+
+#include "server/daemon/daemon.h"
+#include "server/daemon/settings.h"
+
+namespace firmlog::server {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+constexpr int kExitDamaged = 3;
+
+constexpr rlim_t kWantedOpenFiles = 65536;
+
+void RaiseOpenFileLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::clamp(kWantedOpenFiles, limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Comes before any other thread exists, so that they all inherit the mask.
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+int Fail(const absl::Status& status, int exit_code) {
+  spdlog::error("{}", std::string(status.message()));
+  return exit_code;
+}
+
+int StartFailureCode(const absl::Status& status) {
+  if (absl::IsDataLoss(status)) return kExitDamaged;
+  return absl::IsInvalidArgument(status) ? kExitUsage : kExitFailure;
+}
+
+int Serve(Settings settings) {
+  const sigset_t stop_signals = BlockStopSignals();
+  std::signal(SIGPIPE, SIG_IGN);
+  // A limit on file size is then an error that the store can report.
+  std::signal(SIGXFSZ, SIG_IGN);
+  RaiseOpenFileLimit();
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("firmlogd"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
+                      spdlog::pattern_time_type::utc);
+
+  // Nothing can be made durable any more, so there is nothing to drain.
+  settings.engine.on_failure = [](const absl::Status& status) {
+    std::_Exit(Fail(status, kExitFailure));
+  };
+  auto daemon = std::make_unique<Daemon>(std::move(settings));
+  if (const absl::Status status = daemon->Start(); !status.ok()) {
+    return Fail(status, StartFailureCode(status));
+  }
+  spdlog::info("ready");
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  spdlog::info("stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+  const absl::Status status = daemon->Stop();
+  const int exit_code = status.ok() ? EXIT_SUCCESS : Fail(status, kExitFailure);
+  if (status.ok()) spdlog::info("stopped");
+
+  // The store is closed, so a stalled client is no reason to stay.
+  const auto freed = std::async(std::launch::async, [&] { daemon.reset(); });
+  if (freed.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
+    std::_Exit(exit_code);
+  }
+  return exit_code;
+}
+
+int Main(std::span<char* const> arguments) {
+  absl::StatusOr<Settings> settings = ParseSettings(arguments);
+  if (!settings.ok()) {
+    std::fprintf(stderr, "firmlogd: %s\nTry \"firmlogd --help\".\n",
+                 std::string(settings.status().message()).c_str());
+    return kExitUsage;
+  }
+  if (settings->action == Settings::Action::kServe)
+    return Serve(*std::move(settings));
+  const bool help = settings->action == Settings::Action::kShowHelp;
+  std::fputs(help ? HelpText().c_str() : "firmlogd " FIRMLOG_VERSION "\n",
+             stdout);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace firmlog::server
+
+int main(int argc, char** argv) {
+  return firmlog::server::Main({argv + 1, argv + argc});
+}

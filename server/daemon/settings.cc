@@ -1,0 +1,244 @@
+#include "server/daemon/settings.h"
+
+#include <grp.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "firmlog/names.h"
+#include "firmlog/units.h"
+#include "pmem/check.h"
+#include "server/daemon/config_file.h"
+
+namespace firmlog::server {
+namespace {
+
+using absl::InvalidArgumentError;
+
+constexpr char kOff[] = "off";
+
+absl::Status SetData(const std::string& value, Settings& settings) {
+  settings.engine.data_dir = value;
+  return absl::OkStatus();
+}
+
+absl::Status SetJournal(const std::string& value, Settings& settings) {
+  settings.engine.journal_dir = value;
+  return absl::OkStatus();
+}
+
+absl::Status SetJournalSize(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(settings.engine.journal_bytes, ParseSize(value));
+  return absl::OkStatus();
+}
+
+absl::Status SetMedium(const std::string& value, Settings& settings) {
+  using enum pmem::MediumKind;
+  for (const auto& [name, kind] :
+       {std::pair("auto", kAuto), std::pair("dax", kDax),
+        std::pair("block", kBlock), std::pair("emulated", kEmulated)}) {
+    if (value == name) {
+      settings.medium = kind;
+      return absl::OkStatus();
+    }
+  }
+  return InvalidArgumentError(Quote(value) +
+                              " is not auto, dax, block or emulated");
+}
+
+absl::Status SetListen(const std::string& value, Settings& settings) {
+  settings.listen.reset();
+  if (value == kOff) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(settings.listen, ParseHostPort(value));
+  return absl::OkStatus();
+}
+
+absl::Status SetSocket(const std::string& value, Settings& settings) {
+  settings.socket.reset();
+  if (value == kOff) return absl::OkStatus();
+  settings.socket = value;
+  return CheckSocketPath(value);
+}
+
+absl::Status SetSocketGroup(const std::string& value, Settings& settings) {
+  gid_t id = 0;
+  if (const group* const named = getgrnam(value.c_str())) {
+    id = named->gr_gid;
+  } else if (!absl::SimpleAtoi(value, &id)) {
+    return InvalidArgumentError("there is no group " + Quote(value));
+  }
+  if (geteuid() != 0 && id != getegid() && group_member(id) == 0) {
+    return InvalidArgumentError("this user is not in the group " +
+                                Quote(value));
+  }
+  settings.socket_group = id;
+  return absl::OkStatus();
+}
+
+absl::Status SetSpin(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(settings.engine.spin, ParseDuration(value));
+  if (settings.engine.spin <= std::chrono::seconds(1)) return absl::OkStatus();
+  return InvalidArgumentError(
+      Quote(value) + " is over the limit of 1s; latency-cpu spins for ever");
+}
+
+absl::Status SetLatencyCpu(const std::string& value, Settings& settings) {
+  // The kernel lets a thread move to any CPU of its cpuset, isolated ones too,
+  // so the only way to know is to try.
+  uint32_t cpu = 0;
+  cpu_set_t before;
+  cpu_set_t wanted;
+  CPU_ZERO(&wanted);
+  if (absl::SimpleAtoi(value, &cpu)) CPU_SET(cpu, &wanted);
+  if (sched_getaffinity(0, sizeof(before), &before) != 0 ||
+      sched_setaffinity(0, sizeof(wanted), &wanted) != 0) {
+    return InvalidArgumentError(
+        Quote(value) + " is not the number of a CPU that this process may use");
+  }
+  sched_setaffinity(0, sizeof(before), &before);
+  settings.engine.latency_cpu = static_cast<int>(cpu);
+  return absl::OkStatus();
+}
+
+// Both a flag and a key of the config file.
+struct Setting {
+  std::string_view name;
+  const char* placeholder;
+  absl::Status (*set)(const std::string& value, Settings& settings);
+  const char* help;
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"data", "DIR", SetData,
+     "Where the store is, or is to be created. Required."},
+    {"journal", "DIR", SetJournal,
+     "Where the journal is; put it on the fastest medium.\n"
+     "Default: journal, in the data directory."},
+    {"journal-size", "SIZE", SetJournalSize,
+     "The size of a new store's journal. Default: 256MiB."},
+    {"medium", "KIND", SetMedium,
+     "auto      dax if possible, else block (the default)\n"
+     "dax       persistent memory\n"
+     "block     any disk\n"
+     "emulated  dax's code on any file: NOT power-safe"},
+    {"listen", "HOST:PORT", SetListen,
+     "The TCP address for gRPC, or off. Port 0 takes any free\n"
+     "one. Default: 127.0.0.1:7420."},
+    {"socket", "PATH", SetSocket,
+     "The Unix socket for ring: and unix: clients, or off.\n"
+     "Default: firmlog.sock in /run/firmlog for root, else in\n"
+     "$XDG_RUNTIME_DIR/firmlog, else in /tmp/firmlog-UID."},
+    {"socket-group", "GROUP", SetSocketGroup,
+     "The group that may use the socket. Default: the user's."},
+    {"spin", "TIME", SetSpin,
+     "How long to poll for work before sleeping. Default: 200us."},
+    {"latency-cpu", "N", SetLatencyCpu,
+     "Pin the sequencer to this CPU, and never let it sleep."},
+});
+
+const Setting* FindSetting(std::string_view name) {
+  const auto* const found = std::ranges::find(kSettings, name, &Setting::name);
+  return found == kSettings.end() ? nullptr : found;
+}
+
+absl::Status Apply(const Assignment& assignment, Settings& settings) {
+  const Setting* const setting = FindSetting(assignment.name);
+  absl::Status status;
+  if (setting == nullptr) {
+    status = InvalidArgumentError("there is no such setting");
+  } else if (assignment.value.empty()) {
+    status = InvalidArgumentError("the value is empty");
+  } else {
+    status = setting->set(assignment.value, settings);
+  }
+  if (status.ok()) return status;
+  return InvalidArgumentError(
+      absl::StrFormat("%s: %s", assignment.origin, status.message()));
+}
+
+// Takes "--name=value" or "--name value" off the front of `arguments`.
+absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
+  const auto take = [&arguments] {
+    return std::string(std::exchange(arguments, arguments.subspan(1)).front());
+  };
+  const std::string argument = take();
+  if (!argument.starts_with('-')) {
+    return InvalidArgumentError("unexpected argument " + Quote(argument));
+  }
+  const size_t equals = argument.find('=');
+  const std::string flag = argument.substr(0, equals);
+  const std::string name = flag.starts_with("--") ? flag.substr(2) : "";
+  if (name != "config" && FindSetting(name) == nullptr) {
+    return InvalidArgumentError("unknown flag " + Quote(flag));
+  }
+  if (equals != std::string::npos)
+    return Assignment{name, argument.substr(equals + 1), flag};
+  if (arguments.empty() || std::string_view(arguments[0]).starts_with("--")) {
+    return InvalidArgumentError(flag + " needs a value");
+  }
+  return Assignment{name, take(), flag};
+}
+
+}  // namespace
+
+absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
+  using enum Settings::Action;
+  std::vector<Assignment> assignments;
+  std::vector<Assignment> flags;
+  while (!arguments.empty()) {
+    const std::string_view next = arguments.front();
+    if (next == "--help" || next == "-h") return Settings{.action = kShowHelp};
+    if (next == "--version") return Settings{.action = kShowVersion};
+    FIRMLOG_ASSIGN_OR_RETURN(Assignment flag, TakeFlag(arguments));
+    if (flag.name == "config") {
+      FIRMLOG_ASSIGN_OR_RETURN(assignments, ReadConfigFile(flag.value));
+    } else {
+      flags.push_back(std::move(flag));
+    }
+  }
+  assignments.insert(assignments.end(), flags.begin(), flags.end());
+
+  Settings settings;
+  for (const Assignment& each : assignments)
+    FIRMLOG_RETURN_IF_ERROR(Apply(each, settings));
+  if (settings.engine.data_dir.empty())
+    return InvalidArgumentError("--data DIR is required");
+  if (!settings.listen && !settings.socket) {
+    return InvalidArgumentError("--listen and --socket cannot both be off");
+  }
+  return settings;
+}
+
+std::string HelpText() {
+  std::string text =
+      "Usage: firmlogd --data DIR [FLAG]...\n\n"
+      "Serves durable, ordered logs over gRPC and a shared-memory ring.\n\n";
+  const auto add = [&text](const std::string& flag, const char* help) {
+    absl::StrAppendFormat(
+        &text, "  %-20s %s\n", flag,
+        absl::StrReplaceAll(help, {{"\n", "\n" + std::string(23, ' ')}}));
+  };
+  for (const Setting& setting : kSettings) {
+    add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
+        setting.help);
+  }
+  add("--config FILE",
+      "Read the settings above from lines such as\n"
+      "\"journal-size = 1GiB\". Flags override the file.");
+  add("-h, --help", "Show this.");
+  add("--version", "Show the version.");
+  return text +
+         "\nSIGTERM and SIGINT stop it cleanly.\n"
+         "Exit status: 0 stopped, 1 failed, 2 bad usage, 3 the store is "
+         "damaged.\n";
+}
+
+}  // namespace firmlog::server

@@ -1,0 +1,41 @@
+// firmlogd's command line and config file.
+
+#ifndef FIRMLOG_SERVER_DAEMON_SETTINGS_H_
+#define FIRMLOG_SERVER_DAEMON_SETTINGS_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "pmem/medium.h"
+#include "server/daemon/listeners.h"
+#include "server/engine/options.h"
+
+namespace firmlog::server {
+
+struct Settings {
+  enum class Action : uint8_t { kServe, kShowHelp, kShowVersion };
+
+  Action action = Action::kServe;
+  engine::Options engine;
+  pmem::MediumKind medium = pmem::MediumKind::kAuto;
+  // Absent if it is off.
+  std::optional<HostPort> listen = HostPort{"127.0.0.1", 7420};
+  // Absent if it is off, and empty for the default.
+  std::optional<std::string> socket = "";
+  std::optional<gid_t> socket_group;
+};
+
+// `arguments` are those after the program's name. A flag overrides the config
+// file, and an earlier use of itself. Changes nothing on disk.
+absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments);
+
+std::string HelpText();
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_DAEMON_SETTINGS_H_

@@ -1,0 +1,124 @@
+#include "server/grpc/append_gate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/grpc/bounds.h"
+#include "server/grpc/event_loop.h"
+#include "server/grpc/wire.h"
+
+namespace firmlog::server {
+namespace {
+
+// How much memory is kept for later messages.
+constexpr size_t kSpareParcelBytes = size_t{16} << 20;
+
+}  // namespace
+
+// The batches of one message, and their bytes. The engine answers in order, so
+// only the last batch has to tell the loop.
+class AppendGate::Parcel {
+ public:
+  explicit Parcel(AppendGate& gate) : gate_(gate) {}
+
+  void Fill(std::span<const std::string_view> messages,
+            engine::Session* session, Appender& appender) {
+    size_t message_bytes = 0;
+    for (const std::string_view message : messages)
+      message_bytes += message.size();
+    bytes_.clear();
+    bytes_.reserve(MaxDecodedBytes(message_bytes));
+    batches_.assign(messages.size(), Batch());
+    requests_.clear();
+    for (size_t i = 0; i < messages.size(); ++i) {
+      DecodeAppend(messages[i], bytes_, batches_[i]);
+      batches_[i].session = session;
+      requests_.push_back(&batches_[i]);
+    }
+    batches_.back().last_of = this;
+    appender_ = &appender;
+  }
+
+  std::span<engine::AppendRequest* const> requests() const { return requests_; }
+  Appender& appender() { return *appender_; }
+
+  size_t used_bytes() const {
+    return bytes_.size() + batches_.size() * sizeof(Batch);
+  }
+  size_t held_bytes() const {
+    return sizeof(*this) + bytes_.capacity() +
+           batches_.capacity() * sizeof(Batch);
+  }
+
+ private:
+  struct Batch final : engine::AppendRequest {
+    void Done() override {
+      if (last_of != nullptr) last_of->gate_.loop_.Post(last_of->answered_);
+    }
+
+    Parcel* last_of = nullptr;
+  };
+
+  void OnAnswered() { gate_.Deliver(*this); }
+
+  AppendGate& gate_;
+  Appender* appender_ = nullptr;
+  std::string bytes_;
+  std::vector<Batch> batches_;
+  std::vector<engine::AppendRequest*> requests_;
+  Event answered_ = Event::To<&Parcel::OnAnswered>(this);
+};
+
+AppendGate::AppendGate(engine::Engine& engine, EventLoop& loop)
+    : engine_(engine), loop_(loop) {}
+
+AppendGate::~AppendGate() = default;
+
+void AppendGate::Queue(Appender& appender) {
+  if (waiting_.empty() && charged_bytes_ < kLaneAppendBytes) {
+    appender.TakeTurn();
+  } else {
+    waiting_.push_back(&appender);
+  }
+}
+
+size_t AppendGate::Submit(std::span<const std::string_view> batches,
+                          engine::Session* session, Appender& appender) {
+  if (spare_.empty()) {
+    submitted_.push_back(std::make_unique<Parcel>(*this));
+  } else {
+    spare_bytes_ -= spare_.back()->held_bytes();
+    submitted_.push_back(std::move(spare_.back()));
+    spare_.pop_back();
+  }
+  Parcel& parcel = *submitted_.back();
+  parcel.Fill(batches, session, appender);
+  const size_t charge = parcel.used_bytes();
+  charged_bytes_ += charge;
+  engine_.Submit(parcel.requests());
+  loop_.ExpectPost();
+  return charge;
+}
+
+void AppendGate::Deliver(Parcel& parcel) {
+  loop_.ExpectedPostArrived();
+  // A closed engine answers at once, which may be out of turn.
+  const auto place =
+      std::ranges::find(submitted_, &parcel, &std::unique_ptr<Parcel>::get);
+  std::unique_ptr<Parcel> owned = std::move(*place);
+  submitted_.erase(place);
+
+  charged_bytes_ -= parcel.used_bytes();
+  parcel.appender().TakeAnswers(parcel.requests(), parcel.used_bytes());
+  if (spare_bytes_ + parcel.held_bytes() <= kSpareParcelBytes) {
+    spare_bytes_ += parcel.held_bytes();
+    spare_.push_back(std::move(owned));
+  }
+  while (!waiting_.empty() && charged_bytes_ < kLaneAppendBytes) {
+    Appender& next = *waiting_.front();
+    waiting_.pop_front();
+    next.TakeTurn();
+  }
+}
+
+}  // namespace firmlog::server

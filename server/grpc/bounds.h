@@ -1,0 +1,41 @@
+// What gRPC's callers can make the daemon hold. docs/daemon.md lists these.
+
+#ifndef FIRMLOG_SERVER_GRPC_BOUNDS_H_
+#define FIRMLOG_SERVER_GRPC_BOUNDS_H_
+
+#include <cstddef>
+
+namespace firmlog::server {
+
+// Past either, a new call gets kLimitReached. They are counted apart so that
+// followers cannot lock an operator out.
+inline constexpr size_t kMaxStreams = 10'000;
+inline constexpr size_t kMaxUnaryCalls = 10'000;
+
+inline constexpr size_t kMaxAppendMessageBytes = size_t{4} << 20;
+inline constexpr size_t kMaxOtherMessageBytes = size_t{16} << 10;
+// Up to this, a longer message still gets a typed refusal. gRPC refuses the
+// rest.
+inline constexpr size_t kMaxReceivedMessageBytes = size_t{16} << 20;
+
+// A session is not read while it has this much unanswered. Results that its
+// client has not taken count as batches; with one more message's, the longest
+// errors still fit in a response of 4 MiB.
+inline constexpr size_t kSessionWindowBytes = size_t{4} << 20;
+inline constexpr size_t kSessionWindowBatches = 2048;
+
+// With this much in the engine, a lane's appends wait their turn.
+inline constexpr size_t kLaneAppendBytes = size_t{32} << 20;
+
+// A reader has one response under way. Responses shrink once those of all
+// readers add up to the budget.
+inline constexpr size_t kReadChunkBytes = size_t{256} << 10;
+inline constexpr size_t kSmallReadChunkBytes = size_t{16} << 10;
+inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;
+
+// gRPC's own buffers. Near this it shrinks windows and then cancels calls.
+inline constexpr size_t kGrpcBufferBytes = size_t{1} << 30;
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_GRPC_BOUNDS_H_

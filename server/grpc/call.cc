@@ -1,0 +1,134 @@
+#include "server/grpc/call.h"
+
+#include <grpcpp/server.h>
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "server/grpc/bounds.h"
+
+namespace firmlog::server {
+
+Lane::Lane(LaneCommons& commons,
+           std::unique_ptr<grpc::ServerCompletionQueue> queue,
+           std::chrono::nanoseconds spin)
+    : commons_(commons),
+      loop_(std::move(queue), spin),
+      gate_(commons.engine, loop_) {}
+
+Lane::~Lane() = default;
+
+void Lane::Serve(const Method& method) {
+  Call& call = *calls_.emplace_front(method.new_call(*this, method));
+  call.place_ = calls_.begin();
+  call.Await(call.arrived_);
+}
+
+void Lane::OnDrain() {
+  draining_ = true;
+  for (const std::unique_ptr<Call>& call : calls_) {
+    if (call->admitted_) call->Drain();
+  }
+}
+
+void Lane::OnClose() {
+  closing_ = true;
+  QuitIfDone();
+}
+
+void Lane::QuitIfDone() {
+  if (closing_ && calls_.empty()) loop_.Quit();
+}
+
+void Call::OnArrival(bool ok) {
+  if (!ok) return End();  // The server has shut down.
+  const absl::Status status = Admit();
+  status.ok() ? Start() : Finish(status);
+  lane_.Serve(method_);
+}
+
+std::atomic<size_t>& Call::population() {
+  return method_.streams ? lane_.commons_.streams : lane_.commons_.unary_calls;
+}
+
+absl::Status Call::Admit() {
+  if (lane_.draining_) return StoppingError();
+  const size_t limit = method_.streams ? kMaxStreams : kMaxUnaryCalls;
+  if (population().fetch_add(1) >= limit) {
+    population().fetch_sub(1);
+    return Refusal(
+        Reason::kLimitReached,
+        absl::StrFormat("the daemon is at its limit of %d %s", limit,
+                        method_.streams ? "open streams" : "calls in progress"),
+        limit);
+  }
+  admitted_ = true;
+  return absl::OkStatus();
+}
+
+void Call::End() {
+  if (admitted_) population().fetch_sub(1);
+  Lane& lane = lane_;
+  lane.calls_.erase(place_);
+  lane.QuitIfDone();
+}
+
+void Call::AwaitUnary(
+    grpc::ByteBuffer& request,
+    grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>& responder,
+    Event& arrived) {
+  auto* const queue = lane_.loop_.queue();
+  method_.service->RequestAsyncUnary(method_.index, &context_, &request,
+                                     &responder, queue, queue, &arrived);
+}
+
+void Call::AwaitServerStream(grpc::ByteBuffer& request,
+                             grpc::ServerAsyncWriter<grpc::ByteBuffer>& writer,
+                             Event& arrived) {
+  auto* const queue = lane_.loop_.queue();
+  method_.service->RequestAsyncServerStreaming(
+      method_.index, &context_, &request, &writer, queue, queue, &arrived);
+}
+
+void Call::AwaitBidiStream(
+    grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>& stream,
+    Event& arrived) {
+  auto* const queue = lane_.loop_.queue();
+  method_.service->RequestAsyncBidiStreaming(method_.index, &context_, &stream,
+                                             queue, queue, &arrived);
+}
+
+absl::Status StoppingError() {
+  return Refusal(Reason::kUnavailable, "the daemon is stopping");
+}
+
+absl::StatusOr<std::string_view> TakeBytes(grpc::ByteBuffer& message,
+                                           size_t max_bytes) {
+  thread_local std::vector<grpc::Slice> slices;
+  thread_local std::string bytes;
+  if (message.Length() > max_bytes) {
+    return Refusal(
+        Reason::kTooLarge,
+        absl::StrFormat("the request has %d bytes, and the limit is %d",
+                        message.Length(), max_bytes));
+  }
+  if (!message.Dump(&slices).ok()) {
+    return Refusal(Reason::kInvalidArgument, "the request cannot be read");
+  }
+  bytes.clear();
+  for (const grpc::Slice& slice : slices) {
+    bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  }
+  slices.clear();
+  message.Clear();
+  return bytes;
+}
+
+grpc::ByteBuffer ToByteBuffer(std::string_view bytes) {
+  const grpc::Slice slice(bytes.data(), bytes.size());
+  return {&slice, 1};
+}
+
+}  // namespace firmlog::server

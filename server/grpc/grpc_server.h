@@ -1,0 +1,43 @@
+// The gRPC transport: firmlog.v1.LogService, health and reflection.
+
+#ifndef FIRMLOG_SERVER_GRPC_GRPC_SERVER_H_
+#define FIRMLOG_SERVER_GRPC_GRPC_SERVER_H_
+
+#include <chrono>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "pmem/unique_fd.h"
+#include "server/engine/engine.h"
+
+namespace firmlog::server {
+
+struct GrpcOptions {
+  // How long a thread polls for the engine's answer before it sleeps.
+  std::chrono::nanoseconds spin{0};
+};
+
+// Serves connections that somebody else has accepted. Thread-safe.
+class GrpcServer {
+ public:
+  // `engine` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
+      engine::Engine& engine, const GrpcOptions& options);
+
+  // Cancels the calls that are left. Close the engine first. gRPC cannot close
+  // a connection in the middle of a write, so this waits for as long as a
+  // client leaves its socket full.
+  virtual ~GrpcServer() = default;
+
+  // Each takes a non-blocking socket.
+  virtual void AdoptTcp(int listener, pmem::UniqueFd connection) = 0;
+  virtual void AdoptUnix(pmem::UniqueFd connection) = 0;
+
+  // Refuses new calls, ends reads, and ends each session once what it submitted
+  // is answered. Returns whether every call ended in time. Call it once.
+  virtual bool Drain(std::chrono::milliseconds timeout) = 0;
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_GRPC_GRPC_SERVER_H_

@@ -1,0 +1,122 @@
+// LogService.Read.
+
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/grpc/calls.h"
+#include "server/grpc/server_stream_call.h"
+#include "server/grpc/wire.h"
+
+namespace firmlog::server {
+namespace {
+
+// Goes round: a worker reads a chunk and starts to write it; once it is out,
+// the loop sends the call back to a worker or, if it has caught up, has the
+// engine do so when there is more. It is in one of those places at a time, and
+// holds a thread only in the first.
+class ReadCall final : public ServerStreamCall {
+ public:
+  ReadCall(Lane& lane, const Method& method) : ServerStreamCall(lane, method) {}
+
+ private:
+  void Start() override {
+    if (const absl::Status status = ParseOwnRequest(); !status.ok())
+      return Finish(status);
+    // With a cursor or a key, opening waits for the sequencer.
+    LaneCommons& commons = lane().commons();
+    const bool waits = request_.has_cursor() || !request_.key().empty();
+    (waits ? commons.control_workers : commons.read_workers).Post(open_);
+  }
+
+  absl::Status ParseOwnRequest() {
+    FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes, TakeRequest());
+    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request_));
+    // The engine would take an empty name to mean the oldest record.
+    return request_.has_cursor() ? CheckCursorName(request_.cursor())
+                                 : absl::OkStatus();
+  }
+
+  // On a worker.
+  void Open() {
+    if (stopped()) return Finish(StoppingError());
+    auto reader = lane().commons().engine.NewReader(LogRefOf(request_),
+                                                    FromProto(request_));
+    if (!reader.ok()) return Finish(reader.status());
+    reader_ = *std::move(reader);
+    WireWriter response;
+    Send(response);
+  }
+
+  // On a worker.
+  void ReadChunk() {
+    if (stopped()) return Finish(StoppingError());
+    thread_local WireWriter response;
+    response.Clear();
+    const bool crowded =
+        lane().commons().unsent_read_bytes.load() >= kReadBudgetBytes;
+    const auto progress =
+        reader_->Read(crowded ? kSmallReadChunkBytes : kReadChunkBytes,
+                      [](const engine::StoredRecord& record) {
+                        response.AddReadRecord(record);
+                      });
+    if (!progress.ok()) return Finish(progress.status());
+    const bool news = reader_->next_lsn() != sent_next_lsn_ ||
+                      progress->caught_up != progress_.caught_up;
+    progress_ = *progress;
+    news ? Send(response) : lane().loop().Post(go_on_);
+  }
+
+  void Send(WireWriter& response) {
+    sent_next_lsn_ = reader_->next_lsn();
+    response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
+                             reader_->log_id());
+    unsent_bytes_ = response.bytes().size();
+    lane().commons().unsent_read_bytes += unsent_bytes_;
+    Write(response.bytes());
+  }
+
+  void OnWritten() override {
+    lane().commons().unsent_read_bytes -= unsent_bytes_;
+    GoOn();
+  }
+
+  void GoOn() {
+    if (progress_.finished) return Finish(absl::OkStatus());
+    if (stopped()) return Finish(StoppingError());
+    watching_.store(true);
+    if (!progress_.caught_up || !reader_->Watch([this] { Wake(); })) Wake();
+  }
+
+  // On any thread. It races with OnStopped() for the idle call.
+  void Wake() {
+    if (watching_.exchange(false))
+      lane().commons().read_workers.Post(read_chunk_);
+  }
+
+  void OnStopped() override {
+    if (!watching_.exchange(false)) return;
+    reader_->Unwatch();
+    Finish(StoppingError());
+  }
+
+  v1::ReadRequest request_;
+  engine::ReadProgress progress_;
+  uint64_t sent_next_lsn_ = 0;
+  size_t unsent_bytes_ = 0;
+  std::atomic<bool> watching_ = false;
+  Event open_ = Event::To<&ReadCall::Open>(this);
+  Event read_chunk_ = Event::To<&ReadCall::ReadChunk>(this);
+  Event go_on_ = Event::To<&ReadCall::GoOn>(this);
+  std::unique_ptr<engine::Reader> reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Call> NewReadCall(Lane& lane, const Method& method) {
+  return std::make_unique<ReadCall>(lane, method);
+}
+
+}  // namespace firmlog::server

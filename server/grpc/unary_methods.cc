@@ -1,0 +1,165 @@
+#include "server/grpc/unary_methods.h"
+
+#include <optional>
+#include <utility>
+
+#include "firmlog/error.h"
+#include "pmem/check.h"
+#include "proto/convert.h"
+
+namespace firmlog::server {
+namespace {
+
+using engine::Engine;
+
+template <typename Value, typename Message>
+absl::Status Fill(const absl::StatusOr<Value>& value, Message& out) {
+  if (value.ok()) ToProto(*value, out);
+  return value.status();
+}
+
+absl::Status GetInfo(Engine& engine, const v1::GetInfoRequest& /*in*/,
+                     v1::GetInfoResponse& out) {
+  ToProto(engine.GetInfo(), out);
+  return absl::OkStatus();
+}
+
+absl::Status CreateLog(Engine& engine, const v1::CreateLogRequest& in,
+                       v1::CreateLogResponse& out) {
+  FIRMLOG_RETURN_IF_ERROR(CheckWhenFull(in.settings().when_full()));
+  return Fill(engine.CreateLog(in.log(), FromProto(in.settings())),
+              *out.mutable_log());
+}
+
+absl::Status UpdateLog(Engine& engine, const v1::UpdateLogRequest& in,
+                       v1::UpdateLogResponse& out) {
+  FIRMLOG_RETURN_IF_ERROR(CheckWhenFull(in.when_full()));
+  return Fill(engine.UpdateLog(LogRefOf(in), FromProto(in)),
+              *out.mutable_log());
+}
+
+absl::Status DeleteLog(Engine& engine, const v1::DeleteLogRequest& in,
+                       v1::DeleteLogResponse& /*out*/) {
+  return engine.DeleteLog(LogRefOf(in), in.fence_token());
+}
+
+absl::Status DescribeLog(Engine& engine, const v1::DescribeLogRequest& in,
+                         v1::DescribeLogResponse& out) {
+  return Fill(engine.DescribeLog(LogRefOf(in)), *out.mutable_log());
+}
+
+absl::Status ListLogs(Engine& engine, const v1::ListLogsRequest& in,
+                      v1::ListLogsResponse& out) {
+  return Fill(engine.ListLogs(in.prefix(), in.page_size(), in.page_token()),
+              out);
+}
+
+absl::Status Fence(Engine& engine, const v1::FenceRequest& in,
+                   v1::FenceResponse& out) {
+  std::optional<uint64_t> expected_token;
+  if (in.has_expected_token()) expected_token = in.expected_token();
+  return Fill(engine.Fence(LogRefOf(in), expected_token), out);
+}
+
+absl::Status Trim(Engine& engine, const v1::TrimRequest& in,
+                  v1::TrimResponse& out) {
+  return Fill(engine.Trim(LogRefOf(in), in.before_lsn(), in.fence_token()),
+              out);
+}
+
+absl::Status GetProducer(Engine& engine, const v1::GetProducerRequest& in,
+                         v1::GetProducerResponse& out) {
+  return Fill(engine.GetProducer(LogRefOf(in), in.producer()), out);
+}
+
+absl::Status DeleteProducer(Engine& engine, const v1::DeleteProducerRequest& in,
+                            v1::DeleteProducerResponse& /*out*/) {
+  return engine.DeleteProducer(LogRefOf(in), in.producer());
+}
+
+absl::Status GetLatest(Engine& engine, const v1::GetLatestRequest& in,
+                       v1::GetLatestResponse& out) {
+  const auto keep = [&out](const engine::StoredRecord& stored) {
+    v1::Record& record = *out.mutable_record();
+    ToProto(stored.record, record);
+    record.set_lsn(stored.lsn);
+    record.set_time_unix_nanos(stored.time_unix_nanos);
+  };
+  FIRMLOG_ASSIGN_OR_RETURN(const uint64_t lsn,
+                           engine.GetLatest(LogRefOf(in), in.key(), keep));
+  out.set_lsn(lsn);
+  return absl::OkStatus();
+}
+
+absl::Status SetCursor(Engine& engine, const v1::SetCursorRequest& in,
+                       v1::SetCursorResponse& out) {
+  return Fill(engine.SetCursor(LogRefOf(in), in.cursor(), FromProto(in)),
+              *out.mutable_cursor());
+}
+
+absl::Status GetCursor(Engine& engine, const v1::GetCursorRequest& in,
+                       v1::GetCursorResponse& out) {
+  return Fill(engine.GetCursor(LogRefOf(in), in.cursor()),
+              *out.mutable_cursor());
+}
+
+absl::Status DeleteCursor(Engine& engine, const v1::DeleteCursorRequest& in,
+                          v1::DeleteCursorResponse& /*out*/) {
+  return engine.DeleteCursor(LogRefOf(in), in.cursor());
+}
+
+absl::Status ListCursors(Engine& engine, const v1::ListCursorsRequest& in,
+                         v1::ListCursorsResponse& out) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto cursors,
+                           engine.ListCursors(LogRefOf(in)));
+  for (const CursorInfo& cursor : cursors) ToProto(cursor, *out.add_cursors());
+  return absl::OkStatus();
+}
+
+template <typename Request, typename Response>
+UnaryMethod::Handler Bind(Engine& engine,
+                          absl::Status (*handle)(Engine&, const Request&,
+                                                 Response&)) {
+  return
+      [&engine, handle](std::string_view bytes) -> absl::StatusOr<std::string> {
+        Request request;
+        FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+        Response response;
+        FIRMLOG_RETURN_IF_ERROR(handle(engine, request, response));
+        return response.SerializeAsString();
+      };
+}
+
+}  // namespace
+
+absl::Status ParseRequest(std::string_view bytes,
+                          google::protobuf::MessageLite& request) {
+  if (request.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return absl::OkStatus();
+  }
+  return Refusal(Reason::kInvalidArgument,
+                 "the request is not a well-formed protobuf message, or has a "
+                 "name that is not UTF-8");
+}
+
+std::vector<UnaryMethod> LogServiceUnaryMethods(Engine& engine) {
+  return {
+      {.name = "GetInfo", .handler = Bind(engine, GetInfo), .blocks = false},
+      {"CreateLog", Bind(engine, CreateLog)},
+      {"UpdateLog", Bind(engine, UpdateLog)},
+      {"DeleteLog", Bind(engine, DeleteLog)},
+      {"DescribeLog", Bind(engine, DescribeLog)},
+      {"ListLogs", Bind(engine, ListLogs)},
+      {"Fence", Bind(engine, Fence)},
+      {"Trim", Bind(engine, Trim)},
+      {"GetProducer", Bind(engine, GetProducer)},
+      {"DeleteProducer", Bind(engine, DeleteProducer)},
+      {"GetLatest", Bind(engine, GetLatest)},
+      {"SetCursor", Bind(engine, SetCursor)},
+      {"GetCursor", Bind(engine, GetCursor)},
+      {"DeleteCursor", Bind(engine, DeleteCursor)},
+      {"ListCursors", Bind(engine, ListCursors)},
+  };
+}
+
+}  // namespace firmlog::server

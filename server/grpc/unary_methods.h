@@ -1,0 +1,38 @@
+// What the unary methods other than Append do, apart from gRPC's machinery.
+
+#ifndef FIRMLOG_SERVER_GRPC_UNARY_METHODS_H_
+#define FIRMLOG_SERVER_GRPC_UNARY_METHODS_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/engine/engine.h"
+
+namespace google::protobuf {
+class MessageLite;
+}  // namespace google::protobuf
+
+namespace firmlog::server {
+
+// Gives a typed refusal where gRPC's own parsing would give INTERNAL.
+absl::Status ParseRequest(std::string_view bytes,
+                          google::protobuf::MessageLite& request);
+
+struct UnaryMethod {
+  // From the encoded request to the encoded response.
+  using Handler = std::function<absl::StatusOr<std::string>(std::string_view)>;
+
+  std::string name;
+  Handler handler;
+  bool blocks = true;
+};
+
+// Those of firmlog.v1.LogService. `engine` must outlive them.
+std::vector<UnaryMethod> LogServiceUnaryMethods(engine::Engine& engine);
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_GRPC_UNARY_METHODS_H_

@@ -1,0 +1,60 @@
+// The messages that carry records, straight between protobuf's wire form and
+// the packed form. Generated classes would allocate for each record, and could
+// be made to take forty times the size of a message.
+
+#ifndef FIRMLOG_SERVER_GRPC_WIRE_H_
+#define FIRMLOG_SERVER_GRPC_WIRE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/engine/reader.h"
+#include "server/engine/request.h"
+
+namespace firmlog::server {
+
+// The batches of a firmlog.v1.AppendSessionRequest, still encoded, or why the
+// whole message is refused.
+absl::Status SplitSessionRequest(std::string_view message,
+                                 std::vector<std::string_view>& batches);
+
+// How many bytes DecodeAppend() can add for a message of this size.
+constexpr size_t MaxDecodedBytes(size_t message_bytes) {
+  return 2 * message_bytes;
+}
+
+// Fills a fresh `request` from a firmlog.v1.AppendRequest, or sets its status.
+// Its views point into what is added to `bytes`, which must have the capacity.
+void DecodeAppend(std::string_view message, std::string& bytes,
+                  engine::AppendRequest& request);
+
+// Encodes a message into a buffer that it keeps for the next one.
+class WireWriter {
+ public:
+  std::string_view bytes() const { return {buffer_.data(), size_}; }
+  void Clear() { size_ = 0; }
+
+  // The fields of a firmlog.v1.AppendResponse.
+  void AddAppendResponse(const AppendResult& result);
+  // One result of a firmlog.v1.AppendSessionResponse.
+  void AddSessionResult(const engine::AppendRequest& answered);
+
+  // One record of a firmlog.v1.ReadResponse, and its other fields.
+  void AddReadRecord(const engine::StoredRecord& stored);
+  void AddReadPosition(uint64_t next_lsn, bool caught_up, uint64_t log_id);
+
+ private:
+  template <typename Fields>
+  void Add(const Fields& fields);
+
+  std::string buffer_;
+  size_t size_ = 0;
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_GRPC_WIRE_H_

@@ -1,0 +1,167 @@
+#include "server/ring/attached_ring.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string_view>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/limits.h"
+
+namespace firmlog::server {
+namespace {
+
+constexpr size_t kArenaOffset = offsetof(ring::Mapping, arena);
+
+absl::Status CannotMakeRing(const char* step) {
+  return Refusal(Reason::kUnavailable,
+                 absl::StrFormat("the daemon cannot make a ring: %s: %s", step,
+                                 std::strerror(errno)));
+}
+
+// A plain read would let the compiler read again after the check.
+template <typename Integer>
+Integer ReadOnce(Integer& shared) {
+  return std::atomic_ref(shared).load(std::memory_order_relaxed);
+}
+
+bool Within(uint64_t offset, uint64_t size, uint64_t area, uint64_t area_size) {
+  return offset >= area && offset + size <= area + area_size;
+}
+
+[[gnu::cold]] absl::Status MalformedSubmission(const char* problem) {
+  return Refusal(Reason::kInvalidArgument,
+                 absl::StrFormat("malformed submission: %s", problem));
+}
+
+[[gnu::cold]] absl::Status OversizedSubmission(size_t size) {
+  return Refusal(
+      Reason::kTooLarge,
+      absl::StrFormat(
+          "the batch has %d bytes in packed form, and the limit is %d", size,
+          kMaxPackedBatchBytes));
+}
+
+[[gnu::cold]] void WriteFailure(const absl::Status& status,
+                                ring::Completion& slot) {
+  const ErrorDetail detail = DetailOf(status);
+  const auto message = status.message().substr(0, slot.message.size());
+  std::memcpy(slot.message.data(), message.data(), message.size());
+  slot.flags = ring::kCompletionFailed;
+  slot.reason = static_cast<uint16_t>(detail.reason);
+  slot.outcome = static_cast<uint16_t>(detail.outcome);
+  slot.message_size = static_cast<uint16_t>(message.size());
+  slot.actual = detail.actual;
+  slot.actual_end = detail.actual_end;
+}
+
+}  // namespace
+
+absl::StatusOr<pmem::UniqueFd> CreateRingMemory() {
+  pmem::UniqueFd memory(
+      memfd_create("firmlog-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!memory.valid()) return CannotMakeRing("memfd_create");
+  if (ftruncate(memory.get(), sizeof(ring::Mapping)) != 0)
+    return CannotMakeRing("ftruncate");
+  // Unsealed, a client could cut it short and crash the daemon with SIGBUS.
+  if (fcntl(memory.get(), F_ADD_SEALS,
+            F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return CannotMakeRing("sealing");
+  }
+  return memory;
+}
+
+void AttachedRing::Unmap::operator()(ring::Mapping* mapping) const {
+  munmap(mapping, sizeof(*mapping));
+}
+
+absl::StatusOr<AttachedRing::MappingPtr> AttachedRing::Map(int memory) {
+  void* const address = mmap(nullptr, sizeof(ring::Mapping),
+                             PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  if (address == MAP_FAILED) return CannotMakeRing("mmap");
+  MappingPtr mapping(static_cast<ring::Mapping*>(address));
+  if (madvise(address, sizeof(*mapping), MADV_DONTDUMP) != 0)
+    return CannotMakeRing("madvise");
+  // Takes the slots' page faults here, and not on the sequencer.
+  std::memset(address, 0, kArenaOffset);
+  mapping->daemon_sleeping = 1;
+  return mapping;
+}
+
+AttachedRing::Extent AttachedRing::ReadHeader(engine::AppendRequest& request) {
+  ring::Submission& slot = NextSubmission();
+  const Extent extent{ReadOnce(slot.data_offset), ReadOnce(slot.log_size),
+                      ReadOnce(slot.producer_size),
+                      ReadOnce(slot.records_size)};
+  const uint16_t flags = ReadOnce(slot.flags);
+  request.log.id = ReadOnce(slot.log_id);
+  request.sequence = ReadOnce(slot.sequence);
+  request.fence_token = ReadOnce(slot.fence_token);
+  request.expected_next_lsn = ReadOnce(slot.expected_next_lsn);
+  request.expected_key_lsn.reset();
+  if ((flags & ring::kSubmissionExpectsKeyLsn) != 0) {
+    request.expected_key_lsn = ReadOnce(slot.expected_key_lsn);
+  }
+  request.resume = (flags & ring::kSubmissionResume) != 0;
+  request.session = &session_;
+  request.result = {};
+
+  const size_t inline_offset =
+      slot.inline_data.data() - reinterpret_cast<char*>(mapping_.get());
+  if (flags > (ring::kSubmissionResume | ring::kSubmissionExpectsKeyLsn) ||
+      ReadOnce(slot.reserved) != 0) {
+    request.status = MalformedSubmission("unknown flags");
+  } else if (extent.records_size > kMaxPackedBatchBytes) {
+    request.status = OversizedSubmission(extent.records_size);
+  } else if (!Within(extent.offset, extent.size(), inline_offset,
+                     slot.inline_data.size()) &&
+             !Within(extent.offset, extent.size(), kArenaOffset,
+                     ring::kArenaBytes)) {
+    request.status =
+        MalformedSubmission("its data is neither in its slot nor in the arena");
+  } else {
+    request.status = absl::OkStatus();
+    return extent;
+  }
+  return {};
+}
+
+void AttachedRing::Take(const Extent& extent, char* copy,
+                        engine::AppendRequest& request) {
+  std::memcpy(copy, reinterpret_cast<char*>(mapping_.get()) + extent.offset,
+              extent.size());
+  request.log.name = {copy, extent.log_size};
+  request.producer = {copy + extent.log_size, extent.producer_size};
+  request.records = {copy + extent.log_size + extent.producer_size,
+                     extent.records_size};
+  ++taken_;
+}
+
+void AttachedRing::Complete(const engine::AppendRequest& request) {
+  ring::Completion& slot = mapping_->completions[completed_ % ring::kSlots];
+  const AppendResult result =
+      request.status.ok() ? request.result : AppendResult();
+  slot.flags = result.duplicate ? ring::kCompletionDuplicate : 0;
+  slot.reason = slot.outcome = slot.message_size = 0;
+  slot.first_lsn = result.first_lsn;
+  slot.last_lsn = result.last_lsn;
+  slot.time_unix_nanos = result.time_unix_nanos;
+  slot.log_id = result.log_id;
+  slot.actual = slot.actual_end = 0;
+  if (!request.status.ok()) WriteFailure(request.status, slot);
+  std::atomic_ref(slot.number).store(++completed_, std::memory_order_release);
+}
+
+void AttachedRing::WakeClient() {
+  // The exchange is the fence too, on a line that a spinning client leaves be.
+  if (std::atomic_ref(mapping_->client_sleeping).exchange(0) == 0) return;
+  // If the socket is full, the client has bytes to wake it already.
+  const char byte = 0;
+  send(socket(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+}  // namespace firmlog::server

@@ -1,0 +1,90 @@
+// The daemon's end of one client's ring.
+
+#ifndef FIRMLOG_SERVER_RING_ATTACHED_RING_H_
+#define FIRMLOG_SERVER_RING_ATTACHED_RING_H_
+
+#include <sys/socket.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "client/ring/layout.h"
+#include "pmem/unique_fd.h"
+#include "server/engine/request.h"
+
+namespace firmlog::server {
+
+// A new ring's memory, which can neither shrink nor grow.
+absl::StatusOr<pmem::UniqueFd> CreateRingMemory();
+
+// The client can change any byte of the mapping at any time. So each is read at
+// most once, into private memory, and the counters are private too. Only the
+// sequencer thread may use it, except where a call says otherwise.
+class AttachedRing {
+ public:
+  // Where a submission's bytes are, once that has been checked.
+  struct Extent {
+    uint32_t offset = 0;
+    uint32_t log_size = 0;
+    uint32_t producer_size = 0;
+    uint32_t records_size = 0;
+
+    size_t size() const { return log_size + producer_size + records_size; }
+  };
+
+  struct Unmap {
+    void operator()(ring::Mapping* mapping) const;
+  };
+  using MappingPtr = std::unique_ptr<ring::Mapping, Unmap>;
+
+  static absl::StatusOr<MappingPtr> Map(int memory);
+
+  AttachedRing(MappingPtr mapping, pmem::UniqueFd socket, const ucred& peer)
+      : mapping_(std::move(mapping)), socket_(std::move(socket)), peer_(peer) {}
+
+  // Any thread.
+  int socket() const { return socket_.get(); }
+  const ucred& peer() const { return peer_; }
+
+  uint64_t taken() const { return taken_; }
+  uint64_t unanswered() const { return taken_ - completed_; }
+
+  bool HasSubmission() const {
+    return std::atomic_ref(NextSubmission().number).load() == taken_ + 1;
+  }
+  // Sets every field of `request` from the next submission, but for its views.
+  // A malformed one gets a status and an empty extent.
+  Extent ReadHeader(engine::AppendRequest& request);
+  // Copies the submission's bytes to `copy`, points `request` at them, and
+  // moves on to the next.
+  void Take(const Extent& extent, char* copy, engine::AppendRequest& request);
+  // Publishes the answer to the oldest unanswered submission.
+  void Complete(const engine::AppendRequest& request);
+  // Follows a run of Complete() calls.
+  void WakeClient();
+
+  // While this is set, the client rings after it submits. Setting it is ordered
+  // before a later HasSubmission().
+  void SetSleeping(bool sleeping) {
+    std::atomic_ref(mapping_->daemon_sleeping).store(sleeping ? 1 : 0);
+  }
+
+ private:
+  ring::Submission& NextSubmission() const {
+    return mapping_->submissions[taken_ % ring::kSlots];
+  }
+
+  const MappingPtr mapping_;
+  uint64_t taken_ = 0;
+  uint64_t completed_ = 0;
+  engine::Session session_;
+  const pmem::UniqueFd socket_;
+  const ucred peer_;
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_RING_ATTACHED_RING_H_
