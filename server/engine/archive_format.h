@@ -36,6 +36,19 @@ struct Stamp {
 };
 static_assert(sizeof(Stamp) == 32);
 
+constexpr pmem::FileLabel ArchiveLabel(const pmem::StoreId& store,
+                                       uint64_t log_id, uint64_t first_offset) {
+  return {.kind = pmem::FileKind::kArchive,
+          .store = store,
+          .fields = {log_id, first_offset}};
+}
+
+// How many bytes of the stream an append takes.
+inline uint64_t FrameBytes(const AppendEntry& entry) {
+  return entry.records.size() + entry.fields.record_count * kFramePrefixBytes +
+         entry.fields.link_count * sizeof(KeyLink);
+}
+
 // Sets a log's checksums apart from those of every other log and store.
 inline uint64_t LogSalt(const pmem::StoreId& store, uint64_t log_id) {
   return pmem::Load<uint64_t>(reinterpret_cast<const char*>(store.data())) +
@@ -66,6 +79,11 @@ class BlockLayout {
 
   uint64_t stream_bytes_per_block() const {
     return block_bytes_ - sizeof(Stamp);
+  }
+  // How much more of the stream fits in before the next stamp.
+  uint64_t BlockRoom(uint64_t stream_bytes) const {
+    const uint64_t used = stream_bytes % stream_bytes_per_block();
+    return used == 0 ? 0 : stream_bytes_per_block() - used;
   }
   // Where the stamp of the block with this byte of the stream is.
   uint64_t StampPlace(uint64_t stream_byte) const {

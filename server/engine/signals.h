@@ -74,6 +74,9 @@ class Signals {
   Gauge barriers;
   Gauge log_count;
 
+  // Damaged ranges that reads have come upon.
+  alignas(64) std::atomic<uint64_t> corruptions{0};
+
   // The archive's disk could no longer take the whole journal.
   alignas(64) std::atomic<bool> disk_low{false};
   // A checkpoint waits for space, so waiting for one would be in vain.

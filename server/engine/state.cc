@@ -84,9 +84,7 @@ void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
   LogRow& row = heap_.Edit<LogRow>(log.row, 0, offsetof(LogRow, first));
   if (fields.link_count != 0) row.key_count += IndexKeys(entry, row.end, links);
   row.end.lsn += fields.record_count;
-  row.end.offset += entry.records.size() +
-                    fields.record_count * kFramePrefixBytes +
-                    fields.link_count * sizeof(KeyLink);
+  row.end.offset += FrameBytes(entry);
   row.last_time = fields.time;
 
   if (entry.producer.empty()) return;

@@ -36,8 +36,8 @@ struct Tuning {
   size_t handoff_bytes = size_t{128} << 10;
   // Whether a group may wait briefly for writers that were just answered.
   bool regroup = true;
-  // Whether key lookups are overlapped by prefetching.
-  bool interleave_lookups = true;
+  // With this many keys, lookups miss the cache, and are overlapped.
+  uint64_t interleave_from_keys = uint64_t{1} << 16;
 
   // One index stamp for each of these. Fixed when a store is created.
   uint32_t archive_block_bytes = 16 << 10;

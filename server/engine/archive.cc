@@ -1,0 +1,153 @@
+#include "server/engine/archive.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "pmem/check.h"
+
+namespace firmlog::engine {
+namespace {
+
+// The catalog's buffers hold this many times Tuning::archive_write_bytes.
+constexpr size_t kBufferedWrites = 64;
+
+}  // namespace
+
+Archive::Archive(pmem::Medium& medium, std::string path,
+                 std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
+                 Journal& journal, const Tuning& tuning, Signals& signals)
+    : medium_(medium),
+      path_(std::move(path)),
+      directory_(std::move(directory)),
+      catalog_(catalog),
+      journal_(journal),
+      tuning_(tuning),
+      signals_(signals) {
+  MeasureSpace();
+}
+
+void Archive::CatchUp() {
+  auto [wanted, taken] = catalog_.Ingest(journal_);
+  while (taken != 0) {
+    // On a full disk the buffers grow instead, up to what the journal holds: the
+    // entries that free space must be able to pass.
+    if (catalog_.buffered_bytes() >
+            kBufferedWrites * tuning_.archive_write_bytes &&
+        !signals_.checkpoint_stalled.load()) {
+      DoChores(/*all=*/true).IgnoreError();
+    }
+    if (taken >= wanted) break;
+    wanted -= taken;
+    taken = catalog_.Ingest(journal_).second;
+  }
+}
+
+void Archive::CatchUpSoon() {
+  if (journal_.HasUnconsumed()) signals_.archiver.Ring();
+}
+
+void Archive::Step() {
+  CatchUp();
+  DoChores(/*all=*/false).IgnoreError();
+  MeasureSpace();
+}
+
+void Archive::MeasureSpace() {
+  const auto free_bytes = directory_->FreeBytes();
+  if (!free_bytes.ok()) return;
+  free_bytes_.Set(*free_bytes);
+  const uint64_t needed = journal_.geometry().total_bytes();
+  const bool low = *free_bytes < needed;
+  if (signals_.disk_low.load() == low) return;
+  signals_.disk_low.store(low);
+  signals_.Notice(
+      low ? absl::StrFormat("refusing appends: the disk of %s has %d bytes "
+                            "free, and must keep the journal's size, %d",
+                            path_, *free_bytes, needed)
+          : absl::StrFormat("the disk of %s has room again", path_));
+}
+
+absl::Status Archive::DoChores(bool all) {
+  const std::lock_guard lock(chores_mutex_);
+  FIRMLOG_RETURN_IF_ERROR(signals_.failure());
+  absl::Status result;
+  for (const Catalog::Chore& chore : catalog_.TakeChores(all)) {
+    const absl::Status status = chore.remove ? Remove(chore.file) : Write(chore);
+    if (status.ok()) continue;
+    if (chore.remove || !absl::IsResourceExhausted(status)) {
+      signals_.Fail(status);
+      return status;
+    }
+    result = status;
+  }
+  if (!result.ok()) signals_.Stall(result);
+  return result;
+}
+
+absl::Status Archive::Remove(const ArchiveFileId& id) {
+  // An open file would keep its space.
+  std::erase_if(unsynced_.files,
+                [&id](const OpenFile& open) { return open.id == id; });
+  unsynced_.names = true;
+  return medium_.Remove(PathOf(id));
+}
+
+absl::Status Archive::Write(const Catalog::Chore& chore) {
+  std::shared_ptr<pmem::File> file;
+  const auto held = std::ranges::find(unsynced_.files, chore.file, &OpenFile::id);
+  if (held != unsynced_.files.end()) {
+    file = held->file;
+  } else {
+    const bool is_new = chore.place == 0;
+    unsynced_.names |= is_new;
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file, medium_.OpenFile(PathOf(chore.file), is_new ? pmem::OpenMode::kCreate
+                                                          : pmem::OpenMode::kWrite));
+    if (unsynced_.files.size() < tuning_.archive_sync_files) {
+      unsynced_.files.push_back({chore.file, file});
+    } else {
+      unsynced_.more_files = true;
+    }
+  }
+
+  // Whole pages only, and never the header's.
+  const uint64_t page =
+      std::min<uint64_t>(pmem::kBlockBytes, tuning_.archive_block_bytes);
+  const auto discard_before = [&](uint64_t end) {
+    end = pmem::AlignDown(std::min(end, chore.trimmed_place), page);
+    if (end > page) file->Discard(page, end - page);
+  };
+  // Before the write too, which may need the space.
+  discard_before(chore.place);
+  if (!chore.bytes.empty()) {
+    FIRMLOG_RETURN_IF_ERROR(file->Write(chore.place, chore.bytes));
+  }
+  if (chore.trimmed_place > chore.place) discard_before(chore.trimmed_place);
+  if (chore.bytes.size() >= tuning_.archive_write_bytes) file->StartWriteback();
+  catalog_.FinishWrite(chore);
+  return absl::OkStatus();
+}
+
+absl::Status Archive::Sync() {
+  CatchUp();
+  FIRMLOG_RETURN_IF_ERROR(DoChores(/*all=*/true));
+  Unsynced unsynced;
+  {
+    const std::lock_guard lock(chores_mutex_);
+    std::swap(unsynced, unsynced_);
+  }
+  const absl::Status status = SyncChanges(unsynced);
+  // Even for lack of space: what a failed sync dropped, a retry would not write.
+  if (!status.ok()) signals_.Fail(status);
+  return status;
+}
+
+absl::Status Archive::SyncChanges(const Unsynced& unsynced) {
+  if (unsynced.more_files) return directory_->SyncFilesystem();
+  for (const OpenFile& open : unsynced.files) {
+    FIRMLOG_RETURN_IF_ERROR(open.file->Sync());
+  }
+  return unsynced.names ? directory_->Sync() : absl::OkStatus();
+}
+
+}  // namespace firmlog::engine

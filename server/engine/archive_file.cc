@@ -1,0 +1,97 @@
+#include "server/engine/archive_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
+
+namespace firmlog::engine {
+
+std::optional<ArchiveFileId> ArchiveFileId::Parse(std::string_view name) {
+  ArchiveFileId id;
+  const int fields =
+      std::sscanf(std::string(name).c_str(), "%" SCNu64 "-%" SCNu64 "-%" SCNu64,
+                  &id.log_id, &id.first.lsn, &id.first.offset);
+  if (fields != 3 || id.Name() != name) return std::nullopt;
+  return id;
+}
+
+std::string ArchiveFileId::Name() const {
+  return absl::StrFormat("%d-%d-%d.log", log_id, first.lsn, first.offset);
+}
+
+ArchiveFile::ArchiveFile(ArchiveFileId id, const pmem::StoreId& store,
+                         BlockLayout layout, uint64_t stream_bytes)
+    : id_(id),
+      salt_(LogSalt(store, id.log_id)),
+      layout_(layout),
+      stream_bytes_(stream_bytes),
+      block_room_(layout.BlockRoom(stream_bytes)),
+      disk_bytes_(stream_bytes == 0 ? 0 : layout.FileBytes(stream_bytes)) {
+  if (stream_bytes == 0) {
+    waiting_ = pmem::BytesOf(
+        pmem::MakeFileHeader(ArchiveLabel(store, id.log_id, id.first.offset)));
+  }
+}
+
+void ArchiveFile::AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
+                           std::string_view link) {
+  const Position position{lsn, end_offset()};
+  uint32_t crc = pmem::Crc32c(FrameSeed(salt_, position, time), packed);
+  if (!link.empty()) crc = pmem::Crc32c(crc, link);
+  std::array<char, kFramePrefixBytes> prefix{};
+  pmem::Store(time, pmem::Store(crc, prefix.data()));
+
+  const Stamp stamp{position, time};
+  AddSplitting({prefix.data(), prefix.size()}, stamp);
+  AddSplitting(packed, stamp);
+  AddSplitting(link, stamp);
+}
+
+void ArchiveFile::AddSplitting(std::string_view bytes, Stamp stamp) {
+  while (!bytes.empty()) {
+    if (block_room_ == 0) {
+      stamp.crc = StampCrc(salt_, end_offset(), stamp);
+      waiting_.append(pmem::BytesOf(stamp));
+      block_room_ = layout_.stream_bytes_per_block();
+    }
+    const size_t size = std::min<uint64_t>(bytes.size(), block_room_);
+    waiting_.append(bytes.data(), size);
+    bytes.remove_prefix(size);
+    block_room_ -= size;
+    stream_bytes_ += size;
+  }
+}
+
+size_t ArchiveFile::CopyBuffered(uint64_t place, std::span<char> out) const {
+  uint64_t begin = disk_bytes_;
+  for (const std::string* buffer : {&writing_, &waiting_}) {
+    const uint64_t from = std::max(place, begin);
+    const uint64_t to = std::min(place + out.size(), begin + buffer->size());
+    if (from < to) buffer->copy(&out[from - place], to - from, from - begin);
+    begin += buffer->size();
+  }
+  return std::min<uint64_t>(out.size(), std::max(disk_bytes_, place) - place);
+}
+
+std::string_view ArchiveFile::BeginWrite(std::string buffer) {
+  if (writing_.empty()) {
+    writing_.swap(waiting_);
+  } else {
+    writing_ += waiting_;  // The last write found the disk full.
+  }
+  waiting_.swap(buffer);
+  return writing_;
+}
+
+std::string ArchiveFile::EndWrite() {
+  disk_bytes_ += writing_.size();
+  std::string emptied;
+  emptied.swap(writing_);
+  emptied.clear();
+  return emptied;
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,282 @@
+#include "server/engine/catalog.h"
+
+#include <algorithm>
+
+#include "server/engine/errors.h"
+
+namespace firmlog::engine {
+namespace {
+
+// Readers wait for the lock while this much is taken in.
+constexpr size_t kIngestSliceBytes = size_t{128} << 10;
+
+}  // namespace
+
+struct Catalog::Holding {
+  ArchiveFile file;
+  bool touched = false;
+  bool dropped = false;
+  uint64_t trimmed_place = 0;
+};
+
+Catalog::Catalog(const StoreFiles& store, const Tuning& tuning,
+                 Signals& signals)
+    : store_id_(store.id),
+      layout_(store.archive_block_bytes),
+      tuning_(tuning),
+      signals_(signals) {}
+
+Catalog::Log& Catalog::NewLog(LogView view) {
+  std::unique_ptr<Log>& log = logs_[view.id];
+  log = std::make_unique<Log>();
+  log->view = std::move(view);
+  by_name_.emplace(log->view.name, log.get());
+  return *log;
+}
+
+void Catalog::AddLog(const LogRow& row, std::span<const Extent> files) {
+  const std::lock_guard lock(mutex_);
+  Log& log = NewLog({row.id, std::string(row.name.view()), row.settings.Get(),
+                     row.first, row.end, row.last_time});
+  for (const Extent& extent : files) {
+    const uint64_t stream_bytes = extent.end.offset - extent.file.first.offset;
+    log.files.push_back(std::make_shared<Holding>(
+        Holding{{extent.file, store_id_, layout_, stream_bytes}}));
+  }
+  Reclaim(log);
+}
+
+void Catalog::Replay(std::string_view payload) {
+  const std::lock_guard lock(mutex_);
+  Apply(payload);
+}
+
+std::pair<size_t, size_t> Catalog::Ingest(Journal& journal) {
+  const std::lock_guard lock(mutex_);
+  const std::string_view entries = journal.Unconsumed();
+  size_t taken = 0;
+  while (taken < std::min(entries.size(), kIngestSliceBytes)) {
+    if (pmem::Load<uint32_t>(&entries[taken]) == 0) {
+      taken += pmem::kLineBytes;
+      continue;
+    }
+    const pmem::Entry entry = pmem::Entry::At(&entries[taken]);
+    Apply(entry.payload);
+    taken += entry.padded_bytes();
+  }
+  if (taken != 0) journal.Consume(taken);
+  return {entries.size(), taken};
+}
+
+size_t Catalog::buffered_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return buffered_bytes_;
+}
+
+// The state has accepted the entry, so it needs no checks.
+void Catalog::Apply(std::string_view payload) {
+  if (const auto append = AppendEntry::Decode(payload)) {
+    AddRecords(*append);
+  } else {
+    ApplyChange(*ChangeEntry::Decode(payload));
+  }
+}
+
+void Catalog::ApplyChange(const ChangeEntry& entry) {
+  const ChangeFields& fields = entry.fields;
+  if (fields.type == EntryType::kCreateLog) {
+    NewLog({fields.log_id,
+            std::string(entry.name),
+            fields.settings.Get(),
+            {.lsn = 1},
+            {.lsn = 1}});
+  } else if (fields.type == EntryType::kUpdateLog) {
+    logs_.at(fields.log_id)->view.settings = fields.settings.Get();
+  } else if (fields.type == EntryType::kTrim) {
+    Log& log = *logs_.at(fields.log_id);
+    log.view.first = fields.position;
+    Reclaim(log);
+  } else if (fields.type == EntryType::kDeleteLog) {
+    Log& log = *logs_.at(fields.log_id);
+    log.view.first = log.view.end;
+    Reclaim(log);
+    WakeWatchers(log);
+    by_name_.erase(log.view.name);
+    logs_.erase(fields.log_id);
+  }
+}
+
+void Catalog::AddRecords(const AppendEntry& entry) {
+  Log& log = *logs_.at(entry.fields.log_id);
+  Position& end = log.view.end;
+  const ArchiveFile* const last =
+      log.files.empty() ? nullptr : &log.files.back()->file;
+  if (last == nullptr || last->end_offset() != end.offset ||
+      last->stream_bytes() >= tuning_.archive_file_bytes) {
+    log.files.push_back(std::make_shared<Holding>(
+        Holding{{{log.view.id, end}, store_id_, layout_, 0}}));
+    buffered_bytes_ += log.files.back()->file.buffered_bytes();
+  }
+  ArchiveFile& file = log.files.back()->file;
+  Touch(log.files.back());
+
+  const size_t buffered_before = file.buffered_bytes();
+  std::string_view links(entry.links,
+                         entry.fields.link_count * sizeof(KeyLink));
+  for (std::string_view rest = entry.records; !rest.empty(); ++end.lsn) {
+    const RecordView record = NextRecord(rest);
+    const std::string_view link =
+        links.substr(0, record.key.empty() ? 0 : sizeof(KeyLink));
+    links.remove_prefix(link.size());
+    file.AddFrame(end.lsn, entry.fields.time, record.packed, link);
+  }
+  buffered_bytes_ += file.buffered_bytes() - buffered_before;
+  end.offset = file.end_offset();
+  log.view.last_time = entry.fields.time;
+  if (!log.watchers.empty()) WakeWatchers(log);
+}
+
+void Catalog::Reclaim(Log& log) {
+  const uint64_t first = log.view.first.offset;
+  while (!log.files.empty() && log.files.front()->file.end_offset() <= first) {
+    log.files.front()->dropped = true;
+    Touch(log.files.front());
+    log.files.pop_front();
+  }
+  if (log.files.empty()) return;
+  Holding& front = *log.files.front();
+  if (const uint64_t begin = front.file.id().first.offset; first > begin) {
+    front.trimmed_place = layout_.StampPlace(first - begin);
+    Touch(log.files.front());
+  }
+}
+
+void Catalog::Touch(const std::shared_ptr<Holding>& holding) {
+  if (!std::exchange(holding->touched, true)) touched_.push_back(holding);
+}
+
+absl::StatusOr<LogView> Catalog::View(LogRef log) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_name_.find({log.name.data(), log.name.size()});
+  if (found == by_name_.end()) return MissingLog(log, 0);
+  const LogView& view = found->second->view;
+  if (log.id != 0 && log.id != view.id) return MissingLog(log, view.id);
+  return view;
+}
+
+std::vector<LogView> Catalog::Views(bool (*wanted)(const LogSettings&)) const {
+  std::vector<LogView> views;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, log] : logs_) {
+      if (wanted(log->view.settings)) views.push_back(log->view);
+    }
+  }
+  std::ranges::sort(views, {}, &LogView::id);
+  return views;
+}
+
+size_t Catalog::FileIndex(const Log& log, uint64_t offset) {
+  const auto ends_before = [offset](const std::shared_ptr<Holding>& holding) {
+    return holding->file.end_offset() <= offset;
+  };
+  return std::ranges::partition_point(log.files, ends_before) -
+         log.files.begin();
+}
+
+std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
+                                        uint64_t offset) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = logs_.find(log_id);
+  if (found == logs_.end()) return std::nullopt;
+  const Log& log = *found->second;
+  const size_t index = FileIndex(log, offset);
+  if (index == log.files.size()) return std::nullopt;
+  const ArchiveFile& file = log.files[index]->file;
+  const uint64_t end_lsn = index + 1 < log.files.size()
+                               ? log.files[index + 1]->file.id().first.lsn
+                               : log.view.end.lsn;
+  return Extent{file.id(), {end_lsn, file.end_offset()}};
+}
+
+size_t Catalog::CopyBuffered(const ArchiveFileId& file, uint64_t place,
+                             std::span<char> out) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = logs_.find(file.log_id);
+  if (found == logs_.end()) return out.size();
+  const Log& log = *found->second;
+  const size_t index = FileIndex(log, file.first.offset);
+  if (index == log.files.size() || log.files[index]->file.id() != file) {
+    return out.size();
+  }
+  return log.files[index]->file.CopyBuffered(place, out);
+}
+
+bool Catalog::Watch(Watcher& watcher, uint64_t lsn) {
+  const std::lock_guard lock(mutex_);
+  const auto found = logs_.find(watcher.log_id);
+  if (found == logs_.end() || found->second->view.end.lsn > lsn) return false;
+  if (found->second->watchers.insert(&watcher).second) {
+    ++signals_.watchers(watcher.log_id);
+  }
+  return true;
+}
+
+bool Catalog::Unwatch(Watcher& watcher) {
+  const std::lock_guard lock(mutex_);
+  const auto found = logs_.find(watcher.log_id);
+  if (found == logs_.end() || found->second->watchers.erase(&watcher) == 0) {
+    return false;
+  }
+  --signals_.watchers(watcher.log_id);
+  return true;
+}
+
+void Catalog::WakeWatchers(Log& log) {
+  signals_.watchers(log.view.id) -= log.watchers.size();
+  // Moved out, since a woken reader may be quick to watch again.
+  for (Watcher* watcher : log.watchers) std::exchange(watcher->wake, {})();
+  log.watchers.clear();
+}
+
+std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Chore> chores;
+  std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
+    ArchiveFile& file = holding->file;
+    Chore chore{.file = file.id(), .place = file.disk_bytes()};
+    if (holding->dropped) {
+      buffered_bytes_ -= file.buffered_bytes();
+      chore.remove = true;
+      chores.push_back(std::move(chore));
+      return true;
+    }
+    const bool busy = file.buffered_bytes() >= tuning_.archive_write_bytes;
+    if (!all && !busy && holding->trimmed_place == 0) return false;
+    chore.bytes = file.BeginWrite(all ? std::string() : std::exchange(spare_buffer_, {}));
+    chore.trimmed_place = holding->trimmed_place;
+    if (chore.bytes.empty() && chore.trimmed_place == 0) {
+      file.EndWrite();  // Frees an idle log's buffer.
+      holding->touched = false;
+      return true;
+    }
+    chore.holding = holding;
+    chores.push_back(std::move(chore));
+    return false;
+  });
+  std::ranges::stable_partition(chores, &Chore::remove);
+  return chores;
+}
+
+void Catalog::FinishWrite(const Chore& chore) {
+  const std::lock_guard lock(mutex_);
+  Holding& holding = *chore.holding;
+  if (holding.trimmed_place == chore.trimmed_place) holding.trimmed_place = 0;
+  buffered_bytes_ -= chore.bytes.size();
+  std::string buffer = holding.file.EndWrite();
+  if (buffer.capacity() <= 4 * tuning_.archive_write_bytes) {
+    spare_buffer_.swap(buffer);
+  }
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,176 @@
+#include "server/engine/log_reader.h"
+
+#include <algorithm>
+
+#include "firmlog/error.h"
+#include "pmem/check.h"
+#include "server/engine/errors.h"
+#include "server/engine/key_history.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::engine {
+namespace {
+
+// Reading a frame on its own costs about as much as scanning this many bytes.
+constexpr size_t kLoneFrameCostBytes = 512;
+
+class LogReader final : public Reader {
+ public:
+  LogReader(Archive& archive, const LogView& log, ReadOptions options,
+            Position start)
+      : archive_(archive),
+        name_(log.name),
+        options_(std::move(options)),
+        end_lsn_(options_.follow ? UINT64_MAX : log.end.lsn),
+        remaining_(options_.limit == 0 ? UINT64_MAX : options_.limit),
+        next_lsn_(start.lsn),
+        scan_(start),
+        watcher_{.log_id = log.id} {}
+  ~LogReader() override { Unwatch(); }
+
+  // The scan then starts where the history ends.
+  void UseIndex(const KeySnapshot& key, size_t span) {
+    if (key.log_end.lsn <= scan_.lsn) return;
+    history_.emplace(key.last, scan_.lsn, span);
+    scan_ = key.log_end;
+  }
+
+  uint64_t log_id() const override { return watcher_.log_id; }
+  uint64_t next_lsn() const override { return next_lsn_; }
+
+  absl::StatusOr<ReadProgress> Read(size_t max_bytes,
+                                    RecordVisitor visit) override {
+    archive_.CatchUp();
+    FIRMLOG_ASSIGN_OR_RETURN(LogView log,
+                             archive_.catalog().View({name_, log_id()}));
+    Scanner scanner(archive_, std::move(log));
+    const uint64_t remaining_before = remaining_;
+    const absl::Status status = history_.has_value()
+                                    ? ReadHistory(scanner, max_bytes, visit)
+                                    : Scan(scanner, max_bytes, visit);
+    // After some records, the failure is left for the next call to meet.
+    if (!status.ok() && remaining_ == remaining_before) return status;
+    return ReadProgress{next_lsn_ == scanner.log().end.lsn, finished()};
+  }
+
+  bool Watch(std::function<void()> wake) override {
+    if (finished() || history_.has_value()) return false;
+    watcher_.wake = std::move(wake);
+    Archive& archive = archive_;  // Once woken, this reader is another thread's.
+    if (!archive.catalog().Watch(watcher_, next_lsn_)) return false;
+    // The sequencer did not know of this watch when it last committed.
+    archive.CatchUpSoon();
+    return true;
+  }
+
+  bool Unwatch() override { return archive_.catalog().Unwatch(watcher_); }
+
+ private:
+  bool finished() const {
+    return past_until_ || remaining_ == 0 || next_lsn_ >= end_lsn_;
+  }
+
+  void Deliver(const StoredRecord& stored, RecordVisitor visit) {
+    past_until_ = options_.until_unix_nanos.has_value() &&
+                  stored.time_unix_nanos >= *options_.until_unix_nanos;
+    next_lsn_ = stored.lsn + (past_until_ ? 0 : 1);
+    if (past_until_) return;
+    if (options_.key.empty() || stored.record.key == options_.key) {
+      --remaining_;
+      visit(stored);
+    }
+  }
+
+  absl::Status Scan(Scanner& scanner, size_t max_bytes, RecordVisitor visit) {
+    const uint64_t stop = std::min(
+        scanner.log().end.offset,
+        scan_.offset + std::clamp<uint64_t>(max_bytes, 1, UINT32_MAX));
+    // A read of a few records should not fetch many.
+    const uint64_t wanted =
+        options_.key.empty() && remaining_ < 64 ? 4096 : size_t{1} << 20;
+    while (!finished() && scan_.offset < stop) {
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const Frame frame,
+          scanner.FrameAt(scan_, std::min(stop - scan_.offset, wanted)));
+      Deliver(frame.stored, visit);
+      scan_ = frame.next;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadHistory(Scanner& scanner, size_t max_bytes,
+                           RecordVisitor visit) {
+    for (size_t bytes = 0;
+         !finished() && !history_->empty() && bytes <= max_bytes;
+         bytes += kLoneFrameCostBytes) {
+      if (history_->walking()) {
+        FIRMLOG_ASSIGN_OR_RETURN(const size_t walked, history_->Walk(scanner));
+        bytes += walked;
+        continue;
+      }
+      FIRMLOG_ASSIGN_OR_RETURN(const Frame frame,
+                               scanner.FrameAt(history_->front()));
+      Deliver(frame.stored, visit);
+      bytes += frame.stored.record.packed.size();
+      history_->PopFront();
+    }
+    if (history_->empty() && !finished()) {
+      history_.reset();
+      next_lsn_ = scan_.lsn;
+    }
+    return absl::OkStatus();
+  }
+
+  Archive& archive_;
+  const std::string name_;
+  const ReadOptions options_;
+  const uint64_t end_lsn_;
+  uint64_t remaining_;
+  uint64_t next_lsn_;
+  bool past_until_ = false;
+  std::optional<KeyHistory> history_;
+  Position scan_;
+  Catalog::Watcher watcher_;
+};
+
+absl::StatusOr<Position> FindStart(Scanner& scanner,
+                                   const ReadOptions& options) {
+  const LogView& log = scanner.log();
+  if (options.since_unix_nanos.has_value()) {
+    return scanner.SeekTime(*options.since_unix_nanos);
+  }
+  if (options.last.has_value()) {
+    return scanner.SeekLsn(log.end.lsn - std::min(*options.last, log.end.lsn));
+  }
+  if (options.from_lsn > log.end.lsn) {
+    return PastTheEnd(log.name, options.from_lsn, log.end.lsn);
+  }
+  if (options.from_lsn != 0 && options.from_lsn < log.first.lsn) {
+    return Trimmed(log.name, options.from_lsn, log.first.lsn);
+  }
+  return scanner.SeekLsn(options.from_lsn);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
+    Archive& archive, LogRef log, const ReadOptions& options,
+    const std::optional<KeySnapshot>& key, size_t history_span) {
+  archive.CatchUp();
+  for (;;) {
+    FIRMLOG_ASSIGN_OR_RETURN(const LogView view, archive.catalog().View(log));
+    Scanner scanner(archive, view);
+    const absl::StatusOr<Position> start = FindStart(scanner, options);
+    // A trim that overtook the search need not have reached its target.
+    if (HasReason(start.status(), Reason::kTrimmed) &&
+        DetailOf(start.status()).actual > view.first.lsn) {
+      continue;
+    }
+    FIRMLOG_RETURN_IF_ERROR(start.status());
+    auto reader = std::make_unique<LogReader>(archive, view, options, *start);
+    if (key.has_value()) reader->UseIndex(*key, history_span);
+    return reader;
+  }
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,32 @@
+// Opening a Reader on the archive.
+
+#ifndef FIRMLOG_SERVER_ENGINE_LOG_READER_H_
+#define FIRMLOG_SERVER_ENGINE_LOG_READER_H_
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "firmlog/types.h"
+#include "server/engine/archive.h"
+#include "server/engine/reader.h"
+
+namespace firmlog::engine {
+
+// What the key index said at one committed moment.
+struct KeySnapshot {
+  Position last;  // An LSN of 0 if the key was new.
+  Position log_end;
+};
+
+// `options` has no cursor. With a `key`, the records before its `log_end` are
+// found by their links, `history_span` at a time. `archive` must outlive the
+// reader.
+absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
+    Archive& archive, LogRef log, const ReadOptions& options,
+    const std::optional<KeySnapshot>& key, size_t history_span);
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_LOG_READER_H_

@@ -1,0 +1,254 @@
+#include "server/engine/scanner.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "pmem/check.h"
+#include "server/engine/errors.h"
+
+namespace firmlog::engine {
+namespace {
+
+constexpr size_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
+constexpr size_t kMaxFrameBytes =
+    kFramePrefixBytes + kMaxPackedRecordBytes + sizeof(KeyLink);
+
+}  // namespace
+
+Scanner::Scanner(Archive& archive, LogView log)
+    : archive_(archive),
+      log_(std::move(log)),
+      salt_(LogSalt(archive.catalog().store_id(), log_.id)) {}
+
+absl::StatusOr<Frame> Scanner::FrameAt(Position position, size_t read_ahead) {
+  if (position.lsn < log_.first.lsn) {
+    return Trimmed(log_.name, position.lsn, log_.first.lsn);
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(position, read_ahead));
+  if (frame.has_value()) return *frame;
+  FIRMLOG_ASSIGN_OR_RETURN(const Position resume, Resume(position));
+  return Report(position, resume);
+}
+
+absl::StatusOr<Position> Scanner::SeekLsn(uint64_t lsn) {
+  if (lsn >= log_.end.lsn) return log_.end;
+  if (lsn <= log_.first.lsn) return log_.first;
+  return Seek([lsn](Position at, int64_t) { return at.lsn < lsn; });
+}
+
+absl::StatusOr<Position> Scanner::SeekTime(int64_t time) {
+  if (time > log_.last_time) return log_.end;
+  return Seek([time](Position, int64_t at) { return at < time; });
+}
+
+absl::StatusOr<Position> Scanner::SeekOffset(uint64_t offset) {
+  return Seek([offset](Position at, int64_t) { return at.offset < offset; });
+}
+
+absl::StatusOr<Position> Scanner::Seek(IsBefore is_before) {
+  const size_t read_ahead = archive_.catalog().layout().stream_bytes_per_block();
+  FIRMLOG_ASSIGN_OR_RETURN(Position position, LastStampBefore(is_before));
+  while (position.lsn < log_.end.lsn) {
+    // Then no time could make it earlier, and damage there is not our concern.
+    if (!is_before(position, INT64_MIN)) break;
+    FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(position, read_ahead));
+    if (frame.has_value()) {
+      if (!is_before(position, frame->stored.time_unix_nanos)) break;
+      position = frame->next;
+      continue;
+    }
+    // Damage may be passed over only if all of it is before the target.
+    FIRMLOG_ASSIGN_OR_RETURN(const Position resume, Resume(position));
+    int64_t latest = log_.last_time;
+    if (resume.lsn < log_.end.lsn) {
+      FIRMLOG_ASSIGN_OR_RETURN(const auto next, TryFrame(resume, read_ahead));
+      if (next.has_value()) latest = next->stored.time_unix_nanos;
+    }
+    if (!is_before({resume.lsn - 1, position.offset}, latest)) {
+      return Report(position, resume);
+    }
+    position = resume;
+  }
+  return position;
+}
+
+absl::StatusOr<Position> Scanner::LastStampBefore(IsBefore is_before) {
+  Position best = log_.first;
+  uint64_t low = log_.first.offset;
+  uint64_t high = log_.end.offset;
+  while (low < high) {
+    FIRMLOG_ASSIGN_OR_RETURN(Block block, BlockAt(low + (high - low) / 2));
+    const uint64_t probed = block.begin;
+    while (!block.stamp.has_value() && block.end < high) {
+      FIRMLOG_ASSIGN_OR_RETURN(block, BlockAt(block.end));
+    }
+    if (block.stamp && is_before(block.stamp->position, block.stamp->time)) {
+      if (block.stamp->position.lsn > best.lsn) best = block.stamp->position;
+      low = block.end;
+    } else {
+      high = probed;
+    }
+  }
+  return best;
+}
+
+absl::StatusOr<std::optional<Frame>> Scanner::TryFrame(Position position,
+                                                       size_t read_ahead) {
+  FIRMLOG_ASSIGN_OR_RETURN(std::string_view bytes,
+                           Stream(position.offset, kMinFrameBytes, read_ahead));
+  if (bytes.size() < kMinFrameBytes) return std::nullopt;
+  const size_t size = FrameSize(bytes.data());
+  if (size > kMaxFrameBytes) return std::nullopt;
+  if (bytes.size() < size) {
+    FIRMLOG_ASSIGN_OR_RETURN(bytes, Stream(position.offset, size, read_ahead));
+    if (bytes.size() < size) return std::nullopt;
+  }
+  return Check(position, bytes.substr(0, size));
+}
+
+size_t Scanner::FrameSize(const char* frame) const {
+  const auto word = pmem::Load<uint32_t>(frame + kFramePrefixBytes);
+  const bool linked = log_.settings.index_keys && (word & kRecordHasKey) != 0;
+  return kMinFrameBytes + (word & kRecordSizeMask) +
+         (linked ? sizeof(KeyLink) : 0);
+}
+
+std::optional<Frame> Scanner::Check(Position position,
+                                    std::string_view bytes) const {
+  const auto time = pmem::Load<int64_t>(bytes.data() + sizeof(uint32_t));
+  std::string_view rest = bytes.substr(kFramePrefixBytes);
+  if (pmem::Crc32c(FrameSeed(salt_, position, time), rest) !=
+      pmem::Load<uint32_t>(bytes.data())) {
+    return std::nullopt;
+  }
+  Frame frame{.stored = {position.lsn, time, NextRecord(rest)},
+              .next = {position.lsn + 1, position.offset + bytes.size()}};
+  if (!rest.empty()) frame.link = pmem::Load<KeyLink>(rest.data());
+  return frame;
+}
+
+absl::StatusOr<Position> Scanner::Resume(Position damaged) {
+  FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
+  const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
+  Position resume = log_.end;
+  if (extent && extent->end.lsn < resume.lsn) resume = extent->end;
+  for (uint64_t offset = damaged.offset; offset < resume.offset;) {
+    FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
+    if (block.stamp && block.stamp->position.lsn > damaged.lsn) {
+      resume = block.stamp->position;
+    }
+    offset = block.end;
+  }
+
+  // Going backwards from a known frame gives each candidate its LSN.
+  const uint64_t size =
+      std::min<uint64_t>(resume.offset - damaged.offset, 2 * kMaxFrameBytes);
+  const uint64_t begin = resume.offset - size;
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes, Stream(begin, size, 0));
+  if (bytes.size() < size) return resume;
+  for (uint64_t at = size; at-- > 0 && resume.lsn > damaged.lsn + 1;) {
+    const uint64_t room = resume.offset - (begin + at);
+    if (room < kMinFrameBytes || FrameSize(&bytes[at]) != room) continue;
+    const Position candidate{resume.lsn - 1, begin + at};
+    if (Check(candidate, bytes.substr(at, room))) resume = candidate;
+  }
+  return resume;
+}
+
+absl::Status Scanner::Report(Position damaged, Position resume) {
+  const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
+  FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
+  FIRMLOG_CHECK(extent.has_value());
+  const uint64_t place = archive_.catalog().layout().Place(
+      damaged.offset - extent->file.first.offset);
+  const absl::Status status =
+      Corrupt(log_.name, damaged.lsn, resume.lsn,
+              absl::StrFormat("%s is damaged near byte %d",
+                              archive_.PathOf(extent->file), place));
+  archive_.signals().NoticeCorruption(status);
+  return status;
+}
+
+absl::Status Scanner::CheckStillThere(Position position) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const LogView now,
+                           archive_.catalog().View({log_.name, log_.id}));
+  if (position.lsn >= now.first.lsn) return absl::OkStatus();
+  return Trimmed(log_.name, position.lsn, now.first.lsn);
+}
+
+absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
+  const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
+  // Its file has been trimmed away meanwhile.
+  if (!extent.has_value()) return Block{offset, UINT64_MAX};
+  const uint64_t file_begin = extent->file.first.offset;
+  if (file_begin > offset) return Block{offset, file_begin};
+
+  const BlockLayout& layout = archive_.catalog().layout();
+  Block block;
+  block.begin = offset - (offset - file_begin) % layout.stream_bytes_per_block();
+  block.end = std::min(block.begin + layout.stream_bytes_per_block(),
+                       extent->end.offset);
+  std::array<char, sizeof(Stamp)> bytes{};
+  FIRMLOG_RETURN_IF_ERROR(
+      ReadFile(extent->file, layout.StampPlace(offset - file_begin), bytes));
+  const auto stamp = pmem::Load<Stamp>(bytes.data());
+  if (stamp.crc == StampCrc(salt_, block.begin, stamp)) block.stamp = stamp;
+  return block;
+}
+
+absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
+                                                 size_t read_ahead) {
+  if (offset >= buffer_begin_ && offset + size <= buffer_end_) {
+    return std::string_view(&buffer_[offset - buffer_begin_],
+                            buffer_end_ - offset);
+  }
+  const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
+  if (!extent || extent->file.first.offset > offset) return std::string_view();
+  size = std::min<uint64_t>(std::max(size, read_ahead),
+                            extent->end.offset - offset);
+
+  const BlockLayout& layout = archive_.catalog().layout();
+  const uint64_t first_byte = offset - extent->file.first.offset;
+  const uint64_t place = layout.Place(first_byte);
+  const size_t file_bytes = layout.FileBytes(first_byte + size) - place;
+  buffer_begin_ = buffer_end_ = offset;
+  if (file_bytes > buffer_capacity_) {
+    buffer_ = std::make_unique_for_overwrite<char[]>(file_bytes);
+    buffer_capacity_ = file_bytes;
+  }
+  FIRMLOG_RETURN_IF_ERROR(
+      ReadFile(extent->file, place, {buffer_.get(), file_bytes}));
+  // Closes up the stamps.
+  const uint64_t step = layout.stream_bytes_per_block();
+  for (size_t done = step - first_byte % step; done < size; done += step) {
+    std::memmove(&buffer_[done], &buffer_[layout.Place(first_byte + done) - place],
+                 std::min<uint64_t>(step, size - done));
+  }
+  buffer_end_ = offset + size;
+  return std::string_view(buffer_.get(), size);
+}
+
+absl::Status Scanner::ReadFile(const ArchiveFileId& file, uint64_t place,
+                               std::span<char> out) {
+  out = out.first(archive_.catalog().CopyBuffered(file, place, out));
+  if (out.empty()) return absl::OkStatus();
+  const auto read = [&]() -> absl::StatusOr<size_t> {
+    if (open_file_ == nullptr || open_id_ != file) {
+      FIRMLOG_ASSIGN_OR_RETURN(open_file_,
+                               archive_.medium().OpenFile(
+                                   archive_.PathOf(file), pmem::OpenMode::kRead));
+      open_id_ = file;
+    }
+    return open_file_->Read(place, out);
+  }();
+  if (!read.ok() && !absl::IsNotFound(read.status()) &&
+      !absl::IsDataLoss(read.status())) {
+    return Refusal(Reason::kUnavailable, std::string(read.status().message()));
+  }
+  std::ranges::fill(out.subspan(read.value_or(0)), '\0');
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::engine

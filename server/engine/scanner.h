@@ -1,0 +1,93 @@
+// Finds and checks the frames of one log in the archive.
+
+#ifndef FIRMLOG_SERVER_ENGINE_SCANNER_H_
+#define FIRMLOG_SERVER_ENGINE_SCANNER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "server/engine/archive.h"
+#include "server/engine/reader.h"
+
+namespace firmlog::engine {
+
+// An intact frame. It borrows its scanner's buffer.
+struct Frame {
+  StoredRecord stored;
+  KeyLink link;
+  Position next;
+};
+
+// It holds a buffer and a descriptor, so it is for one burst of work on one
+// thread. Failures are typed: the log is gone, the record was trimmed meanwhile,
+// or a range is corrupt.
+class Scanner {
+ public:
+  // `archive` must outlive it.
+  Scanner(Archive& archive, LogView log);
+
+  const LogView& log() const { return log_; }
+
+  // The frame at `position`, which is before the log's end. It lives until the
+  // next call. If it has to read, it reads at least `read_ahead` bytes.
+  absl::StatusOr<Frame> FrameAt(Position position, size_t read_ahead = 512);
+
+  // The first record at or after the target, or the log's end.
+  absl::StatusOr<Position> SeekLsn(uint64_t lsn);
+  absl::StatusOr<Position> SeekTime(int64_t time);
+  absl::StatusOr<Position> SeekOffset(uint64_t offset);
+
+ private:
+  using IsBefore = absl::FunctionRef<bool(Position, int64_t time)>;
+
+  // A block of a file, as offsets in the stream.
+  struct Block {
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    std::optional<Stamp> stamp;  // Null if it is damaged.
+  };
+
+  absl::StatusOr<Position> Seek(IsBefore is_before);
+  absl::StatusOr<Position> LastStampBefore(IsBefore is_before);
+
+  // Null if the frame is damaged.
+  absl::StatusOr<std::optional<Frame>> TryFrame(Position position,
+                                                size_t read_ahead);
+  size_t FrameSize(const char* frame) const;
+  std::optional<Frame> Check(Position position, std::string_view bytes) const;
+  // Where intact frames go on after a damaged one.
+  absl::StatusOr<Position> Resume(Position damaged);
+  absl::Status Report(Position damaged, Position resume);
+  // Fails if `position` has been trimmed, or the log deleted.
+  absl::Status CheckStillThere(Position position) const;
+
+  absl::StatusOr<Block> BlockAt(uint64_t offset);
+  // The stream from `offset` on: at least `size` bytes, unless its file ends.
+  absl::StatusOr<std::string_view> Stream(uint64_t offset, size_t size,
+                                          size_t read_ahead);
+  // What the disk has lost reads as zeros.
+  absl::Status ReadFile(const ArchiveFileId& file, uint64_t place,
+                        std::span<char> out);
+
+  Archive& archive_;
+  const LogView log_;
+  const uint64_t salt_;
+
+  std::unique_ptr<char[]> buffer_;
+  size_t buffer_capacity_ = 0;
+  // The part of the stream that is in the buffer.
+  uint64_t buffer_begin_ = 0;
+  uint64_t buffer_end_ = 0;
+
+  ArchiveFileId open_id_;
+  std::unique_ptr<pmem::File> open_file_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_SCANNER_H_
