@@ -16,7 +16,9 @@ class Mapping {
   static absl::StatusOr<Mapping> Reserve(size_t size);
 
   // `size` bytes of zeroed memory followed by the same bytes again, so that a
-  // circular buffer has no seam. `size` is a multiple of the page size.
+  // circular buffer has no seam. `size` is a multiple of the page size. The
+  // compiler takes the halves for different memory, so reach both from one
+  // pointer only with a barrier between.
   static absl::StatusOr<Mapping> Mirrored(size_t size);
 
   char* data() const { return data_; }

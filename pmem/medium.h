@@ -1,7 +1,8 @@
 // The one seam through which everything reaches storage.
 //
 // Failures: kNotFound for a missing path, kResourceExhausted for a full disk,
-// kDataLoss for a file that ends too early. Every message names its path.
+// kDataLoss for a file that ends too early, and kInternal for any failed sync
+// or barrier. Every message names its path.
 
 #ifndef FIRMLOG_PMEM_MEDIUM_H_
 #define FIRMLOG_PMEM_MEDIUM_H_

@@ -87,6 +87,7 @@ absl::StatusOr<std::unique_ptr<PageStore>> PageStore::Open(
   self->unfenced_files_.resize(root.file_count);
   FIRMLOG_RETURN_IF_ERROR(self->LoadMicroLog());
   FIRMLOG_RETURN_IF_ERROR(self->LoadPages(pages));
+  if (!medium.traits().byte_addressable()) self->CarryMicroLog(pages);
   return self;
 }
 
@@ -176,7 +177,19 @@ absl::Status PageStore::LoadPages(std::vector<std::unique_ptr<Page>>& pages) {
   return absl::OkStatus();
 }
 
+// The store has come from a byte-addressable medium. Here a torn write in place
+// could destroy the rest of the only copy of a page.
+void PageStore::CarryMicroLog(const std::vector<std::unique_ptr<Page>>& pages) {
+  ForEachMicroRecord([&](const MicroRecord& /*record*/, const char* lines) {
+    const uint32_t id = Load<PageHeader>(lines).id;
+    carried_.emplace(id, *pages[id]);
+    return absl::OkStatus();
+  }).IgnoreError();
+  micro_log_staged_ = 0;
+}
+
 absl::Status PageStore::Reserve(size_t free_slots) {
+  free_slots += carried_.size();
   while (free_.size() < free_slots) {
     const uint32_t index = files_.size();
     const uint32_t slots =
@@ -186,9 +199,7 @@ absl::Status PageStore::Reserve(size_t free_slots) {
         CreatePageFile(medium_, directory_, store_, index, slots));
     FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
                              medium_.OpenDirectory(directory_, false));
-    if (const absl::Status status = directory->Sync(); !status.ok()) {
-      return absl::InternalError(status.message());  // Never to be retried.
-    }
+    FIRMLOG_RETURN_IF_ERROR(directory->Sync());
     FIRMLOG_ASSIGN_OR_RETURN(
         auto file, medium_.OpenRegion(PageFilePath(directory_, index)));
     files_.push_back(std::move(file));
@@ -201,6 +212,18 @@ absl::Status PageStore::Reserve(size_t free_slots) {
 }
 
 absl::StatusOr<PageRoot> PageStore::Stage(std::span<const PageChange> changes) {
+  if (carried_.empty()) return WriteVersion(changes);
+  std::map<uint32_t, Page> carried = std::exchange(carried_, {});
+  std::vector<PageChange> all(changes.begin(), changes.end());
+  for (const PageChange& change : changes) carried.erase(change.id);
+  for (const auto& [id, page] : carried) {
+    all.push_back({.id = id, .page = &page});
+  }
+  return WriteVersion(all);
+}
+
+absl::StatusOr<PageRoot> PageStore::WriteVersion(
+    std::span<const PageChange> changes) {
   FIRMLOG_CHECK(!recovering_ && micro_log_staged_ == 0 && superseded_.empty());
   FIRMLOG_CHECK(free_.size() >= changes.size());
   ++root_.version;
@@ -275,14 +298,6 @@ bool PageStore::StageInMicroLog(const PageChange& change, const char* image) {
 
 absl::Status PageStore::ApplyMicroRecord(const MicroRecord& record,
                                          const char* lines) {
-  if (!medium_.traits().byte_addressable()) {
-    // The store crashed on another medium and was then moved to this one.
-    const BlockBuffer image(kBlockBytes);
-    FIRMLOG_RETURN_IF_ERROR(files_[record.slot.file]->Read(
-        record.slot.block * kBlockBytes, image.span()));
-    PatchLines(record.lines, lines, image.data());
-    return WriteSlots(record.slot, image.view());
-  }
   for (uint64_t rest = record.lines; rest != 0;) {
     const int first = std::countr_zero(rest);
     const size_t size = std::countr_one(rest >> first) * kLineBytes;

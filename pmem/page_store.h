@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <queue>
 #include <span>
@@ -74,7 +75,8 @@ class PageStore {
       const Options& options, const PageRoot& root,
       std::vector<std::unique_ptr<Page>>& pages);
 
-  // Adds files until there are `free_slots`. It is safe to retry.
+  // Adds files until there are `free_slots`. Call it at least once before the
+  // first Stage(). It is safe to retry.
   absl::Status Reserve(size_t free_slots);
 
   // Makes the next version durable, in as many reserved slots as there are
@@ -109,6 +111,8 @@ class PageStore {
 
   absl::Status LoadMicroLog();
   absl::Status LoadPages(std::vector<std::unique_ptr<Page>>& pages);
+  void CarryMicroLog(const std::vector<std::unique_ptr<Page>>& pages);
+  absl::StatusOr<PageRoot> WriteVersion(std::span<const PageChange> changes);
   bool StageInMicroLog(const PageChange& change, const char* image);
   // Calls `visit(record, lines)` for each record of the staged micro-log.
   template <typename Visit>
@@ -129,6 +133,9 @@ class PageStore {
   std::unique_ptr<Region> micro_log_;
   std::unique_ptr<BlockBuffer> micro_log_image_;
   size_t micro_log_staged_ = 0;  // Bytes that are yet to be applied.
+  // Pages that the root's micro-log patches, on a medium that cannot apply it.
+  // The next version copies them.
+  std::map<uint32_t, Page> carried_;
 
   std::vector<Placement> placements_;  // By page id.
   std::priority_queue<Slot, std::vector<Slot>, std::greater<>> free_;

@@ -36,6 +36,7 @@ absl::StatusOr<std::optional<Entry>> PopLogReader::EntryAt(
 }
 
 absl::StatusOr<const char*> PopLogReader::Fetch(uint64_t offset, size_t size) {
+  FIRMLOG_CHECK(size <= window_bytes_ && offset + size <= region_->size());
   if (offset < cached_begin_ || offset + size > cached_end_) {
     // Reads grow while a scan goes on, and stay small for a single probe.
     constexpr uint64_t kFirstReadBytes = 64 << 10;

@@ -28,7 +28,8 @@ class PopLogReader {
                                                uint64_t min_sequence,
                                                uint64_t max_sequence);
 
-  // Unchecked bytes, no more than a window of them. They live until the next call.
+  // Unchecked bytes, no more than a window of them. They live until the next
+  // call.
   absl::StatusOr<const char*> Fetch(uint64_t offset, size_t size);
 
  private:

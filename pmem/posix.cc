@@ -36,6 +36,10 @@ absl::Status ErrnoError(std::string_view action, std::string_view path) {
   }
 }
 
+absl::Status SyncError(std::string_view action, std::string_view path) {
+  return absl::InternalError(ErrnoError(action, path).message());
+}
+
 absl::StatusOr<Descriptor> Descriptor::Open(const std::string& path,
                                             int flags) {
   UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, 0600));
@@ -77,7 +81,10 @@ absl::Status Descriptor::Write(uint64_t offset, std::string_view bytes,
     const ssize_t count = pwritev2(fd(), &vector, 1, offset, flags);
     if (count < 0 && errno == EINTR) continue;
     if (count == 0) errno = EIO;
-    if (count <= 0) return ErrnoError("write", path_);
+    if (count <= 0) {
+      return (flags & RWF_DSYNC) != 0 ? SyncError("write", path_)
+                                      : ErrnoError("write", path_);
+    }
     bytes.remove_prefix(count);
     offset += count;
   }
@@ -85,7 +92,7 @@ absl::Status Descriptor::Write(uint64_t offset, std::string_view bytes,
 }
 
 absl::Status Descriptor::SyncData() const {
-  return fdatasync(fd()) == 0 ? absl::OkStatus() : ErrnoError("sync", path_);
+  return fdatasync(fd()) == 0 ? absl::OkStatus() : SyncError("sync", path_);
 }
 
 }  // namespace firmlog::pmem

@@ -18,6 +18,10 @@ namespace firmlog::pmem {
 // "cannot ACTION PATH: " and errno's text.
 absl::Status ErrnoError(std::string_view action, std::string_view path);
 
+// Likewise, for a failed sync. It is kInternal even on a full disk: the kernel
+// has dropped the pages, and a retry would succeed without them.
+absl::Status SyncError(std::string_view action, std::string_view path);
+
 // An open file that knows its name, for messages. Thread-safe.
 class Descriptor {
  public:

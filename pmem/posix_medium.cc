@@ -50,11 +50,11 @@ class PosixDirectory final : public Directory {
 
   absl::Status Sync() override {
     if (fsync(directory_.fd()) == 0) return absl::OkStatus();
-    return ErrnoError("sync", directory_.path());
+    return SyncError("sync", directory_.path());
   }
   absl::Status SyncFilesystem() override {
     if (syncfs(directory_.fd()) == 0) return absl::OkStatus();
-    return ErrnoError("sync the filesystem of", directory_.path());
+    return SyncError("sync the filesystem of", directory_.path());
   }
   absl::StatusOr<uint64_t> FreeBytes() override {
     struct statvfs info{};

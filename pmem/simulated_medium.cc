@@ -458,6 +458,9 @@ absl::Status SimulatedMedium::Rename(const std::string& from,
                                      const std::string& to) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto inode, Find(from));
   return Run(Operation::kChangeName, from, [&](bool) {
+    if (const auto replaced = names_.find(to); replaced != names_.end()) {
+      free_bytes_ += replaced->second->visible.size();
+    }
     ChangeName({from, to, inode});
     return absl::OkStatus();
   });
