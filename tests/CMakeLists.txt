@@ -19,6 +19,7 @@ add_library(firmlog_test_support INTERFACE)
 target_include_directories(firmlog_test_support INTERFACE ${FIRMLOG_ROOT})
 target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest)
 
+add_subdirectory(pmem)
 add_subdirectory(common)
 add_library(firmlog_test_daemon STATIC support/daemon.cc support/process.cc)
 target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::Threads)
