@@ -55,6 +55,10 @@ int Report(const Completion& answer, firmlog_result& result) {
   return FIRMLOG_OK;
 }
 
+absl::Status DaemonGone(Outcome outcome) {
+  return MakeError({Reason::kUnavailable, outcome}, "the daemon has gone");
+}
+
 // Waits until Peek() has an answer. A failure has the given outcome.
 absl::Status AwaitAnswer(firmlog_ring& ring, Time deadline, Outcome outcome) {
   const Duration left = std::max(deadline - Clock::now(), Duration::zero());
@@ -69,7 +73,7 @@ absl::Status AwaitAnswer(firmlog_ring& ring, Time deadline, Outcome outcome) {
     case WaitResult::kClosed:
       break;
   }
-  return MakeError({Reason::kUnavailable, outcome}, "the daemon has gone");
+  return DaemonGone(outcome);
 }
 
 // On success the record's answer is the next in the ring.
@@ -83,6 +87,7 @@ absl::Status AppendAndAwait(firmlog_ring& ring, std::string_view log,
     FIRMLOG_RETURN_IF_ERROR(AwaitAnswer(ring, deadline, Outcome::kNotWritten));
     ring.connection->Pop();
   }
+  if (ring.connection->closed()) return DaemonGone(Outcome::kNotWritten);
   FIRMLOG_CHECK(ring.connection->TrySubmit(
       {.log = log, .records = ring.packed, .resume = true}));
   return AwaitAnswer(ring, deadline, Outcome::kUnknown);

@@ -129,18 +129,22 @@ WaitResult Connection::Wait(Duration timeout, Duration spin) {
   const auto woken = [this] { return Peek() != nullptr || interrupted_; };
   spin = std::min(spin, timeout);
   // The usual wait ends here, without so much as reading the clock.
-  if (!closed_ && !spinner_.Spin(std::min(spin, kSpinSlice), woken)) {
-    const Time now = Clock::now();
-    const Duration spent = std::min(spin, kSpinSlice);
-    const Time spin_end = After(now, spin - spent);
-    const Time deadline = After(now, timeout - spent);
-    do {
-      if (Clock::now() >= spin_end) {
-        Sleep(deadline);
-      } else if (!spinner_.Spin(kSpinSlice, woken)) {
+  if (!closed_ && !spinner_.Spin(std::min(spin, Spinner::kBriefly), woken)) {
+    const Time start = Clock::now();
+    const Time deadline = After(start, timeout);
+    const Time spin_end = After(start, spin);
+    if (spin > kSpinSlice) {
+      while (!spinner_.Spin(kSpinSlice, woken) && !closed_ &&
+             Clock::now() < spin_end) {
         DrainSocket();
       }
-    } while (!woken() && !closed_ && Clock::now() < deadline);
+    } else {
+      spinner_.Spin(spin, woken);
+    }
+    for (bool due = false; !due && !woken() && !closed_;) {
+      Sleep(deadline);
+      due = !woken() && Clock::now() >= deadline;
+    }
   }
   if (Peek() != nullptr) return WaitResult::kReady;
   if (interrupted_.exchange(false)) return WaitResult::kInterrupted;

@@ -55,6 +55,8 @@ class Connection {
   // Waits for Peek() to have an answer: polls for `spin`, then sleeps. After
   // kClosed, the unanswered batches may or may not have been stored.
   WaitResult Wait(Duration timeout, Duration spin);
+  // Whether a Wait() has found the daemon gone.
+  bool closed() const { return closed_; }
 
   // Any thread. Ends the current Wait() or, failing that, the next that finds
   // no answer.

@@ -22,6 +22,9 @@ inline Time After(Time time, Duration duration) {
 // Thread-safe.
 class Spinner {
  public:
+  // The least spin there is: a few microseconds, and no system call.
+  static constexpr Duration kBriefly{1};
+
   // Polls `ready` for about `limit`, and returns its last value.
   template <typename Predicate>
   bool Spin(Duration limit, const Predicate& ready) {
@@ -30,6 +33,7 @@ class Spinner {
       if (ready()) return true;
       Pause();
     }
+    if (limit == kBriefly) return ready();
     // Whoever is to answer may be waiting for this very core.
     Time now = Clock::now();
     if (now < rest_until_.load(std::memory_order_relaxed)) return ready();
