@@ -8,4 +8,3 @@ set_target_properties(firmlog_cli PROPERTIES OUTPUT_NAME firmlog)
 target_link_libraries(firmlog_cli PRIVATE
   firmlog_client absl::synchronization CLI11::CLI11 PkgConfig::ISAL
   Threads::Threads)
-install(TARGETS firmlog_cli)
