@@ -26,3 +26,5 @@ target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::T
 if(TARGET firmlogd)
   add_dependencies(firmlog_test_daemon firmlogd)
 endif()
+add_subdirectory(cli)
+add_subdirectory(client)

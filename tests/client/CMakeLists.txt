@@ -1,0 +1,18 @@
+firmlog_test(client_test
+  SOURCES appends_test.cc c_api_test.cc client_fixture.cc features_test.cc
+          jobs_test.cc permission_test.cc restarts_test.cc stock_client_test.cc
+  LIBRARIES firmlog_c firmlog_client firmlog_proto firmlog_test_daemon
+  LABEL client)
+add_dependencies(client_test firmlog_cli)
+
+# A sanitized library does not link into a plain program.
+if(NOT FIRMLOG_SANITIZE)
+  target_sources(client_test PRIVATE install_test.cc)
+  target_compile_definitions(client_test PRIVATE
+    FIRMLOG_TEST_BUILD="${CMAKE_BINARY_DIR}/client"
+    FIRMLOG_TEST_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/installed"
+    FIRMLOG_TEST_CMAKE="${CMAKE_COMMAND}"
+    FIRMLOG_TEST_GENERATOR="${CMAKE_GENERATOR}"
+    FIRMLOG_TEST_CC="${CMAKE_C_COMPILER}"
+    FIRMLOG_TEST_CXX="${CMAKE_CXX_COMPILER}")
+endif()
