@@ -8,3 +8,12 @@ target_link_libraries(poplog_bench PRIVATE
   firmlog_pmem benchmark::benchmark PkgConfig::LIBPMEMLOG)
 add_executable(page_store_bench page_store_bench.cc)
 target_link_libraries(page_store_bench PRIVATE firmlog_pmem benchmark::benchmark)
+
+pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+add_executable(ring_bench ring_baselines.cc ring_bench.cc
+  ../tests/support/daemon.cc ../tests/support/process.cc)
+target_link_libraries(ring_bench PRIVATE
+  firmlog_c firmlog_client PkgConfig::LIBPMEM Threads::Threads)
+if(TARGET firmlogd)
+  add_dependencies(ring_bench firmlogd)
+endif()

@@ -1,0 +1,342 @@
+// The ring against the limits of this machine, measured in turn in one run.
+//
+//   ring_bench [latency] [block] [paced] [idle] [dedup]      (default: all)
+//
+// The daemon is this build's firmlogd, with its store under $TMPDIR.
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "bench/ring_baselines.h"
+#include "firmlog.h"
+#include "firmlog/client.h"
+#include "tests/support/daemon.h"
+
+namespace firmlog::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kRecordBytes = 128;
+constexpr int kInFlight = 64;
+constexpr int kRounds = 9;
+constexpr Clock::duration kRound = 200ms;
+constexpr int64_t kPatienceNanos = 10'000'000'000;
+constexpr char kLog[] = "bench";
+
+template <typename T>
+T ValueOrThrow(absl::StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().ToString());
+  return *std::move(result);
+}
+
+// A daemon with a log whose quota keeps the archive at work and the disk clear.
+class Rig {
+ public:
+  explicit Rig(std::string medium, std::vector<std::string> flags = {})
+      : daemon_({.medium = std::move(medium),
+                 .journal_size = "256MiB",
+                 .flags = std::move(flags)}),
+        client_(Connect()) {
+    ValueOrThrow(client_->CreateLog(kLog, {.max_bytes = uint64_t{256} << 20}));
+  }
+
+  test::TestDaemon& daemon() { return daemon_; }
+  std::unique_ptr<Client> Connect() const {
+    return ValueOrThrow(Client::Connect(daemon_.ring_address()));
+  }
+
+  void Append() { ValueOrThrow(client_->Append(kLog, body_)); }
+
+  // Records a second through the C++ client.
+  double PipelinedRate() {
+    std::vector<AppendFuture> window(kInFlight);
+    for (AppendFuture& slot : window) slot = client_->AppendAsync(kLog, body_);
+    const double rate = RatePerSecond(kRound, [&] {
+      for (AppendFuture& slot : window) {
+        ValueOrThrow(slot.Wait());
+        slot = client_->AppendAsync(kLog, body_);
+      }
+      return kInFlight;
+    });
+    for (AppendFuture& slot : window) ValueOrThrow(slot.Wait());
+    return rate;
+  }
+
+ private:
+  test::TestDaemon daemon_;
+  const std::unique_ptr<Client> client_;
+  const std::string body_ = std::string(kRecordBytes, 'x');
+};
+
+// Through the C API, which never merges: each record is a request of its own.
+class RawRing {
+ public:
+  // An empty `producer` means no deduplication.
+  RawRing(Rig& rig, std::string producer) : producer_(std::move(producer)) {
+    if (firmlog_attach(rig.daemon().socket_path().c_str(), FIRMLOG_DEFAULT_SPIN,
+                       kPatienceNanos, &ring_, results_.data()) != FIRMLOG_OK) {
+      throw std::runtime_error(results_[0].message);
+    }
+    record_.Add(std::string(kRecordBytes, 'x')).IgnoreError();
+  }
+  RawRing(const RawRing&) = delete;
+  RawRing& operator=(const RawRing&) = delete;
+  ~RawRing() { firmlog_detach(ring_); }
+
+  void Append() {
+    Submit(1);
+    Reap();
+  }
+
+  double PipelinedRate() {
+    Submit(kInFlight);
+    const double rate = RatePerSecond(kRound, [&] {
+      const int answered = Reap();
+      Submit(answered);
+      return answered;
+    });
+    for (int left = kInFlight; left > 0;) left -= Reap();
+    return rate;
+  }
+
+ private:
+  void Submit(int count) {
+    for (int i = 0; i < count; ++i) {
+      const firmlog_batch batch = {
+          .log = kLog,
+          .log_size = sizeof(kLog) - 1,
+          .producer = producer_.data(),
+          .producer_size = producer_.size(),
+          .records = record_.packed().data(),
+          .records_size = record_.packed().size(),
+          .sequence = producer_.empty() ? 0 : ++sequence_};
+      if (firmlog_submit(ring_, &batch) != FIRMLOG_OK) {
+        throw std::runtime_error("the ring took no more");
+      }
+    }
+  }
+
+  int Reap() {
+    const int count =
+        firmlog_reap(ring_, results_.data(), kInFlight, kPatienceNanos);
+    if (count <= 0) throw std::runtime_error("the daemon did not answer");
+    for (int i = 0; i < count; ++i) {
+      if (results_[i].flags != 0) throw std::runtime_error(results_[i].message);
+    }
+    return count;
+  }
+
+  const std::string producer_;
+  RecordBatch record_;
+  uint64_t sequence_ = 0;
+  firmlog_ring* ring_ = nullptr;
+  std::vector<firmlog_result> results_ = std::vector<firmlog_result>(kInFlight);
+};
+
+// One value for each round. The machine drifts, so a ratio is taken within each
+// round, and the median round is reported.
+using Series = std::vector<double>;
+
+Series Ratio(Series measured, const Series& baseline) {
+  for (size_t i = 0; i < measured.size(); ++i) measured[i] /= baseline[i];
+  return measured;
+}
+
+void Print(const std::string& name, Series series, const char* unit) {
+  std::ranges::sort(series);
+  absl::PrintF("  %-44s %9.3f %-5s (%.3f to %.3f)\n", name,
+               series[series.size() / 2], unit, series.front(), series.back());
+}
+
+struct LatencySeries {
+  void Add(Latency latency) {
+    p50.push_back(latency.p50_us);
+    p99.push_back(latency.p99_us);
+  }
+  void Report(const std::string& name, const Series& baseline = {}) const {
+    Print(name + ", p50", p50, "us");
+    Print(name + ", p99", p99, "us");
+    if (baseline.empty()) return;
+    Print(name + ", p50 over the baseline", Ratio(p50, baseline), "x");
+  }
+
+  Series p50;
+  Series p99;
+};
+
+void MeasureSpinning(const char* title, std::vector<std::string> flags,
+                     int client_cpu) {
+  absl::PrintF("emulated, one in flight, %s (target: 2.5x)\n", title);
+  Rig rig("emulated", std::move(flags));
+  RawRing raw(rig, "");
+  Series baseline;
+  LatencySeries cpp;
+  LatencySeries c;
+  for (int round = 0; round < kRounds; ++round) {
+    // In latency mode it would take one of the baseline's two cores.
+    rig.daemon().process().Signal(SIGSTOP);
+    baseline.push_back(SpinningRoundTrip(kRound / 2).p50_us + BarrierMicros());
+    rig.daemon().process().Signal(SIGCONT);
+    const PinnedThread pinned(client_cpu);
+    cpp.Add(LatencyOf(kRound, [&] { rig.Append(); }));
+    c.Add(LatencyOf(kRound, [&] { raw.Append(); }));
+  }
+  Print("baseline: round trip and one barrier", baseline, "us");
+  cpp.Report("C++ client", baseline);
+  c.Report("C API", baseline);
+}
+
+void MeasureLatency() {
+  MeasureSpinning("default settings", {}, PinnedThread::kAnyCpu);
+  MeasureSpinning("latency mode",
+                  {"--latency-cpu=" + std::to_string(UsableCpu(1))},
+                  UsableCpu(0));
+}
+
+void MeasureBlock() {
+  absl::PrintF("block (targets: 1.15x with one in flight, 40x with 64)\n");
+  Rig rig("block");
+  RawRing raw(rig, "");
+  DirectFile file(rig.daemon().dir() / "baseline");
+  LatencySeries write;
+  LatencySeries lone;
+  Series lone_rate;
+  Series cpp_rate;
+  Series c_rate;
+  for (int round = 0; round < kRounds; ++round) {
+    write.Add(LatencyOf(kRound, [&] { file.WriteBlock(); }));
+    const Latency latency = LatencyOf(kRound, [&] { rig.Append(); });
+    lone.Add(latency);
+    lone_rate.push_back(latency.per_second / 1e3);
+    cpp_rate.push_back(rig.PipelinedRate() / 1e3);
+    c_rate.push_back(raw.PipelinedRate() / 1e3);
+  }
+  write.Report("baseline: direct write");
+  lone.Report("C++ client", write.p50);
+  Print("C++ client, one in flight", lone_rate, "k/s");
+  Print("C++ client, 64 in flight", cpp_rate, "k/s");
+  Print("C++ client, 64 over one", Ratio(cpp_rate, lone_rate), "x");
+  Print("C API, 64 in flight", c_rate, "k/s");
+  Print("C API, 64 over one", Ratio(c_rate, lone_rate), "x");
+}
+
+void MeasurePaced() {
+  absl::PrintF("100 appends a second: the daemon sleeps in between\n");
+  const auto report = [](const char* name, const std::function<void()>& step) {
+    LatencySeries series;
+    for (int round = 0; round < 3; ++round) {
+      series.Add(LatencyOf(1s, step, /*interval=*/10ms));
+    }
+    series.Report(name);
+  };
+  {
+    SleepingPeer peer;
+    report("baseline: waking a process", [&] { peer.RoundTrip(); });
+  }
+  {
+    Rig rig("emulated");
+    report("emulated", [&] { rig.Append(); });
+  }
+  Rig rig("block");
+  DirectFile file(rig.daemon().dir() / "baseline");
+  report("baseline: direct write", [&] { file.WriteBlock(); });
+  report("block", [&] { rig.Append(); });
+}
+
+double CpuSeconds(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 ||
+      clock_gettime(clock, &time) != 0) {
+    throw std::runtime_error("cannot read the daemon's CPU time");
+  }
+  return static_cast<double>(time.tv_sec) +
+         static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+void MeasureIdle() {
+  absl::PrintF("idle, with 100 attached clients (target: under 1%%)\n");
+  Rig rig("block");
+  std::vector<std::unique_ptr<Client>> clients(100);
+  for (std::unique_ptr<Client>& client : clients) {
+    client = rig.Connect();
+    ValueOrThrow(client->Append(kLog, "hello"));
+  }
+  const pid_t pid = rig.daemon().process().pid();
+  Series percent;
+  for (int second = 0; second < 5; ++second) {
+    const double before = CpuSeconds(pid);
+    std::this_thread::sleep_for(1s);
+    percent.push_back(100 * (CpuSeconds(pid) - before));
+  }
+  Print("the daemon's share of one core", percent, "%");
+}
+
+void MeasureDeduplication() {
+  absl::PrintF("emulated, 64 in flight (target: deduplication keeps 0.9x)\n");
+  Rig rig("emulated");
+  RawRing plain(rig, "");
+  // As long as the name that a client makes up.
+  RawRing numbered(rig, "~0123456789abcdef");
+  Series without;
+  Series with;
+  Series cpp;
+  for (int round = 0; round < 2 * kRounds + 1; ++round) {
+    // Each goes first in turn, since it leaves the archive work to do.
+    if (round % 2 == 0) with.push_back(numbered.PipelinedRate() / 1e6);
+    without.push_back(plain.PipelinedRate() / 1e6);
+    if (round % 2 == 1) with.push_back(numbered.PipelinedRate() / 1e6);
+    cpp.push_back(rig.PipelinedRate() / 1e6);
+  }
+  Print("C API, no producer", without, "M/s");
+  Print("C API, with a producer", with, "M/s");
+  Print("with over without", Ratio(with, without), "x");
+  Print("C++ client, with a producer", cpp, "M/s");
+}
+
+int Main(std::vector<std::string> wanted) {
+  const std::vector<std::pair<std::string, void (*)()>> parts = {
+      {"latency", MeasureLatency},
+      {"block", MeasureBlock},
+      {"paced", MeasurePaced},
+      {"idle", MeasureIdle},
+      {"dedup", MeasureDeduplication}};
+  if (wanted.empty()) {
+    for (const auto& part : parts) wanted.push_back(part.first);
+  }
+  for (const std::string& name : wanted) {
+    const auto part = std::ranges::find_if(
+        parts, [&](const auto& known) { return known.first == name; });
+    if (part == parts.end()) {
+      absl::FPrintF(stderr,
+                    "usage: ring_bench [latency] [block] [paced] [idle] "
+                    "[dedup]\n");
+      return 2;
+    }
+    part->second();
+    std::fflush(stdout);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace firmlog::bench
+
+int main(int argc, char** argv) {
+  try {
+    return firmlog::bench::Main({argv + 1, argv + argc});
+  } catch (const std::exception& failure) {
+    absl::FPrintF(stderr, "ring_bench: %s\n", failure.what());
+    return 1;
+  }
+}
