@@ -64,7 +64,7 @@ inline RecordView NextRecord(std::string_view& batch) {
   uint32_t word = 0;
   std::memcpy(&word, batch.data(), sizeof(word));
   RecordView record;
-  record.packed = {batch.data(), kRecordWordBytes + (word & kRecordSizeMask)};
+  record.packed = batch.substr(0, kRecordWordBytes + (word & kRecordSizeMask));
   batch.remove_prefix(record.packed.size());
   std::string_view rest = record.packed;
   rest.remove_prefix(kRecordWordBytes);
@@ -79,7 +79,7 @@ inline RecordView NextRecord(std::string_view& batch) {
     rest.remove_prefix(1);
     const char* const begin = rest.data();
     for (size_t i = 0; i < count; ++i) NextHeader(rest);
-    record.headers = {begin, rest.data()};
+    record.headers = {begin, static_cast<size_t>(rest.data() - begin)};
   }
   record.body = rest;
   return record;
