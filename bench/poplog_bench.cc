@@ -106,9 +106,11 @@ class Ring {
   uint64_t zeroed_bytes_ = 0;
 };
 
+// It takes its request by pointer: GCC copies a view into the frame in halves
+// and loads it back whole, which stalls.
 pmem::Task AppendDurably(Ring* ring, pmem::GroupBarrier* barrier,
-                         std::string_view payload, int64_t* answered) {
-  co_await barrier->Committed(ring->Append(payload));
+                         const std::string* payload, int64_t* answered) {
+  co_await barrier->Committed(ring->Append(*payload));
   ++*answered;
 }
 
@@ -124,7 +126,7 @@ void PopLog(benchmark::State& state, Ring* ring) {
     ring->MakeRoom(payload.size(), kEntries);
     for (int i = 0; i < kEntries; ++i) {
       if constexpr (kCoroutines) {
-        AppendDurably(ring, &barrier, payload, &answered);
+        AppendDurably(ring, &barrier, &payload, &answered);
       } else {
         ring->Append(payload);
       }

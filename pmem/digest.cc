@@ -52,8 +52,8 @@ constexpr size_t kWideCrcBytes = 512;
   return ~crc;
 }
 
-[[gnu::target("sse4.2,popcnt")]] Digest ScalarDigest(Digest digest,
-                                                     std::string_view words) {
+[[gnu::target("sse4.2,popcnt")]] inline Digest ScalarDigest(
+    Digest digest, std::string_view words) {
   uint64_t crc = ~digest.crc;
   uint64_t bits = digest.set_bits;
   for (const char* next = words.data(); next != words.data() + words.size();
@@ -95,21 +95,47 @@ constexpr size_t kWideCrcBytes = 512;
   return static_cast<uint32_t>(totals[0] + totals[1] + totals[2] + totals[3]);
 }
 
-Digest VectorDigest(Digest digest, std::string_view words) {
-  if (words.size() < kWideCrcBytes) return ScalarDigest(digest, words);
-  return {LibraryCrc32c(digest.crc, words),
-          digest.set_bits + VectorPopcount(words)};
+[[gnu::target("avx512f,avx512vpopcntdq")]] uint32_t WidePopcount(
+    std::string_view words) {
+  __m512i totals = _mm512_setzero_si512();
+  size_t i = 0;
+#pragma GCC unroll 4
+  for (; i + 64 <= words.size(); i += 64) {
+    totals += _mm512_popcnt_epi64(_mm512_loadu_si512(words.data() + i));
+  }
+  if (i < words.size()) {
+    totals +=
+        _mm512_popcnt_epi64(_mm512_maskz_loadu_epi64(0x0f, words.data() + i));
+  }
+  uint32_t total = 0;
+  for (int lane = 0; lane < 8; ++lane) total += totals[lane];
+  return total;
 }
 
-constexpr std::array<DigestFunction, 3> kDigestFunctions = {
-    PortableDigest, ScalarDigest, VectorDigest};
+template <uint32_t (*kPopcount)(std::string_view)>
+Digest VectorDigest(Digest digest, std::string_view words) {
+  if (words.size() < kWideCrcBytes) return ScalarDigest(digest, words);
+  return {LibraryCrc32c(digest.crc, words), digest.set_bits + kPopcount(words)};
+}
+
+// All in one call: std::popcount elsewhere would be a call to libgcc.
+[[gnu::target("sse4.2,popcnt")]] Digest ShortSealingDigest(
+    uint32_t seed, std::string_view words) {
+  const Digest digest = ScalarDigest({.crc = seed}, words);
+  return {digest.crc, digest.set_bits + _mm_popcnt_u32(digest.crc)};
+}
+
+constexpr std::array<DigestFunction, 4> kDigestFunctions = {
+    PortableDigest, ScalarDigest, VectorDigest<VectorPopcount>,
+    VectorDigest<WidePopcount>};
 
 size_t BestDigestFunction() {
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) {
     return 0;
   }
-  return __builtin_cpu_supports("avx2") ? 2 : 1;
+  if (!__builtin_cpu_supports("avx2")) return 1;
+  return __builtin_cpu_supports("avx512vpopcntdq") ? 3 : 2;
 }
 
 #else
@@ -136,6 +162,17 @@ uint32_t Crc32c(uint32_t crc, std::string_view bytes) {
 
 Digest ExtendDigest(Digest digest, std::string_view words) {
   return kDigestFunctions[kBestDigest](digest, words);
+}
+
+Digest SealingDigest(uint32_t seed, std::string_view words) {
+#ifdef __x86_64__
+  if (kBestDigest > 0 && words.size() < kWideCrcBytes) {
+    return ShortSealingDigest(seed, words);
+  }
+#endif
+  Digest digest = ExtendDigest({.crc = seed}, words);
+  digest.set_bits += std::popcount(digest.crc);
+  return digest;
 }
 
 std::span<const DigestFunction> SupportedDigestFunctions() {

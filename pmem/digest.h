@@ -29,6 +29,9 @@ struct Digest {
 // Extends `digest` over `words`, whose size is a multiple of 32.
 Digest ExtendDigest(Digest digest, std::string_view words);
 
+// The digest of `words` from `seed`, whose count includes the CRC's own bits.
+Digest SealingDigest(uint32_t seed, std::string_view words);
+
 using DigestFunction = Digest (*)(Digest, std::string_view);
 
 // The forms of ExtendDigest that this CPU can run, the fastest last.

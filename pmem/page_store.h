@@ -55,7 +55,7 @@ class PageStore {
  public:
   struct Options {
     // Up to here the micro-log is faster; see docs/performance.md.
-    int micro_log_max_lines = 16;
+    int micro_log_max_lines = 8;
     // For new files.
     uint64_t micro_log_bytes = uint64_t{1} << 20;
     uint32_t min_file_slots = 256;

@@ -43,9 +43,9 @@ constexpr uint32_t EntrySeed(uint64_t salt, uint64_t position) {
 // Fills in `crc` and `set_bits`, which are zero, for the padded `entry`.
 inline void SealHeader(EntryHeader& header, const char* entry, uint32_t seed) {
   const Digest digest =
-      ExtendDigest({.crc = seed}, {entry, AlignUp(header.size, kLineBytes)});
+      SealingDigest(seed, {entry, AlignUp(header.size, kLineBytes)});
   header.crc = digest.crc;
-  header.set_bits = digest.set_bits + std::popcount(digest.crc);
+  header.set_bits = digest.set_bits;
 }
 
 // Whether the padded `entry`, whose size has been bounded, is as it was sealed.

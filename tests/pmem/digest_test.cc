@@ -65,5 +65,16 @@ TEST(Digest, EveryFormMatchesTheDefinition) {
   }
 }
 
+TEST(Digest, ASealCountsTheBitsOfItsCrcToo) {
+  std::mt19937_64 random(3);
+  for (size_t size = 0; size <= 1024; size += 32) {
+    const std::string words = RandomBytes(random, size);
+    const auto seed = static_cast<uint32_t>(random());
+    Digest expected = BitwiseDigest({.crc = seed}, words);
+    expected.set_bits += std::popcount(expected.crc);
+    ASSERT_EQ(SealingDigest(seed, words), expected) << size;
+  }
+}
+
 }  // namespace
 }  // namespace firmlog::pmem
