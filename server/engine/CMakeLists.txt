@@ -1,0 +1,28 @@
+add_library(firmlog_engine STATIC
+  append_rules.cc
+  archive.cc
+  archive_file.cc
+  archive_recovery.cc
+  catalog.cc
+  checkpointer.cc
+  core.cc
+  doorbell.cc
+  engine.cc
+  engine_logs.cc
+  engine_positions.cc
+  errors.cc
+  janitor.cc
+  journal.cc
+  journal_files.cc
+  journal_recovery.cc
+  key_history.cc
+  key_index.cc
+  log_reader.cc
+  row_heap.cc
+  scanner.cc
+  sequencer.cc
+  state.cc
+  store_files.cc)
+target_link_libraries(firmlog_engine PUBLIC
+  firmlog_common firmlog_pmem absl::flat_hash_map absl::flat_hash_set
+  absl::function_ref absl::hash Threads::Threads)

@@ -29,8 +29,8 @@ Archive::Archive(pmem::Medium& medium, std::string path,
 void Archive::CatchUp() {
   auto [wanted, taken] = catalog_.Ingest(journal_);
   while (taken != 0) {
-    // On a full disk the buffers grow instead, up to what the journal holds: the
-    // entries that free space must be able to pass.
+    // On a full disk the buffers grow instead, up to what the journal holds:
+    // the entries that free space must be able to pass.
     if (catalog_.buffered_bytes() >
             kBufferedWrites * tuning_.archive_write_bytes &&
         !signals_.checkpoint_stalled.load()) {
@@ -72,7 +72,8 @@ absl::Status Archive::DoChores(bool all) {
   FIRMLOG_RETURN_IF_ERROR(signals_.failure());
   absl::Status result;
   for (const Catalog::Chore& chore : catalog_.TakeChores(all)) {
-    const absl::Status status = chore.remove ? Remove(chore.file) : Write(chore);
+    const absl::Status status =
+        chore.remove ? Remove(chore.file) : Write(chore);
     if (status.ok()) continue;
     if (chore.remove || !absl::IsResourceExhausted(status)) {
       signals_.Fail(status);
@@ -94,15 +95,17 @@ absl::Status Archive::Remove(const ArchiveFileId& id) {
 
 absl::Status Archive::Write(const Catalog::Chore& chore) {
   std::shared_ptr<pmem::File> file;
-  const auto held = std::ranges::find(unsynced_.files, chore.file, &OpenFile::id);
+  const auto held =
+      std::ranges::find(unsynced_.files, chore.file, &OpenFile::id);
   if (held != unsynced_.files.end()) {
     file = held->file;
   } else {
     const bool is_new = chore.place == 0;
     unsynced_.names |= is_new;
     FIRMLOG_ASSIGN_OR_RETURN(
-        file, medium_.OpenFile(PathOf(chore.file), is_new ? pmem::OpenMode::kCreate
-                                                          : pmem::OpenMode::kWrite));
+        file,
+        medium_.OpenFile(PathOf(chore.file), is_new ? pmem::OpenMode::kCreate
+                                                    : pmem::OpenMode::kWrite));
     if (unsynced_.files.size() < tuning_.archive_sync_files) {
       unsynced_.files.push_back({chore.file, file});
     } else {
@@ -112,7 +115,7 @@ absl::Status Archive::Write(const Catalog::Chore& chore) {
 
   // Whole pages only, and never the header's.
   const uint64_t page =
-      std::min<uint64_t>(pmem::kBlockBytes, tuning_.archive_block_bytes);
+      std::min<uint64_t>(pmem::kBlockBytes, catalog_.layout().block_bytes());
   const auto discard_before = [&](uint64_t end) {
     end = pmem::AlignDown(std::min(end, chore.trimmed_place), page);
     if (end > page) file->Discard(page, end - page);
@@ -137,7 +140,8 @@ absl::Status Archive::Sync() {
     std::swap(unsynced, unsynced_);
   }
   const absl::Status status = SyncChanges(unsynced);
-  // Even for lack of space: what a failed sync dropped, a retry would not write.
+  // Even for lack of space: what a failed sync dropped, a retry would not
+  // write.
   if (!status.ok()) signals_.Fail(status);
   return status;
 }

@@ -17,8 +17,8 @@
 
 namespace firmlog::engine {
 
-// Thread-safe. A full disk gives kResourceExhausted, which is safe to retry; any
-// other failure has been passed to Signals::Fail().
+// Thread-safe. A full disk gives kResourceExhausted, which is safe to retry;
+// any other failure has been passed to Signals::Fail().
 class Archive {
  public:
   // The references must outlive it. `directory` is `path`, opened.

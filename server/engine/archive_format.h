@@ -55,8 +55,8 @@ inline uint64_t LogSalt(const pmem::StoreId& store, uint64_t log_id) {
          log_id * 0xd6e8feb86659fd93;
 }
 
-// Seeds the CRC of a frame's record and link. The LSN is not stored, but a frame
-// only checks at its own LSN, place and time.
+// Seeds the CRC of a frame's record and link. The LSN is not stored, but a
+// frame only checks at its own LSN, place and time.
 constexpr uint32_t FrameSeed(uint64_t log_salt, Position position,
                              int64_t time) {
   return pmem::SeedFrom(log_salt + position.lsn * 0xff51afd7ed558ccd +
@@ -77,6 +77,7 @@ class BlockLayout {
  public:
   explicit BlockLayout(uint64_t block_bytes) : block_bytes_(block_bytes) {}
 
+  uint64_t block_bytes() const { return block_bytes_; }
   uint64_t stream_bytes_per_block() const {
     return block_bytes_ - sizeof(Stamp);
   }

@@ -20,7 +20,8 @@ absl::Status ArchiveRecovery::List() {
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size,
                              medium_.FileSize(path_ + "/" + name));
     found_[id->log_id].push_back(
-        {*id, {.offset = id->first.offset + catalog_.layout().StreamBytes(size)}});
+        {*id,
+         {.offset = id->first.offset + catalog_.layout().StreamBytes(size)}});
   }
   for (auto& [log_id, files] : found_) {
     std::ranges::sort(files, {},
@@ -97,9 +98,9 @@ absl::Status ArchiveRecovery::VerifyCovered(const LogRow& row) const {
     }
     if (extent->file.first.lsn > from.lsn) from = extent->file.first;
     covered = extent->end.offset;
-    problem = absl::StrFormat(
-        "%s/%s is too short, or the file after it is missing", path_,
-        extent->file.Name());
+    problem =
+        absl::StrFormat("%s/%s is too short, or the file after it is missing",
+                        path_, extent->file.Name());
   }
   return absl::OkStatus();
 }

@@ -42,7 +42,8 @@ class ArchiveRecovery {
   const std::string path_;
   Catalog& catalog_;
   bool has_directory_ = true;
-  // By log, in order. Each ends where its size says; the LSN there is not known.
+  // By log, in order. Each ends where its size says; the LSN there is not
+  // known.
   std::map<uint64_t, std::vector<Extent>> found_;
   std::vector<ArchiveFileId> surplus_;
 };

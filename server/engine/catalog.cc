@@ -253,7 +253,8 @@ std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
     }
     const bool busy = file.buffered_bytes() >= tuning_.archive_write_bytes;
     if (!all && !busy && holding->trimmed_place == 0) return false;
-    chore.bytes = file.BeginWrite(all ? std::string() : std::exchange(spare_buffer_, {}));
+    chore.bytes =
+        file.BeginWrite(all ? std::string() : std::exchange(spare_buffer_, {}));
     chore.trimmed_place = holding->trimmed_place;
     if (chore.bytes.empty() && chore.trimmed_place == 0) {
       file.EndWrite();  // Frees an idle log's buffer.

@@ -70,8 +70,8 @@ class Catalog {
   const pmem::StoreId& store_id() const { return store_id_; }
   const BlockLayout& layout() const { return layout_; }
 
-  // For recovery: a log of the checkpoint, with its files in order; and an entry
-  // that followed it.
+  // For recovery: a log of the checkpoint, with its files in order; and an
+  // entry that followed it.
   void AddLog(const LogRow& row, std::span<const Extent> files);
   void Replay(std::string_view payload);
 
@@ -91,8 +91,8 @@ class Catalog {
   size_t CopyBuffered(const ArchiveFileId& file, uint64_t place,
                       std::span<char> out) const;
 
-  // Calls `watcher.wake`, under the lock, once the log is deleted or has a record
-  // at `lsn`. False if that is so already.
+  // Calls `watcher.wake`, under the lock, once the log is deleted or has a
+  // record at `lsn`. False if that is so already.
   bool Watch(Watcher& watcher, uint64_t lsn);
   // False if it was not waiting.
   bool Unwatch(Watcher& watcher);

@@ -18,12 +18,14 @@ class Doorbell {
   // False if the process was out of descriptors.
   bool valid() const { return event_.valid(); }
 
-  // Any thread. What it wrote before is visible after the Wait() that this ends.
+  // Any thread. What it wrote before is visible after the Wait() that this
+  // ends.
   void Ring();
 
   // Sleeps until Ring(), the timeout, or `other_fd` is readable, and says
   // whether it was. Returns at once after a Ring() since the last call.
-  bool Wait(std::optional<std::chrono::milliseconds> timeout, int other_fd = -1);
+  bool Wait(std::optional<std::chrono::milliseconds> timeout,
+            int other_fd = -1);
 
  private:
   enum State : int { kAwake, kAsleep, kRung };

@@ -73,7 +73,8 @@ struct AppendEntry {
            (producer.empty() ? 0 : sizeof(sequence) + producer.size());
   }
   size_t size() const {
-    return links_offset() + fields.link_count * sizeof(KeyLink) + records.size();
+    return links_offset() + fields.link_count * sizeof(KeyLink) +
+           records.size();
   }
 
   // Writes size() bytes, all but the links.

@@ -15,8 +15,9 @@ absl::Status MissingLog(LogRef log, uint64_t actual_id) {
   }
   return Refusal(
       Reason::kLogReplaced,
-      absl::StrFormat("log %s was deleted and created again: its id is %d, not %d",
-                      Quote(log.name), actual_id, log.id),
+      absl::StrFormat(
+          "log %s was deleted and created again: its id is %d, not %d",
+          Quote(log.name), actual_id, log.id),
       actual_id);
 }
 
@@ -30,11 +31,19 @@ absl::Status WrongFenceToken(std::string_view log, uint64_t given,
                  absl::StrFormat("log %s %s", Quote(log), problem), current);
 }
 
+absl::Status MissingCursor(std::string_view log, std::string_view cursor) {
+  FIRMLOG_RETURN_IF_ERROR(CheckCursorName(cursor));
+  return Refusal(
+      Reason::kCursorNotFound,
+      absl::StrFormat("log %s has no cursor %s", Quote(log), Quote(cursor)));
+}
+
 absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn) {
   return Refusal(
       Reason::kTrimmed,
-      absl::StrFormat("LSN %d of log %s was trimmed: the log now starts at LSN %d",
-                      lsn, Quote(log), first_lsn),
+      absl::StrFormat(
+          "LSN %d of log %s was trimmed: the log now starts at LSN %d", lsn,
+          Quote(log), first_lsn),
       first_lsn);
 }
 
@@ -47,9 +56,9 @@ absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn) {
 }
 
 absl::Status NoKeyIndex(std::string_view log) {
-  return Refusal(Reason::kInvalidArgument,
-                 absl::StrFormat("log %s was not created to index keys",
-                                 Quote(log)));
+  return Refusal(
+      Reason::kInvalidArgument,
+      absl::StrFormat("log %s was not created to index keys", Quote(log)));
 }
 
 absl::Status LimitReached(std::string_view what, uint64_t limit) {
@@ -59,13 +68,20 @@ absl::Status LimitReached(std::string_view what, uint64_t limit) {
 }
 
 absl::Status DiskFull() {
-  return Refusal(Reason::kDiskFull,
-                 "the daemon's disk is full: free some space, or trim or delete "
-                 "a log");
+  return Refusal(
+      Reason::kDiskFull,
+      "the daemon's disk is full: free some space, or trim or delete "
+      "a log");
 }
 
 absl::Status Stopped() {
   return Refusal(Reason::kUnavailable, "the daemon is stopping");
+}
+
+absl::Status DiskFailed(const absl::Status& cause, Outcome outcome) {
+  return MakeError(
+      {.reason = Reason::kUnavailable, .outcome = outcome},
+      absl::StrFormat("the daemon has stopped writing: %s", cause.message()));
 }
 
 std::string DescribeRange(std::string_view log, uint64_t first_lsn,

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "firmlog/error.h"
 #include "firmlog/types.h"
 
 namespace firmlog::engine {
@@ -15,14 +16,16 @@ namespace firmlog::engine {
 // For a log whose name is bad or unknown (`actual_id` 0), or has another id.
 absl::Status MissingLog(LogRef log, uint64_t actual_id);
 
-absl::Status WrongFenceToken(std::string_view log, uint64_t given,
-                             uint64_t current);
+absl::Status MissingCursor(std::string_view log, std::string_view cursor);
 absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn);
 absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn);
 absl::Status NoKeyIndex(std::string_view log);
 absl::Status LimitReached(std::string_view what, uint64_t limit);
 absl::Status DiskFull();
 absl::Status Stopped();
+absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);
+absl::Status WrongFenceToken(std::string_view log, uint64_t given,
+                             uint64_t current);
 
 // `log "a" LSN 5` or `log "a" LSNs 5 to 9`, for [first_lsn, end_lsn).
 std::string DescribeRange(std::string_view log, uint64_t first_lsn,

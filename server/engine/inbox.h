@@ -56,7 +56,8 @@ class Inbox {
   };
 
   void Take(Request* replacement) {
-    for (Request* request = newest_.exchange(replacement); request != nullptr;) {
+    for (Request* request = newest_.exchange(replacement);
+         request != nullptr;) {
       Request* const older = request->next_;
       request->next_ = oldest_;
       oldest_ = request;

@@ -20,10 +20,11 @@ uint64_t CheckpointHeadroom(const JournalGeometry& geometry) {
 Journal::Journal(JournalFiles files, const Control& control, JournalPoint tail,
                  pmem::Mapping buffer, size_t buffer_bytes)
     : files_(std::move(files)),
-      max_payload_bytes_(std::min<uint64_t>(geometry().window_bytes,
-                                            geometry().file_bytes -
-                                                JournalFiles::kFirstEntryOffset) -
-                         sizeof(pmem::EntryHeader)),
+      max_payload_bytes_(
+          std::min<uint64_t>(
+              geometry().window_bytes,
+              geometry().file_bytes - JournalFiles::kFirstEntryOffset) -
+          sizeof(pmem::EntryHeader)),
       checkpoint_headroom_(CheckpointHeadroom(geometry())),
       writer_({.unit_bytes = files_.unit_bytes(),
                .window_bytes = geometry().window_bytes,

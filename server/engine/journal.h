@@ -70,6 +70,9 @@ class Journal {
 
   uint64_t committed_sequence() const { return committed_sequence_.load(); }
   uint64_t used_bytes() const;
+  bool HasUnconsumed() const {
+    return consumed_.load() != committed_buffered_.load();
+  }
 
   // For the archive, one thread at a time.
 

@@ -4,9 +4,9 @@
 
 namespace firmlog::engine {
 
-absl::StatusOr<JournalFiles> JournalFiles::Open(pmem::Medium& medium,
-                                                const StoreFiles& store,
-                                                const JournalGeometry& geometry) {
+absl::StatusOr<JournalFiles> JournalFiles::Open(
+    pmem::Medium& medium, const StoreFiles& store,
+    const JournalGeometry& geometry) {
   JournalFiles files;
   files.geometry_ = geometry;
   files.unit_bytes_ = medium.traits().unit_bytes;
@@ -14,8 +14,8 @@ absl::StatusOr<JournalFiles> JournalFiles::Open(pmem::Medium& medium,
     const std::string& path = files.paths_.emplace_back(store.JournalPath(i));
     FIRMLOG_ASSIGN_OR_RETURN(
         files.regions_.emplace_back(),
-        pmem::OpenLabelledRegion(medium, path, pmem::FileKind::kJournal, store.id,
-                                 i));
+        pmem::OpenLabelledRegion(medium, path, pmem::FileKind::kJournal,
+                                 store.id, i));
     if (files.regions_.back()->size() != geometry.file_bytes) {
       return absl::DataLossError(path + " is corrupt: it has the wrong size");
     }

@@ -35,7 +35,9 @@ class JournalFiles {
   const std::string& path(uint64_t segment) const {
     return paths_[segment % paths_.size()];
   }
-  uint64_t Base(uint64_t segment) const { return segment * geometry_.file_bytes; }
+  uint64_t Base(uint64_t segment) const {
+    return segment * geometry_.file_bytes;
+  }
   // The very end of a segment still belongs to it.
   uint64_t SegmentOf(uint64_t position) const {
     return (position - 1) / geometry_.file_bytes;

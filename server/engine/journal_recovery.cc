@@ -57,7 +57,8 @@ absl::Status JournalRecovery::Replay(Sink sink) {
       std::ranges::find_if(kRecoveryCases, [&](const RecoveryCase& row) {
         return row.clean_shutdown == (control_.clean_shutdown != 0) &&
                row.replayed == (tail_.sequence > control_.point.sequence) &&
-               row.marked_durable == (remains.durable_sequence > tail_.sequence);
+               row.marked_durable ==
+                   (remains.durable_sequence > tail_.sequence);
       });
   switch (match->finding) {
     case Finding::kEnd:
@@ -98,8 +99,8 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
     const uint64_t sequence = tail_.sequence + 1;
     for (const Place place : PlacesAfterTail()) {
       Visit(place.segment);
-      FIRMLOG_ASSIGN_OR_RETURN(const auto entry,
-                               reader_.EntryAt(place.offset, sequence, sequence));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto entry, reader_.EntryAt(place.offset, sequence, sequence));
       if (!entry.has_value()) continue;
       if (!state_.Replay(entry->payload)) {
         return absl::DataLossError(absl::StrFormat(
@@ -108,8 +109,9 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
             sequence, place.offset, files_.path(place.segment)));
       }
       sink(*entry);
-      tail_ = {files_.Base(place.segment) + place.offset + entry->padded_bytes(),
-               sequence};
+      tail_ = {
+          files_.Base(place.segment) + place.offset + entry->padded_bytes(),
+          sequence};
       found = true;
       break;
     }
@@ -125,9 +127,11 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
   const Place start = PlacesAfterTail().front();
   for (uint64_t segment = start.segment; segment < segment_limit_; ++segment) {
     Visit(segment);
-    uint64_t offset = segment == start.segment ? start.offset
-                                               : JournalFiles::kFirstEntryOffset;
-    const bool near = control_.clean_shutdown == 0 && segment <= start.segment + 1;
+    uint64_t offset = segment == start.segment
+                          ? start.offset
+                          : JournalFiles::kFirstEntryOffset;
+    const bool near =
+        control_.clean_shutdown == 0 && segment <= start.segment + 1;
     const uint64_t file_bytes = files_.geometry().file_bytes;
     const uint64_t end =
         near ? file_bytes : std::min(file_bytes, offset + kFarSearchBytes);
@@ -140,7 +144,8 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
       remains.durable_sequence =
           std::max(remains.durable_sequence, entry->header.durable_sequence());
       const auto append = AppendEntry::Decode(entry->payload);
-      if (append.has_value() && logs_seen.insert(append->fields.log_id).second) {
+      if (append.has_value() &&
+          logs_seen.insert(append->fields.log_id).second) {
         remains.appends.push_back(append->fields);
       }
     }
@@ -191,14 +196,16 @@ absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
         DescribeRange(row.name.view(), row.end.lsn, resumption.first_lsn));
   }
   if (range_count > kMaxRangesShown) {
-    absl::StrAppendFormat(&ranges, "%d more logs, ", range_count - kMaxRangesShown);
+    absl::StrAppendFormat(&ranges, "%d more logs, ",
+                          range_count - kMaxRangesShown);
   }
   return MakeError(
-      detail, absl::StrFormat(
-                  "corrupt: %sjournal entry %d: it is damaged near byte %d of %s, "
-                  "and later entries show that it was durable",
-                  ranges, tail_.sequence + 1, damaged.offset,
-                  files_.path(damaged.segment)));
+      detail,
+      absl::StrFormat(
+          "corrupt: %sjournal entry %d: it is damaged near byte %d of %s, "
+          "and later entries show that it was durable",
+          ranges, tail_.sequence + 1, damaged.offset,
+          files_.path(damaged.segment)));
 }
 
 absl::Status JournalRecovery::Seal(Sink sink) {
@@ -235,9 +242,9 @@ absl::Status JournalRecovery::EraseAfterTail() {
   // The torn group may instead have opened the next file.
   if (tail.segment + 1 >= segment_limit_) return absl::OkStatus();
   pmem::Region& next = files_.region(tail.segment + 1);
-  FIRMLOG_RETURN_IF_ERROR(
-      next.Zero(JournalFiles::kFirstEntryOffset,
-                std::min(window, file_bytes - JournalFiles::kFirstEntryOffset)));
+  FIRMLOG_RETURN_IF_ERROR(next.Zero(
+      JournalFiles::kFirstEntryOffset,
+      std::min(window, file_bytes - JournalFiles::kFirstEntryOffset)));
   return next.Barrier();
 }
 

@@ -13,14 +13,16 @@
 namespace firmlog::engine {
 
 // The links run backwards, so it walks them once to the oldest record, noting
-// every `span`th, and then once more for each span. Its memory is a position for
-// each span and for each record of one span. One thread at a time.
+// every `span`th, and then once more for each span. Its memory is a position
+// for each span and for each record of one span. One thread at a time.
 class KeyHistory {
  public:
   // The records from `from_lsn` up to `last`, the key's latest.
   KeyHistory(Position last, uint64_t from_lsn, size_t span);
 
-  bool empty() const { return !walking() && span_starts_.empty() && ready_.empty(); }
+  bool empty() const {
+    return !walking() && span_starts_.empty() && ready_.empty();
+  }
 
   // While this is so, the oldest record is not known yet: call Walk().
   bool walking() const { return walk_.lsn >= from_lsn_; }

@@ -58,8 +58,8 @@ Position KeyIndex::Exchange(const Key& key, Position last) {
   }
   const size_t size = pmem::AlignUp(kKeyOffset + key.bytes.size(), 8);
   const RowRef row = heap_.Allocate(kKeyRow, size);
-  char* next = pmem::Store(KeyRow{key.log_id, last},
-                           &heap_.Edit<char>(row, 0, size));
+  char* next =
+      pmem::Store(KeyRow{key.log_id, last}, &heap_.Edit<char>(row, 0, size));
   next = pmem::Store(static_cast<uint16_t>(key.bytes.size()), next);
   pmem::StoreBytes(key.bytes, next);
   shards_[ShardOf(key.hash)].insert(Slot{key.hash, row});

@@ -13,7 +13,8 @@
 
 namespace firmlog::engine {
 
-// The keys are rows in the heap; the hash table is rebuilt at start. One thread.
+// The keys are rows in the heap; the hash table is rebuilt at start. One
+// thread.
 class KeyIndex {
  public:
   // A key of a log, hashed. It borrows the key.

@@ -56,7 +56,8 @@ class LogReader final : public Reader {
   bool Watch(std::function<void()> wake) override {
     if (finished() || history_.has_value()) return false;
     watcher_.wake = std::move(wake);
-    Archive& archive = archive_;  // Once woken, this reader is another thread's.
+    Archive& archive =
+        archive_;  // Once woken, this reader is another thread's.
     if (!archive.catalog().Watch(watcher_, next_lsn_)) return false;
     // The sequencer did not know of this watch when it last committed.
     archive.CatchUpSoon();
@@ -82,9 +83,9 @@ class LogReader final : public Reader {
   }
 
   absl::Status Scan(Scanner& scanner, size_t max_bytes, RecordVisitor visit) {
-    const uint64_t stop = std::min(
-        scanner.log().end.offset,
-        scan_.offset + std::clamp<uint64_t>(max_bytes, 1, UINT32_MAX));
+    const uint64_t stop =
+        std::min(scanner.log().end.offset,
+                 scan_.offset + std::clamp<uint64_t>(max_bytes, 1, UINT32_MAX));
     // A read of a few records should not fetch many.
     const uint64_t wanted =
         options_.key.empty() && remaining_ < 64 ? 4096 : size_t{1} << 20;

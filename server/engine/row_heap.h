@@ -39,8 +39,9 @@ class RowHeap {
   template <typename Row>
   Row& Edit(RowRef row, size_t offset = 0, size_t size = sizeof(Row)) {
     const size_t begin = OffsetOf(row) + offset;
-    const uint64_t lines = (uint64_t{2} << (begin + size - 1) / pmem::kLineBytes) -
-                           (uint64_t{1} << begin / pmem::kLineBytes);
+    const uint64_t lines =
+        (uint64_t{2} << (begin + size - 1) / pmem::kLineBytes) -
+        (uint64_t{1} << begin / pmem::kLineBytes);
     PageState& state = pages_[row >> kPlaceBits];
     if (state.dirty_lines == 0) BeginChanges(row >> kPlaceBits);
     state.dirty_lines |= lines;

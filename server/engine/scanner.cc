@@ -48,7 +48,8 @@ absl::StatusOr<Position> Scanner::SeekOffset(uint64_t offset) {
 }
 
 absl::StatusOr<Position> Scanner::Seek(IsBefore is_before) {
-  const size_t read_ahead = archive_.catalog().layout().stream_bytes_per_block();
+  const size_t read_ahead =
+      archive_.catalog().layout().stream_bytes_per_block();
   FIRMLOG_ASSIGN_OR_RETURN(Position position, LastStampBefore(is_before));
   while (position.lsn < log_.end.lsn) {
     // Then no time could make it earlier, and damage there is not our concern.
@@ -146,7 +147,8 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
   const uint64_t size =
       std::min<uint64_t>(resume.offset - damaged.offset, 2 * kMaxFrameBytes);
   const uint64_t begin = resume.offset - size;
-  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes, Stream(begin, size, 0));
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes,
+                           Stream(begin, size, 0));
   if (bytes.size() < size) return resume;
   for (uint64_t at = size; at-- > 0 && resume.lsn > damaged.lsn + 1;) {
     const uint64_t room = resume.offset - (begin + at);
@@ -187,7 +189,8 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
 
   const BlockLayout& layout = archive_.catalog().layout();
   Block block;
-  block.begin = offset - (offset - file_begin) % layout.stream_bytes_per_block();
+  block.begin =
+      offset - (offset - file_begin) % layout.stream_bytes_per_block();
   block.end = std::min(block.begin + layout.stream_bytes_per_block(),
                        extent->end.offset);
   std::array<char, sizeof(Stamp)> bytes{};
@@ -223,7 +226,8 @@ absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
   // Closes up the stamps.
   const uint64_t step = layout.stream_bytes_per_block();
   for (size_t done = step - first_byte % step; done < size; done += step) {
-    std::memmove(&buffer_[done], &buffer_[layout.Place(first_byte + done) - place],
+    std::memmove(&buffer_[done],
+                 &buffer_[layout.Place(first_byte + done) - place],
                  std::min<uint64_t>(step, size - done));
   }
   buffer_end_ = offset + size;
@@ -236,9 +240,9 @@ absl::Status Scanner::ReadFile(const ArchiveFileId& file, uint64_t place,
   if (out.empty()) return absl::OkStatus();
   const auto read = [&]() -> absl::StatusOr<size_t> {
     if (open_file_ == nullptr || open_id_ != file) {
-      FIRMLOG_ASSIGN_OR_RETURN(open_file_,
-                               archive_.medium().OpenFile(
-                                   archive_.PathOf(file), pmem::OpenMode::kRead));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          open_file_, archive_.medium().OpenFile(archive_.PathOf(file),
+                                                 pmem::OpenMode::kRead));
       open_id_ = file;
     }
     return open_file_->Read(place, out);

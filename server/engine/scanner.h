@@ -24,8 +24,8 @@ struct Frame {
 };
 
 // It holds a buffer and a descriptor, so it is for one burst of work on one
-// thread. Failures are typed: the log is gone, the record was trimmed meanwhile,
-// or a range is corrupt.
+// thread. Failures are typed: the log is gone, the record was trimmed
+// meanwhile, or a range is corrupt.
 class Scanner {
  public:
   // `archive` must outlive it.

@@ -6,7 +6,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <string>
 
 #include "absl/status/status.h"
 #include "server/engine/doorbell.h"
@@ -49,6 +51,23 @@ class Signals {
     if (options_.on_notice) options_.on_notice(message);
   }
 
+  // A write found the disk full. The next checkpoint to succeed ends the stall.
+  void Stall(const absl::Status& cause) {
+    if (checkpoint_stalled.exchange(true)) return;
+    Notice("refusing appends until there is space: " +
+           std::string(cause.message()));
+    checkpointer.Ring();
+    sequencer.Ring();
+  }
+
+  // A read has come upon damage. The same damage is not told twice in a row.
+  void NoticeCorruption(const absl::Status& damage) {
+    ++corruptions;
+    const size_t hash = std::hash<std::string>()(damage.ToString());
+    if (last_damage_.exchange(hash) != hash)
+      Notice(std::string(damage.message()));
+  }
+
   // Nanoseconds since the Unix epoch.
   int64_t Now() const {
     if (options_.clock) return options_.clock();
@@ -82,13 +101,16 @@ class Signals {
   // A checkpoint waits for space, so waiting for one would be in vain.
   std::atomic<bool> checkpoint_stalled{false};
 
-  bool disk_full() const { return disk_low.load() || checkpoint_stalled.load(); }
+  bool disk_full() const {
+    return disk_low.load() || checkpoint_stalled.load();
+  }
 
  private:
   const Options& options_;
   std::atomic<bool> failed_{false};
   std::once_flag fail_once_;
   absl::Status failure_;
+  std::atomic<size_t> last_damage_{0};
   std::array<std::atomic<uint32_t>, 16384> watchers_{};
 };
 

@@ -46,7 +46,8 @@ const State::Log* State::FindById(uint64_t id) const {
   return found == by_id_.end() ? nullptr : found->second;
 }
 
-const CursorRow* State::FindCursor(const Log& log, std::string_view name) const {
+const CursorRow* State::FindCursor(const Log& log,
+                                   std::string_view name) const {
   const auto found = log.cursors.find(name);
   return found == log.cursors.end() ? nullptr : &Cursor(found->second);
 }
@@ -123,7 +124,8 @@ void State::RecordBatch(RowRef producer, const AppendEntry& entry) {
   const size_t slot = row.batch_count++ % row.window.size();
   heap_
       .Edit<ProducerRow>(
-          producer, offsetof(ProducerRow, window) + slot * sizeof(ProducerBatch),
+          producer,
+          offsetof(ProducerRow, window) + slot * sizeof(ProducerBatch),
           sizeof(ProducerBatch))
       .window[slot] = {entry.fields.first_lsn, entry.fields.time,
                        static_cast<uint32_t>(entry.sequence), row.checksum};
@@ -138,8 +140,9 @@ bool State::Replay(std::string_view payload) {
   const Log* const log = FindById(entry->fields.log_id);
   if (log == nullptr || entry->fields.first_lsn != Row(*log).end.lsn ||
       CheckBatch(entry->records).value_or(0) != entry->fields.record_count ||
-      entry->fields.link_count !=
-          (Row(*log).settings.index_keys != 0 ? CountKeys(entry->records) : 0)) {
+      entry->fields.link_count != (Row(*log).settings.index_keys != 0
+                                       ? CountKeys(entry->records)
+                                       : 0)) {
     return false;
   }
   const RowRef producer = FindProducer(*log, entry->producer);

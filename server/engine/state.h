@@ -57,7 +57,9 @@ class State {
   const ProducerRow& Producer(RowRef row) const {
     return heap_.Get<ProducerRow>(row);
   }
-  const CursorRow& Cursor(RowRef row) const { return heap_.Get<CursorRow>(row); }
+  const CursorRow& Cursor(RowRef row) const {
+    return heap_.Get<CursorRow>(row);
+  }
   const CursorRow* FindCursor(const Log& log, std::string_view name) const;
   // The holding cursor that is furthest behind, or null.
   const CursorRow* Holder(const Log& log) const;
@@ -69,8 +71,8 @@ class State {
   // Whether kExpireProducers with this time would do anything.
   bool HasExpiredProducers(int64_t time) const;
 
-  // `entry` must continue `log` and, if it has one, its `producer` (0 if that is
-  // new). Stores the entry's key links at `links` unless that is null.
+  // `entry` must continue `log` and, if it has one, its `producer` (0 if that
+  // is new). Stores the entry's key links at `links` unless that is null.
   void Append(const Log& log, RowRef producer, const AppendEntry& entry,
               char* links);
   // False, with nothing changed, if the entry does not fit the state.

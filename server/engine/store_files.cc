@@ -22,7 +22,8 @@ static_assert(kMaxPackedBatchBytes + kMaxBatchRecords * sizeof(KeyLink) +
               "the largest entry and a file's header must fit the window");
 
 // The identity file is written under its draft name before anything else, and
-// renamed after everything else. So a draft marks a creation that was cut short.
+// renamed after everything else. So a draft marks a creation that was cut
+// short.
 std::string IdentityPath(const StoreFiles& store) {
   return store.data_dir + "/store";
 }
@@ -94,9 +95,9 @@ absl::Status CreateJournalFiles(pmem::Medium& medium, const StoreFiles& store,
                           geometry.file_bytes),
         geometry.file_bytes));
   }
-  FIRMLOG_ASSIGN_OR_RETURN(
-      control.pages,
-      pmem::PageStore::Create(medium, store.journal_dir, store.id, tuning.pages));
+  FIRMLOG_ASSIGN_OR_RETURN(control.pages,
+                           pmem::PageStore::Create(medium, store.journal_dir,
+                                                   store.id, tuning.pages));
   FIRMLOG_RETURN_IF_ERROR(pmem::ControlBlock::Create(
       medium, store.ControlPath(), store.id,
       std::bit_cast<pmem::ControlBlock::Value>(control)));
@@ -114,7 +115,8 @@ absl::Status RemoveJournalFiles(pmem::Medium& medium, const StoreFiles& store) {
 }
 
 absl::Status CreateStore(pmem::Medium& medium, StoreFiles& store,
-                         const JournalGeometry& geometry, const Tuning& tuning) {
+                         const JournalGeometry& geometry,
+                         const Tuning& tuning) {
   std::optional<pmem::StoreId> draft;
   if (const auto label = ReadLabel(medium, DraftPath(store)); label.ok()) {
     draft = label->store;
@@ -169,7 +171,8 @@ absl::Status OpenExistingStore(pmem::Medium& medium, StoreFiles& store,
   if (absl::IsNotFound(medium.FileSize(store.ControlPath()).status())) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "the journal of the store in %s is missing: there is no %s. Mount its "
-        "filesystem, or give the journal directory that the store was made with",
+        "filesystem, or give the journal directory that the store was made "
+        "with",
         store.data_dir, store.ControlPath()));
   }
   return LockJournalDir(medium, store);
@@ -186,8 +189,9 @@ absl::StatusOr<JournalGeometry> GeometryFor(uint64_t journal_bytes) {
   const auto count = static_cast<uint32_t>(
       std::max(std::min<uint64_t>(journal_bytes / kWindowBytes, 16),
                journal_bytes / (16 * kMiB)));
-  return JournalGeometry{pmem::AlignDown(journal_bytes / count, pmem::kBlockBytes),
-                         count, kWindowBytes};
+  return JournalGeometry{
+      pmem::AlignDown(journal_bytes / count, pmem::kBlockBytes), count,
+      kWindowBytes};
 }
 
 std::string StoreFiles::JournalPath(uint64_t index) const {

@@ -1,0 +1,210 @@
+#include "server/engine/append_rules.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "pmem/digest.h"
+#include "server/engine/archive_format.h"
+#include "server/engine/errors.h"
+
+namespace firmlog::engine {
+namespace {
+
+[[gnu::cold]] absl::Status BadSequence(Reason reason,
+                                       const AppendRequest& request,
+                                       std::string_view problem,
+                                       uint64_t next_sequence) {
+  return Refusal(
+      reason,
+      absl::StrFormat("sequence %d of producer %s on log %s %s: its next is %d",
+                      request.sequence, Quote(request.producer),
+                      Quote(request.log.name), problem, next_sequence),
+      next_sequence);
+}
+
+// For a sequence that the producer has used: the first answer, or why not.
+absl::Status RecognizeRetry(const ProducerRow& producer, uint32_t count,
+                            AppendRequest& request) {
+  const uint64_t next = producer.last_sequence + 1;
+  uint64_t end = next;
+  uint32_t checksum_after = producer.checksum;
+  const uint64_t known =
+      std::min<uint64_t>(producer.batch_count, producer.window.size());
+  for (uint64_t age = 0; age < known; ++age) {
+    const ProducerBatch& batch = producer.Batch(age);
+    const uint64_t begin = producer.SequenceOf(batch);
+    if (begin > request.sequence) {
+      end = begin;
+      checksum_after = batch.checksum_before;
+      continue;
+    }
+    if (begin != request.sequence || end - begin != count ||
+        pmem::Crc32c(batch.checksum_before, request.records) !=
+            checksum_after) {
+      return BadSequence(Reason::kSequenceReused, request,
+                         "was used for another batch", next);
+    }
+    request.result = {batch.first_lsn, batch.first_lsn + count - 1, batch.time,
+                      producer.log_id, /*duplicate=*/true};
+    return absl::OkStatus();
+  }
+  return BadSequence(Reason::kSequenceExpired, request,
+                     "is too old to be recognized", next);
+}
+
+absl::Status CheckKeyCondition(const State& state, const LogRow& log,
+                               std::string_view records, uint64_t expected) {
+  if (log.settings.index_keys == 0) return NoKeyIndex(log.name.view());
+  const std::string_view key = NextRecord(records).key;
+  const uint64_t actual = state.keys().Find({log.id, key}).lsn;
+  if (actual == expected) return absl::OkStatus();
+  return Refusal(Reason::kConflict,
+                 absl::StrFormat(
+                     "conflict: the last LSN of key %s in log %s is %d, not %d",
+                     Quote(key), Quote(log.name.view()), actual, expected),
+                 actual);
+}
+
+bool HasOneKey(std::string_view records) {
+  const std::string_view key = NextRecord(records).key;
+  while (!records.empty()) {
+    if (NextRecord(records).key != key) return false;
+  }
+  return !key.empty();
+}
+
+[[gnu::cold]] size_t CountNewKeys(const State& state,
+                                  const AppendEntry& entry) {
+  std::set<std::string_view> fresh;
+  for (std::string_view rest = entry.records; !rest.empty();) {
+    const std::string_view key = NextRecord(rest).key;
+    if (!key.empty() &&
+        state.keys().Find({entry.fields.log_id, key}).lsn == 0) {
+      fresh.insert(key);
+    }
+  }
+  return fresh.size();
+}
+
+absl::Status CheckConditions(const State& state, const LogRow& log,
+                             const AppendRequest& request) {
+  if (request.fence_token != log.fence_token) {
+    return WrongFenceToken(request.log.name, request.fence_token,
+                           log.fence_token);
+  }
+  if (request.expected_next_lsn != 0 &&
+      request.expected_next_lsn != log.end.lsn) {
+    return Refusal(
+        Reason::kConflict,
+        absl::StrFormat("conflict: the next LSN of log %s is %d, not %d",
+                        Quote(request.log.name), log.end.lsn,
+                        request.expected_next_lsn),
+        log.end.lsn);
+  }
+  if (!request.expected_key_lsn.has_value()) return absl::OkStatus();
+  return CheckKeyCondition(state, log, request.records,
+                           *request.expected_key_lsn);
+}
+
+absl::Status CheckBounds(const State& state, const StateLimits& limits,
+                         const LogRow& log, const AppendPlan& plan) {
+  const AppendEntry& entry = plan.entry;
+  if (log.settings.when_full == WhenFull::kRefuse &&
+      log.settings.max_bytes != 0 &&
+      log.stored_bytes() + FrameBytes(entry) > log.settings.max_bytes) {
+    return Refusal(
+        Reason::kQuotaExceeded,
+        absl::StrFormat("log %s is full: it holds %d bytes, the batch "
+                        "takes %d, and its quota is %d",
+                        Quote(log.name.view()), log.stored_bytes(),
+                        FrameBytes(entry), log.settings.max_bytes),
+        log.stored_bytes());
+  }
+  if (!entry.producer.empty() && plan.producer == 0 &&
+      state.producer_count() >= limits.producers) {
+    return LimitReached("producers", limits.producers);
+  }
+  const uint64_t keys = state.keys().size();
+  if (entry.fields.link_count != 0 &&
+      keys + entry.fields.link_count > limits.keys) {
+    // A store that is over a lowered limit still takes its known keys.
+    const size_t fresh = CountNewKeys(state, entry);
+    if (fresh != 0 && keys + fresh > limits.keys) {
+      return LimitReached("indexed keys", limits.keys);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<uint32_t> CheckAppendForm(const AppendRequest& request) {
+  FIRMLOG_ASSIGN_OR_RETURN(const uint32_t count, CheckBatch(request.records));
+  if (request.producer.empty() != (request.sequence == 0)) {
+    return Refusal(Reason::kInvalidArgument,
+                   "a producer and a sequence, counted from 1, go together");
+  }
+  // Any other fault of a name is found when it turns out to be new.
+  if (request.producer.size() > kMaxNameBytes) {
+    return CheckProducerName(request.producer);
+  }
+  if (request.expected_key_lsn.has_value() && !HasOneKey(request.records)) {
+    return Refusal(Reason::kInvalidArgument,
+                   "a condition on a key needs that key on every record");
+  }
+  return count;
+}
+
+absl::Status PlanAppend(const State& state, const StateLimits& limits,
+                        int64_t now, uint32_t count, AppendRequest& request,
+                        AppendPlan& plan) {
+  const State::Log* const log = state.FindByName(request.log.name);
+  if (log == nullptr) return MissingLog(request.log, 0);
+  const LogRow& row = state.Row(*log);
+  if (request.log.id != 0 && request.log.id != row.id) {
+    return MissingLog(request.log, row.id);
+  }
+
+  // First, since what was stored stays stored whatever the conditions now say.
+  if (!request.producer.empty()) {
+    plan.producer = State::FindProducer(*log, request.producer);
+    uint64_t next = 1;
+    if (plan.producer != 0) {
+      next += state.Producer(plan.producer).last_sequence;
+    } else {
+      FIRMLOG_RETURN_IF_ERROR(CheckProducerName(request.producer));
+    }
+    if (request.sequence < next) {
+      return RecognizeRetry(state.Producer(plan.producer), count, request);
+    }
+    if (request.sequence > next) {
+      return BadSequence(Reason::kSequenceGap, request, "leaves a gap", next);
+    }
+  }
+  FIRMLOG_RETURN_IF_ERROR(CheckConditions(state, row, request));
+
+  const int64_t time = std::max(now, row.last_time);
+  plan.entry = {
+      .fields = {.producer_size = static_cast<uint8_t>(request.producer.size()),
+                 .record_count = static_cast<uint16_t>(count),
+                 .link_count = row.settings.index_keys != 0
+                                   ? CountKeys(request.records)
+                                   : 0,
+                 .log_id = row.id,
+                 .first_lsn = row.end.lsn,
+                 .time = time},
+      .sequence = request.sequence,
+      .producer = request.producer,
+      .records = request.records};
+  FIRMLOG_RETURN_IF_ERROR(CheckBounds(state, limits, row, plan));
+  plan.log = log;
+  request.result = {row.end.lsn, row.end.lsn + count - 1, time, row.id};
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::engine

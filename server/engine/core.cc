@@ -1,0 +1,271 @@
+#include "server/engine/core.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <bit>
+#include <chrono>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/units.h"
+#include "pmem/check.h"
+#include "server/engine/archive_recovery.h"
+#include "server/engine/errors.h"
+#include "server/engine/journal_files.h"
+#include "server/engine/journal_recovery.h"
+
+namespace firmlog::engine {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{1000};
+constexpr std::chrono::milliseconds kTickWhenFull{100};
+// So that a quiet store's archive is complete on disk, and its restart quick.
+constexpr std::chrono::milliseconds kCheckpointInterval{5000};
+
+std::thread StartThread(const char* name, std::function<void()> run) {
+  std::thread thread(std::move(run));
+  pthread_setname_np(thread.native_handle(), name);
+  return thread;
+}
+
+absl::Status CheckLatencyCpu(int cpu) {
+  cpu_set_t allowed;
+  if (cpu >= 0 && cpu < CPU_SETSIZE &&
+      sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+      CPU_ISSET(cpu, &allowed)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "cannot pin to CPU %d: this process may not run there", cpu));
+}
+
+absl::Status CheckJournalSize(const Options& options, const Control& control) {
+  if (!options.journal_bytes.has_value()) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(const JournalGeometry asked,
+                           GeometryFor(*options.journal_bytes));
+  if (asked == control.geometry) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the journal in %s was made with the size %s, and cannot be changed to "
+      "%s",
+      options.JournalDir(), FormatSize(control.geometry.total_bytes()),
+      FormatSize(*options.journal_bytes)));
+}
+
+}  // namespace
+
+Core::Core(pmem::Medium& medium, Options options, Tuning tuning,
+           StoreFiles store)
+    : medium_(medium),
+      options_(std::move(options)),
+      tuning_(tuning),
+      store_(std::move(store)),
+      survives_power_loss_(medium.traits().survives_power_loss &&
+                           !pmem::IsInMemory(options_.data_dir)),
+      signals_(options_),
+      catalog_(store_, tuning_, signals_),
+      syncer_(signals_),
+      pump_([this] {
+        sequencer_->Step();
+        syncer_.Step();
+        archive_->Step();
+        checkpointer_->Step();
+      }) {}
+
+Core::~Core() {
+  if (sequencer_ != nullptr) Close().IgnoreError();
+}
+
+absl::StatusOr<std::unique_ptr<Core>> Core::Open(pmem::Medium& medium,
+                                                 Options options,
+                                                 Tuning tuning) {
+  if (options.latency_cpu.has_value()) {
+    FIRMLOG_RETURN_IF_ERROR(CheckLatencyCpu(*options.latency_cpu));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(StoreFiles store,
+                           StoreFiles::Open(medium, options, tuning));
+  std::unique_ptr<Core> core(
+      new Core(medium, std::move(options), tuning, std::move(store)));
+  FIRMLOG_RETURN_IF_ERROR(core->Recover());
+  return core;
+}
+
+absl::Status Core::Recover() {
+  // This much only reads, so that a store that is refused stays as it was.
+  FIRMLOG_ASSIGN_OR_RETURN(
+      pmem::ControlBlock block,
+      pmem::ControlBlock::Open(medium_, store_.ControlPath(), store_.id));
+  auto control = std::bit_cast<Control>(block.value());
+  FIRMLOG_RETURN_IF_ERROR(CheckJournalSize(options_, control));
+  std::vector<std::unique_ptr<pmem::Page>> pages;
+  FIRMLOG_ASSIGN_OR_RETURN(
+      auto page_store,
+      pmem::PageStore::Open(medium_, store_.journal_dir, store_.id,
+                            tuning_.pages, control.pages, pages));
+  state_ = std::make_unique<State>(std::move(pages), control.counters);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      JournalFiles files,
+      JournalFiles::Open(medium_, store_, control.geometry));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      pmem::Mapping buffer,
+      pmem::Mapping::Mirrored(tuning_.journal_buffer_bytes));
+  ArchiveRecovery archive(medium_, store_.ArchiveDir(), catalog_);
+  JournalRecovery journal(files, control, *state_);
+  const auto sink = [this](const pmem::Entry& entry) {
+    catalog_.Replay(entry.payload);
+  };
+  FIRMLOG_RETURN_IF_ERROR(archive.Load(*state_));
+  FIRMLOG_RETURN_IF_ERROR(journal.Replay(sink));
+  FIRMLOG_RETURN_IF_ERROR(archive.Verify(*state_));
+
+  // This also makes durable a checkpoint that was only visible.
+  const bool crashed = std::exchange(control.clean_shutdown, 0) == 0;
+  FIRMLOG_RETURN_IF_ERROR(
+      block.Write(std::bit_cast<pmem::ControlBlock::Value>(control)));
+  FIRMLOG_RETURN_IF_ERROR(page_store->Settle());
+  FIRMLOG_RETURN_IF_ERROR(journal.Seal(sink));
+  FIRMLOG_ASSIGN_OR_RETURN(auto directory, archive.Cut());
+  const JournalPoint tail = journal.tail();
+  if (crashed) {
+    signals_.Notice(absl::StrFormat(
+        "the store was not closed: recovered %d entries from the journal",
+        tail.sequence - control.point.sequence));
+  }
+
+  journal_ = std::make_unique<Journal>(std::move(files), control, tail,
+                                       std::move(buffer),
+                                       tuning_.journal_buffer_bytes);
+  archive_ = std::make_unique<Archive>(medium_, store_.ArchiveDir(),
+                                       std::move(directory), catalog_,
+                                       *journal_, tuning_, signals_);
+  checkpointer_ =
+      std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
+                                     *state_, *journal_, *archive_, signals_);
+  sequencer_ = std::make_unique<Sequencer>(
+      options_, tuning_, *state_, *journal_, syncer_, *checkpointer_, signals_);
+  janitor_ = std::make_unique<Janitor>(*archive_, *this);
+  checkpointer_->Request();
+  return absl::OkStatus();
+}
+
+absl::Status Core::Start() {
+  for (const Doorbell* doorbell :
+       {&signals_.sequencer, &signals_.syncer, &signals_.archiver,
+        &signals_.checkpointer, &signals_.janitor}) {
+    if (!doorbell->valid()) {
+      return absl::ResourceExhaustedError("too many open files");
+    }
+  }
+  started_ = true;
+  sequencer_thread_ = StartThread("sequencer", [this] { sequencer_->Run(); });
+  syncer_thread_ = StartThread("syncer", [this] {
+    for (; !helpers_stopping_.load(); signals_.syncer.Wait(std::nullopt)) {
+      syncer_.Step();
+    }
+  });
+  archiver_thread_ = StartThread("archiver", [this] { RunArchiver(); });
+  checkpointer_thread_ =
+      StartThread("checkpointer", [this] { RunCheckpointer(); });
+  janitor_thread_ = StartThread("janitor", [this] { RunJanitor(); });
+  if (!options_.latency_cpu.has_value()) return absl::OkStatus();
+
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(*options_.latency_cpu, &only);
+  const int error = pthread_setaffinity_np(sequencer_thread_.native_handle(),
+                                           sizeof(only), &only);
+  return error == 0 ? absl::OkStatus()
+                    : absl::ErrnoToStatus(error, "cannot pin the sequencer");
+}
+
+void Core::RunArchiver() {
+  while (!helpers_stopping_.load()) {
+    const bool had_work = journal_->HasUnconsumed();
+    archive_->Step();
+    if (had_work) signals_.sequencer.Ring();
+    signals_.archiver.Wait(signals_.disk_full() ? kTickWhenFull : kTick);
+  }
+}
+
+void Core::RunCheckpointer() {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point due = Clock::now() + kCheckpointInterval;
+  uint64_t count = 0;
+  while (!helpers_stopping_.load()) {
+    const bool more = checkpointer_->Step();
+    const Clock::time_point now = Clock::now();
+    const bool taken = checkpointer_->count() != count;
+    count = checkpointer_->count();
+    if (!taken && now >= due) checkpointer_->Request();
+    if (taken || now >= due) due = now + kCheckpointInterval;
+    if (more) continue;
+    signals_.checkpointer.Wait(
+        signals_.checkpoint_stalled.load()
+            ? kTickWhenFull
+            : std::chrono::ceil<std::chrono::milliseconds>(due - now));
+  }
+}
+
+void Core::RunJanitor() {
+  for (;;) {
+    signals_.janitor.Wait(kTick);
+    if (janitor_stopping_.load()) return;
+    janitor_->Step();
+  }
+}
+
+void Core::RunAll(std::span<Command> commands) {
+  Completion completion(commands.size());
+  std::vector<Command*> pointers;
+  pointers.reserve(commands.size());
+  for (Command& command : commands) {
+    command.completion = &completion;
+    pointers.push_back(&command);
+  }
+  if (!sequencer_->Submit<Command>(pointers)) {
+    for (Command& command : commands) command.status = Stopped();
+    return;
+  }
+  while (!started_ && !completion.done()) pump_();
+  completion.Wait();
+}
+
+// Each stops before those that it waits for.
+void Core::StopThreads() {
+  janitor_stopping_.store(true);
+  signals_.janitor.Ring();
+  janitor_thread_.join();
+  sequencer_->Stop();
+  sequencer_thread_.join();
+  helpers_stopping_.store(true);
+  signals_.syncer.Ring();
+  signals_.archiver.Ring();
+  signals_.checkpointer.Ring();
+  syncer_thread_.join();
+  archiver_thread_.join();
+  checkpointer_thread_.join();
+}
+
+absl::Status Core::Close() {
+  std::call_once(close_once_, [this] {
+    if (started_) {
+      StopThreads();
+    } else {
+      sequencer_->Stop();
+      while (!sequencer_->stopped()) pump_();
+    }
+    const absl::Status status = checkpointer_->Finish();
+    close_status_ = signals_.failure();
+    if (!status.ok() && close_status_.ok()) {
+      signals_.Notice(absl::StrFormat(
+          "stopping without a checkpoint, so the next start replays the "
+          "journal: %s",
+          status.message()));
+    }
+  });
+  return close_status_;
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,107 @@
+// Opens a store, and owns its parts and their threads.
+
+#ifndef FIRMLOG_SERVER_ENGINE_CORE_H_
+#define FIRMLOG_SERVER_ENGINE_CORE_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "pmem/medium.h"
+#include "server/engine/archive.h"
+#include "server/engine/catalog.h"
+#include "server/engine/checkpointer.h"
+#include "server/engine/command.h"
+#include "server/engine/janitor.h"
+#include "server/engine/journal.h"
+#include "server/engine/options.h"
+#include "server/engine/sequencer.h"
+#include "server/engine/signals.h"
+#include "server/engine/state.h"
+#include "server/engine/store_files.h"
+#include "server/engine/syncer.h"
+#include "server/engine/tuning.h"
+
+namespace firmlog::engine {
+
+// Each part works in steps. Start() gives each a thread; a simulation instead
+// calls the steps itself, in an order of its choosing.
+class Core final : public CommandRunner {
+ public:
+  // Creates or recovers the store. `medium` must outlive the core.
+  static absl::StatusOr<std::unique_ptr<Core>> Open(pmem::Medium& medium,
+                                                    Options options,
+                                                    Tuning tuning = {});
+  ~Core();
+
+  // Call at most once.
+  absl::Status Start();
+  // Without threads, whatever would block calls `pump` instead. It must take
+  // steps, and by default takes one of each part but the janitor.
+  void SetPump(std::function<void()> pump) { pump_ = std::move(pump); }
+  void Pump() { pump_(); }
+
+  // See Engine::Close(). Later calls return what the first did.
+  absl::Status Close();
+
+  void RunAll(std::span<Command> commands) override;
+
+  pmem::Medium& medium() const { return medium_; }
+  const Options& options() const { return options_; }
+  const Tuning& tuning() const { return tuning_; }
+  const StoreFiles& store() const { return store_; }
+  bool survives_power_loss() const { return survives_power_loss_; }
+  Signals& signals() { return signals_; }
+  Journal& journal() { return *journal_; }
+  Archive& archive() { return *archive_; }
+  Syncer& syncer() { return syncer_; }
+  Checkpointer& checkpointer() { return *checkpointer_; }
+  Sequencer& sequencer() { return *sequencer_; }
+  Janitor& janitor() { return *janitor_; }
+
+ private:
+  Core(pmem::Medium& medium, Options options, Tuning tuning, StoreFiles store);
+
+  absl::Status Recover();
+  void RunArchiver();
+  void RunCheckpointer();
+  void RunJanitor();
+  void StopThreads();
+
+  pmem::Medium& medium_;
+  const Options options_;
+  const Tuning tuning_;
+  const StoreFiles store_;
+  const bool survives_power_loss_;
+  Signals signals_;
+  Catalog catalog_;
+  Syncer syncer_;
+  // Recovery makes these.
+  std::unique_ptr<State> state_;
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<Archive> archive_;
+  std::unique_ptr<Checkpointer> checkpointer_;
+  std::unique_ptr<Sequencer> sequencer_;
+  std::unique_ptr<Janitor> janitor_;
+
+  std::function<void()> pump_;
+  bool started_ = false;
+  std::atomic<bool> janitor_stopping_{false};
+  std::atomic<bool> helpers_stopping_{false};
+  std::thread sequencer_thread_;
+  std::thread syncer_thread_;
+  std::thread archiver_thread_;
+  std::thread checkpointer_thread_;
+  std::thread janitor_thread_;
+  std::once_flag close_once_;
+  absl::Status close_status_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_CORE_H_

@@ -1,0 +1,141 @@
+// Engine: opening, closing, appending and reading.
+
+#include "server/engine/engine.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/limits.h"
+#include "pmem/check.h"
+#include "server/engine/core.h"
+#include "server/engine/errors.h"
+#include "server/engine/log_access.h"
+#include "server/engine/log_reader.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::engine {
+namespace {
+
+absl::Status CheckKeySize(std::string_view key) {
+  if (key.size() <= kMaxKeyBytes) return absl::OkStatus();
+  return Refusal(Reason::kTooLarge,
+                 absl::StrFormat("the key has %d bytes, and the limit is %d",
+                                 key.size(), kMaxKeyBytes));
+}
+
+absl::Status CheckReadOptions(const ReadOptions& options) {
+  const int starts =
+      int{options.from_lsn != 0} + int{options.since_unix_nanos.has_value()} +
+      int{options.last.has_value()} + int{!options.cursor.empty()};
+  if (starts > 1) {
+    return Refusal(Reason::kInvalidArgument,
+                   "a read starts at one of an LSN, a time, the last records "
+                   "and a cursor");
+  }
+  return CheckKeySize(options.key);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(pmem::Medium& medium,
+                                                     Options options) {
+  FIRMLOG_ASSIGN_OR_RETURN(auto core, Core::Open(medium, std::move(options)));
+  FIRMLOG_RETURN_IF_ERROR(core->Start());
+  return std::make_unique<Engine>(std::move(core));
+}
+
+Engine::Engine(std::unique_ptr<Core> core) : core_(std::move(core)) {}
+
+Engine::~Engine() = default;
+
+absl::Status Engine::Close() { return core_->Close(); }
+
+void Engine::Submit(std::span<AppendRequest* const> requests) {
+  if (core_->sequencer().Submit(requests)) return;
+  for (AppendRequest* const request : requests) {
+    request->status = Stopped();
+    request->Done();
+  }
+}
+
+void Engine::SetSource(Source* source) {
+  Command command(std::nullopt, [](Turn&) { return absl::OkStatus(); });
+  command.source = source;
+  core_->RunAll({&command, 1});
+}
+
+void Engine::Wake() { core_->signals().sequencer.Ring(); }
+
+ServerInfo Engine::GetInfo() const {
+  const Signals& signals = core_->signals();
+  return {
+      .version = FIRMLOG_VERSION,
+      .store_id = pmem::FormatStoreId(core_->store().id),
+      .medium = std::string(core_->medium().traits().name),
+      .survives = core_->survives_power_loss() ? "power loss" : "process crash",
+      .journal_bytes = core_->journal().geometry().total_bytes(),
+      .journal_used_bytes = core_->journal().used_bytes(),
+      .log_count = signals.log_count.get(),
+      .appended_batches = signals.appended_batches.get(),
+      .appended_records = signals.appended_records.get(),
+      .barriers = signals.barriers.get(),
+      .disk_full = signals.disk_full()};
+}
+
+absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,
+                                           RecordVisitor visit) {
+  if (key.empty()) return Refusal(Reason::kInvalidArgument, "the key is empty");
+  FIRMLOG_RETURN_IF_ERROR(CheckKeySize(key));
+  Position last;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
+        const LogRow& row = turn.state().Row(found);
+        if (row.settings.index_keys == 0) return NoKeyIndex(log.name);
+        log.id = row.id;
+        last = turn.state().keys().Find({row.id, key});
+        return absl::OkStatus();
+      }));
+  if (last.lsn == 0) return 0;
+
+  Archive& archive = core_->archive();
+  archive.CatchUp();
+  FIRMLOG_ASSIGN_OR_RETURN(LogView view, archive.catalog().View(log));
+  Scanner scanner(archive, std::move(view));
+  const absl::StatusOr<Frame> frame = scanner.FrameAt(last);
+  if (frame.ok()) {
+    visit(frame->stored);
+  } else if (!HasReason(frame.status(), Reason::kTrimmed)) {
+    return frame.status();
+  }
+  return last.lsn;
+}
+
+absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
+    LogRef log, const ReadOptions& options) {
+  FIRMLOG_RETURN_IF_ERROR(CheckReadOptions(options));
+  ReadOptions resolved = options;
+  resolved.cursor.clear();
+  std::optional<KeySnapshot> key;
+  const auto resolve = [&](Turn& turn,
+                           const State::Log& found) -> absl::Status {
+    const State& state = turn.state();
+    const LogRow& row = state.Row(found);
+    log.id = row.id;
+    if (!options.key.empty() && row.settings.index_keys != 0) {
+      key = {state.keys().Find({row.id, options.key}), row.end};
+    }
+    if (options.cursor.empty()) return absl::OkStatus();
+    const CursorRow* const cursor = state.FindCursor(found, options.cursor);
+    if (cursor == nullptr) return MissingCursor(log.name, options.cursor);
+    resolved.from_lsn = cursor->next_lsn;
+    return absl::OkStatus();
+  };
+  if (!options.cursor.empty() || !options.key.empty()) {
+    FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt, resolve));
+  }
+  return OpenLogReader(core_->archive(), log, resolved, key,
+                       core_->tuning().key_history_span);
+}
+
+}  // namespace firmlog::engine

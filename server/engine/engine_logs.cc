@@ -1,0 +1,223 @@
+// Engine: making, changing, fencing, trimming and deleting logs.
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/limits.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/engine/core.h"
+#include "server/engine/engine.h"
+#include "server/engine/errors.h"
+#include "server/engine/log_access.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::engine {
+namespace {
+
+LogInfo InfoOf(const State& state, const State::Log& log) {
+  const LogRow& row = state.Row(log);
+  const CursorRow* const holder = state.Holder(log);
+  return {.name = std::string(row.name.view()),
+          .id = row.id,
+          .first_lsn = row.first.lsn,
+          .next_lsn = row.end.lsn,
+          .stored_bytes = row.stored_bytes(),
+          .created_unix_nanos = row.created_time,
+          .last_append_unix_nanos = row.last_time,
+          .fence_token = row.fence_token,
+          .key_count = row.key_count,
+          .settings = row.settings.Get(),
+          .held_by = std::string(holder ? holder->name.view() : "")};
+}
+
+absl::Status CheckSettings(const LogSettings& settings) {
+  if (settings.when_full == WhenFull::kDropOldest ||
+      settings.when_full == WhenFull::kRefuse) {
+    return absl::OkStatus();
+  }
+  return Refusal(Reason::kInvalidArgument, "unknown value of when_full");
+}
+
+absl::Status ProtectedError(const LogRow& row) {
+  return Refusal(Reason::kProtected,
+                 absl::StrFormat("log %s is protected: lift that first",
+                                 Quote(row.name.view())));
+}
+
+absl::Status CheckMayDrop(const LogRow& row, uint64_t fence_token) {
+  if (row.settings.is_protected != 0) return ProtectedError(row);
+  if (fence_token == row.fence_token) return absl::OkStatus();
+  return WrongFenceToken(row.name.view(), fence_token, row.fence_token);
+}
+
+LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
+  settings.max_age_seconds =
+      update.max_age_seconds.value_or(settings.max_age_seconds);
+  settings.max_bytes = update.max_bytes.value_or(settings.max_bytes);
+  settings.when_full = update.when_full.value_or(settings.when_full);
+  settings.trim_consumed =
+      update.trim_consumed.value_or(settings.trim_consumed);
+  settings.is_protected = update.is_protected.value_or(settings.is_protected);
+  return settings;
+}
+
+}  // namespace
+
+absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
+                                          const LogSettings& settings) {
+  FIRMLOG_RETURN_IF_ERROR(CheckLogName(name));
+  FIRMLOG_RETURN_IF_ERROR(CheckSettings(settings));
+  LogInfo info;
+  FIRMLOG_RETURN_IF_ERROR(core_->Change(Priority::kChange, [&](Turn& turn) {
+    const State& state = turn.state();
+    if (const State::Log* const existing = state.FindByName(name)) {
+      return Refusal(Reason::kLogExists,
+                     absl::StrFormat("log %s exists already", Quote(name)),
+                     state.Row(*existing).id);
+    }
+    const uint64_t limit = core_->options().limits.logs;
+    if (state.logs().size() >= limit) return LimitReached("logs", limit);
+    FIRMLOG_RETURN_IF_ERROR(
+        turn.Write({{.type = EntryType::kCreateLog,
+                     .log_id = state.counters().last_log_id + 1,
+                     .time = core_->signals().Now(),
+                     .settings = StoredSettings::From(settings)},
+                    name}));
+    info = InfoOf(state, *state.FindByName(name));
+    return absl::OkStatus();
+  }));
+  return info;
+}
+
+absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
+                                          const SettingsUpdate& update) {
+  LogInfo info;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
+        const LogRow& row = turn.state().Row(found);
+        LogSettings before = row.settings.Get();
+        const LogSettings after = Updated(before, update);
+        FIRMLOG_RETURN_IF_ERROR(CheckSettings(after));
+        // Or shorter retention would be a way round the protection.
+        if (std::exchange(before.is_protected, after.is_protected) &&
+            before != after) {
+          return ProtectedError(row);
+        }
+        FIRMLOG_RETURN_IF_ERROR(
+            turn.Write({{.type = EntryType::kUpdateLog,
+                         .log_id = row.id,
+                         .settings = StoredSettings::From(after)}}));
+        info = InfoOf(turn.state(), found);
+        return absl::OkStatus();
+      }));
+  return info;
+}
+
+absl::Status Engine::DeleteLog(LogRef log, uint64_t fence_token) {
+  return WithLog(
+      *core_, log, Priority::kReclaim,
+      [&](Turn& turn, const State::Log& found) {
+        const LogRow& row = turn.state().Row(found);
+        FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
+        return turn.Write({{.type = EntryType::kDeleteLog, .log_id = row.id}});
+      });
+}
+
+absl::StatusOr<LogInfo> Engine::DescribeLog(LogRef log) {
+  LogInfo info;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt,
+                                  [&](Turn& turn, const State::Log& found) {
+                                    info = InfoOf(turn.state(), found);
+                                    return absl::OkStatus();
+                                  }));
+  return info;
+}
+
+absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
+                                         size_t page_size,
+                                         std::string_view page_token) {
+  if (page_size == 0 || page_size > kMaxListPageLogs) {
+    page_size = kMaxListPageLogs;
+  }
+  LogPage page;
+  FIRMLOG_RETURN_IF_ERROR(core_->Read([&](Turn& turn) {
+    // The token is the first name of the next page.
+    const State::Logs& logs = turn.state().logs();
+    for (auto next = logs.lower_bound(std::max(prefix, page_token));
+         next != logs.end() && next->first.starts_with(prefix); ++next) {
+      if (page.logs.size() == page_size) {
+        page.next_page_token = next->first;
+        break;
+      }
+      page.logs.push_back(InfoOf(turn.state(), next->second));
+    }
+    return absl::OkStatus();
+  }));
+  return page;
+}
+
+absl::StatusOr<FenceResult> Engine::Fence(
+    LogRef log, std::optional<uint64_t> expected_token) {
+  FenceResult result;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
+        const LogRow& row = turn.state().Row(found);
+        if (expected_token.has_value() && *expected_token != row.fence_token) {
+          return WrongFenceToken(log.name, *expected_token, row.fence_token);
+        }
+        result = {turn.state().counters().last_fence_token + 1, row.end.lsn};
+        return turn.Write({{.type = EntryType::kFence,
+                            .log_id = row.id,
+                            .token = result.fence_token}});
+      }));
+  return result;
+}
+
+// The entry needs the record's offset, and finding that may wait for the disk.
+// So it is found between two turns, and the second checks everything again.
+absl::StatusOr<TrimResult> Engine::Trim(LogRef log, uint64_t before_lsn,
+                                        uint64_t fence_token) {
+  TrimResult result;
+  Position target;
+  const auto try_trim = [&](Turn& turn, const State::Log& found) {
+    const LogRow& row = turn.state().Row(found);
+    log.id = row.id;
+    FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
+    if (before_lsn > row.end.lsn) {
+      return PastTheEnd(log.name, before_lsn, row.end.lsn);
+    }
+    const CursorRow* const holder = turn.state().Holder(found);
+    if (holder != nullptr && holder->next_lsn < before_lsn) {
+      before_lsn = holder->next_lsn;
+      result.held_by = holder->name.view();
+    }
+    result.first_lsn = row.first.lsn;
+    if (before_lsn == row.end.lsn) target = row.end;
+    if (before_lsn <= row.first.lsn || target.lsn != before_lsn) {
+      return absl::OkStatus();
+    }
+    result.first_lsn = before_lsn;
+    return turn.Write(
+        {{.type = EntryType::kTrim, .log_id = row.id, .position = target}});
+  };
+
+  Archive& archive = core_->archive();
+  for (;;) {
+    FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kReclaim, try_trim));
+    if (result.first_lsn >= before_lsn) return result;
+    archive.CatchUp();
+    FIRMLOG_ASSIGN_OR_RETURN(LogView view, archive.catalog().View(log));
+    const auto position = Scanner(archive, std::move(view)).SeekLsn(before_lsn);
+    if (position.ok()) {
+      target = *position;
+    } else if (!HasReason(position.status(), Reason::kTrimmed)) {
+      return position.status();
+    }
+  }
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,146 @@
+// Engine: the positions of producers and cursors.
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/limits.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/engine/core.h"
+#include "server/engine/engine.h"
+#include "server/engine/errors.h"
+#include "server/engine/log_access.h"
+
+namespace firmlog::engine {
+namespace {
+
+CursorInfo CursorInfoOf(const LogRow& log, const CursorRow& cursor) {
+  return {std::string(cursor.name.view()), cursor.next_lsn, cursor.holds != 0,
+          log.end.lsn - cursor.next_lsn};
+}
+
+absl::Status CheckRoomForCursor(const State& state, const State::Log& log,
+                                const StateLimits& limits) {
+  if (log.cursors.size() >= kMaxCursorsPerLog) {
+    return LimitReached("cursors on one log", kMaxCursorsPerLog);
+  }
+  if (state.cursor_count() >= limits.cursors) {
+    return LimitReached("cursors", limits.cursors);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ProducerInfo> Engine::GetProducer(LogRef log,
+                                                 std::string_view producer) {
+  FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
+  ProducerInfo info;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
+        if (const RowRef ref = State::FindProducer(found, producer); ref != 0) {
+          const ProducerRow& row = turn.state().Producer(ref);
+          const ProducerBatch& last = row.Batch(0);
+          info = {row.last_sequence + 1,
+                  last.first_lsn + (row.last_sequence - row.SequenceOf(last)),
+                  row.checksum};
+        }
+        return absl::OkStatus();
+      }));
+  return info;
+}
+
+absl::Status Engine::DeleteProducer(LogRef log, std::string_view producer) {
+  FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
+  return WithLog(*core_, log, Priority::kChange,
+                 [&](Turn& turn, const State::Log& found) {
+                   if (State::FindProducer(found, producer) == 0)
+                     return absl::OkStatus();
+                   return turn.Write({{.type = EntryType::kDeleteProducer,
+                                       .log_id = turn.state().Row(found).id},
+                                      producer});
+                 });
+}
+
+absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
+                                             std::string_view cursor,
+                                             const CursorUpdate& update) {
+  FIRMLOG_RETURN_IF_ERROR(CheckCursorName(cursor));
+  CursorInfo info;
+  const auto set = [&](Turn& turn, const State::Log& found) {
+    const State& state = turn.state();
+    const LogRow& row = state.Row(found);
+    const CursorRow* const current = state.FindCursor(found, cursor);
+    const uint64_t actual = current == nullptr ? 0 : current->next_lsn;
+    if (update.expected_next_lsn.value_or(actual) != actual) {
+      return Refusal(
+          Reason::kConflict,
+          absl::StrFormat("conflict: cursor %s of log %s is at %d, not %d",
+                          Quote(cursor), Quote(log.name), actual,
+                          update.expected_next_lsn.value_or(0)),
+          actual);
+    }
+    const uint64_t lsn = update.next_lsn == 0 ? row.first.lsn : update.next_lsn;
+    const bool holds =
+        update.holds.value_or(current != nullptr && current->holds != 0);
+    if (lsn > row.end.lsn) return PastTheEnd(log.name, lsn, row.end.lsn);
+    if (holds && lsn < row.first.lsn) {
+      return Trimmed(log.name, lsn, row.first.lsn);
+    }
+    if (current == nullptr) {
+      FIRMLOG_RETURN_IF_ERROR(
+          CheckRoomForCursor(state, found, core_->options().limits));
+    }
+    info = {std::string(cursor), lsn, holds, row.end.lsn - lsn};
+    return turn.Write({{.type = EntryType::kSetCursor,
+                        .holds = holds,
+                        .log_id = row.id,
+                        .position = {.lsn = lsn}},
+                       cursor});
+  };
+  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kChange, set));
+  return info;
+}
+
+absl::StatusOr<CursorInfo> Engine::GetCursor(LogRef log,
+                                             std::string_view cursor) {
+  CursorInfo info;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
+        const CursorRow* const row = turn.state().FindCursor(found, cursor);
+        if (row == nullptr) return MissingCursor(log.name, cursor);
+        info = CursorInfoOf(turn.state().Row(found), *row);
+        return absl::OkStatus();
+      }));
+  return info;
+}
+
+// It may be what holds back a trim, so it has the priority of one.
+absl::Status Engine::DeleteCursor(LogRef log, std::string_view cursor) {
+  return WithLog(*core_, log, Priority::kReclaim,
+                 [&](Turn& turn, const State::Log& found) {
+                   if (turn.state().FindCursor(found, cursor) == nullptr) {
+                     return MissingCursor(log.name, cursor);
+                   }
+                   return turn.Write({{.type = EntryType::kDeleteCursor,
+                                       .log_id = turn.state().Row(found).id},
+                                      cursor});
+                 });
+}
+
+absl::StatusOr<std::vector<CursorInfo>> Engine::ListCursors(LogRef log) {
+  std::vector<CursorInfo> cursors;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(
+      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
+        const State& state = turn.state();
+        for (const auto& [name, row] : found.cursors) {
+          cursors.push_back(CursorInfoOf(state.Row(found), state.Cursor(row)));
+        }
+        return absl::OkStatus();
+      }));
+  return cursors;
+}
+
+}  // namespace firmlog::engine

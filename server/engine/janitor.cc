@@ -1,0 +1,155 @@
+#include "server/engine/janitor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "firmlog/limits.h"
+#include "pmem/check.h"
+
+namespace firmlog::engine {
+namespace {
+
+constexpr int64_t kNanosPerSecond = 1'000'000'000;
+constexpr uint64_t kStepsPerProducerSweep = 30;
+
+bool DropsOldest(const LogSettings& settings) {
+  return settings.max_bytes != 0 && settings.when_full != WhenFull::kRefuse;
+}
+
+bool HasRetention(const LogSettings& settings) {
+  return settings.max_age_seconds != 0 || settings.trim_consumed ||
+         DropsOldest(settings);
+}
+
+bool IsOverSize(const LogView& log) {
+  return DropsOldest(log.settings) &&
+         log.end.offset - log.first.offset > log.settings.max_bytes;
+}
+
+// Trims to `target`, unless what that was worked out from has changed.
+absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
+  const State& state = turn.state();
+  const State::Log* const log = state.FindById(view.id);
+  if (log == nullptr) return absl::OkStatus();
+  const LogRow& row = state.Row(*log);
+  const CursorRow* const holder = state.Holder(*log);
+  if (row.settings.Get() != view.settings || target.lsn <= row.first.lsn ||
+      (holder != nullptr && holder->next_lsn < target.lsn)) {
+    return absl::OkStatus();
+  }
+  return turn.Write(
+      {{.type = EntryType::kTrim, .log_id = row.id, .position = target}});
+}
+
+}  // namespace
+
+void Janitor::Step() {
+  const int64_t now = archive_.signals().Now();
+  ApplyRetention(now);
+  ExpireProducers(now);
+}
+
+void Janitor::ApplyRetention(int64_t now) {
+  std::vector<Candidate> candidates = FindCandidates(now);
+  if (candidates.empty()) return;
+  const absl::Status status = runner_.Read([&](Turn& turn) {
+    for (Candidate& candidate : candidates) {
+      const State::Log* const log = turn.state().FindById(candidate.log.id);
+      const CursorRow* holder = log ? turn.state().Holder(*log) : nullptr;
+      if (holder != nullptr) candidate.held_from = holder->next_lsn;
+    }
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return;
+
+  std::vector<Command> trims;
+  for (const Candidate& candidate : candidates) {
+    // Damage has been reported, and any other failure may pass.
+    const Position target = FindTarget(candidate).value_or(Position{});
+    if (target.lsn <= candidate.log.first.lsn) continue;
+    trims.emplace_back(Priority::kReclaim, [&candidate, target](Turn& turn) {
+      return TrimIfStillDue(turn, candidate.log, target);
+    });
+  }
+  runner_.RunAll(trims);
+}
+
+std::vector<Janitor::Candidate> Janitor::FindCandidates(int64_t now) {
+  archive_.CatchUp();
+  std::vector<LogView> logs = archive_.catalog().Views(HasRetention);
+  if (oldest_.size() > 2 * logs.size()) oldest_.clear();
+  std::vector<Candidate> candidates;
+  for (LogView& log : logs) {
+    if (log.first.lsn == log.end.lsn) continue;
+    const std::optional<int64_t> expired_before = ExpiredBefore(log, now);
+    if (expired_before || IsOverSize(log) || log.settings.trim_consumed) {
+      candidates.push_back({std::move(log), expired_before});
+    }
+  }
+  return candidates;
+}
+
+// Null if no record can be too old.
+std::optional<int64_t> Janitor::ExpiredBefore(const LogView& log, int64_t now) {
+  const uint64_t age = log.settings.max_age_seconds;
+  if (age == 0 || now < 0 || std::cmp_greater(age, now / kNanosPerSecond)) {
+    return std::nullopt;
+  }
+  const int64_t cutoff = now - static_cast<int64_t>(age) * kNanosPerSecond;
+  Oldest& oldest = oldest_[log.id];
+  if (oldest.lsn != log.first.lsn) {
+    Scanner scanner(archive_, log);
+    const absl::StatusOr<Frame> frame = scanner.FrameAt(log.first);
+    if (!frame.ok()) return cutoff;
+    oldest = {log.first.lsn, frame->stored.time_unix_nanos};
+  }
+  if (oldest.time >= cutoff) return std::nullopt;
+  return cutoff;
+}
+
+absl::StatusOr<Position> Janitor::FindTarget(const Candidate& candidate) {
+  const LogView& log = candidate.log;
+  Scanner scanner(archive_, log);
+  if (candidate.held_from.has_value() &&
+      (log.settings.trim_consumed || *candidate.held_from <= log.first.lsn)) {
+    return scanner.SeekLsn(*candidate.held_from);
+  }
+  Position target = log.first;
+  if (candidate.expired_before.has_value()) {
+    FIRMLOG_ASSIGN_OR_RETURN(target,
+                             scanner.SeekTime(*candidate.expired_before));
+  }
+  if (IsOverSize(log) &&
+      log.end.offset - target.offset > log.settings.max_bytes) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        target, scanner.SeekOffset(log.end.offset - log.settings.max_bytes));
+  }
+  if (candidate.held_from.has_value() && *candidate.held_from < target.lsn) {
+    return scanner.SeekLsn(*candidate.held_from);
+  }
+  return target;
+}
+
+// The quiet spell is counted in steps as well as by the clock, so that neither
+// downtime nor a jump of the clock takes a client's chance to retry.
+void Janitor::ExpireProducers(int64_t now) {
+  step_times_.push_back(now);
+  if (step_times_.size() <= kTemporaryProducerSeconds) return;
+  const int64_t cutoff =
+      std::min(*std::ranges::min_element(step_times_),
+               now - kTemporaryProducerSeconds * kNanosPerSecond);
+  step_times_.pop_front();
+  if (steps_++ % kStepsPerProducerSweep != 0) return;
+  runner_
+      .Change(Priority::kReclaim,
+              [cutoff](Turn& turn) {
+                if (!turn.state().HasExpiredProducers(cutoff)) {
+                  return absl::OkStatus();
+                }
+                return turn.Write(
+                    {{.type = EntryType::kExpireProducers, .time = cutoff}});
+              })
+      .IgnoreError();
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,59 @@
+// Applies retention, and forgets temporary producers.
+
+#ifndef FIRMLOG_SERVER_ENGINE_JANITOR_H_
+#define FIRMLOG_SERVER_ENGINE_JANITOR_H_
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "server/engine/archive.h"
+#include "server/engine/catalog.h"
+#include "server/engine/command.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::engine {
+
+// It reads the archive on its own thread, and leaves each decision to a command
+// that checks it against the state again.
+class Janitor {
+ public:
+  // The arguments must outlive it.
+  Janitor(Archive& archive, CommandRunner& runner)
+      : archive_(archive), runner_(runner) {}
+
+  // Call it once a second, and no more often.
+  void Step();
+
+ private:
+  struct Oldest {
+    uint64_t lsn = 0;
+    int64_t time = 0;
+  };
+  struct Candidate {
+    LogView log;
+    std::optional<int64_t> expired_before;
+    std::optional<uint64_t> held_from;
+  };
+
+  std::vector<Candidate> FindCandidates(int64_t now);
+  std::optional<int64_t> ExpiredBefore(const LogView& log, int64_t now);
+  absl::StatusOr<Position> FindTarget(const Candidate& candidate);
+  void ApplyRetention(int64_t now);
+  void ExpireProducers(int64_t now);
+
+  Archive& archive_;
+  CommandRunner& runner_;
+  // By log, so that a log with nothing due costs no read.
+  absl::flat_hash_map<uint64_t, Oldest> oldest_;
+  // The times of the latest steps, oldest first.
+  std::deque<int64_t> step_times_;
+  uint64_t steps_ = 0;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_JANITOR_H_
