@@ -30,12 +30,17 @@ run_ctest() {
 }
 
 # The Debian packages that install_grpcurl needs.
-grpcurl_packages=(ca-certificates)
-command -v go >/dev/null || grpcurl_packages+=(golang-go)
+grpcurl_packages=()
+if ! command -v grpcurl >/dev/null; then
+  grpcurl_packages+=(ca-certificates)
+  command -v go >/dev/null || grpcurl_packages+=(golang-go)
+fi
 
 # Into build/tools/bin, which the test presets put on PATH.
 install_grpcurl() {
-  [[ ! -x build/tools/bin/grpcurl ]] || return 0
+  if [[ -x build/tools/bin/grpcurl ]] || command -v grpcurl >/dev/null; then
+    return
+  fi
   local version=v1.9.3
   # That needs Go 1.21, and Debian 12 has 1.19.
   if [[ $(go version) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] < 21)); then

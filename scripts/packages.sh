@@ -39,11 +39,16 @@ install_packages() {
 
   if ((EUID != 0)); then
     command -v sudo >/dev/null ||
-      die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+      die "there is no sudo; as root, run:" \
+        "apt-get update && apt-get install ${missing[*]}"
     as_root=(sudo)
   fi
   say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq >&2
+  # The source that fails may be one that firmlog does not need.
+  "${as_root[@]}" apt-get update -qq >&2 ||
+    say "apt-get update failed; trying the package lists that are here."
+  # A machine that has just booted may still be installing its own updates.
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 \
+    "${missing[@]}" >&2
 }
