@@ -1,0 +1,169 @@
+// What slow, fast and many clients cost the daemon.
+
+#include <atomic>
+#include <deque>
+#include <thread>
+
+#include "firmlog/limits.h"
+#include "server/grpc/bounds.h"
+#include "tests/server/rpc.h"
+#include "tests/support/eventually.h"
+
+namespace firmlog::test {
+namespace {
+
+// Half of what the tests below push through the daemon.
+constexpr int64_t kMemoryAllowance = 96 * kMiB;
+constexpr size_t kTrafficRecords = 192;
+
+class FlowTest : public DaemonTest {
+ protected:
+  static std::string Megabyte(size_t number) {
+    std::string body = std::to_string(number);
+    body.resize(kMaxRecordBytes, '.');
+    return body;
+  }
+
+  // Touches the journal and the daemon's fixed buffers.
+  int64_t WarmResidentBytes() {
+    rpc_.Create("warm");
+    for (int i = 0; i < 24; ++i) Must(rpc_.Append("warm", {Megabyte(0)}));
+    return daemon_.ResidentBytes();
+  }
+};
+
+TEST_F(FlowTest, APausedFollowerCostsBoundedMemoryAndMissesNothing) {
+  const int64_t before = WarmResidentBytes();
+  // It shares its connection with the writer and the other follower.
+  ReadStream paused(rpc_, "log: 'log' follow: true");
+  ReadStream keen(rpc_, "log: 'log' follow: true");
+  for (size_t lsn = 1; lsn <= kTrafficRecords; ++lsn) {
+    ASSERT_OK(rpc_.Append("log", {Megabyte(lsn)}));
+    ASSERT_EQ(Must(keen.CatchUpTo(lsn + 1)).size(), 1);
+  }
+  EXPECT_LT(daemon_.ResidentBytes() - before, kMemoryAllowance);
+
+  for (size_t lsn = 1; lsn <= kTrafficRecords;) {
+    const v1::ReadResponse response = Must(paused.Next());
+    for (const v1::Record& record : response.records()) {
+      ASSERT_EQ(record.lsn(), lsn);
+      ASSERT_TRUE(record.body() == Megabyte(lsn++));
+    }
+  }
+}
+
+TEST_F(FlowTest, AFastWriterCostsBoundedMemory) {
+  const int64_t before = WarmResidentBytes();
+  SessionStream session(rpc_);
+  const std::jthread sender([&] {
+    const std::vector message = {BatchOf("log", {Megabyte(0)})};
+    for (size_t i = 0; i < kTrafficRecords; ++i) session.Send(message);
+  });
+  int64_t most = 0;
+  for (size_t lsn = 1; lsn <= kTrafficRecords; ++lsn) {
+    EXPECT_EQ(Must(session.Next()).first_lsn(), lsn);
+    most = std::max(most, daemon_.ResidentBytes());
+  }
+  EXPECT_LT(most - before, kMemoryAllowance);
+}
+
+TEST_F(FlowTest, AWriterThatTakesNoAnswersIsStoppedAndLosesNone) {
+  constexpr size_t kMessages = 2000;
+  const int64_t before = WarmResidentBytes();
+  SessionStream session(rpc_);
+  std::atomic<size_t> sent = 0;
+  std::atomic<bool> enough = false;
+  std::jthread sender([&] {
+    const std::vector message(kMaxSessionMessageBatches,
+                              BatchOf("log", {std::string(100, 'x')}));
+    while (sent < kMessages && !enough && session.Send(message)) ++sent;
+    session.EndInput();
+  });
+  for (size_t seen = 0; seen == 0 || seen != sent;) {
+    seen = sent;
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  }
+  EXPECT_LT(sent, kMessages);
+  EXPECT_LT(daemon_.ResidentBytes() - before, kMemoryAllowance);
+  EXPECT_OK(rpc_.Append("warm", {"others go on"}));
+
+  enough = true;
+  size_t in_order = 0;
+  for (absl::StatusOr<v1::AppendResponse> result; session.Receive(result);) {
+    if (result.ok() && result->first_lsn() == in_order + 1) ++in_order;
+  }
+  sender.join();
+  EXPECT_EQ(in_order, sent * kMaxSessionMessageBatches);
+}
+
+TEST_F(FlowTest, AThousandFollowersNeedNoMoreThreads) {
+  const int64_t threads = daemon_.CountThreads();
+  std::deque<Rpc> connections;
+  std::deque<ReadStream> followers;
+  for (int i = 0; i < 1000; ++i) {
+    if (i % 10 == 0) connections.emplace_back(daemon_.address());
+    followers.emplace_back(connections.back(), "log: 'log' follow: true");
+    ASSERT_OK(followers.back().CatchUpTo(1));
+  }
+  // gRPC starts a few of its own when it sees fit.
+  EXPECT_LE(daemon_.CountThreads(), threads + 8);
+
+  ASSERT_OK(rpc_.Append("log", {"news"}));
+  for (ReadStream& follower : followers) {
+    ASSERT_EQ(Must(follower.CatchUpTo(2)), Bodies{"news"});
+  }
+  EXPECT_LE(daemon_.CountThreads(), threads + 8);
+}
+
+TEST_F(FlowTest, PastTheLimitOfStreamsOnlyStreamsAreRefused) {
+  std::deque<ReadStream> followers;
+  for (size_t i = 0; i < server::kMaxStreams; ++i) {
+    followers.emplace_back(rpc_, "log: 'log' follow: true");
+    ASSERT_OK(followers.back().Next());
+  }
+  EXPECT_TRUE(Refused(rpc_.Read("log: 'log'"), Reason::kLimitReached,
+                      server::kMaxStreams));
+  EXPECT_TRUE(Refused(SessionStream(rpc_).Finish(), Reason::kLimitReached,
+                      server::kMaxStreams));
+  EXPECT_EQ(rpc_.NextLsn("log"), 1);
+}
+
+TEST_F(FlowTest, ClientsThatLeaveGiveBackTheirDescriptors) {
+  const int64_t before = daemon_.CountDescriptors();
+  for (int i = 0; i < 200; ++i) {
+    Rpc rpc(i % 2 == 0 ? daemon_.address() : daemon_.unix_address());
+    ReadStream follower(rpc, "log: 'log' follow: true");
+    ASSERT_OK(follower.CatchUpTo(1));
+  }
+  EXPECT_TRUE(Eventually([&] { return daemon_.CountDescriptors() <= before; }));
+  EXPECT_EQ(daemon_.Stop(), 0);
+  EXPECT_EQ(daemon_.process().err().find("cut off"), std::string::npos);
+}
+
+TEST(ConnectionLimitTest, ConnectionsLeaveTheStoreItsDescriptors) {
+  TestDaemon daemon({.start = false});
+  std::vector<std::string> command = daemon.Command();
+  command.insert(command.begin(), {"prlimit", "--nofile=256"});
+  Process process(command);
+  ASSERT_TRUE(process.WaitForErr(" ready\n")) << process.err();
+  Rpc early(daemon.address());
+  early.Create("log");
+
+  std::deque<Rpc> crowd;
+  while (crowd.emplace_back(daemon.address()).Call(&Stub::GetInfo, "").ok()) {
+    ASSERT_LE(crowd.size(), 128);
+  }
+  EXPECT_TRUE(process.WaitForErr("raise the limit on open files"));
+  // More than the journal holds, so the archive must open its files.
+  for (int i = 0; i < 24; ++i) {
+    ASSERT_OK(early.Append("log", {std::string(kMaxRecordBytes, 'x')}));
+  }
+  EXPECT_EQ(Must(early.Read("log: 'log'")).size(), 24);
+
+  crowd.clear();
+  EXPECT_TRUE(Eventually(
+      [&] { return Rpc(daemon.address()).Call(&Stub::GetInfo, "").ok(); }));
+}
+
+}  // namespace
+}  // namespace firmlog::test
