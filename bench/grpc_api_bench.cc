@@ -31,8 +31,10 @@ using Request = v1::AppendSessionRequest;
 using Response = v1::AppendSessionResponse;
 using Report = std::function<void(double)>;
 
-constexpr int kRounds = 5;
-constexpr int kTripsPerRound = 3000;
+// Many short rounds, because where the scheduler puts the two processes can
+// halve or double one.
+constexpr int kRounds = 41;
+constexpr int kTripsPerRound = 1500;
 
 Response StoredResponse() {
   Response response;

@@ -55,7 +55,7 @@ class FieldReader {
 
   bool TakeBytes(uint64_t size) {
     if (size > rest_.size()) return false;
-    bytes_ = {rest_.data(), size};
+    bytes_ = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return true;
   }
