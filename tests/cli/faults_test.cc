@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+#include <tuple>
 
 #include "tests/cli/cli_fixture.h"
 
@@ -42,12 +43,16 @@ int FlipBitIn(const std::string& dir, const std::string& text) {
   return flipped;
 }
 
-class CliCrashTest : public testing::TestWithParam<std::string> {};
+// The parameters are the medium and the transport.
+class CliCrashTest
+    : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(CliCrashTest, AcknowledgedLinesOutlastTenWrapsAndAKill) {
   constexpr size_t kJournalBytes = size_t{16} << 20;
-  TestDaemon daemon({.medium = GetParam(), .journal_size = "16MiB"});
-  const Shell sh(daemon.address());
+  const auto& [medium, transport] = GetParam();
+  TestDaemon daemon({.medium = medium, .journal_size = "16MiB"});
+  const Shell sh(transport == "ring" ? daemon.ring_address()
+                                     : daemon.address());
   const std::string text = RealLogText();
   sh.Out("firmlog create log");
   const auto append = sh.Start("firmlog append log --json --timeout 1m");
@@ -72,8 +77,13 @@ TEST_P(CliCrashTest, AcknowledgedLinesOutlastTenWrapsAndAKill) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, CliCrashTest, testing::Values("block", "emulated"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(On, CliCrashTest,
+                         testing::Combine(testing::Values("block", "emulated"),
+                                          testing::Values("grpc", "ring")),
+                         [](const auto& test) {
+                           return std::get<0>(test.param) + "_" +
+                                  std::get<1>(test.param);
+                         });
 
 TEST_P(CliTest, APipeRidesOutARestartWithEachLineOnce) {
   const auto append = sh_.Start("firmlog append log --timeout 1m");
@@ -113,6 +123,19 @@ TEST_P(CliTest, LinesThatWereSentButNotAnsweredAreUncertain) {
   append->Write("2\n3\n");
   EXPECT_TRUE(
       Exits(append->Wait(), 3, "1 lines durable (last LSN 1), 2 uncertain"));
+}
+
+TEST_P(CliTest, APausedFollowerMissesNothingOfABulkImport) {
+  const std::string lines = "seq -f %01000.0f 60000";
+  const auto follower = sh_.Start("firmlog read log -f --limit 60001 >copy");
+  sh_.Out("firmlog append log first");
+  ASSERT_TRUE(sh_.Eventually("cat copy", "first\n"));
+  follower->Signal(SIGSTOP);
+  EXPECT_EQ(sh_.Out(lines + " | firmlog append log"), "60001\n");
+  follower->Signal(SIGCONT);
+  EXPECT_EQ(follower->Wait().exit_code, 0);
+  EXPECT_TRUE(
+      Exits(sh_.Run("(echo first; " + lines + ") | cmp - copy"), 0, ""));
 }
 
 TEST_P(CliTest, AFlippedBitIsReportedAndLaterRecordsStay) {

@@ -5,10 +5,14 @@ firmlog_test(client_test
   LABEL client)
 add_dependencies(client_test firmlog_cli)
 
-# A sanitized library does not link into a plain program.
+# A sanitized library does not link into a plain program, and a sanitized
+# program lets nothing be preloaded.
 if(NOT FIRMLOG_SANITIZE)
-  target_sources(client_test PRIVATE install_test.cc)
+  add_library(stepped_clock MODULE stepped_clock.c)
+  add_dependencies(client_test stepped_clock)
+  target_sources(client_test PRIVATE clock_test.cc install_test.cc)
   target_compile_definitions(client_test PRIVATE
+    FIRMLOG_TEST_CLOCK="$<TARGET_FILE:stepped_clock>"
     FIRMLOG_TEST_BUILD="${CMAKE_BINARY_DIR}/client"
     FIRMLOG_TEST_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/installed"
     FIRMLOG_TEST_CMAKE="${CMAKE_COMMAND}"

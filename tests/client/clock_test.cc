@@ -1,0 +1,52 @@
+// A daemon whose wall clock is set back.
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "tests/client/client_fixture.h"
+
+namespace firmlog::test {
+namespace {
+
+TEST(ClockTest, TimesNeverDecreaseAndASeekMissesNothingWhenItStepsBack) {
+  const TempDir dir;
+  const std::string behind = dir / "behind";
+  TestDaemon daemon(
+      {.process = {.environment = {{"LD_PRELOAD", FIRMLOG_TEST_CLOCK},
+                                   {"FIRMLOG_TEST_CLOCK_BACK", behind}}}});
+  const auto client = Must(Client::Connect(daemon.ring_address()));
+  ASSERT_OK(client->CreateLog("log"));
+  std::vector<int64_t> times;
+  const auto append = [&] {
+    times.push_back(
+        Must(client->Append("log", std::to_string(times.size() + 1)))
+            .time_unix_nanos);
+  };
+  append();
+  append();
+  std::ofstream(behind).close();
+  append();
+  daemon.Restart();  // Recovers from the journal.
+  append();
+  ASSERT_EQ(daemon.Stop(), 0);
+  daemon.Start();  // Recovers from a checkpoint.
+  append();
+  std::filesystem::remove(behind);
+  append();
+
+  EXPECT_TRUE(std::ranges::is_sorted(times));
+  // Only a clock that really was behind leaves the time standing for so long.
+  EXPECT_EQ(times[2], times[4]);
+  EXPECT_LT(times[4], times[5]);
+  for (const int64_t time : times) {
+    const uint64_t first =
+        std::ranges::lower_bound(times, time) - times.begin() + 1;
+    EXPECT_EQ(BodiesOf(Take(*client->Read("log", {.since_unix_nanos = time}))),
+              Numbers(first, times.size()));
+  }
+}
+
+}  // namespace
+}  // namespace firmlog::test
