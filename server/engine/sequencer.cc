@@ -346,11 +346,12 @@ void Sequencer::Run() {
   const bool never_rests = options_.latency_cpu.has_value();
   const Clock::duration yield_after =
       HasOneCpu() ? Clock::duration::zero() : kYieldAfter;
-  std::optional<Clock::time_point> idle_since;
+  constexpr Clock::time_point kBusy = Clock::time_point::max();
+  Clock::time_point idle_since = kBusy;
   bool yielding = false;
   for (int polls = 0; !stopped_;) {
     if (Step()) {
-      idle_since.reset();
+      idle_since = kBusy;
       yielding = yield_after == Clock::duration::zero();
       polls = 0;
     } else if (never_rests ||
@@ -358,9 +359,9 @@ void Sequencer::Run() {
       _mm_pause();
     } else {
       const Clock::time_point now = Clock::now();
-      if (!idle_since.has_value()) idle_since = now;
-      yielding = now - *idle_since >= yield_after;
-      if (now - *idle_since >= options_.spin && !regrouper_.active()) {
+      idle_since = std::min(idle_since, now);
+      yielding = now - idle_since >= yield_after;
+      if (now - idle_since >= options_.spin && !regrouper_.active()) {
         Sleep();
         yielding = true;
       } else if (yielding) {
