@@ -23,6 +23,15 @@ testing::AssertionResult Prints(const ProcessResult& result,
   return testing::AssertionFailure() << result.out << result.err;
 }
 
+// Some versions of grpcurl print a field's own name, and some its JSON name.
+testing::AssertionResult StoredAt(const ProcessResult& result,
+                                  const std::string& lsn) {
+  if (Prints(result, R"("first_lsn": ")" + lsn + '"')) {
+    return testing::AssertionSuccess();
+  }
+  return Prints(result, R"("firstLsn": ")" + lsn + '"');
+}
+
 TEST(GrpcurlTest, ListsAppendsAndReads) {
   const TestDaemon daemon;
   const auto call = [&](const std::string& method, const std::string& json) {
@@ -40,9 +49,9 @@ TEST(GrpcurlTest, ListsAppendsAndReads) {
 
   EXPECT_TRUE(Prints(call("CreateLog", R"({"log": "a"})"), R"("name": "a")"));
   const std::string batch = R"({"log": "a", "records": [{"body": "aGk="}]})";
-  EXPECT_TRUE(Prints(call("Append", batch), R"("firstLsn": "1")"));
-  EXPECT_TRUE(Prints(call("AppendSession", R"({"batches": [)" + batch + "]}"),
-                     R"("firstLsn": "2")"));
+  EXPECT_TRUE(StoredAt(call("Append", batch), "1"));
+  EXPECT_TRUE(
+      StoredAt(call("AppendSession", R"({"batches": [)" + batch + "]}"), "2"));
   EXPECT_TRUE(Prints(call("Read", R"({"log": "a"})"), R"("body": "aGk=")"));
 
   const ProcessResult failure = call("Read", R"({"log": "b"})");
