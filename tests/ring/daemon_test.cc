@@ -122,6 +122,23 @@ TEST_F(RingDaemonTest, AClientSeesTheDaemonDieAndRetriesOnce) {
             Bodies{"once"});
 }
 
+TEST_F(RingDaemonTest, SigtermAnswersExactlyWhatItStored) {
+  RingClient client(daemon_.socket_path());
+  std::atomic<uint64_t> answered = 0;
+  std::jthread writer([&] {
+    for (;; ++answered) {
+      while (client.TrySubmit("log", "x")) {
+      }
+      if (!client.Reap().ok()) return;
+    }
+  });
+  EXPECT_TRUE(Eventually([&] { return answered > 1000; }));
+  EXPECT_EQ(daemon_.Stop(), 0);
+  writer.join();
+  daemon_.Start();
+  EXPECT_EQ(Rpc(daemon_.address()).NextLsn("log"), answered + 1);
+}
+
 TEST_F(RingDaemonTest, AHalfSaidHelloHoldsUpNobody) {
   const auto slow = Must(ring::ConnectSocket(daemon_.socket_path()));
   const ring::Hello hello{ring::kMagic, ring::kVersion, ring::kVersion};

@@ -224,7 +224,33 @@ TEST_F(StartTest, CorruptionHasItsOwnExitCode) {
   const size_t offset = ContentsOf(journal).find("the victim");
   ASSERT_NE(offset, std::string::npos);
   Overwrite(journal, offset, "THE");
-  ExpectRefusal({}, kDamaged, "corrupt");
+  ExpectRefusal({}, kDamaged, "corrupt: log \"log\" LSN 2,");
+}
+
+TEST_F(StartTest, ADamagedArchiveStopsOnlyTheReadsThatMeetIt) {
+  daemon_.Start();
+  Rpc writer(daemon_.address());
+  writer.Create("log");
+  ASSERT_OK(writer.Append("log", {"first", "the victim"}));
+  ASSERT_OK(writer.Append("log", Bodies(100, std::string(1000, 'x'))));
+  ASSERT_EQ(daemon_.Stop(), 0);
+  const fs::path archive =
+      *fs::directory_iterator(daemon_.data_dir() + "/archive");
+  const size_t offset = ContentsOf(archive).find("the victim");
+  ASSERT_NE(offset, std::string::npos);
+  Overwrite(archive, offset, "THE");
+
+  daemon_.Start();
+  Rpc rpc(daemon_.address());
+  const absl::Status damage = rpc.Read("log: 'log'").status();
+  ASSERT_TRUE(FailsWith(damage, Reason::kCorrupt, "log \"log\" LSN 2:"));
+  EXPECT_TRUE(daemon_.process().WaitForErr(std::string(damage.message())));
+  const ErrorDetail range = DetailOf(damage);
+  EXPECT_EQ(range.actual, 2);
+  EXPECT_EQ(Must(rpc.Append("log", {"last"})).first_lsn(), 103);
+  const std::string rest = "from_lsn: " + std::to_string(range.actual_end);
+  EXPECT_EQ(Must(rpc.Read("log: 'log' " + rest)).size(),
+            104 - range.actual_end);
 }
 
 TEST_F(StartTest, TakesOverADeadDaemonsSocket) {
