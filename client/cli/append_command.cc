@@ -41,7 +41,7 @@ class Heartbeat {
 
   // Fails once the daemon has been silent for the whole timeout.
   absl::Status Check() {
-    absl::Status status = client_.GetInfo(kPeriod / 2).status();
+    absl::Status status = client_.GetInfo({.timeout = kPeriod / 2}).status();
     if (!HasReason(status, Reason::kUnavailable) &&
         !HasReason(status, Reason::kDeadlineExceeded)) {
       Reset();

@@ -61,6 +61,7 @@ bool CanJoin(const Batch& batch, const Call& call) {
   return !HasCondition(call.options) && bytes < kMaxMergedBytes &&
          batch.count + call.count() <= kMaxBatchRecords &&
          batch.fence_token == FenceTokenOf(*batch.lane, call) &&
+         batch.stop == call.options.stop &&
          std::chrono::abs(call.deadline - batch.first_deadline) <=
              kMaxMergedDeadlineSpread;
 }
@@ -114,7 +115,8 @@ absl::StatusOr<Batch*> AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
     lane->open = lane->merges && !HasCondition(call.options) ? &batch : nullptr;
     ++pending_;
     pending_bytes_ += sizeof(Batch);
-    next_deadline_ = std::min(next_deadline_, call.deadline);
+    next_deadline_ =
+        std::min(next_deadline_, NextCheck(call.deadline, batch.stop));
   }
   if (call.asynchronous && !std::exchange(batch.asynchronous, true)) {
     ++pending_asynchronous_;
@@ -148,12 +150,14 @@ Batch& AppendQueue::NewBatch(const std::shared_ptr<Lane>& lane,
   batch.expected_key_lsn = call.options.expected_key_lsn;
   batch.asynchronous = false;
   batch.first_deadline = batch.deadline = call.deadline;
+  batch.stop = call.options.stop;
   batch.uncertain = false;
   batch.error = absl::OkStatus();
   return batch;
 }
 
 void AppendQueue::Retire(Batch& batch) {
+  batch.stop = {};
   batch.records.clear();
   if (batch.records.capacity() > kMaxRetiredBatchBytes) {
     batch.records.shrink_to_fit();
@@ -343,7 +347,8 @@ void AppendQueue::Sweep(absl::FunctionRef<absl::Status(const Batch&)> verdict) {
       error = Aborted(*batch.lane);
     }
     if (error.ok()) {
-      next_deadline_ = std::min(next_deadline_, batch.deadline);
+      next_deadline_ =
+          std::min(next_deadline_, NextCheck(batch.deadline, batch.stop));
     } else {
       Fail(batch, error, maybe_stored);
     }
@@ -369,6 +374,7 @@ void AppendQueue::AbortStoppedWriters() {
 
 void AppendQueue::Expire(Time now, const absl::Status& cause) {
   Sweep([&](const Batch& batch) {
+    if (batch.stop.stop_requested()) return CallCancelled();
     return batch.deadline <= now ? TimedOut(cause) : absl::OkStatus();
   });
 }

@@ -59,7 +59,8 @@ class AppendQueue final : private AnswerSink {
   // more use, and what it left unanswered is queued for the next.
   absl::Status Receive(Transport& transport);
 
-  // Fails the batches that are past their deadline. `cause` is for the message.
+  // Fails the batches that are past their deadline or were cancelled. `cause`
+  // is for the message.
   void Expire(Time now, const absl::Status& cause);
   void FailAll(const absl::Status& error);
 
@@ -74,7 +75,7 @@ class AppendQueue final : private AnswerSink {
   uint64_t last_ordinal() const { return last_ordinal_; }
   // Counts the answers other than "try again".
   uint64_t answers() const { return answers_; }
-  // No batch expires before this.
+  // When Expire() is next due.
   Time next_deadline() const { return next_deadline_; }
   // The first failure of an asynchronous call since this was last called.
   absl::Status TakeAsynchronousFailure();

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <utility>
 
@@ -72,6 +73,7 @@ struct Batch {
   bool asynchronous = false;  // One of its callers may never wait for it.
   Time first_deadline;        // Of its first call.
   Time deadline;              // The latest of its calls'.
+  std::stop_token stop;       // Of all its calls.
 
   // Set when it is sent.
   std::string producer;

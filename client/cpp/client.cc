@@ -40,11 +40,12 @@ template <typename Request, typename Response>
 absl::StatusOr<Response> Invoke(Connector& connector,
                                 Method<Request, Response> method,
                                 Connector::Effect effect,
-                                const Request& request, Timeout timeout) {
+                                const Request& request,
+                                const CallOptions& call) {
   FIRMLOG_RETURN_IF_ERROR(CheckNames(request));
   Response response;
   FIRMLOG_RETURN_IF_ERROR(
-      connector.Call(effect, connector.DeadlineOf(timeout),
+      connector.Call(effect, connector.PatienceOf(call),
                      [&](Stub& stub, grpc::ClientContext& context) {
                        return (stub.*method)(&context, request, &response);
                      }));
@@ -109,19 +110,20 @@ AppendFuture Client::AppendAsync(LogRef log, const Records& records,
 }
 
 absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
-    LogRef log, const WriterOptions& options, Timeout timeout) {
+    LogRef log, const WriterOptions& options, const CallOptions& call) {
   const bool named = !options.producer.empty();
   if (!named && options.sequence != 0) {
     return Refusal(Reason::kInvalidArgument, "a sequence needs a producer");
   }
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
-  const client::Time deadline = connector_->DeadlineOf(timeout);
-  FIRMLOG_ASSIGN_OR_RETURN(log.id, connector_->FindLog(log, deadline));
+  const client::Patience patience = connector_->PatienceOf(call);
+  FIRMLOG_ASSIGN_OR_RETURN(log.id, connector_->FindLog(log, patience));
   ProducerInfo start;
   if (named) {
     FIRMLOG_ASSIGN_OR_RETURN(
         start,
-        GetProducer(log, options.producer, deadline - client::Clock::now()));
+        GetProducer(log, options.producer,
+                    {patience.deadline - client::Clock::now(), call.stop}));
   }
   auto lane = std::make_shared<client::Lane>(client::Lane{
       .log = std::string(log.name),
@@ -148,11 +150,11 @@ std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options) {
 }
 
 absl::StatusOr<LatestRecord> Client::GetLatest(LogRef log, std::string_view key,
-                                               Timeout timeout) {
+                                               const CallOptions& call) {
   auto request = RequestFor<v1::GetLatestRequest>(log);
   request.set_key(std::string(key));
   FIRMLOG_ASSIGN_OR_RETURN(auto response, Invoke(*connector_, &Stub::GetLatest,
-                                                 kReads, request, timeout));
+                                                 kReads, request, call));
   LatestRecord latest{.lsn = response.lsn()};
   if (response.has_record()) {
     client::TakeRecord(*response.mutable_record(), latest.record.emplace());
@@ -160,121 +162,120 @@ absl::StatusOr<LatestRecord> Client::GetLatest(LogRef log, std::string_view key,
   return latest;
 }
 
-absl::StatusOr<ServerInfo> Client::GetInfo(Timeout timeout) {
-  return Unwrap(Invoke(*connector_, &Stub::GetInfo, kReads,
-                       v1::GetInfoRequest(), timeout));
+absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& call) {
+  return Unwrap(
+      Invoke(*connector_, &Stub::GetInfo, kReads, v1::GetInfoRequest(), call));
 }
 
 absl::StatusOr<LogInfo> Client::CreateLog(std::string_view name,
                                           const LogSettings& settings,
-                                          Timeout timeout) {
+                                          const CallOptions& call) {
   v1::CreateLogRequest request;
   request.set_log(std::string(name));
   ToProto(settings, *request.mutable_settings());
-  return Unwrap(
-      Invoke(*connector_, &Stub::CreateLog, kChanges, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::CreateLog, kChanges, request, call));
 }
 
 absl::StatusOr<LogInfo> Client::UpdateLog(LogRef log,
                                           const SettingsUpdate& update,
-                                          Timeout timeout) {
+                                          const CallOptions& call) {
   auto request = RequestFor<v1::UpdateLogRequest>(log);
   ToProto(update, request);
-  return Unwrap(
-      Invoke(*connector_, &Stub::UpdateLog, kChanges, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::UpdateLog, kChanges, request, call));
 }
 
 absl::Status Client::DeleteLog(LogRef log, uint64_t fence_token,
-                               Timeout timeout) {
+                               const CallOptions& call) {
   auto request = RequestFor<v1::DeleteLogRequest>(log);
   request.set_fence_token(fence_token);
-  return Invoke(*connector_, &Stub::DeleteLog, kChanges, request, timeout)
+  return Invoke(*connector_, &Stub::DeleteLog, kChanges, request, call)
       .status();
 }
 
-absl::StatusOr<LogInfo> Client::DescribeLog(LogRef log, Timeout timeout) {
+absl::StatusOr<LogInfo> Client::DescribeLog(LogRef log,
+                                            const CallOptions& call) {
   return Unwrap(Invoke(*connector_, &Stub::DescribeLog, kReads,
-                       RequestFor<v1::DescribeLogRequest>(log), timeout));
+                       RequestFor<v1::DescribeLogRequest>(log), call));
 }
 
 absl::StatusOr<LogPage> Client::ListLogs(std::string_view prefix,
                                          std::string_view page_token,
-                                         uint32_t page_size, Timeout timeout) {
+                                         uint32_t page_size,
+                                         const CallOptions& call) {
   // No log's name starts with something that is not a name itself.
   if (!prefix.empty() && !CheckLogName(prefix).ok()) return LogPage();
   v1::ListLogsRequest request;
   request.set_prefix(std::string(prefix));
   request.set_page_token(std::string(page_token));
   request.set_page_size(page_size);
-  return Unwrap(Invoke(*connector_, &Stub::ListLogs, kReads, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::ListLogs, kReads, request, call));
 }
 
 absl::StatusOr<FenceResult> Client::Fence(
-    LogRef log, std::optional<uint64_t> expected_token, Timeout timeout) {
+    LogRef log, std::optional<uint64_t> expected_token,
+    const CallOptions& call) {
   auto request = RequestFor<v1::FenceRequest>(log);
   if (expected_token) request.set_expected_token(*expected_token);
-  return Unwrap(Invoke(*connector_, &Stub::Fence, kChanges, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::Fence, kChanges, request, call));
 }
 
 absl::StatusOr<TrimResult> Client::Trim(LogRef log, uint64_t before_lsn,
-                                        uint64_t fence_token, Timeout timeout) {
+                                        uint64_t fence_token,
+                                        const CallOptions& call) {
   auto request = RequestFor<v1::TrimRequest>(log);
   request.set_before_lsn(before_lsn);
   request.set_fence_token(fence_token);
-  return Unwrap(Invoke(*connector_, &Stub::Trim, kChanges, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::Trim, kChanges, request, call));
 }
 
 absl::StatusOr<ProducerInfo> Client::GetProducer(LogRef log,
                                                  std::string_view producer,
-                                                 Timeout timeout) {
+                                                 const CallOptions& call) {
   auto request = RequestFor<v1::GetProducerRequest>(log);
   request.set_producer(std::string(producer));
-  return Unwrap(
-      Invoke(*connector_, &Stub::GetProducer, kReads, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::GetProducer, kReads, request, call));
 }
 
 absl::Status Client::DeleteProducer(LogRef log, std::string_view producer,
-                                    Timeout timeout) {
+                                    const CallOptions& call) {
   auto request = RequestFor<v1::DeleteProducerRequest>(log);
   request.set_producer(std::string(producer));
-  return Invoke(*connector_, &Stub::DeleteProducer, kChanges, request, timeout)
+  return Invoke(*connector_, &Stub::DeleteProducer, kChanges, request, call)
       .status();
 }
 
 absl::StatusOr<CursorInfo> Client::SetCursor(LogRef log,
                                              std::string_view cursor,
                                              const CursorUpdate& update,
-                                             Timeout timeout) {
+                                             const CallOptions& call) {
   auto request = RequestFor<v1::SetCursorRequest>(log);
   request.set_cursor(std::string(cursor));
   ToProto(update, request);
-  return Unwrap(
-      Invoke(*connector_, &Stub::SetCursor, kChanges, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::SetCursor, kChanges, request, call));
 }
 
 absl::StatusOr<CursorInfo> Client::GetCursor(LogRef log,
                                              std::string_view cursor,
-                                             Timeout timeout) {
+                                             const CallOptions& call) {
   auto request = RequestFor<v1::GetCursorRequest>(log);
   request.set_cursor(std::string(cursor));
-  return Unwrap(
-      Invoke(*connector_, &Stub::GetCursor, kReads, request, timeout));
+  return Unwrap(Invoke(*connector_, &Stub::GetCursor, kReads, request, call));
 }
 
 absl::Status Client::DeleteCursor(LogRef log, std::string_view cursor,
-                                  Timeout timeout) {
+                                  const CallOptions& call) {
   auto request = RequestFor<v1::DeleteCursorRequest>(log);
   request.set_cursor(std::string(cursor));
-  return Invoke(*connector_, &Stub::DeleteCursor, kChanges, request, timeout)
+  return Invoke(*connector_, &Stub::DeleteCursor, kChanges, request, call)
       .status();
 }
 
-absl::StatusOr<std::vector<CursorInfo>> Client::ListCursors(LogRef log,
-                                                            Timeout timeout) {
+absl::StatusOr<std::vector<CursorInfo>> Client::ListCursors(
+    LogRef log, const CallOptions& call) {
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto response,
       Invoke(*connector_, &Stub::ListCursors, kReads,
-             RequestFor<v1::ListCursorsRequest>(log), timeout));
+             RequestFor<v1::ListCursorsRequest>(log), call));
   std::vector<CursorInfo> cursors;
   for (const v1::Cursor& cursor : response.cursors()) {
     cursors.push_back(FromProto(cursor));

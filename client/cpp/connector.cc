@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -68,9 +69,9 @@ gpr_timespec ToGrpcTime(Time time) {
       gpr_time_from_nanos((time - Clock::now()).count(), GPR_TIMESPAN));
 }
 
-Connector::Context::Context(Connector& connector, Time deadline)
-    : connector_(connector) {
-  set_deadline(ToGrpcTime(deadline));
+Connector::Context::Context(Connector& connector, const Patience& patience)
+    : connector_(connector), on_stop_(patience.stop, Canceller{this}) {
+  set_deadline(ToGrpcTime(patience.deadline));
   if (const std::string& token = connector.options_.token; !token.empty()) {
     AddMetadata("authorization", "Bearer " + token);
   }
@@ -105,34 +106,36 @@ Connector::Connector(std::vector<Endpoint> endpoints, ClientOptions options,
 
 absl::StatusOr<std::unique_ptr<Transport>> Connector::Start() {
   std::unique_ptr<Transport> ring;
-  const auto reach = [&](size_t index, Time deadline) -> absl::Status {
+  const auto reach = [&](size_t index, const Patience& limit) -> absl::Status {
     const Endpoint& endpoint = endpoints_[index];
     if (endpoint.kind != Endpoint::Kind::kRing) {
-      return LinkTo(index, deadline, Duration::max()).status();
+      return LinkTo(index, limit, Duration::max()).status();
     }
-    FIRMLOG_ASSIGN_OR_RETURN(ring,
-                             OpenRingTransport(endpoint.target, deadline));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        ring, OpenRingTransport(endpoint.target, limit.deadline));
     return absl::OkStatus();
   };
   const Time give_up = After(Clock::now(), options_.connect_wait);
   for (Backoff backoff;;) {
-    const absl::Status status = TryEndpoints(DeadlineOf({}), reach);
+    const absl::Status status = TryEndpoints(PatienceOf({}), reach);
     if (status.ok()) return ring;
     const Time now = Clock::now();
     if (IsPermanent(status) || now >= give_up) return status;
-    SleepUntil(std::min(give_up, now + backoff.Next()));
+    std::this_thread::sleep_until(std::min(give_up, now + backoff.Next()));
   }
 }
 
 absl::Status Connector::TryEndpoints(
-    Time deadline, absl::FunctionRef<absl::Status(size_t, Time)> attempt) {
+    const Patience& patience,
+    absl::FunctionRef<absl::Status(size_t, const Patience&)> attempt) {
   absl::Status failure;
   const size_t first = current_;
   for (size_t tried = 0; tried < endpoints_.size(); ++tried) {
-    if (closed_) return ClientClosed();
+    FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
     const size_t index = (first + tried) % endpoints_.size();
-    absl::Status status =
-        attempt(index, std::min(deadline, Clock::now() + kAttemptLimit));
+    absl::Status status = attempt(
+        index, {std::min(patience.deadline, Clock::now() + kAttemptLimit),
+                patience.stop});
     if (status.ok()) {
       current_ = index;
       return status;
@@ -140,7 +143,8 @@ absl::Status Connector::TryEndpoints(
     // The round is worth repeating if any one endpoint is.
     if (failure.ok() || IsPermanent(failure)) failure = std::move(status);
   }
-  return closed_ ? ClientClosed() : failure;
+  FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
+  return failure;
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connector::NewChannel(
@@ -165,8 +169,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connector::NewChannel(
                                    arguments);
 }
 
-absl::Status Connector::Probe(Link& link, Time deadline) {
-  Context context(*this, deadline);
+absl::Status Connector::Probe(Link& link, const Patience& patience) {
+  Context context(*this, patience);
   v1::GetInfoResponse info;
   const absl::Status status =
       FromGrpcStatus(link.stub->GetInfo(&context, {}, &info));
@@ -183,17 +187,17 @@ absl::Status Connector::Probe(Link& link, Time deadline) {
                                  status.message()));
 }
 
-absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(size_t endpoint,
-                                                        Time deadline,
-                                                        Duration max_silence) {
+absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
+    size_t endpoint, const Patience& patience, Duration max_silence) {
   std::unique_lock lock(mutex_);
   std::shared_ptr<Link> link = link_;
   lock.unlock();
   if (link != nullptr && link->endpoint == endpoint) {
     if (Clock::now() - link->last_heard.load() <= max_silence ||
-        Probe(*link, deadline).ok()) {
+        Probe(*link, patience).ok()) {
       return link;
     }
+    FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
     Drop(*link);
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto channel,
@@ -201,22 +205,23 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(size_t endpoint,
   link = std::make_shared<Link>();
   link->stub = v1::LogService::NewStub(channel);
   link->endpoint = endpoint;
-  FIRMLOG_RETURN_IF_ERROR(Probe(*link, deadline));
+  FIRMLOG_RETURN_IF_ERROR(Probe(*link, patience));
   lock.lock();
   // Of several threads that connected at once, the first wins.
   if (link_ == nullptr || link_->endpoint != endpoint) link_ = link;
   return link_;
 }
 
-absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(Time deadline) {
-  return GetLink(deadline, Duration::max());
+absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
+    const Patience& patience) {
+  return GetLink(patience, Duration::max());
 }
 
-absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(Time deadline,
-                                                         Duration max_silence) {
+absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
+    const Patience& patience, Duration max_silence) {
   std::shared_ptr<Link> link;
-  FIRMLOG_RETURN_IF_ERROR(
-      TryEndpoints(deadline, [&](size_t index, Time limit) -> absl::Status {
+  FIRMLOG_RETURN_IF_ERROR(TryEndpoints(
+      patience, [&](size_t index, const Patience& limit) -> absl::Status {
         FIRMLOG_ASSIGN_OR_RETURN(link, LinkTo(index, limit, max_silence));
         return absl::OkStatus();
       }));
@@ -228,17 +233,18 @@ void Connector::Drop(const Link& link) {
   if (link_.get() == &link) link_.reset();
 }
 
-Time Connector::DeadlineOf(Timeout timeout) const {
-  return DeadlineIn(timeout.value_or(options_.timeout));
+Patience Connector::PatienceOf(const CallOptions& call) const {
+  return {DeadlineIn(call.timeout.value_or(options_.timeout)), call.stop};
 }
 
-absl::Status Connector::Call(Effect effect, Time deadline, Attempt attempt) {
+absl::Status Connector::Call(Effect effect, const Patience& patience,
+                             Attempt attempt) {
   const bool changes = effect == Effect::kChanges;
   for (Backoff backoff;;) {
-    const auto link = GetLink(deadline, changes ? kFreshLink : Duration::max());
+    const auto link = GetLink(patience, changes ? kFreshLink : Duration::max());
     absl::Status status = link.status();
     if (link.ok()) {
-      Context context(*this, deadline);
+      Context context(*this, patience);
       status = FromGrpcStatus(attempt(*(*link)->stub, context));
       const bool lost = IsConnectionLoss(status);
       if (!changes && !status.ok()) {
@@ -248,56 +254,62 @@ absl::Status Connector::Call(Effect effect, Time deadline, Attempt attempt) {
         (*link)->last_heard = Clock::now();
         return status;
       }
+      if (patience.stop.stop_requested()) {
+        return WithOutcome(CallCancelled(), DetailOf(status).outcome);
+      }
       Drop(**link);
       if (DetailOf(status).outcome == Outcome::kUnknown) return status;
     } else if (IsPermanent(status)) {
       return status;
     }
-    if (!SleepUntil(std::min(deadline, Clock::now() + backoff.Next()))) {
-      return ClientClosed();
-    }
-    if (Clock::now() >= deadline) return TimedOut(status);
+    FIRMLOG_RETURN_IF_ERROR(Pause(backoff.Next(), patience, status));
   }
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> Connector::OpenTransport(
     Time deadline) {
   std::unique_ptr<Transport> transport;
-  const auto open = [&](size_t index, Time limit) -> absl::Status {
+  const auto open = [&](size_t index, const Patience& limit) -> absl::Status {
     const Endpoint& endpoint = endpoints_[index];
     if (endpoint.kind == Endpoint::Kind::kRing) {
-      FIRMLOG_ASSIGN_OR_RETURN(transport,
-                               OpenRingTransport(endpoint.target, limit));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          transport, OpenRingTransport(endpoint.target, limit.deadline));
     } else {
       FIRMLOG_ASSIGN_OR_RETURN(auto link, LinkTo(index, limit, kFreshLink));
       FIRMLOG_ASSIGN_OR_RETURN(
-          transport, OpenGrpcTransport(*this, std::move(link), limit));
+          transport, OpenGrpcTransport(*this, std::move(link), limit.deadline));
     }
     return absl::OkStatus();
   };
-  FIRMLOG_RETURN_IF_ERROR(TryEndpoints(deadline, open));
+  FIRMLOG_RETURN_IF_ERROR(TryEndpoints({.deadline = deadline}, open));
   return transport;
 }
 
-absl::StatusOr<uint64_t> Connector::FindLog(LogRef log, Time deadline) {
+absl::StatusOr<uint64_t> Connector::FindLog(LogRef log,
+                                            const Patience& patience) {
   v1::DescribeLogRequest request;
   SetLogRef(log, request);
   v1::DescribeLogResponse response;
   FIRMLOG_RETURN_IF_ERROR(Call(
-      Effect::kReads, deadline, [&](Stub& stub, grpc::ClientContext& context) {
+      Effect::kReads, patience, [&](Stub& stub, grpc::ClientContext& context) {
         return stub.DescribeLog(&context, request, &response);
       }));
   return response.log().id();
 }
 
-bool Connector::SleepUntil(Time time, const std::atomic<bool>& cancelled) {
+absl::Status Connector::Pause(Duration pause, const Patience& patience,
+                              const absl::Status& cause) {
   std::unique_lock lock(mutex_);
-  return !wake_.wait_until(lock, time, [&] { return closed_ || cancelled; });
+  wake_.wait_until(lock, patience.stop,
+                   std::min(patience.deadline, Clock::now() + pause),
+                   [this] { return closed_.load(); });
+  FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
+  return Clock::now() < patience.deadline ? absl::OkStatus() : TimedOut(cause);
 }
 
-void Connector::WakeSleepers() {
-  const std::lock_guard lock(mutex_);
-  wake_.notify_all();
+absl::Status Connector::CheckCancelled(const std::stop_token& stop) const {
+  if (stop.stop_requested()) return CallCancelled();
+  return closed_ ? ClientClosed() : absl::OkStatus();
 }
 
 void Connector::Close() {

@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -39,15 +40,21 @@ gpr_timespec ToGrpcTime(Time time);
 // Thread-safe.
 class Connector final : public Backend {
  public:
-  // The context of one call: it has the token, and Close() cancels it. It must
-  // not outlive the connector.
+  // The context of one call: it has the token, and Close() or a stop request
+  // cancels it. It must not outlive the connector.
   class Context : public grpc::ClientContext {
    public:
-    explicit Context(Connector& connector, Time deadline = Time::max());
+    explicit Context(Connector& connector, const Patience& patience = {});
     ~Context();
 
    private:
+    struct Canceller {
+      void operator()() const { context->TryCancel(); }
+      Context* context;
+    };
+
     Connector& connector_;
+    const std::stop_callback<Canceller> on_stop_;
   };
 
   enum class Effect : uint8_t { kReads, kChanges };
@@ -62,39 +69,43 @@ class Connector final : public Backend {
   absl::StatusOr<std::unique_ptr<Transport>> Start();
 
   // Makes a unary call. Only one that reads is ever sent twice.
-  absl::Status Call(Effect effect, Time deadline, Attempt attempt);
-  Time DeadlineOf(Timeout timeout) const;
+  absl::Status Call(Effect effect, const Patience& patience, Attempt attempt);
+  Patience PatienceOf(const CallOptions& call) const;
 
   // The link in use or, trying each endpoint once, a new one.
-  absl::StatusOr<std::shared_ptr<Link>> GetLink(Time deadline);
+  absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience);
   void Drop(const Link& link);
-  // Sleeps, unless the connector is closed or `cancelled` is set and followed
-  // by WakeSleepers(). Returns whether it slept to the end.
-  bool SleepUntil(Time time, const std::atomic<bool>& cancelled = false);
-  void WakeSleepers();
-  bool closed() const { return closed_; }
+  // Sleeps, but not past the deadline. Fails if the call is to give up; `cause`
+  // is why it has not succeeded so far.
+  absl::Status Pause(Duration pause, const Patience& patience,
+                     const absl::Status& cause);
+  // Fails if the connector is closed or a stop is requested.
+  absl::Status CheckCancelled(const std::stop_token& stop) const;
 
   absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
       Time deadline) override;
-  absl::StatusOr<uint64_t> FindLog(LogRef log, Time deadline) override;
+  absl::StatusOr<uint64_t> FindLog(LogRef log,
+                                   const Patience& patience) override;
   void Close() override;
 
  private:
   Connector(std::vector<Endpoint> endpoints, ClientOptions options,
             std::shared_ptr<grpc::ChannelCredentials> credentials);
 
-  // Calls `attempt` with an endpoint's index and a deadline, until one works.
+  // Calls `attempt` with an endpoint's index, until one works.
   absl::Status TryEndpoints(
-      Time deadline, absl::FunctionRef<absl::Status(size_t, Time)> attempt);
+      const Patience& patience,
+      absl::FunctionRef<absl::Status(size_t, const Patience&)> attempt);
   // Reuses the link if it is to that endpoint and its daemon was heard from
   // within `max_silence`, or answers now.
-  absl::StatusOr<std::shared_ptr<Link>> LinkTo(size_t endpoint, Time deadline,
+  absl::StatusOr<std::shared_ptr<Link>> LinkTo(size_t endpoint,
+                                               const Patience& patience,
                                                Duration max_silence);
-  absl::StatusOr<std::shared_ptr<Link>> GetLink(Time deadline,
+  absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience,
                                                 Duration max_silence);
   absl::StatusOr<std::shared_ptr<grpc::Channel>> NewChannel(
       const Endpoint& endpoint) const;
-  absl::Status Probe(Link& link, Time deadline);
+  absl::Status Probe(Link& link, const Patience& patience);
 
   const std::vector<Endpoint> endpoints_;
   const ClientOptions options_;
@@ -103,7 +114,7 @@ class Connector final : public Backend {
   std::atomic<bool> closed_ = false;
 
   std::mutex mutex_;
-  std::condition_variable wake_;
+  std::condition_variable_any wake_;
   std::shared_ptr<Link> link_;
   std::set<Context*> contexts_;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <stop_token>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -33,6 +34,22 @@ inline Time DeadlineIn(Duration timeout) {
   return After(timeout >= 100 * kCoarseClockLag ? CoarseNow() + kCoarseClockLag
                                                 : Clock::now(),
                timeout);
+}
+
+// When a call gives up: at the deadline, or once a stop is requested.
+struct Patience {
+  Time deadline = Time::max();
+  std::stop_token stop;
+};
+
+// Appends poll their stop tokens this often. A callback would have to take the
+// pipeline's mutex, which is held when an append ends and removes its callback.
+inline constexpr Duration kStopPoll = std::chrono::milliseconds(10);
+
+// When a call must next look whether to give up.
+inline Time NextCheck(Time deadline, const std::stop_token& stop) {
+  if (!stop.stop_possible()) return deadline;
+  return std::min(deadline, Clock::now() + kStopPoll);
 }
 
 // The pauses between attempts: none, then 10 ms, doubling up to 1 s.
@@ -81,6 +98,10 @@ inline absl::Status TimedOut(const absl::Status& cause) {
 
 inline absl::Status ClientClosed() {
   return Refusal(Reason::kCancelled, "the client was closed");
+}
+
+inline absl::Status CallCancelled() {
+  return Refusal(Reason::kCancelled, "the call was cancelled");
 }
 
 inline absl::Status WithOutcome(const absl::Status& failure, Outcome outcome) {

@@ -100,12 +100,13 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
                   asynchronous};
   Guard guard(*this);
   const absl::StatusOr<Batch*> accepted = [&]() -> absl::StatusOr<Batch*> {
-    FIRMLOG_RETURN_IF_ERROR(AwaitRoom(guard, call.deadline));
+    FIRMLOG_RETURN_IF_ERROR(AwaitRoom(guard, call));
     const std::shared_ptr<Lane>* lane = &writer;
     if (writer == nullptr) {
-      FIRMLOG_ASSIGN_OR_RETURN(lane, FindLane(guard, log, call.deadline));
+      FIRMLOG_ASSIGN_OR_RETURN(lane, FindLane(guard, log, call));
     }
     if (closing_) return ClientClosed();
+    if (options.stop.stop_requested()) return CallCancelled();
     return queue_.Accept(*lane, call);
   }();
   if (!accepted.ok()) {
@@ -148,9 +149,8 @@ AppendFuture Pipeline::NewFuture(Batch& batch, uint32_t count) {
   return future;
 }
 
-absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(Guard& guard,
-                                                                LogRef log,
-                                                                Time deadline) {
+absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(
+    Guard& guard, LogRef log, const Call& call) {
   const auto known = [&]() -> const std::shared_ptr<Lane>* {
     const auto found = lanes_.find(log.name);
     const bool usable = found != lanes_.end() && !found->second->stale &&
@@ -160,7 +160,8 @@ absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(Guard& guard,
   if (const auto* lane = known()) return lane;
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
   guard.Unlock();
-  const absl::StatusOr<uint64_t> id = backend_->FindLog(log, deadline);
+  const absl::StatusOr<uint64_t> id =
+      backend_->FindLog(log, {call.deadline, call.options.stop});
   guard.Lock();
   if (!id.ok()) return id.status();
   log.id = *id;
@@ -173,12 +174,16 @@ absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(Guard& guard,
   return &lane;
 }
 
-absl::Status Pipeline::AwaitRoom(Guard& guard, Time deadline) {
+absl::Status Pipeline::AwaitRoom(Guard& guard, const Call& call) {
   while (queue_.pending_bytes() > options_.max_buffered_bytes) {
     Batch& oldest = *queue_.FindFirst(AnyBatch);
     const AppendFuture reference = NewFuture(oldest, 0);
-    if (!Await(guard, oldest, deadline)) return TimedOut(connection_failure_);
+    const std::stop_token& stop = call.options.stop;
+    const bool done = Await(guard, oldest, NextCheck(call.deadline, stop));
     guard.Lock();
+    if (stop.stop_requested()) return CallCancelled();
+    if (!done && Clock::now() >= call.deadline)
+      return TimedOut(connection_failure_);
   }
   return absl::OkStatus();
 }
@@ -214,7 +219,8 @@ bool Pipeline::Await(Guard& guard, Batch& batch, Time until) {
       Drive(guard, std::min(until, queue_.next_deadline()) - now,
             options_.spin);
     } else {
-      Sleep(guard, batch, std::min(until, batch.deadline) - now);
+      Sleep(guard, batch,
+            std::min(until, NextCheck(batch.deadline, batch.stop)) - now);
     }
   }
   return batch.done();

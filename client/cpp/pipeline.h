@@ -64,8 +64,8 @@ class Pipeline final : private AppendQueue::Observer {
   // of it for a while.
   absl::StatusOr<const std::shared_ptr<Lane>*> FindLane(Guard& guard,
                                                         LogRef log,
-                                                        Time deadline);
-  absl::Status AwaitRoom(Guard& guard, Time deadline);
+                                                        const Call& call);
+  absl::Status AwaitRoom(Guard& guard, const Call& call);
   // `lane` may be null, for all of them.
   void AwaitAll(Guard& guard, const Lane* lane, Time until);
   // These two may return without the mutex, if the batch is done.

@@ -1,10 +1,9 @@
 #include "firmlog/reader.h"
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <stop_token>
 #include <utility>
 
 #include "client/cpp/connector.h"
@@ -47,16 +46,13 @@ class ResumingReader final : public Reader {
 
   bool Next(ReadBatch& batch) override {
     Backoff backoff;
-    std::optional<Time> give_up;
+    std::optional<Patience> patience;
     while (!ended_) {
-      if (cancelled_) {
-        return End(Refusal(Reason::kCancelled, "the read was cancelled"));
-      }
-      if (connector_->closed()) return End(ClientClosed());
-      absl::Status failure;
+      absl::Status failure = connector_->CheckCancelled(stop_.get_token());
+      if (!failure.ok()) return End(failure);
       if (stream_ == nullptr) {
-        if (!give_up) give_up = GiveUpTime();
-        failure = StartCall(*give_up);
+        if (!patience) patience = NewPatience();
+        failure = StartCall(*patience);
         if (IsPermanent(failure)) return End(failure);
       }
       if (stream_ != nullptr) {
@@ -66,39 +62,30 @@ class ResumingReader final : public Reader {
         }
         failure = EndCall();
         if (!IsConnectionLoss(failure)) return End(failure);
-        if (!cancelled_) connector_->Drop(*link_);
-        if (!give_up) give_up = GiveUpTime();
+        if (!stop_.stop_requested()) connector_->Drop(*link_);
+        if (!patience) patience = NewPatience();
       }
-      if (connector_->SleepUntil(
-              std::min(*give_up, Clock::now() + backoff.Next()), cancelled_) &&
-          Clock::now() >= *give_up) {
-        return End(TimedOut(failure));
-      }
+      failure = connector_->Pause(backoff.Next(), *patience, failure);
+      if (!failure.ok()) return End(failure);
     }
     return false;
   }
 
   absl::Status status() const override { return status_; }
 
-  void Cancel() override {
-    cancelled_ = true;
-    connector_->WakeSleepers();
-    const std::lock_guard lock(mutex_);
-    if (context_) context_->TryCancel();
-  }
+  void Cancel() override { stop_.request_stop(); }
 
  private:
-  Time GiveUpTime() const {
-    return request_.follow() ? Time::max() : connector_->DeadlineOf({});
+  // For getting a connection.
+  Patience NewPatience() const {
+    Patience patience = connector_->PatienceOf({.stop = stop_.get_token()});
+    if (request_.follow()) patience.deadline = Time::max();
+    return patience;
   }
 
-  absl::Status StartCall(Time deadline) {
-    FIRMLOG_ASSIGN_OR_RETURN(link_, connector_->GetLink(deadline));
-    {
-      const std::lock_guard lock(mutex_);
-      context_.emplace(*connector_);
-      if (cancelled_) context_->TryCancel();
-    }
+  absl::Status StartCall(const Patience& patience) {
+    FIRMLOG_ASSIGN_OR_RETURN(link_, connector_->GetLink(patience));
+    context_.emplace(*connector_, Patience{.stop = patience.stop});
     stream_ = link_->stub->Read(&*context_, request_);
     return absl::OkStatus();
   }
@@ -109,7 +96,6 @@ class ResumingReader final : public Reader {
     }
     absl::Status status = FromGrpcStatus(stream_->Finish());
     stream_.reset();
-    const std::lock_guard lock(mutex_);
     context_.reset();
     return status;
   }
@@ -142,12 +128,11 @@ class ResumingReader final : public Reader {
   const std::shared_ptr<Connector> connector_;
   absl::Status status_;
   bool ended_;
-  std::atomic<bool> cancelled_ = false;
+  std::stop_source stop_;
   v1::ReadRequest request_;
   v1::ReadResponse response_;
 
   std::shared_ptr<Link> link_;
-  std::mutex mutex_;  // Keeps Cancel() away while the context comes and goes.
   std::optional<Connector::Context> context_;
   std::unique_ptr<grpc::ClientReader<v1::ReadResponse>> stream_;
 };

@@ -54,7 +54,8 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
       Time deadline) = 0;
   // The log's id. Retries until the deadline.
-  virtual absl::StatusOr<uint64_t> FindLog(LogRef log, Time deadline) = 0;
+  virtual absl::StatusOr<uint64_t> FindLog(LogRef log,
+                                           const Patience& patience) = 0;
   // Cancels the calls that are under way, and all later ones.
   virtual void Close() = 0;
 

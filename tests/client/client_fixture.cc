@@ -1,14 +1,12 @@
 #include "tests/client/client_fixture.h"
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <future>
 #include <iterator>
 #include <stdexcept>
-#include <thread>
 
 namespace firmlog::test {
 
@@ -45,15 +43,6 @@ Strings Numbers(uint64_t first, uint64_t last) {
   Strings numbers;
   for (uint64_t i = first; i <= last; ++i) numbers.push_back(std::to_string(i));
   return numbers;
-}
-
-bool Eventually(const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return true;
 }
 
 void InParallel(int count, const std::function<void(int)>& work) {

@@ -12,6 +12,7 @@
 #include "firmlog/client.h"
 #include "gtest/gtest.h"
 #include "tests/support/daemon.h"
+#include "tests/support/eventually.h"
 #include "tests/support/status_macros.h"
 
 namespace firmlog::test {
@@ -29,8 +30,6 @@ RecordBatch BatchOf(const Strings& bodies);
 // The numbers from `first` to `last`, as text.
 Strings Numbers(uint64_t first, uint64_t last);
 
-// Whether `condition` comes true within kPatience.
-bool Eventually(const std::function<bool()>& condition);
 // Runs `work(i)` on `count` threads, and rethrows what any of them threw.
 void InParallel(int count, const std::function<void(int)>& work);
 

@@ -225,7 +225,7 @@ class BreakingBackend final : public client::Backend {
     return std::make_unique<BreakingTransport>(
         Must(client::OpenRingTransport(socket_, deadline)), 2 + random_() % 20);
   }
-  absl::StatusOr<uint64_t> FindLog(LogRef, client::Time) override {
+  absl::StatusOr<uint64_t> FindLog(LogRef, const client::Patience&) override {
     return log_id_;
   }
   void Close() override {}

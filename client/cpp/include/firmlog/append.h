@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -75,6 +76,9 @@ struct AppendOptions {
   // A Writer uses its own token where this is 0.
   uint64_t fence_token = 0;
   Timeout timeout;
+  // A stop request fails the append as kCancelled within about 10 ms. If it was
+  // sent by then, its outcome is unknown.
+  std::stop_token stop;
 };
 
 // The answer to an append that is under way. Dropping it does not stop the

@@ -18,6 +18,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +66,14 @@ struct ClientOptions {
   std::string token;
 };
 
+// When one call gives up.
+struct CallOptions {
+  Timeout timeout;
+  // A stop request fails the call as kCancelled. If it had sent a change by
+  // then, the outcome is unknown.
+  std::stop_token stop;
+};
+
 struct LatestRecord {
   // For AppendOptions::expected_key_lsn; 0 if the key is new.
   uint64_t lsn = 0;
@@ -94,7 +103,8 @@ class Client {
   AppendFuture AppendAsync(LogRef log, const Records& records,
                            const AppendOptions& options = {});
   absl::StatusOr<std::unique_ptr<Writer>> OpenWriter(
-      LogRef log, const WriterOptions& options = {}, Timeout timeout = {});
+      LogRef log, const WriterOptions& options = {},
+      const CallOptions& call = {});
 
   // Waits for the answers to all appends so far, those of writers included.
   // Returns the first failure of an asynchronous one since the last Flush().
@@ -106,45 +116,45 @@ class Client {
   // Failures, such as an unknown log, come from the reader.
   std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {});
   absl::StatusOr<LatestRecord> GetLatest(LogRef log, std::string_view key,
-                                         Timeout timeout = {});
+                                         const CallOptions& call = {});
 
-  absl::StatusOr<ServerInfo> GetInfo(Timeout timeout = {});
+  absl::StatusOr<ServerInfo> GetInfo(const CallOptions& call = {});
 
   absl::StatusOr<LogInfo> CreateLog(std::string_view name,
                                     const LogSettings& settings = {},
-                                    Timeout timeout = {});
+                                    const CallOptions& call = {});
   absl::StatusOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update,
-                                    Timeout timeout = {});
+                                    const CallOptions& call = {});
   absl::Status DeleteLog(LogRef log, uint64_t fence_token = 0,
-                         Timeout timeout = {});
-  absl::StatusOr<LogInfo> DescribeLog(LogRef log, Timeout timeout = {});
+                         const CallOptions& call = {});
+  absl::StatusOr<LogInfo> DescribeLog(LogRef log, const CallOptions& call = {});
   absl::StatusOr<LogPage> ListLogs(std::string_view prefix = {},
                                    std::string_view page_token = {},
                                    uint32_t page_size = 0,
-                                   Timeout timeout = {});
+                                   const CallOptions& call = {});
 
   absl::StatusOr<FenceResult> Fence(LogRef log,
                                     std::optional<uint64_t> expected_token = {},
-                                    Timeout timeout = {});
+                                    const CallOptions& call = {});
   absl::StatusOr<TrimResult> Trim(LogRef log, uint64_t before_lsn,
                                   uint64_t fence_token = 0,
-                                  Timeout timeout = {});
+                                  const CallOptions& call = {});
 
   absl::StatusOr<ProducerInfo> GetProducer(LogRef log,
                                            std::string_view producer,
-                                           Timeout timeout = {});
+                                           const CallOptions& call = {});
   absl::Status DeleteProducer(LogRef log, std::string_view producer,
-                              Timeout timeout = {});
+                              const CallOptions& call = {});
 
   absl::StatusOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
                                        const CursorUpdate& update,
-                                       Timeout timeout = {});
+                                       const CallOptions& call = {});
   absl::StatusOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor,
-                                       Timeout timeout = {});
+                                       const CallOptions& call = {});
   absl::Status DeleteCursor(LogRef log, std::string_view cursor,
-                            Timeout timeout = {});
-  absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log,
-                                                      Timeout timeout = {});
+                            const CallOptions& call = {});
+  absl::StatusOr<std::vector<CursorInfo>> ListCursors(
+      LogRef log, const CallOptions& call = {});
 
  private:
   Client(std::shared_ptr<client::Connector> connector,
