@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154  # scripts/test shares these variables.
+packages=("${cpp_packages[@]}")
+
+build_driver() { build release conformance_driver; }
