@@ -2,7 +2,9 @@
 //
 //   ring_bench [latency] [block] [paced] [idle] [dedup]      (default: all)
 //
-// The daemon is this build's firmlogd, with its store under $TMPDIR.
+// The daemon is this build's firmlogd, with its store under $TMPDIR. An
+// emulated journal is in /dev/shm: on a disk, each write-back would make its
+// pages fault again, which those of persistent memory never do.
 
 #include <algorithm>
 #include <csignal>
@@ -42,11 +44,8 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 // A daemon with a log whose quota keeps the archive at work and the disk clear.
 class Rig {
  public:
-  explicit Rig(std::string medium, std::vector<std::string> flags = {})
-      : daemon_({.medium = std::move(medium),
-                 .journal_size = "256MiB",
-                 .flags = std::move(flags)}),
-        client_(Connect()) {
+  explicit Rig(const std::string& medium, std::vector<std::string> flags = {})
+      : daemon_(DaemonOptions(medium, std::move(flags))), client_(Connect()) {
     ValueOrThrow(client_->CreateLog(kLog, {.max_bytes = uint64_t{256} << 20}));
   }
 
@@ -58,10 +57,10 @@ class Rig {
   void Append() { ValueOrThrow(client_->Append(kLog, body_)); }
 
   // Records a second through the C++ client.
-  double PipelinedRate() {
+  double PipelinedRate(Clock::duration length = kRound) {
     std::vector<AppendFuture> window(kInFlight);
     for (AppendFuture& slot : window) slot = client_->AppendAsync(kLog, body_);
-    const double rate = RatePerSecond(kRound, [&] {
+    const double rate = RatePerSecond(length, [&] {
       for (AppendFuture& slot : window) {
         ValueOrThrow(slot.Wait());
         slot = client_->AppendAsync(kLog, body_);
@@ -73,6 +72,15 @@ class Rig {
   }
 
  private:
+  test::DaemonOptions DaemonOptions(const std::string& medium,
+                                    std::vector<std::string> flags) const {
+    if (medium == "emulated")
+      flags.push_back("--journal=" + memory_ / "journal");
+    return {
+        .medium = medium, .journal_size = "256MiB", .flags = std::move(flags)};
+  }
+
+  const test::TempDir memory_{"/dev/shm"};
   test::TestDaemon daemon_;
   const std::unique_ptr<Client> client_;
   const std::string body_ = std::string(kRecordBytes, 'x');
@@ -98,9 +106,9 @@ class RawRing {
     Reap();
   }
 
-  double PipelinedRate() {
+  double PipelinedRate(Clock::duration length = kRound) {
     Submit(kInFlight);
-    const double rate = RatePerSecond(kRound, [&] {
+    const double rate = RatePerSecond(length, [&] {
       const int answered = Reap();
       Submit(answered);
       return answered;
@@ -291,12 +299,21 @@ void MeasureDeduplication() {
   Series without;
   Series with;
   Series cpp;
-  for (int round = 0; round < 2 * kRounds + 1; ++round) {
-    // Each goes first in turn, since it leaves the archive work to do.
-    if (round % 2 == 0) with.push_back(numbered.PipelinedRate() / 1e6);
-    without.push_back(plain.PipelinedRate() / 1e6);
-    if (round % 2 == 1) with.push_back(numbered.PipelinedRate() / 1e6);
-    cpp.push_back(rig.PipelinedRate() / 1e6);
+  // The archive and checkpoints take a core in bursts. Short turns spread those
+  // evenly over all three.
+  constexpr int kTurns = 200;
+  constexpr Clock::duration kTurn = 2ms;
+  const auto take_turn = [&](auto& writer, Series& series) {
+    series.back() += writer.PipelinedRate(kTurn) / 1e6 / kTurns;
+  };
+  for (int round = 0; round < kRounds; ++round) {
+    for (Series* series : {&without, &with, &cpp}) series->push_back(0);
+    for (int turn = 0; turn < kTurns; ++turn) {
+      if (turn % 2 == 0) take_turn(numbered, with);
+      take_turn(plain, without);
+      if (turn % 2 == 1) take_turn(numbered, with);
+      take_turn(rig, cpp);
+    }
   }
   Print("C API, no producer", without, "M/s");
   Print("C API, with a producer", with, "M/s");

@@ -14,7 +14,9 @@ namespace firmlog::test {
 // Removed, with what it holds, on destruction.
 class TempDir {
  public:
-  TempDir() : path_(std::filesystem::temp_directory_path() / "firmlog-XXXXXX") {
+  TempDir() : TempDir(std::filesystem::temp_directory_path()) {}
+  explicit TempDir(const std::filesystem::path& parent)
+      : path_(parent / "firmlog-XXXXXX") {
     if (mkdtemp(path_.data()) == nullptr) {
       throw std::runtime_error("cannot create " + path_);
     }
