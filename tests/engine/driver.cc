@@ -1,0 +1,150 @@
+#include "tests/engine/driver.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "firmlog/error.h"
+#include "pmem/check.h"
+#include "tests/engine/model.h"
+
+namespace firmlog::test {
+namespace {
+
+using TextAnswer = absl::StatusOr<std::string>;
+
+TextAnswer OkOr(const absl::Status& status) {
+  if (!status.ok()) return status;
+  return "ok";
+}
+
+struct Caller {
+  engine::Engine& engine;
+  const std::string& log;
+
+  TextAnswer operator()(const AppendOp&) const { std::abort(); }
+  TextAnswer operator()(const RetainOp&) const { std::abort(); }
+
+  TextAnswer operator()(const CreateOp& op) const {
+    FIRMLOG_ASSIGN_OR_RETURN(auto info, engine.CreateLog(log, op.settings));
+    return absl::StrCat("id ", info.id);
+  }
+  TextAnswer operator()(const UpdateOp& op) const {
+    return OkOr(engine.UpdateLog(log, op.update).status());
+  }
+  TextAnswer operator()(const DeleteOp& op) const {
+    return OkOr(engine.DeleteLog(log, op.fence_token));
+  }
+  TextAnswer operator()(const FenceOp&) const {
+    FIRMLOG_ASSIGN_OR_RETURN(auto fence, engine.Fence(log, std::nullopt));
+    return absl::StrCat("token ", fence.fence_token, " ", fence.next_lsn);
+  }
+  TextAnswer operator()(const TrimOp& op) const {
+    FIRMLOG_ASSIGN_OR_RETURN(auto trim,
+                             engine.Trim(log, op.before_lsn, op.fence_token));
+    return absl::StrCat("first ", trim.first_lsn);
+  }
+  TextAnswer operator()(const SetCursorOp& op) const {
+    return OkOr(engine.SetCursor(log, op.cursor, op.update).status());
+  }
+  TextAnswer operator()(const DeleteCursorOp& op) const {
+    return OkOr(engine.DeleteCursor(log, op.cursor));
+  }
+  TextAnswer operator()(const DeleteProducerOp& op) const {
+    return OkOr(engine.DeleteProducer(log, op.producer));
+  }
+  TextAnswer operator()(const ReadOp& op) const {
+    FIRMLOG_ASSIGN_OR_RETURN(auto reader, engine.NewReader(log, op.options));
+    std::string text;
+    const auto add = [&text](const engine::StoredRecord& stored) {
+      absl::StrAppend(&text, stored.lsn, " ", stored.time_unix_nanos, " ");
+      text.append(stored.record.key).append(" ");
+      text.append(stored.record.body).append("\n");
+    };
+    for (engine::ReadProgress progress; !progress.finished;) {
+      FIRMLOG_ASSIGN_OR_RETURN(progress, reader->Read(3000, add));
+    }
+    return text;
+  }
+};
+
+absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
+                     std::string& text) {
+  const LogSettings& settings = log.settings;
+  FIRMLOG_ASSIGN_OR_RETURN(auto records, Execute(engine, {log.name, ReadOp{}}));
+  absl::StrAppend(&text, "log ", log.name, " ", log.id, " ", log.first_lsn, " ",
+                  log.next_lsn, " ", log.stored_bytes, " ", log.fence_token,
+                  "\nsettings ", settings.index_keys, " ",
+                  settings.max_age_seconds, " ", settings.max_bytes, " ",
+                  static_cast<int>(settings.when_full), " ",
+                  settings.trim_consumed, " ", settings.is_protected, "\n",
+                  records);
+  FIRMLOG_ASSIGN_OR_RETURN(auto cursors, engine.ListCursors(log.name));
+  for (const CursorInfo& cursor : cursors) {
+    absl::StrAppend(&text, "cursor ", cursor.name, " ", cursor.next_lsn, " ",
+                    cursor.holds, "\n");
+  }
+  for (const std::string& name : KnownProducers()) {
+    FIRMLOG_ASSIGN_OR_RETURN(auto producer, engine.GetProducer(log.name, name));
+    absl::StrAppend(&text, "producer ", producer.next_sequence, "\n");
+  }
+  if (!settings.index_keys) return absl::OkStatus();
+  for (const std::string& key : KnownKeys()) {
+    std::string body;
+    const auto keep = [&body](const engine::StoredRecord& stored) {
+      body = stored.record.body;
+    };
+    FIRMLOG_ASSIGN_OR_RETURN(auto lsn, engine.GetLatest(log.name, key, keep));
+    absl::StrAppend(&text, "key ", lsn, " ", body, "\n");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+OwnedAppend::OwnedAppend(std::string log_name, const AppendOp& append)
+    : log_name_(std::move(log_name)), producer_name_(append.producer) {
+  for (const PlainRecord& record : append.records) {
+    FIRMLOG_CHECK(PackRecord(record.body, record.key, {}, packed_).ok());
+  }
+  log = log_name_;
+  records = packed_;
+  producer = producer_name_;
+  sequence = append.sequence;
+  fence_token = append.fence_token;
+  expected_next_lsn = append.expected_next_lsn;
+  expected_key_lsn = append.expected_key_lsn;
+}
+
+void OwnedAppend::SubmitTo(engine::Engine& engine) {
+  engine::AppendRequest* const request = this;
+  engine.Submit({&request, 1});
+}
+
+TextAnswer OwnedAppend::Answer() const {
+  FIRMLOG_RETURN_IF_ERROR(status);
+  return absl::StrCat(result.duplicate ? "duplicate " : "stored ",
+                      result.first_lsn, " ", result.last_lsn, " ",
+                      result.time_unix_nanos);
+}
+
+TextAnswer Execute(engine::Engine& engine, const Operation& operation) {
+  return std::visit(Caller{engine, operation.log}, operation.action);
+}
+
+std::string TextOf(const TextAnswer& answer) {
+  if (answer.ok()) return *answer;
+  const ErrorDetail detail = DetailOf(answer.status());
+  return absl::StrCat(std::string(ReasonName(detail.reason)), " ",
+                      detail.actual);
+}
+
+TextAnswer Dump(engine::Engine& engine) {
+  FIRMLOG_ASSIGN_OR_RETURN(const LogPage page, engine.ListLogs("", 0, ""));
+  std::string text;
+  for (const LogInfo& log : page.logs) {
+    FIRMLOG_RETURN_IF_ERROR(DumpLog(engine, log, text));
+  }
+  return text;
+}
+
+}  // namespace firmlog::test

@@ -1,0 +1,63 @@
+// What a store should do, written as plainly as possible and kept in memory.
+
+#ifndef FIRMLOG_TESTS_ENGINE_MODEL_H_
+#define FIRMLOG_TESTS_ENGINE_MODEL_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/engine/operation.h"
+
+namespace firmlog::test {
+
+// Answers are text, in the form that tests/engine/driver.h gives the engine's.
+class Model {
+ public:
+  struct Record : PlainRecord {
+    int64_t time = 0;
+  };
+  struct Batch {
+    uint64_t sequence = 0;
+    uint64_t first_lsn = 0;
+    uint64_t count = 0;
+  };
+  struct Cursor {
+    uint64_t next_lsn = 0;
+    bool holds = false;
+  };
+  struct Log {
+    uint64_t id = 0;
+    LogSettings settings;
+    uint64_t first_lsn = 1;
+    uint64_t fence_token = 0;
+    std::vector<Record> records;  // From LSN 1: trimmed ones too.
+    std::map<std::string, std::vector<Batch>> producers;
+    std::map<std::string, Cursor> cursors;
+
+    uint64_t next_lsn() const { return records.size() + 1; }
+    uint64_t NextSequence(const std::string& producer) const;
+    uint64_t LastLsnOf(const std::string& key) const;
+    std::vector<PlainRecord> RecordsOf(const Batch& batch) const;
+  };
+
+  std::string Apply(const Operation& operation, int64_t now);
+  // Everything that a client could find out.
+  std::string Dump() const;
+
+  const std::map<std::string, Log>& logs() const { return logs_; }
+
+ private:
+  std::map<std::string, Log> logs_;
+  uint64_t last_log_id_ = 0;
+  uint64_t last_fence_token_ = 0;
+};
+
+// The keys and producers that a dump looks for.
+const std::vector<std::string>& KnownKeys();
+const std::vector<std::string>& KnownProducers();
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_ENGINE_MODEL_H_

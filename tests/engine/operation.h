@@ -1,0 +1,70 @@
+// What a simulation asks of both the engine and the model.
+
+#ifndef FIRMLOG_TESTS_ENGINE_OPERATION_H_
+#define FIRMLOG_TESTS_ENGINE_OPERATION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "firmlog/types.h"
+
+namespace firmlog::test {
+
+struct PlainRecord {
+  std::string key;
+  std::string body;
+
+  bool operator==(const PlainRecord&) const = default;
+};
+
+struct AppendOp {
+  std::vector<PlainRecord> records;
+  std::string producer;
+  uint64_t sequence = 0;
+  uint64_t fence_token = 0;
+  uint64_t expected_next_lsn = 0;
+  std::optional<uint64_t> expected_key_lsn;
+};
+struct CreateOp {
+  LogSettings settings;
+};
+struct UpdateOp {
+  SettingsUpdate update;
+};
+struct DeleteOp {
+  uint64_t fence_token = 0;
+};
+struct FenceOp {};
+struct TrimOp {
+  uint64_t before_lsn = 0;
+  uint64_t fence_token = 0;
+};
+struct SetCursorOp {
+  std::string cursor;
+  CursorUpdate update;
+};
+struct DeleteCursorOp {
+  std::string cursor;
+};
+struct DeleteProducerOp {
+  std::string producer;
+};
+struct ReadOp {
+  ReadOptions options;
+};
+// One log's share of a step of the janitor.
+struct RetainOp {};
+
+struct Operation {
+  std::string log;
+  std::variant<AppendOp, CreateOp, UpdateOp, DeleteOp, FenceOp, TrimOp,
+               SetCursorOp, DeleteCursorOp, DeleteProducerOp, ReadOp, RetainOp>
+      action;
+};
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_ENGINE_OPERATION_H_
