@@ -195,7 +195,8 @@ void Sequencer::Accept(AppendRequest& request) {
 }
 
 bool Sequencer::accepting() const {
-  return journal_.group_bytes() < full_group_bytes_ &&
+  // After a failure the group stays open for good, and requests need refusing.
+  return (journal_.group_bytes() < full_group_bytes_ || signals_.failed()) &&
          awaiting_room_.size() < kMaxAwaitingRoom &&
          barrier_.waiting() < kMaxAwaitingBarrier;
 }
