@@ -1,4 +1,13 @@
+add_library(firmlog_test_engine STATIC
+  driver.cc model.cc simulation.cc workload.cc)
+target_link_libraries(firmlog_test_engine
+  PUBLIC firmlog_engine firmlog_test_support)
+
 firmlog_test(engine_test
-  SOURCES driver.cc model.cc simulation.cc workload.cc power_loss_test.cc
-  LIBRARIES firmlog_engine firmlog_test_support
+  SOURCES commit_test.cc damage_test.cc power_loss_test.cc space_test.cc
+  LIBRARIES firmlog_test_engine
   LABEL engine)
+firmlog_test(engine_threads_test
+  SOURCES threads_test.cc
+  LIBRARIES firmlog_test_engine
+  LABEL threads)

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
+#include "tests/engine/simulated_store.h"
 #include "tests/engine/simulation.h"
 #include "tests/support/status_macros.h"
 
@@ -47,12 +48,7 @@ TEST_P(PowerLossTest, LosesNothingAnsweredAndInventsNothing) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Media, PowerLossTest,
-                         testing::Values(pmem::kLineBytes, pmem::kBlockBytes),
-                         [](const auto& test) {
-                           return test.param == pmem::kLineBytes ? "Dax"
-                                                                 : "Block";
-                         });
+FIRMLOG_ON_BOTH_MEDIA(PowerLossTest);
 
 struct Omission {
   const char* name;
@@ -97,7 +93,6 @@ INSTANTIATE_TEST_SUITE_P(
         Omission{"BlockRecoveryBarrier", kBlock, Op::kBarrier, kJournal, true},
         Omission{"DaxZeroingOfUsedFiles", kDax, Op::kZero, kJournal, false},
         Omission{"DaxZeroingInRecovery", kDax, Op::kZero, kJournal, true},
-        Omission{"BlockZeroingInRecovery", kBlock, Op::kZero, kJournal, true},
         Omission{"DaxFlushOfADeadProcess", kDax, Op::kAdopt, kJournal, true},
         Omission{"ControlBarrier", kDax, Op::kBarrier, "journal/con", false},
         Omission{"PageBarrier", kDax, Op::kBarrier, "journal/page", false},

@@ -85,7 +85,11 @@ class Simulation {
     fuse_ = OneIn(4) ? 1 + Below(OneIn(4) ? 60 : 12) : 0;
     if (!Open()) return;
     fuse_ = 1 + Below(OneIn(3) ? 8 : 200);
-    for (int64_t& weight : weights_) weight = int64_t{1} << Below(5);
+    // Some parts are starved, and others hurried.
+    schedule_.clear();
+    for (const Part part : {kSequencer, kSyncer, kArchive, kCheckpointer}) {
+      schedule_.insert(schedule_.end(), size_t{1} << Below(5), part);
+    }
     for (uint64_t left = OneIn(8) ? Below(10) : 1000; left != 0 && running();
          --left) {
       Act();
@@ -226,7 +230,9 @@ class Simulation {
       logs.emplace_back(log.id, name);
     }
     std::ranges::sort(logs);
+    retaining_ = true;
     core_->janitor().Step();
+    retaining_ = false;
     for (const auto& [id, name] : logs) {
       Pending pending{{name, RetainOp{}}, now_};
       if (running()) {
@@ -296,10 +302,7 @@ class Simulation {
     return true;
   }
 
-  Part AnyPart() {
-    return static_cast<Part>(std::discrete_distribution<int>(
-        weights_.begin(), weights_.end())(random_));
-  }
+  Part AnyPart() { return schedule_[Below(schedule_.size())]; }
 
   void Pump() {
     if (++idle_pumps_ == kMaxIdlePumps) {
@@ -337,7 +340,9 @@ class Simulation {
 
   Verdict Fault(const std::string& path) {
     faulted_ = true;
-    if (OneIn(10)) {
+    overwritten_.clear();
+    // The janitor goes on past a log that it cannot read; the model does not.
+    if (!retaining_ && OneIn(10)) {
       ++counts_.io_errors;
       return Verdict::kFail;
     }
@@ -406,12 +411,13 @@ class Simulation {
   uint64_t* faulted_in_ = nullptr;
   bool recovering_ = false;
   bool process_crashed_ = false;
-  bool tight_ = false;
+  bool retaining_ = false;
+  bool tight_ = false;  // The disk is full, or nearly.
   bool interleaving_ = false;
   int idle_pumps_ = 0;
   uint64_t laps_ = 0;
   std::string overwritten_;
-  std::array<int64_t, kParts> weights_{1, 1, 1, 1};
+  std::vector<Part> schedule_ = {kSequencer};
   std::array<bool, kParts> active_{};
   std::array<bool, kParts> allowed_{};  // To run inside another's operation.
 

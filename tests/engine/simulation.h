@@ -1,5 +1,5 @@
-// The real engine on the simulated medium, crashed at random and checked against
-// the model.
+// The real engine on the simulated medium, crashed at random and checked
+// against the model.
 
 #ifndef FIRMLOG_TESTS_ENGINE_SIMULATION_H_
 #define FIRMLOG_TESTS_ENGINE_SIMULATION_H_

@@ -1,0 +1,120 @@
+// An engine on the simulated medium, stepped by the test's own thread.
+
+#ifndef FIRMLOG_TESTS_ENGINE_SIMULATED_STORE_H_
+#define FIRMLOG_TESTS_ENGINE_SIMULATED_STORE_H_
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "pmem/simulated_medium.h"
+#include "server/engine/core.h"
+#include "server/engine/engine.h"
+#include "tests/engine/driver.h"
+#include "tests/engine/simulation.h"
+#include "tests/support/status_macros.h"
+
+namespace firmlog::test {
+
+inline constexpr int64_t kNanosInSecond = 1'000'000'000;
+
+// The parameter is the medium's unit.
+class StoreTest : public testing::TestWithParam<size_t> {
+ protected:
+  using Op = pmem::SimulatedMedium::Operation;
+  using Verdict = pmem::SimulatedMedium::Verdict;
+
+  void SetUp() override {
+    ASSERT_OK(Open());
+    ASSERT_OK(engine_->CreateLog("log", {}));
+  }
+
+  absl::Status Open() {
+    FIRMLOG_ASSIGN_OR_RETURN(auto core,
+                             engine::Core::Open(medium_, options_, tuning_));
+    core_ = core.get();
+    engine_ = std::make_unique<engine::Engine>(std::move(core));
+    return absl::OkStatus();
+  }
+  void Stop() { engine_.reset(); }
+  void LosePower() {
+    medium_.Crash();
+    Stop();
+    medium_.RestartAfterPowerLoss();
+  }
+  void Checkpoint() {
+    core_->checkpointer().Request();
+    for (int i = 0; i < 10; ++i) core_->Pump();
+  }
+
+  // The answer's text; see driver.h.
+  std::string Append(const AppendOp& op, const std::string& log = "log") {
+    OwnedAppend append(log, op);
+    append.SubmitTo(*engine_);
+    while (!append.done()) core_->Pump();
+    return TextOf(append.Answer());
+  }
+  static std::string Body(int number) {
+    return absl::StrCat("<record ", number, ">");
+  }
+  // Appends Body(first) to Body(last), each alone.
+  void Fill(int first, int last) {
+    for (int number = first; number <= last; ++number) {
+      ASSERT_TRUE(Append({{{"", Body(number)}}}).starts_with("stored"));
+    }
+  }
+  // Adds the LSNs that it reads, up to any failure.
+  absl::Status Read(const ReadOptions& options, std::vector<uint64_t>& lsns) {
+    FIRMLOG_ASSIGN_OR_RETURN(auto reader, engine_->NewReader("log", options));
+    const auto add = [&lsns](const auto& stored) {
+      lsns.push_back(stored.lsn);
+    };
+    for (engine::ReadProgress progress; !progress.finished;) {
+      FIRMLOG_ASSIGN_OR_RETURN(progress, reader->Read(1 << 20, add));
+    }
+    return absl::OkStatus();
+  }
+  LogInfo Describe() { return Must(engine_->DescribeLog("log")); }
+
+  std::vector<std::string> Files(const std::string& directory) {
+    std::vector<std::string> paths = Must(medium_.List(directory));
+    for (std::string& path : paths) path.insert(0, directory + "/");
+    return paths;
+  }
+  // Flips a bit of `text` wherever it is in `directory`.
+  void Rot(const std::string& directory, const std::string& text) {
+    int found = 0;
+    for (const std::string& path : Files(directory)) {
+      std::string contents = medium_.Contents(path);
+      const size_t at = contents.find(text);
+      if (at == std::string::npos) continue;
+      contents[at + 1] ^= 4;
+      medium_.SetContents(path, std::move(contents));
+      ++found;
+    }
+    ASSERT_EQ(found, 1);
+  }
+
+  int64_t now_ = 1000 * kNanosInSecond;
+  pmem::SimulatedMedium medium_{GetParam(), 1};
+  engine::Options options_{.data_dir = "/data",
+                           .clock = [this] { return now_; }};
+  engine::Tuning tuning_ = TinyTuning();
+  std::unique_ptr<engine::Engine> engine_;
+  engine::Core* core_ = nullptr;
+};
+
+}  // namespace firmlog::test
+
+#define FIRMLOG_ON_BOTH_MEDIA(suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(                                               \
+      Media, suite, testing::Values(pmem::kLineBytes, pmem::kBlockBytes), \
+      [](const auto& test) {                                              \
+        return test.param == pmem::kLineBytes ? "Dax" : "Block";          \
+      })
+
+#endif  // FIRMLOG_TESTS_ENGINE_SIMULATED_STORE_H_
