@@ -1,0 +1,112 @@
+"""The client for firmlog, a log daemon that acknowledges only what is durable.
+
+    with firmlog.connect("127.0.0.1:7420") as client:
+        orders = client.log("orders")
+        orders.create(exist_ok=True)
+        print(orders.append(b"hello").lsn)
+
+firmlog.aio has the same calls for asyncio.
+"""
+
+from firmlog._append import AppendFuture, Writer
+from firmlog._client import Client, Log, connect
+from firmlog._errors import (
+    AbortedError,
+    CancelledError,
+    ConflictError,
+    CorruptError,
+    CursorNotFoundError,
+    DeadlineExceededError,
+    DiskFullError,
+    FencedError,
+    FirmlogError,
+    InvalidArgumentError,
+    LimitReachedError,
+    LogExistsError,
+    LogNotFoundError,
+    LogReplacedError,
+    Outcome,
+    OutOfRangeError,
+    PermissionDeniedError,
+    ProtectedError,
+    QuotaExceededError,
+    SequenceExpiredError,
+    SequenceGapError,
+    SequenceReusedError,
+    TooLargeError,
+    TrimmedError,
+    UnavailableError,
+)
+from firmlog._handler import LogHandler
+from firmlog._reader import Reader
+from firmlog._types import (
+    AppendResult,
+    Cursor,
+    Data,
+    FenceResult,
+    Headers,
+    LatestRecord,
+    LogInfo,
+    LogSettings,
+    NewRecord,
+    ProducerInfo,
+    ReadBatch,
+    Record,
+    ServerInfo,
+    Tls,
+    TrimResult,
+    WhenFull,
+    WriterProgress,
+)
+
+__all__ = [
+    "AbortedError",
+    "AppendFuture",
+    "AppendResult",
+    "CancelledError",
+    "Client",
+    "ConflictError",
+    "CorruptError",
+    "Cursor",
+    "CursorNotFoundError",
+    "Data",
+    "DeadlineExceededError",
+    "DiskFullError",
+    "FenceResult",
+    "FencedError",
+    "FirmlogError",
+    "Headers",
+    "InvalidArgumentError",
+    "LatestRecord",
+    "LimitReachedError",
+    "Log",
+    "LogExistsError",
+    "LogHandler",
+    "LogInfo",
+    "LogNotFoundError",
+    "LogReplacedError",
+    "LogSettings",
+    "NewRecord",
+    "OutOfRangeError",
+    "Outcome",
+    "PermissionDeniedError",
+    "ProducerInfo",
+    "ProtectedError",
+    "QuotaExceededError",
+    "ReadBatch",
+    "Reader",
+    "Record",
+    "SequenceExpiredError",
+    "SequenceGapError",
+    "SequenceReusedError",
+    "ServerInfo",
+    "Tls",
+    "TooLargeError",
+    "TrimResult",
+    "TrimmedError",
+    "UnavailableError",
+    "WhenFull",
+    "Writer",
+    "WriterProgress",
+    "connect",
+]

@@ -1,0 +1,363 @@
+"""Finds a daemon among the endpoints, and makes gRPC calls to it."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import os
+import random
+import re
+import ssl
+import threading
+import time
+import urllib.parse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from firmlog import _address, _checks, _errors
+from firmlog._errors import (
+    PERMANENT,
+    CancelledError,
+    FirmlogError,
+    InvalidArgumentError,
+    Outcome,
+    UnavailableError,
+)
+from firmlog._types import Tls
+from firmlog.v1 import firmlog_pb2 as pb
+
+# An endpoint that stays silent holds up the next for this long.
+_ATTEMPT_SECONDS = 5.0
+# A call that cannot be retried first checks a connection that has been quiet
+# for longer. Otherwise every restart of the daemon would cost an unknown outcome.
+FRESH_SECONDS = 0.005
+_SERVICE = pb.DESCRIPTOR.services_by_name["LogService"]
+_ERROR_TYPE_URL = "type.googleapis.com/firmlog.v1.Error"
+# gRPC has no fixed code for a connection that breaks, and a daemon that is
+# stopping cancels calls.
+_NEAREST: dict[grpc.StatusCode, type[FirmlogError]] = {
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.CANCELLED: UnavailableError,
+    grpc.StatusCode.UNKNOWN: UnavailableError,
+    grpc.StatusCode.INTERNAL: UnavailableError,
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
+    grpc.StatusCode.DATA_LOSS: _errors.CorruptError,
+    grpc.StatusCode.PERMISSION_DENIED: _errors.PermissionDeniedError,
+    grpc.StatusCode.UNAUTHENTICATED: _errors.PermissionDeniedError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: _errors.DeadlineExceededError,
+}
+
+_T = TypeVar("_T")
+_Response = TypeVar("_Response", bound=Message)
+
+
+def from_rpc_error(error: grpc.RpcError) -> FirmlogError:
+    call: Any = error  # At run time it is also a grpc.Call.
+    for key, value in call.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            with contextlib.suppress(DecodeError):
+                for detail in pb.StatusDetails.FromString(value).details:
+                    if detail.type_url == _ERROR_TYPE_URL:
+                        return _errors.from_proto(pb.Error.FromString(detail.value))
+    kind = _NEAREST.get(call.code(), FirmlogError)
+    return kind(call.details() or call.code().name, Outcome.UNKNOWN)
+
+
+def backoff() -> Iterator[float]:
+    """Yields pauses from 10 ms up to 1 s, shortened at random to spread clients out."""
+    pause = 0.01
+    jitter = random.SystemRandom()  # Leaves the program's own seeded numbers alone.
+    while True:
+        yield pause * jitter.uniform(0.75, 1)
+        pause = min(2 * pause, 1.0)
+
+
+class Cancellation:
+    """Lets any thread end the calls that one thread makes in turn."""
+
+    def __init__(self) -> None:
+        self.event = threading.Event()
+        self._call: Any = None
+
+    def watch(self, call: Any) -> None:
+        self._call = call
+        if self.event.is_set():
+            call.cancel()
+
+    def cancel(self) -> None:
+        self.event.set()
+        if self._call is not None:
+            self._call.cancel()
+
+
+# Set on a thread that works for a reader or for a coroutine.
+cancellation: contextvars.ContextVar[Cancellation | None] = contextvars.ContextVar(
+    "cancellation", default=None
+)
+
+
+class Link:
+    """A channel to one endpoint. Thread-safe.
+
+    One that fails is replaced, so that the client's back-off applies and not gRPC's.
+    """
+
+    def __init__(
+        self, channel: grpc.Channel, endpoint: int, metadata: tuple[tuple[str, str], ...]
+    ) -> None:
+        self.channel = channel
+        self.endpoint = endpoint
+        self.last_heard = 0.0
+        self._metadata = metadata
+        self._methods: dict[str, Any] = {}
+        kinds: dict[str, Any] = {
+            "AppendSession": channel.stream_stream,
+            "Read": channel.unary_stream,
+        }
+        for method in _SERVICE.methods:
+            self._methods[method.name] = kinds.get(method.name, channel.unary_unary)(
+                f"/{_SERVICE.full_name}/{method.name}",
+                request_serializer=getattr(pb, method.input_type.name).SerializeToString,
+                response_deserializer=getattr(pb, method.output_type.name).FromString,
+            )
+
+    def call(self, method: str, request: Message, deadline: float) -> Any:
+        """Makes one attempt at a unary call."""
+        invoke = self._methods[method]
+        timeout = max(0.0, deadline - time.monotonic())
+        try:
+            if (scope := cancellation.get()) is None:
+                response = invoke(request, timeout, self._metadata)
+            else:
+                future = invoke.future(request, timeout, self._metadata)
+                scope.watch(future)
+                response = future.result()
+        except grpc.RpcError as error:
+            raise from_rpc_error(error) from None
+        except grpc.FutureCancelledError:
+            raise CancelledError("the call was cancelled", Outcome.UNKNOWN) from None
+        except ValueError as error:  # Another thread has closed the channel.
+            raise UnavailableError(str(error), Outcome.UNKNOWN) from None
+        self.last_heard = time.monotonic()
+        return response
+
+    def stream(self, method: str, requests: Message | Iterator[Message]) -> Any:
+        """Starts a call that yields responses and has a cancel()."""
+        try:
+            return self._methods[method](requests, None, self._metadata)
+        except ValueError as error:  # Another thread has closed the channel.
+            raise UnavailableError(str(error)) from None
+
+
+def _read_pem(path: str | os.PathLike[str] | None) -> bytes | None:
+    if path is None:
+        return None
+    try:
+        text = Path(path).read_bytes()
+    except OSError as error:
+        problem = error.strerror
+    else:
+        if b"-----BEGIN " in text:
+            return text
+        problem = "it is not in PEM form"
+    raise InvalidArgumentError(f"cannot use the TLS file {os.fspath(path)!r}: {problem}")
+
+
+def _credentials(tls: Tls) -> grpc.ChannelCredentials:
+    if (tls.cert_file is None) != (tls.key_file is None):
+        raise InvalidArgumentError("a client certificate and its key must be given together")
+    # Left to itself, grpcio trusts its own bundle and not the system's.
+    authorities = tls.ca_file or ssl.get_default_verify_paths().cafile
+    return grpc.ssl_channel_credentials(
+        _read_pem(authorities), _read_pem(tls.key_file), _read_pem(tls.cert_file)
+    )
+
+
+class Connector:
+    """The way to the daemon. Thread-safe. Deadlines are on time.monotonic()."""
+
+    def __init__(
+        self, address: str | None, timeout: float, tls: Tls | None, token: str | None
+    ) -> None:
+        if token and not re.fullmatch("[!-~]+", token):
+            raise InvalidArgumentError("the token must be printable ASCII, without spaces")
+        self.endpoints = _address.parse(address)
+        self._timeout = _checks.seconds("timeout", timeout)
+        self._server_name = tls.server_name if tls else None
+        self._credentials = _credentials(tls) if tls else None
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._current = 0
+        self._lock = threading.RLock()
+        self._link: Link | None = None
+        self._links: set[Link] = set()  # Also those that are still connecting.
+        self._sleepers: set[threading.Event] = set()
+        self._closed: FirmlogError | None = None
+
+    def deadline(self, timeout: float | None) -> float:
+        if timeout is None:
+            return time.monotonic() + self._timeout
+        return time.monotonic() + _checks.seconds("timeout", timeout)
+
+    def check_live(self, outcome: Outcome = Outcome.NOT_WRITTEN) -> None:
+        """Raises if the client was closed, or this thread's work cancelled."""
+        if self._closed:
+            raise _errors.with_outcome(self._closed, outcome) from None
+        if (scope := cancellation.get()) and scope.event.is_set():
+            raise CancelledError("the call was cancelled", outcome) from None
+
+    def pause(self, seconds: float, deadline: float, cause: FirmlogError) -> None:
+        """Sleeps before another attempt, or raises if there is to be none."""
+        scope = cancellation.get()
+        event = scope.event if scope else threading.Event()
+        with self._lock:
+            self.check_live()
+            self._sleepers.add(event)
+        try:
+            event.wait(min(seconds, deadline - time.monotonic()))
+        finally:
+            with self._lock:
+                self._sleepers.discard(event)
+        self.check_live()
+        if time.monotonic() >= deadline:
+            raise _errors.timed_out(cause) from None
+
+    def try_endpoints(self, deadline: float, attempt: Callable[[int, float], _T]) -> _T:
+        """Tries each endpoint once, starting with the last that worked."""
+        failures = []
+        first = self._current
+        for offset in range(len(self.endpoints)):
+            self.check_live()
+            index = (first + offset) % len(self.endpoints)
+            try:
+                result = attempt(index, min(deadline, time.monotonic() + _ATTEMPT_SECONDS))
+            except FirmlogError as error:
+                failures.append(error)
+                if time.monotonic() >= deadline:
+                    # Or short deadlines would never get past a silent endpoint.
+                    self._current = (index + 1) % len(self.endpoints)
+                    break
+            else:
+                self._current = index
+                return result
+        self.check_live()
+        # The round is worth repeating if any one endpoint is.
+        raise next((f for f in failures if not isinstance(f, PERMANENT)), failures[0])
+
+    def link(self, deadline: float, *, fresh: bool = False) -> Link:
+        return self.try_endpoints(deadline, lambda i, limit: self.link_to(i, limit, fresh=fresh))
+
+    def link_to(self, index: int, deadline: float, *, fresh: bool) -> Link:
+        """Returns a link that has reached a daemon: just now, if it is to be `fresh`."""
+        link = self._link
+        if link and link.endpoint == index:
+            if not fresh or time.monotonic() - link.last_heard <= FRESH_SECONDS:
+                return link
+            try:
+                link.call("GetInfo", pb.GetInfoRequest(), deadline)
+            except UnavailableError:
+                self.drop(link)
+            except FirmlogError as error:
+                # Others may be using the link, and have more patience.
+                raise self._unreachable(index, error) from None
+            else:
+                return link
+        return self._new_link(index, deadline)
+
+    def _new_link(self, index: int, deadline: float) -> Link:
+        link = Link(self._new_channel(index, deadline), index, self._metadata)
+        unwanted: Link | None = link
+        try:
+            with self._lock:
+                self.check_live()
+                self._links.add(link)
+            link.call("GetInfo", pb.GetInfoRequest(), deadline)
+            with self._lock:
+                # Of several threads that connected at once, the first wins.
+                if self._link is None or self._link.endpoint != index:
+                    unwanted, self._link = self._link, link
+                return self._link
+        except FirmlogError as error:
+            raise self._unreachable(index, error) from None
+        finally:
+            if unwanted:
+                self.drop(unwanted)
+
+    def _unreachable(self, index: int, error: FirmlogError) -> FirmlogError:
+        if isinstance(error, _errors.PermissionDeniedError):
+            return _errors.with_outcome(error, Outcome.NOT_WRITTEN)
+        target = self.endpoints[index].target
+        return UnavailableError(f"cannot reach a daemon at {target!r}: {error.message}")
+
+    def _new_channel(self, index: int, deadline: float) -> grpc.Channel:
+        kind, target = self.endpoints[index]
+        options: list[tuple[str, int | str]] = [
+            ("grpc.enable_retries", 0),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.service_config_disable_resolution", 1),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.keepalive_time_ms", 20_000),
+            ("grpc.keepalive_timeout_ms", 10_000),
+            ("grpc.http2.max_pings_without_data", 0),
+        ]
+        if kind != "tcp":
+            path = _address.find_socket(target, max(0.0, deadline - time.monotonic()))
+            # Two slashes would start a URI's authority.
+            quoted = urllib.parse.quote(re.sub(b"^/+", b"/", os.fsencode(path)))
+            options.append(("grpc.default_authority", "localhost"))
+            return grpc.insecure_channel(f"unix:{quoted}", options)
+        if self._credentials is None:
+            return grpc.insecure_channel(f"dns:///{target}", options)
+        if self._server_name:
+            options.append(("grpc.ssl_target_name_override", self._server_name))
+        return grpc.secure_channel(f"dns:///{target}", self._credentials, options)
+
+    def drop(self, link: Link) -> None:
+        with self._lock:
+            if self._link is link:
+                self._link = None
+            self._links.discard(link)
+        link.channel.close()
+
+    def call(
+        self, request: Message, kind: type[_Response], deadline: float, *, changes: bool
+    ) -> _Response:
+        """Retries until the deadline, unless an attempt may have changed something."""
+        method = kind.__name__.removesuffix("Response")
+        pauses = backoff()
+        while True:
+            link = None
+            try:
+                link = self.link(deadline, fresh=changes)
+                response: _Response = link.call(method, request, deadline)
+            except FirmlogError as error:
+                failure = error if changes else _errors.with_outcome(error, Outcome.NOT_WRITTEN)
+            else:
+                return response
+            lost = isinstance(failure, UnavailableError)
+            if lost:
+                self.check_live(failure.outcome)
+                if link:
+                    self.drop(link)
+            if isinstance(failure, PERMANENT) or failure.outcome is Outcome.UNKNOWN:
+                raise failure
+            if link and not lost:
+                raise failure
+            self.pause(next(pauses), deadline, failure)
+
+    def close(self) -> None:
+        """Cancels the calls that are under way, and all later ones."""
+        with self._lock:
+            self._closed = self._closed or _errors.client_closed()
+            links = list(self._links)
+            for event in self._sleepers:
+                event.set()
+        for link in links:
+            self.drop(link)
+
+    def abandon(self, reason: FirmlogError) -> None:
+        """Refuses all calls, without touching what another process owns."""
+        self._closed = reason

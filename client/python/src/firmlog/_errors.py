@@ -1,0 +1,221 @@
+"""Typed failures: one class for each firmlog.v1.Reason."""
+
+from __future__ import annotations
+
+import enum
+from typing import ClassVar
+
+from firmlog.v1 import firmlog_pb2 as pb
+
+
+class Outcome(enum.Enum):
+    """Whether a failed call changed anything."""
+
+    NOT_WRITTEN = "not_written"
+    UNKNOWN = "unknown"
+
+
+class FirmlogError(Exception):
+    """A failed call. The subclass is the reason; firmlog.proto describes each.
+
+    Attributes:
+        outcome: Whether the call may have taken effect.
+        actual: What the daemon found, such as the real LSN in a conflict.
+        actual_end: The end of a damaged range.
+    """
+
+    reason: ClassVar[str] = "unspecified"
+
+    def __init__(
+        self,
+        message: str,
+        outcome: Outcome = Outcome.NOT_WRITTEN,
+        actual: int = 0,
+        actual_end: int = 0,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.outcome = outcome
+        self.actual = actual
+        self.actual_end = actual_end
+
+    def __str__(self) -> str:
+        if self.outcome is Outcome.UNKNOWN:
+            return f"{self.message} (the call may have taken effect)"
+        return self.message
+
+
+class InvalidArgumentError(FirmlogError, ValueError):
+    """A bad name, an empty batch or another malformed request."""
+
+    reason = "invalid_argument"
+
+
+class TooLargeError(FirmlogError, ValueError):
+    """A record, key, header or batch is over its limit."""
+
+    reason = "too_large"
+
+
+class LogNotFoundError(FirmlogError):
+    """No log has that name."""
+
+    reason = "log_not_found"
+
+
+class LogExistsError(FirmlogError):
+    """`actual` is the existing log's id."""
+
+    reason = "log_exists"
+
+
+class LogReplacedError(FirmlogError):
+    """The log was deleted and created again. `actual` is the new id."""
+
+    reason = "log_replaced"
+
+
+class ConflictError(FirmlogError):
+    """An expected LSN or cursor position was wrong. `actual` is the real one."""
+
+    reason = "conflict"
+
+
+class FencedError(FirmlogError):
+    """The fence token was wrong. `actual` is the current one."""
+
+    reason = "fenced"
+
+
+class SequenceGapError(FirmlogError):
+    """The sequence is ahead of the producer, whose next one is `actual`."""
+
+    reason = "sequence_gap"
+
+
+class SequenceExpiredError(FirmlogError):
+    """The sequence is older than the producer's last 64 batches."""
+
+    reason = "sequence_expired"
+
+
+class SequenceReusedError(FirmlogError):
+    """The sequence was used for other content."""
+
+    reason = "sequence_reused"
+
+
+class AbortedError(FirmlogError):
+    """An earlier append of the same writer failed."""
+
+    reason = "aborted"
+
+
+class TrimmedError(FirmlogError):
+    """The position was trimmed. `actual` is the oldest LSN."""
+
+    reason = "trimmed"
+
+
+class OutOfRangeError(FirmlogError):
+    """The position is past the log's end. `actual` is its next LSN."""
+
+    reason = "out_of_range"
+
+
+class CursorNotFoundError(FirmlogError):
+    """The log has no cursor of that name."""
+
+    reason = "cursor_not_found"
+
+
+class ProtectedError(FirmlogError):
+    """The log is protected."""
+
+    reason = "protected"
+
+
+class QuotaExceededError(FirmlogError):
+    """The log is at `max_bytes`."""
+
+    reason = "quota_exceeded"
+
+
+class DiskFullError(FirmlogError):
+    """The daemon's disk is full."""
+
+    reason = "disk_full"
+
+
+class LimitReachedError(FirmlogError):
+    """Too many logs, keys, producers, cursors or clients. `actual` is the limit."""
+
+    reason = "limit_reached"
+
+
+class CorruptError(FirmlogError):
+    """The records from `actual` up to `actual_end` are damaged."""
+
+    reason = "corrupt"
+
+
+class UnavailableError(FirmlogError):
+    """The daemon is stopping, has failed or cannot be reached."""
+
+    reason = "unavailable"
+
+
+class PermissionDeniedError(FirmlogError):
+    """The caller may not do this."""
+
+    reason = "permission_denied"
+
+
+class DeadlineExceededError(FirmlogError):
+    """The call's time ran out."""
+
+    reason = "deadline_exceeded"
+
+
+class CancelledError(FirmlogError):
+    """The reader was cancelled, or the client closed."""
+
+    reason = "cancelled"
+
+
+_CLASSES: dict[int, type[FirmlogError]] = {
+    pb.Reason.Value(f"REASON_{kind.reason.upper()}"): kind for kind in FirmlogError.__subclasses__()
+}
+
+# Failures to connect that trying again cannot cure.
+PERMANENT = (PermissionDeniedError, InvalidArgumentError)
+
+
+def from_wire(
+    reason: int, outcome: int, message: str, actual: int, actual_end: int
+) -> FirmlogError:
+    """Converts a firmlog.v1.Error. A newer daemon may send an unknown reason."""
+    known = Outcome.NOT_WRITTEN if outcome == pb.OUTCOME_NOT_WRITTEN else Outcome.UNKNOWN
+    return _CLASSES.get(reason, FirmlogError)(message, known, actual, actual_end)
+
+
+def from_proto(error: pb.Error) -> FirmlogError:
+    return from_wire(error.reason, error.outcome, error.message, error.actual, error.actual_end)
+
+
+def with_outcome(error: FirmlogError, outcome: Outcome) -> FirmlogError:
+    return type(error)(error.message, outcome, error.actual, error.actual_end)
+
+
+def duplicate(error: FirmlogError) -> FirmlogError:
+    """Returns a copy to raise, so that callers do not share one traceback."""
+    return with_outcome(error, error.outcome)
+
+
+def timed_out(cause: FirmlogError | None) -> DeadlineExceededError:
+    detail = f": {cause.message}" if cause else ""
+    return DeadlineExceededError(f"no answer by the deadline{detail}")
+
+
+def client_closed() -> CancelledError:
+    return CancelledError("the client was closed")

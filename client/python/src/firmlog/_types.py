@@ -1,0 +1,226 @@
+"""The values that calls take and return. firmlog.proto describes each field."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, timezone
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
+
+from firmlog._errors import FirmlogError, InvalidArgumentError
+from firmlog.v1 import firmlog_pb2 as pb
+
+Data: TypeAlias = bytes | bytearray | memoryview | str
+"""Bytes, or text to be stored as UTF-8."""
+Headers: TypeAlias = Mapping[str, Data] | Iterable[tuple[str, Data]]
+WhenFull: TypeAlias = Literal["drop_oldest", "refuse"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_T = TypeVar("_T")
+
+
+class NewRecord(NamedTuple):
+    """A record of a batch that needs a key or headers."""
+
+    body: Data
+    key: Data = b""
+    headers: Headers = ()
+
+
+class Record(NamedTuple):
+    """A stored record. It can be appended again as part of a batch."""
+
+    body: bytes
+    key: bytes
+    headers: tuple[tuple[str, bytes], ...]
+    lsn: int
+    time_unix_nanos: int
+
+    @property
+    def time(self) -> datetime:
+        """When the daemon took it, in UTC, rounded down to a microsecond."""
+        return _EPOCH + timedelta(microseconds=self.time_unix_nanos // 1000)
+
+
+class AppendResult(NamedTuple):
+    """The call's records are durable from `first_lsn` to `last_lsn`, inclusive."""
+
+    first_lsn: int
+    last_lsn: int
+    time_unix_nanos: int
+    duplicate: bool
+    log_id: int
+
+    @property
+    def lsn(self) -> int:
+        """The LSN of a single record: the same as `last_lsn`."""
+        return self.last_lsn
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadBatch:
+    """One response of the daemon. It may have no records; the first never has."""
+
+    records: list[Record]
+    next_lsn: int
+    caught_up: bool
+    log_id: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogSettings:
+    """A log's settings. The default keeps everything."""
+
+    index_keys: bool = False
+    max_age_seconds: int = 0
+    max_bytes: int = 0
+    when_full: WhenFull = "drop_oldest"
+    trim_consumed: bool = False
+    is_protected: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class LogInfo:
+    """A log at one moment. It holds the LSNs from `first_lsn` up to `next_lsn`."""
+
+    name: str
+    id: int
+    first_lsn: int
+    next_lsn: int
+    stored_bytes: int
+    created_unix_nanos: int
+    last_append_unix_nanos: int
+    fence_token: int
+    key_count: int
+    settings: LogSettings
+    held_by: str
+
+
+@dataclasses.dataclass(frozen=True)
+class ServerInfo:
+    """The daemon and its store."""
+
+    version: str
+    store_id: str
+    medium: str
+    survives: str
+    journal_bytes: int
+    journal_used_bytes: int
+    log_count: int
+    appended_batches: int
+    appended_records: int
+    barriers: int
+    disk_full: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class FenceResult:
+    """Nothing sent with an older token commits at or after `next_lsn`."""
+
+    fence_token: int
+    next_lsn: int
+
+
+@dataclasses.dataclass(frozen=True)
+class TrimResult:
+    """The log's oldest LSN now, and the cursor that stopped the trim, if one did."""
+
+    first_lsn: int
+    held_by: str
+
+
+@dataclasses.dataclass(frozen=True)
+class ProducerInfo:
+    """A producer's position. An unknown producer is at sequence 1."""
+
+    next_sequence: int = 1
+    last_lsn: int = 0
+    checksum: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class LatestRecord:
+    """`lsn` is 0 for a new key. `record` is None for a new key or after a trim."""
+
+    lsn: int
+    record: Record | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Cursor:
+    """A reader's durable, named position in a log."""
+
+    name: str
+    next_lsn: int
+    holds: bool
+    lag: int
+
+
+@dataclasses.dataclass(frozen=True)
+class WriterProgress:
+    """Counts of a writer's records, and the failure that stopped it, if one has.
+
+    In the order of their appends, the durable records come first, then those
+    whose outcome is unknown, then those not written. It is exact after a flush.
+    """
+
+    durable: int
+    unknown: int
+    not_written: int
+    pending: int
+    last_lsn: int
+    failure: FirmlogError | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tls:
+    """TLS for HOST:PORT addresses. The files are in PEM form.
+
+    Attributes:
+        ca_file: The authorities to trust, if not the system's.
+        cert_file: The client's own certificate; needs `key_file`.
+        server_name: The name in the daemon's certificate, if not the address's.
+    """
+
+    ca_file: str | os.PathLike[str] | None = None
+    cert_file: str | os.PathLike[str] | None = None
+    key_file: str | os.PathLike[str] | None = None
+    server_name: str | None = None
+
+
+def copy_fields(kind: type[_T], message: object, **given: object) -> _T:
+    """Makes a dataclass from the message's fields of the same names."""
+    return kind(**({name: getattr(message, name) for name in kind.__annotations__} | given))
+
+
+def log_info(log: pb.Log) -> LogInfo:
+    refuses = log.settings.when_full == pb.WHEN_FULL_REFUSE
+    when_full = "refuse" if refuses else "drop_oldest"
+    settings = copy_fields(LogSettings, log.settings, when_full=when_full)
+    return copy_fields(LogInfo, log, settings=settings)
+
+
+def record(stored: pb.Record) -> Record:
+    headers = tuple([(h.name, h.value) for h in stored.headers]) if stored.headers else ()
+    return Record(stored.body, stored.key, headers, stored.lsn, stored.time_unix_nanos)
+
+
+def when_full_value(name: WhenFull | None) -> pb.WhenFull:
+    values = {
+        None: pb.WHEN_FULL_UNSPECIFIED,
+        "drop_oldest": pb.WHEN_FULL_DROP_OLDEST,
+        "refuse": pb.WHEN_FULL_REFUSE,
+    }
+    if name not in values:
+        raise InvalidArgumentError(f"when_full is 'drop_oldest' or 'refuse', not {name!r}")
+    return values[name]
+
+
+def unix_nanos(time: datetime | int | None) -> int | None:
+    if not isinstance(time, datetime):
+        return time
+    if time.utcoffset() is None:
+        raise InvalidArgumentError(f"the time {time} has no time zone")
+    nanos = (time - _EPOCH) // timedelta(microseconds=1) * 1000
+    return max(-(2**63), min(nanos, 2**63 - 1))

@@ -1,0 +1,452 @@
+"""The client for asyncio: the same calls, to be awaited.
+
+    async with firmlog.aio.connect("127.0.0.1:7420") as client:
+        stored = await client.log("orders").append(b"hello")
+
+It shares the blocking client's code. Appends go straight to the session thread;
+each other call, and each waiting reader, has a thread for as long as it lasts.
+A client belongs to the event loop that connected it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+import firmlog
+from firmlog import _append, _checks
+from firmlog._batch import Call, Conditions, Promise
+from firmlog._connector import Cancellation, cancellation
+from firmlog._types import AppendResult, Data, Headers, NewRecord, ReadBatch, Record
+
+__all__ = ["AppendFuture", "Client", "Log", "Reader", "Writer", "connect"]
+
+_MAX_CALL_THREADS = 32
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_Blocking = TypeVar("_Blocking", bound=_append.Appender)
+
+
+def _start_thread(work: Callable[[], _T], scope: Cancellation) -> asyncio.Future[Callable[[], _T]]:
+    """The future's value returns or raises what `work` did, so dropping it is quiet.
+
+    Not an executor: one would hold up the exit for a reader that still follows.
+    """
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[Callable[[], _T]] = loop.create_future()
+
+    def deliver(outcome: Callable[[], _T]) -> None:
+        if not future.done():
+            future.set_result(outcome)
+
+    def fail(error: BaseException) -> _T:
+        raise error
+
+    def run() -> None:
+        cancellation.set(scope)
+        outcome: Callable[[], _T]
+        try:
+            outcome = [work()].pop
+        except BaseException as error:
+            outcome = functools.partial(fail, error)
+        with contextlib.suppress(RuntimeError):  # The loop is closed.
+            loop.call_soon_threadsafe(deliver, outcome)
+
+    threading.Thread(target=run, name="firmlog-call", daemon=True).start()
+    return future
+
+
+async def _in_thread(work: Callable[[], _T]) -> _T:
+    scope = Cancellation()
+    try:
+        return (await _start_thread(work, scope))()
+    except asyncio.CancelledError:
+        scope.cancel()
+        raise
+
+
+class _Bridge:
+    """Brings one client's answers to its event loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._threads = asyncio.Semaphore(_MAX_CALL_THREADS)
+        self._ready: deque[asyncio.Future[None]] = deque()
+        self._scheduled = False
+
+    async def call(self, work: Callable[[], _T]) -> _T:
+        async with self._threads:
+            return await _in_thread(work)
+
+    def when_done(self, promise: Promise) -> asyncio.Future[None]:
+        future = self._loop.create_future()
+        promise.when_done(lambda: self._post(future))
+        return future
+
+    def _post(self, future: asyncio.Future[None]) -> None:
+        # One wake-up of the loop serves a whole batch.
+        self._ready.append(future)
+        if not self._scheduled:
+            self._scheduled = True
+            with contextlib.suppress(RuntimeError):  # The loop is closed.
+                self._loop.call_soon_threadsafe(self._drain)
+
+    def _drain(self) -> None:
+        self._scheduled = False
+        while self._ready:
+            future = self._ready.popleft()
+            if not future.done():
+                future.set_result(None)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Any, _P], _T],
+) -> Callable[Concatenate[Any, _P], Coroutine[Any, Any, _T]]:
+    """Makes a coroutine method, with the same arguments, of a blocking one."""
+
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        result: _T = await self._bridge.call(lambda: method(self._blocking, *args, **kwargs))
+        return result
+
+    return call
+
+
+class AppendFuture:
+    """Await it for the answer to an append. Cancelling the wait does not stop the append."""
+
+    __slots__ = ("_bridge", "_call")
+
+    def __init__(self, bridge: _Bridge, call: Call) -> None:
+        self._bridge = bridge
+        self._call = call
+
+    def done(self) -> bool:
+        """Says whether the answer has come."""
+        return self._call.done
+
+    def __await__(self) -> Generator[Any, None, AppendResult]:
+        if not self._call.done:
+            yield from self._bridge.when_done(self._call).__await__()
+        return self._call.result()
+
+
+class _Appender(Generic[_Blocking]):
+    def __init__(self, bridge: _Bridge, blocking: _Blocking) -> None:
+        self._bridge = bridge
+        self._blocking = blocking
+        # Calls that must wait to be accepted line up, to keep their order.
+        self._line = asyncio.Lock()
+        self._in_line = 0
+
+    async def append(
+        self,
+        body: Data,
+        *,
+        key: Data = b"",
+        headers: Headers = (),
+        expected_next_lsn: int = 0,
+        expected_key_lsn: int | None = None,
+        fence_token: int = 0,
+        timeout: float | None = None,
+    ) -> AppendResult:
+        """See firmlog.Log.append(). If it is cancelled, the record may still be stored."""
+        conditions = fence_token, expected_next_lsn, expected_key_lsn
+        return await (await self._submit(_checks.record, (body, key, headers), conditions, timeout))
+
+    async def append_batch(
+        self,
+        records: Iterable[Data | NewRecord | Record],
+        *,
+        expected_next_lsn: int = 0,
+        expected_key_lsn: int | None = None,
+        fence_token: int = 0,
+        timeout: float | None = None,
+    ) -> AppendResult:
+        """See firmlog.Log.append_batch()."""
+        conditions = fence_token, expected_next_lsn, expected_key_lsn
+        return await (await self._submit(_checks.batch, (records,), conditions, timeout))
+
+    async def submit(
+        self,
+        body: Data,
+        *,
+        key: Data = b"",
+        headers: Headers = (),
+        expected_next_lsn: int = 0,
+        expected_key_lsn: int | None = None,
+        fence_token: int = 0,
+        timeout: float | None = None,
+    ) -> AppendFuture:
+        """Returns once the client has accepted the record; await the result for its LSN."""
+        conditions = fence_token, expected_next_lsn, expected_key_lsn
+        return await self._submit(_checks.record, (body, key, headers), conditions, timeout)
+
+    async def submit_batch(
+        self,
+        records: Iterable[Data | NewRecord | Record],
+        *,
+        expected_next_lsn: int = 0,
+        expected_key_lsn: int | None = None,
+        fence_token: int = 0,
+        timeout: float | None = None,
+    ) -> AppendFuture:
+        """Starts an append_batch(). See submit()."""
+        conditions = fence_token, expected_next_lsn, expected_key_lsn
+        return await self._submit(_checks.batch, (records,), conditions, timeout)
+
+    async def _submit(
+        self,
+        check: Callable[..., _checks.Payload],
+        given: tuple[Any, ...],
+        conditions: Conditions,
+        timeout: float | None,
+    ) -> AppendFuture:
+        blocking = self._blocking
+        call = None
+        try:
+            payload = check(*given)
+            conditions = blocking._check_conditions(conditions)
+            deadline = blocking._connector.deadline(timeout)
+            if not self._in_line and (lane := blocking._known_lane()):
+                call = Call(lane, payload, conditions, deadline)
+                call.unseen = True
+                blocking._pipeline.try_submit(call)
+            if not call or not call.accepted:
+                call = await self._submit_in_turn(payload, conditions, deadline)
+        except BaseException as error:
+            blocking._on_failure(error, call, given)
+            raise
+        return AppendFuture(self._bridge, call)
+
+    async def _submit_in_turn(
+        self, payload: _checks.Payload, conditions: Conditions, deadline: float
+    ) -> Call:
+        blocking = self._blocking
+        self._in_line += 1
+        turn = asyncio.ensure_future(self._line.acquire())
+        try:
+            await self._wait_for(turn, deadline)
+            while True:
+                lane = blocking._known_lane() or await self._bridge.call(
+                    lambda: blocking._find_lane(deadline)
+                )
+                call = Call(lane, payload, conditions, deadline)
+                call.unseen = True
+                room = blocking._pipeline.try_submit(call)
+                if not room:
+                    return call
+                await self._wait_for(self._bridge.when_done(room), deadline)
+        finally:
+            self._in_line -= 1
+            if not turn.cancel() and not turn.cancelled():
+                self._line.release()
+
+    async def _wait_for(self, future: asyncio.Future[Any], deadline: float) -> None:
+        await asyncio.wait([future], timeout=deadline - time.monotonic())
+        if not future.done():
+            raise self._blocking._pipeline.no_room()
+
+
+class Writer(_Appender[firmlog.Writer]):
+    """See firmlog.Writer. Leaving an `async with` block flushes."""
+
+    async def __aenter__(self) -> Writer:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await self._drain()
+        self._blocking._finish_block(kind)
+
+    async def flush(self) -> None:
+        """Waits for all its appends so far. Raises the failure that stopped it, if any."""
+        await self._drain()
+        self._blocking._raise_failure()
+
+    async def _drain(self) -> None:
+        await self._bridge.when_done(self._blocking._pipeline.barrier(self._blocking._lane))
+
+    @property
+    def progress(self) -> firmlog.WriterProgress:
+        """How many of its records are durable, unknown, not written and pending."""
+        return self._blocking.progress
+
+    @property
+    def log_id(self) -> int:
+        """The id of its log."""
+        return self._blocking.log_id
+
+    @property
+    def start(self) -> firmlog.ProducerInfo:
+        """Where a named producer stood when the writer was opened."""
+        return self._blocking.start
+
+
+class Reader:
+    """See firmlog.Reader. A cancelled wait loses no record: the next one gets it."""
+
+    def __init__(self, blocking: firmlog.Reader) -> None:
+        self._blocking = blocking
+        self._records: deque[Record] = deque()
+        self._fetching: asyncio.Future[Callable[[], ReadBatch | None]] | None = None
+        weakref.finalize(self, blocking.cancel)
+
+    async def __aenter__(self) -> Reader:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()
+
+    def __aiter__(self) -> Reader:
+        return self
+
+    async def __anext__(self) -> Record:
+        while not self._records:
+            batch = await self.next_batch()
+            if batch is None:
+                raise StopAsyncIteration
+            self._records.extend(batch.records)
+        return self._records.popleft()
+
+    async def batches(self) -> AsyncIterator[ReadBatch]:
+        """Iterates over the daemon's responses, in place of single records."""
+        while batch := await self.next_batch():
+            yield batch
+
+    async def next_batch(self) -> ReadBatch | None:
+        """Waits for the next response. Returns None at the end of the read."""
+        fetching = self._fetching or _start_thread(self._blocking.next_batch, Cancellation())
+        self._fetching = fetching
+        outcome = await asyncio.shield(fetching)
+        if self._fetching is not fetching:
+            raise RuntimeError("two tasks are using one reader")
+        self._fetching = None
+        return outcome()
+
+    def cancel(self) -> None:
+        """Ends the read with firmlog.CancelledError."""
+        self._blocking.cancel()
+        self._records.clear()
+
+
+def _opens_writer(
+    method: Callable[Concatenate[Any, _P], firmlog.Writer],
+) -> Callable[Concatenate[Any, _P], Coroutine[Any, Any, Writer]]:
+    @functools.wraps(method)
+    async def call(self: Log, /, *args: _P.args, **kwargs: _P.kwargs) -> Writer:
+        return Writer(self._bridge, await _awaitable(method)(self, *args, **kwargs))
+
+    return call
+
+
+def _opens_reader(
+    method: Callable[Concatenate[Any, _P], firmlog.Reader],
+) -> Callable[Concatenate[Any, _P], Reader]:
+    @functools.wraps(method)
+    def call(self: Log, /, *args: _P.args, **kwargs: _P.kwargs) -> Reader:
+        return Reader(method(self._blocking, *args, **kwargs))
+
+    return call
+
+
+class Log(_Appender[firmlog.Log]):
+    """See firmlog.Log. Every method but read() is a coroutine."""
+
+    create = _awaitable(firmlog.Log.create)
+    describe = _awaitable(firmlog.Log.describe)
+    update = _awaitable(firmlog.Log.update)
+    delete = _awaitable(firmlog.Log.delete)
+    writer = _opens_writer(firmlog.Log.writer)
+    read = _opens_reader(firmlog.Log.read)
+    get_latest = _awaitable(firmlog.Log.get_latest)
+    fence = _awaitable(firmlog.Log.fence)
+    trim = _awaitable(firmlog.Log.trim)
+    get_producer = _awaitable(firmlog.Log.get_producer)
+    delete_producer = _awaitable(firmlog.Log.delete_producer)
+    set_cursor = _awaitable(firmlog.Log.set_cursor)
+    get_cursor = _awaitable(firmlog.Log.get_cursor)
+    delete_cursor = _awaitable(firmlog.Log.delete_cursor)
+    list_cursors = _awaitable(firmlog.Log.list_cursors)
+
+    @property
+    def name(self) -> str:
+        """The log's name."""
+        return self._blocking.name
+
+    @property
+    def log_id(self) -> int:
+        """If not 0, the id that the log must have."""
+        return self._blocking.log_id
+
+
+class Client:
+    """See firmlog.Client. Leaving an `async with` block closes it."""
+
+    def __init__(self, blocking: firmlog.Client) -> None:
+        self._blocking = blocking
+        self._bridge = _Bridge()
+
+    async def __aenter__(self) -> Client:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    get_info = _awaitable(firmlog.Client.get_info)
+    list_logs = _awaitable(firmlog.Client.list_logs)
+
+    @property
+    def blocking(self) -> firmlog.Client:
+        """The same connection, for other threads and for a LogHandler."""
+        return self._blocking
+
+    def log(self, name: str, log_id: int = 0) -> Log:
+        """See firmlog.Client.log()."""
+        return Log(self._bridge, self._blocking.log(name, log_id))
+
+    async def flush(self) -> None:
+        """See firmlog.Client.flush()."""
+        await self._bridge.when_done(self._blocking._pipeline.barrier(None))
+        self._blocking._pipeline.raise_unseen_failure()
+
+    async def close(self, timeout: float | None = None) -> None:
+        """See firmlog.Client.close()."""
+        self._blocking._begin_close(timeout)
+        await self._bridge.when_done(self._blocking._pipeline.closed)
+        self._blocking._pipeline.raise_unseen_failure()
+
+
+class _Connecting:
+    """Await it for a Client, or use it in `async with`."""
+
+    def __init__(self, work: Callable[[], firmlog.Client]) -> None:
+        self._work = work
+
+    def __await__(self) -> Generator[Any, None, Client]:
+        return Client((yield from _in_thread(self._work).__await__()))
+
+    async def __aenter__(self) -> Client:
+        self._client = await self
+        return self._client
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+
+def _connects(function: Callable[_P, firmlog.Client]) -> Callable[_P, _Connecting]:
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _Connecting:
+        return _Connecting(lambda: function(*args, **kwargs))
+
+    return call
+
+
+connect = _connects(firmlog.connect)

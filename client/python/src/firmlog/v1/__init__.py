@@ -1,0 +1,1 @@
+"""The messages of firmlog.proto, as scripts/generate makes them."""

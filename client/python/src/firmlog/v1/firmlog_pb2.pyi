@@ -1,0 +1,515 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+OUTCOME_NOT_WRITTEN: Outcome
+OUTCOME_UNKNOWN: Outcome
+OUTCOME_UNSPECIFIED: Outcome
+REASON_ABORTED: Reason
+REASON_CANCELLED: Reason
+REASON_CONFLICT: Reason
+REASON_CORRUPT: Reason
+REASON_CURSOR_NOT_FOUND: Reason
+REASON_DEADLINE_EXCEEDED: Reason
+REASON_DISK_FULL: Reason
+REASON_FENCED: Reason
+REASON_INVALID_ARGUMENT: Reason
+REASON_LIMIT_REACHED: Reason
+REASON_LOG_EXISTS: Reason
+REASON_LOG_NOT_FOUND: Reason
+REASON_LOG_REPLACED: Reason
+REASON_OUT_OF_RANGE: Reason
+REASON_PERMISSION_DENIED: Reason
+REASON_PROTECTED: Reason
+REASON_QUOTA_EXCEEDED: Reason
+REASON_SEQUENCE_EXPIRED: Reason
+REASON_SEQUENCE_GAP: Reason
+REASON_SEQUENCE_REUSED: Reason
+REASON_TOO_LARGE: Reason
+REASON_TRIMMED: Reason
+REASON_UNAVAILABLE: Reason
+REASON_UNSPECIFIED: Reason
+WHEN_FULL_DROP_OLDEST: WhenFull
+WHEN_FULL_REFUSE: WhenFull
+WHEN_FULL_UNSPECIFIED: WhenFull
+
+class AppendRequest(_message.Message):
+    __slots__ = ["expected_key_lsn", "expected_next_lsn", "fence_token", "log", "log_id", "producer", "records", "resume", "sequence"]
+    EXPECTED_KEY_LSN_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    PRODUCER_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    expected_key_lsn: int
+    expected_next_lsn: int
+    fence_token: int
+    log: str
+    log_id: int
+    producer: str
+    records: _containers.RepeatedCompositeFieldContainer[Record]
+    resume: bool
+    sequence: int
+    def __init__(self, log: _Optional[str] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., log_id: _Optional[int] = ..., producer: _Optional[str] = ..., sequence: _Optional[int] = ..., fence_token: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., expected_key_lsn: _Optional[int] = ..., resume: bool = ...) -> None: ...
+
+class AppendResponse(_message.Message):
+    __slots__ = ["duplicate", "first_lsn", "last_lsn", "log_id", "time_unix_nanos"]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
+    LAST_LSN_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    duplicate: bool
+    first_lsn: int
+    last_lsn: int
+    log_id: int
+    time_unix_nanos: int
+    def __init__(self, first_lsn: _Optional[int] = ..., last_lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ..., duplicate: bool = ..., log_id: _Optional[int] = ...) -> None: ...
+
+class AppendResult(_message.Message):
+    __slots__ = ["error", "stored"]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    error: Error
+    stored: AppendResponse
+    def __init__(self, stored: _Optional[_Union[AppendResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class AppendSessionRequest(_message.Message):
+    __slots__ = ["batches"]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    batches: _containers.RepeatedCompositeFieldContainer[AppendRequest]
+    def __init__(self, batches: _Optional[_Iterable[_Union[AppendRequest, _Mapping]]] = ...) -> None: ...
+
+class AppendSessionResponse(_message.Message):
+    __slots__ = ["results"]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[AppendResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[AppendResult, _Mapping]]] = ...) -> None: ...
+
+class CreateLogRequest(_message.Message):
+    __slots__ = ["log", "settings"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    settings: LogSettings
+    def __init__(self, log: _Optional[str] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ...) -> None: ...
+
+class CreateLogResponse(_message.Message):
+    __slots__ = ["log"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    log: Log
+    def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
+
+class Cursor(_message.Message):
+    __slots__ = ["holds", "lag", "name", "next_lsn"]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    LAG_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    holds: bool
+    lag: int
+    name: str
+    next_lsn: int
+    def __init__(self, name: _Optional[str] = ..., next_lsn: _Optional[int] = ..., holds: bool = ..., lag: _Optional[int] = ...) -> None: ...
+
+class DeleteCursorRequest(_message.Message):
+    __slots__ = ["cursor", "log", "log_id"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    cursor: str
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., cursor: _Optional[str] = ...) -> None: ...
+
+class DeleteCursorResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class DeleteLogRequest(_message.Message):
+    __slots__ = ["fence_token", "log", "log_id"]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    fence_token: int
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., fence_token: _Optional[int] = ...) -> None: ...
+
+class DeleteLogResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class DeleteProducerRequest(_message.Message):
+    __slots__ = ["log", "log_id", "producer"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    PRODUCER_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    producer: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., producer: _Optional[str] = ...) -> None: ...
+
+class DeleteProducerResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class DescribeLogRequest(_message.Message):
+    __slots__ = ["log", "log_id"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ...) -> None: ...
+
+class DescribeLogResponse(_message.Message):
+    __slots__ = ["log"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    log: Log
+    def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ["actual", "actual_end", "message", "outcome", "reason"]
+    ACTUAL_END_FIELD_NUMBER: _ClassVar[int]
+    ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    actual: int
+    actual_end: int
+    message: str
+    outcome: Outcome
+    reason: Reason
+    def __init__(self, reason: _Optional[_Union[Reason, str]] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., message: _Optional[str] = ..., actual: _Optional[int] = ..., actual_end: _Optional[int] = ...) -> None: ...
+
+class FenceRequest(_message.Message):
+    __slots__ = ["expected_token", "log", "log_id"]
+    EXPECTED_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    expected_token: int
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., expected_token: _Optional[int] = ...) -> None: ...
+
+class FenceResponse(_message.Message):
+    __slots__ = ["fence_token", "next_lsn"]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    fence_token: int
+    next_lsn: int
+    def __init__(self, fence_token: _Optional[int] = ..., next_lsn: _Optional[int] = ...) -> None: ...
+
+class GetCursorRequest(_message.Message):
+    __slots__ = ["cursor", "log", "log_id"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    cursor: str
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., cursor: _Optional[str] = ...) -> None: ...
+
+class GetCursorResponse(_message.Message):
+    __slots__ = ["cursor"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    cursor: Cursor
+    def __init__(self, cursor: _Optional[_Union[Cursor, _Mapping]] = ...) -> None: ...
+
+class GetInfoRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetInfoResponse(_message.Message):
+    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "journal_bytes", "journal_used_bytes", "log_count", "medium", "store_id", "survives", "version"]
+    APPENDED_BATCHES_FIELD_NUMBER: _ClassVar[int]
+    APPENDED_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    BARRIERS_FIELD_NUMBER: _ClassVar[int]
+    DISK_FULL_FIELD_NUMBER: _ClassVar[int]
+    JOURNAL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    JOURNAL_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LOG_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MEDIUM_FIELD_NUMBER: _ClassVar[int]
+    STORE_ID_FIELD_NUMBER: _ClassVar[int]
+    SURVIVES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    appended_batches: int
+    appended_records: int
+    barriers: int
+    disk_full: bool
+    journal_bytes: int
+    journal_used_bytes: int
+    log_count: int
+    medium: str
+    store_id: str
+    survives: str
+    version: str
+    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ...) -> None: ...
+
+class GetLatestRequest(_message.Message):
+    __slots__ = ["key", "log", "log_id"]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    key: bytes
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., key: _Optional[bytes] = ...) -> None: ...
+
+class GetLatestResponse(_message.Message):
+    __slots__ = ["lsn", "record"]
+    LSN_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    lsn: int
+    record: Record
+    def __init__(self, lsn: _Optional[int] = ..., record: _Optional[_Union[Record, _Mapping]] = ...) -> None: ...
+
+class GetProducerRequest(_message.Message):
+    __slots__ = ["log", "log_id", "producer"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    PRODUCER_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    producer: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., producer: _Optional[str] = ...) -> None: ...
+
+class GetProducerResponse(_message.Message):
+    __slots__ = ["checksum", "last_lsn", "next_sequence"]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    LAST_LSN_FIELD_NUMBER: _ClassVar[int]
+    NEXT_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    checksum: int
+    last_lsn: int
+    next_sequence: int
+    def __init__(self, next_sequence: _Optional[int] = ..., last_lsn: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+
+class Header(_message.Message):
+    __slots__ = ["name", "value"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    value: bytes
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+
+class ListCursorsRequest(_message.Message):
+    __slots__ = ["log", "log_id"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ...) -> None: ...
+
+class ListCursorsResponse(_message.Message):
+    __slots__ = ["cursors"]
+    CURSORS_FIELD_NUMBER: _ClassVar[int]
+    cursors: _containers.RepeatedCompositeFieldContainer[Cursor]
+    def __init__(self, cursors: _Optional[_Iterable[_Union[Cursor, _Mapping]]] = ...) -> None: ...
+
+class ListLogsRequest(_message.Message):
+    __slots__ = ["page_size", "page_token", "prefix"]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    prefix: str
+    def __init__(self, prefix: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListLogsResponse(_message.Message):
+    __slots__ = ["logs", "next_page_token"]
+    LOGS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    logs: _containers.RepeatedCompositeFieldContainer[Log]
+    next_page_token: str
+    def __init__(self, logs: _Optional[_Iterable[_Union[Log, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class Log(_message.Message):
+    __slots__ = ["created_unix_nanos", "fence_token", "first_lsn", "held_by", "id", "key_count", "last_append_unix_nanos", "name", "next_lsn", "settings", "stored_bytes"]
+    CREATED_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
+    HELD_BY_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_COUNT_FIELD_NUMBER: _ClassVar[int]
+    LAST_APPEND_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    STORED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    created_unix_nanos: int
+    fence_token: int
+    first_lsn: int
+    held_by: str
+    id: int
+    key_count: int
+    last_append_unix_nanos: int
+    name: str
+    next_lsn: int
+    settings: LogSettings
+    stored_bytes: int
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ...) -> None: ...
+
+class LogSettings(_message.Message):
+    __slots__ = ["index_keys", "is_protected", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    INDEX_KEYS_FIELD_NUMBER: _ClassVar[int]
+    IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
+    MAX_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TRIM_CONSUMED_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FULL_FIELD_NUMBER: _ClassVar[int]
+    index_keys: bool
+    is_protected: bool
+    max_age_seconds: int
+    max_bytes: int
+    trim_consumed: bool
+    when_full: WhenFull
+    def __init__(self, index_keys: bool = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ...) -> None: ...
+
+class ReadRequest(_message.Message):
+    __slots__ = ["cursor", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "since_unix_nanos", "until_unix_nanos"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    FOLLOW_FIELD_NUMBER: _ClassVar[int]
+    FROM_LSN_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    SINCE_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    cursor: str
+    follow: bool
+    from_lsn: int
+    key: bytes
+    last: int
+    limit: int
+    log: str
+    log_id: int
+    since_unix_nanos: int
+    until_unix_nanos: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ...) -> None: ...
+
+class ReadResponse(_message.Message):
+    __slots__ = ["caught_up", "log_id", "next_lsn", "records"]
+    CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    caught_up: bool
+    log_id: int
+    next_lsn: int
+    records: _containers.RepeatedCompositeFieldContainer[Record]
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., next_lsn: _Optional[int] = ..., caught_up: bool = ..., log_id: _Optional[int] = ...) -> None: ...
+
+class Record(_message.Message):
+    __slots__ = ["body", "headers", "key", "lsn", "time_unix_nanos"]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    HEADERS_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LSN_FIELD_NUMBER: _ClassVar[int]
+    TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    body: bytes
+    headers: _containers.RepeatedCompositeFieldContainer[Header]
+    key: bytes
+    lsn: int
+    time_unix_nanos: int
+    def __init__(self, body: _Optional[bytes] = ..., key: _Optional[bytes] = ..., headers: _Optional[_Iterable[_Union[Header, _Mapping]]] = ..., lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ...) -> None: ...
+
+class SetCursorRequest(_message.Message):
+    __slots__ = ["cursor", "expected_next_lsn", "holds", "log", "log_id", "next_lsn"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    cursor: str
+    expected_next_lsn: int
+    holds: bool
+    log: str
+    log_id: int
+    next_lsn: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., cursor: _Optional[str] = ..., next_lsn: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., holds: bool = ...) -> None: ...
+
+class SetCursorResponse(_message.Message):
+    __slots__ = ["cursor"]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    cursor: Cursor
+    def __init__(self, cursor: _Optional[_Union[Cursor, _Mapping]] = ...) -> None: ...
+
+class StatusDetails(_message.Message):
+    __slots__ = ["code", "details", "message"]
+    class Detail(_message.Message):
+        __slots__ = ["type_url", "value"]
+        TYPE_URL_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        type_url: str
+        value: bytes
+        def __init__(self, type_url: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    details: _containers.RepeatedCompositeFieldContainer[StatusDetails.Detail]
+    message: str
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., details: _Optional[_Iterable[_Union[StatusDetails.Detail, _Mapping]]] = ...) -> None: ...
+
+class TrimRequest(_message.Message):
+    __slots__ = ["before_lsn", "fence_token", "log", "log_id"]
+    BEFORE_LSN_FIELD_NUMBER: _ClassVar[int]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    before_lsn: int
+    fence_token: int
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., before_lsn: _Optional[int] = ..., fence_token: _Optional[int] = ...) -> None: ...
+
+class TrimResponse(_message.Message):
+    __slots__ = ["first_lsn", "held_by"]
+    FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
+    HELD_BY_FIELD_NUMBER: _ClassVar[int]
+    first_lsn: int
+    held_by: str
+    def __init__(self, first_lsn: _Optional[int] = ..., held_by: _Optional[str] = ...) -> None: ...
+
+class UpdateLogRequest(_message.Message):
+    __slots__ = ["is_protected", "log", "log_id", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    MAX_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TRIM_CONSUMED_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FULL_FIELD_NUMBER: _ClassVar[int]
+    is_protected: bool
+    log: str
+    log_id: int
+    max_age_seconds: int
+    max_bytes: int
+    trim_consumed: bool
+    when_full: WhenFull
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ...) -> None: ...
+
+class UpdateLogResponse(_message.Message):
+    __slots__ = ["log"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    log: Log
+    def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
+
+class WhenFull(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
