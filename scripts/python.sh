@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# What the stages that use Python or Node.js share.
+# shellcheck disable=SC2034  # The stages use the lists of packages.
+
+python_packages=(python3 python3-venv ca-certificates)
+node_packages=(ca-certificates)
+command -v npm >/dev/null || node_packages+=(npm)
+
+# Makes build/venv, with the tools and with the client as it is in the checkout.
+install_python_tools() {
+  local pins=scripts/python-tools.txt
+  cmp -s "$pins" build/venv/installed.txt && return
+  say "Installing Python tools into build/venv"
+  python3 -m venv --clear build/venv
+  build/venv/bin/pip install --quiet --disable-pip-version-check --no-compile \
+    -r "$pins" -e client/python
+  cp "$pins" build/venv/installed.txt
+}
+
+# install_node_packages SOURCE TARGET: what SOURCE/package-lock.json pins.
+install_node_packages() {
+  cmp -s "$1/package-lock.json" "$2/installed.json" && return
+  mkdir -p "$2"
+  cp "$1/package.json" "$1/package-lock.json" "$2"
+  (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+  cp "$1/package-lock.json" "$2/installed.json"
+}
+
+# write_python_driver NAME [FLAG]
+write_python_driver() {
+  install_python_tools
+  mkdir -p build/conformance
+  printf '#!/usr/bin/env bash\nexec %q %q %s\n' "$PWD/build/venv/bin/python" \
+    "$PWD/tests/conformance/python/driver.py" "${2-}" >"build/conformance/$1"
+  chmod +x "build/conformance/$1"
+}

@@ -1,0 +1,209 @@
+"""Runs the daemon and the drivers, for the scenarios and the clients' benchmark."""
+
+import base64
+import contextlib
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FIRMLOG_BUILD", ROOT / "build")).resolve()
+LIBRARY = BUILD / "lib/libfirmlog.so"
+LANGUAGES = os.environ.get("FIRMLOG_DRIVERS", "").split() or sorted(
+    path.stem for path in (ROOT / "tests/conformance/drivers").glob("*.sh")
+)
+TRANSPORTS = ["grpc", "ring"]
+PATIENCE_SECONDS = 60
+
+_BYTES_FIELDS = {"body", "key", "value"}
+_ZEROS: dict[str, Any] = {
+    **dict.fromkeys(_BYTES_FIELDS, b""),
+    **dict.fromkeys(["records", "headers", "logs", "cursors"], ()),
+    **dict.fromkeys(["held_by", "message"], ""),
+    "record": None,
+}
+
+
+def eventually(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition never held")
+        time.sleep(0.002)
+
+
+def reserve_port() -> socket.socket:
+    """Holds a loopback port that refuses connections, and that a daemon can take."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    # Sockets that both set this share a port while only one listens.
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return holder
+
+
+class Daemon:
+    """A firmlogd with a store, a port and a socket of its own."""
+
+    def __init__(self, *flags: str, parent: str | None = None) -> None:
+        # Not pytest's directory, whose paths are too long for a socket.
+        self.directory = Path(tempfile.mkdtemp(prefix="firmlog-", dir=parent))
+        self.socket = self.directory / "socket"
+        self._port = reserve_port()
+        self.tcp = f"127.0.0.1:{self._port.getsockname()[1]}"
+        self._flags = flags or ("--medium=emulated", "--journal-size=16MiB")
+        self.start()
+
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        self._port.close()
+        shutil.rmtree(self.directory)
+
+    def address(self, transport: str) -> str:
+        return self.tcp if transport == "grpc" else f"{transport}:{self.socket}"
+
+    def start(self) -> None:
+        output = self.directory / "output"
+        places = f"--data={self.directory}/data", f"--listen={self.tcp}", f"--socket={self.socket}"
+        with output.open("w") as file:
+            self._process = subprocess.Popen(
+                [BUILD / "bin/firmlogd", *places, *self._flags], stdout=file, stderr=file
+            )
+        eventually(lambda: " ready\n" in output.read_text() or self._process.poll() is not None)
+        if self._process.poll() is not None:
+            raise RuntimeError(f"firmlogd did not start: {output.read_text()}")
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def stop(self) -> None:
+        self._process.terminate()
+        assert self._process.wait(PATIENCE_SECONDS) == 0
+
+    def revive(self) -> None:
+        if self._process.poll() is not None:
+            self.start()
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def elsewhere(self) -> Iterator[None]:
+        """Runs the stopped daemon for a while where only cli() finds it."""
+        usual = self.tcp, self.socket
+        with reserve_port() as holder:
+            self.tcp = f"127.0.0.1:{holder.getsockname()[1]}"
+            self.socket = self.directory / "elsewhere"
+            self.start()
+            try:
+                yield
+            finally:
+                self.kill()
+                self.tcp, self.socket = usual
+
+    def cli(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        command = [str(BUILD / "bin/firmlog"), "--server", self.tcp, *arguments]
+        return subprocess.check_output(command, input=stdin, timeout=PATIENCE_SECONDS)
+
+
+class Message(dict[str, Any]):
+    """An answer. Its fields are attributes, and a missing one is its zero."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.get(name, Message() if name == "settings" else _ZEROS.get(name, 0))
+
+
+def _decode(fields: dict[str, Any]) -> Message:
+    for name in _BYTES_FIELDS & fields.keys():
+        fields[name] = base64.b64decode(fields[name], validate=True)
+    return Message(fields)
+
+
+class RefusedError(Exception):
+    """The client reported a typed failure."""
+
+    def __init__(self, error: Message) -> None:
+        super().__init__(dict(error))
+        self.error = error
+
+
+class Driver:
+    """One language's driver. Each op of the protocol is a method."""
+
+    def __init__(self, language: str) -> None:
+        self.language = language
+        self.in_step = True  # False if it still owes an answer.
+        self._process = subprocess.Popen(
+            [ROOT / "build/conformance" / language],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"FIRMLOG_LIBRARY": str(LIBRARY)},
+        )
+
+    def __getattr__(self, op: str) -> Callable[..., Message]:
+        if op.startswith("_"):
+            raise AttributeError(op)
+
+        def call(**fields: Any) -> Message:
+            self.send(op, **fields)
+            return self.receive()
+
+        return call
+
+    def send(self, op: str, **fields: Any) -> None:
+        assert self._process.stdin
+        line = json.dumps({"op": op, **fields}, default=lambda b: base64.b64encode(b).decode())
+        self.in_step = False
+        self._process.stdin.write(line.encode() + b"\n")
+        self._process.stdin.flush()
+
+    def has_answer(self, seconds: float) -> bool:
+        return bool(select.select([self._process.stdout], [], [], seconds)[0])
+
+    def receive(self) -> Message:
+        assert self._process.stdout
+        if not self.has_answer(PATIENCE_SECONDS):
+            raise TimeoutError(f"the {self.language} driver does not answer")
+        line = self._process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"the {self.language} driver has exited")
+        answer = json.loads(line, object_hook=_decode)
+        self.in_step = True
+        if "error" in answer:
+            raise RefusedError(answer.error)
+        result: Message = answer["ok"]
+        return result
+
+    def quit(self) -> None:
+        """Ends its input, or kills it if that would not do."""
+        try:
+            if self.in_step:
+                self._process.communicate(timeout=PATIENCE_SECONDS)
+                assert self._process.returncode == 0, f"the {self.language} driver failed"
+        finally:
+            self._process.kill()
+            self._process.wait()

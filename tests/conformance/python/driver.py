@@ -1,0 +1,256 @@
+"""The conformance driver of the Python client; with --asyncio, of firmlog.aio.
+
+Both clients have the same calls, so one driver awaits whatever can be awaited.
+"""
+
+import asyncio
+import base64
+import dataclasses
+import inspect
+import json
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import firmlog
+import firmlog.aio
+
+Json = dict[str, Any]
+ASYNCIO = "--asyncio" in sys.argv
+MAX_LOAD_RECORDS = 1_000_000
+# The field that holds each unary call's result in its response; None if it is all of it.
+UNARY = {
+    "create_log": "log",
+    "update_log": "log",
+    "delete_log": None,
+    "describe_log": "log",
+    "fence": None,
+    "trim": None,
+    "get_producer": None,
+    "delete_producer": None,
+    "get_latest": None,
+    "set_cursor": "cursor",
+    "get_cursor": "cursor",
+    "delete_cursor": None,
+    "list_cursors": "cursors",
+}
+
+
+async def settle(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def result_of(future: Any) -> Any:
+    return await future if ASYNCIO else future.result()
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, firmlog.Record):
+        headers = [{"name": name, "value": content} for name, content in value.headers]
+        return to_json(value._asdict() | {"headers": headers})
+    if isinstance(value, firmlog.AppendResult):
+        return value._asdict()
+    if dataclasses.is_dataclass(value):
+        return to_json(vars(value))
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items() if item is not None}
+    return [to_json(item) for item in value] if isinstance(value, list) else value
+
+
+def to_record(record: Json) -> firmlog.NewRecord:
+    def field(source: Json, name: str) -> bytes:
+        return base64.b64decode(source.get(name, ""))
+
+    headers = [(h.get("name", ""), field(h, "value")) for h in record.get("headers", [])]
+    return firmlog.NewRecord(field(record, "body"), field(record, "key"), headers)
+
+
+class Driver:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.client: Any = None
+        self.named: dict[tuple[str, str], Any] = {}
+
+    async def handle(self, op: str, request: Json) -> Any:
+        if "timeout_ms" in request:
+            request["timeout"] = request.pop("timeout_ms") / 1000
+        if "key" in request:
+            request["key"] = base64.b64decode(request["key"])
+        if op not in UNARY:
+            return await getattr(self, op)(**request)
+        method = getattr(self.take_log(request), op.removesuffix("_log"))
+        if "settings" in request:
+            request["settings"] = firmlog.LogSettings(**request["settings"])
+        result = await settle(method(**request))
+        return {UNARY[op]: result} if UNARY[op] else result
+
+    def take_log(self, request: Json) -> Any:
+        return self.client.log(request.pop("log", ""), request.pop("log_id", 0))
+
+    def find(self, kind: str, name: str) -> Any:
+        found = self.named[kind, name]
+        if isinstance(found, firmlog.FirmlogError):
+            raise found
+        return found
+
+    async def connect(self, **options: Any) -> None:
+        await self.close()
+        self.named.clear()
+        self.client = await settle((firmlog.aio if ASYNCIO else firmlog).connect(**options))
+
+    async def close(self) -> None:
+        if self.client:
+            await self.ignore_failure(self.client.close)
+
+    async def flush(self) -> None:
+        await self.ignore_failure(self.client.flush)
+
+    async def ignore_failure(self, call: Callable[[], Any]) -> None:
+        try:
+            await settle(call())
+        except firmlog.FirmlogError:
+            return
+
+    async def get_info(self, **options: Any) -> Any:
+        return await settle(self.client.get_info(**options))
+
+    async def list_logs(self, **options: Any) -> Json:
+        return {"logs": await settle(self.client.list_logs(**options))}
+
+    async def open_writer(self, writer: str, **request: Any) -> None:
+        self.named["writer", writer] = await settle(self.take_log(request).writer(**request))
+
+    async def append(
+        self, records: list[Json], writer: str = "", future: str = "", **request: Any
+    ) -> Any:
+        try:
+            target = self.find("writer", writer) if writer else self.take_log(request)
+            batch = [to_record(record) for record in records]
+            verb = "submit" if future else "append"
+            if len(batch) == 1:
+                started = getattr(target, verb)(**batch[0]._asdict(), **request)
+            else:
+                started = getattr(target, verb + "_batch")(batch, **request)
+            outcome = await started if ASYNCIO else started
+        except firmlog.FirmlogError as error:
+            if not future:
+                raise
+            outcome = error
+        if not future:
+            return outcome
+        self.named["future", future] = outcome
+        return None
+
+    async def wait(self, future: str) -> Any:
+        return await result_of(self.find("future", future))
+
+    async def open_reader(self, reader: str, **request: Any) -> None:
+        options = {name.removesuffix("_unix_nanos"): value for name, value in request.items()}
+        try:
+            self.named["reader", reader] = self.take_log(options).read(**options)
+        except firmlog.FirmlogError as error:
+            self.named["reader", reader] = error
+
+    async def next(self, reader: str, count: int = 0, cancel_after_ms: int = 0) -> Json:
+        source = self.find("reader", reader)
+        if cancel_after_ms:
+            threading.Timer(cancel_after_ms / 1000, source.cancel).start()
+        records: list[firmlog.Record] = []
+        while len(records) < count or count == 0:
+            record = await anext(source, None) if ASYNCIO else next(source, None)
+            if record is None:
+                return {"records": records, "end": True}
+            records.append(record)
+        return {"records": records}
+
+    async def start_load(
+        self, load: str, log: str, threads: int, window: int, use_writer: bool = False
+    ) -> None:
+        stop = threading.Event()
+
+        async def work(number: int) -> int:
+            target = self.client.log(log)
+            if use_writer:
+                target = await settle(target.writer())
+            unanswered: deque[Any] = deque()
+            count = 0
+            while not stop.is_set() and count < MAX_LOAD_RECORDS:
+                body = f"{load} {number} {count}"
+                count += 1
+                if window == 1:
+                    await settle(target.append(body))
+                    continue
+                unanswered.append(await target.submit(body) if ASYNCIO else target.submit(body))
+                if len(unanswered) == window:
+                    await result_of(unanswered.popleft())
+            for future in unanswered:
+                await result_of(future)
+            return count
+
+        def start(job: Coroutine[Any, Any, int]) -> asyncio.Future[int]:
+            if ASYNCIO:
+                return self.loop.create_task(job)
+            return self.loop.run_in_executor(threads_of_load, asyncio.run, job)
+
+        threads_of_load = ThreadPoolExecutor(threads)
+        self.named["load", load] = stop, [start(work(number)) for number in range(threads)]
+
+    async def stop_load(self, load: str) -> Json:
+        stop, jobs = self.find("load", load)
+        stop.set()
+        await asyncio.wait(jobs)
+        return {"counts": [job.result() for job in jobs]}
+
+    async def bench(self, log: str, size: int, batch: int, window: int, duration_ms: int) -> Json:
+        target = self.client.log(log)
+        body = b"x" * size
+        verb = "append" if window == 1 else "submit"
+        call = getattr(target, verb if batch == 1 else verb + "_batch")
+        latencies = []
+        unanswered: deque[Any] = deque()
+        calls = 0
+        now = start = time.perf_counter_ns()
+        while now < start + duration_ms * 1_000_000:
+            outcome = call(body if batch == 1 else [body] * batch)
+            if ASYNCIO:
+                outcome = await outcome
+            calls += 1
+            before, now = now, time.perf_counter_ns()
+            if window == 1:
+                latencies.append(now - before)
+                continue
+            unanswered.append(outcome)
+            if len(unanswered) == window:
+                await result_of(unanswered.popleft())
+        for future in unanswered:
+            await result_of(future)
+        figures = {"records": calls * batch, "nanos": time.perf_counter_ns() - start}
+        latencies.sort()
+        for percent in (50, 99) if latencies else ():
+            figures[f"p{percent}_nanos"] = latencies[len(latencies) * percent // 100]
+        return figures
+
+
+async def main() -> None:
+    driver = Driver(asyncio.get_running_loop())
+    # On a thread, so that loads go on between requests.
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        request = json.loads(line)
+        try:
+            answer = {"ok": to_json(await driver.handle(request.pop("op"), request)) or {}}
+        except firmlog.FirmlogError as error:
+            answer = {
+                "error": vars(error) | {"reason": error.reason, "outcome": error.outcome.value}
+            }
+        print(json.dumps(answer), flush=True)
+    await driver.close()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
