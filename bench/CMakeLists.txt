@@ -17,3 +17,6 @@ target_link_libraries(ring_bench PRIVATE
 if(TARGET firmlogd)
   add_dependencies(ring_bench firmlogd)
 endif()
+
+add_executable(state_bench state_bench.cc)
+target_link_libraries(state_bench PRIVATE firmlog_engine)
