@@ -18,6 +18,7 @@ add_library(firmlog_engine STATIC
   key_history.cc
   key_index.cc
   log_reader.cc
+  meter.cc
   row_heap.cc
   scanner.cc
   sequencer.cc

@@ -52,6 +52,8 @@ Engine::~Engine() = default;
 absl::Status Engine::Close() { return core_->Close(); }
 
 void Engine::Submit(std::span<AppendRequest* const> requests) {
+  const uint64_t now = MonotonicNanos();
+  for (AppendRequest* const request : requests) request->submitted_nanos_ = now;
   if (core_->sequencer().Submit(requests)) return;
   for (AppendRequest* const request : requests) {
     request->status = Stopped();

@@ -62,6 +62,12 @@ class AppendRequest : public Request {
  protected:
   AppendRequest() : Request(/*is_command=*/false) {}
   ~AppendRequest() = default;
+
+ private:
+  friend class Engine;
+  friend class Sequencer;
+
+  uint64_t submitted_nanos_ = 0;  // 0 for a Source's request.
 };
 
 // Takes requests from a Source. Sequencer thread only.

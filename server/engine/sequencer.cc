@@ -53,6 +53,7 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
 }
 
 pmem::Task Sequencer::Serve(AppendRequest& request) {
+  Meter::Trace trace = meter_.Arrived(request.submitted_nanos_);
   uint32_t count = 0;
   Need need;
   if (request.status.ok()) {
@@ -76,10 +77,13 @@ pmem::Task Sequencer::Serve(AppendRequest& request) {
   co_await awaiting_row_.WaitUnless(!hash.has_value());
 
   co_await Admission(need);
+  Meter::Copying(trace);
   Execute(request, count);
+  Meter::Copied(trace);
   const uint64_t sequence = journal_.last_sequence();
   co_await barrier_.Committed(sequence);
   Answer(request, sequence);
+  meter_.Answered(trace);
 }
 
 pmem::Task Sequencer::Serve(Command& command) {
@@ -158,6 +162,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
       PlanAppend(state_, options_.limits, now_, count, request, plan));
   if (plan.log == nullptr) return absl::OkStatus();
   if (!has_room_ || signals_.disk_full()) return DiskFull();
+  meter_.Wrote(plan.entry.size());
   journal_.Append(plan.entry.size(), [&](char* payload) {
     plan.entry.Encode(payload);
     state_.Append(*plan.log, plan.producer, plan.entry,
@@ -169,6 +174,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 absl::Status Sequencer::Write(const ChangeEntry& entry) {
   if (!std::exchange(has_room_, false)) return DiskFull();
   FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
+  meter_.Wrote(entry.size());
   // The name may lie in a row that the entry frees, so it is copied first.
   journal_.Append(entry.size(), [&](char* payload) {
     entry.Encode(payload);
@@ -184,8 +190,10 @@ void Sequencer::Answer(AppendRequest& request, uint64_t sequence) {
     const AppendResult& result = request.result;
     signals_.appended_batches.Add(1);
     signals_.appended_records.Add(result.last_lsn - result.first_lsn + 1);
+    signals_.appended_bytes.Add(request.records.size());
     archiver_due_ |= signals_.watchers(result.log_id).load() != 0;
   }
+  if (!request.status.ok()) meter_.Refused(request.status);
   request.Done();
 }
 
@@ -271,14 +279,20 @@ bool Sequencer::Persist() {
   const size_t bytes = journal_.group_bytes();
   if (bytes == 0 || signals_.failed()) return committed;
   if (journal_.byte_addressable()) {
-    const pmem::Group group = journal_.CloseGroup();
+    const pmem::Group group = CloseGroup();
     Commit(group, group.Persist());
   } else if (bytes >= tuning_.handoff_bytes) {
-    syncer_.Start(journal_.CloseGroup());
+    syncer_.Start(CloseGroup());
   } else if (!committed) {  // Or else its answers would wait for this barrier.
-    PersistSlowly(journal_.CloseGroup());
+    PersistSlowly(CloseGroup());
   }
   return true;
+}
+
+pmem::Group Sequencer::CloseGroup() {
+  const pmem::Group group = journal_.CloseGroup();
+  meter_.Closed(group.bytes.size());
+  return group;
 }
 
 void Sequencer::PersistSlowly(const pmem::Group& group) {
@@ -300,6 +314,7 @@ void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
   journal_.FenceCommits();
   committed_ = group.last_sequence;
   signals_.barriers.Add(1);
+  meter_.Committed();
   bytes_since_archiver_rung_ += group.bytes.size();
   archiver_due_ |=
       bytes_since_archiver_rung_ >= tuning_.journal_buffer_bytes / 8;

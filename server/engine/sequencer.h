@@ -18,6 +18,7 @@
 #include "server/engine/command.h"
 #include "server/engine/inbox.h"
 #include "server/engine/journal.h"
+#include "server/engine/meter.h"
 #include "server/engine/options.h"
 #include "server/engine/regrouper.h"
 #include "server/engine/request.h"
@@ -84,6 +85,7 @@ class Sequencer final : private Intake, private Turn {
   void ResumeLookups(size_t depth);
   bool ResumeAdmissions();
   bool Persist();
+  pmem::Group CloseGroup();
   void PersistSlowly(const pmem::Group& group);
   void Commit(const pmem::Group& group, const absl::Status& status);
   bool AnswerCommitted();
@@ -115,6 +117,7 @@ class Sequencer final : private Intake, private Turn {
   bool has_room_ = false;
   uint64_t committed_;
   Regrouper regrouper_;
+  Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.
 
   // Answered commands, each with the source that it has retired, if any.

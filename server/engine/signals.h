@@ -12,20 +12,11 @@
 
 #include "absl/status/status.h"
 #include "server/engine/doorbell.h"
+#include "server/engine/instruments.h"
+#include "server/engine/meter.h"
 #include "server/engine/options.h"
 
 namespace firmlog::engine {
-
-// A number that one thread writes and any may read, without ordering.
-class Gauge {
- public:
-  uint64_t get() const { return value_.load(std::memory_order_relaxed); }
-  void Set(uint64_t value) { value_.store(value, std::memory_order_relaxed); }
-  void Add(uint64_t amount) { Set(get() + amount); }
-
- private:
-  std::atomic<uint64_t> value_{0};
-};
 
 // Thread-safe.
 class Signals {
@@ -90,8 +81,10 @@ class Signals {
   // Written by the sequencer.
   alignas(64) Gauge appended_batches;
   Gauge appended_records;
+  Gauge appended_bytes;  // In packed form.
   Gauge barriers;
   Gauge log_count;
+  Measurements measurements;
 
   // Damaged ranges that reads have come upon.
   alignas(64) std::atomic<uint64_t> corruptions{0};
