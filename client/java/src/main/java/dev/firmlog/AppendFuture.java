@@ -1,0 +1,84 @@
+package dev.firmlog;
+
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
+/** One asynchronous call's share of a batch. */
+final class AppendFuture extends CompletableFuture<AppendResult> {
+  private final Pipeline pipeline;
+  private final Batch batch;
+  private final int offset;
+  private final int count;
+
+  /** The pipeline's lock guards it. */
+  boolean abandoned;
+
+  /** For the last {@code count} records that the batch has now. */
+  AppendFuture(Pipeline pipeline, Batch batch, int count) {
+    this.pipeline = pipeline;
+    this.batch = batch;
+    this.offset = batch.count - count;
+    this.count = count;
+  }
+
+  /** The batch must be done. Runs the caller's callbacks. */
+  void settle() {
+    if (batch.error == null) {
+      complete(batch.resultOf(offset, count));
+    } else {
+      completeExceptionally(batch.error);
+    }
+  }
+
+  @Override
+  public boolean cancel(boolean mayInterruptIfRunning) {
+    boolean cancelled = super.cancel(mayInterruptIfRunning);
+    if (cancelled) {
+      pipeline.cancel(batch, this);
+    }
+    return cancelled;
+  }
+
+  @Override
+  public AppendResult join() {
+    boolean interrupted = false;
+    for (boolean waited = false; !waited; ) {
+      try {
+        awaitInCallback(Time.NEVER);
+        waited = true;
+      } catch (InterruptedException e) {
+        interrupted = true;
+      }
+    }
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+    return super.join();
+  }
+
+  @Override
+  public AppendResult get() throws InterruptedException, ExecutionException {
+    awaitInCallback(Time.NEVER);
+    return super.get();
+  }
+
+  @Override
+  public AppendResult get(long timeout, TimeUnit unit)
+      throws InterruptedException, ExecutionException, TimeoutException {
+    long nanos = unit.toNanos(timeout);
+    return super.get(awaitInCallback(nanos) ? 0 : nanos, TimeUnit.NANOSECONDS);
+  }
+
+  /** A callback that waits is on the one thread that could complete this. Returns if it waited. */
+  private boolean awaitInCallback(long nanos) throws InterruptedException {
+    if (isDone() || !pipeline.inCallback()) {
+      return false;
+    }
+    if (batch.answered.await(nanos, TimeUnit.NANOSECONDS)) {
+      settle();
+    }
+    return true;
+  }
+}

@@ -1,0 +1,103 @@
+package dev.firmlog;
+
+import com.google.protobuf.InvalidProtocolBufferException;
+import dev.firmlog.v1.Error;
+import dev.firmlog.v1.Outcome;
+import dev.firmlog.v1.Reason;
+import dev.firmlog.v1.StatusDetails;
+import io.grpc.Metadata;
+import io.grpc.Status;
+
+/** Makes and classifies failures. */
+final class Errors {
+  private static final Metadata.Key<byte[]> DETAILS =
+      Metadata.Key.of("grpc-status-details-bin", Metadata.BINARY_BYTE_MARSHALLER);
+  private static final String ERROR_TYPE_URL = "type.googleapis.com/firmlog.v1.Error";
+
+  private Errors() {}
+
+  static FirmlogException refusal(Reason reason, String message) {
+    return make(reason, Outcome.OUTCOME_NOT_WRITTEN, message, null);
+  }
+
+  static FirmlogException invalid(String message) {
+    return refusal(Reason.REASON_INVALID_ARGUMENT, message);
+  }
+
+  static FirmlogException invalid(String message, Throwable cause) {
+    return make(Reason.REASON_INVALID_ARGUMENT, Outcome.OUTCOME_NOT_WRITTEN, message, cause);
+  }
+
+  static FirmlogException lost(String message) {
+    return make(Reason.REASON_UNAVAILABLE, Outcome.OUTCOME_UNKNOWN, message, null);
+  }
+
+  static FirmlogException closed() {
+    return refusal(Reason.REASON_CANCELLED, "the client was closed");
+  }
+
+  /** Also sets the thread's interrupt flag again. */
+  static FirmlogException interrupted() {
+    Thread.currentThread().interrupt();
+    return refusal(Reason.REASON_CANCELLED, "the thread was interrupted");
+  }
+
+  /** {@code cause} is the latest failure to connect, or null. */
+  static FirmlogException timedOut(FirmlogException cause) {
+    return refusal(
+        Reason.REASON_DEADLINE_EXCEEDED,
+        "no answer by the deadline" + (cause == null ? "" : ": " + cause.detail()));
+  }
+
+  /** Whether a failure to connect would only come back if it were retried. */
+  static boolean isPermanent(FirmlogException failure) {
+    return failure.reason() == Reason.REASON_PERMISSION_DENIED
+        || failure.reason() == Reason.REASON_INVALID_ARGUMENT;
+  }
+
+  /** The daemon's own error if it sent one, and otherwise the nearest to gRPC's status. */
+  static FirmlogException fromGrpc(Status status, Metadata trailers) {
+    Error sent = parse(trailers == null ? null : trailers.get(DETAILS));
+    if (sent != null) {
+      return new FirmlogException(sent, null);
+    }
+    Reason reason =
+        switch (status.getCode()) {
+          // A daemon that is stopping cancels calls, and a broken connection has no fixed code.
+          case UNAVAILABLE, CANCELLED, UNKNOWN, INTERNAL -> Reason.REASON_UNAVAILABLE;
+          case DEADLINE_EXCEEDED -> Reason.REASON_DEADLINE_EXCEEDED;
+          case PERMISSION_DENIED, UNAUTHENTICATED -> Reason.REASON_PERMISSION_DENIED;
+          default -> Reason.REASON_UNSPECIFIED;
+        };
+    String message =
+        status.getDescription() == null ? status.getCode().name() : status.getDescription();
+    Throwable cause = status.getCause();
+    if (cause != null && cause.getMessage() != null) {
+      message += ": " + cause.getMessage();
+    }
+    return make(reason, Outcome.OUTCOME_UNKNOWN, message, cause);
+  }
+
+  private static Error parse(byte[] details) {
+    if (details == null) {
+      return null;
+    }
+    try {
+      for (StatusDetails.Detail detail : StatusDetails.parseFrom(details).getDetailsList()) {
+        if (detail.getTypeUrl().equals(ERROR_TYPE_URL)) {
+          return Error.parseFrom(detail.getValue());
+        }
+      }
+      return null;
+    } catch (InvalidProtocolBufferException e) {
+      return null; // A proxy's, perhaps. The status still says something.
+    }
+  }
+
+  private static FirmlogException make(
+      Reason reason, Outcome outcome, String message, Throwable cause) {
+    return new FirmlogException(
+        Error.newBuilder().setReason(reason).setOutcome(outcome).setMessage(message).build(),
+        cause);
+  }
+}

@@ -1,0 +1,322 @@
+package dev.firmlog;
+
+import com.google.protobuf.ByteString;
+import dev.firmlog.Connector.Effect;
+import dev.firmlog.v1.CreateLogRequest;
+import dev.firmlog.v1.Cursor;
+import dev.firmlog.v1.DeleteCursorRequest;
+import dev.firmlog.v1.DeleteLogRequest;
+import dev.firmlog.v1.DeleteProducerRequest;
+import dev.firmlog.v1.DescribeLogRequest;
+import dev.firmlog.v1.FenceRequest;
+import dev.firmlog.v1.FenceResponse;
+import dev.firmlog.v1.GetCursorRequest;
+import dev.firmlog.v1.GetInfoRequest;
+import dev.firmlog.v1.GetInfoResponse;
+import dev.firmlog.v1.GetLatestRequest;
+import dev.firmlog.v1.GetLatestResponse;
+import dev.firmlog.v1.GetProducerRequest;
+import dev.firmlog.v1.GetProducerResponse;
+import dev.firmlog.v1.ListCursorsRequest;
+import dev.firmlog.v1.ListLogsRequest;
+import dev.firmlog.v1.ListLogsResponse;
+import dev.firmlog.v1.Log;
+import dev.firmlog.v1.LogServiceGrpc.LogServiceBlockingStub;
+import dev.firmlog.v1.LogSettings;
+import dev.firmlog.v1.ReadRequest;
+import dev.firmlog.v1.Record;
+import dev.firmlog.v1.SetCursorRequest;
+import dev.firmlog.v1.TrimRequest;
+import dev.firmlog.v1.TrimResponse;
+import dev.firmlog.v1.UpdateLogRequest;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
+
+/**
+ * A connection to a firmlog daemon. Thread-safe, and meant to be shared.
+ *
+ * <pre>{@code
+ * try (FirmlogClient client = FirmlogClient.connect("127.0.0.1:7420")) {
+ *   long lsn = client.append("orders", "hello".getBytes(UTF_8)).lastLsn();
+ * }
+ * }</pre>
+ *
+ * <p>Each call has a short form, and one that takes its request message, which documents it. Every
+ * failure is a {@link FirmlogException}.
+ *
+ * <p>Futures complete on one thread of the client's. A callback there may use the client, and may
+ * wait for a future that the client returned, but not for a stage derived from one. A slow callback
+ * delays later futures, and in the end fills the buffer.
+ *
+ * <p>Interrupting a thread fails its call as {@code REASON_CANCELLED}, and leaves the flag set.
+ * That, or cancelling a future, withdraws an append that has been neither sent nor merged with one
+ * that is still wanted. Any other goes on, so its outcome is unknown.
+ */
+public final class FirmlogClient implements AutoCloseable {
+  private final Connector connector;
+  private final Pipeline pipeline;
+  private final ClientOptions.Values settings;
+  private final long timeout;
+
+  private FirmlogClient(
+      Connector connector, Pipeline pipeline, ClientOptions.Values settings, long timeout) {
+    this.connector = connector;
+    this.pipeline = pipeline;
+    this.settings = settings;
+    this.timeout = timeout;
+  }
+
+  /** Connects to $FIRMLOG_SERVER, else to 127.0.0.1:7420. */
+  public static FirmlogClient connect() {
+    return connect("");
+  }
+
+  /** Connects to HOST:PORT, unix:PATH, ring:PATH or one of a comma-separated list of them. */
+  public static FirmlogClient connect(String address) {
+    return connect(address, ClientOptions.DEFAULT);
+  }
+
+  public static FirmlogClient connect(String address, ClientOptions options) {
+    ClientOptions.Values values = options.values;
+    Connector connector = new Connector(address, values);
+    try {
+      Pipeline pipeline = new Pipeline(connector, connector.start(), values);
+      return new FirmlogClient(connector, pipeline, values, values.timeout);
+    } catch (RuntimeException e) {
+      connector.close();
+      throw e;
+    }
+  }
+
+  /** The same client, with another time limit for each call. Closing either closes both. */
+  public FirmlogClient withTimeout(Duration limit) {
+    return new FirmlogClient(connector, pipeline, settings, Time.nanos(limit));
+  }
+
+  /** Returns once the record is durable. A failure affects this call alone. */
+  public AppendResult append(String log, byte[] body) {
+    return pipeline.append(null, log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+  }
+
+  /** Stores all of the records or none, and returns once they are durable. */
+  public AppendResult append(String log, List<Record> records) {
+    return append(log, records, AppendOptions.NONE);
+  }
+
+  public AppendResult append(String log, List<Record> records, AppendOptions options) {
+    return pipeline.append(null, log, () -> Packed.of(records), options, timeout);
+  }
+
+  /**
+   * Copies the record. Waits only to learn a log's id on its first use, and while the buffer is
+   * full. Use a writer where nothing may commit after a failure.
+   */
+  public CompletableFuture<AppendResult> appendAsync(String log, byte[] body) {
+    return pipeline.appendAsync(null, log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+  }
+
+  public CompletableFuture<AppendResult> appendAsync(String log, List<Record> records) {
+    return appendAsync(log, records, AppendOptions.NONE);
+  }
+
+  public CompletableFuture<AppendResult> appendAsync(
+      String log, List<Record> records, AppendOptions options) {
+    return pipeline.appendAsync(null, log, () -> Packed.of(records), options, timeout);
+  }
+
+  /** The writer's appends have the timeout of the client's options. */
+  public LogWriter openWriter(String log) {
+    return openWriter(log, WriterOptions.DEFAULT);
+  }
+
+  public LogWriter openWriter(String log, WriterOptions options) {
+    boolean named = !options.producer().isEmpty();
+    if (!named && options.sequence() != 0) {
+      throw Errors.invalid("a sequence needs a producer");
+    }
+    long deadline = Time.in(timeout);
+    long id = connector.findLog(log, options.logId(), deadline);
+    GetProducerResponse start = GetProducerResponse.newBuilder().setNextSequence(1).build();
+    if (named) {
+      GetProducerRequest request =
+          GetProducerRequest.newBuilder()
+              .setLog(log)
+              .setLogId(id)
+              .setProducer(options.producer())
+              .build();
+      start = connector.call(Effect.READS, deadline, stub -> stub.getProducer(request));
+    }
+    long sequence = options.sequence() != 0 ? options.sequence() : start.getNextSequence();
+    Lane lane = new Lane(log, id, options, sequence, settings.exactlyOnce);
+    return new LogWriter(pipeline, lane, start, settings.timeout);
+  }
+
+  /**
+   * Waits until the futures of all appends so far are complete, those of writers included. Throws
+   * the first failure of an asynchronous append since the last flush, so that none goes unseen.
+   */
+  public void flush() {
+    pipeline.flush(null);
+  }
+
+  /** Refuses new appends, flushes, and cancels readers and other calls. Throws as flush does. */
+  @Override
+  public void close() {
+    pipeline.close(Time.NEVER);
+  }
+
+  /** Closes. Appends still unanswered after {@code wait} fail as {@code REASON_CANCELLED}. */
+  public void close(Duration wait) {
+    pipeline.close(Time.in(Time.nanos(wait)));
+  }
+
+  /** Reads to the log's present end, from an LSN or, if that is 0, from the oldest record. */
+  public LogReader read(String log, long fromLsn) {
+    return read(ReadRequest.newBuilder().setLog(log).setFromLsn(fromLsn).build());
+  }
+
+  /** Reads, and then waits for new records until the reader is closed. */
+  public LogReader follow(String log, long fromLsn) {
+    return read(ReadRequest.newBuilder().setLog(log).setFromLsn(fromLsn).setFollow(true).build());
+  }
+
+  public LogReader read(ReadRequest request) {
+    return new LogReader(connector, request, timeout);
+  }
+
+  public GetLatestResponse getLatest(String log, ByteString key) {
+    return getLatest(GetLatestRequest.newBuilder().setLog(log).setKey(key).build());
+  }
+
+  public GetLatestResponse getLatest(GetLatestRequest request) {
+    return query(stub -> stub.getLatest(request));
+  }
+
+  public GetInfoResponse getInfo() {
+    return query(stub -> stub.getInfo(GetInfoRequest.getDefaultInstance()));
+  }
+
+  public Log createLog(String log) {
+    return createLog(log, LogSettings.getDefaultInstance());
+  }
+
+  public Log createLog(String log, LogSettings settings) {
+    return createLog(CreateLogRequest.newBuilder().setLog(log).setSettings(settings).build());
+  }
+
+  public Log createLog(CreateLogRequest request) {
+    return change(stub -> stub.createLog(request)).getLog();
+  }
+
+  public Log updateLog(UpdateLogRequest request) {
+    return change(stub -> stub.updateLog(request)).getLog();
+  }
+
+  public void deleteLog(String log) {
+    deleteLog(DeleteLogRequest.newBuilder().setLog(log).build());
+  }
+
+  public void deleteLog(DeleteLogRequest request) {
+    change(stub -> stub.deleteLog(request));
+  }
+
+  public Log describeLog(String log) {
+    return describeLog(DescribeLogRequest.newBuilder().setLog(log).build());
+  }
+
+  public Log describeLog(DescribeLogRequest request) {
+    return query(stub -> stub.describeLog(request)).getLog();
+  }
+
+  /** The logs whose names start with {@code prefix}, from all pages. */
+  public List<Log> listLogs(String prefix) {
+    List<Log> logs = new ArrayList<>();
+    ListLogsRequest.Builder request = ListLogsRequest.newBuilder().setPrefix(prefix);
+    do {
+      ListLogsResponse page = listLogs(request.build());
+      logs.addAll(page.getLogsList());
+      request.setPageToken(page.getNextPageToken());
+    } while (!request.getPageToken().isEmpty());
+    return logs;
+  }
+
+  public ListLogsResponse listLogs(ListLogsRequest request) {
+    return query(stub -> stub.listLogs(request));
+  }
+
+  public FenceResponse fence(String log) {
+    return fence(FenceRequest.newBuilder().setLog(log).build());
+  }
+
+  public FenceResponse fence(FenceRequest request) {
+    return change(stub -> stub.fence(request));
+  }
+
+  public TrimResponse trim(String log, long beforeLsn) {
+    return trim(TrimRequest.newBuilder().setLog(log).setBeforeLsn(beforeLsn).build());
+  }
+
+  public TrimResponse trim(TrimRequest request) {
+    return change(stub -> stub.trim(request));
+  }
+
+  public GetProducerResponse getProducer(String log, String producer) {
+    return getProducer(GetProducerRequest.newBuilder().setLog(log).setProducer(producer).build());
+  }
+
+  public GetProducerResponse getProducer(GetProducerRequest request) {
+    return query(stub -> stub.getProducer(request));
+  }
+
+  public void deleteProducer(String log, String producer) {
+    deleteProducer(DeleteProducerRequest.newBuilder().setLog(log).setProducer(producer).build());
+  }
+
+  public void deleteProducer(DeleteProducerRequest request) {
+    change(stub -> stub.deleteProducer(request));
+  }
+
+  public Cursor setCursor(String log, String cursor, long nextLsn) {
+    return setCursor(
+        SetCursorRequest.newBuilder().setLog(log).setCursor(cursor).setNextLsn(nextLsn).build());
+  }
+
+  public Cursor setCursor(SetCursorRequest request) {
+    return change(stub -> stub.setCursor(request)).getCursor();
+  }
+
+  public Cursor getCursor(String log, String cursor) {
+    return getCursor(GetCursorRequest.newBuilder().setLog(log).setCursor(cursor).build());
+  }
+
+  public Cursor getCursor(GetCursorRequest request) {
+    return query(stub -> stub.getCursor(request)).getCursor();
+  }
+
+  public void deleteCursor(String log, String cursor) {
+    deleteCursor(DeleteCursorRequest.newBuilder().setLog(log).setCursor(cursor).build());
+  }
+
+  public void deleteCursor(DeleteCursorRequest request) {
+    change(stub -> stub.deleteCursor(request));
+  }
+
+  public List<Cursor> listCursors(String log) {
+    return listCursors(ListCursorsRequest.newBuilder().setLog(log).build());
+  }
+
+  public List<Cursor> listCursors(ListCursorsRequest request) {
+    return query(stub -> stub.listCursors(request)).getCursorsList();
+  }
+
+  private <T> T query(Function<LogServiceBlockingStub, T> method) {
+    return connector.call(Effect.READS, Time.in(timeout), method);
+  }
+
+  private <T> T change(Function<LogServiceBlockingStub, T> method) {
+    return connector.call(Effect.CHANGES, Time.in(timeout), method);
+  }
+}

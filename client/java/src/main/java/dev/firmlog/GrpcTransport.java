@@ -1,0 +1,184 @@
+package dev.firmlog;
+
+import dev.firmlog.v1.AppendRequest;
+import dev.firmlog.v1.AppendResponse;
+import dev.firmlog.v1.AppendSessionRequest;
+import dev.firmlog.v1.AppendSessionResponse;
+import dev.firmlog.v1.LogServiceGrpc;
+import io.grpc.ClientCall;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+
+/**
+ * An append session over gRPC. Only the event loop touches the call. It also encodes the messages,
+ * so that callers do not hold the pipeline's lock for that.
+ */
+final class GrpcTransport implements Transport {
+  private static final int MAX_MESSAGE_BATCHES = 1024;
+
+  /** In packed bytes. Batches join a message up to this, far below gRPC's 4 MiB. */
+  private static final int MAX_MESSAGE_BYTES = 512 << 10;
+
+  private static final int BATCH_OVERHEAD_BYTES = 320;
+
+  /** gRPC would buffer without limit. The daemon takes no more than this at a time anyway. */
+  private static final int MAX_UNANSWERED_BYTES = 4 << 20;
+
+  // A message costs far more than a record. With few small ones unanswered, concurrent calls merge
+  // while they wait for their turn.
+  private static final int SMALL_MESSAGE_BYTES = 64 << 10;
+  private static final int MAX_SMALL_MESSAGES = 2;
+
+  /** An unanswered message. {@code end} counts the batches up to its last. */
+  private record Message(long end, int bytes) {}
+
+  private final Connector.Link link;
+  private final Executor eventLoop;
+  private final Listener listener;
+  private final Runnable onEnd;
+
+  /** Starts with the first message, by when the pipeline knows of this transport. */
+  private ClientCall<AppendSessionRequest, AppendSessionResponse> call;
+
+  // The pipeline's lock guards the rest.
+  private List<Attempt> next = new ArrayList<>();
+  private int nextBytes;
+  private final ArrayDeque<Message> unanswered = new ArrayDeque<>();
+  private int unansweredBytes;
+  private int smallMessages;
+  private long sent;
+  private long answered;
+
+  GrpcTransport(Connector.Link link, Executor eventLoop, Listener listener, Runnable onEnd) {
+    this.link = link;
+    this.eventLoop = eventLoop;
+    this.listener = listener;
+    this.onEnd = onEnd;
+  }
+
+  @Override
+  public boolean send(Attempt attempt) {
+    int bytes = attempt.bytes() + BATCH_OVERHEAD_BYTES;
+    if (next.size() == MAX_MESSAGE_BATCHES || nextBytes + bytes > MAX_MESSAGE_BYTES) {
+      flush();
+    }
+    if (smallMessages == MAX_SMALL_MESSAGES || unansweredBytes >= MAX_UNANSWERED_BYTES) {
+      return false;
+    }
+    next.add(attempt);
+    nextBytes += bytes;
+    return true;
+  }
+
+  @Override
+  public void flush() {
+    if (next.isEmpty()) {
+      return;
+    }
+    List<Attempt> attempts = next;
+    sent += attempts.size();
+    unanswered.add(new Message(sent, nextBytes));
+    unansweredBytes += nextBytes;
+    smallMessages += nextBytes < SMALL_MESSAGE_BYTES ? 1 : 0;
+    next = new ArrayList<>();
+    nextBytes = 0;
+    eventLoop.execute(() -> write(attempts));
+  }
+
+  @Override
+  public boolean isPolled() {
+    return false;
+  }
+
+  @Override
+  public Answers await(long nanos) {
+    throw new AssertionError("gRPC is not polled");
+  }
+
+  @Override
+  public void close() {
+    try {
+      eventLoop.execute(
+          () -> {
+            if (call != null) {
+              call.cancel("the session was closed", null);
+            }
+          });
+    } catch (RejectedExecutionException e) {
+      return; // The client is closed, and has ended every call.
+    }
+  }
+
+  private void write(List<Attempt> attempts) {
+    if (call == null) {
+      call = link.newCall(LogServiceGrpc.getAppendSessionMethod());
+      call.start(new Responses(), new Metadata());
+      call.request(Integer.MAX_VALUE);
+    }
+    AppendSessionRequest.Builder message = AppendSessionRequest.newBuilder();
+    for (Attempt attempt : attempts) {
+      AppendRequest.Builder batch =
+          AppendRequest.newBuilder()
+              .setLog(attempt.lane().log)
+              .setLogId(attempt.lane().logId)
+              .setProducer(attempt.producer())
+              .setSequence(attempt.sequence())
+              .setFenceToken(attempt.fenceToken())
+              .setExpectedNextLsn(attempt.options().expectedNextLsn())
+              .setResume(attempt.resume());
+      attempt.options().expectedKeyLsn().ifPresent(batch::setExpectedKeyLsn);
+      for (Packed records : attempt.records()) {
+        records.addTo(batch);
+      }
+      message.addBatches(batch);
+    }
+    call.sendMessage(message.build());
+  }
+
+  private FirmlogException deliver(AppendSessionResponse response, Sink sink) {
+    answered += response.getResultsCount();
+    while (!unanswered.isEmpty() && unanswered.element().end() <= answered) {
+      int bytes = unanswered.remove().bytes();
+      unansweredBytes -= bytes;
+      smallMessages -= bytes < SMALL_MESSAGE_BYTES ? 1 : 0;
+    }
+    for (dev.firmlog.v1.AppendResult result : response.getResultsList()) {
+      if (result.hasStored()) {
+        AppendResponse stored = result.getStored();
+        sink.onStored(
+            new AppendResult(
+                stored.getFirstLsn(),
+                stored.getLastLsn(),
+                stored.getTimeUnixNanos(),
+                stored.getDuplicate(),
+                stored.getLogId()));
+      } else {
+        sink.onFailed(new FirmlogException(result.getError(), null));
+      }
+    }
+    return null;
+  }
+
+  private final class Responses extends ClientCall.Listener<AppendSessionResponse> {
+    @Override
+    public void onMessage(AppendSessionResponse response) {
+      listener.onAnswers(GrpcTransport.this, sink -> deliver(response, sink));
+    }
+
+    @Override
+    public void onClose(Status status, Metadata trailers) {
+      onEnd.run();
+      FirmlogException end = Errors.fromGrpc(status, trailers);
+      FirmlogException failure =
+          Errors.isPermanent(end)
+              ? end
+              : Errors.lost("the session with the daemon ended: " + end.detail());
+      listener.onAnswers(GrpcTransport.this, sink -> failure);
+    }
+  }
+}

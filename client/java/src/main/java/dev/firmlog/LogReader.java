@@ -1,0 +1,219 @@
+package dev.firmlog;
+
+import dev.firmlog.v1.LogServiceGrpc;
+import dev.firmlog.v1.ReadRequest;
+import dev.firmlog.v1.ReadResponse;
+import dev.firmlog.v1.Reason;
+import dev.firmlog.v1.Record;
+import io.grpc.ClientCall;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.NoSuchElementException;
+import java.util.Optional;
+import java.util.Spliterator;
+import java.util.Spliterators;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import java.util.stream.StreamSupport;
+
+/**
+ * Records in LSN order. After a lost connection it resumes by itself, with no gap and no repeat. It
+ * gives up when it has been unable to connect for the client's timeout, unless it follows.
+ *
+ * <p>Read it once, either as records or with {@link #nextBatch}, from one thread at a time. Any
+ * thread may close it. Failures, such as an unknown log, are thrown by the methods that read.
+ */
+public final class LogReader implements Iterable<Record>, AutoCloseable {
+  /** A response or, if that is null, the end of the call; {@code failure} is null at a good end. */
+  private record Event(ReadResponse response, FirmlogException failure) {}
+
+  private final Connector connector;
+  private final long timeout;
+
+  /** The request that resumes after the last response. */
+  private final ReadRequest.Builder request;
+
+  private boolean ended;
+  private FirmlogException failure;
+  private Iterator<Record> records = Collections.emptyIterator();
+
+  private Connector.Link link;
+
+  /** Holds at most one response, which is all that the call is asked for. */
+  private BlockingQueue<Event> events;
+
+  // `this` guards changes to these, and the use of the call.
+  private ClientCall<ReadRequest, ReadResponse> call;
+  private volatile boolean cancelled;
+
+  LogReader(Connector connector, ReadRequest request, long timeout) {
+    this.connector = connector;
+    this.request = request.toBuilder();
+    this.timeout = timeout;
+  }
+
+  /**
+   * Waits for the daemon's next response, which also says where to resume and whether the reader
+   * has caught up. It may have no records; the first never has. Empty once the read has ended.
+   */
+  public Optional<ReadResponse> nextBatch() {
+    if (!ended) {
+      try {
+        ReadResponse response = receive();
+        if (response != null) {
+          advance(response);
+          return Optional.of(response);
+        }
+      } catch (FirmlogException e) {
+        failure = e.withOutcome(false);
+      }
+      end();
+    }
+    if (failure != null) {
+      throw failure.copy();
+    }
+    return Optional.empty();
+  }
+
+  @Override
+  public Iterator<Record> iterator() {
+    return new Iterator<>() {
+      @Override
+      public boolean hasNext() {
+        while (!records.hasNext() || cancelled) {
+          Optional<ReadResponse> batch = nextBatch();
+          if (batch.isEmpty()) {
+            return records.hasNext();
+          }
+          records = batch.get().getRecordsList().iterator();
+        }
+        return true;
+      }
+
+      @Override
+      public Record next() {
+        if (!hasNext()) {
+          throw new NoSuchElementException();
+        }
+        return records.next();
+      }
+    };
+  }
+
+  /** The records. Closing the stream closes the reader. */
+  public Stream<Record> stream() {
+    int traits = Spliterator.ORDERED | Spliterator.NONNULL;
+    return StreamSupport.stream(Spliterators.spliteratorUnknownSize(iterator(), traits), false)
+        .onClose(this::close);
+  }
+
+  /** Ends the read. If it had more to come, a thread that reads gets {@code REASON_CANCELLED}. */
+  @Override
+  public void close() {
+    cancelled = true;
+    cancelCall();
+    connector.wakeSleepers();
+  }
+
+  /** Returns null at the end of the read. */
+  private ReadResponse receive() {
+    long giveUp = request.getFollow() ? Time.NEVER : 0;
+    for (Time.Backoff backoff = new Time.Backoff(); ; ) {
+      checkActive();
+      try {
+        if (events == null) {
+          giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
+          link = connector.getLink(giveUp);
+          startCall();
+        }
+        Event event = events.take();
+        if (event.failure() == null) {
+          return event.response();
+        }
+        events = null;
+        checkActive();
+        if (event.failure().reason() == Reason.REASON_UNAVAILABLE) {
+          connector.drop(link);
+        }
+        throw event.failure();
+      } catch (InterruptedException e) {
+        throw Errors.interrupted();
+      } catch (FirmlogException e) {
+        if (e.reason() != Reason.REASON_UNAVAILABLE) {
+          throw e;
+        }
+        giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
+        connector.sleepUntil(Math.min(giveUp, Time.in(backoff.next())), () -> cancelled);
+        if (Time.now() >= giveUp) {
+          throw Errors.timedOut(e);
+        }
+      }
+    }
+  }
+
+  private void checkActive() {
+    if (cancelled) {
+      throw Errors.refusal(Reason.REASON_CANCELLED, "the reader was closed");
+    }
+    connector.checkActive();
+  }
+
+  private synchronized void startCall() {
+    checkActive();
+    BlockingQueue<Event> queue = new LinkedBlockingQueue<>();
+    events = queue;
+    call = link.newCall(LogServiceGrpc.getReadMethod());
+    call.start(
+        new ClientCall.Listener<>() {
+          @Override
+          public void onMessage(ReadResponse response) {
+            queue.add(new Event(response, null));
+          }
+
+          @Override
+          public void onClose(Status status, Metadata trailers) {
+            queue.add(new Event(null, status.isOk() ? null : Errors.fromGrpc(status, trailers)));
+          }
+        },
+        new Metadata());
+    call.sendMessage(request.build());
+    call.halfClose();
+    call.request(1);
+  }
+
+  private void advance(ReadResponse response) {
+    request.setFromLsn(response.getNextLsn()).setLogId(response.getLogId());
+    if (request.getLimit() != 0) {
+      request.setLimit(request.getLimit() - response.getRecordsCount());
+      if (request.getLimit() == 0) {
+        end();
+        return;
+      }
+    }
+    withCall(running -> running.request(1));
+  }
+
+  private void end() {
+    ended = true;
+    cancelCall();
+  }
+
+  private void cancelCall() {
+    withCall(running -> running.cancel("the read is over", null));
+  }
+
+  private synchronized void withCall(Consumer<ClientCall<?, ?>> action) {
+    try {
+      if (call != null) {
+        action.accept(call);
+      }
+    } catch (RejectedExecutionException e) {
+      call = null; // The client is closed, and its event loop has ended.
+    }
+  }
+}

@@ -1,0 +1,162 @@
+package dev.firmlog;
+
+import dev.firmlog.v1.Error;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+
+/** An append session over the daemon's shared-memory ring. */
+final class RingTransport implements Transport {
+  // firmlog_batch.
+  private static final int BATCH_BYTES = 96;
+  private static final int BATCH_RESUME = 1;
+  private static final int BATCH_EXPECTS_KEY_LSN = 2;
+
+  // firmlog_result, and the offsets of its fields.
+  private static final int RESULT_BYTES = 576;
+  private static final int FLAGS = 0;
+  private static final int REASON = 4;
+  private static final int OUTCOME = 8;
+  private static final int MESSAGE_SIZE = 12;
+  private static final int FIRST_LSN = 16;
+  private static final int LAST_LSN = 24;
+  private static final int TIME = 32;
+  private static final int LOG_ID = 40;
+  private static final int ACTUAL = 48;
+  private static final int ACTUAL_END = 56;
+  private static final int MESSAGE = 64;
+  private static final int RESULT_FAILED = 1;
+  private static final int RESULT_DUPLICATE = 2;
+
+  private static final int MAX_RESULTS = 64;
+
+  private final long ring;
+  private final ByteBuffer results;
+  private final long resultsAddress;
+
+  /** A firmlog_batch and then what it points to. It grows with the batches, to at most 4 MiB. */
+  private ByteBuffer staging = allocate(4096);
+
+  private long stagingAddress = RingLibrary.addressOf(staging);
+
+  /** Saves staging a batch over and over while there is no room for it. */
+  private boolean full;
+
+  private RingTransport(long ring, ByteBuffer results) {
+    this.ring = ring;
+    this.results = results;
+    this.resultsAddress = RingLibrary.addressOf(results);
+  }
+
+  /** An empty {@code path} means the default socket. */
+  static Transport attach(String path, long spin, long deadline) {
+    RingLibrary.load();
+    ByteBuffer results = allocate(MAX_RESULTS * RESULT_BYTES);
+    byte[] name = (path + "\0").getBytes(StandardCharsets.UTF_8);
+    long[] ring = new long[1];
+    long timeout = Math.max(0, Time.until(deadline));
+    if (RingLibrary.attach(name, spin, timeout, ring, results) != RingLibrary.OK) {
+      throw errorAt(results, 0);
+    }
+    return new RingTransport(ring[0], results);
+  }
+
+  @Override
+  public boolean send(Attempt attempt) {
+    if (full) {
+      return false;
+    }
+    // The daemon has accepted both names, so they are ASCII.
+    byte[] log = attempt.lane().log.getBytes(StandardCharsets.ISO_8859_1);
+    byte[] producer = attempt.producer().getBytes(StandardCharsets.ISO_8859_1);
+    int size = BATCH_BYTES + log.length + producer.length + attempt.bytes();
+    if (size > staging.capacity()) {
+      staging = allocate(2 * Integer.highestOneBit(size));
+      stagingAddress = RingLibrary.addressOf(staging);
+    }
+    long data = stagingAddress + BATCH_BYTES;
+    AppendOptions options = attempt.options();
+    staging
+        .clear()
+        .putLong(data)
+        .putLong(log.length)
+        .putLong(data + log.length)
+        .putLong(producer.length)
+        .putLong(data + log.length + producer.length)
+        .putLong(attempt.bytes())
+        .putLong(attempt.lane().logId)
+        .putLong(attempt.sequence())
+        .putLong(attempt.fenceToken())
+        .putLong(options.expectedNextLsn())
+        .putLong(options.expectedKeyLsn().orElse(0))
+        .putLong(
+            (attempt.resume() ? BATCH_RESUME : 0)
+                | (options.expectedKeyLsn().isPresent() ? BATCH_EXPECTS_KEY_LSN : 0))
+        .put(log)
+        .put(producer);
+    for (Packed records : attempt.records()) {
+      staging.put(records.bytes());
+    }
+    int code = RingLibrary.submit(ring, stagingAddress);
+    if (code == RingLibrary.INVALID) {
+      throw new AssertionError("a batch that was checked is over the ring's limits");
+    }
+    full = code == RingLibrary.FULL;
+    return !full;
+  }
+
+  @Override
+  public void flush() {}
+
+  @Override
+  public boolean isPolled() {
+    return true;
+  }
+
+  @Override
+  public Answers await(long nanos) {
+    int count = RingLibrary.reap(ring, resultsAddress, MAX_RESULTS, nanos);
+    return sink -> deliver(count, sink);
+  }
+
+  @Override
+  public void close() {
+    RingLibrary.detach(ring);
+  }
+
+  private FirmlogException deliver(int count, Sink sink) {
+    full = false;
+    for (int at = 0; at < count * RESULT_BYTES; at += RESULT_BYTES) {
+      int flags = results.getInt(at + FLAGS);
+      if ((flags & RESULT_FAILED) != 0) {
+        sink.onFailed(errorAt(results, at));
+      } else {
+        sink.onStored(
+            new AppendResult(
+                results.getLong(at + FIRST_LSN),
+                results.getLong(at + LAST_LSN),
+                results.getLong(at + TIME),
+                (flags & RESULT_DUPLICATE) != 0,
+                results.getLong(at + LOG_ID)));
+      }
+    }
+    return count == RingLibrary.CLOSED ? Errors.lost("the daemon has gone") : null;
+  }
+
+  private static FirmlogException errorAt(ByteBuffer results, int at) {
+    ByteBuffer message = results.slice(at + MESSAGE, results.getInt(at + MESSAGE_SIZE));
+    return new FirmlogException(
+        Error.newBuilder()
+            .setReasonValue(results.getInt(at + REASON))
+            .setOutcomeValue(results.getInt(at + OUTCOME))
+            .setMessage(StandardCharsets.UTF_8.decode(message).toString())
+            .setActual(results.getLong(at + ACTUAL))
+            .setActualEnd(results.getLong(at + ACTUAL_END))
+            .build(),
+        null);
+  }
+
+  private static ByteBuffer allocate(int bytes) {
+    return ByteBuffer.allocateDirect(bytes).order(ByteOrder.nativeOrder());
+  }
+}

@@ -1,0 +1,252 @@
+package dev.firmlog.conformance;
+
+import static dev.firmlog.conformance.Json.number;
+import static dev.firmlog.conformance.Json.read;
+import static dev.firmlog.conformance.Json.text;
+import static dev.firmlog.conformance.Json.write;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.google.gson.JsonArray;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import com.google.protobuf.Message;
+import dev.firmlog.AppendOptions;
+import dev.firmlog.AppendResult;
+import dev.firmlog.ClientOptions;
+import dev.firmlog.FirmlogClient;
+import dev.firmlog.FirmlogException;
+import dev.firmlog.LogReader;
+import dev.firmlog.LogWriter;
+import dev.firmlog.WriterOptions;
+import dev.firmlog.v1.AppendRequest;
+import dev.firmlog.v1.AppendResponse;
+import dev.firmlog.v1.CreateLogRequest;
+import dev.firmlog.v1.DeleteCursorRequest;
+import dev.firmlog.v1.DeleteLogRequest;
+import dev.firmlog.v1.DeleteProducerRequest;
+import dev.firmlog.v1.DescribeLogRequest;
+import dev.firmlog.v1.Error;
+import dev.firmlog.v1.FenceRequest;
+import dev.firmlog.v1.GetCursorRequest;
+import dev.firmlog.v1.GetLatestRequest;
+import dev.firmlog.v1.GetProducerRequest;
+import dev.firmlog.v1.ListCursorsRequest;
+import dev.firmlog.v1.ReadRequest;
+import dev.firmlog.v1.Record;
+import dev.firmlog.v1.SetCursorRequest;
+import dev.firmlog.v1.TrimRequest;
+import dev.firmlog.v1.UpdateLogRequest;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.TimeUnit;
+
+/** The Java driver of the conformance suite; see tests/conformance/README.md. */
+public final class Driver {
+  private FirmlogClient client;
+  private final Map<String, LogWriter> writers = new HashMap<>();
+  private final Map<String, CompletableFuture<AppendResult>> futures = new HashMap<>();
+  private final Map<String, LogReader> readers = new HashMap<>();
+  private final Map<String, Load> loads = new HashMap<>();
+
+  private Driver() {}
+
+  public static void main(String[] args) throws IOException {
+    Driver driver = new Driver();
+    BufferedReader in = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+    PrintStream out = new PrintStream(System.out, true, UTF_8);
+    for (String line; (line = in.readLine()) != null; ) {
+      out.println(driver.answer(JsonParser.parseString(line).getAsJsonObject()));
+    }
+  }
+
+  private JsonObject answer(JsonObject request) {
+    JsonObject answer = new JsonObject();
+    try {
+      answer.add("ok", handle(request));
+    } catch (FirmlogException | CompletionException e) {
+      if (!((e instanceof CompletionException ? e.getCause() : e) instanceof FirmlogException f)) {
+        throw e;
+      }
+      answer.add(
+          "error",
+          write(
+              Error.newBuilder()
+                  .setReason(f.reason())
+                  .setOutcome(f.outcome())
+                  .setMessage(f.detail())
+                  .setActual(f.actual())
+                  .setActualEnd(f.actualEnd())));
+    }
+    return answer;
+  }
+
+  private JsonObject handle(JsonObject r) {
+    String op = text(r, "op");
+    if (op.equals("connect")) {
+      return done(() -> connect(r));
+    }
+    FirmlogClient c = r.has("timeout_ms") ? client.withTimeout(timeoutOf(r)) : client;
+    return switch (op) {
+      case "close" -> ignoringFailures(c::close);
+      case "flush" -> ignoringFailures(c::flush);
+      case "get_info" -> write(c.getInfo());
+      case "create_log" -> one("log", c.createLog(read(r, CreateLogRequest.newBuilder()).build()));
+      case "update_log" -> one("log", c.updateLog(read(r, UpdateLogRequest.newBuilder()).build()));
+      case "delete_log" -> done(() -> c.deleteLog(read(r, DeleteLogRequest.newBuilder()).build()));
+      case "describe_log" ->
+          one("log", c.describeLog(read(r, DescribeLogRequest.newBuilder()).build()));
+      case "list_logs" -> many("logs", c.listLogs(text(r, "prefix")));
+      case "fence" -> write(c.fence(read(r, FenceRequest.newBuilder()).build()));
+      case "trim" -> write(c.trim(read(r, TrimRequest.newBuilder()).build()));
+      case "get_producer" -> write(c.getProducer(read(r, GetProducerRequest.newBuilder()).build()));
+      case "delete_producer" ->
+          done(() -> c.deleteProducer(read(r, DeleteProducerRequest.newBuilder()).build()));
+      case "get_latest" -> write(c.getLatest(read(r, GetLatestRequest.newBuilder()).build()));
+      case "set_cursor" ->
+          one("cursor", c.setCursor(read(r, SetCursorRequest.newBuilder()).build()));
+      case "get_cursor" ->
+          one("cursor", c.getCursor(read(r, GetCursorRequest.newBuilder()).build()));
+      case "delete_cursor" ->
+          done(() -> c.deleteCursor(read(r, DeleteCursorRequest.newBuilder()).build()));
+      case "list_cursors" ->
+          many("cursors", c.listCursors(read(r, ListCursorsRequest.newBuilder()).build()));
+      case "open_writer" -> done(() -> writers.put(text(r, "writer"), openWriter(c, r)));
+      case "append" -> append(c, r);
+      case "wait" -> stored(futures.get(text(r, "future")).join());
+      case "open_reader" ->
+          done(
+              () ->
+                  readers.put(
+                      text(r, "reader"), c.read(read(r, ReadRequest.newBuilder()).build())));
+      case "next" -> next(r);
+      case "start_load" -> done(() -> loads.put(text(r, "load"), new Load(c, r)));
+      case "stop_load" -> loads.get(text(r, "load")).stop();
+      case "bench" -> new Bench(c, r).run();
+      default -> throw new IllegalArgumentException("unknown op: " + op);
+    };
+  }
+
+  private void connect(JsonObject request) {
+    if (client != null) {
+      ignoringFailures(() -> client.close(Duration.ZERO));
+    }
+    List.of(writers, futures, readers, loads).forEach(Map::clear);
+    ClientOptions options = ClientOptions.DEFAULT;
+    if (request.has("timeout_ms")) {
+      options = options.withTimeout(timeoutOf(request));
+    }
+    if (request.has("max_buffered_bytes")) {
+      options = options.withMaxBufferedBytes(number(request, "max_buffered_bytes"));
+    }
+    client = FirmlogClient.connect(text(request, "address"), options);
+  }
+
+  private static LogWriter openWriter(FirmlogClient timed, JsonObject request) {
+    return timed.openWriter(
+        text(request, "log"),
+        new WriterOptions(
+            number(request, "log_id"),
+            text(request, "producer"),
+            number(request, "sequence"),
+            number(request, "fence_token")));
+  }
+
+  private JsonObject append(FirmlogClient timed, JsonObject request) {
+    AppendRequest batch = read(request, AppendRequest.newBuilder()).build();
+    List<Record> records = batch.getRecordsList();
+    AppendOptions options =
+        new AppendOptions(
+            batch.getLogId(),
+            batch.getFenceToken(),
+            batch.getExpectedNextLsn(),
+            batch.hasExpectedKeyLsn()
+                ? OptionalLong.of(batch.getExpectedKeyLsn())
+                : OptionalLong.empty());
+    LogWriter writer = writers.get(text(request, "writer"));
+    if (writer != null && request.has("timeout_ms")) {
+      writer = writer.withTimeout(timeoutOf(request));
+    }
+    if (!request.has("future")) {
+      return stored(
+          writer != null
+              ? writer.append(records, options)
+              : timed.append(batch.getLog(), records, options));
+    }
+    futures.put(
+        text(request, "future"),
+        writer != null
+            ? writer.appendAsync(records, options)
+            : timed.appendAsync(batch.getLog(), records, options));
+    return new JsonObject();
+  }
+
+  private JsonObject next(JsonObject request) {
+    LogReader reader = readers.get(text(request, "reader"));
+    if (request.has("cancel_after_ms")) {
+      CompletableFuture.delayedExecutor(number(request, "cancel_after_ms"), TimeUnit.MILLISECONDS)
+          .execute(reader::close);
+    }
+    long count = number(request, "count");
+    JsonArray records = new JsonArray();
+    for (Iterator<Record> rest = reader.iterator();
+        (count == 0 || records.size() < count) && rest.hasNext(); ) {
+      records.add(write(rest.next()));
+    }
+    JsonObject answer = new JsonObject();
+    answer.add("records", records);
+    answer.addProperty("end", count == 0 || records.size() < count);
+    return answer;
+  }
+
+  private static Duration timeoutOf(JsonObject request) {
+    return Duration.ofMillis(number(request, "timeout_ms"));
+  }
+
+  private static JsonObject stored(AppendResult result) {
+    return write(
+        AppendResponse.newBuilder()
+            .setFirstLsn(result.firstLsn())
+            .setLastLsn(result.lastLsn())
+            .setTimeUnixNanos(result.timeUnixNanos())
+            .setDuplicate(result.duplicate())
+            .setLogId(result.logId()));
+  }
+
+  private static JsonObject one(String name, Message message) {
+    JsonObject answer = new JsonObject();
+    answer.add(name, write(message));
+    return answer;
+  }
+
+  private static JsonObject many(String name, List<? extends Message> messages) {
+    JsonArray array = new JsonArray();
+    messages.forEach(message -> array.add(write(message)));
+    JsonObject answer = new JsonObject();
+    answer.add(name, array);
+    return answer;
+  }
+
+  private static JsonObject done(Runnable action) {
+    action.run();
+    return new JsonObject();
+  }
+
+  /** The protocol reports the failures of appends only to {@code wait}. */
+  private static JsonObject ignoringFailures(Runnable action) {
+    try {
+      return done(action);
+    } catch (FirmlogException e) {
+      return new JsonObject();
+    }
+  }
+}
