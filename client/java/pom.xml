@@ -106,6 +106,10 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.4</version>
+        <configuration>
+          <!-- The tests end before the optimizing compiler would pay for itself. -->
+          <argLine>-XX:TieredStopAtLevel=1</argLine>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>

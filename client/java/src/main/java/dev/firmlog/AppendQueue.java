@@ -72,6 +72,7 @@ final class AppendQueue implements Transport.Sink {
       nextDeadline = Math.min(nextDeadline, deadline);
     }
     batch.records.add(records);
+    batch.wanted++;
     batch.count += records.count();
     batch.bytes += records.bytes().length;
     batch.weight += weight;
@@ -85,16 +86,18 @@ final class AppendQueue implements Transport.Sink {
     writer.stop(++lastOrdinal, error);
   }
 
-  /** One call gives up. A batch that nobody wants any more is dropped, unless it was sent. */
+  /** One call gives up, which stops its writer. The batch goes on while another call wants it. */
   void abandon(Batch batch, FirmlogException error) {
-    if (!batch.done()
-        && ++batch.abandoned == batch.records.size()
-        && !batch.inFlight
-        && !batch.uncertain) {
-      queued.remove(batch);
-      fail(batch, error, false);
-      abortStoppedWriters();
+    if (batch.done()) {
+      return;
     }
+    if (--batch.wanted > 0) {
+      writerStopped |= batch.lane.stop(batch.ordinal, error.withOutcome(true));
+    } else {
+      queued.remove(batch);
+      fail(batch, error, batch.inFlight || batch.uncertain);
+    }
+    abortStoppedWriters();
   }
 
   /** Sends what the transport and the producers' windows have room for. */

@@ -35,8 +35,8 @@ final class Batch {
   /** What it counts for in the client's buffer. */
   int weight;
 
-  /** How many of its calls were cancelled. */
-  int abandoned;
+  /** How many of its calls have not been cancelled. */
+  int wanted;
 
   // Set when it is sent.
   String producer = "";

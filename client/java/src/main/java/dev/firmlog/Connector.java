@@ -41,6 +41,12 @@ final class Connector {
   private static final long ATTEMPT_LIMIT = 5 * Time.SECOND;
 
   /**
+   * For the last endpoint of a first connection, which holds up no other and may not be retried. A
+   * JVM that is short of CPU can take longer than the usual limit just to load gRPC.
+   */
+  private static final long START_LIMIT = 20 * Time.SECOND;
+
+  /**
    * A call that cannot be retried first checks a link that has been quiet for longer. Otherwise
    * every restart of the daemon would cost one unknown outcome.
    */
@@ -120,6 +126,7 @@ final class Connector {
       try {
         return tryEndpoints(
             Time.in(options.timeout),
+            START_LIMIT,
             (endpoint, deadline) -> {
               if (endpoint.kind() == Endpoint.Kind.RING) {
                 return openRing(endpoint, deadline);
@@ -175,6 +182,7 @@ final class Connector {
   Transport openTransport(Transport.Listener listener) {
     return tryEndpoints(
         Time.NEVER,
+        ATTEMPT_LIMIT,
         (endpoint, deadline) -> {
           if (endpoint.kind() == Endpoint.Kind.RING) {
             return openRing(endpoint, deadline);
@@ -256,14 +264,15 @@ final class Connector {
     }
   }
 
-  private <T> T tryEndpoints(long deadline, Attempt<T> attempt) {
+  private <T> T tryEndpoints(long deadline, long lastLimit, Attempt<T> attempt) {
     FirmlogException failure = null;
     int first = current;
     for (int tried = 0; tried < endpoints.size(); tried++) {
       checkActive();
       int index = (first + tried) % endpoints.size();
+      long limit = tried == endpoints.size() - 1 ? lastLimit : ATTEMPT_LIMIT;
       try {
-        T result = attempt.run(endpoints.get(index), Math.min(deadline, Time.in(ATTEMPT_LIMIT)));
+        T result = attempt.run(endpoints.get(index), Math.min(deadline, Time.in(limit)));
         current = index;
         return result;
       } catch (FirmlogException e) {
@@ -289,7 +298,8 @@ final class Connector {
   }
 
   private Link getLink(long deadline, long maxSilence) {
-    return tryEndpoints(deadline, (endpoint, limit) -> linkTo(endpoint, limit, maxSilence));
+    return tryEndpoints(
+        deadline, ATTEMPT_LIMIT, (endpoint, limit) -> linkTo(endpoint, limit, maxSilence));
   }
 
   /** Reuses the link if its daemon was heard from within {@code maxSilence}, or answers now. */

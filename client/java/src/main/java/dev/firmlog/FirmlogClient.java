@@ -53,7 +53,8 @@ import java.util.function.Function;
  *
  * <p>Interrupting a thread fails its call as {@code REASON_CANCELLED}, and leaves the flag set.
  * That, or cancelling a future, withdraws an append that has been neither sent nor merged with one
- * that is still wanted. Any other goes on, so its outcome is unknown.
+ * that is still wanted. Any other goes on, so its outcome is unknown. Either way it stops its
+ * writer.
  */
 public final class FirmlogClient implements AutoCloseable {
   private final Connector connector;

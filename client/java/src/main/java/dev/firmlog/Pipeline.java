@@ -277,11 +277,7 @@ final class Pipeline {
   private void abandon(Batch batch, FirmlogException error) {
     lock.lock();
     try {
-      FirmlogException before = asynchronousFailure;
       queue.abandon(batch, error);
-      if (before == null && asynchronousFailure == batch.error) {
-        asynchronousFailure = null; // The caller asked for it.
-      }
       if (transport != null) {
         queue.send(transport);
         wakeSessionIfNeeded();
@@ -351,7 +347,7 @@ final class Pipeline {
 
   private void onDone(Batch batch) {
     if (batch.futures != null) {
-      if (asynchronousFailure == null) {
+      if (asynchronousFailure == null && batch.wanted > 0) {
         asynchronousFailure = batch.error;
       }
       unsettled.add(batch);
