@@ -2,7 +2,7 @@
 packages=("${cpp_packages[@]}" clang-tidy-19)
 
 run() {
-  build release firmlog_proto # For the generated headers.
+  build release firmlog_proto firmlog_health_proto # For the generated headers.
   local root
   root=$(pwd | sed 's/[^[:alnum:]/_-]/\\&/g')
   # It reads the unity files, and so parses gRPC's headers once per target. To
