@@ -136,9 +136,14 @@ TEST_F(RingProtocolTest, AFullRingIsBackPressure) {
   ASSERT_FALSE(client.TrySubmit("log", "one too many"));
 
   // Sizes up to the limit, so that the arena fills and wraps too.
+#ifdef __SANITIZE_THREAD__
+  constexpr int kRecords = 500;  // It takes long over every byte.
+#else
+  constexpr int kRecords = 2000;
+#endif
   std::mt19937 random(4);
   uint64_t reaped = 0;
-  for (int i = 0; i < 2000; ++i) {
+  for (int i = 0; i < kRecords; ++i) {
     const size_t bound = size_t{1} << (random() % 21);
     const size_t size = i % 200 == 0 ? kMaxRecordBytes : random() % bound;
     sent.emplace_back(size, static_cast<char>(i));
