@@ -1,10 +1,18 @@
 #include "server/grpc/event_loop.h"
 
+#include <immintrin.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace firmlog::server {
+namespace {
+
+// Enough for a barrier on persistent memory, and less than sending a packet.
+constexpr std::chrono::nanoseconds kLonePostWait{5000};
+
+}  // namespace
 
 EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue,
                      std::chrono::nanoseconds spin)
@@ -39,6 +47,17 @@ void EventLoop::Post(Event& event) {
 void EventLoop::ExpectPost() {
   ++expected_posts_;
   spin_until_ = std::chrono::steady_clock::now() + spin_;
+}
+
+bool EventLoop::AwaitLonePost() {
+  if (expected_posts_ != 1) return false;
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::min(spin_, kLonePostWait);
+  while (posted_.load(std::memory_order_relaxed) == nullptr) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    _mm_pause();
+  }
+  return true;
 }
 
 void EventLoop::FirePosted() {

@@ -38,6 +38,9 @@ class EventLoop {
   // system call, and the answer a wake-up.
   void ExpectPost();
   void ExpectedPostArrived() { --expected_posts_; }
+  // If just one post is expected, polls for a few microseconds. Returns whether
+  // a post has come, which fires once the caller has returned to the loop.
+  bool AwaitLonePost();
 
  private:
   void FirePosted();

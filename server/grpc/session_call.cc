@@ -52,6 +52,9 @@ class SessionCall final : public Call, Appender {
     if (!ending_) {
       if (const absl::Status status = Submit(); !status.ok()) EndWith(status);
     }
+    // A read begun ahead of the answer sends its HTTP/2 window update in a
+    // packet of its own. TakeAnswers() will advance.
+    if (unanswered_batches_ > 0 && lane().loop().AwaitLonePost()) return;
     Advance();
   }
 
