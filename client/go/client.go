@@ -1,0 +1,197 @@
+// Package firmlog is the Go client of firmlog, a daemon that keeps named logs
+// and gives each record a log sequence number (LSN) once it is durable.
+//
+//	client, err := firmlog.Connect(ctx, "ring:", nil) // Or "HOST:PORT".
+//	if err != nil {
+//		return err
+//	}
+//	defer client.Close()
+//	stored, err := client.Log("orders").Append(ctx, []byte("hello"))
+//
+// A call has its context's deadline, or else [Options.Timeout]. Until then the
+// client reconnects, and retries appends so that each is stored exactly once.
+// Every error is an [*Error], which says whether the call may have taken effect.
+package firmlog
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"iter"
+	"strings"
+	"time"
+
+	pb "firmlog.dev/firmlog/firmlogpb"
+)
+
+// Options may be left zero.
+type Options struct {
+	// Timeout limits a call, retries included, whose context has no deadline.
+	// The default is 30 s.
+	Timeout time.Duration
+	// ConnectWait is how long Connect keeps trying. By default it tries each
+	// endpoint once.
+	ConnectWait time.Duration
+	// Spin is how long a caller polls the ring for its answer before it sleeps.
+	// The default is 500 µs, and a negative one means never.
+	Spin time.Duration
+	// MaxBufferedBytes bounds the appends that are accepted but not answered.
+	// Past it, callers wait. The default is 32 MiB.
+	MaxBufferedBytes int
+	// AtMostOnce leaves only named writers with a producer. Other appends that
+	// were in flight on a lost connection fail at once with an unknown outcome.
+	AtMostOnce bool
+	// TLS, if set, is used for HOST:PORT endpoints.
+	TLS *tls.Config
+	// Token is sent with every gRPC call as "authorization: Bearer TOKEN".
+	Token string
+}
+
+func (o *Options) withDefaults() (Options, *Error) {
+	options := *cmp.Or(o, &Options{})
+	if options.Timeout < 0 || options.ConnectWait < 0 || options.MaxBufferedBytes < 0 {
+		return options, refusal(ErrInvalidArgument, "Timeout, ConnectWait and MaxBufferedBytes must not be negative")
+	}
+	if strings.ContainsFunc(options.Token, unprintable) || strings.Contains(options.Token, " ") {
+		return options, refusal(ErrInvalidArgument, "the token must be printable ASCII, without spaces")
+	}
+	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
+	options.Spin = cmp.Or(options.Spin, 500*time.Microsecond)
+	options.MaxBufferedBytes = cmp.Or(options.MaxBufferedBytes, 32<<20)
+	options.TLS = options.TLS.Clone()
+	return options, nil
+}
+
+// A Client is safe for concurrent use, and meant to be shared.
+type Client struct {
+	connector *connector
+	pipeline  *pipeline
+}
+
+// Connect reaches a daemon. The address is HOST:PORT, unix:PATH, ring:PATH or a
+// comma-separated list of them, and an empty PATH is the default socket. An
+// empty address means $FIRMLOG_SERVER, else 127.0.0.1:7420.
+//
+// The context limits only this call. The options may be nil.
+func Connect(ctx context.Context, address string, options *Options) (*Client, error) {
+	endpoints, err := parseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := options.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{connector: newConnector(endpoints, settings)}
+	c.pipeline = newPipeline(c.connector)
+
+	waiting, cancel := context.WithTimeout(ctx, settings.ConnectWait)
+	defer cancel()
+	for pace := new(backoff); ; pace.pause(waiting) {
+		if err = c.reach(ctx); err == nil {
+			return c, nil
+		}
+		if err.permanent() || waiting.Err() != nil {
+			break
+		}
+	}
+	c.Close()
+	if ctx.Err() != nil {
+		return nil, gaveUp(ctx, err)
+	}
+	return nil, err
+}
+
+func (c *Client) reach(ctx context.Context) *Error {
+	ctx, cancel := c.connector.limit(ctx)
+	defer cancel()
+	return c.connector.tryEndpoints(ctx, func(ctx context.Context, index int) *Error {
+		e := c.connector.endpoints[index]
+		if !e.ring {
+			l, err := c.connector.linkTo(ctx, index, anySilence)
+			if err == nil {
+				l.release()
+			}
+			return err
+		}
+		s, err := openRingSession(ctx, c.pipeline, e)
+		if err == nil {
+			c.pipeline.mu.Lock()
+			defer c.pipeline.mu.Unlock()
+			c.pipeline.startSession(s)
+		}
+		return err
+	})
+}
+
+// Flush waits for the answers to all appends so far, those of writers included.
+// It returns the first failure of an asynchronous one since the last Flush.
+func (c *Client) Flush(ctx context.Context) error { return c.pipeline.flush(ctx).orNil() }
+
+// Close refuses new appends, flushes, and cancels reads and other calls. It
+// returns what Flush would, and may be called again.
+func (c *Client) Close() error { return c.Shutdown(context.Background()) }
+
+// Shutdown is [Client.Close], except that the appends that are unanswered when
+// the context ends fail as [ErrCancelled].
+func (c *Client) Shutdown(ctx context.Context) error { return c.pipeline.close(ctx).orNil() }
+
+// ServerInfo describes the daemon and its store.
+type ServerInfo struct {
+	Version string
+	// StoreID is the store's UUID.
+	StoreID string
+	// Medium is "dax", "block" or "emulated".
+	Medium string
+	// Survives is what an acknowledged record does: "power loss" or "process crash".
+	Survives     string
+	JournalBytes uint64
+	// JournalUsedBytes are not yet covered by a checkpoint.
+	JournalUsedBytes uint64
+	LogCount         uint64
+	// AppendedBatches, AppendedRecords and Barriers count from the daemon's start.
+	AppendedBatches uint64
+	AppendedRecords uint64
+	Barriers        uint64
+	// DiskFull means that appends are being refused for lack of space.
+	DiskFull bool
+}
+
+// Info describes the daemon.
+func (c *Client) Info(ctx context.Context) (ServerInfo, error) {
+	r, err := invoke(ctx, c.connector, reads, pb.LogServiceClient.GetInfo, &pb.GetInfoRequest{})
+	if err != nil {
+		return ServerInfo{}, err
+	}
+	return ServerInfo{
+		Version: r.Version, StoreID: r.StoreId, Medium: r.Medium, Survives: r.Survives,
+		JournalBytes: r.JournalBytes, JournalUsedBytes: r.JournalUsedBytes, LogCount: r.LogCount,
+		AppendedBatches: r.AppendedBatches, AppendedRecords: r.AppendedRecords, Barriers: r.Barriers,
+		DiskFull: r.DiskFull,
+	}, nil
+}
+
+// Logs yields the logs whose names start with the prefix, in name order. It
+// fetches them a page at a time. An error is the last thing that it yields.
+func (c *Client) Logs(ctx context.Context, prefix string) iter.Seq2[LogInfo, error] {
+	return func(yield func(LogInfo, error) bool) {
+		// No name starts with something that is not a name itself.
+		if prefix != "" && checkName("log", prefix) != nil {
+			return
+		}
+		for token, more := "", true; more; more = token != "" {
+			page, err := invoke(ctx, c.connector, reads, pb.LogServiceClient.ListLogs,
+				&pb.ListLogsRequest{Prefix: prefix, PageToken: token})
+			if err != nil {
+				yield(LogInfo{}, err)
+				return
+			}
+			for _, log := range page.Logs {
+				if !yield(logFromProto(log), nil) {
+					return
+				}
+			}
+			token = page.NextPageToken
+		}
+	}
+}

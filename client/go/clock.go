@@ -1,0 +1,42 @@
+package firmlog
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// An instant is a reading of the monotonic clock. It costs half as much to take
+// as a time.Time, which shows on the ring.
+type instant time.Duration
+
+const never = instant(math.MaxInt64)
+
+var epoch = time.Now()
+
+func now() instant { return instant(time.Since(epoch)) }
+
+func (t instant) add(d time.Duration) instant {
+	if d > 0 && t > never-instant(d) {
+		return never
+	}
+	return t + instant(d)
+}
+
+func (t instant) time() time.Time { return epoch.Add(time.Duration(t)) }
+
+// A backoff gives the pauses between attempts: none, then 10 ms, doubling up to 1 s.
+type backoff struct{ next time.Duration }
+
+// pause reports whether the context is still live afterwards.
+func (b *backoff) pause(ctx context.Context) bool {
+	select {
+	case <-time.After(b.next):
+	case <-ctx.Done():
+	}
+	b.next = min(max(2*b.next, 10*time.Millisecond), time.Second)
+	return ctx.Err() == nil
+}
+
+// unixNanos saturates where time.Time.UnixNano is undefined.
+func unixNanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }

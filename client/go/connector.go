@@ -1,0 +1,327 @@
+package firmlog
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	pb "firmlog.dev/firmlog/firmlogpb"
+)
+
+const (
+	// An endpoint that stays silent holds up the next for this long.
+	attemptLimit = 5 * time.Second
+	// A call that cannot be retried first checks a link that has been quiet for
+	// longer. Otherwise every restart of the daemon would cost one unknown outcome.
+	freshLink  = 5 * time.Millisecond
+	anySilence = time.Duration(never)
+
+	// Fixed windows spare each answer the ping with which gRPC would size them.
+	streamWindowBytes     = 2 << 20
+	connectionWindowBytes = 16 << 20
+)
+
+// A link is one gRPC connection to one endpoint. It never reconnects.
+type link struct {
+	pb.LogServiceClient
+	conn      *grpc.ClientConn
+	endpoint  int
+	target    string
+	lastHeard atomic.Int64
+	// The calls on it, and the connector while it is the current one.
+	users atomic.Int32
+	// Holds the socket until gRPC takes it.
+	socket chan net.Conn
+}
+
+func (l *link) heard() { l.lastHeard.Store(int64(now())) }
+
+func (l *link) release() {
+	if l.users.Add(-1) > 0 {
+		return
+	}
+	l.conn.Close()
+	select {
+	case socket := <-l.socket:
+		socket.Close()
+	default:
+	}
+}
+
+func (l *link) probe(ctx context.Context) *Error {
+	_, err := l.GetInfo(ctx, &pb.GetInfoRequest{})
+	if err == nil {
+		l.heard()
+		return nil
+	}
+	failure := errorFromGRPC(err)
+	if failure.Reason == ErrPermissionDenied {
+		return failure.withOutcome(ErrNotWritten)
+	}
+	return unreachable(l.target, failure.Message)
+}
+
+// A connector finds the daemon and makes unary calls. It is safe for concurrent use.
+type connector struct {
+	endpoints []endpoint
+	options   Options
+	// Done once the client is closed.
+	lifetime context.Context
+	end      context.CancelFunc
+	// The endpoint that last worked.
+	current atomic.Int32
+
+	mu   sync.Mutex
+	link *link
+}
+
+func newConnector(endpoints []endpoint, options Options) *connector {
+	c := &connector{endpoints: endpoints, options: options}
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *connector) close() {
+	c.end()
+	c.mu.Lock()
+	l := c.link
+	c.mu.Unlock()
+	if l != nil {
+		c.drop(l)
+	}
+}
+
+// bind returns a context that also ends when the client is closed.
+func (c *connector) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	closed := func() { cancel(errors.New(clientClosed().Message)) }
+	if c.lifetime.Err() != nil {
+		closed()
+	}
+	stop := context.AfterFunc(c.lifetime, closed)
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// limit gives the default timeout to a context that has no deadline.
+func (c *connector) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.options.Timeout)
+}
+
+// tryEndpoints makes one round of the endpoints, until an attempt succeeds.
+func (c *connector) tryEndpoints(ctx context.Context, attempt func(context.Context, int) *Error) *Error {
+	var failure *Error
+	first := int(c.current.Load())
+	for tried := range c.endpoints {
+		index := (first + tried) % len(c.endpoints)
+		limited, cancel := context.WithTimeout(ctx, attemptLimit)
+		err := attempt(limited, index)
+		cancel()
+		if err == nil {
+			c.current.Store(int32(index))
+			return nil
+		}
+		// The round is worth repeating if any one endpoint is.
+		if failure == nil || failure.permanent() {
+			failure = err
+		}
+	}
+	return failure
+}
+
+// getLink returns a link that the caller must release.
+func (c *connector) getLink(ctx context.Context, maxSilence time.Duration) (l *link, err *Error) {
+	err = c.tryEndpoints(ctx, func(ctx context.Context, index int) (err *Error) {
+		l, err = c.linkTo(ctx, index, maxSilence)
+		return err
+	})
+	return l, err
+}
+
+func (c *connector) linkTo(ctx context.Context, index int, maxSilence time.Duration) (*link, *Error) {
+	c.mu.Lock()
+	l := c.share(index)
+	c.mu.Unlock()
+	if l != nil {
+		if instant(l.lastHeard.Load()).add(maxSilence) >= now() || l.probe(ctx) == nil {
+			return l, nil
+		}
+		if ctx.Err() != context.Canceled {
+			c.drop(l)
+		}
+		l.release()
+	}
+
+	l, err := c.newLink(ctx, index)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.probe(ctx); err != nil {
+		l.release()
+		return nil, err
+	}
+	// Of several goroutines that connected at once, the first wins.
+	c.mu.Lock()
+	spare := l
+	if l = c.share(index); l == nil && c.lifetime.Err() == nil {
+		spare, c.link = c.link, spare
+		l = c.share(index)
+	}
+	c.mu.Unlock()
+	if spare != nil {
+		spare.release()
+	}
+	if l == nil {
+		return nil, clientClosed()
+	}
+	return l, nil
+}
+
+// share returns the current link, if it is to that endpoint. It needs mu.
+func (c *connector) share(index int) *link {
+	if c.link == nil || c.link.endpoint != index {
+		return nil
+	}
+	c.link.users.Add(1)
+	return c.link
+}
+
+// drop keeps later calls off the link.
+func (c *connector) drop(l *link) {
+	c.mu.Lock()
+	current := c.link == l
+	if current {
+		c.link = nil
+	}
+	c.mu.Unlock()
+	if current {
+		l.release()
+	}
+}
+
+// newLink dials for gRPC, to keep the cause of a failure and the choice of when
+// and where to try again.
+func (c *connector) newLink(ctx context.Context, index int) (*link, *Error) {
+	e := c.endpoints[index]
+	socket, target, failure := e.dial(ctx)
+	if failure != nil {
+		return nil, failure
+	}
+	l := &link{endpoint: index, target: target, socket: make(chan net.Conn, 1)}
+	l.users.Store(1)
+	l.socket <- socket
+
+	authority, security := "localhost", insecure.NewCredentials()
+	if !e.local {
+		authority = target
+		if c.options.TLS != nil {
+			security = credentials.NewTLS(c.options.TLS)
+		}
+	}
+	options := []grpc.DialOption{
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			select {
+			case socket := <-l.socket:
+				return socket, nil
+			default:
+				return nil, errors.New("the connection was lost")
+			}
+		}),
+		grpc.WithTransportCredentials(security),
+		grpc.WithDisableRetry(),
+		grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(streamWindowBytes),
+		grpc.WithStaticConnWindowSize(connectionWindowBytes),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 10 * time.Second}),
+	}
+	if c.options.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(c.options.Token)))
+	}
+	conn, err := grpc.NewClient("passthrough:///"+authority, options...)
+	if err != nil {
+		socket.Close()
+		return nil, refusal(ErrInvalidArgument, "cannot use the address %q: %v", target, err)
+	}
+	l.conn, l.LogServiceClient = conn, pb.NewLogServiceClient(conn)
+	return l, nil
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+// The daemon's Unix socket has no TLS.
+func (bearer) RequireTransportSecurity() bool { return false }
+
+// An effect says whether a call may be sent twice.
+type effect bool
+
+const (
+	reads   effect = false
+	changes effect = true
+)
+
+// invoke makes a unary call, waiting for a connection until its deadline.
+func invoke[Request, Response any](
+	ctx context.Context, c *connector, effect effect,
+	method func(pb.LogServiceClient, context.Context, *Request, ...grpc.CallOption) (*Response, error),
+	request *Request,
+) (*Response, *Error) {
+	ctx, unlimit := c.limit(ctx)
+	defer unlimit()
+	ctx, unbind := c.bind(ctx)
+	defer unbind()
+	maxSilence := anySilence
+	if effect == changes {
+		maxSilence = freshLink
+	}
+
+	var cause *Error
+	for pace := new(backoff); ctx.Err() == nil; pace.pause(ctx) {
+		l, failure := c.getLink(ctx, maxSilence)
+		if failure != nil {
+			if failure.permanent() {
+				return nil, failure
+			}
+			if cause == nil || ctx.Err() == nil {
+				cause = failure
+			}
+			continue
+		}
+		response, err := method(l, ctx, request)
+		lost := false
+		if err != nil {
+			failure = errorFromGRPC(err)
+			lost = failure.connectionLost()
+			if lost && ctx.Err() != nil {
+				failure, lost = gaveUp(ctx, nil).withOutcome(failure.Outcome), false
+			}
+			if effect == reads {
+				failure.Outcome = ErrNotWritten
+			}
+		}
+		if lost {
+			c.drop(l)
+		} else if err == nil {
+			l.heard()
+		}
+		l.release()
+		if !lost || failure.Outcome == ErrOutcomeUnknown {
+			return response, failure
+		}
+		cause = failure
+	}
+	return nil, gaveUp(ctx, cause)
+}

@@ -1,0 +1,166 @@
+package firmlog
+
+import (
+	"context"
+	"time"
+
+	pb "firmlog.dev/firmlog/firmlogpb"
+	"firmlog.dev/firmlog/internal/ring"
+)
+
+const (
+	// Batches join a message up to these, far below gRPC's 4 MiB.
+	maxMessageBytes   = 512 << 10
+	maxMessageBatches = 1024
+	// A message costs far more than a record. With few small ones unanswered,
+	// concurrent calls merge while they wait for their turn.
+	smallMessageBytes = 64 << 10
+	maxSmallMessages  = 2
+)
+
+// A grpcSession appends through an AppendSession call. One goroutine sends and
+// one receives, since either can block.
+type grpcSession struct {
+	p      *pipeline
+	link   *link
+	stream pb.LogService_AppendSessionClient
+	cancel context.CancelFunc
+	// Wakes the sender.
+	work chan struct{}
+
+	// The next AppendSessionRequest, which is the sender's own.
+	message []byte
+	batches int
+
+	// Counts of batches. A small message is known by sent just after it.
+	sent, answered uint64
+	smallMessages  []uint64
+}
+
+func openGRPCSession(ctx context.Context, p *pipeline, endpoint int) (session, *Error) {
+	l, failure := p.connector.linkTo(ctx, endpoint, freshLink)
+	if failure != nil {
+		return nil, failure
+	}
+	// The call outlives this attempt's context.
+	lifetime, cancel := context.WithCancel(context.Background())
+	stop := context.AfterFunc(ctx, cancel)
+	stream, err := l.AppendSession(lifetime)
+	if stop(); err != nil {
+		cancel()
+		p.connector.drop(l)
+		l.release()
+		return nil, unreachable(l.target, errorFromGRPC(err).Message)
+	}
+	return &grpcSession{p: p, link: l, stream: stream, cancel: cancel, work: make(chan struct{}, 1)}, nil
+}
+
+func (s *grpcSession) live() bool { return s.p.session == session(s) }
+
+func (s *grpcSession) start() {
+	s.p.workers.Go(s.sendMessages)
+	s.p.workers.Go(s.receiveMessages)
+}
+
+func (s *grpcSession) stop() {
+	s.cancel()
+	close(s.work)
+}
+
+func (s *grpcSession) send() {
+	if s.p.queue.queued.front != nil && len(s.smallMessages) < maxSmallMessages {
+		select {
+		case s.work <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *grpcSession) drive(context.Context, *batch) { s.send() }
+
+func (s *grpcSession) sendMessages() {
+	for range s.work {
+		for s.fillMessage() {
+			// Unknown fields are sent as they are, which saves building a
+			// message for each record. A failure shows in Recv too.
+			request := new(pb.AppendSessionRequest)
+			request.ProtoReflect().SetUnknown(s.message)
+			if s.stream.Send(request) != nil {
+				return
+			}
+		}
+	}
+}
+
+// fillMessage reports whether there is anything to send.
+func (s *grpcSession) fillMessage() bool {
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	if !s.live() || len(s.smallMessages) == maxSmallMessages {
+		return false
+	}
+	s.message, s.batches = s.message[:0], 0
+	s.p.queue.send(s)
+	s.sent += uint64(s.batches)
+	if s.batches > 0 && len(s.message) < smallMessageBytes {
+		s.smallMessages = append(s.smallMessages, s.sent)
+	}
+	return s.batches > 0
+}
+
+func (s *grpcSession) Submit(b *ring.Batch) bool {
+	if s.batches == maxMessageBatches || s.batches > 0 && len(s.message)+len(b.Records) > maxMessageBytes {
+		return false
+	}
+	s.message = encodeBatch(s.message, b)
+	s.batches++
+	return true
+}
+
+func (s *grpcSession) receiveMessages() {
+	defer s.link.release()
+	for {
+		response, err := s.stream.Recv()
+		if err != nil {
+			s.lose(errorFromGRPC(err))
+			return
+		}
+		s.deliver(response.Results)
+	}
+}
+
+func (s *grpcSession) lose(err *Error) {
+	if !err.permanent() {
+		err = sessionLost(err.Message)
+	}
+	s.p.connector.drop(s.link)
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	s.p.endSession(s, err.withOutcome(ErrOutcomeUnknown))
+}
+
+func (s *grpcSession) deliver(results []*pb.AppendResult) {
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	if !s.live() {
+		return
+	}
+	for _, answer := range results {
+		var result Result
+		var failure *Error
+		if r := answer.GetStored(); r != nil {
+			result = Result{r.FirstLsn, r.LastLsn, time.Unix(0, r.TimeUnixNanos), r.LogId, r.Duplicate}
+		} else {
+			failure = errorFromProto(answer.GetError())
+		}
+		if err := s.p.queue.answer(result, failure); err != nil {
+			s.p.endSession(s, err)
+			return
+		}
+	}
+	s.answered += uint64(len(results))
+	for len(s.smallMessages) > 0 && s.smallMessages[0] <= s.answered {
+		s.smallMessages = append(s.smallMessages[:0], s.smallMessages[1:]...)
+	}
+	s.send()
+}

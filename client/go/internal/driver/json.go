@@ -1,0 +1,176 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"firmlog.dev/firmlog"
+)
+
+// A request has the fields of every op.
+type request struct {
+	Op                           string
+	Address, Prefix              string
+	Log, Producer                string
+	Writer, Future, Reader, Load string
+	Cursor                       *string
+	Key                          []byte
+	Records                      []firmlog.Record
+	Sequence, Limit              uint64
+	Last                         *uint64
+	Holds                        *bool
+	Follow                       bool
+	Count, Threads               int
+	Window, Size, Batch          int
+	Settings                     settings
+	settings
+
+	TimeoutMs        *int64  `json:"timeout_ms"`
+	CancelAfterMs    *int64  `json:"cancel_after_ms"`
+	DurationMs       int64   `json:"duration_ms"`
+	MaxBufferedBytes int     `json:"max_buffered_bytes"`
+	UseWriter        bool    `json:"use_writer"`
+	LogID            uint64  `json:"log_id"`
+	FenceToken       uint64  `json:"fence_token"`
+	BeforeLSN        uint64  `json:"before_lsn"`
+	NextLSN          uint64  `json:"next_lsn"`
+	FromLSN          uint64  `json:"from_lsn"`
+	ExpectedToken    *uint64 `json:"expected_token"`
+	ExpectedNextLSN  *uint64 `json:"expected_next_lsn"`
+	ExpectedKeyLSN   *uint64 `json:"expected_key_lsn"`
+	SinceUnixNanos   *int64  `json:"since_unix_nanos"`
+	UntilUnixNanos   *int64  `json:"until_unix_nanos"`
+}
+
+type settings struct {
+	IndexKeys     bool    `json:"index_keys"`
+	MaxAgeSeconds *int64  `json:"max_age_seconds"`
+	MaxBytes      *uint64 `json:"max_bytes"`
+	WhenFull      string  `json:"when_full"`
+	TrimConsumed  *bool   `json:"trim_consumed"`
+	IsProtected   *bool   `json:"is_protected"`
+}
+
+var whenFullNames = map[firmlog.WhenFull]string{firmlog.DropOldest: "drop_oldest", firmlog.Refuse: "refuse"}
+
+func valueOf[T any](optional *T) (value T) {
+	if optional != nil {
+		value = *optional
+	}
+	return value
+}
+
+func (s settings) update() firmlog.SettingsUpdate {
+	u := firmlog.SettingsUpdate{MaxBytes: s.MaxBytes, TrimConsumed: s.TrimConsumed, Protected: s.IsProtected}
+	if s.MaxAgeSeconds != nil {
+		u.MaxAge = new(time.Duration(*s.MaxAgeSeconds) * time.Second)
+	}
+	for value, name := range whenFullNames {
+		if name == s.WhenFull {
+			u.WhenFull = value
+		}
+	}
+	return u
+}
+
+func (s settings) whole() firmlog.Settings {
+	u := s.update()
+	return firmlog.Settings{
+		IndexKeys: s.IndexKeys, MaxAge: valueOf(u.MaxAge), MaxBytes: valueOf(u.MaxBytes),
+		WhenFull: u.WhenFull, TrimConsumed: valueOf(u.TrimConsumed), Protected: valueOf(u.Protected),
+	}
+}
+
+func (r *request) batch() firmlog.Batch {
+	return firmlog.Batch{
+		Records: r.Records, FenceToken: r.FenceToken,
+		ExpectedNextLSN: valueOf(r.ExpectedNextLSN), ExpectedKeyLSN: r.ExpectedKeyLSN,
+	}
+}
+
+func (r *request) readOptions() firmlog.ReadOptions {
+	options := firmlog.ReadOptions{Start: firmlog.FromLSN(r.FromLSN), Limit: r.Limit, Key: r.Key, Follow: r.Follow}
+	switch {
+	case r.SinceUnixNanos != nil:
+		options.Start = firmlog.Since(time.Unix(0, *r.SinceUnixNanos))
+	case r.Last != nil:
+		options.Start = firmlog.Last(*r.Last)
+	case r.Cursor != nil:
+		options.Start = firmlog.AtCursor(*r.Cursor)
+	}
+	if r.UntilUnixNanos != nil {
+		options.Until = time.Unix(0, *r.UntilUnixNanos)
+	}
+	return options
+}
+
+type object map[string]any
+
+func objects[T any](values []T, convert func(T) object) []object {
+	converted := make([]object, len(values))
+	for i, value := range values {
+		converted[i] = convert(value)
+	}
+	return converted
+}
+
+// present keeps empty bytes from being written as null.
+func present(bytes []byte) []byte { return append([]byte{}, bytes...) }
+
+func errorObject(e *firmlog.Error) object {
+	return object{
+		"reason":  e.Reason.String(),
+		"outcome": strings.NewReplacer("outcome ", "", " ", "_").Replace(e.Outcome.String()),
+		"message": e.Message, "actual": e.Actual, "actual_end": e.ActualEnd,
+	}
+}
+
+func resultObject(r firmlog.Result, err error) (object, error) {
+	return object{
+		"first_lsn": r.FirstLSN, "last_lsn": r.LastLSN, "time_unix_nanos": r.Time.UnixNano(),
+		"duplicate": r.Duplicate, "log_id": r.LogID,
+	}, err
+}
+
+func fenceObject(f firmlog.Fence, err error) (object, error) {
+	return object{"fence_token": f.Token, "next_lsn": f.NextLSN}, err
+}
+
+func recordObject(r firmlog.Record) object {
+	return object{
+		"body": present(r.Body), "key": present(r.Key), "lsn": r.LSN, "time_unix_nanos": r.Time.UnixNano(),
+		"headers": objects(r.Headers, func(h firmlog.Header) object {
+			return object{"name": h.Name, "value": present(h.Value)}
+		}),
+	}
+}
+
+func cursorObject(c firmlog.Cursor) object {
+	return object{"name": c.Name, "next_lsn": c.NextLSN, "holds": c.Holds, "lag": c.Lag}
+}
+
+func logObject(l firmlog.LogInfo) object {
+	s := l.Settings
+	log := object{
+		"name": l.Name, "id": l.ID, "first_lsn": l.FirstLSN, "next_lsn": l.NextLSN,
+		"stored_bytes": l.StoredBytes, "created_unix_nanos": l.Created.UnixNano(),
+		"fence_token": l.FenceToken, "key_count": l.KeyCount, "held_by": l.HeldBy,
+		"settings": object{
+			"index_keys": s.IndexKeys, "max_age_seconds": s.MaxAge / time.Second, "max_bytes": s.MaxBytes,
+			"when_full": whenFullNames[s.WhenFull], "trim_consumed": s.TrimConsumed, "is_protected": s.Protected,
+		},
+	}
+	if !l.LastAppend.IsZero() {
+		log["last_append_unix_nanos"] = l.LastAppend.UnixNano()
+	}
+	return log
+}
+
+func infoObject(i firmlog.ServerInfo) object {
+	return object{
+		"version": i.Version, "store_id": i.StoreID, "medium": i.Medium, "survives": i.Survives,
+		"journal_bytes": i.JournalBytes, "journal_used_bytes": i.JournalUsedBytes, "log_count": i.LogCount,
+		"appended_batches": i.AppendedBatches, "appended_records": i.AppendedRecords,
+		"barriers": i.Barriers, "disk_full": i.DiskFull,
+	}
+}

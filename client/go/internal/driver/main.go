@@ -1,0 +1,173 @@
+// The driver turns lines of JSON into calls of the client, for the suite in
+// tests/conformance, whose README has the protocol.
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"firmlog.dev/firmlog"
+)
+
+type driver struct {
+	client  *firmlog.Client
+	writers map[string]*firmlog.Writer
+	futures map[string]firmlog.Pending
+	readers map[string]*reader
+	loads   map[string]*load
+}
+
+func main() {
+	var d driver
+	in, out := json.NewDecoder(bufio.NewReader(os.Stdin)), json.NewEncoder(os.Stdout)
+	for {
+		var r request
+		if err := in.Decode(&r); err == io.EOF {
+			return
+		} else if err != nil {
+			log.Fatal(err)
+		}
+		ok, err := d.serve(&r)
+		answer := object{"ok": ok}
+		if failure, typed := errors.AsType[*firmlog.Error](err); typed {
+			answer = object{"error": errorObject(failure)}
+		} else if err != nil {
+			log.Fatal(err)
+		}
+		if err := out.Encode(answer); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+func (d *driver) serve(r *request) (object, error) {
+	ctx := context.Background()
+	if r.Op == "connect" {
+		return object{}, d.connect(ctx, r)
+	}
+	if r.TimeoutMs != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, milliseconds(*r.TimeoutMs))
+		defer cancel()
+	}
+	l := d.client.Log(r.Log).WithID(r.LogID)
+	switch r.Op {
+	case "close":
+		d.client.Close()
+	case "flush":
+		d.client.Flush(ctx)
+	case "open_writer":
+		w, err := l.NewWriter(ctx, firmlog.WriterOptions{Producer: r.Producer, Sequence: r.Sequence, FenceToken: r.FenceToken})
+		d.writers[r.Writer] = w
+		return object{}, err
+	case "append":
+		var to appender = l
+		if r.Writer != "" {
+			to = d.writers[r.Writer]
+		}
+		if r.Future == "" {
+			return resultObject(to.AppendBatch(ctx, r.batch()))
+		}
+		d.futures[r.Future] = to.AppendBatchAsync(ctx, r.batch())
+	case "wait":
+		return resultObject(d.futures[r.Future].Wait(ctx))
+	case "open_reader":
+		d.readers[r.Reader] = openReader(l, r.readOptions())
+	case "next":
+		return d.readers[r.Reader].take(r.Count, r.CancelAfterMs)
+	case "start_load":
+		d.loads[r.Load] = startLoad(l, r)
+	case "stop_load":
+		return d.loads[r.Load].stop()
+	case "bench":
+		return bench(ctx, l, r)
+	default:
+		return d.unary(ctx, l, r)
+	}
+	return object{}, nil
+}
+
+func (d *driver) connect(ctx context.Context, r *request) error {
+	if d.client != nil {
+		for _, reader := range d.readers {
+			reader.stop()
+		}
+		d.client.Close()
+	}
+	options := firmlog.Options{MaxBufferedBytes: r.MaxBufferedBytes}
+	if r.TimeoutMs != nil {
+		options.Timeout = milliseconds(*r.TimeoutMs)
+	}
+	client, err := firmlog.Connect(ctx, r.Address, &options)
+	*d = driver{client, map[string]*firmlog.Writer{}, map[string]firmlog.Pending{}, map[string]*reader{}, map[string]*load{}}
+	return err
+}
+
+func (d *driver) unary(ctx context.Context, l firmlog.Log, r *request) (object, error) {
+	switch r.Op {
+	case "get_info":
+		info, err := d.client.Info(ctx)
+		return infoObject(info), err
+	case "create_log":
+		info, err := l.Create(ctx, r.Settings.whole())
+		return object{"log": logObject(info)}, err
+	case "update_log":
+		info, err := l.Update(ctx, r.update())
+		return object{"log": logObject(info)}, err
+	case "describe_log":
+		info, err := l.Describe(ctx)
+		return object{"log": logObject(info)}, err
+	case "delete_log":
+		return object{}, l.Delete(ctx, r.FenceToken)
+	case "list_logs":
+		logs := []object{}
+		for info, err := range d.client.Logs(ctx, r.Prefix) {
+			if err != nil {
+				return nil, err
+			}
+			logs = append(logs, logObject(info))
+		}
+		return object{"logs": logs}, nil
+	case "fence":
+		if r.ExpectedToken != nil {
+			return fenceObject(l.FenceIf(ctx, *r.ExpectedToken))
+		}
+		return fenceObject(l.Fence(ctx))
+	case "trim":
+		trim, err := l.Trim(ctx, r.BeforeLSN, r.FenceToken)
+		return object{"first_lsn": trim.FirstLSN, "held_by": trim.HeldBy}, err
+	case "get_producer":
+		p, err := l.Producer(ctx, r.Producer)
+		return object{"next_sequence": p.NextSequence, "last_lsn": p.LastLSN, "checksum": p.Checksum}, err
+	case "delete_producer":
+		return object{}, l.DeleteProducer(ctx, r.Producer)
+	case "get_latest":
+		latest, err := l.Latest(ctx, r.Key)
+		answer := object{"lsn": latest.LSN}
+		if latest.Record != nil {
+			answer["record"] = recordObject(*latest.Record)
+		}
+		return answer, err
+	case "set_cursor":
+		cursor, err := l.SetCursor(ctx, valueOf(r.Cursor),
+			firmlog.CursorUpdate{NextLSN: r.NextLSN, ExpectedNextLSN: r.ExpectedNextLSN, Holds: r.Holds})
+		return object{"cursor": cursorObject(cursor)}, err
+	case "get_cursor":
+		cursor, err := l.Cursor(ctx, valueOf(r.Cursor))
+		return object{"cursor": cursorObject(cursor)}, err
+	case "delete_cursor":
+		return object{}, l.DeleteCursor(ctx, valueOf(r.Cursor))
+	case "list_cursors":
+		cursors, err := l.Cursors(ctx)
+		return object{"cursors": objects(cursors, cursorObject)}, err
+	}
+	return nil, errors.New("unknown op " + r.Op)
+}
+
+func milliseconds(count int64) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -1,0 +1,34 @@
+# Checks and tests the Go client and its example.
+source client/go/toolchain.sh
+packages=("${product_packages[@]}" "${go_packages[@]}" libsqlite3-dev)
+
+# check_go_module DIRECTORY
+check_go_module() {
+  (
+    cd "$1" || exit
+    go mod tidy -diff
+    go vet -race ./...
+    "$staticcheck" ./...
+    go test -race -count=1 ./...
+  )
+}
+
+run() {
+  use_go
+  if [[ -z ${FIRMLOGD:-} ]]; then
+    build release firmlogd
+    export FIRMLOGD=$PWD/build/bin/firmlogd
+  fi
+
+  local unformatted staticcheck=$PWD/build/tools/bin/staticcheck
+  unformatted=$(gofmt -l client/go examples/go)
+  [[ -z $unformatted ]] || die "run gofmt -w on: $unformatted"
+  client/go/generate --check
+  go build -C client/go/tools -o "$staticcheck" honnef.co/go/tools/cmd/staticcheck
+
+  check_go_module client/go
+  # All that depends on the system is in this package.
+  GOOS=windows go vet -C client/go ./internal/ring
+  # The system's SQLite saves a minute of compiling.
+  GOFLAGS="$(go env GOFLAGS) -tags=libsqlite3" check_go_module examples/go
+}
