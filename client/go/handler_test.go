@@ -44,7 +44,7 @@ func TestLoggingOutlastsTheDaemonAndItsContext(t *testing.T) {
 	f.daemon.Restart()
 	f.check(f.client.Flush(f.ctx))
 	if records := f.records(); len(records) != 1 || !strings.HasSuffix(string(records[0].Body), `"msg":"kept"}`) {
-		t.Errorf("the log has %q", records)
+		t.Errorf("the log has %v", records)
 	}
 }
 
