@@ -19,6 +19,8 @@ use_go() {
   fi
   unset GOROOT
   PATH=$root/bin:$PATH
+  # The client needs no cgo, and builds that agree on this share their cache.
+  export CGO_ENABLED=0
 }
 
 # unpack_go RELEASE DIRECTORY: what GOTOOLCHAIN does, for a Go too old to have it.
