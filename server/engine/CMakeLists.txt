@@ -22,6 +22,8 @@ add_library(firmlog_engine STATIC
   row_heap.cc
   scanner.cc
   sequencer.cc
+  snapshot.cc
+  snapshot_format.cc
   state.cc
   store_files.cc)
 target_link_libraries(firmlog_engine PUBLIC

@@ -23,16 +23,17 @@ std::string ArchiveFileId::Name() const {
 }
 
 ArchiveFile::ArchiveFile(ArchiveFileId id, const pmem::StoreId& store,
-                         BlockLayout layout, uint64_t stream_bytes)
+                         uint64_t log_salt, BlockLayout layout,
+                         uint64_t stream_bytes)
     : id_(id),
-      salt_(LogSalt(store, id.log_id)),
+      salt_(log_salt),
       layout_(layout),
       stream_bytes_(stream_bytes),
       block_room_(layout.BlockRoom(stream_bytes)),
       disk_bytes_(stream_bytes == 0 ? 0 : layout.FileBytes(stream_bytes)) {
   if (stream_bytes == 0) {
     waiting_ = pmem::BytesOf(
-        pmem::MakeFileHeader(ArchiveLabel(store, id.log_id, id.first.offset)));
+        pmem::MakeFileHeader(ArchiveLabel(store, log_salt, id.first.offset)));
   }
 }
 

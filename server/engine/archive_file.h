@@ -31,8 +31,8 @@ struct ArchiveFileId {
 class ArchiveFile {
  public:
   // `stream_bytes` are on disk already; with none, the file is new.
-  ArchiveFile(ArchiveFileId id, const pmem::StoreId& store, BlockLayout layout,
-              uint64_t stream_bytes);
+  ArchiveFile(ArchiveFileId id, const pmem::StoreId& store, uint64_t log_salt,
+              BlockLayout layout, uint64_t stream_bytes);
 
   const ArchiveFileId& id() const { return id_; }
   uint64_t stream_bytes() const { return stream_bytes_; }

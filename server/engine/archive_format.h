@@ -19,6 +19,7 @@
 #include "pmem/digest.h"
 #include "pmem/file_header.h"
 #include "server/engine/entry_format.h"
+#include "server/engine/rows.h"
 
 namespace firmlog::engine {
 
@@ -37,10 +38,11 @@ struct Stamp {
 static_assert(sizeof(Stamp) == 32);
 
 constexpr pmem::FileLabel ArchiveLabel(const pmem::StoreId& store,
-                                       uint64_t log_id, uint64_t first_offset) {
+                                       uint64_t log_salt,
+                                       uint64_t first_offset) {
   return {.kind = pmem::FileKind::kArchive,
           .store = store,
-          .fields = {log_id, first_offset}};
+          .fields = {log_salt, first_offset}};
 }
 
 // How many bytes of the stream an append takes.
@@ -50,9 +52,10 @@ inline uint64_t FrameBytes(const AppendEntry& entry) {
 }
 
 // Sets a log's checksums apart from those of every other log and store.
-inline uint64_t LogSalt(const pmem::StoreId& store, uint64_t log_id) {
+inline uint64_t LogSalt(const pmem::StoreId& store, const LogRow& log) {
+  if (log.previous_id != 0) return log.kept_salt;
   return pmem::Load<uint64_t>(reinterpret_cast<const char*>(store.data())) +
-         log_id * 0xd6e8feb86659fd93;
+         log.id * 0xd6e8feb86659fd93;
 }
 
 // Seeds the CRC of a frame's record and link. The LSN is not stored, but a

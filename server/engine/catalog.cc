@@ -17,7 +17,83 @@ struct Catalog::Holding {
   bool touched = false;
   bool dropped = false;
   uint64_t trimmed_place = 0;
+  int pins = 0;
+  // The bytes before this place may be gone from the disk.
+  uint64_t reclaimed_place = 0;
 };
+
+LogView ViewOf(const pmem::StoreId& store, const LogRow& row) {
+  return {row.id,
+          std::string(row.name.view()),
+          row.settings.Get(),
+          row.first,
+          row.end,
+          row.last_time,
+          LogSalt(store, row)};
+}
+
+Catalog::Pin::Pin(Catalog& catalog) : catalog_(catalog) {
+  const std::lock_guard lock(catalog_.mutex_);
+  for (const auto& [id, log] : catalog_.logs_) {
+    for (const auto& holding : log->files) Add(holding);
+  }
+  catalog_.open_pins_.push_back(this);
+}
+
+Catalog::Pin::~Pin() {
+  const std::lock_guard lock(catalog_.mutex_);
+  std::erase(catalog_.open_pins_, this);
+  for (const auto& holding : files_) --holding->pins;
+}
+
+void Catalog::Pin::Add(const std::shared_ptr<Holding>& holding) {
+  ++holding->pins;
+  files_.push_back(holding);
+}
+
+std::vector<Extent> Catalog::Pin::Narrow(
+    const std::map<uint64_t, LogView>& logs) {
+  const std::lock_guard lock(catalog_.mutex_);
+  std::erase(catalog_.open_pins_, this);
+  std::erase_if(files_, [&logs](const std::shared_ptr<Holding>& holding) {
+    const ArchiveFile& file = holding->file;
+    const auto log = logs.find(file.id().log_id);
+    const bool needed =
+        log != logs.end() &&
+        std::max(file.id().first.offset, log->second.first.offset) <
+            std::min(file.end_offset(), log->second.end.offset);
+    if (!needed) --holding->pins;
+    return !needed;
+  });
+  std::ranges::sort(files_, {}, [](const std::shared_ptr<Holding>& holding) {
+    return std::pair(holding->file.id().log_id, holding->file.end_offset());
+  });
+  std::vector<Extent> extents;
+  for (const auto& holding : files_) {
+    const ArchiveFileId& id = holding->file.id();
+    if (!extents.empty() && extents.back().file.log_id == id.log_id) {
+      extents.back().end = id.first;
+    }
+    extents.push_back({id, logs.at(id.log_id).end});
+  }
+  return extents;
+}
+
+size_t Catalog::Pin::CopyBuffered(uint64_t place, std::span<char> out) const {
+  const std::lock_guard lock(catalog_.mutex_);
+  return files_.front()->file.CopyBuffered(place, out);
+}
+
+bool Catalog::Pin::Kept(uint64_t place) const {
+  const std::lock_guard lock(catalog_.mutex_);
+  return files_.front()->reclaimed_place <= place;
+}
+
+void Catalog::Pin::DropFront() {
+  const std::lock_guard lock(catalog_.mutex_);
+  --files_.front()->pins;
+  files_.pop_front();
+}
 
 Catalog::Catalog(const StoreFiles& store, const Tuning& tuning,
                  Signals& signals)
@@ -36,12 +112,11 @@ Catalog::Log& Catalog::NewLog(LogView view) {
 
 void Catalog::AddLog(const LogRow& row, std::span<const Extent> files) {
   const std::lock_guard lock(mutex_);
-  Log& log = NewLog({row.id, std::string(row.name.view()), row.settings.Get(),
-                     row.first, row.end, row.last_time});
+  Log& log = NewLog(ViewOf(store_id_, row));
   for (const Extent& extent : files) {
     const uint64_t stream_bytes = extent.end.offset - extent.file.first.offset;
-    log.files.push_back(std::make_shared<Holding>(
-        Holding{{extent.file, store_id_, layout_, stream_bytes}}));
+    log.files.push_back(std::make_shared<Holding>(Holding{
+        {extent.file, store_id_, log.view.salt, layout_, stream_bytes}}));
   }
   Reclaim(log);
 }
@@ -85,11 +160,12 @@ void Catalog::Apply(std::string_view payload) {
 void Catalog::ApplyChange(const ChangeEntry& entry) {
   const ChangeFields& fields = entry.fields;
   if (fields.type == EntryType::kCreateLog) {
-    NewLog({fields.log_id,
-            std::string(entry.name),
-            fields.settings.Get(),
-            {.lsn = 1},
-            {.lsn = 1}});
+    LogRow row{.id = fields.log_id,
+               .end = {.lsn = 1},
+               .first = {.lsn = 1},
+               .settings = fields.settings};
+    row.name.Set(entry.name);
+    NewLog(ViewOf(store_id_, row));
   } else if (fields.type == EntryType::kUpdateLog) {
     logs_.at(fields.log_id)->view.settings = fields.settings.Get();
   } else if (fields.type == EntryType::kTrim) {
@@ -114,8 +190,9 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   if (last == nullptr || last->end_offset() != end.offset ||
       last->stream_bytes() >= tuning_.archive_file_bytes) {
     log.files.push_back(std::make_shared<Holding>(
-        Holding{{{log.view.id, end}, store_id_, layout_, 0}}));
+        Holding{{{log.view.id, end}, store_id_, log.view.salt, layout_, 0}}));
     buffered_bytes_ += log.files.back()->file.buffered_bytes();
+    for (Pin* const pin : open_pins_) pin->Add(log.files.back());
   }
   ArchiveFile& file = log.files.back()->file;
   Touch(log.files.back());
@@ -245,21 +322,26 @@ std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
   std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
     ArchiveFile& file = holding->file;
     Chore chore{.file = file.id(), .place = file.disk_bytes()};
-    if (holding->dropped) {
+    // Appends matter more than a snapshot, which can be taken again.
+    const bool pinned = holding->pins != 0 && !signals_.disk_full();
+    if (holding->dropped && !pinned) {
+      holding->reclaimed_place = UINT64_MAX;
       buffered_bytes_ -= file.buffered_bytes();
       chore.remove = true;
       chores.push_back(std::move(chore));
       return true;
     }
     const bool busy = file.buffered_bytes() >= tuning_.archive_write_bytes;
-    if (!all && !busy && holding->trimmed_place == 0) return false;
+    if (!pinned) chore.trimmed_place = holding->trimmed_place;
+    holding->reclaimed_place =
+        std::max(holding->reclaimed_place, chore.trimmed_place);
+    if (!all && !busy && chore.trimmed_place == 0) return false;
     chore.bytes =
         file.BeginWrite(all ? std::string() : std::exchange(spare_buffer_, {}));
-    chore.trimmed_place = holding->trimmed_place;
     if (chore.bytes.empty() && chore.trimmed_place == 0) {
       file.EndWrite();  // Frees an idle log's buffer.
-      holding->touched = false;
-      return true;
+      holding->touched = holding->dropped || holding->trimmed_place != 0;
+      return !holding->touched;
     }
     chore.holding = holding;
     chores.push_back(std::move(chore));

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,7 +35,10 @@ struct LogView {
   Position first;
   Position end;
   int64_t last_time = 0;
+  uint64_t salt = 0;
 };
+
+LogView ViewOf(const pmem::StoreId& store, const LogRow& row);
 
 // A file, and where its part of the stream ends.
 struct Extent {
@@ -62,6 +66,37 @@ class Catalog {
     std::string_view bytes;
     // The file's bytes before this place are trimmed; 0 if that is no news.
     uint64_t trimmed_place = 0;
+  };
+
+  // Keeps files whole through trims and deletes, until the disk is full. It
+  // starts with every file there is, and takes in each new one until Narrow().
+  // One thread at a time. The catalog must outlive it.
+  class Pin {
+   public:
+    explicit Pin(Catalog& catalog);
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin();
+
+    // Keeps only the files that hold records of these logs, and returns them in
+    // order of log id and offset. Call it once.
+    std::vector<Extent> Narrow(const std::map<uint64_t, LogView>& logs);
+
+    // The rest are about the first of those files that has not been dropped.
+
+    // See ArchiveFile::CopyBuffered().
+    size_t CopyBuffered(uint64_t place, std::span<char> out) const;
+    // Whether it is still whole from `place` on. Ask after reading.
+    bool Kept(uint64_t place) const;
+    void DropFront();
+
+   private:
+    friend class Catalog;
+
+    void Add(const std::shared_ptr<Holding>& holding);
+
+    Catalog& catalog_;
+    std::deque<std::shared_ptr<Holding>> files_;  // Under the catalog's lock.
   };
 
   // `tuning` and `signals` must outlive it.
@@ -127,6 +162,7 @@ class Catalog {
   absl::flat_hash_map<uint64_t, std::unique_ptr<Log>> logs_;
   absl::flat_hash_map<absl::string_view, Log*> by_name_;
   std::vector<std::shared_ptr<Holding>> touched_;  // They may have chores.
+  std::vector<Pin*> open_pins_;                    // Not yet narrowed.
   size_t buffered_bytes_ = 0;
   // Saves a busy log from growing a new buffer for each write.
   std::string spare_buffer_;

@@ -26,6 +26,8 @@ class Turn {
   // Writes and applies an entry that fits the state. At most once in a turn.
   // Fails if the disk is too full.
   virtual absl::Status Write(const ChangeEntry& entry) = 0;
+  // See RowHeap::Share().
+  virtual SharedPages SharePages() = 0;
 
  protected:
   ~Turn() = default;

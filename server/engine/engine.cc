@@ -13,6 +13,7 @@
 #include "server/engine/log_access.h"
 #include "server/engine/log_reader.h"
 #include "server/engine/scanner.h"
+#include "server/engine/snapshot.h"
 
 namespace firmlog::engine {
 namespace {
@@ -138,6 +139,11 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
   }
   return OpenLogReader(core_->archive(), log, resolved, key,
                        core_->tuning().key_history_span);
+}
+
+absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
+    std::span<const HeldFile> held) {
+  return Snapshot::Take(*core_, held);
 }
 
 }  // namespace firmlog::engine

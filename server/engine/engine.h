@@ -20,6 +20,8 @@
 namespace firmlog::engine {
 
 class Core;
+class Snapshot;
+struct HeldFile;
 
 // Thread-safe. Failures are typed (firmlog/error.h), and the calls mirror those
 // of firmlog.v1.LogService, which documents them.
@@ -81,6 +83,10 @@ class Engine {
   // Waits for the sequencer only if `options` has a cursor or a key.
   absl::StatusOr<std::unique_ptr<Reader>> NewReader(LogRef log,
                                                     const ReadOptions& options);
+
+  // See Snapshot::Take() in snapshot.h.
+  absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(
+      std::span<const HeldFile> held = {});
 
  private:
   std::unique_ptr<Core> core_;

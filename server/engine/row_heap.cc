@@ -74,12 +74,26 @@ void RowHeap::ForEach(uint16_t kind,
 }
 
 void RowHeap::BeginChanges(uint32_t page) {
-  changed_.push_back(page);
-  if (std::ranges::binary_search(frozen_, page)) {
-    std::unique_ptr<pmem::Page>& current = pages_[page].page;
-    replaced_.push_back(
-        std::exchange(current, std::make_unique<pmem::Page>(*current)));
+  PageState& state = pages_[page];
+  bool copy = std::exchange(state.shared, false);
+  if (state.dirty_lines == 0) {
+    changed_.push_back(page);
+    if (std::ranges::binary_search(frozen_, page)) {
+      replaced_.push_back(state.page);
+      copy = true;
+    }
   }
+  if (copy) state.page = std::make_shared<pmem::Page>(*state.page);
+}
+
+SharedPages RowHeap::Share() {
+  SharedPages pages;
+  pages.reserve(pages_.size());
+  for (PageState& state : pages_) {
+    state.shared = true;
+    pages.push_back(state.page);
+  }
+  return pages;
 }
 
 std::vector<pmem::PageChange> RowHeap::Freeze() {

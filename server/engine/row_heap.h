@@ -17,6 +17,8 @@ namespace firmlog::engine {
 // A row's page and place. 0 is no row.
 using RowRef = uint32_t;
 
+using SharedPages = std::vector<std::shared_ptr<const pmem::Page>>;
+
 // A row's first 8 bytes are not zero while it is in use. Keep references, not
 // pointers: an edit may move a row's page. One thread.
 class RowHeap {
@@ -43,7 +45,7 @@ class RowHeap {
         (uint64_t{2} << (begin + size - 1) / pmem::kLineBytes) -
         (uint64_t{1} << begin / pmem::kLineBytes);
     PageState& state = pages_[row >> kPlaceBits];
-    if (state.dirty_lines == 0) BeginChanges(row >> kPlaceBits);
+    if (state.dirty_lines == 0 || state.shared) BeginChanges(row >> kPlaceBits);
     state.dirty_lines |= lines;
     return *reinterpret_cast<Row*>(state.page->bytes.data() + OffsetOf(row));
   }
@@ -55,6 +57,10 @@ class RowHeap {
   // thread to read, until Thaw(): an edit meanwhile works on a copy.
   std::vector<pmem::PageChange> Freeze();
   void Thaw();
+
+  // All the pages as they are now, for any thread to read: the next edit of
+  // each works on a copy.
+  SharedPages Share();
 
   size_t page_count() const { return pages_.size(); }
 
@@ -69,8 +75,9 @@ class RowHeap {
     uint32_t key() const { return uint32_t{kind} << 16 | row_bytes; }
   };
   struct PageState {
-    std::unique_ptr<pmem::Page> page;
+    std::shared_ptr<pmem::Page> page;
     uint64_t dirty_lines = 0;
+    bool shared = false;
   };
 
   static size_t OffsetOf(RowRef row) {
@@ -87,7 +94,7 @@ class RowHeap {
   std::vector<uint32_t> changed_;
   std::vector<uint32_t> frozen_;  // Sorted.
   // Frozen pages that an edit has replaced.
-  std::vector<std::unique_ptr<pmem::Page>> replaced_;
+  SharedPages replaced_;
 };
 
 }  // namespace firmlog::engine

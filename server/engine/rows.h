@@ -41,7 +41,11 @@ struct LogRow {
   StoredSettings settings;
   int64_t created_time;
   StoredName name;
-  std::array<uint64_t, 3> reserved;
+
+  // All 0, unless a restore or a repair has given the log a new id.
+  uint64_t previous_id;
+  uint64_t rewound_to_lsn;  // Its next LSN at that moment.
+  uint64_t kept_salt;       // Of its frames, which are not rewritten.
 
   uint64_t stored_bytes() const { return end.offset - first.offset; }
 };

@@ -18,9 +18,7 @@ constexpr size_t kMaxFrameBytes =
 }  // namespace
 
 Scanner::Scanner(Archive& archive, LogView log)
-    : archive_(archive),
-      log_(std::move(log)),
-      salt_(LogSalt(archive.catalog().store_id(), log_.id)) {}
+    : archive_(archive), log_(std::move(log)) {}
 
 absl::StatusOr<Frame> Scanner::FrameAt(Position position, size_t read_ahead) {
   if (position.lsn < log_.first.lsn) {
@@ -120,7 +118,7 @@ std::optional<Frame> Scanner::Check(Position position,
                                     std::string_view bytes) const {
   const auto time = pmem::Load<int64_t>(bytes.data() + sizeof(uint32_t));
   std::string_view rest = bytes.substr(kFramePrefixBytes);
-  if (pmem::Crc32c(FrameSeed(salt_, position, time), rest) !=
+  if (pmem::Crc32c(FrameSeed(log_.salt, position, time), rest) !=
       pmem::Load<uint32_t>(bytes.data())) {
     return std::nullopt;
   }
@@ -197,7 +195,7 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
   FIRMLOG_RETURN_IF_ERROR(
       ReadFile(extent->file, layout.StampPlace(offset - file_begin), bytes));
   const auto stamp = pmem::Load<Stamp>(bytes.data());
-  if (stamp.crc == StampCrc(salt_, block.begin, stamp)) block.stamp = stamp;
+  if (stamp.crc == StampCrc(log_.salt, block.begin, stamp)) block.stamp = stamp;
   return block;
 }
 

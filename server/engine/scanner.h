@@ -76,7 +76,6 @@ class Scanner {
 
   Archive& archive_;
   const LogView log_;
-  const uint64_t salt_;
 
   std::unique_ptr<char[]> buffer_;
   size_t buffer_capacity_ = 0;

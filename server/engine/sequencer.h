@@ -70,6 +70,7 @@ class Sequencer final : private Intake, private Turn {
   void Accept(AppendRequest& request) override;
   const State& state() const override { return state_; }
   absl::Status Write(const ChangeEntry& entry) override;
+  SharedPages SharePages() override { return state_.heap().Share(); }
 
   pmem::Task Serve(AppendRequest& request);
   pmem::Task Serve(Command& command);

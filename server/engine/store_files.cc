@@ -4,6 +4,7 @@
 #include <bit>
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "firmlog/limits.h"
 #include "pmem/check.h"
@@ -30,6 +31,20 @@ std::string IdentityPath(const StoreFiles& store) {
 std::string DraftPath(const StoreFiles& store) {
   return store.data_dir + "/store.new";
 }
+// The same for an install, which only another install may clear away.
+std::string InstallPath(const StoreFiles& store) {
+  return store.data_dir + "/store.installing";
+}
+
+bool IsNumbered(std::string_view name, std::string_view prefix) {
+  if (!name.starts_with(prefix)) return false;
+  name.remove_prefix(prefix.size());
+  if (name.ends_with(".tmp")) name.remove_suffix(4);
+  return !name.empty() &&
+         name.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+bool IsRingFile(std::string_view name) { return IsNumbered(name, "journal-"); }
 
 absl::StatusOr<pmem::FileLabel> ReadLabel(pmem::Medium& medium,
                                           const std::string& path) {
@@ -41,6 +56,12 @@ absl::StatusOr<pmem::FileLabel> ReadLabel(pmem::Medium& medium,
   return pmem::ParseFileHeader(bytes, path);
 }
 
+std::optional<pmem::StoreId> IdIn(pmem::Medium& medium,
+                                  const std::string& path) {
+  const auto label = ReadLabel(medium, path);
+  return label.ok() ? std::optional(label->store) : std::nullopt;
+}
+
 absl::StatusOr<std::vector<std::string>> ListIfPresent(
     pmem::Medium& medium, const std::string& directory) {
   auto names = medium.List(directory);
@@ -48,21 +69,12 @@ absl::StatusOr<std::vector<std::string>> ListIfPresent(
   return names;
 }
 
-// A new store must never be laid over what is left of another. `draft` is the
-// id of one that was never finished.
-absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
-                         const std::optional<pmem::StoreId>& draft) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
-                           ListIfPresent(medium, store.ArchiveDir()));
-  if (!archived.empty()) {
-    return absl::DataLossError(
-        absl::StrFormat("%s is missing, yet %s holds a store's records",
-                        IdentityPath(store), store.ArchiveDir()));
-  }
+absl::Status CheckJournalVacant(pmem::Medium& medium, const StoreFiles& store,
+                                const std::optional<pmem::StoreId>& draft) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto names,
                            ListIfPresent(medium, store.journal_dir));
   for (const std::string& name : names) {
-    if (name != "control" && !name.starts_with("journal-")) continue;
+    if (name != "control" && !IsRingFile(name)) continue;
     if (name.ends_with(".tmp")) continue;
     FIRMLOG_ASSIGN_OR_RETURN(const pmem::FileLabel label,
                              ReadLabel(medium, store.journal_dir + "/" + name));
@@ -77,6 +89,20 @@ absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
   return absl::OkStatus();
 }
 
+// A new store must never be laid over what is left of another. `draft` is the
+// id of one that was never finished.
+absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
+                         const std::optional<pmem::StoreId>& draft) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
+                           ListIfPresent(medium, store.ArchiveDir()));
+  if (!archived.empty()) {
+    return absl::DataLossError(
+        absl::StrFormat("%s is missing, yet %s holds a store's records",
+                        IdentityPath(store), store.ArchiveDir()));
+  }
+  return CheckJournalVacant(medium, store, draft);
+}
+
 absl::Status LockJournalDir(pmem::Medium& medium, StoreFiles& store) {
   FIRMLOG_ASSIGN_OR_RETURN(
       store.journal_lock,
@@ -85,89 +111,71 @@ absl::Status LockJournalDir(pmem::Medium& medium, StoreFiles& store) {
   return absl::OkStatus();
 }
 
-absl::Status CreateJournalFiles(pmem::Medium& medium, const StoreFiles& store,
-                                const Tuning& tuning, Control control) {
-  const JournalGeometry& geometry = control.geometry;
-  for (uint64_t i = 0; i < geometry.file_count; ++i) {
-    FIRMLOG_RETURN_IF_ERROR(pmem::CreateLabelledFile(
-        medium, store.JournalPath(i),
-        pmem::RegionLabel(pmem::FileKind::kJournal, store.id, i,
-                          geometry.file_bytes),
-        geometry.file_bytes));
-  }
-  FIRMLOG_ASSIGN_OR_RETURN(control.pages,
-                           pmem::PageStore::Create(medium, store.journal_dir,
-                                                   store.id, tuning.pages));
-  FIRMLOG_RETURN_IF_ERROR(pmem::ControlBlock::Create(
-      medium, store.ControlPath(), store.id,
-      std::bit_cast<pmem::ControlBlock::Value>(control)));
-  return store.journal_lock->Sync();
-}
-
-// Removes the files of an unfinished store, once CheckVacant() has passed.
-absl::Status RemoveJournalFiles(pmem::Medium& medium, const StoreFiles& store) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto names, medium.List(store.journal_dir));
+absl::Status RemoveMatching(pmem::Medium& medium, const std::string& directory,
+                            bool (*matches)(std::string_view name)) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names, ListIfPresent(medium, directory));
   for (const std::string& name : names) {
-    if (!name.starts_with("journal-")) continue;
-    FIRMLOG_RETURN_IF_ERROR(medium.Remove(store.journal_dir + "/" + name));
+    if (!matches(name)) continue;
+    FIRMLOG_RETURN_IF_ERROR(medium.Remove(absl::StrCat(directory, "/", name)));
   }
   return absl::OkStatus();
+}
+
+absl::Status WriteIdentity(pmem::Medium& medium, const StoreFiles& store,
+                           const std::string& path) {
+  FIRMLOG_RETURN_IF_ERROR(
+      pmem::CreateLabelledFile(medium, path,
+                               {.kind = pmem::FileKind::kIdentity,
+                                .store = store.id,
+                                .fields = {store.archive_block_bytes, 0}},
+                               sizeof(pmem::FileHeader)));
+  return store.data_lock->Sync();
 }
 
 absl::Status CreateStore(pmem::Medium& medium, StoreFiles& store,
                          const JournalGeometry& geometry,
                          const Tuning& tuning) {
-  std::optional<pmem::StoreId> draft;
-  if (const auto label = ReadLabel(medium, DraftPath(store)); label.ok()) {
-    draft = label->store;
-  }
+  const std::optional<pmem::StoreId> draft = IdIn(medium, DraftPath(store));
   FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.journal_dir));
   FIRMLOG_RETURN_IF_ERROR(LockJournalDir(medium, store));
   FIRMLOG_RETURN_IF_ERROR(CheckVacant(medium, store, draft));
 
-  std::random_device device;
-  std::mt19937_64 seeded(tuning.seed.value_or(0));
-  const auto random = [&]() -> uint64_t {
-    return tuning.seed ? seeded() : uint64_t{device()} << 32 | device();
-  };
-  for (uint8_t& byte : store.id) byte = random();
-  store.id[6] = (store.id[6] & 0x0f) | 0x40;  // A version 4 UUID.
-  store.id[8] = (store.id[8] & 0x3f) | 0x80;
-  store.id = draft.value_or(store.id);
+  Entropy entropy(tuning.seed);
+  store.id = draft.value_or(entropy.NextStoreId());
   store.archive_block_bytes = tuning.archive_block_bytes;
   store.is_new = true;
 
+  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, DraftPath(store)));
   FIRMLOG_RETURN_IF_ERROR(
-      pmem::CreateLabelledFile(medium, DraftPath(store),
-                               {.kind = pmem::FileKind::kIdentity,
-                                .store = store.id,
-                                .fields = {store.archive_block_bytes, 0}},
-                               sizeof(pmem::FileHeader)));
-  FIRMLOG_RETURN_IF_ERROR(store.data_lock->Sync());
-  FIRMLOG_RETURN_IF_ERROR(RemoveJournalFiles(medium, store));
-  const absl::Status status =
-      CreateJournalFiles(medium, store, tuning,
-                         {.geometry = geometry,
-                          .salt = random(),
-                          .epoch = 1,
-                          .point = {.position = pmem::kBlockBytes},
-                          .clean_shutdown = 1});
-  if (!status.ok()) {
-    // Most likely the disk is too small, and should not be left full.
-    RemoveJournalFiles(medium, store).IgnoreError();
-    return status;
-  }
+      store.CreateJournal(medium, tuning,
+                          {.geometry = geometry,
+                           .salt = entropy.Next(),
+                           .epoch = 1,
+                           .point = {.position = pmem::kBlockBytes},
+                           .clean_shutdown = 1},
+                          {}, store.ControlPath()));
   return medium.Rename(DraftPath(store), IdentityPath(store));
 }
 
-absl::Status OpenExistingStore(pmem::Medium& medium, StoreFiles& store,
-                               const pmem::FileLabel& label) {
-  if (label.kind != pmem::FileKind::kIdentity) {
+absl::Status LoadIdentity(pmem::Medium& medium, StoreFiles& store) {
+  const auto label = ReadLabel(medium, IdentityPath(store));
+  if (absl::IsNotFound(label.status()) &&
+      medium.FileSize(InstallPath(store)).ok()) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s holds an unfinished copy of a store: restore into it again",
+        store.data_dir));
+  }
+  FIRMLOG_RETURN_IF_ERROR(label.status());
+  if (label->kind != pmem::FileKind::kIdentity) {
     return absl::DataLossError(IdentityPath(store) +
                                " is corrupt: it is another kind of file");
   }
-  store.id = label.store;
-  store.archive_block_bytes = label.fields[0];
+  store.id = label->store;
+  store.archive_block_bytes = label->fields[0];
+  return absl::OkStatus();
+}
+
+absl::Status OpenJournalDir(pmem::Medium& medium, StoreFiles& store) {
   if (absl::IsNotFound(medium.FileSize(store.ControlPath()).status())) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "the journal of the store in %s is missing: there is no %s. Mount its "
@@ -178,7 +186,44 @@ absl::Status OpenExistingStore(pmem::Medium& medium, StoreFiles& store,
   return LockJournalDir(medium, store);
 }
 
+absl::StatusOr<pmem::PageRoot> CreatePages(pmem::Medium& medium,
+                                           const StoreFiles& store,
+                                           const Tuning& tuning,
+                                           const SharedPages& pages) {
+  FIRMLOG_ASSIGN_OR_RETURN(const pmem::PageRoot empty,
+                           pmem::PageStore::Create(medium, store.journal_dir,
+                                                   store.id, tuning.pages));
+  if (pages.empty()) return empty;
+  std::vector<std::unique_ptr<pmem::Page>> none;
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto page_store,
+      pmem::PageStore::Open(medium, store.journal_dir, store.id, tuning.pages,
+                            empty, none));
+  FIRMLOG_RETURN_IF_ERROR(page_store->Settle());
+  FIRMLOG_RETURN_IF_ERROR(page_store->Reserve(pages.size()));
+  std::vector<pmem::PageChange> changes;
+  changes.reserve(pages.size());
+  for (uint32_t id = 0; id < pages.size(); ++id) {
+    changes.push_back({id, ~uint64_t{0}, pages[id].get()});
+  }
+  return page_store->Stage(changes);
+}
+
 }  // namespace
+
+uint64_t Entropy::Next() {
+  if (seeded_.has_value()) return (*seeded_)();
+  std::random_device device;
+  return uint64_t{device()} << 32 | device();
+}
+
+pmem::StoreId Entropy::NextStoreId() {
+  pmem::StoreId id;
+  for (uint8_t& byte : id) byte = Next();
+  id[6] = (id[6] & 0x0f) | 0x40;  // A version 4 UUID.
+  id[8] = (id[8] & 0x3f) | 0x80;
+  return id;
+}
 
 absl::StatusOr<JournalGeometry> GeometryFor(uint64_t journal_bytes) {
   if (journal_bytes < kMinJournalBytes || journal_bytes > kMaxJournalBytes) {
@@ -212,17 +257,112 @@ absl::StatusOr<StoreFiles> StoreFiles::Open(pmem::Medium& medium,
   }
   FIRMLOG_ASSIGN_OR_RETURN(store.data_lock,
                            medium.OpenDirectory(store.data_dir, /*lock=*/true));
-  const auto label = ReadLabel(medium, IdentityPath(store));
-  if (absl::IsNotFound(label.status())) {
+  const absl::Status identity = LoadIdentity(medium, store);
+  if (absl::IsNotFound(identity)) {
     FIRMLOG_RETURN_IF_ERROR(
         CreateStore(medium, store, tuning.geometry.value_or(geometry), tuning));
   } else {
-    FIRMLOG_RETURN_IF_ERROR(label.status());
-    FIRMLOG_RETURN_IF_ERROR(OpenExistingStore(medium, store, *label));
+    FIRMLOG_RETURN_IF_ERROR(identity);
+    FIRMLOG_RETURN_IF_ERROR(OpenJournalDir(medium, store));
   }
   // Also for a store whose creator died just after the rename.
   FIRMLOG_RETURN_IF_ERROR(store.data_lock->Sync());
   return store;
+}
+
+absl::StatusOr<StoreFiles> StoreFiles::OpenDataDir(pmem::Medium& medium,
+                                                   const Options& options) {
+  StoreFiles store{.data_dir = options.data_dir,
+                   .journal_dir = options.JournalDir()};
+  FIRMLOG_ASSIGN_OR_RETURN(store.data_lock,
+                           medium.OpenDirectory(store.data_dir, /*lock=*/true));
+  FIRMLOG_RETURN_IF_ERROR(LoadIdentity(medium, store));
+  return store;
+}
+
+absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
+    pmem::Medium& medium, const Options& options, const pmem::StoreId& id,
+    uint64_t archive_block_bytes, bool replace) {
+  StoreFiles store{.data_dir = options.data_dir,
+                   .journal_dir = options.JournalDir(),
+                   .id = id,
+                   .archive_block_bytes = archive_block_bytes};
+  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.data_dir));
+  FIRMLOG_ASSIGN_OR_RETURN(store.data_lock,
+                           medium.OpenDirectory(store.data_dir, /*lock=*/true));
+  const bool occupied =
+      !absl::IsNotFound(medium.FileSize(IdentityPath(store)).status());
+  if (occupied && !(replace && IdIn(medium, IdentityPath(store)) == id)) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s holds a store already: give an empty directory", store.data_dir));
+  }
+  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.journal_dir));
+  FIRMLOG_RETURN_IF_ERROR(LockJournalDir(medium, store));
+
+  const std::optional<pmem::StoreId> earlier =
+      occupied ? id : IdIn(medium, InstallPath(store));
+  FIRMLOG_RETURN_IF_ERROR(
+      earlier.has_value()
+          ? CheckJournalVacant(medium, store, earlier)
+          : CheckVacant(medium, store, IdIn(medium, DraftPath(store))));
+  if (occupied) {
+    FIRMLOG_RETURN_IF_ERROR(
+        medium.Rename(IdentityPath(store), InstallPath(store)));
+  }
+  FIRMLOG_RETURN_IF_ERROR(store.data_lock->Sync());
+  // While the mark still says whose these files are.
+  FIRMLOG_RETURN_IF_ERROR(store.RemoveJournal(medium));
+  FIRMLOG_RETURN_IF_ERROR(medium.Remove(DraftPath(store)));
+  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, InstallPath(store)));
+  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.ArchiveDir()));
+  FIRMLOG_RETURN_IF_ERROR(RemoveMatching(
+      medium, store.ArchiveDir(),
+      [](std::string_view name) { return name.ends_with(".log"); }));
+  return store;
+}
+
+absl::Status StoreFiles::FinishInstall(pmem::Medium& medium) const {
+  FIRMLOG_RETURN_IF_ERROR(
+      medium.Rename(InstallPath(*this), IdentityPath(*this)));
+  return data_lock->Sync();
+}
+
+absl::Status StoreFiles::CreateRing(pmem::Medium& medium,
+                                    const JournalGeometry& geometry) const {
+  FIRMLOG_RETURN_IF_ERROR(RemoveMatching(medium, journal_dir, IsRingFile));
+  for (uint64_t i = 0; i < geometry.file_count; ++i) {
+    const absl::Status status = pmem::CreateLabelledFile(
+        medium, JournalPath(i),
+        pmem::RegionLabel(pmem::FileKind::kJournal, id, i, geometry.file_bytes),
+        geometry.file_bytes);
+    if (status.ok()) continue;
+    // Most likely the disk is too small, and should not be left full.
+    RemoveMatching(medium, journal_dir, IsRingFile).IgnoreError();
+    return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StoreFiles::CreateJournal(pmem::Medium& medium,
+                                       const Tuning& tuning, Control control,
+                                       const SharedPages& pages,
+                                       const std::string& control_path) const {
+  FIRMLOG_ASSIGN_OR_RETURN(control.pages,
+                           CreatePages(medium, *this, tuning, pages));
+  FIRMLOG_RETURN_IF_ERROR(CreateRing(medium, control.geometry));
+  FIRMLOG_RETURN_IF_ERROR(pmem::ControlBlock::Create(
+      medium, control_path, id,
+      std::bit_cast<pmem::ControlBlock::Value>(control)));
+  return journal_lock->Sync();
+}
+
+absl::Status StoreFiles::RemoveJournal(pmem::Medium& medium) const {
+  FIRMLOG_RETURN_IF_ERROR(
+      RemoveMatching(medium, journal_dir, [](std::string_view name) {
+        return IsRingFile(name) || IsNumbered(name, "pages-") ||
+               name == "micro-log" || name == "control";
+      }));
+  return journal_lock->Sync();
 }
 
 }  // namespace firmlog::engine

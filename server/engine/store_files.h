@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <random>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -14,6 +16,7 @@
 #include "pmem/medium.h"
 #include "pmem/page_store.h"
 #include "server/engine/options.h"
+#include "server/engine/row_heap.h"
 #include "server/engine/tuning.h"
 
 namespace firmlog::engine {
@@ -53,6 +56,33 @@ struct StoreFiles {
                                          const Options& options,
                                          const Tuning& tuning);
 
+  // Locks a store that exists. It neither writes nor looks at the journal.
+  static absl::StatusOr<StoreFiles> OpenDataDir(pmem::Medium& medium,
+                                                const Options& options);
+
+  // Prepares empty directories for a store that is filled from elsewhere, and
+  // clears what an earlier try left. They refuse to open until FinishInstall().
+  // With `replace`, they may hold a store with this id, which is destroyed.
+  static absl::StatusOr<StoreFiles> BeginInstall(pmem::Medium& medium,
+                                                 const Options& options,
+                                                 const pmem::StoreId& id,
+                                                 uint64_t archive_block_bytes,
+                                                 bool replace);
+  // The caller has made every file durable.
+  absl::Status FinishInstall(pmem::Medium& medium) const;
+
+  // Replaces the journal's ring with empty files. The caller syncs the
+  // directory.
+  absl::Status CreateRing(pmem::Medium& medium,
+                          const JournalGeometry& geometry) const;
+  // Makes the ring, page files with `pages`, and at `control_path` a control
+  // block that names them, all durable. `control.pages` is ignored.
+  absl::Status CreateJournal(pmem::Medium& medium, const Tuning& tuning,
+                             Control control, const SharedPages& pages,
+                             const std::string& control_path) const;
+  // Removes all that CreateJournal() makes, durably.
+  absl::Status RemoveJournal(pmem::Medium& medium) const;
+
   std::string JournalPath(uint64_t index) const;
   std::string ControlPath() const { return journal_dir + "/control"; }
   std::string ArchiveDir() const { return data_dir + "/archive"; }
@@ -64,6 +94,20 @@ struct StoreFiles {
   bool is_new = false;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
+};
+
+// For ids and salts: repeatable with a seed, and else unpredictable.
+class Entropy {
+ public:
+  explicit Entropy(std::optional<uint64_t> seed) {
+    if (seed.has_value()) seeded_.emplace(*seed);
+  }
+
+  uint64_t Next();
+  pmem::StoreId NextStoreId();
+
+ private:
+  std::optional<std::mt19937_64> seeded_;
 };
 
 // How a journal of this size is divided into files.

@@ -1,0 +1,185 @@
+#include "server/engine/snapshot.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "pmem/bytes.h"
+#include "pmem/check.h"
+#include "server/engine/core.h"
+
+namespace firmlog::engine {
+
+absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
+    Core& core, std::span<const HeldFile> held) {
+  // The pin comes first, so that no trim after the turn can overtake it.
+  std::unique_ptr<Snapshot> snapshot(new Snapshot(core.archive()));
+  SnapshotInfo& info = snapshot->info_;
+  info = {.store = core.store().id,
+          .archive_block_bytes = core.store().archive_block_bytes,
+          .time = core.signals().Now(),
+          .journal_bytes = core.journal().geometry().total_bytes()};
+  std::vector<LogRow> rows;
+  FIRMLOG_RETURN_IF_ERROR(core.Read([&](Turn& turn) {
+    const State& state = turn.state();
+    info.epoch = core.journal().epoch();
+    info.sequence = core.journal().last_sequence();
+    info.counters = state.counters();
+    snapshot->pages_ = turn.SharePages();
+    rows.reserve(state.logs().size());
+    for (const auto& [name, log] : state.logs()) rows.push_back(state.Row(log));
+    return absl::OkStatus();
+  }));
+  info.page_count = snapshot->pages_.size();
+  info.total_bytes = info.page_count * sizeof(pmem::Page);
+
+  core.archive().CatchUp();
+  std::map<uint64_t, LogView> logs;
+  for (const LogRow& row : rows) logs.emplace(row.id, ViewOf(info.store, row));
+  snapshot->ListFiles(logs, held);
+  return snapshot;
+}
+
+void Snapshot::ListFiles(const std::map<uint64_t, LogView>& logs,
+                         std::span<const HeldFile> held) {
+  std::map<std::pair<uint64_t, uint64_t>, uint64_t> held_ends;
+  for (const HeldFile& file : held) {
+    held_ends[{file.id.log_id, file.id.first.offset}] = file.end;
+  }
+  const BlockLayout& layout = archive_.catalog().layout();
+  for (const auto& [id, end] : pin_.Narrow(logs)) {
+    const LogView& log = logs.at(id.log_id);
+    const uint64_t base = id.first.offset;
+    const SnapshotFile file{
+        id, log.salt,
+        layout.StampPlace(std::max(log.first.offset, base) - base),
+        layout.FileBytes(end.offset - base)};
+    const uint64_t has = std::min(held_ends[{id.log_id, base}], file.end);
+    const uint64_t place =
+        std::max(has, file.begin + kHeldOverlapBytes) - kHeldOverlapBytes;
+    files_.push_back({file, place});
+    info_.total_bytes += file.end - place;
+  }
+  info_.file_count = files_.size();
+}
+
+absl::StatusOr<std::string> Snapshot::Next() {
+  FIRMLOG_CHECK(!done());
+  std::string chunk(sizeof(ChunkHeader), '\0');
+  ChunkKind kind = ChunkKind::kFile;
+  if (chunks_ == 0) {
+    kind = ChunkKind::kInfo;
+    chunk += pmem::BytesOf(info_);
+  } else if (next_page_ < pages_.size()) {
+    kind = ChunkKind::kPages;
+    AddPages(chunk);
+  } else {
+    FIRMLOG_RETURN_IF_ERROR(AddPiece(chunk));
+  }
+  SealChunk(kind, chunks_++, chunk);
+  return chunk;
+}
+
+void Snapshot::AddPages(std::string& chunk) {
+  while (next_page_ < pages_.size() &&
+         chunk.size() + sizeof(pmem::Page) <= kMaxSnapshotChunkBytes) {
+    const auto page = std::move(pages_[next_page_++]);
+    chunk.append(page->bytes.data(), page->bytes.size());
+  }
+}
+
+absl::Status Snapshot::AddPiece(std::string& chunk) {
+  FilePiece& piece = files_[next_file_];
+  chunk += pmem::BytesOf(piece);
+  const size_t size = std::min<uint64_t>(piece.file.end - piece.place,
+                                         kMaxSnapshotChunkBytes - chunk.size());
+  chunk.resize(chunk.size() + size);
+  const absl::Status status = ReadPiece(piece, std::span(chunk).last(size));
+  if (!pin_.Kept(piece.place)) {
+    return Refusal(Reason::kDiskFull,
+                   "the daemon's disk is full, so it could not keep trimmed "
+                   "records for the snapshot: take it again");
+  }
+  FIRMLOG_RETURN_IF_ERROR(status);
+  piece.place += size;
+  if (piece.place == piece.file.end) {
+    pin_.DropFront();
+    ++next_file_;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
+  out = out.first(pin_.CopyBuffered(piece.place, out));
+  if (out.empty()) return absl::OkStatus();
+  const std::string path = archive_.PathOf(piece.file.id);
+  const auto file = archive_.medium().OpenFile(path, pmem::OpenMode::kRead);
+  if (!absl::IsNotFound(file.status())) {
+    FIRMLOG_RETURN_IF_ERROR(file.status());
+    FIRMLOG_ASSIGN_OR_RETURN(const size_t size,
+                             (*file)->Read(piece.place, out));
+    if (size == out.size()) return absl::OkStatus();
+  }
+  return MakeError(
+      {.reason = Reason::kCorrupt},
+      absl::StrFormat("corrupt: %s is missing or too short", path));
+}
+
+absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
+  Control control{.salt = Entropy(tuning_.seed).Next(),
+                  .epoch = info.epoch,
+                  .point = {pmem::kBlockBytes, info.sequence},
+                  .counters = info.counters,
+                  .clean_shutdown = 1};
+  if (tuning_.geometry.has_value()) {
+    control.geometry = *tuning_.geometry;
+  } else {
+    // The source's files were rounded down.
+    FIRMLOG_ASSIGN_OR_RETURN(
+        control.geometry,
+        GeometryFor(options_.journal_bytes.value_or(
+            pmem::AlignUp(info.journal_bytes, uint64_t{1} << 20))));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(
+      store_, StoreFiles::BeginInstall(medium_, options_, info.store,
+                                       info.archive_block_bytes, replace_));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      archive_, medium_.OpenDirectory(store_->ArchiveDir(), /*lock=*/false));
+  return store_->CreateJournal(medium_, tuning_, control,
+                               {std::make_move_iterator(pages.begin()),
+                                std::make_move_iterator(pages.end())},
+                               store_->ControlPath());
+}
+
+absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
+  const SnapshotFile& file = piece.file;
+  if (file_ == nullptr) {
+    if (piece.place != file.begin) {
+      return absl::InvalidArgumentError(
+          "a store can only be made from a whole snapshot");
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file_, medium_.OpenFile(store_->ArchiveDir() + "/" + file.id.Name(),
+                                pmem::OpenMode::kCreate));
+    FIRMLOG_RETURN_IF_ERROR(
+        file_->Write(0, pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
+                            store_->id, file.salt, file.id.first.offset)))));
+  }
+  FIRMLOG_RETURN_IF_ERROR(file_->Write(piece.place, bytes));
+  file_->StartWriteback();
+  if (piece.place + bytes.size() == file.end) file_.reset();
+  return absl::OkStatus();
+}
+
+absl::Status Installer::Finish() {
+  FIRMLOG_RETURN_IF_ERROR(archive_->SyncFilesystem());
+  FIRMLOG_RETURN_IF_ERROR(store_->FinishInstall(medium_));
+  archive_.reset();
+  store_.reset();
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::engine

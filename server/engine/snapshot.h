@@ -1,0 +1,103 @@
+// A consistent image of a live store, and making a store from one.
+//
+//   source:    auto snapshot = Snapshot::Take(core);
+//              while (!snapshot->done()) send(snapshot->Next());
+//   receiver:  Installer installer(medium, options);
+//              SnapshotDecoder decoder(installer);
+//              while (!decoder.done()) decoder.Add(receive());
+
+#ifndef FIRMLOG_SERVER_ENGINE_SNAPSHOT_H_
+#define FIRMLOG_SERVER_ENGINE_SNAPSHOT_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pmem/medium.h"
+#include "server/engine/archive.h"
+#include "server/engine/catalog.h"
+#include "server/engine/snapshot_format.h"
+
+namespace firmlog::engine {
+
+class Core;
+
+// It keeps the state's pages and the files that it has yet to send, whatever is
+// changed, trimmed or deleted meanwhile. One thread at a time; it must not
+// outlive its core.
+class Snapshot {
+ public:
+  // Takes one turn of the sequencer, and waits until what that saw is
+  // committed. So it is never for the sequencer's thread.
+  static absl::StatusOr<std::unique_ptr<Snapshot>> Take(
+      Core& core, std::span<const HeldFile> held = {});
+
+  const SnapshotInfo& info() const { return info_; }
+  bool done() const {
+    return chunks_ != 0 && next_page_ == pages_.size() &&
+           next_file_ == files_.size();
+  }
+
+  // The next chunk, of at most kMaxSnapshotChunkBytes. May wait for the disk.
+  // Fails with Reason::kDiskFull if the store had to take back trimmed records'
+  // space. Files are copied as they are: frames carry their own checksums.
+  absl::StatusOr<std::string> Next();
+
+ private:
+  explicit Snapshot(Archive& archive)
+      : archive_(archive), pin_(archive.catalog()) {}
+
+  void ListFiles(const std::map<uint64_t, LogView>& logs,
+                 std::span<const HeldFile> held);
+  void AddPages(std::string& chunk);
+  absl::Status AddPiece(std::string& chunk);
+  absl::Status ReadPiece(const FilePiece& piece, std::span<char> out);
+
+  Archive& archive_;
+  Catalog::Pin pin_;
+  SnapshotInfo info_;
+  SharedPages pages_;
+  std::vector<FilePiece> files_;  // Each with the place of its next piece.
+  uint64_t chunks_ = 0;
+  size_t next_page_ = 0;
+  size_t next_file_ = 0;
+};
+
+// Makes a store with the snapshot's id, logs and counters, whose next entry
+// follows the snapshot's sequence, in a journal of its own. Until Finish() has
+// all but returned, the directories refuse to open (kFailedPrecondition), and
+// another installer may start over in them. It holds them locked from Begin()
+// to Finish(). One thread at a time.
+class Installer final : public SnapshotSink {
+ public:
+  // `medium` must outlive it. Without `options.journal_bytes`, the journal is
+  // as large as the source's. See StoreFiles::BeginInstall() for `replace`.
+  Installer(pmem::Medium& medium, Options options, Tuning tuning = {},
+            bool replace = false)
+      : medium_(medium),
+        options_(std::move(options)),
+        tuning_(tuning),
+        replace_(replace) {}
+
+  absl::Status Begin(const SnapshotInfo& info, Pages pages) override;
+  absl::Status Write(const FilePiece& piece, std::string_view bytes) override;
+  absl::Status Finish() override;
+
+ private:
+  pmem::Medium& medium_;
+  const Options options_;
+  const Tuning tuning_;
+  const bool replace_;
+  std::optional<StoreFiles> store_;
+  std::unique_ptr<pmem::Directory> archive_;
+  std::unique_ptr<pmem::File> file_;  // Within a file.
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_SNAPSHOT_H_

@@ -1,0 +1,75 @@
+// A simulated store with some of everything in it, and ways to crash the tools.
+
+#ifndef FIRMLOG_TESTS_RECOVER_BUSY_STORE_H_
+#define FIRMLOG_TESTS_RECOVER_BUSY_STORE_H_
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "tests/engine/simulated_store.h"
+
+namespace firmlog::test {
+
+class BusyStoreTest : public StoreTest {
+ protected:
+  // Several archive files, a trimmed front, keys, a producer, a cursor, a fence
+  // and a log that is empty.
+  void Populate() {
+    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
+    ASSERT_OK(engine_->CreateLog("fenced", {}));
+    ASSERT_OK(engine_->Fence("fenced", std::nullopt));
+    Fill(1, 600);
+    FillKeyed(1, 60);
+    ASSERT_OK(engine_->Trim("log", 330, 0));
+    ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 400}));
+  }
+  static std::string KeyedBody(uint64_t number) {
+    return absl::StrCat("<keyed ", number, ">");
+  }
+  // Odd LSNs have the key "a", and even ones "b".
+  void FillKeyed(uint64_t first, uint64_t last) {
+    for (uint64_t i = first; i <= last; ++i) {
+      ASSERT_TRUE(
+          Append({{{i % 2 == 0 ? "b" : "a", KeyedBody(i)}}, "p", i}, "keyed")
+              .starts_with("stored"));
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<engine::Engine>> OpenOn(
+      pmem::Medium& medium, const engine::Options& options) {
+    FIRMLOG_ASSIGN_OR_RETURN(auto core,
+                             engine::Core::Open(medium, options, tuning_));
+    return std::make_unique<engine::Engine>(std::move(core));
+  }
+
+  // Runs `work` with a crash at its `count`th operation that changes anything,
+  // and restarts the medium. False if it got through first, in which case the
+  // power fails just after it.
+  static bool CrashAt(pmem::SimulatedMedium& medium, int count,
+                      absl::FunctionRef<absl::Status()> work,
+                      bool lose_power = true) {
+    medium.SetHook([&count](Op op, const std::string&) {
+      return op != Op::kRead && --count == 0 ? Verdict::kCrash
+                                             : Verdict::kProceed;
+    });
+    const absl::Status status = work();
+    medium.SetHook(nullptr);
+    const bool crashed = medium.crashed();
+    if (!crashed) {
+      EXPECT_OK(status);
+    }
+    medium.Crash();
+    if (lose_power || !crashed) {
+      medium.RestartAfterPowerLoss();
+    } else {
+      medium.RestartProcess();
+    }
+    return crashed;
+  }
+};
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_RECOVER_BUSY_STORE_H_
