@@ -46,7 +46,7 @@ final class AppendFuture extends CompletableFuture<AppendResult> {
     boolean interrupted = false;
     for (boolean waited = false; !waited; ) {
       try {
-        awaitInCallback(Time.NEVER);
+        settleHere(Time.NEVER);
         waited = true;
       } catch (InterruptedException e) {
         interrupted = true;
@@ -60,7 +60,7 @@ final class AppendFuture extends CompletableFuture<AppendResult> {
 
   @Override
   public AppendResult get() throws InterruptedException, ExecutionException {
-    awaitInCallback(Time.NEVER);
+    settleHere(Time.NEVER);
     return super.get();
   }
 
@@ -68,12 +68,16 @@ final class AppendFuture extends CompletableFuture<AppendResult> {
   public AppendResult get(long timeout, TimeUnit unit)
       throws InterruptedException, ExecutionException, TimeoutException {
     long nanos = unit.toNanos(timeout);
-    return super.get(awaitInCallback(nanos) ? 0 : nanos, TimeUnit.NANOSECONDS);
+    return super.get(settleHere(nanos) ? 0 : nanos, TimeUnit.NANOSECONDS);
   }
 
-  /** A callback that waits is on the one thread that could complete this. Returns if it waited. */
-  private boolean awaitInCallback(long nanos) throws InterruptedException {
-    if (isDone() || !pipeline.inCallback()) {
+  /**
+   * Completes this on a thread that waits for it, if the answer is here, which saves a hand-off. A
+   * callback that waits must do so in any case, being on the only other thread that would. Returns
+   * whether that took the place of the wait.
+   */
+  private boolean settleHere(long nanos) throws InterruptedException {
+    if (isDone() || !(batch.done() || pipeline.inCallback())) {
       return false;
     }
     if (batch.answered.await(nanos, TimeUnit.NANOSECONDS)) {

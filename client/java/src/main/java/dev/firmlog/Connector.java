@@ -373,6 +373,8 @@ final class Connector {
           (socket == null ? tcpBuilder(endpoint) : unixBuilder(socket))
               .eventLoopGroup(eventLoop)
               .directExecutor()
+              // A fixed window also stops the pings that would tune it.
+              .flowControlWindow(4 << 20)
               .disableRetry()
               .disableServiceConfigLookUp()
               .proxyDetector(address -> null)

@@ -47,9 +47,9 @@ import java.util.function.Function;
  * <p>Each call has a short form, and one that takes its request message, which documents it. Every
  * failure is a {@link FirmlogException}.
  *
- * <p>Futures complete on one thread of the client's. A callback there may use the client, and may
- * wait for a future that the client returned, but not for a stage derived from one. A slow callback
- * delays later futures, and in the end fills the buffer.
+ * <p>Futures complete on one thread of the client's, or on one that waits for them. A callback may
+ * use the client, and may wait for a future that the client returned, but not for a stage derived
+ * from one. A slow callback delays later futures, and in the end fills the buffer.
  *
  * <p>Interrupting a thread fails its call as {@code REASON_CANCELLED}, and leaves the flag set.
  * That, or cancelling a future, withdraws an append that has been neither sent nor merged with one

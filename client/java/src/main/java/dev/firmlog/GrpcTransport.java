@@ -51,6 +51,10 @@ final class GrpcTransport implements Transport {
   private final ArrayDeque<Message> unanswered = new ArrayDeque<>();
   private int unansweredBytes;
   private int smallMessages;
+
+  /** Messages that the event loop is yet to write. Calls merge in the meantime. */
+  private int unwritten;
+
   private long sent;
   private long answered;
 
@@ -67,7 +71,9 @@ final class GrpcTransport implements Transport {
     if (next.size() == MAX_MESSAGE_BATCHES || nextBytes + bytes > MAX_MESSAGE_BYTES) {
       flush();
     }
-    if (smallMessages == MAX_SMALL_MESSAGES || unansweredBytes >= MAX_UNANSWERED_BYTES) {
+    if (unwritten > 0
+        || smallMessages == MAX_SMALL_MESSAGES
+        || unansweredBytes >= MAX_UNANSWERED_BYTES) {
       return false;
     }
     next.add(attempt);
@@ -87,6 +93,7 @@ final class GrpcTransport implements Transport {
     smallMessages += nextBytes < SMALL_MESSAGE_BYTES ? 1 : 0;
     next = new ArrayList<>();
     nextBytes = 0;
+    unwritten++;
     eventLoop.execute(() -> write(attempts));
   }
 
@@ -138,6 +145,12 @@ final class GrpcTransport implements Transport {
       message.addBatches(batch);
     }
     call.sendMessage(message.build());
+    listener.onAnswers(
+        this,
+        sink -> {
+          unwritten--;
+          return null;
+        });
   }
 
   private FirmlogException deliver(AppendSessionResponse response, Sink sink) {
