@@ -70,6 +70,10 @@ class Daemon:
         self._port.close()
         shutil.rmtree(self.directory)
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def address(self, transport: str) -> str:
         return self.tcp if transport == "grpc" else f"{transport}:{self.socket}"
 
@@ -182,6 +186,7 @@ class Driver:
         self._process.stdin.flush()
 
     def has_answer(self, seconds: float) -> bool:
+        assert self._process.stdout
         return bool(select.select([self._process.stdout], [], [], seconds)[0])
 
     def receive(self) -> Message:

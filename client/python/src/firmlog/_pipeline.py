@@ -118,7 +118,8 @@ class Pipeline:
             return
         if me == self._thread.ident:
             raise RuntimeError("a callback of an append cannot wait for the client")
-        if (self._loan and self._borrower == me) or self._mutex._is_owned():  # type: ignore[attr-defined]
+        borrowing = self._loan and not self._loan_failure and self._borrower == me
+        if borrowing or self._mutex._is_owned():  # type: ignore[attr-defined]
             raise RuntimeError("a signal handler cannot wait for the client that it interrupted")
 
     def try_submit(self, call: Call) -> Promise | None:

@@ -1,0 +1,78 @@
+"""Installing outside the checkout, the README's code and the examples."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, Daemon
+
+PACKAGE = ROOT / "client/python"
+
+
+def run(*command: str | Path, cwd: Path | None = None) -> str:
+    return subprocess.check_output(command, cwd=cwd, text=True, timeout=170)
+
+
+def test_a_wheel_and_a_git_url_install(daemon: Daemon, tmp_path: Path) -> None:
+    repository = tmp_path / "repository"
+    shutil.copytree(PACKAGE, repository / "client/python")
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for command in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
+        run("git", *identity, *command, cwd=repository)
+    pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, PACKAGE)
+    (wheel,) = tmp_path.glob("firmlog-*-py3-none-any.whl")
+
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    program = (
+        "import firmlog, firmlog.aio, sys\n"
+        "with firmlog.connect(sys.argv[1]) as client:\n"
+        "    print(client.log('a').append(b'x').lsn, firmlog.__path__[0])"
+    )
+    # Binary packages only, which shows that no compiler is needed.
+    install = *pip, "--python", python, "install", "--no-compile", "--only-binary=:all:"
+    url = f"git+{repository.as_uri()}#subdirectory=client/python"
+    for lsn, (source, transport) in enumerate([(str(wheel), "grpc"), (url, "ring")], 1):
+        run(*install, source)
+        printed, place = run(python, "-I", "-c", program, daemon.address(transport)).split(None, 1)
+        installed = Path(place.strip())
+        assert int(printed) == lsn
+        assert installed.is_relative_to(tmp_path / "venv")
+        assert (installed / "py.typed").exists()
+        run(*pip, "--python", python, "uninstall", "--yes", "firmlog")
+
+
+def test_the_readme(daemon: Daemon) -> None:
+    blocks = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
+    output = run(sys.executable, "-c", "\n".join(blocks))
+    assert output.startswith("1\n1 b'hello'\nthe next LSN is 1004\nb'order 0'\n")
+    assert daemon.cli("read", "orders").endswith(b"order 99\nstock is low\n")
+
+
+def test_the_audit_log(daemon: Daemon) -> None:
+    audit = sys.executable, ROOT / "examples/python/audit_log.py"
+    actions = [("alice", "logged in"), ("bob", 'said "hi"\ntwice'), ("alice", "déconnectée")]
+    assert [run(*audit, "record", *action) for action in actions] == ["1\n", "2\n", "3\n"]
+    daemon.restart()
+    entries = [json.loads(line) for line in run(*audit, "show").splitlines()]
+    assert [(entry["actor"], entry["action"]) for entry in entries] == actions
+    since = run(*audit, "show", "--actor", "alice", "--since", entries[1]["time"])
+    assert json.loads(since) == entries[2]
+    with pytest.raises(subprocess.CalledProcessError):
+        daemon.cli("delete", "audit")
+
+
+def test_node_needs_only_the_proto_file(daemon: Daemon, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("NODE_PATH", os.fspath(ROOT / "build/node-example/node_modules"))
+    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+    script = ROOT / "examples/node/append.js"
+    assert run("node", script, "hello") == "durable up to LSN 1\n1 hello\n"
+    assert run("node", script, "é", "") == "durable up to LSN 3\n1 hello\n2 é\n3 \n"
+    assert daemon.cli("read", "notes").decode() == "hello\né\n\n"

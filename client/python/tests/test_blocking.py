@@ -1,0 +1,212 @@
+"""The blocking client's own idioms."""
+
+import array
+import itertools
+import logging
+import pickle
+import threading
+from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import pytest
+
+import firmlog
+from harness import Daemon, eventually
+
+
+def bodies(log: firmlog.Log) -> list[bytes]:
+    return [record.body for record in log.read(2)]
+
+
+def test_what_counts_as_data(log: firmlog.Log, daemon: Daemon) -> None:
+    mutable = bytearray(b"before")
+    with daemon.paused():
+        log.submit(mutable, key="ключ", headers={"h": "é"})
+        mutable[:] = b"after"
+    items: list[firmlog.Data] = ["é", memoryview(array.array("H", [257, 257]))]
+    log.append_batch(iter(items))
+    log.append_batch(list(log.read(2, limit=1)))
+    assert bodies(log) == [b"before", "é".encode(), b"\1\1\1\1", b"before"]
+    copy = next(log.read(last=1))
+    assert (copy.key, copy.headers) == ("ключ".encode(), (("h", "é".encode()),))
+
+
+def test_bad_input_names_its_cause(log: firmlog.Log) -> None:
+    loose: Any = log
+    cases: list[tuple[type[Exception], str, Callable[[], object]]] = [
+        (TypeError, "a body must be bytes or str, not int", lambda: loose.append(5)),
+        (TypeError, "this is one record", lambda: loose.append_batch("text")),
+        (TypeError, "a header value", lambda: loose.append(b"", headers={"n": 1})),
+        (TypeError, "fence_token must be int", lambda: loose.append(b"", fence_token=1.5)),
+        (ValueError, "not valid text", lambda: log.append("\ud800")),
+        (ValueError, "expected_next_lsn", lambda: log.submit(b"", expected_next_lsn=-1)),
+        (ValueError, "not nan", lambda: log.append(b"", timeout=float("nan"))),
+        (ValueError, "before_lsn", lambda: log.trim(1 << 64)),
+        (ValueError, "when_full", lambda: loose.update(when_full="drop")),
+        (ValueError, "no time zone", lambda: log.read(since=datetime(2026, 1, 1))),
+        (ValueError, "only one of", lambda: log.read(1, last=1)),
+        (ValueError, "at least 1", lambda: log.read(limit=0)),
+        (ValueError, "needs a producer", lambda: log.writer(sequence=1)),
+        (firmlog.TooLargeError, "32768", lambda: log.append_batch(itertools.repeat(b""))),
+    ]
+    for kind, cause, call in cases:
+        with pytest.raises(kind, match=cause):
+            call()
+    assert log.append(b"still works", timeout=float("inf")).lsn == 2
+
+
+def test_times_as_datetimes(log: firmlog.Log) -> None:
+    time = next(log.read()).time
+    assert abs(time - datetime.now(timezone.utc)) < timedelta(minutes=10)
+    elsewhere = time.astimezone(timezone(timedelta(hours=9)))
+    assert (
+        len(list(log.read(since=elsewhere, until=datetime.max.replace(tzinfo=timezone.utc)))) == 1
+    )
+    assert not list(log.read(since=elsewhere + timedelta(microseconds=1)))
+
+
+def test_errors_cross_processes(log: firmlog.Log) -> None:
+    with pytest.raises(firmlog.ConflictError) as raised:
+        log.append(b"", expected_next_lsn=1)
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), vars(copy)) == (firmlog.ConflictError, vars(raised.value))
+
+
+def test_a_future_can_be_polled(client: firmlog.Client, log: firmlog.Log, daemon: Daemon) -> None:
+    seen: list[object] = []
+
+    def wait_for_itself(_: firmlog.AppendFuture) -> None:
+        try:
+            client.flush()
+        except RuntimeError as error:
+            seen.append(type(error))
+
+    with daemon.paused():
+        future = log.submit(b"x")
+        future.add_done_callback(wait_for_itself)
+        future.add_done_callback(lambda done: seen.append(done.result().lsn))
+        with pytest.raises(TimeoutError):
+            future.result(0.01)
+        assert not future.done()
+    client.flush()
+    assert seen == [RuntimeError, 2]
+
+
+def test_no_failure_goes_unreported(client: firmlog.Client, log: firmlog.Log) -> None:
+    with pytest.raises(firmlog.ConflictError):
+        log.submit(b"", expected_next_lsn=9).result()
+    client.flush()  # That one has been seen.
+    for finish in client.flush, client.close:
+        log.submit(b"", expected_next_lsn=9)
+        with pytest.raises(firmlog.ConflictError):
+            finish()
+        finish()
+
+
+def test_a_writers_progress(log: firmlog.Log, daemon: Daemon) -> None:
+    writer = log.writer()
+    writer.append_batch([b"1", b"2"])
+    with daemon.paused():
+        writer.submit_batch([b"3", b"4", b"5"], timeout=0.2)
+        assert writer.progress.pending == 3
+        with pytest.raises(firmlog.DeadlineExceededError), writer:
+            pass
+    with pytest.raises(firmlog.AbortedError):
+        writer.submit(b"6")
+    with pytest.raises(firmlog.DeadlineExceededError, match="may have taken effect"):
+        writer.flush()
+    progress = writer.progress
+    assert (progress.durable, progress.unknown, progress.not_written) == (2, 3, 1)
+    assert (progress.pending, progress.last_lsn) == (0, 3)
+
+
+def test_a_forgotten_producer_is_replaced(log: firmlog.Log) -> None:
+    lane = log._known_lane()
+    assert lane
+    for body in b"1", b"2":
+        log.delete_producer(lane.producer)  # As the daemon does after 5 minutes.
+        log.append(body)
+    assert bodies(log) == [b"1", b"2"]
+
+
+def test_without_exactly_once_nothing_is_sent_twice(address: str, daemon: Daemon) -> None:
+    with firmlog.connect(address, exactly_once=False) as client:
+        log = client.log("a")
+        log.append(b"first")
+        with daemon.paused():
+            future = log.submit(b"lost")
+            eventually(lambda: client._pipeline._queue.awaits_answers)
+            daemon.kill()
+        with pytest.raises(firmlog.UnavailableError) as raised:
+            future.result()
+        assert raised.value.outcome is firmlog.Outcome.UNKNOWN
+        daemon.start()
+        log.append(b"next")
+        assert bodies(log) == [b"next"]
+
+
+def test_close_ends_every_wait(client: firmlog.Client, log: firmlog.Log, daemon: Daemon) -> None:
+    failures: dict[str, firmlog.FirmlogError] = {}
+    reader = log.read(follow=True)
+    next(reader)
+
+    calls: dict[str, Callable[[], object]] = {
+        "append": lambda: log.append(b"x"),
+        "read": reader.__next__,
+        "ask": log.describe,
+    }
+
+    def attempt(name: str) -> None:
+        try:
+            calls[name]()
+        except firmlog.FirmlogError as error:
+            failures[name] = error
+
+    with daemon.paused():
+        threads = [threading.Thread(target=attempt, args=[n]) for n in calls]
+        for thread in threads:
+            thread.start()
+        eventually(lambda: client._pipeline._loan or client._pipeline._queue.awaits_answers)
+        client.close(timeout=0)
+        for thread in threads:
+            thread.join()
+    assert [type(error) for error in failures.values()] == [firmlog.CancelledError] * 3
+    assert failures["append"].outcome is firmlog.Outcome.UNKNOWN
+
+
+def test_a_dropped_client_flushes_and_leaves_no_thread(address: str, daemon: Daemon) -> None:
+    before = set(threading.enumerate())
+    firmlog.connect(address).log("a").submit(b"kept")
+    eventually(lambda: set(threading.enumerate()) <= before)
+    assert daemon.cli("read", "a") == b"kept\n"
+
+
+def test_listing_goes_past_one_page(daemon: Daemon) -> None:
+    names = [f"log{number:04}" for number in range(1001)]
+    with firmlog.connect(daemon.tcp) as client:
+        for name in names:
+            client.log(name).create()
+        assert [info.name for info in client.list_logs("log")] == names
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_the_logging_handler(
+    log: firmlog.Log, wait: bool, capsys: pytest.CaptureFixture[str]
+) -> None:
+    logger = logging.Logger("shop.cart")
+    handler = firmlog.LogHandler(log, logging.INFO, wait=wait)
+    handler.setFormatter(logging.Formatter("<%(message)s>"))
+    logger.addHandler(handler)
+    logger.debug("too quiet")
+    logger.warning("%s\n\udcff", "two lines")
+    if not wait:
+        handler.flush()
+    (record,) = log.read(2)
+    assert record.body == b"<two lines\n\\udcff>"
+    assert dict(record.headers) == {"level": b"WARNING", "logger": b"shop.cart"}
+
+    log.fence()
+    logger.error("refused")
+    handler.close()
+    eventually(lambda: "FencedError" in capsys.readouterr().err)

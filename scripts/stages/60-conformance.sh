@@ -1,0 +1,9 @@
+# Runs one suite of scenarios against every client, on both transports.
+source tests/conformance/drivers.sh
+packages=("${cpp_packages[@]}" "${driver_packages[@]}")
+
+run() {
+  build_drivers
+  # The scenarios spend much of their time waiting.
+  build/venv/bin/pytest -n $((jobs + 1)) tests/conformance
+}
