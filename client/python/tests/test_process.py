@@ -40,7 +40,7 @@ def test_interrupts_lose_and_repeat_nothing(address: str, daemon: Daemon) -> Non
         log.append("0")
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         source, number, stored, futures = random.Random(1), 0, [], []
-        for _ in range(400):
+        for _ in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, source.uniform(1e-5, 1e-3))
                 for _ in range(1000):

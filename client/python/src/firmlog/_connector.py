@@ -27,6 +27,7 @@ from firmlog._errors import (
     Outcome,
     UnavailableError,
 )
+from firmlog._shelter import sheltered
 from firmlog._types import Tls
 from firmlog.v1 import firmlog_pb2 as pb
 
@@ -86,12 +87,12 @@ class Cancellation:
     def watch(self, call: Any) -> None:
         self._call = call
         if self.event.is_set():
-            call.cancel()
+            sheltered(call.cancel)
 
     def cancel(self) -> None:
         self.event.set()
         if self._call is not None:
-            self._call.cancel()
+            sheltered(self._call.cancel)
 
 
 # Set on a thread that works for a reader or for a coroutine.
@@ -127,10 +128,15 @@ class Link:
 
     def call(self, method: str, request: Message, deadline: float) -> Any:
         """Makes one attempt at a unary call."""
-        invoke = self._methods[method]
+        scope = cancellation.get()
+        return sheltered(lambda: self._call(self._methods[method], request, deadline, scope))
+
+    def _call(
+        self, invoke: Any, request: Message, deadline: float, scope: Cancellation | None
+    ) -> Any:
         timeout = max(0.0, deadline - time.monotonic())
         try:
-            if (scope := cancellation.get()) is None:
+            if scope is None:
                 response = invoke(request, timeout, self._metadata)
             else:
                 future = invoke.future(request, timeout, self._metadata)
@@ -148,7 +154,7 @@ class Link:
     def stream(self, method: str, requests: Message | Iterator[Message]) -> Any:
         """Starts a call that yields responses and has a cancel()."""
         try:
-            return self._methods[method](requests, None, self._metadata)
+            return sheltered(lambda: self._methods[method](requests, None, self._metadata))
         except ValueError as error:  # Another thread has closed the channel.
             raise UnavailableError(str(error)) from None
 
@@ -320,7 +326,7 @@ class Connector:
             if self._link is link:
                 self._link = None
             self._links.discard(link)
-        link.channel.close()
+        sheltered(link.channel.close)
 
     def call(
         self, request: Message, kind: type[_Response], deadline: float, *, changes: bool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -12,8 +13,16 @@ import grpc
 from firmlog import _errors, _types
 from firmlog._connector import Cancellation, Connector, Link, backoff, cancellation, from_rpc_error
 from firmlog._errors import FirmlogError, Outcome
+from firmlog._shelter import sheltered
 from firmlog._types import ReadBatch, Record
 from firmlog.v1 import firmlog_pb2 as pb
+
+
+def _receive(call: Iterator[pb.ReadResponse]) -> pb.ReadResponse | None:
+    try:
+        return next(call, None)
+    except grpc.RpcError as error:
+        raise from_rpc_error(error) from None
 
 
 class Reader:
@@ -81,7 +90,7 @@ class Reader:
     def _hang_up(self) -> None:
         call, self._call = self._call, None
         if call:
-            call[1].cancel()
+            sheltered(call[1].cancel)
 
     def _fetch(self) -> ReadBatch | None:
         pauses = backoff()
@@ -94,9 +103,7 @@ class Reader:
                     link = self._connector.link(give_up)
                     self._call = link, link.stream("Read", self._request)
                     self._scope.watch(self._call[1])
-                response = next(self._call[1], None)
-            except grpc.RpcError as error:
-                failure = from_rpc_error(error)
+                response = sheltered(functools.partial(_receive, self._call[1]))
             except FirmlogError as error:
                 failure = error
             else:
