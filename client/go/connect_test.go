@@ -56,6 +56,18 @@ func TestTheDefaultSocketIsNeverInAnotherUsersDirectory(t *testing.T) {
 	}
 }
 
+func TestAForbiddenSocketNamesWhatBarsTheWay(t *testing.T) {
+	directory := t.TempDir()
+	if err := os.Chmod(directory, 0o750); err != nil {
+		t.Fatal(err)
+	}
+	err := forbidden(directory + "/hidden/socket")
+	wantError(t, err, ErrPermissionDenied, ErrNotWritten)
+	if !strings.Contains(err.Message, `directory "`+directory+`" belongs to group`) || !strings.Contains(err.Message, "0750") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestConnectFailsAtOnceUnlessToldToWait(t *testing.T) {
 	onEachTransport(t, nil, func(f *fixture) {
 		f.daemon.Kill()

@@ -6,10 +6,10 @@ package firmlogtest
 import (
 	"bufio"
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,7 +36,7 @@ func Start(t testing.TB) *Daemon {
 		t.Fatal(err)
 	}
 	socket := filepath.Join(directory, "socket")
-	d := &Daemon{TCP: "127.0.0.1:0", Unix: "unix:" + socket, Ring: "ring:" + socket, t: t, directory: directory}
+	d := &Daemon{TCP: reservePort(t), Unix: "unix:" + socket, Ring: "ring:" + socket, t: t, directory: directory}
 	t.Cleanup(func() {
 		d.Kill()
 		os.RemoveAll(directory)
@@ -45,7 +45,24 @@ func Start(t testing.TB) *Daemon {
 	return d
 }
 
-var listening = regexp.MustCompile(`listening on (127\.0\.0\.1:\d+)`)
+// reservePort keeps other programs off the port while the daemon is down.
+// Sockets that both set SO_REUSEADDR share a port while only one listens.
+func reservePort(t testing.TB) string {
+	t.Helper()
+	check := func(err error) {
+		if err != nil {
+			t.Fatalf("cannot reserve a port: %v", err)
+		}
+	}
+	holder, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	check(err)
+	t.Cleanup(func() { syscall.Close(holder) })
+	check(syscall.Bind(holder, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	check(syscall.SetsockoptInt(holder, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	bound, err := syscall.Getsockname(holder)
+	check(err)
+	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
+}
 
 // Restart kills the daemon if it is running, and starts it on the same store and addresses.
 func (d *Daemon) Restart() {
@@ -68,9 +85,6 @@ func (d *Daemon) Restart() {
 	var said strings.Builder
 	for lines := bufio.NewScanner(messages); lines.Scan(); {
 		said.WriteString(lines.Text() + "\n")
-		if match := listening.FindStringSubmatch(lines.Text()); match != nil {
-			d.TCP = match[1]
-		}
 		if strings.HasSuffix(lines.Text(), " ready") {
 			go func() {
 				for lines.Scan() {
