@@ -11,6 +11,7 @@ namespace {
 using absl::StatusCode;
 
 constexpr char kPayloadUrl[] = "firmlog.v1.Error";
+constexpr char kLeaderPayloadUrl[] = "firmlog.v1.Error.leader";
 
 struct ReasonTraits {
   std::string_view name;
@@ -43,8 +44,11 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {"permission_denied", StatusCode::kPermissionDenied},
     {"deadline_exceeded", StatusCode::kDeadlineExceeded},
     {"cancelled", StatusCode::kCancelled},
+    {"not_leader", StatusCode::kUnavailable},
+    {"too_few_replicas", StatusCode::kUnavailable},
 });
-static_assert(kReasons.size() == static_cast<size_t>(Reason::kCancelled) + 1);
+static_assert(kReasons.size() ==
+              static_cast<size_t>(Reason::kTooFewReplicas) + 1);
 
 // A newer daemon may send a reason that this build does not know.
 const ReasonTraits& TraitsOf(Reason reason) {
@@ -95,6 +99,18 @@ ErrorDetail DetailOf(const absl::Status& status) {
     std::memcpy(&detail, bytes.data(), sizeof(detail));
   }
   return detail;
+}
+
+absl::Status WithLeader(absl::Status status, std::string_view address) {
+  if (!address.empty()) {
+    status.SetPayload(kLeaderPayloadUrl, absl::Cord(std::string(address)));
+  }
+  return status;
+}
+
+std::string LeaderOf(const absl::Status& status) {
+  return std::string(
+      status.GetPayload(kLeaderPayloadUrl).value_or(absl::Cord()));
 }
 
 bool HasReason(const absl::Status& status, Reason reason) {

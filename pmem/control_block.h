@@ -25,7 +25,7 @@ namespace firmlog::pmem {
 // One thread at a time.
 class ControlBlock {
  public:
-  using Value = std::array<char, 112>;
+  using Value = std::array<char, 176>;
 
   // The caller syncs the directory.
   static absl::Status Create(Medium& medium, const std::string& path,

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "pmem/bytes.h"
@@ -73,6 +74,17 @@ struct Entry {
   }
   size_t padded_bytes() const { return PaddedEntryBytes(payload.size()); }
 };
+
+// Takes the next entry off a run of intact entries and lines of zeros.
+inline std::optional<Entry> TakeEntry(std::string_view& entries) {
+  while (!entries.empty() && Load<uint32_t>(entries.data()) == 0) {
+    entries.remove_prefix(kLineBytes);
+  }
+  if (entries.empty()) return std::nullopt;
+  const Entry entry = Entry::At(entries.data());
+  entries.remove_prefix(entry.padded_bytes());
+  return entry;
+}
 
 }  // namespace firmlog::pmem
 

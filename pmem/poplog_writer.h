@@ -50,7 +50,18 @@ class PopLogWriter {
       : options_(options),
         buffer_(std::move(buffer)),
         last_sequence_(options.durable_sequence),
-        durable_sequence_(options.durable_sequence) {}
+        durable_sequence_(options.durable_sequence),
+        closed_sequence_(options.durable_sequence),
+        epoch_(options.epoch) {}
+
+  // Before any Append(), puts entries that are durable already in the buffer.
+  void Preload(std::string_view entries) {
+    FIRMLOG_CHECK(buffered_end() == 0 &&
+                  entries.size() <= options_.buffer_bytes);
+    StoreBytes(entries, At(0));
+    group_start_ = AlignUp(entries.size(), options_.unit_bytes);
+  }
+  void SetEpoch(uint64_t epoch) { epoch_ = epoch; }
 
   // Goes on at `offset` in `region`, whose first byte has `base_position`. On a
   // byte-addressable medium the rest of it must be durably zero.
@@ -88,9 +99,10 @@ class PopLogWriter {
     ++last_sequence_;
     EntryHeader header{
         .size = static_cast<uint32_t>(sizeof(EntryHeader) + payload_bytes),
-        .unfenced = static_cast<uint32_t>(last_sequence_ - durable_sequence_),
+        // Earlier groups are durable by the time that this one is written.
+        .unfenced = static_cast<uint32_t>(last_sequence_ - closed_sequence_),
         .sequence = last_sequence_,
-        .epoch = options_.epoch};
+        .epoch = epoch_};
     StoreWords(header, entry);
     std::forward<Fill>(fill)(entry + sizeof(EntryHeader));
     SealHeader(header, entry, EntrySeed(options_.salt, position()));
@@ -115,6 +127,7 @@ class PopLogWriter {
     group_start_ += padded;
     group_offset_ += padded;
     group_bytes_ = 0;
+    closed_sequence_ = last_sequence_;
     return group;
   }
 
@@ -126,7 +139,7 @@ class PopLogWriter {
   size_t group_bytes() const { return group_bytes_; }
   uint64_t last_sequence() const { return last_sequence_; }
   uint64_t durable_sequence() const { return durable_sequence_; }
-  uint64_t epoch() const { return options_.epoch; }
+  uint64_t epoch() const { return epoch_; }
   // Where the next entry would go.
   uint64_t position() const {
     return base_position_ + group_offset_ + group_bytes_;
@@ -165,6 +178,8 @@ class PopLogWriter {
   size_t group_bytes_ = 0;
   uint64_t last_sequence_;
   uint64_t durable_sequence_;
+  uint64_t closed_sequence_;
+  uint64_t epoch_;
 };
 
 }  // namespace firmlog::pmem

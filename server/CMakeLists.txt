@@ -1,4 +1,5 @@
 add_subdirectory(engine)
+add_subdirectory(replication)
 add_subdirectory(grpc)
 add_subdirectory(ring)
 add_subdirectory(daemon)

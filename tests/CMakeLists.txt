@@ -22,6 +22,7 @@ target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest
 add_subdirectory(pmem)
 add_subdirectory(common)
 add_subdirectory(engine)
+add_subdirectory(replication)
 add_library(firmlog_test_daemon STATIC support/daemon.cc support/process.cc)
 target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::Threads)
 if(TARGET firmlogd)

@@ -19,6 +19,8 @@ add_library(firmlog_engine STATIC
   key_index.cc
   log_reader.cc
   meter.cc
+  replica.cc
+  replica_file.cc
   row_heap.cc
   scanner.cc
   sequencer.cc

@@ -71,7 +71,17 @@ absl::Status Archive::DoChores(bool all) {
   const std::lock_guard lock(chores_mutex_);
   FIRMLOG_RETURN_IF_ERROR(signals_.failure());
   absl::Status result;
-  for (const Catalog::Chore& chore : catalog_.TakeChores(all)) {
+  const std::vector<Catalog::Chore> chores = catalog_.TakeChores(all);
+  const auto reclaims = [](const Catalog::Chore& chore) {
+    return chore.remove || chore.trimmed_place != 0;
+  };
+  if (before_reclaim_ && std::ranges::any_of(chores, reclaims)) {
+    if (absl::Status status = before_reclaim_(); !status.ok()) {
+      signals_.Fail(status);
+      return status;
+    }
+  }
+  for (const Catalog::Chore& chore : chores) {
     const absl::Status status =
         chore.remove ? Remove(chore.file) : Write(chore);
     if (status.ok()) continue;

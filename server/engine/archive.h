@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_ENGINE_ARCHIVE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -38,6 +39,12 @@ class Archive {
   void CatchUp();
   // Has the archiver's thread do that, if there is anything to take.
   void CatchUpSoon();
+
+  // Before any thread uses it. `guard` is called before a trim or a delete
+  // takes anything off the disk.
+  void SetBeforeReclaim(std::function<absl::Status()> guard) {
+    before_reclaim_ = std::move(guard);
+  }
 
   // One round of the archiver's thread.
   void Step();
@@ -75,6 +82,7 @@ class Archive {
   const Tuning& tuning_;
   Signals& signals_;
   Gauge free_bytes_;
+  std::function<absl::Status()> before_reclaim_;
 
   std::mutex chores_mutex_;
   // An earlier process may have left names that are not durable.

@@ -57,8 +57,9 @@ absl::Status ArchiveRecovery::Load(const State& state) {
 }
 
 absl::Status ArchiveRecovery::Verify(const State& state) const {
-  for (const auto& [name, log] : state.logs()) {
-    FIRMLOG_RETURN_IF_ERROR(VerifyCovered(state.Row(log)));
+  for (const LogView& log :
+       catalog_.Views([](const LogSettings&) { return true; })) {
+    FIRMLOG_RETURN_IF_ERROR(VerifyCovered(log));
   }
   // Only committed entries are archived, so the journal must have had these.
   constexpr std::string_view kLost =
@@ -85,16 +86,16 @@ absl::Status ArchiveRecovery::Verify(const State& state) const {
   return absl::OkStatus();
 }
 
-absl::Status ArchiveRecovery::VerifyCovered(const LogRow& row) const {
+absl::Status ArchiveRecovery::VerifyCovered(const LogView& log) const {
   // The last file that is there, in part at least, and how far it goes.
-  Position from = row.first;
-  uint64_t covered = row.first.offset;
+  Position from = log.first;
+  uint64_t covered = log.first.offset;
   std::string problem = absl::StrFormat("a file is missing from %s", path_);
-  while (covered < row.end.offset) {
-    const auto extent = catalog_.ExtentAt(row.id, covered);
+  while (covered < log.end.offset) {
+    const auto extent = catalog_.ExtentAt(log.id, covered);
     if (!extent.has_value() || extent->file.first.offset > covered) {
-      return Corrupt(row.name.view(), from.lsn,
-                     extent ? extent->file.first.lsn : row.end.lsn, problem);
+      return Corrupt(log.name, from.lsn,
+                     extent ? extent->file.first.lsn : log.end.lsn, problem);
     }
     if (extent->file.first.lsn > from.lsn) from = extent->file.first;
     covered = extent->end.offset;

@@ -36,7 +36,7 @@ class ArchiveRecovery {
 
  private:
   absl::Status List();
-  absl::Status VerifyCovered(const LogRow& row) const;
+  absl::Status VerifyCovered(const LogView& log) const;
 
   pmem::Medium& medium_;
   const std::string path_;

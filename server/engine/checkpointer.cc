@@ -104,7 +104,14 @@ absl::Status Checkpointer::Reserve(size_t slots) {
   return status;
 }
 
+absl::Status Checkpointer::WithSaved(
+    absl::FunctionRef<absl::Status(const Control&)> use) {
+  const std::lock_guard lock(switch_mutex_);
+  return use(std::bit_cast<Control>(block_.value()));
+}
+
 absl::Status Checkpointer::Switch(bool clean_shutdown) {
+  const std::lock_guard lock(switch_mutex_);
   auto control = std::bit_cast<Control>(block_.value());
   FIRMLOG_ASSIGN_OR_RETURN(control.pages, pages_->Stage(snapshot_.changes));
   control.point = snapshot_.point;
@@ -117,6 +124,9 @@ absl::Status Checkpointer::Switch(bool clean_shutdown) {
 
 absl::Status Checkpointer::Finish() {
   FIRMLOG_RETURN_IF_ERROR(signals_.failure());
+  if (journal_.committed_sequence() != journal_.last_sequence()) {
+    return absl::UnavailableError("its last entries are not committed");
+  }
   if (const Phase phase = phase_.load();
       phase == Phase::kFrozen || phase == Phase::kReady) {
     FIRMLOG_RETURN_IF_ERROR(Write(/*clean_shutdown=*/false));

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -32,6 +33,9 @@ class Checkpointer {
   void Request();
   uint64_t count() const { return count_.get(); }
   uint64_t page_bytes_written() const { return page_bytes_written_.get(); }
+
+  // Any thread. The checkpoint and the journal after it stay while `use` runs.
+  absl::Status WithSaved(absl::FunctionRef<absl::Status(const Control&)> use);
 
   // For the sequencer, between requests.
   void Advance() {
@@ -71,6 +75,7 @@ class Checkpointer {
   absl::Status Reserve(size_t slots);
   absl::Status Switch(bool clean_shutdown);
 
+  std::mutex switch_mutex_;
   pmem::ControlBlock block_;
   const std::unique_ptr<pmem::PageStore> pages_;
   State& state_;

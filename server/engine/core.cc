@@ -16,6 +16,7 @@
 #include "server/engine/errors.h"
 #include "server/engine/journal_files.h"
 #include "server/engine/journal_recovery.h"
+#include "server/engine/undecided_tail.h"
 
 namespace firmlog::engine {
 namespace {
@@ -113,12 +114,34 @@ absl::Status Core::Recover() {
       pmem::Mapping::Mirrored(tuning_.journal_buffer_bytes));
   ArchiveRecovery archive(medium_, store_.ArchiveDir(), catalog_);
   JournalRecovery journal(files, control, *state_);
-  const auto sink = [this](const pmem::Entry& entry) {
-    catalog_.Replay(entry.payload);
+  FIRMLOG_ASSIGN_OR_RETURN(const ReplicaMarks marks, OpenReplicaFile());
+  if (marks.cut_end_position != 0) {
+    journal.CutAfter(marks.cut_after, marks.cut_end_position);
+  }
+  UndecidedTail undecided(replica_file_ ? marks.committed : UINT64_MAX,
+                          tuning_.journal_buffer_bytes);
+  const auto sink = [&](const pmem::Entry& entry) {
+    undecided.Add(
+        entry, [this](std::string_view payload) { catalog_.Replay(payload); });
+    if (options_.replication == nullptr) return;
+    options_.replication->OnEntry(entry.header.sequence, entry.header.epoch,
+                                  entry.payload);
   };
   FIRMLOG_RETURN_IF_ERROR(archive.Load(*state_));
   FIRMLOG_RETURN_IF_ERROR(journal.Replay(sink));
   FIRMLOG_RETURN_IF_ERROR(archive.Verify(*state_));
+  if (journal.tail().sequence < marks.committed) {
+    return absl::DataLossError(absl::StrFormat(
+        "corrupt: the journal in %s ends at entry %d, but %d was committed",
+        store_.journal_dir, journal.tail().sequence, marks.committed));
+  }
+
+  // Before the signs of damage are erased.
+  if (replica_file_ != nullptr) {
+    FIRMLOG_RETURN_IF_ERROR(replica_file_->Update([&](ReplicaMarks& stored) {
+      if (journal.tail_is_damaged()) stored.suspect = 1;
+    }));
+  }
 
   // This also makes durable a checkpoint that was only visible.
   const bool crashed = std::exchange(control.clean_shutdown, 0) == 0;
@@ -127,7 +150,16 @@ absl::Status Core::Recover() {
   FIRMLOG_RETURN_IF_ERROR(page_store->Settle());
   FIRMLOG_RETURN_IF_ERROR(journal.Seal(sink));
   FIRMLOG_ASSIGN_OR_RETURN(auto directory, archive.Cut());
-  const JournalPoint tail = journal.tail();
+  JournalPoint tail = journal.tail();
+  FIRMLOG_ASSIGN_OR_RETURN(const auto cuts, journal.Cuts());
+  if (std::ranges::count(cuts, tail.position) != 0) {
+    tail.position = pmem::AlignUp(tail.position, pmem::kBlockBytes);
+  }
+  if (std::exchange(control.cuts, cuts) != cuts) {
+    FIRMLOG_RETURN_IF_ERROR(
+        block.Write(std::bit_cast<pmem::ControlBlock::Value>(control)));
+  }
+  FIRMLOG_RETURN_IF_ERROR(SettleReplicaFile(tail.sequence));
   if (crashed) {
     signals_.Notice(absl::StrFormat(
         "the store was not closed: recovered %d entries from the journal",
@@ -137,17 +169,82 @@ absl::Status Core::Recover() {
   journal_ = std::make_unique<Journal>(std::move(files), control, tail,
                                        std::move(buffer),
                                        tuning_.journal_buffer_bytes);
+  journal_->SetEpoch(state_->last_epoch());
+  journal_->Uncommit(undecided.Join(), undecided.count());
   archive_ = std::make_unique<Archive>(medium_, store_.ArchiveDir(),
                                        std::move(directory), catalog_,
                                        *journal_, tuning_, signals_);
   checkpointer_ =
       std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
                                      *state_, *journal_, *archive_, signals_);
-  sequencer_ = std::make_unique<Sequencer>(
-      options_, tuning_, *state_, *journal_, syncer_, *checkpointer_, signals_);
+  if (replica_file_ != nullptr) JoinGroup();
+  sequencer_ = std::make_unique<Sequencer>(options_, tuning_, *state_,
+                                           *journal_, syncer_, *checkpointer_,
+                                           signals_, replica_.get());
   janitor_ = std::make_unique<Janitor>(*archive_, *this);
   checkpointer_->Request();
   return absl::OkStatus();
+}
+
+absl::StatusOr<ReplicaMarks> Core::OpenReplicaFile() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      replica_file_, ReplicaFile::Open(medium_, store_.journal_dir, store_.id));
+  if (replica_file_ == nullptr) return ReplicaMarks{};
+  if (options_.replication != nullptr) return replica_file_->marks();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the store in %s is a member of a group: start it with the group's "
+      "settings. To take it out for good, remove %s",
+      store_.data_dir, ReplicaFile::PathIn(store_.journal_dir)));
+}
+
+absl::Status Core::SettleReplicaFile(uint64_t last_sequence) {
+  if (replica_file_ != nullptr) {
+    if (replica_file_->marks().cut_end_position == 0) return absl::OkStatus();
+    return replica_file_->Update([](ReplicaMarks& marks) {
+      marks.cut_after = marks.cut_end_position = 0;
+    });
+  }
+  if (options_.replication == nullptr) return absl::OkStatus();
+  FIRMLOG_RETURN_IF_ERROR(
+      ReplicaFile::Create(medium_, store_.journal_dir, store_.id,
+                          {.member_id = tuning_.seed.value_or(NewMemberId()),
+                           .committed = last_sequence}));
+  return OpenReplicaFile().status();
+}
+
+void Core::JoinGroup() {
+  signals_.readable.store(false);
+  // Recovery must know that a trim was committed, or it would miss the files.
+  archive_->SetBeforeReclaim([this] {
+    return replica_file_->Update([this](ReplicaMarks& marks) {
+      marks.committed = journal_->committed_sequence();
+    });
+  });
+  replica_ = std::make_unique<Replica>(*options_.replication, *replica_file_,
+                                       *state_, *journal_, signals_,
+                                       tuning_.journal_buffer_bytes / 8);
+}
+
+absl::StatusOr<std::unique_ptr<State>> Core::RebuildCommitted(
+    uint64_t& sequence) {
+  std::unique_ptr<State> state;
+  FIRMLOG_RETURN_IF_ERROR(checkpointer_->WithSaved([&](const Control& control) {
+    sequence = journal_->committed_sequence();
+    std::vector<std::unique_ptr<pmem::Page>> pages;
+    FIRMLOG_RETURN_IF_ERROR(pmem::PageStore::Open(medium_, store_.journal_dir,
+                                                  store_.id, tuning_.pages,
+                                                  control.pages, pages)
+                                .status());
+    state = std::make_unique<State>(std::move(pages), control.counters);
+    JournalRecovery journal(journal_->files(), control, *state);
+    journal.CutAfter(sequence, /*end_position=*/0);
+    FIRMLOG_RETURN_IF_ERROR(journal.Replay([](const pmem::Entry&) {}));
+    if (journal.tail().sequence == sequence) return absl::OkStatus();
+    return absl::DataLossError(
+        absl::StrFormat("corrupt: entry %d of the journal in %s is damaged",
+                        journal.tail().sequence + 1, store_.journal_dir));
+  }));
+  return state;
 }
 
 absl::Status Core::Start() {

@@ -20,6 +20,7 @@
 #include "server/engine/janitor.h"
 #include "server/engine/journal.h"
 #include "server/engine/options.h"
+#include "server/engine/replica.h"
 #include "server/engine/sequencer.h"
 #include "server/engine/signals.h"
 #include "server/engine/state.h"
@@ -51,6 +52,10 @@ class Core final : public CommandRunner {
 
   void RunAll(std::span<Command> commands) override;
 
+  // Rebuilds the state as of the last committed entry from the files, for when
+  // the sequencer's own is ahead of that and cannot commit. Any thread.
+  absl::StatusOr<std::unique_ptr<State>> RebuildCommitted(uint64_t& sequence);
+
   pmem::Medium& medium() const { return medium_; }
   const Options& options() const { return options_; }
   const Tuning& tuning() const { return tuning_; }
@@ -68,6 +73,9 @@ class Core final : public CommandRunner {
   Core(pmem::Medium& medium, Options options, Tuning tuning, StoreFiles store);
 
   absl::Status Recover();
+  absl::StatusOr<ReplicaMarks> OpenReplicaFile();
+  absl::Status SettleReplicaFile(uint64_t last_sequence);
+  void JoinGroup();
   void RunArchiver();
   void RunCheckpointer();
   void RunJanitor();
@@ -82,10 +90,12 @@ class Core final : public CommandRunner {
   Catalog catalog_;
   Syncer syncer_;
   // Recovery makes these.
+  std::unique_ptr<ReplicaFile> replica_file_;  // Null on a single node.
   std::unique_ptr<State> state_;
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Archive> archive_;
   std::unique_ptr<Checkpointer> checkpointer_;
+  std::unique_ptr<Replica> replica_;  // Null on a single node.
   std::unique_ptr<Sequencer> sequencer_;
   std::unique_ptr<Janitor> janitor_;
 

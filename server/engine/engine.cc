@@ -134,7 +134,12 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
     resolved.from_lsn = cursor->next_lsn;
     return absl::OkStatus();
   };
-  if (!options.cursor.empty() || !options.key.empty()) {
+  // A stale read goes by the archive alone, and so scans for a key.
+  const bool replicated = core_->options().replication != nullptr;
+  const bool stale = replicated && options.allow_stale &&
+                     options.cursor.empty() && core_->signals().readable.load();
+  if (!stale &&
+      (replicated || !options.cursor.empty() || !options.key.empty())) {
     FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt, resolve));
   }
   return OpenLogReader(core_->archive(), log, resolved, key,

@@ -80,7 +80,8 @@ class Engine {
   // Returns the key's last LSN, and visits that record unless it was trimmed.
   absl::StatusOr<uint64_t> GetLatest(LogRef log, std::string_view key,
                                      RecordVisitor visit);
-  // Waits for the sequencer only if `options` has a cursor or a key.
+  // Waits for the sequencer if `options` has a cursor or a key and, in a group,
+  // unless it allows a stale read.
   absl::StatusOr<std::unique_ptr<Reader>> NewReader(LogRef log,
                                                     const ReadOptions& options);
 

@@ -74,6 +74,34 @@ void Journal::Commit(const pmem::Group& group) {
   committed_position_.store(writer_.position(), std::memory_order_relaxed);
 }
 
+void Journal::MarkDurable(const pmem::Group& group) {
+  writer_.MarkDurable(group);
+  durable_buffered_ = group.buffered_end;
+  committed_position_.store(writer_.position(), std::memory_order_relaxed);
+}
+
+std::string_view Journal::CommitThrough(uint64_t sequence) {
+  const uint64_t begin = committed_buffered_.load();
+  std::string_view entries = writer_.Buffered(begin, durable_buffered_);
+  if (sequence < durable_sequence()) {
+    std::string_view rest = entries;
+    for (uint64_t at = committed_sequence(); at < sequence; ++at) {
+      pmem::TakeEntry(rest);
+    }
+    entries.remove_suffix(rest.size());
+  }
+  // First, so that it covers whatever the archive has seen.
+  committed_sequence_.store(sequence);
+  committed_buffered_.store(begin + entries.size());
+  return entries;
+}
+
+void Journal::Uncommit(std::string_view entries, uint64_t count) {
+  writer_.Preload(entries);
+  durable_buffered_ = writer_.buffered_end();
+  committed_sequence_ -= count;
+}
+
 uint64_t Journal::used_bytes() const {
   const uint64_t released = released_position_.load();
   return std::max(committed_position_.load(), released) - released;

@@ -35,6 +35,7 @@ class Journal {
           pmem::Mapping buffer, size_t buffer_bytes);
 
   const JournalGeometry& geometry() const { return files_.geometry(); }
+  const JournalFiles& files() const { return files_; }
   bool byte_addressable() const { return files_.byte_addressable(); }
   size_t max_payload_bytes() const { return max_payload_bytes_; }
 
@@ -56,6 +57,14 @@ class Journal {
   pmem::Group CloseGroup() { return writer_.CloseGroup(); }
   // The group is durable, which on a single node commits it.
   void Commit(const pmem::Group& group);
+  // In a group of replicas, those are separate steps.
+  void MarkDurable(const pmem::Group& group);
+  // Commits durable entries, fences that, and returns them.
+  std::string_view CommitThrough(uint64_t sequence);
+  // Before anything else: the last `count` entries are not committed yet.
+  void Uncommit(std::string_view entries, uint64_t count);
+  void SetEpoch(uint64_t epoch) { writer_.SetEpoch(epoch); }
+  uint64_t durable_sequence() const { return writer_.durable_sequence(); }
 
   uint64_t last_sequence() const { return writer_.last_sequence(); }
   uint64_t epoch() const { return writer_.epoch(); }
@@ -105,6 +114,7 @@ class Journal {
 
   pmem::PopLogWriter writer_;
   uint64_t segment_;
+  uint64_t durable_buffered_ = 0;  // Kept only by replicas.
 
   // Written by the sequencer.
   alignas(64) std::atomic<uint64_t> committed_buffered_{0};

@@ -1,6 +1,7 @@
 #include "server/engine/journal_recovery.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
@@ -52,7 +53,13 @@ JournalRecovery::JournalRecovery(const JournalFiles& files,
 
 absl::Status JournalRecovery::Replay(Sink sink) {
   FIRMLOG_RETURN_IF_ERROR(ReplayToEnd(sink));
+  if (cut_.has_value()) {
+    tail_is_damaged_ = tail_.sequence < cut_->sequence;
+    return absl::OkStatus();
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const Remains remains, SearchPastTail());
+  FIRMLOG_ASSIGN_OR_RETURN(const bool remnant, HasEntryRemnant());
+  tail_is_damaged_ = control_.clean_shutdown == 0 && (remains.any || remnant);
   const auto* const match =
       std::ranges::find_if(kRecoveryCases, [&](const RecoveryCase& row) {
         return row.clean_shutdown == (control_.clean_shutdown != 0) &&
@@ -78,7 +85,10 @@ absl::Status JournalRecovery::Replay(Sink sink) {
 // the start of the next file. Its sequence number tells which.
 std::vector<JournalRecovery::Place> JournalRecovery::PlacesAfterTail() const {
   const uint64_t segment = files_.SegmentOf(tail_.position);
-  const uint64_t offset = tail_.position - files_.Base(segment);
+  uint64_t offset = tail_.position - files_.Base(segment);
+  if (std::ranges::count(control_.cuts, tail_.position) != 0) {
+    offset = pmem::AlignUp(offset, pmem::kBlockBytes);
+  }
   std::vector<Place> places = {
       {segment, offset}, {segment, pmem::AlignUp(offset, pmem::kBlockBytes)}};
   if (segment + 1 < segment_limit_) {
@@ -97,6 +107,7 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
   for (bool found = true; found;) {
     found = false;
     const uint64_t sequence = tail_.sequence + 1;
+    if (cut_.has_value() && sequence > cut_->sequence) break;
     for (const Place place : PlacesAfterTail()) {
       Visit(place.segment);
       FIRMLOG_ASSIGN_OR_RETURN(
@@ -108,6 +119,7 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
             "the state before it",
             sequence, place.offset, files_.path(place.segment)));
       }
+      state_.NoteEpoch({entry->header.epoch, sequence});
       sink(*entry);
       tail_ = {
           files_.Base(place.segment) + place.offset + entry->padded_bytes(),
@@ -141,6 +153,7 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
           reader_.EntryAt(offset, tail_.sequence + 1, max_sequence));
       offset += entry.has_value() ? entry->padded_bytes() : pmem::kLineBytes;
       if (!entry.has_value()) continue;
+      remains.any = true;
       remains.durable_sequence =
           std::max(remains.durable_sequence, entry->header.durable_sequence());
       const auto append = AppendEntry::Decode(entry->payload);
@@ -151,6 +164,22 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
     }
   }
   return remains;
+}
+
+// A header that names the next entry, or would but for one bit.
+absl::StatusOr<bool> JournalRecovery::HasEntryRemnant() {
+  for (const Place place : PlacesAfterTail()) {
+    if (place.offset >= files_.geometry().file_bytes) continue;
+    Visit(place.segment);
+    FIRMLOG_ASSIGN_OR_RETURN(const char* line,
+                             reader_.Fetch(place.offset, pmem::kLineBytes));
+    const auto header = pmem::Load<pmem::EntryHeader>(line);
+    if (header.size != 0 &&
+        std::popcount(header.sequence ^ (tail_.sequence + 1)) <= 1) {
+      return true;
+    }
+  }
+  return false;
 }
 
 absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
@@ -209,6 +238,7 @@ absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
 }
 
 absl::Status JournalRecovery::Seal(Sink sink) {
+  if (cut_.has_value()) FIRMLOG_RETURN_IF_ERROR(EraseCut());
   // On `block`, a torn entry's head may stay behind in a block that must not be
   // rewritten. Zeroing the rest can complete it, so look again.
   for (uint64_t erased_after = 0; erased_after != tail_.position;) {
@@ -218,6 +248,42 @@ absl::Status JournalRecovery::Seal(Sink sink) {
     FIRMLOG_RETURN_IF_ERROR(ReplayToEnd(sink));
   }
   return absl::OkStatus();
+}
+
+absl::Status JournalRecovery::EraseCut() {
+  const uint64_t unit = files_.unit_bytes();
+  const uint64_t end = pmem::AlignUp(cut_.value_or(tail_).position, unit);
+  for (uint64_t at = pmem::AlignUp(tail_.position, unit); at < end;) {
+    const uint64_t segment = files_.SegmentOf(at + 1);
+    const uint64_t base = files_.Base(segment);
+    const uint64_t from = std::max(at - base, JournalFiles::kFirstEntryOffset);
+    at = std::min(end, files_.Base(segment + 1));
+    pmem::Region& region = files_.region(segment);
+    FIRMLOG_RETURN_IF_ERROR(region.Zero(from, at - base - from));
+    FIRMLOG_RETURN_IF_ERROR(region.Barrier());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<decltype(Control::cuts)> JournalRecovery::Cuts() const {
+  decltype(Control::cuts) cuts{};
+  size_t count = 0;
+  for (const uint64_t position : control_.cuts) {
+    if (position >= control_.point.position && position <= tail_.position) {
+      cuts[count++] = position;
+    }
+  }
+  if (!cut_.has_value() || tail_.position % files_.unit_bytes() == 0 ||
+      std::ranges::count(cuts, tail_.position) != 0) {
+    return cuts;
+  }
+  if (count == cuts.size()) {
+    return absl::DataLossError(
+        "this member's journal was cut too often between two checkpoints: "
+        "empty its directories, and it will be seeded again");
+  }
+  cuts[count] = tail_.position;
+  return cuts;
 }
 
 absl::Status JournalRecovery::EraseAfterTail() {

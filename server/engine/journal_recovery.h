@@ -37,7 +37,17 @@ class JournalRecovery {
   // and may itself be interrupted anywhere. The checkpoint must be durable.
   absl::Status Seal(Sink sink);
 
+  // Before Replay(): the entries after `sequence`, which end at `end_position`,
+  // are to be erased.
+  void CutAfter(uint64_t sequence, uint64_t end_position) {
+    cut_ = {end_position, sequence};
+  }
+
   JournalPoint tail() const { return tail_; }
+  // After Replay(): there are signs of more entries. Torn or rotted, who knows.
+  bool tail_is_damaged() const { return tail_is_damaged_; }
+  // After Seal(): what Control::cuts must hold before anything is appended.
+  absl::StatusOr<decltype(Control::cuts)> Cuts() const;
 
  private:
   struct Place {
@@ -46,6 +56,7 @@ class JournalRecovery {
   };
   // What lies past the tail.
   struct Remains {
+    bool any = false;
     uint64_t durable_sequence = 0;  // The highest that an intact entry claims.
     std::vector<AppendFields> appends;  // The first of each log.
   };
@@ -55,7 +66,9 @@ class JournalRecovery {
   absl::Status ReplayToEnd(Sink sink);
   absl::StatusOr<Remains> SearchPastTail();
   absl::Status ReportDamage(const Remains& remains);
+  absl::StatusOr<bool> HasEntryRemnant();
   absl::Status EraseAfterTail();
+  absl::Status EraseCut();
 
   const JournalFiles& files_;
   const Control& control_;
@@ -64,6 +77,8 @@ class JournalRecovery {
   pmem::PopLogReader reader_;
   std::optional<uint64_t> reader_segment_;
   JournalPoint tail_;
+  std::optional<JournalPoint> cut_;
+  bool tail_is_damaged_ = false;
 };
 
 }  // namespace firmlog::engine

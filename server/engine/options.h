@@ -14,6 +14,8 @@
 
 namespace firmlog::engine {
 
+class Replication;
+
 inline constexpr uint64_t kDefaultJournalBytes = uint64_t{256} << 20;
 
 // Bounds on the state. A request that would pass one gets kLimitReached.
@@ -31,6 +33,8 @@ struct Options {
   // For a new store; an existing one must match it if it is given.
   std::optional<uint64_t> journal_bytes;
   StateLimits limits;
+  // Makes the store a member of a group. It must outlive the engine.
+  Replication* replication = nullptr;
 
   // How long the sequencer polls after its last work before it sleeps.
   std::chrono::nanoseconds spin = std::chrono::microseconds(200);

@@ -17,6 +17,7 @@ enum RowKind : uint16_t {
   kProducerRow = 2,
   kCursorRow = 3,
   kKeyRow = 4,
+  kEpochsRow = 16,
 };
 
 struct StoredName {
@@ -86,6 +87,22 @@ struct CursorRow {
   StoredName name;
 };
 static_assert(sizeof(CursorRow) == 160);
+
+// The entries from `sequence` on were made by the leader of `epoch`.
+struct EpochStart {
+  uint64_t epoch = 0;
+  uint64_t sequence = 0;
+
+  bool operator==(const EpochStart&) const = default;
+};
+
+// The latest epochs, oldest first. Without this row, all entries are of
+// epoch 1.
+struct EpochsRow {
+  uint64_t count;
+  std::array<EpochStart, 120> starts;
+};
+static_assert(sizeof(EpochsRow) == 1928);
 
 // Followed by a u16 size, the key, and zeros up to a multiple of 8 bytes.
 struct KeyRow {

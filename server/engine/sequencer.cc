@@ -37,7 +37,8 @@ bool HasOneCpu() {
 
 Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
                      Journal& journal, Syncer& syncer,
-                     Checkpointer& checkpointer, Signals& signals)
+                     Checkpointer& checkpointer, Signals& signals,
+                     Replica* replica)
     : options_(options),
       tuning_(tuning),
       state_(state),
@@ -45,10 +46,11 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
       syncer_(syncer),
       checkpointer_(checkpointer),
       signals_(signals),
+      replica_(replica),
       full_group_bytes_(journal.byte_addressable()
                             ? kFullByteAddressableGroup
                             : journal.geometry().window_bytes),
-      committed_(journal.last_sequence()) {
+      released_(journal.committed_sequence()) {
   signals_.log_count.Set(state_.logs().size());
 }
 
@@ -78,11 +80,12 @@ pmem::Task Sequencer::Serve(AppendRequest& request) {
 
   co_await Admission(need);
   Meter::Copying(trace);
+  const uint64_t before = journal_.last_sequence();
   Execute(request, count);
   Meter::Copied(trace);
-  const uint64_t sequence = journal_.last_sequence();
-  co_await barrier_.Committed(sequence);
-  Answer(request, sequence);
+  const uint64_t ticket = Ticket(before);
+  co_await barrier_.Committed(ticket);
+  Answer(request, ticket);
   meter_.Answered(trace);
 }
 
@@ -98,16 +101,13 @@ pmem::Task Sequencer::Serve(Command& command) {
   co_await Admission(need);
 
   const uint64_t before = journal_.last_sequence();
-  command.status = signals_.failed()
-                       ? DiskFailed(signals_.failure(), Outcome::kNotWritten)
-                       : command.action(*this);
-  const uint64_t sequence = journal_.last_sequence();
-  co_await barrier_.Committed(sequence);
-
-  if (sequence > committed_) {
-    command.status = DiskFailed(signals_.failure(), Outcome::kUnknown);
-  }
-  archiver_due_ |= sequence != before;
+  command.status =
+      refusing() ? RefusalError(Outcome::kNotWritten) : command.action(*this);
+  const bool wrote = journal_.last_sequence() != before;
+  const uint64_t ticket = Ticket(before);
+  co_await barrier_.Committed(ticket);
+  if (ticket > released_) command.status = RefusalError(Outcome::kUnknown);
+  archiver_due_ |= wrote;
   signals_.log_count.Set(state_.logs().size());
   finished_.emplace_back(&command, retired);
 }
@@ -134,7 +134,7 @@ pmem::WaitQueue::Waiter Sequencer::Admission(Need need) {
 // False if the request must wait to learn whether it has room.
 bool Sequencer::Decide(Need need) {
   has_room_ = false;
-  if (need.bytes == 0 || signals_.failed()) return true;
+  if (need.bytes == 0 || refusing()) return true;
   const Room room = journal_.MakeRoom(need.bytes, need.priority);
   has_room_ = room == Room::kNow;
   return has_room_ ||
@@ -153,9 +153,7 @@ void Sequencer::Execute(AppendRequest& request, uint32_t count) {
 }
 
 absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
-  if (signals_.failed()) {
-    return DiskFailed(signals_.failure(), Outcome::kNotWritten);
-  }
+  if (refusing()) return RefusalError(Outcome::kNotWritten);
   if (now_ == 0) now_ = signals_.Now();
   AppendPlan plan;
   FIRMLOG_RETURN_IF_ERROR(
@@ -183,9 +181,21 @@ absl::Status Sequencer::Write(const ChangeEntry& entry) {
   return absl::OkStatus();
 }
 
-void Sequencer::Answer(AppendRequest& request, uint64_t sequence) {
-  if (sequence > committed_) {
-    request.status = DiskFailed(signals_.failure(), Outcome::kUnknown);
+// On a single node, a ticket is the sequence of the last entry.
+uint64_t Sequencer::Ticket(uint64_t sequence_before) {
+  const uint64_t sequence = journal_.last_sequence();
+  return replica_ == nullptr ? sequence
+                             : replica_->Ticket(sequence != sequence_before);
+}
+
+absl::Status Sequencer::RefusalError(Outcome outcome) const {
+  return signals_.failed() ? DiskFailed(signals_.failure(), outcome)
+                           : replica_->ClosedError(outcome);
+}
+
+void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
+  if (ticket > released_) {
+    request.status = RefusalError(Outcome::kUnknown);
   } else if (request.status.ok() && !request.result.duplicate) {
     const AppendResult& result = request.result;
     signals_.appended_batches.Add(1);
@@ -203,8 +213,9 @@ void Sequencer::Accept(AppendRequest& request) {
 }
 
 bool Sequencer::accepting() const {
+  if (replica_ != nullptr && replica_->holding() && !refusing()) return false;
   // After a failure the group stays open for good, and requests need refusing.
-  return (journal_.group_bytes() < full_group_bytes_ || signals_.failed()) &&
+  return (journal_.group_bytes() < full_group_bytes_ || refusing()) &&
          awaiting_room_.size() < kMaxAwaitingRoom &&
          barrier_.waiting() < kMaxAwaitingBarrier;
 }
@@ -212,12 +223,23 @@ bool Sequencer::accepting() const {
 bool Sequencer::Step() {
   const bool stopping = stopping_.load(std::memory_order_relaxed);
   now_ = 0;
+  if (stopping && replica_ != nullptr) replica_->Stop();
   bool worked = !awaiting_room_.empty() && ResumeAdmissions();
   worked |= stopping ? Drain() : TakeIn();
   worked |= Persist();
+  if (replica_ != nullptr) worked |= Replicate();
   worked |= AnswerCommitted();
   checkpointer_.Advance();
   return worked;
+}
+
+bool Sequencer::Replicate() {
+  const bool worked =
+      replica_->Step(barrier_.waiting() != 0 || !awaiting_room_.empty());
+  released_ = replica_->released();
+  // A follower persists what it has just copied in the next step.
+  return worked ||
+         (journal_.group_bytes() != 0 && syncer_.idle() && !signals_.failed());
 }
 
 bool Sequencer::TakeIn() {
@@ -292,6 +314,7 @@ bool Sequencer::Persist() {
 pmem::Group Sequencer::CloseGroup() {
   const pmem::Group group = journal_.CloseGroup();
   meter_.Closed(group.bytes.size());
+  if (replica_ != nullptr) replica_->Ship(group);
   return group;
 }
 
@@ -299,7 +322,10 @@ void Sequencer::PersistSlowly(const pmem::Group& group) {
   const size_t answered = barrier_.waiting();
   const auto start = Regrouper::Clock::now();
   Commit(group, group.Persist());
-  if (answered < 2 || !tuning_.regroup || stopping_.load()) return;
+  if (answered < 2 || !tuning_.regroup || stopping_.load() ||
+      replica_ != nullptr) {
+    return;
+  }
   const auto duration = Regrouper::Clock::now() - start;
   // Before any answer, so that nobody is counted twice.
   TakeIn();
@@ -309,12 +335,16 @@ void Sequencer::PersistSlowly(const pmem::Group& group) {
 void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
   if (!status.ok()) signals_.Fail(status);
   if (signals_.failed()) return;
+  signals_.barriers.Add(1);
+  meter_.Committed();
+  if (replica_ != nullptr) {
+    journal_.MarkDurable(group);
+    return;
+  }
   journal_.Commit(group);
   // A reader that starts to watch after Answer() has looked must see this.
   journal_.FenceCommits();
-  committed_ = group.last_sequence;
-  signals_.barriers.Add(1);
-  meter_.Committed();
+  released_ = group.last_sequence;
   bytes_since_archiver_rung_ += group.bytes.size();
   archiver_due_ |=
       bytes_since_archiver_rung_ >= tuning_.journal_buffer_bytes / 8;
@@ -322,7 +352,7 @@ void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
 
 bool Sequencer::AnswerCommitted() {
   if (barrier_.waiting() == 0 ||
-      barrier_.Commit(signals_.failed() ? UINT64_MAX : committed_) == 0) {
+      barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) {
     return false;
   }
   if (source_ != nullptr) source_->Flush();
@@ -390,6 +420,7 @@ void Sequencer::Run() {
 void Sequencer::Sleep() {
   // The archiver rings when it makes room, but a reader may make it in passing.
   std::optional<std::chrono::milliseconds> timeout;
+  if (replica_ != nullptr) timeout = replica_->patience();
   if (!awaiting_room_.empty()) timeout = std::chrono::milliseconds(1);
   if (source_ == nullptr || !accepting() || stopping_.load()) {
     signals_.sequencer.Wait(timeout);

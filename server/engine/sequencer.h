@@ -21,6 +21,7 @@
 #include "server/engine/meter.h"
 #include "server/engine/options.h"
 #include "server/engine/regrouper.h"
+#include "server/engine/replica.h"
 #include "server/engine/request.h"
 #include "server/engine/signals.h"
 #include "server/engine/state.h"
@@ -34,10 +35,10 @@ namespace firmlog::engine {
 // overtakes in any of these queues, so answers keep the order of arrival.
 class Sequencer final : private Intake, private Turn {
  public:
-  // The arguments must outlive it.
+  // The arguments must outlive it. `replica` is null on a single node.
   Sequencer(const Options& options, const Tuning& tuning, State& state,
             Journal& journal, Syncer& syncer, Checkpointer& checkpointer,
-            Signals& signals);
+            Signals& signals, Replica* replica);
 
   // Any thread. False, with nothing queued, once it has stopped.
   template <typename Derived>
@@ -79,7 +80,12 @@ class Sequencer final : private Intake, private Turn {
   bool Decide(Need need);
   void Execute(AppendRequest& request, uint32_t count);
   absl::Status Store(AppendRequest& request, uint32_t count);
-  void Answer(AppendRequest& request, uint64_t sequence);
+  uint64_t Ticket(uint64_t sequence_before);
+  void Answer(AppendRequest& request, uint64_t ticket);
+  bool refusing() const {
+    return signals_.failed() || (replica_ != nullptr && replica_->closed());
+  }
+  absl::Status RefusalError(Outcome outcome) const;
 
   bool TakeIn();
   bool TakeFromInbox();
@@ -90,6 +96,7 @@ class Sequencer final : private Intake, private Turn {
   void PersistSlowly(const pmem::Group& group);
   void Commit(const pmem::Group& group, const absl::Status& status);
   bool AnswerCommitted();
+  bool Replicate();
   bool Drain();
   void Sleep();
 
@@ -100,6 +107,7 @@ class Sequencer final : private Intake, private Turn {
   Syncer& syncer_;
   Checkpointer& checkpointer_;
   Signals& signals_;
+  Replica* const replica_;
   // A group this large is closed without looking for more.
   const size_t full_group_bytes_;
 
@@ -116,7 +124,7 @@ class Sequencer final : private Intake, private Turn {
   pmem::GroupBarrier barrier_;
   // Whether the request that was last admitted got the room that it needs.
   bool has_room_ = false;
-  uint64_t committed_;
+  uint64_t released_;  // The last ticket whose request may be answered.
   Regrouper regrouper_;
   Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.

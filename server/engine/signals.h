@@ -94,6 +94,8 @@ class Signals {
   // A checkpoint waits for space, so waiting for one would be in vain.
   std::atomic<bool> checkpoint_stalled{false};
 
+  // The archive has caught up with whatever readers have been shown before.
+  std::atomic<bool> readable{true};
   bool disk_full() const {
     return disk_low.load() || checkpoint_stalled.load();
   }

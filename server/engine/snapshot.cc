@@ -23,16 +23,28 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
           .time = core.signals().Now(),
           .journal_bytes = core.journal().geometry().total_bytes()};
   std::vector<LogRow> rows;
-  FIRMLOG_RETURN_IF_ERROR(core.Read([&](Turn& turn) {
-    const State& state = turn.state();
-    info.epoch = core.journal().epoch();
-    info.sequence = core.journal().last_sequence();
+  const auto describe = [&](const State& state) {
+    info.epoch = state.last_epoch();
     info.counters = state.counters();
-    snapshot->pages_ = turn.SharePages();
+    rows.clear();
     rows.reserve(state.logs().size());
     for (const auto& [name, log] : state.logs()) rows.push_back(state.Row(log));
+  };
+  const absl::Status status = core.Read([&](Turn& turn) {
+    info.sequence = core.journal().last_sequence();
+    snapshot->pages_ = turn.SharePages();
+    describe(turn.state());
     return absl::OkStatus();
-  }));
+  });
+  // A leader that lacks replicas needs this snapshot in order to get them.
+  if (HasReason(status, Reason::kTooFewReplicas)) {
+    FIRMLOG_ASSIGN_OR_RETURN(const auto state,
+                             core.RebuildCommitted(info.sequence));
+    snapshot->pages_ = state->heap().Share();
+    describe(*state);
+  } else {
+    FIRMLOG_RETURN_IF_ERROR(status);
+  }
   info.page_count = snapshot->pages_.size();
   info.total_bytes = info.page_count * sizeof(pmem::Page);
 

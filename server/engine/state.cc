@@ -1,5 +1,7 @@
 #include "server/engine/state.h"
 
+#include <algorithm>
+
 #include "firmlog/names.h"
 #include "firmlog/records.h"
 #include "pmem/check.h"
@@ -23,6 +25,31 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     by_id_.at(cursor.log_id)->cursors.emplace(cursor.name.view(), row);
     ++cursor_count_;
   });
+  heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
+  last_epoch_ = Epochs().back().epoch;
+}
+
+std::vector<EpochStart> State::Epochs() const {
+  if (epochs_row_ == 0) return {{.epoch = 1, .sequence = 1}};
+  const EpochsRow& row = heap_.Get<EpochsRow>(epochs_row_);
+  return {row.starts.begin(), row.starts.begin() + row.count};
+}
+
+void State::ChangeEpoch(EpochStart next) {
+  std::vector<EpochStart> epochs = Epochs();
+  // A leader may have made no entry.
+  if (epochs.size() > 1 && epochs.back().sequence >= next.sequence) {
+    epochs.pop_back();
+  }
+  if (epochs.back().epoch != next.epoch) epochs.push_back(next);
+  if (epochs_row_ == 0) {
+    epochs_row_ = heap_.Allocate(kEpochsRow, sizeof(EpochsRow));
+  }
+  EpochsRow& row = heap_.Edit<EpochsRow>(epochs_row_);
+  if (epochs.size() > row.starts.size()) epochs.erase(epochs.begin());
+  row.count = epochs.size();
+  std::ranges::copy(epochs, row.starts.begin());
+  last_epoch_ = next.epoch;
 }
 
 void State::AddLog(RowRef row) {

@@ -79,9 +79,17 @@ class State {
   bool Apply(const ChangeEntry& entry);
   bool Replay(std::string_view payload);
 
+  std::vector<EpochStart> Epochs() const;
+  uint64_t last_epoch() const { return last_epoch_; }
+  // Says whose the next entry is.
+  void NoteEpoch(EpochStart next) {
+    if (next.epoch != last_epoch_) ChangeEpoch(next);
+  }
+
   RowHeap& heap() { return heap_; }
 
  private:
+  void ChangeEpoch(EpochStart next);
   void AddLog(RowRef row);
   bool CreateLog(const ChangeEntry& entry);
   void DeleteLog(Log& log);
@@ -101,6 +109,8 @@ class State {
   absl::flat_hash_map<uint64_t, Log*> by_id_;
   uint64_t producer_count_ = 0;
   uint64_t cursor_count_ = 0;
+  RowRef epochs_row_ = 0;
+  uint64_t last_epoch_ = 0;
 };
 
 }  // namespace firmlog::engine

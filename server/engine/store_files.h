@@ -45,6 +45,9 @@ struct Control {
   pmem::PageRoot pages;
   // Nothing was written after the checkpoint.
   uint64_t clean_shutdown = 0;
+  // Positions of entries that were cut, but share a block with kept ones and so
+  // could not be erased. Unused places hold 0.
+  std::array<uint64_t, 8> cuts{};
   uint64_t reserved = 0;
 };
 static_assert(sizeof(Control) == sizeof(pmem::ControlBlock::Value));

@@ -29,7 +29,8 @@ struct Tuning {
   // Makes a new store's id and salt repeatable.
   std::optional<uint64_t> seed;
 
-  // Committed entries wait here for the archive. A power of two.
+  // Committed entries wait here for the archive. A power of two. A replica's
+  // recovery relies on it never having been larger: see undecided_tail.h.
   size_t journal_buffer_bytes = size_t{8} << 20;
   // On `block`, a group this large is synced by another thread while the next
   // is built. For a smaller one, the hand-off costs more than it saves.

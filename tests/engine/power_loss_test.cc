@@ -1,24 +1,17 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <iostream>
 #include <string>
 
-#include "absl/strings/numbers.h"
 #include "tests/engine/simulated_store.h"
 #include "tests/engine/simulation.h"
+#include "tests/support/environment.h"
 #include "tests/support/status_macros.h"
 
 namespace firmlog::test {
 namespace {
 
 using Op = pmem::SimulatedMedium::Operation;
-
-uint64_t FromEnvironment(const char* name, uint64_t fallback) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  uint64_t value = 0;
-  return text != nullptr && absl::SimpleAtoi(text, &value) ? value : fallback;
-}
 
 class PowerLossTest : public testing::TestWithParam<size_t> {};
 
@@ -96,6 +89,8 @@ INSTANTIATE_TEST_SUITE_P(
         Omission{"DaxFlushOfADeadProcess", kDax, Op::kAdopt, kJournal, true},
         Omission{"ControlBarrier", kDax, Op::kBarrier, "journal/con", false},
         Omission{"PageBarrier", kDax, Op::kBarrier, "journal/page", false},
+        Omission{"ZeroingOfAbandonedPages", kBlock, Op::kZero, "journal/page",
+                 true},
         Omission{"MicroLogBarrier", kDax, Op::kBarrier, "journal/micro", false},
         Omission{"ArchiveSync", kBlock, Op::kBarrier, "archive/", false},
         Omission{"ArchiveDirectorySync", kBlock, Op::kDirectorySync, "archive",

@@ -37,6 +37,8 @@ enum class Reason : uint16_t {
   kPermissionDenied = 21,
   kDeadlineExceeded = 22,
   kCancelled = 23,
+  kNotLeader = 24,
+  kTooFewReplicas = 25,
 };
 
 // The values of firmlog.v1.Outcome.
@@ -63,6 +65,11 @@ absl::Status Refusal(Reason reason, std::string_view message,
 // The detail of a failed status. One that MakeError did not make has an unknown
 // outcome and the reason nearest to its code.
 ErrorDetail DetailOf(const absl::Status& status);
+
+// Adds the address of the group's leader to a failure, unless it is empty.
+absl::Status WithLeader(absl::Status status, std::string_view address);
+// Empty if it has none.
+std::string LeaderOf(const absl::Status& status);
 
 // Whether `status` is a failure with this reason.
 bool HasReason(const absl::Status& status, Reason reason);

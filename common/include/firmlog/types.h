@@ -99,6 +99,7 @@ struct ReadOptions {
   uint64_t limit = 0;
   std::string key;
   bool follow = false;
+  bool allow_stale = false;
 };
 
 struct FenceResult {

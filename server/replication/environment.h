@@ -1,0 +1,59 @@
+// The protocol's settings, and all that it does besides using its journal.
+
+#ifndef FIRMLOG_SERVER_REPLICATION_ENVIRONMENT_H_
+#define FIRMLOG_SERVER_REPLICATION_ENVIRONMENT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "server/replication/group_record.h"
+#include "server/replication/messages.h"
+
+namespace firmlog::replication {
+
+// Only progress depends on time; safety never does.
+using Duration = std::chrono::microseconds;
+using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+
+struct Settings {
+  Member self;
+  // Whether to found the group if it has no record, and with which minimum.
+  bool bootstrap = false;
+  uint32_t min_in_sync = 2;
+  // A leader that is silent for this long, or up to a third longer, is
+  // replaced. A follower that lags by one and a half times this is evicted.
+  Duration timeout = std::chrono::seconds(1);
+  size_t backlog_bytes = size_t{128} << 20;
+  size_t in_flight_bytes = size_t{16} << 20;  // For each follower.
+
+  Duration heartbeat() const { return timeout / 10; }
+  Duration lag_limit() const { return timeout * 3 / 2; }
+};
+
+enum class Restart : uint8_t {
+  kReopen,  // Close the engine, and open it again with a new Protocol.
+  kReseed,  // The same, but replace the store with a snapshot in between.
+};
+
+// None of these may block, or call the protocol before it returns.
+class Environment {
+ public:
+  virtual void Send(const Member& to, Message message) = 0;
+  // Each of these two ends in one call of Protocol::OnEtcdReply(), and there is
+  // one at a time. A swap that fails or times out may still land.
+  virtual void ReadRecord() = 0;
+  virtual void SwapRecord(int64_t expected_revision,
+                          const GroupRecord& record) = 0;
+  // The protocol does nothing more after this.
+  virtual void RequestRestart(Restart how) = 0;
+  virtual void Notice(std::string_view message) = 0;
+
+ protected:
+  ~Environment() = default;
+};
+
+}  // namespace firmlog::replication
+
+#endif  // FIRMLOG_SERVER_REPLICATION_ENVIRONMENT_H_

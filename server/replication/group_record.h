@@ -1,0 +1,62 @@
+// A group's one key in etcd.
+
+#ifndef FIRMLOG_SERVER_REPLICATION_GROUP_RECORD_H_
+#define FIRMLOG_SERVER_REPLICATION_GROUP_RECORD_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmem/file_header.h"
+
+namespace firmlog::replication {
+
+inline constexpr size_t kMaxMembers = 7;
+
+struct Member {
+  std::string name;
+  std::string peer_address;
+  std::string client_address;
+
+  bool operator==(const Member&) const = default;
+};
+
+// One store of one member. A wiped member comes back with another id.
+struct Incarnation {
+  std::string name;
+  uint64_t id = 0;
+
+  auto operator<=>(const Incarnation&) const = default;
+};
+
+// It changes only by compare-and-swap. Every one of `in_sync` holds every
+// committed entry, or knows that it is suspect.
+struct GroupRecord {
+  pmem::StoreId store_id{};
+  uint64_t epoch = 0;
+  // Empty in an epoch that only fences, while suspects compare their journals.
+  std::string leader;
+  std::vector<Member> members;
+  std::vector<Incarnation> in_sync;  // Sorted.
+  uint32_t min_in_sync = 0;
+
+  const Member* Find(std::string_view name) const {
+    const auto found = std::ranges::find(members, name, &Member::name);
+    return found == members.end() ? nullptr : &*found;
+  }
+  bool IsInSync(const Incarnation& incarnation) const {
+    return std::ranges::count(in_sync, incarnation) != 0;
+  }
+  bool operator==(const GroupRecord&) const = default;
+};
+
+struct VersionedRecord {
+  int64_t revision = 0;  // The key's mod_revision; 0 if there is no key.
+  GroupRecord record;
+};
+
+}  // namespace firmlog::replication
+
+#endif  // FIRMLOG_SERVER_REPLICATION_GROUP_RECORD_H_

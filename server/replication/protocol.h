@@ -1,0 +1,103 @@
+// One member's part in replication, as a state machine: events come in through
+// its methods, and actions go out to its journal and its environment. It has no
+// thread, clock or socket. docs/replication.md gives the rules.
+
+#ifndef FIRMLOG_SERVER_REPLICATION_PROTOCOL_H_
+#define FIRMLOG_SERVER_REPLICATION_PROTOCOL_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "server/replication/context.h"
+#include "server/replication/follower.h"
+#include "server/replication/leader.h"
+
+namespace firmlog::replication {
+
+enum class Role : uint8_t { kUnled, kFollower, kLeader };
+
+struct MemberStatus {
+  struct Peer {
+    std::string name;
+    uint64_t durable = 0;
+    Duration since_kept_up{};
+  };
+
+  Role role = Role::kUnled;
+  bool serving = false;
+  bool suspect = false;
+  uint64_t member_id = 0;
+  uint64_t epoch = 0;
+  uint64_t end = 0;
+  uint64_t committed = 0;
+  uint64_t elections_won = 0;
+  bool etcd_reachable = false;  // As of the last request.
+  GroupRecord record;
+  std::vector<Peer> followers;  // If it leads.
+};
+
+// One thread. After any number of events, call Step().
+class Protocol {
+ public:
+  // The references must outlive it. `backlog` is given every entry of `log`.
+  // `boot` is random, and not 0.
+  Protocol(Settings settings, uint64_t boot, Environment& environment,
+           engine::ReplicaLog& log, Backlog& backlog, Time now);
+
+  void SetTime(Time now) { context_.now = now; }
+  void OnMessage(Message message);
+  // The record as etcd had it after the request, or null if that failed.
+  void OnEtcdReply(const std::optional<VersionedRecord>& reply);
+  // Returns whether it added to the journal.
+  bool Step();
+  // Sends what the backlog has just been given.
+  void Ship();
+  // How soon Step() is due without any event.
+  std::chrono::milliseconds patience() const;
+
+  // Null unless it leads. For the operator's requests.
+  Leader* leader() { return leader_ ? &*leader_ : nullptr; }
+  // Prepares to shut down, so that the others need not wait for a timeout.
+  void Leave();
+  MemberStatus Status() const;
+
+ private:
+  void OnAppend(const std::string& from, uint64_t epoch, Append append);
+  bool CheckRecord(const VersionedRecord& reply);
+  void ObeyRecord(const std::string& previous_leader);
+  bool EnterEpoch(uint64_t epoch);
+  void RefuseRequests();
+  void ResetElectionTimer();
+  void CompareWithSuspects();
+  std::optional<GroupRecord> Propose();
+  std::optional<GroupRecord> ProposeMembership() const;
+  std::optional<GroupRecord> ProposeElection() const;
+  void TalkToEtcd();
+
+  Context context_;
+  std::mt19937_64 random_;
+  bool halted_ = false;
+  bool leaving_ = false;
+  // At most one of the two.
+  std::optional<Leader> leader_;
+  std::optional<Follower> follower_;
+  uint64_t elections_won_ = 0;
+  Time stand_at_;
+
+  std::map<std::string, Report> reports_;  // In the promised epoch.
+  Time report_at_;
+
+  bool etcd_busy_ = false;
+  bool etcd_reachable_ = false;
+  Time etcd_free_at_;
+  Time read_at_;
+};
+
+}  // namespace firmlog::replication
+
+#endif  // FIRMLOG_SERVER_REPLICATION_PROTOCOL_H_

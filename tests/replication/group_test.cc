@@ -1,0 +1,48 @@
+#include <gtest/gtest.h>
+
+#include <iostream>
+
+#include "tests/replication/group_simulation.h"
+#include "tests/support/environment.h"
+#include "tests/support/status_macros.h"
+
+namespace firmlog::test {
+namespace {
+
+TEST(SimulatedGroup, LosesNothingAndRecovers) {
+  const uint64_t first = FromEnvironment("FIRMLOG_SEED", 1);
+  const uint64_t runs = FromEnvironment("FIRMLOG_GROUP_RUNS", 150);
+  GroupCounts counts;
+  for (uint64_t seed = first; seed < first + runs; ++seed) {
+    ASSERT_OK(SimulateGroup(seed, Rule::kNone, counts))
+        << "FIRMLOG_SEED=" << seed;
+  }
+  for (const char* name :
+       {"acknowledgements", "duplicates", "epochs", "crashes", "partitions",
+        "pauses", "orderly stops", "hand-overs", "wipes", "rotted tails",
+        "cuts", "reseeds", "trims", "swaps that landed late",
+        "elections among suspects"}) {
+    std::cout << name << ": " << counts[name] << "\n";
+    EXPECT_GE(counts[name], runs / 50) << name;
+  }
+}
+
+class RuleTest : public testing::TestWithParam<Rule> {};
+
+TEST_P(RuleTest, IsNeededForSafety) {
+  GroupCounts counts;
+  for (uint64_t seed = 1; seed <= 150; ++seed) {
+    const absl::Status status = SimulateGroup(seed, GetParam(), counts);
+    if (!absl::IsInternal(status)) continue;
+    std::cout << "seed " << seed << ": " << status.message() << "\n";
+    return;
+  }
+  FAIL() << "no promise was broken";
+}
+
+INSTANTIATE_TEST_SUITE_P(SimulatedGroup, RuleTest,
+                         testing::Values(Rule::kFencing, Rule::kTruncation,
+                                         Rule::kShrinkFirst));
+
+}  // namespace
+}  // namespace firmlog::test

@@ -1,0 +1,132 @@
+#include "tests/replication/simulated_member.h"
+
+#include <utility>
+
+#include "pmem/check.h"
+#include "server/replication/seeder.h"
+#include "tests/engine/simulation.h"
+
+namespace firmlog::test {
+
+SimulatedMember::SimulatedMember(replication::Settings settings,
+                                 replication::Environment& environment,
+                                 std::mt19937_64& random,
+                                 const replication::Time& now,
+                                 std::function<void()> pump)
+    : settings_(std::move(settings)),
+      environment_(environment),
+      random_(random),
+      now_(now),
+      pump_(std::move(pump)),
+      unit_bytes_(random() % 2 == 0 ? pmem::kLineBytes : pmem::kBlockBytes),
+      tuning_(TinyTuning()) {
+  tuning_.handoff_bytes = size_t{1} << (7 + random() % 6);
+  Wipe();
+}
+
+void SimulatedMember::Wipe() {
+  using Medium = pmem::SimulatedMedium;
+  medium_ = std::make_unique<Medium>(unit_bytes_, random_());
+  medium_->SetHook([this](Medium::Operation operation, const std::string&) {
+    return operation != Medium::Operation::kRead && fuse_ != 0 && --fuse_ == 0
+               ? Medium::Verdict::kCrash
+               : Medium::Verdict::kProceed;
+  });
+  last_payload_.clear();
+}
+
+engine::Options SimulatedMember::MakeOptions() {
+  tuning_.seed = random_() | 1;
+  engine::Options options{.data_dir = "/data", .replication = this};
+  options.clock = [this] { return now_.time_since_epoch().count() * 1000; };
+  return options;
+}
+
+absl::Status SimulatedMember::Start(std::optional<pmem::StoreId> group) {
+  if (!medium_->FileSize("/data/store").ok()) {
+    if (group.has_value()) {
+      FIRMLOG_RETURN_IF_ERROR(
+          replication::Seeder(*medium_, MakeOptions(), random_() | 1, tuning_)
+              .InstallEmpty(*group));
+    } else if (!settings_.bootstrap) {
+      return absl::OkStatus();
+    }
+  }
+  entries_.clear();
+  last_payload_.clear();
+  driver_ = std::make_unique<replication::Driver>(
+      settings_, environment_, random_() | 1, [this] { return now_; });
+  FIRMLOG_ASSIGN_OR_RETURN(
+      auto core, engine::Core::Open(*medium_, MakeOptions(), tuning_));
+  core_ = core.get();
+  core_->SetPump(pump_);
+  engine_ = std::make_unique<engine::Engine>(std::move(core));
+  return absl::OkStatus();
+}
+
+void SimulatedMember::Stop() {
+  if (!up()) return;
+  core_->SetPump([this] { StepAPart(); });
+  engine_.reset();
+  log_ = nullptr;
+}
+
+void SimulatedMember::Crash(bool power_loss) {
+  medium_->Crash();
+  if (up()) core_->signals().Fail(absl::AbortedError("crashed"));
+  Stop();
+  fuse_ = 0;
+  if (power_loss) {
+    medium_->RestartAfterPowerLoss();
+  } else {
+    medium_->RestartProcess();
+  }
+}
+
+bool SimulatedMember::RotLastEntry() {
+  if (last_payload_.empty()) return false;
+  for (uint64_t i = 0; i < tuning_.geometry->file_count; ++i) {
+    const std::string path = "/data/journal/journal-00" + std::to_string(i);
+    std::string contents = medium_->Contents(path);
+    const size_t at = contents.rfind(last_payload_);
+    if (at == std::string::npos) continue;
+    contents[at + random_() % last_payload_.size()] ^= 1;
+    medium_->SetContents(path, std::move(contents));
+    return true;
+  }
+  return false;
+}
+
+absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot, source.engine().TakeSnapshot());
+  replication::Seeder seeder(*medium_, MakeOptions(), random_() | 1, tuning_);
+  engine::SnapshotDecoder decoder(seeder);
+  while (!snapshot->done()) {
+    FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());
+    FIRMLOG_RETURN_IF_ERROR(decoder.Add(chunk));
+    for (uint64_t steps = random_() % 8; steps != 0; --steps) pump_();
+  }
+  return absl::OkStatus();
+}
+
+void SimulatedMember::StepAPart() {
+  const uint64_t part = random_() % 8;
+  if (part < 4) core_->sequencer().Step();
+  if (part == 4 || part == 5) core_->syncer().Step();
+  if (part == 6) core_->archive().Step();
+  if (part == 7) core_->checkpointer().Step();
+}
+
+void SimulatedMember::OnEntry(uint64_t sequence, uint64_t epoch,
+                              std::string_view payload) {
+  entries_[sequence] = std::hash<std::string_view>()(payload) + epoch;
+  last_payload_ = payload;
+  driver_->OnEntry(sequence, epoch, payload);
+}
+
+bool SimulatedMember::Step(engine::ReplicaLog& log) {
+  log_ = &log;
+  return driver_->Step(log);
+}
+
+}  // namespace firmlog::test

@@ -1,0 +1,84 @@
+// One member of a simulated group: the real engine and protocol, on a simulated
+// medium.
+
+#ifndef FIRMLOG_TESTS_REPLICATION_SIMULATED_MEMBER_H_
+#define FIRMLOG_TESTS_REPLICATION_SIMULATED_MEMBER_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+
+#include "pmem/simulated_medium.h"
+#include "server/engine/core.h"
+#include "server/engine/engine.h"
+#include "server/replication/driver.h"
+
+namespace firmlog::test {
+
+class SimulatedMember final : private engine::Replication {
+ public:
+  // The references must outlive it. `pump` runs the world while a call blocks.
+  SimulatedMember(replication::Settings settings,
+                  replication::Environment& environment,
+                  std::mt19937_64& random, const replication::Time& now,
+                  std::function<void()> pump);
+  ~SimulatedMember() { Crash(/*power_loss=*/false); }
+
+  // Without a store, it founds one or, given the group's id, takes an empty
+  // one.
+  absl::Status Start(std::optional<pmem::StoreId> group);
+  void Stop();
+  void Crash(bool power_loss);
+  // These need it to be down.
+  void Wipe();
+  // False if it has written none since its checkpoint.
+  bool RotLastEntry();
+  absl::Status Reseed(SimulatedMember& source);
+
+  // The medium crashes within this many more operations.
+  void LightFuse(uint64_t operations) { fuse_ = operations; }
+  bool medium_crashed() const { return medium_->crashed(); }
+  void StepAPart();
+
+  bool up() const { return engine_ != nullptr; }
+  engine::Engine& engine() { return *engine_; }
+  engine::Core& core() { return *core_; }
+  replication::Driver& driver() { return *driver_; }
+  // Null until its first step.
+  const engine::ReplicaLog* log() const { return log_; }
+  // A digest of each entry since the checkpoint that it started from.
+  std::map<uint64_t, size_t>& entries() { return entries_; }
+
+ private:
+  void OnEntry(uint64_t sequence, uint64_t epoch,
+               std::string_view payload) override;
+  void Flush(engine::ReplicaLog& log) override { driver_->Flush(log); }
+  bool Step(engine::ReplicaLog& log) override;
+  std::chrono::milliseconds patience() const override { return {}; }
+  engine::Options MakeOptions();
+
+  const replication::Settings settings_;
+  replication::Environment& environment_;
+  std::mt19937_64& random_;
+  const replication::Time& now_;
+  const std::function<void()> pump_;
+  const size_t unit_bytes_;
+  engine::Tuning tuning_;
+  uint64_t fuse_ = 0;
+  std::map<uint64_t, size_t> entries_;
+  std::string last_payload_;
+  const engine::ReplicaLog* log_ = nullptr;
+
+  std::unique_ptr<pmem::SimulatedMedium> medium_;
+  std::unique_ptr<replication::Driver> driver_;
+  std::unique_ptr<engine::Engine> engine_;
+  engine::Core* core_ = nullptr;
+};
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_REPLICATION_SIMULATED_MEMBER_H_
