@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -42,7 +43,9 @@ static_assert(Agree(Reason::kUnavailable, v1::REASON_UNAVAILABLE));
 static_assert(Agree(Reason::kPermissionDenied, v1::REASON_PERMISSION_DENIED));
 static_assert(Agree(Reason::kDeadlineExceeded, v1::REASON_DEADLINE_EXCEEDED));
 static_assert(Agree(Reason::kCancelled, v1::REASON_CANCELLED));
-static_assert(Agree(Reason::kCancelled, v1::Reason_MAX));
+static_assert(Agree(Reason::kNotLeader, v1::REASON_NOT_LEADER));
+static_assert(Agree(Reason::kTooFewReplicas, v1::REASON_TOO_FEW_REPLICAS));
+static_assert(Agree(Reason::kTooFewReplicas, v1::Reason_MAX));
 static_assert(Agree(Outcome::kNotWritten, v1::OUTCOME_NOT_WRITTEN));
 static_assert(Agree(Outcome::kUnknown, v1::OUTCOME_UNKNOWN));
 static_assert(Agree(WhenFull::kDropOldest, v1::WHEN_FULL_DROP_OLDEST));
@@ -300,6 +303,7 @@ void ToProto(const ReadOptions& options, v1::ReadRequest& out) {
   out.set_limit(options.limit);
   out.set_key(options.key);
   out.set_follow(options.follow);
+  out.set_allow_stale(options.allow_stale);
 }
 
 ReadOptions FromProto(const v1::ReadRequest& request) {
@@ -312,7 +316,8 @@ ReadOptions FromProto(const v1::ReadRequest& request) {
                                          request.until_unix_nanos()),
           .limit = request.limit(),
           .key = request.key(),
-          .follow = request.follow()};
+          .follow = request.follow(),
+          .allow_stale = request.allow_stale()};
 }
 
 void ToProto(const RecordView& record, v1::Record& out) {
@@ -344,16 +349,18 @@ void ToProto(const absl::Status& status, v1::Error& out) {
   out.set_message(AsciiMessage(status.message()));
   out.set_actual(detail.actual);
   out.set_actual_end(detail.actual_end);
+  out.set_leader(AsciiMessage(LeaderOf(status)));
 }
 
 absl::Status FromProto(const v1::Error& error) {
   const bool not_written = error.outcome() == v1::OUTCOME_NOT_WRITTEN;
-  return MakeError(
+  absl::Status status = MakeError(
       {.reason = static_cast<Reason>(error.reason()),
        .outcome = not_written ? Outcome::kNotWritten : Outcome::kUnknown,
        .actual = error.actual(),
        .actual_end = error.actual_end()},
       error.message());
+  return WithLeader(std::move(status), error.leader());
 }
 
 grpc::Status ToGrpcStatus(const absl::Status& status) {

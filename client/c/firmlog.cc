@@ -39,6 +39,7 @@ int Report(const absl::Status& error, firmlog_result& result) {
             .actual_end = detail.actual_end};
   result.message_size =
       error.message().copy(result.message, sizeof(result.message) - 1);
+  LeaderOf(error).copy(result.leader, sizeof(result.leader) - 1);
   return FIRMLOG_FAILED;
 }
 

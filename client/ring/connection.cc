@@ -186,10 +186,13 @@ absl::Status ErrorOf(const Completion& completion) {
       completion.outcome == static_cast<uint16_t>(Outcome::kNotWritten);
   const std::string_view message(completion.message.data(),
                                  completion.message.size());
-  return MakeError({static_cast<Reason>(completion.reason),
-                    not_written ? Outcome::kNotWritten : Outcome::kUnknown,
-                    completion.actual, completion.actual_end},
-                   message.substr(0, completion.message_size));
+  const std::string_view text = message.substr(0, completion.message_size);
+  return WithLeader(
+      MakeError({static_cast<Reason>(completion.reason),
+                 not_written ? Outcome::kNotWritten : Outcome::kUnknown,
+                 completion.actual, completion.actual_end},
+                text),
+      message.substr(text.size(), completion.leader_size));
 }
 
 }  // namespace firmlog::ring

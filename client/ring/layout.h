@@ -63,14 +63,16 @@ static_assert(sizeof(Submission) == 256);
 static_assert(offsetof(Submission, log_id) == 24);
 static_assert(offsetof(Submission, inline_data) == 64);
 
-inline constexpr uint16_t kCompletionFailed = 1;
-inline constexpr uint16_t kCompletionDuplicate = 2;
+inline constexpr uint8_t kCompletionFailed = 1;
+inline constexpr uint8_t kCompletionDuplicate = 2;
 
 // The answer: a firmlog.v1.AppendResponse or, if it failed, a firmlog.v1.Error.
 struct alignas(64) Completion {
   // Stored last, to publish the slot.
   uint64_t number;
-  uint16_t flags;
+  uint8_t flags;
+  // The leader's address lies in `message`, after the message itself.
+  uint8_t leader_size;
   uint16_t reason;
   uint16_t outcome;
   uint16_t message_size;

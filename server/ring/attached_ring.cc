@@ -49,8 +49,12 @@ bool Within(uint64_t offset, uint64_t size, uint64_t area, uint64_t area_size) {
 [[gnu::cold]] void WriteFailure(const absl::Status& status,
                                 ring::Completion& slot) {
   const ErrorDetail detail = DetailOf(status);
-  const auto message = status.message().substr(0, slot.message.size());
-  std::memcpy(slot.message.data(), message.data(), message.size());
+  const std::string leader = LeaderOf(status).substr(0, kMaxAddressBytes);
+  const auto message =
+      status.message().substr(0, slot.message.size() - leader.size());
+  message.copy(slot.message.data(), message.size());
+  leader.copy(slot.message.data() + message.size(), leader.size());
+  slot.leader_size = static_cast<uint8_t>(leader.size());
   slot.flags = ring::kCompletionFailed;
   slot.reason = static_cast<uint16_t>(detail.reason);
   slot.outcome = static_cast<uint16_t>(detail.outcome);
@@ -146,6 +150,7 @@ void AttachedRing::Complete(const engine::AppendRequest& request) {
   const AppendResult result =
       request.status.ok() ? request.result : AppendResult();
   slot.flags = result.duplicate ? ring::kCompletionDuplicate : 0;
+  slot.leader_size = 0;
   slot.reason = slot.outcome = slot.message_size = 0;
   slot.first_lsn = result.first_lsn;
   slot.last_lsn = result.last_lsn;

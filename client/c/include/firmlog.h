@@ -78,7 +78,8 @@ typedef struct firmlog_result {
   uint64_t log_id;
   uint64_t actual;
   uint64_t actual_end;
-  char message[512]; /* Ends with a NUL. */
+  char message[384]; /* Ends with a NUL. */
+  char leader[128];  /* The same. Set only if it failed. */
 } firmlog_result;
 
 /* The library's version, such as "1.2.3". */

@@ -143,6 +143,11 @@ const (
 	Reason_REASON_DEADLINE_EXCEEDED Reason = 22
 	// CANCELLED. Made by clients: the caller gave up, or closed the client.
 	Reason_REASON_CANCELLED Reason = 23
+	// UNAVAILABLE. The daemon belongs to a group that it does not lead. Send the
+	// request to `Error.leader` or, if that is empty, try again shortly.
+	Reason_REASON_NOT_LEADER Reason = 24
+	// UNAVAILABLE. Too few of the group's members are in sync to commit anything.
+	Reason_REASON_TOO_FEW_REPLICAS Reason = 25
 )
 
 // Enum value maps for Reason.
@@ -172,6 +177,8 @@ var (
 		21: "REASON_PERMISSION_DENIED",
 		22: "REASON_DEADLINE_EXCEEDED",
 		23: "REASON_CANCELLED",
+		24: "REASON_NOT_LEADER",
+		25: "REASON_TOO_FEW_REPLICAS",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -198,6 +205,8 @@ var (
 		"REASON_PERMISSION_DENIED": 21,
 		"REASON_DEADLINE_EXCEEDED": 22,
 		"REASON_CANCELLED":         23,
+		"REASON_NOT_LEADER":        24,
+		"REASON_TOO_FEW_REPLICAS":  25,
 	}
 )
 
@@ -1803,7 +1812,10 @@ type ReadRequest struct {
 	Key []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	// Waits for new records. Otherwise the read ends where the log ended when
 	// the read began.
-	Follow        bool `protobuf:"varint,10,opt,name=follow,proto3" json:"follow,omitempty"`
+	Follow bool `protobuf:"varint,10,opt,name=follow,proto3" json:"follow,omitempty"`
+	// In a group: lets any member answer, with committed records that may lag the
+	// leader's. A read from a cursor needs the leader all the same.
+	AllowStale    bool `protobuf:"varint,11,opt,name=allow_stale,json=allowStale,proto3" json:"allow_stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1919,6 +1931,13 @@ func (x *ReadRequest) GetKey() []byte {
 func (x *ReadRequest) GetFollow() bool {
 	if x != nil {
 		return x.Follow
+	}
+	return false
+}
+
+func (x *ReadRequest) GetAllowStale() bool {
+	if x != nil {
+		return x.AllowStale
 	}
 	return false
 }
@@ -3161,7 +3180,10 @@ type Error struct {
 	// See Reason.
 	Actual uint64 `protobuf:"varint,4,opt,name=actual,proto3" json:"actual,omitempty"`
 	// See Reason.
-	ActualEnd     uint64 `protobuf:"varint,5,opt,name=actual_end,json=actualEnd,proto3" json:"actual_end,omitempty"`
+	ActualEnd uint64 `protobuf:"varint,5,opt,name=actual_end,json=actualEnd,proto3" json:"actual_end,omitempty"`
+	// With REASON_NOT_LEADER: the address of the group's leader, if it is known.
+	// At most 127 bytes.
+	Leader        string `protobuf:"bytes,6,opt,name=leader,proto3" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3229,6 +3251,13 @@ func (x *Error) GetActualEnd() uint64 {
 		return x.ActualEnd
 	}
 	return 0
+}
+
+func (x *Error) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
 }
 
 // The "grpc-status-details-bin" trailer of a failed call. It has the wire form
@@ -3466,7 +3495,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x11.firmlog.v1.ErrorH\x00R\x05errorB\b\n" +
 	"\x06result\"K\n" +
 	"\x15AppendSessionResponse\x122\n" +
-	"\aresults\x18\x01 \x03(\v2\x18.firmlog.v1.AppendResultR\aresults\"\xbc\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x18.firmlog.v1.AppendResultR\aresults\"\xdd\x02\n" +
 	"\vReadRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x1b\n" +
@@ -3478,7 +3507,9 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x05limit\x18\b \x01(\x04R\x05limit\x12\x10\n" +
 	"\x03key\x18\t \x01(\fR\x03key\x12\x16\n" +
 	"\x06follow\x18\n" +
-	" \x01(\bR\x06followB\a\n" +
+	" \x01(\bR\x06follow\x12\x1f\n" +
+	"\vallow_stale\x18\v \x01(\bR\n" +
+	"allowStaleB\a\n" +
 	"\x05startB\x13\n" +
 	"\x11_until_unix_nanos\"\x8b\x01\n" +
 	"\fReadResponse\x12,\n" +
@@ -3556,14 +3587,15 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\"C\n" +
 	"\x13ListCursorsResponse\x12,\n" +
-	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\xb3\x01\n" +
+	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\xcb\x01\n" +
 	"\x05Error\x12*\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x12.firmlog.v1.ReasonR\x06reason\x12-\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x13.firmlog.v1.OutcomeR\aoutcome\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x16\n" +
 	"\x06actual\x18\x04 \x01(\x04R\x06actual\x12\x1d\n" +
 	"\n" +
-	"actual_end\x18\x05 \x01(\x04R\tactualEnd\"\xb4\x01\n" +
+	"actual_end\x18\x05 \x01(\x04R\tactualEnd\x12\x16\n" +
+	"\x06leader\x18\x06 \x01(\tR\x06leader\"\xb4\x01\n" +
 	"\rStatusDetails\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12:\n" +
@@ -3574,7 +3606,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\bWhenFull\x12\x19\n" +
 	"\x15WHEN_FULL_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15WHEN_FULL_DROP_OLDEST\x10\x01\x12\x14\n" +
-	"\x10WHEN_FULL_REFUSE\x10\x02*\xd4\x04\n" +
+	"\x10WHEN_FULL_REFUSE\x10\x02*\x88\x05\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17REASON_INVALID_ARGUMENT\x10\x01\x12\x14\n" +
@@ -3600,7 +3632,9 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x12REASON_UNAVAILABLE\x10\x14\x12\x1c\n" +
 	"\x18REASON_PERMISSION_DENIED\x10\x15\x12\x1c\n" +
 	"\x18REASON_DEADLINE_EXCEEDED\x10\x16\x12\x14\n" +
-	"\x10REASON_CANCELLED\x10\x17*P\n" +
+	"\x10REASON_CANCELLED\x10\x17\x12\x15\n" +
+	"\x11REASON_NOT_LEADER\x10\x18\x12\x1b\n" +
+	"\x17REASON_TOO_FEW_REPLICAS\x10\x19*P\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13OUTCOME_NOT_WRITTEN\x10\x01\x12\x13\n" +

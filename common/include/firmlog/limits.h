@@ -41,6 +41,9 @@ inline constexpr int64_t kTemporaryProducerSeconds = 300;
 inline constexpr size_t kMaxCursorsPerLog = 1000;
 inline constexpr size_t kMaxListPageLogs = 1000;
 
+// An address that a member of a group advertises.
+inline constexpr size_t kMaxAddressBytes = 127;
+
 }  // namespace firmlog
 
 #endif  // FIRMLOG_LIMITS_H_

@@ -21,6 +21,7 @@ REASON_LIMIT_REACHED: Reason
 REASON_LOG_EXISTS: Reason
 REASON_LOG_NOT_FOUND: Reason
 REASON_LOG_REPLACED: Reason
+REASON_NOT_LEADER: Reason
 REASON_OUT_OF_RANGE: Reason
 REASON_PERMISSION_DENIED: Reason
 REASON_PROTECTED: Reason
@@ -28,6 +29,7 @@ REASON_QUOTA_EXCEEDED: Reason
 REASON_SEQUENCE_EXPIRED: Reason
 REASON_SEQUENCE_GAP: Reason
 REASON_SEQUENCE_REUSED: Reason
+REASON_TOO_FEW_REPLICAS: Reason
 REASON_TOO_LARGE: Reason
 REASON_TRIMMED: Reason
 REASON_UNAVAILABLE: Reason
@@ -175,18 +177,20 @@ class DescribeLogResponse(_message.Message):
     def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ["actual", "actual_end", "message", "outcome", "reason"]
+    __slots__ = ["actual", "actual_end", "leader", "message", "outcome", "reason"]
     ACTUAL_END_FIELD_NUMBER: _ClassVar[int]
     ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     actual: int
     actual_end: int
+    leader: str
     message: str
     outcome: Outcome
     reason: Reason
-    def __init__(self, reason: _Optional[_Union[Reason, str]] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., message: _Optional[str] = ..., actual: _Optional[int] = ..., actual_end: _Optional[int] = ...) -> None: ...
+    def __init__(self, reason: _Optional[_Union[Reason, str]] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., message: _Optional[str] = ..., actual: _Optional[int] = ..., actual_end: _Optional[int] = ..., leader: _Optional[str] = ...) -> None: ...
 
 class FenceRequest(_message.Message):
     __slots__ = ["expected_token", "log", "log_id"]
@@ -373,7 +377,8 @@ class LogSettings(_message.Message):
     def __init__(self, index_keys: bool = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ["cursor", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "since_unix_nanos", "until_unix_nanos"]
+    __slots__ = ["allow_stale", "cursor", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "since_unix_nanos", "until_unix_nanos"]
+    ALLOW_STALE_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_FIELD_NUMBER: _ClassVar[int]
     FROM_LSN_FIELD_NUMBER: _ClassVar[int]
@@ -384,6 +389,7 @@ class ReadRequest(_message.Message):
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     SINCE_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     UNTIL_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    allow_stale: bool
     cursor: str
     follow: bool
     from_lsn: int
@@ -394,7 +400,7 @@ class ReadRequest(_message.Message):
     log_id: int
     since_unix_nanos: int
     until_unix_nanos: int
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ..., allow_stale: bool = ...) -> None: ...
 
 class ReadResponse(_message.Message):
     __slots__ = ["caught_up", "log_id", "next_lsn", "records"]
