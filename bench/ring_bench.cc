@@ -57,7 +57,7 @@ class Rig {
   void Append() { ValueOrThrow(client_->Append(kLog, body_)); }
 
   // Records a second through the C++ client.
-  double PipelinedRate(Clock::duration length = kRound) {
+  double PipelinedRate(Clock::duration length) {
     std::vector<AppendFuture> window(kInFlight);
     for (AppendFuture& slot : window) slot = client_->AppendAsync(kLog, body_);
     const double rate = RatePerSecond(length, [&] {
@@ -106,7 +106,7 @@ class RawRing {
     Reap();
   }
 
-  double PipelinedRate(Clock::duration length = kRound) {
+  double PipelinedRate(Clock::duration length) {
     Submit(kInFlight);
     const double rate = RatePerSecond(length, [&] {
       const int answered = Reap();
@@ -211,31 +211,65 @@ void MeasureLatency() {
                   UsableCpu(0));
 }
 
-void MeasureBlock() {
-  absl::PrintF("block (targets: 1.15x with one in flight, 40x with 64)\n");
-  Rig rig("block");
-  RawRing raw(rig, "");
+// The disk's speed drifts within a second.
+constexpr int kDiskTurns = 75;
+constexpr Clock::duration kDiskTurn = 20ms;
+
+// A write is much quicker from the CPU that takes the disk's interrupts, so the
+// baseline is taken on the sequencer's. Both may also be left to the scheduler.
+void MeasureLoneWrites(int sequencer_cpu, int client_cpu) {
+  const bool pinned = sequencer_cpu != PinnedThread::kAnyCpu;
+  const std::string cpu = std::to_string(sequencer_cpu);
+  absl::PrintF("block, one in flight, %s (target: 1.15x)\n",
+               pinned ? "written from CPU " + cpu : "nothing pinned");
+  std::vector<std::string> flags;
+  if (pinned) flags.push_back("--latency-cpu=" + cpu);
+  Rig rig("block", std::move(flags));
   DirectFile file(rig.daemon().dir() / "baseline");
   LatencySeries write;
-  LatencySeries lone;
-  Series lone_rate;
-  Series cpp_rate;
-  Series c_rate;
-  for (int round = 0; round < kRounds; ++round) {
-    write.Add(LatencyOf(kRound, [&] { file.WriteBlock(); }));
-    const Latency latency = LatencyOf(kRound, [&] { rig.Append(); });
-    lone.Add(latency);
-    lone_rate.push_back(latency.per_second / 1e3);
-    cpp_rate.push_back(rig.PipelinedRate() / 1e3);
-    c_rate.push_back(raw.PipelinedRate() / 1e3);
+  LatencySeries append;
+  for (int turn = 0; turn < kDiskTurns; ++turn) {
+    {
+      rig.daemon().process().Signal(SIGSTOP);
+      const PinnedThread writer(sequencer_cpu);
+      write.Add(LatencyOf(kDiskTurn, [&] { file.WriteBlock(); }));
+      rig.daemon().process().Signal(SIGCONT);
+    }
+    const PinnedThread client(client_cpu);
+    append.Add(LatencyOf(kDiskTurn, [&] { rig.Append(); }));
   }
   write.Report("baseline: direct write");
-  lone.Report("C++ client", write.p50);
-  Print("C++ client, one in flight", lone_rate, "k/s");
-  Print("C++ client, 64 in flight", cpp_rate, "k/s");
-  Print("C++ client, 64 over one", Ratio(cpp_rate, lone_rate), "x");
-  Print("C API, 64 in flight", c_rate, "k/s");
-  Print("C API, 64 over one", Ratio(c_rate, lone_rate), "x");
+  append.Report("C++ client", write.p50);
+}
+
+void MeasureGroupCommit() {
+  absl::PrintF("block, 64 in flight (target: 40x)\n");
+  Rig rig("block");
+  RawRing raw(rig, "");
+  Series lone;
+  Series cpp;
+  Series c;
+  for (int turn = 0; turn < kDiskTurns; ++turn) {
+    lone.push_back(LatencyOf(kDiskTurn, [&] { rig.Append(); }).per_second /
+                   1e3);
+  }
+  // Afterwards, since these leave the disk busy with the archive.
+  for (int turn = 0; turn < kDiskTurns; ++turn) {
+    cpp.push_back(rig.PipelinedRate(kDiskTurn) / 1e3);
+    c.push_back(raw.PipelinedRate(kDiskTurn) / 1e3);
+  }
+  Print("C++ client, one in flight", lone, "k/s");
+  Print("C++ client, 64 in flight", cpp, "k/s");
+  Print("C++ client, 64 over one", Ratio(cpp, lone), "x");
+  Print("C API, 64 in flight", c, "k/s");
+  Print("C API, 64 over one", Ratio(c, lone), "x");
+}
+
+void MeasureBlock() {
+  MeasureLoneWrites(UsableCpu(0), UsableCpu(1));
+  MeasureLoneWrites(UsableCpu(1), UsableCpu(0));
+  MeasureLoneWrites(PinnedThread::kAnyCpu, PinnedThread::kAnyCpu);
+  MeasureGroupCommit();
 }
 
 void MeasurePaced() {
