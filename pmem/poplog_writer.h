@@ -139,7 +139,6 @@ class PopLogWriter {
   size_t group_bytes() const { return group_bytes_; }
   uint64_t last_sequence() const { return last_sequence_; }
   uint64_t durable_sequence() const { return durable_sequence_; }
-  uint64_t epoch() const { return epoch_; }
   // Where the next entry would go.
   uint64_t position() const {
     return base_position_ + group_offset_ + group_bytes_;

@@ -60,6 +60,10 @@ class Core final : public CommandRunner {
   const Options& options() const { return options_; }
   const Tuning& tuning() const { return tuning_; }
   const StoreFiles& store() const { return store_; }
+  // 0 on a single node.
+  uint64_t promised_epoch() const {
+    return replica_file_ ? replica_file_->marks().promise : 0;
+  }
   bool survives_power_loss() const { return survives_power_loss_; }
   Signals& signals() { return signals_; }
   Journal& journal() { return *journal_; }

@@ -67,7 +67,6 @@ class Journal {
   uint64_t durable_sequence() const { return writer_.durable_sequence(); }
 
   uint64_t last_sequence() const { return writer_.last_sequence(); }
-  uint64_t epoch() const { return writer_.epoch(); }
   JournalPoint end() const { return {writer_.position(), last_sequence()}; }
   bool NeedsCheckpoint() const {
     return segment_ + checkpoint_headroom_ >=

@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
           .journal_bytes = core.journal().geometry().total_bytes()};
   std::vector<LogRow> rows;
   const auto describe = [&](const State& state) {
-    info.epoch = state.last_epoch();
+    info.epoch = std::max(state.last_epoch(), core.promised_epoch());
     info.counters = state.counters();
     rows.clear();
     rows.reserve(state.logs().size());

@@ -39,8 +39,8 @@ static_assert(sizeof(ChunkHeader) == 16);
 struct SnapshotInfo {
   pmem::StoreId store{};
   uint64_t archive_block_bytes = 0;
-  // It is the state after the journal's entries up to and including `sequence`.
-  uint64_t epoch = 0;
+  uint64_t epoch = 0;  // No later leader had committed any of it.
+  // It is the state after the journal's entries up to and including this one.
   uint64_t sequence = 0;
   Counters counters;
   int64_t time = 0;

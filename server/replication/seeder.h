@@ -39,9 +39,12 @@ class Seeder final : public engine::SnapshotSink {
 
   absl::Status Begin(const engine::SnapshotInfo& info, Pages pages) override {
     FIRMLOG_RETURN_IF_ERROR(installer_.Begin(info, std::move(pages)));
-    return engine::ReplicaFile::Create(
-        medium_, journal_dir_, info.store,
-        {.member_id = member_id_, .suspect = 1, .committed = info.sequence});
+    // An earlier leader may lack what the snapshot holds.
+    return engine::ReplicaFile::Create(medium_, journal_dir_, info.store,
+                                       {.member_id = member_id_,
+                                        .promise = info.epoch,
+                                        .suspect = 1,
+                                        .committed = info.sequence});
   }
   absl::Status Write(const engine::FilePiece& piece,
                      std::string_view bytes) override {

@@ -11,7 +11,7 @@ namespace {
 
 TEST(SimulatedGroup, LosesNothingAndRecovers) {
   const uint64_t first = FromEnvironment("FIRMLOG_SEED", 1);
-  const uint64_t runs = FromEnvironment("FIRMLOG_GROUP_RUNS", 150);
+  const uint64_t runs = FromEnvironment("FIRMLOG_GROUP_RUNS", 200);
   GroupCounts counts;
   for (uint64_t seed = first; seed < first + runs; ++seed) {
     ASSERT_OK(SimulateGroup(seed, Rule::kNone, counts))
