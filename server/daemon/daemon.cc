@@ -102,7 +102,10 @@ absl::Status Daemon::ListenInDataDirectory() {
 
 absl::Status Daemon::StartTransports() {
   FIRMLOG_ASSIGN_OR_RETURN(
-      grpc_, GrpcServer::Start(*engine_, {.spin = settings_.engine.spin}));
+      grpc_,
+      GrpcServer::Start(
+          *engine_, {.spin = settings_.engine.spin,
+                     .quick_barrier = medium_->traits().byte_addressable()}));
   Acceptor::Wiring wiring{.grpc = grpc_.get(), .warn = Warn};
   for (const TcpListener& listener : tcp_listeners_) {
     wiring.tcp_listeners.push_back(listener.socket.get());

@@ -50,6 +50,7 @@ struct Method {
 // What the lanes of one server share. Thread-safe.
 struct LaneCommons {
   engine::Engine& engine;
+  bool quick_barrier = false;  // See GrpcOptions.
   // Apart, so that calls waiting for the sequencer never hold up a reader.
   WorkerPool control_workers;
   WorkerPool read_workers;

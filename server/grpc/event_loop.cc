@@ -1,6 +1,5 @@
 #include "server/grpc/event_loop.h"
 
-#include <immintrin.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -55,7 +54,7 @@ bool EventLoop::AwaitLonePost() {
       std::chrono::steady_clock::now() + std::min(spin_, kLonePostWait);
   while (posted_.load(std::memory_order_relaxed) == nullptr) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
-    _mm_pause();
+    sched_yield();  // As in PollQueue().
   }
   return true;
 }

@@ -85,6 +85,7 @@ class QueueServer final : public GrpcServer {
   }
 
   absl::Status Build(const GrpcOptions& options) {
+    commons_.quick_barrier = options.quick_barrier;
     DefineMethods();
     grpc::ServerBuilder builder;
     Configure(builder);

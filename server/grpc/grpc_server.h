@@ -15,6 +15,8 @@ namespace firmlog::server {
 struct GrpcOptions {
   // How long a thread polls for the engine's answer before it sleeps.
   std::chrono::nanoseconds spin{0};
+  // Whether a barrier takes less time than sending a packet.
+  bool quick_barrier = false;
 };
 
 // Serves connections that somebody else has accepted. Thread-safe.
