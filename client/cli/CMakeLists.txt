@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 add_executable(firmlog_cli
   append_command.cc bench_command.cc command.cc globals.cc
   interrupt.cc line_reader.cc load.cc log_commands.cc main.cc output.cc position_commands.cc
-  read_commands.cc text.cc upload.cc values.cc)
+  read_commands.cc scrape.cc text.cc top_command.cc top_frame.cc upload.cc values.cc)
 set_target_properties(firmlog_cli PROPERTIES OUTPUT_NAME firmlog)
 target_link_libraries(firmlog_cli PRIVATE
   firmlog_client absl::synchronization CLI11::CLI11 PkgConfig::ISAL

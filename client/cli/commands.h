@@ -14,6 +14,8 @@ void AddAppendCommand(Command& program);
 void AddReadCommands(Command& program);
 // cursor and producer.
 void AddPositionCommands(Command& program);
+// top and metrics.
+void AddTopCommands(Command& program);
 void AddBenchCommand(Command& program);
 
 }  // namespace firmlog::cli

@@ -86,6 +86,7 @@ int Main(std::span<char* const> arguments) {
   AddAppendCommand(program);
   AddReadCommands(program);
   AddPositionCommands(program);
+  AddTopCommands(program);
   AddBenchCommand(program);
 
   const absl::Status status = program.Run(arguments);

@@ -167,6 +167,13 @@ absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& call) {
       Invoke(*connector_, &Stub::GetInfo, kReads, v1::GetInfoRequest(), call));
 }
 
+absl::StatusOr<std::string> Client::GetMetrics(const CallOptions& call) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto response,
+                           Invoke(*connector_, &Stub::GetMetrics, kReads,
+                                  v1::GetMetricsRequest(), call));
+  return response.text();
+}
+
 absl::StatusOr<LogInfo> Client::CreateLog(std::string_view name,
                                           const LogSettings& settings,
                                           const CallOptions& call) {

@@ -10,6 +10,7 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/metrics/collectors.h"
 
 namespace firmlog::server {
 namespace {
@@ -38,6 +39,7 @@ absl::Status Daemon::Start() {
   FIRMLOG_RETURN_IF_ERROR(OpenStore());
   if (settings_.socket && !unix_listener_)
     FIRMLOG_RETURN_IF_ERROR(ListenInDataDirectory());
+  StartMetrics();
   FIRMLOG_RETURN_IF_ERROR(StartTransports());
   ReportAddresses();
   return absl::OkStatus();
@@ -46,6 +48,11 @@ absl::Status Daemon::Start() {
 absl::Status Daemon::ClaimAddresses() {
   if (settings_.listen) {
     FIRMLOG_ASSIGN_OR_RETURN(tcp_listeners_, ListenOnTcp(*settings_.listen));
+  }
+  if (const absl::Status status = ListenForScrapes(); !status.ok()) {
+    if (settings_.metrics_named) return status;
+    spdlog::warn("{}; going on without /metrics",
+                 std::string(status.message()));
   }
   if (!settings_.socket) return absl::OkStatus();
   if (settings_.socket->empty()) {
@@ -61,6 +68,27 @@ absl::Status Daemon::ClaimAddresses() {
         unix_listener_,
         UnixListener::Listen(*settings_.socket, settings_.socket_group));
   }
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::ListenForScrapes() {
+  if (!settings_.metrics) return absl::OkStatus();
+  // The HTTP server makes its own sockets, and does not say why it cannot. So
+  // the address is tried here first.
+  FIRMLOG_ASSIGN_OR_RETURN(auto trials, ListenOnTcp(*settings_.metrics));
+  std::vector<std::string> hosts;
+  for (const TcpListener& trial : trials) {
+    hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
+    if (!trial.loopback) {
+      spdlog::warn(
+          "whoever can reach the metrics on {} sees the names of logs and "
+          "cursors",
+          hosts.back());
+    }
+  }
+  trials.clear();
+  FIRMLOG_ASSIGN_OR_RETURN(
+      metrics_server_, MetricsServer::Listen(hosts, settings_.metrics->port));
   return absl::OkStatus();
 }
 
@@ -100,12 +128,23 @@ absl::Status Daemon::ListenInDataDirectory() {
   return absl::OkStatus();
 }
 
+void Daemon::StartMetrics() {
+  metrics_ = std::make_shared<Metrics>(
+      std::vector{EngineCollector(*engine_), ProcessCollector()});
+  if (!metrics_server_) return;
+  metrics_server_->Serve(metrics_);
+  for (const std::string& url : metrics_server_->urls()) {
+    spdlog::info("metrics at {}", url);
+  }
+}
+
 absl::Status Daemon::StartTransports() {
   FIRMLOG_ASSIGN_OR_RETURN(
       grpc_,
-      GrpcServer::Start(
-          *engine_, {.spin = settings_.engine.spin,
-                     .quick_barrier = medium_->traits().byte_addressable()}));
+      GrpcServer::Start(*engine_,
+                        {.spin = settings_.engine.spin,
+                         .quick_barrier = medium_->traits().byte_addressable(),
+                         .metrics = [this] { return metrics_->Text(); }}));
   Acceptor::Wiring wiring{.grpc = grpc_.get(), .warn = Warn};
   for (const TcpListener& listener : tcp_listeners_) {
     wiring.tcp_listeners.push_back(listener.socket.get());

@@ -13,6 +13,7 @@
 #include "server/daemon/settings.h"
 #include "server/engine/engine.h"
 #include "server/grpc/grpc_server.h"
+#include "server/metrics/metrics.h"
 #include "server/ring/ring_server.h"
 
 namespace firmlog::server {
@@ -33,8 +34,10 @@ class Daemon {
 
  private:
   absl::Status ClaimAddresses();
+  absl::Status ListenForScrapes();
   absl::Status OpenStore();
   absl::Status ListenInDataDirectory();
+  void StartMetrics();
   absl::Status StartTransports();
   void ReportAddresses() const;
 
@@ -43,6 +46,8 @@ class Daemon {
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
   std::unique_ptr<engine::Engine> engine_;
+  std::shared_ptr<Metrics> metrics_;
+  std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_;
   std::unique_ptr<RingServer> rings_;
   std::unique_ptr<Acceptor> acceptor_;

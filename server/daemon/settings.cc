@@ -61,6 +61,14 @@ absl::Status SetListen(const std::string& value, Settings& settings) {
   return absl::OkStatus();
 }
 
+absl::Status SetMetrics(const std::string& value, Settings& settings) {
+  settings.metrics.reset();
+  settings.metrics_named = true;
+  if (value == kOff) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(settings.metrics, ParseHostPort(value));
+  return absl::OkStatus();
+}
+
 absl::Status SetSocket(const std::string& value, Settings& settings) {
   settings.socket.reset();
   if (value == kOff) return absl::OkStatus();
@@ -138,6 +146,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      "$XDG_RUNTIME_DIR/firmlog, else in /tmp/firmlog-UID."},
     {"socket-group", "GROUP", SetSocketGroup,
      "The group that may use the socket. Default: the user's."},
+    {"metrics", "HOST:PORT", SetMetrics,
+     "The HTTP address for Prometheus, or off.\n"
+     "Default: 127.0.0.1:7421, if that is free."},
     {"spin", "TIME", SetSpin,
      "How long to poll for work before sleeping. Default: 200us."},
     {"latency-cpu", "N", SetLatencyCpu,

@@ -28,6 +28,10 @@ struct Settings {
   // Absent if it is off, and empty for the default.
   std::optional<std::string> socket = "";
   std::optional<gid_t> socket_group;
+  // Absent if it is off. Unless it was named, it is done without if it is
+  // taken.
+  std::optional<HostPort> metrics = HostPort{"127.0.0.1", 7421};
+  bool metrics_named = false;
 };
 
 // `arguments` are those after the program's name. A flag overrides the config

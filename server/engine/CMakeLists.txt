@@ -21,6 +21,7 @@ add_library(firmlog_engine STATIC
   meter.cc
   replica.cc
   replica_file.cc
+  observer.cc
   row_heap.cc
   scanner.cc
   sequencer.cc

@@ -3,8 +3,10 @@
 #ifndef FIRMLOG_SERVER_ENGINE_COMMAND_H_
 #define FIRMLOG_SERVER_ENGINE_COMMAND_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -36,9 +38,17 @@ class Turn {
 // Counts commands down. Thread-safe. The waiter may destroy it once it is done.
 class Completion {
  public:
-  explicit Completion(size_t count) : remaining_(count) {}
+  // A polled one is counted down without a lock, and cannot Wait().
+  enum class Style : uint8_t { kWaited, kPolled };
+
+  explicit Completion(size_t count, Style style = Style::kWaited)
+      : style_(style), remaining_(count) {}
 
   void CountDown() {
+    if (style_ == Style::kPolled) {
+      --remaining_;
+      return;
+    }
     const std::lock_guard lock(mutex_);
     if (--remaining_ == 0) finished_.notify_one();
   }
@@ -54,7 +64,8 @@ class Completion {
  private:
   mutable std::mutex mutex_;
   std::condition_variable finished_;
-  size_t remaining_;
+  const Style style_;
+  std::atomic<size_t> remaining_;
 };
 
 // Its submitter owns it, and leaves it alone until its completion is done.

@@ -85,11 +85,13 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(pmem::Medium& medium,
   if (options.latency_cpu.has_value()) {
     FIRMLOG_RETURN_IF_ERROR(CheckLatencyCpu(*options.latency_cpu));
   }
+  const auto start = std::chrono::steady_clock::now();
   FIRMLOG_ASSIGN_OR_RETURN(StoreFiles store,
                            StoreFiles::Open(medium, options, tuning));
   std::unique_ptr<Core> core(
       new Core(medium, std::move(options), tuning, std::move(store)));
   FIRMLOG_RETURN_IF_ERROR(core->Recover());
+  core->recovery_time_ = std::chrono::steady_clock::now() - start;
   return core;
 }
 

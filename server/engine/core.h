@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_ENGINE_CORE_H_
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -19,6 +20,7 @@
 #include "server/engine/command.h"
 #include "server/engine/janitor.h"
 #include "server/engine/journal.h"
+#include "server/engine/observer.h"
 #include "server/engine/options.h"
 #include "server/engine/replica.h"
 #include "server/engine/sequencer.h"
@@ -65,6 +67,8 @@ class Core final : public CommandRunner {
     return replica_file_ ? replica_file_->marks().promise : 0;
   }
   bool survives_power_loss() const { return survives_power_loss_; }
+  std::chrono::nanoseconds recovery_time() const { return recovery_time_; }
+  Observer& observer() { return observer_; }
   Signals& signals() { return signals_; }
   Journal& journal() { return *journal_; }
   Archive& archive() { return *archive_; }
@@ -102,6 +106,8 @@ class Core final : public CommandRunner {
   std::unique_ptr<Replica> replica_;  // Null on a single node.
   std::unique_ptr<Sequencer> sequencer_;
   std::unique_ptr<Janitor> janitor_;
+  std::chrono::nanoseconds recovery_time_{0};
+  Observer observer_{*this};
 
   std::function<void()> pump_;
   bool started_ = false;

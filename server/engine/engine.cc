@@ -70,6 +70,8 @@ void Engine::SetSource(Source* source) {
 
 void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
+Observer& Engine::observer() { return core_->observer(); }
+
 ServerInfo Engine::GetInfo() const {
   const Signals& signals = core_->signals();
   return {

@@ -22,6 +22,7 @@ namespace firmlog::engine {
 class Core;
 class Snapshot;
 struct HeldFile;
+class Observer;
 
 // Thread-safe. Failures are typed (firmlog/error.h), and the calls mirror those
 // of firmlog.v1.LogService, which documents them.
@@ -52,6 +53,7 @@ class Engine {
 
   // Never blocks.
   ServerInfo GetInfo() const;
+  Observer& observer();
 
   // The rest block until the state that they saw is committed.
   absl::StatusOr<LogInfo> CreateLog(std::string_view name,

@@ -79,6 +79,10 @@ class Journal {
 
   uint64_t committed_sequence() const { return committed_sequence_.load(); }
   uint64_t used_bytes() const;
+  uint64_t unconsumed_bytes() const {
+    const uint64_t consumed = consumed_.load();
+    return committed_buffered_.load() - consumed;
+  }
   bool HasUnconsumed() const {
     return consumed_.load() != committed_buffered_.load();
   }

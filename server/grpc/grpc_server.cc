@@ -86,7 +86,7 @@ class QueueServer final : public GrpcServer {
 
   absl::Status Build(const GrpcOptions& options) {
     commons_.quick_barrier = options.quick_barrier;
-    DefineMethods();
+    DefineMethods(options);
     grpc::ServerBuilder builder;
     Configure(builder);
     builder.RegisterService(&log_service_).RegisterService(&health_service_);
@@ -132,9 +132,9 @@ class QueueServer final : public GrpcServer {
   }
 
  private:
-  void DefineMethods() {
+  void DefineMethods(const GrpcOptions& options) {
     DefineService(kLogServiceName, log_service_,
-                  LogServiceUnaryMethods(commons_.engine),
+                  LogServiceUnaryMethods(commons_.engine, options.metrics),
                   {{"Append", NewAppendCall},
                    {"AppendSession", NewSessionCall},
                    {"Read", NewReadCall}});

@@ -4,7 +4,9 @@
 #define FIRMLOG_SERVER_GRPC_GRPC_SERVER_H_
 
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
@@ -17,6 +19,8 @@ struct GrpcOptions {
   std::chrono::nanoseconds spin{0};
   // Whether a barrier takes less time than sending a packet.
   bool quick_barrier = false;
+  // Answers GetMetrics. Called by several threads at once.
+  std::function<std::string()> metrics;
 };
 
 // Serves connections that somebody else has accepted. Thread-safe.

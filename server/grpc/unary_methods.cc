@@ -130,6 +130,17 @@ UnaryMethod::Handler Bind(Engine& engine,
       };
 }
 
+UnaryMethod::Handler BindGetMetrics(std::function<std::string()> metrics) {
+  return [metrics = std::move(metrics)](
+             std::string_view bytes) -> absl::StatusOr<std::string> {
+    v1::GetMetricsRequest request;
+    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+    v1::GetMetricsResponse response;
+    response.set_text(metrics());
+    return response.SerializeAsString();
+  };
+}
+
 }  // namespace
 
 absl::Status ParseRequest(std::string_view bytes,
@@ -142,9 +153,11 @@ absl::Status ParseRequest(std::string_view bytes,
                  "name that is not UTF-8");
 }
 
-std::vector<UnaryMethod> LogServiceUnaryMethods(Engine& engine) {
+std::vector<UnaryMethod> LogServiceUnaryMethods(
+    Engine& engine, std::function<std::string()> metrics) {
   return {
       {.name = "GetInfo", .handler = Bind(engine, GetInfo), .blocks = false},
+      {"GetMetrics", BindGetMetrics(std::move(metrics))},
       {"CreateLog", Bind(engine, CreateLog)},
       {"UpdateLog", Bind(engine, UpdateLog)},
       {"DeleteLog", Bind(engine, DeleteLog)},

@@ -31,7 +31,8 @@ struct UnaryMethod {
 };
 
 // Those of firmlog.v1.LogService. `engine` must outlive them.
-std::vector<UnaryMethod> LogServiceUnaryMethods(engine::Engine& engine);
+std::vector<UnaryMethod> LogServiceUnaryMethods(
+    engine::Engine& engine, std::function<std::string()> metrics);
 
 }  // namespace firmlog::server
 

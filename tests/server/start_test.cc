@@ -129,7 +129,8 @@ TEST_F(StartTest, ConfigFilesReadTheSameHoweverTheyWereSaved) {
     SCOPED_TRACE(text);
     const TempDir dir;
     Process process({BinaryPath("firmlogd"), "--listen", daemon_.address(),
-                     WriteConfig(text), "--data", dir.path(), "--socket=off"});
+                     WriteConfig(text), "--data", dir.path(), "--socket=off",
+                     "--metrics=off"});
     ASSERT_TRUE(process.WaitForErr(" ready\n")) << process.err();
     const auto info = Must(Rpc(daemon_.address()).Call(&Stub::GetInfo, ""));
     EXPECT_EQ(info.medium(), "block");

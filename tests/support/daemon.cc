@@ -40,10 +40,13 @@ TestDaemon::TestDaemon(DaemonOptions options) : options_(std::move(options)) {
 }
 
 std::vector<std::string> TestDaemon::Command() const {
-  std::vector<std::string> command = {
-      BinaryPath("firmlogd"),        "--data=" + data_dir(),
-      "--medium=" + options_.medium, "--journal-size=" + options_.journal_size,
-      "--listen=" + address(),       "--socket=" + socket_path()};
+  std::vector<std::string> command = {BinaryPath("firmlogd"),
+                                      "--data=" + data_dir(),
+                                      "--medium=" + options_.medium,
+                                      "--journal-size=" + options_.journal_size,
+                                      "--listen=" + address(),
+                                      "--socket=" + socket_path(),
+                                      "--metrics=off"};
   command.insert(command.end(), options_.flags.begin(), options_.flags.end());
   return command;
 }

@@ -832,6 +832,89 @@ func (x *GetInfoResponse) GetDiskFull() bool {
 	return false
 }
 
+// Asks for GetMetricsResponse.
+type GetMetricsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMetricsRequest) Reset() {
+	*x = GetMetricsRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMetricsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMetricsRequest) ProtoMessage() {}
+
+func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMetricsRequest.ProtoReflect.Descriptor instead.
+func (*GetMetricsRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{6}
+}
+
+// The daemon's metrics at one moment.
+type GetMetricsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In Prometheus's text format, version 0.0.4.
+	Text          string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMetricsResponse) Reset() {
+	*x = GetMetricsResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMetricsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMetricsResponse) ProtoMessage() {}
+
+func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMetricsResponse.ProtoReflect.Descriptor instead.
+func (*GetMetricsResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetMetricsResponse) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Creates a log, or fails with REASON_LOG_EXISTS.
 type CreateLogRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -845,7 +928,7 @@ type CreateLogRequest struct {
 
 func (x *CreateLogRequest) Reset() {
 	*x = CreateLogRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[6]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +940,7 @@ func (x *CreateLogRequest) String() string {
 func (*CreateLogRequest) ProtoMessage() {}
 
 func (x *CreateLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[6]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +953,7 @@ func (x *CreateLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateLogRequest.ProtoReflect.Descriptor instead.
 func (*CreateLogRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{6}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateLogRequest) GetLog() string {
@@ -898,7 +981,7 @@ type CreateLogResponse struct {
 
 func (x *CreateLogResponse) Reset() {
 	*x = CreateLogResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[7]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +993,7 @@ func (x *CreateLogResponse) String() string {
 func (*CreateLogResponse) ProtoMessage() {}
 
 func (x *CreateLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[7]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1006,7 @@ func (x *CreateLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateLogResponse.ProtoReflect.Descriptor instead.
 func (*CreateLogResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{7}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateLogResponse) GetLog() *Log {
@@ -956,7 +1039,7 @@ type UpdateLogRequest struct {
 
 func (x *UpdateLogRequest) Reset() {
 	*x = UpdateLogRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[8]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1051,7 @@ func (x *UpdateLogRequest) String() string {
 func (*UpdateLogRequest) ProtoMessage() {}
 
 func (x *UpdateLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[8]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1064,7 @@ func (x *UpdateLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateLogRequest.ProtoReflect.Descriptor instead.
 func (*UpdateLogRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{8}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdateLogRequest) GetLog() string {
@@ -1044,7 +1127,7 @@ type UpdateLogResponse struct {
 
 func (x *UpdateLogResponse) Reset() {
 	*x = UpdateLogResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[9]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1139,7 @@ func (x *UpdateLogResponse) String() string {
 func (*UpdateLogResponse) ProtoMessage() {}
 
 func (x *UpdateLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[9]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1152,7 @@ func (x *UpdateLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateLogResponse.ProtoReflect.Descriptor instead.
 func (*UpdateLogResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{9}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdateLogResponse) GetLog() *Log {
@@ -1094,7 +1177,7 @@ type DeleteLogRequest struct {
 
 func (x *DeleteLogRequest) Reset() {
 	*x = DeleteLogRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[10]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1189,7 @@ func (x *DeleteLogRequest) String() string {
 func (*DeleteLogRequest) ProtoMessage() {}
 
 func (x *DeleteLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[10]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1202,7 @@ func (x *DeleteLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteLogRequest.ProtoReflect.Descriptor instead.
 func (*DeleteLogRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{10}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeleteLogRequest) GetLog() string {
@@ -1152,7 +1235,7 @@ type DeleteLogResponse struct {
 
 func (x *DeleteLogResponse) Reset() {
 	*x = DeleteLogResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[11]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1247,7 @@ func (x *DeleteLogResponse) String() string {
 func (*DeleteLogResponse) ProtoMessage() {}
 
 func (x *DeleteLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[11]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1260,7 @@ func (x *DeleteLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteLogResponse.ProtoReflect.Descriptor instead.
 func (*DeleteLogResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{11}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{13}
 }
 
 // Asks about one log.
@@ -1193,7 +1276,7 @@ type DescribeLogRequest struct {
 
 func (x *DescribeLogRequest) Reset() {
 	*x = DescribeLogRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[12]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1288,7 @@ func (x *DescribeLogRequest) String() string {
 func (*DescribeLogRequest) ProtoMessage() {}
 
 func (x *DescribeLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[12]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1301,7 @@ func (x *DescribeLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeLogRequest.ProtoReflect.Descriptor instead.
 func (*DescribeLogRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{12}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DescribeLogRequest) GetLog() string {
@@ -1246,7 +1329,7 @@ type DescribeLogResponse struct {
 
 func (x *DescribeLogResponse) Reset() {
 	*x = DescribeLogResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[13]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1341,7 @@ func (x *DescribeLogResponse) String() string {
 func (*DescribeLogResponse) ProtoMessage() {}
 
 func (x *DescribeLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[13]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1354,7 @@ func (x *DescribeLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeLogResponse.ProtoReflect.Descriptor instead.
 func (*DescribeLogResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{13}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DescribeLogResponse) GetLog() *Log {
@@ -1296,7 +1379,7 @@ type ListLogsRequest struct {
 
 func (x *ListLogsRequest) Reset() {
 	*x = ListLogsRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[14]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1391,7 @@ func (x *ListLogsRequest) String() string {
 func (*ListLogsRequest) ProtoMessage() {}
 
 func (x *ListLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[14]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1404,7 @@ func (x *ListLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLogsRequest.ProtoReflect.Descriptor instead.
 func (*ListLogsRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{14}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListLogsRequest) GetPrefix() string {
@@ -1358,7 +1441,7 @@ type ListLogsResponse struct {
 
 func (x *ListLogsResponse) Reset() {
 	*x = ListLogsResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[15]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1453,7 @@ func (x *ListLogsResponse) String() string {
 func (*ListLogsResponse) ProtoMessage() {}
 
 func (x *ListLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[15]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1466,7 @@ func (x *ListLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLogsResponse.ProtoReflect.Descriptor instead.
 func (*ListLogsResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{15}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListLogsResponse) GetLogs() []*Log {
@@ -1435,7 +1518,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[16]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1530,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[16]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1543,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{16}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AppendRequest) GetLog() string {
@@ -1545,7 +1628,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[17]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1640,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[17]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1653,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{17}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AppendResponse) GetFirstLsn() uint64 {
@@ -1619,7 +1702,7 @@ type AppendSessionRequest struct {
 
 func (x *AppendSessionRequest) Reset() {
 	*x = AppendSessionRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[18]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1714,7 @@ func (x *AppendSessionRequest) String() string {
 func (*AppendSessionRequest) ProtoMessage() {}
 
 func (x *AppendSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[18]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1727,7 @@ func (x *AppendSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendSessionRequest.ProtoReflect.Descriptor instead.
 func (*AppendSessionRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{18}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AppendSessionRequest) GetBatches() []*AppendRequest {
@@ -1670,7 +1753,7 @@ type AppendResult struct {
 
 func (x *AppendResult) Reset() {
 	*x = AppendResult{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1765,7 @@ func (x *AppendResult) String() string {
 func (*AppendResult) ProtoMessage() {}
 
 func (x *AppendResult) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1778,7 @@ func (x *AppendResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResult.ProtoReflect.Descriptor instead.
 func (*AppendResult) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{19}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AppendResult) GetResult() isAppendResult_Result {
@@ -1752,7 +1835,7 @@ type AppendSessionResponse struct {
 
 func (x *AppendSessionResponse) Reset() {
 	*x = AppendSessionResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1764,7 +1847,7 @@ func (x *AppendSessionResponse) String() string {
 func (*AppendSessionResponse) ProtoMessage() {}
 
 func (x *AppendSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1777,7 +1860,7 @@ func (x *AppendSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendSessionResponse.ProtoReflect.Descriptor instead.
 func (*AppendSessionResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{20}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AppendSessionResponse) GetResults() []*AppendResult {
@@ -1822,7 +1905,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1917,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1930,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{21}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadRequest) GetLog() string {
@@ -1992,7 +2075,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2087,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2100,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{22}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadResponse) GetRecords() []*Record {
@@ -2063,7 +2146,7 @@ type FenceRequest struct {
 
 func (x *FenceRequest) Reset() {
 	*x = FenceRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2158,7 @@ func (x *FenceRequest) String() string {
 func (*FenceRequest) ProtoMessage() {}
 
 func (x *FenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2171,7 @@ func (x *FenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceRequest.ProtoReflect.Descriptor instead.
 func (*FenceRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{23}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FenceRequest) GetLog() string {
@@ -2125,7 +2208,7 @@ type FenceResponse struct {
 
 func (x *FenceResponse) Reset() {
 	*x = FenceResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2220,7 @@ func (x *FenceResponse) String() string {
 func (*FenceResponse) ProtoMessage() {}
 
 func (x *FenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2233,7 @@ func (x *FenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceResponse.ProtoReflect.Descriptor instead.
 func (*FenceResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{24}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FenceResponse) GetFenceToken() uint64 {
@@ -2184,7 +2267,7 @@ type TrimRequest struct {
 
 func (x *TrimRequest) Reset() {
 	*x = TrimRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2279,7 @@ func (x *TrimRequest) String() string {
 func (*TrimRequest) ProtoMessage() {}
 
 func (x *TrimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2292,7 @@ func (x *TrimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimRequest.ProtoReflect.Descriptor instead.
 func (*TrimRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TrimRequest) GetLog() string {
@@ -2253,7 +2336,7 @@ type TrimResponse struct {
 
 func (x *TrimResponse) Reset() {
 	*x = TrimResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2265,7 +2348,7 @@ func (x *TrimResponse) String() string {
 func (*TrimResponse) ProtoMessage() {}
 
 func (x *TrimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2278,7 +2361,7 @@ func (x *TrimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimResponse.ProtoReflect.Descriptor instead.
 func (*TrimResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TrimResponse) GetFirstLsn() uint64 {
@@ -2310,7 +2393,7 @@ type GetProducerRequest struct {
 
 func (x *GetProducerRequest) Reset() {
 	*x = GetProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2322,7 +2405,7 @@ func (x *GetProducerRequest) String() string {
 func (*GetProducerRequest) ProtoMessage() {}
 
 func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2335,7 +2418,7 @@ func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerRequest.ProtoReflect.Descriptor instead.
 func (*GetProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetProducerRequest) GetLog() string {
@@ -2375,7 +2458,7 @@ type GetProducerResponse struct {
 
 func (x *GetProducerResponse) Reset() {
 	*x = GetProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +2470,7 @@ func (x *GetProducerResponse) String() string {
 func (*GetProducerResponse) ProtoMessage() {}
 
 func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +2483,7 @@ func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerResponse.ProtoReflect.Descriptor instead.
 func (*GetProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetProducerResponse) GetNextSequence() uint64 {
@@ -2439,7 +2522,7 @@ type DeleteProducerRequest struct {
 
 func (x *DeleteProducerRequest) Reset() {
 	*x = DeleteProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2534,7 @@ func (x *DeleteProducerRequest) String() string {
 func (*DeleteProducerRequest) ProtoMessage() {}
 
 func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2547,7 @@ func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DeleteProducerRequest) GetLog() string {
@@ -2497,7 +2580,7 @@ type DeleteProducerResponse struct {
 
 func (x *DeleteProducerResponse) Reset() {
 	*x = DeleteProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2509,7 +2592,7 @@ func (x *DeleteProducerResponse) String() string {
 func (*DeleteProducerResponse) ProtoMessage() {}
 
 func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2522,7 +2605,7 @@ func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
 }
 
 // Asks for a key's latest record.
@@ -2540,7 +2623,7 @@ type GetLatestRequest struct {
 
 func (x *GetLatestRequest) Reset() {
 	*x = GetLatestRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2552,7 +2635,7 @@ func (x *GetLatestRequest) String() string {
 func (*GetLatestRequest) ProtoMessage() {}
 
 func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2565,7 +2648,7 @@ func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestRequest.ProtoReflect.Descriptor instead.
 func (*GetLatestRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetLatestRequest) GetLog() string {
@@ -2602,7 +2685,7 @@ type GetLatestResponse struct {
 
 func (x *GetLatestResponse) Reset() {
 	*x = GetLatestResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2614,7 +2697,7 @@ func (x *GetLatestResponse) String() string {
 func (*GetLatestResponse) ProtoMessage() {}
 
 func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2627,7 +2710,7 @@ func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestResponse.ProtoReflect.Descriptor instead.
 func (*GetLatestResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetLatestResponse) GetLsn() uint64 {
@@ -2661,7 +2744,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2673,7 +2756,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2686,7 +2769,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Cursor) GetName() string {
@@ -2739,7 +2822,7 @@ type SetCursorRequest struct {
 
 func (x *SetCursorRequest) Reset() {
 	*x = SetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2751,7 +2834,7 @@ func (x *SetCursorRequest) String() string {
 func (*SetCursorRequest) ProtoMessage() {}
 
 func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2764,7 +2847,7 @@ func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorRequest.ProtoReflect.Descriptor instead.
 func (*SetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SetCursorRequest) GetLog() string {
@@ -2820,7 +2903,7 @@ type SetCursorResponse struct {
 
 func (x *SetCursorResponse) Reset() {
 	*x = SetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2832,7 +2915,7 @@ func (x *SetCursorResponse) String() string {
 func (*SetCursorResponse) ProtoMessage() {}
 
 func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2845,7 +2928,7 @@ func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorResponse.ProtoReflect.Descriptor instead.
 func (*SetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetCursorResponse) GetCursor() *Cursor {
@@ -2870,7 +2953,7 @@ type GetCursorRequest struct {
 
 func (x *GetCursorRequest) Reset() {
 	*x = GetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2882,7 +2965,7 @@ func (x *GetCursorRequest) String() string {
 func (*GetCursorRequest) ProtoMessage() {}
 
 func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2895,7 +2978,7 @@ func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorRequest.ProtoReflect.Descriptor instead.
 func (*GetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetCursorRequest) GetLog() string {
@@ -2930,7 +3013,7 @@ type GetCursorResponse struct {
 
 func (x *GetCursorResponse) Reset() {
 	*x = GetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2942,7 +3025,7 @@ func (x *GetCursorResponse) String() string {
 func (*GetCursorResponse) ProtoMessage() {}
 
 func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2955,7 +3038,7 @@ func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorResponse.ProtoReflect.Descriptor instead.
 func (*GetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetCursorResponse) GetCursor() *Cursor {
@@ -2980,7 +3063,7 @@ type DeleteCursorRequest struct {
 
 func (x *DeleteCursorRequest) Reset() {
 	*x = DeleteCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3075,7 @@ func (x *DeleteCursorRequest) String() string {
 func (*DeleteCursorRequest) ProtoMessage() {}
 
 func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3088,7 @@ func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DeleteCursorRequest) GetLog() string {
@@ -3038,7 +3121,7 @@ type DeleteCursorResponse struct {
 
 func (x *DeleteCursorResponse) Reset() {
 	*x = DeleteCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3050,7 +3133,7 @@ func (x *DeleteCursorResponse) String() string {
 func (*DeleteCursorResponse) ProtoMessage() {}
 
 func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3063,7 +3146,7 @@ func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorResponse.ProtoReflect.Descriptor instead.
 func (*DeleteCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
 }
 
 // Asks for a log's cursors.
@@ -3079,7 +3162,7 @@ type ListCursorsRequest struct {
 
 func (x *ListCursorsRequest) Reset() {
 	*x = ListCursorsRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3091,7 +3174,7 @@ func (x *ListCursorsRequest) String() string {
 func (*ListCursorsRequest) ProtoMessage() {}
 
 func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3104,7 +3187,7 @@ func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsRequest.ProtoReflect.Descriptor instead.
 func (*ListCursorsRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListCursorsRequest) GetLog() string {
@@ -3132,7 +3215,7 @@ type ListCursorsResponse struct {
 
 func (x *ListCursorsResponse) Reset() {
 	*x = ListCursorsResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3227,7 @@ func (x *ListCursorsResponse) String() string {
 func (*ListCursorsResponse) ProtoMessage() {}
 
 func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3157,7 +3240,7 @@ func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsResponse.ProtoReflect.Descriptor instead.
 func (*ListCursorsResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListCursorsResponse) GetCursors() []*Cursor {
@@ -3190,7 +3273,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3202,7 +3285,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3215,7 +3298,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Error) GetReason() Reason {
@@ -3276,7 +3359,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3371,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3384,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *StatusDetails) GetCode() int32 {
@@ -3338,7 +3421,7 @@ type StatusDetails_Detail struct {
 
 func (x *StatusDetails_Detail) Reset() {
 	*x = StatusDetails_Detail{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3433,7 @@ func (x *StatusDetails_Detail) String() string {
 func (*StatusDetails_Detail) ProtoMessage() {}
 
 func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3446,7 @@ func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails_Detail.ProtoReflect.Descriptor instead.
 func (*StatusDetails_Detail) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43, 0}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45, 0}
 }
 
 func (x *StatusDetails_Detail) GetTypeUrl() string {
@@ -3430,7 +3513,10 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x10appended_records\x18\t \x01(\x04R\x0fappendedRecords\x12\x1a\n" +
 	"\bbarriers\x18\n" +
 	" \x01(\x04R\bbarriers\x12\x1b\n" +
-	"\tdisk_full\x18\v \x01(\bR\bdiskFull\"Y\n" +
+	"\tdisk_full\x18\v \x01(\bR\bdiskFull\"\x13\n" +
+	"\x11GetMetricsRequest\"(\n" +
+	"\x12GetMetricsResponse\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"Y\n" +
 	"\x10CreateLogRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x123\n" +
 	"\bsettings\x18\x02 \x01(\v2\x17.firmlog.v1.LogSettingsR\bsettings\"6\n" +
@@ -3638,11 +3724,12 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13OUTCOME_NOT_WRITTEN\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x022\xc0\n" +
-	"\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x022\x8d\v\n" +
 	"\n" +
 	"LogService\x12B\n" +
-	"\aGetInfo\x12\x1a.firmlog.v1.GetInfoRequest\x1a\x1b.firmlog.v1.GetInfoResponse\x12H\n" +
+	"\aGetInfo\x12\x1a.firmlog.v1.GetInfoRequest\x1a\x1b.firmlog.v1.GetInfoResponse\x12K\n" +
+	"\n" +
+	"GetMetrics\x12\x1d.firmlog.v1.GetMetricsRequest\x1a\x1e.firmlog.v1.GetMetricsResponse\x12H\n" +
 	"\tCreateLog\x12\x1c.firmlog.v1.CreateLogRequest\x1a\x1d.firmlog.v1.CreateLogResponse\x12H\n" +
 	"\tUpdateLog\x12\x1c.firmlog.v1.UpdateLogRequest\x1a\x1d.firmlog.v1.UpdateLogResponse\x12H\n" +
 	"\tDeleteLog\x12\x1c.firmlog.v1.DeleteLogRequest\x1a\x1d.firmlog.v1.DeleteLogResponse\x12N\n" +
@@ -3675,7 +3762,7 @@ func file_firmlog_v1_firmlog_proto_rawDescGZIP() []byte {
 }
 
 var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(WhenFull)(0),                  // 0: firmlog.v1.WhenFull
 	(Reason)(0),                    // 1: firmlog.v1.Reason
@@ -3686,45 +3773,47 @@ var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(*Log)(nil),                    // 6: firmlog.v1.Log
 	(*GetInfoRequest)(nil),         // 7: firmlog.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),        // 8: firmlog.v1.GetInfoResponse
-	(*CreateLogRequest)(nil),       // 9: firmlog.v1.CreateLogRequest
-	(*CreateLogResponse)(nil),      // 10: firmlog.v1.CreateLogResponse
-	(*UpdateLogRequest)(nil),       // 11: firmlog.v1.UpdateLogRequest
-	(*UpdateLogResponse)(nil),      // 12: firmlog.v1.UpdateLogResponse
-	(*DeleteLogRequest)(nil),       // 13: firmlog.v1.DeleteLogRequest
-	(*DeleteLogResponse)(nil),      // 14: firmlog.v1.DeleteLogResponse
-	(*DescribeLogRequest)(nil),     // 15: firmlog.v1.DescribeLogRequest
-	(*DescribeLogResponse)(nil),    // 16: firmlog.v1.DescribeLogResponse
-	(*ListLogsRequest)(nil),        // 17: firmlog.v1.ListLogsRequest
-	(*ListLogsResponse)(nil),       // 18: firmlog.v1.ListLogsResponse
-	(*AppendRequest)(nil),          // 19: firmlog.v1.AppendRequest
-	(*AppendResponse)(nil),         // 20: firmlog.v1.AppendResponse
-	(*AppendSessionRequest)(nil),   // 21: firmlog.v1.AppendSessionRequest
-	(*AppendResult)(nil),           // 22: firmlog.v1.AppendResult
-	(*AppendSessionResponse)(nil),  // 23: firmlog.v1.AppendSessionResponse
-	(*ReadRequest)(nil),            // 24: firmlog.v1.ReadRequest
-	(*ReadResponse)(nil),           // 25: firmlog.v1.ReadResponse
-	(*FenceRequest)(nil),           // 26: firmlog.v1.FenceRequest
-	(*FenceResponse)(nil),          // 27: firmlog.v1.FenceResponse
-	(*TrimRequest)(nil),            // 28: firmlog.v1.TrimRequest
-	(*TrimResponse)(nil),           // 29: firmlog.v1.TrimResponse
-	(*GetProducerRequest)(nil),     // 30: firmlog.v1.GetProducerRequest
-	(*GetProducerResponse)(nil),    // 31: firmlog.v1.GetProducerResponse
-	(*DeleteProducerRequest)(nil),  // 32: firmlog.v1.DeleteProducerRequest
-	(*DeleteProducerResponse)(nil), // 33: firmlog.v1.DeleteProducerResponse
-	(*GetLatestRequest)(nil),       // 34: firmlog.v1.GetLatestRequest
-	(*GetLatestResponse)(nil),      // 35: firmlog.v1.GetLatestResponse
-	(*Cursor)(nil),                 // 36: firmlog.v1.Cursor
-	(*SetCursorRequest)(nil),       // 37: firmlog.v1.SetCursorRequest
-	(*SetCursorResponse)(nil),      // 38: firmlog.v1.SetCursorResponse
-	(*GetCursorRequest)(nil),       // 39: firmlog.v1.GetCursorRequest
-	(*GetCursorResponse)(nil),      // 40: firmlog.v1.GetCursorResponse
-	(*DeleteCursorRequest)(nil),    // 41: firmlog.v1.DeleteCursorRequest
-	(*DeleteCursorResponse)(nil),   // 42: firmlog.v1.DeleteCursorResponse
-	(*ListCursorsRequest)(nil),     // 43: firmlog.v1.ListCursorsRequest
-	(*ListCursorsResponse)(nil),    // 44: firmlog.v1.ListCursorsResponse
-	(*Error)(nil),                  // 45: firmlog.v1.Error
-	(*StatusDetails)(nil),          // 46: firmlog.v1.StatusDetails
-	(*StatusDetails_Detail)(nil),   // 47: firmlog.v1.StatusDetails.Detail
+	(*GetMetricsRequest)(nil),      // 9: firmlog.v1.GetMetricsRequest
+	(*GetMetricsResponse)(nil),     // 10: firmlog.v1.GetMetricsResponse
+	(*CreateLogRequest)(nil),       // 11: firmlog.v1.CreateLogRequest
+	(*CreateLogResponse)(nil),      // 12: firmlog.v1.CreateLogResponse
+	(*UpdateLogRequest)(nil),       // 13: firmlog.v1.UpdateLogRequest
+	(*UpdateLogResponse)(nil),      // 14: firmlog.v1.UpdateLogResponse
+	(*DeleteLogRequest)(nil),       // 15: firmlog.v1.DeleteLogRequest
+	(*DeleteLogResponse)(nil),      // 16: firmlog.v1.DeleteLogResponse
+	(*DescribeLogRequest)(nil),     // 17: firmlog.v1.DescribeLogRequest
+	(*DescribeLogResponse)(nil),    // 18: firmlog.v1.DescribeLogResponse
+	(*ListLogsRequest)(nil),        // 19: firmlog.v1.ListLogsRequest
+	(*ListLogsResponse)(nil),       // 20: firmlog.v1.ListLogsResponse
+	(*AppendRequest)(nil),          // 21: firmlog.v1.AppendRequest
+	(*AppendResponse)(nil),         // 22: firmlog.v1.AppendResponse
+	(*AppendSessionRequest)(nil),   // 23: firmlog.v1.AppendSessionRequest
+	(*AppendResult)(nil),           // 24: firmlog.v1.AppendResult
+	(*AppendSessionResponse)(nil),  // 25: firmlog.v1.AppendSessionResponse
+	(*ReadRequest)(nil),            // 26: firmlog.v1.ReadRequest
+	(*ReadResponse)(nil),           // 27: firmlog.v1.ReadResponse
+	(*FenceRequest)(nil),           // 28: firmlog.v1.FenceRequest
+	(*FenceResponse)(nil),          // 29: firmlog.v1.FenceResponse
+	(*TrimRequest)(nil),            // 30: firmlog.v1.TrimRequest
+	(*TrimResponse)(nil),           // 31: firmlog.v1.TrimResponse
+	(*GetProducerRequest)(nil),     // 32: firmlog.v1.GetProducerRequest
+	(*GetProducerResponse)(nil),    // 33: firmlog.v1.GetProducerResponse
+	(*DeleteProducerRequest)(nil),  // 34: firmlog.v1.DeleteProducerRequest
+	(*DeleteProducerResponse)(nil), // 35: firmlog.v1.DeleteProducerResponse
+	(*GetLatestRequest)(nil),       // 36: firmlog.v1.GetLatestRequest
+	(*GetLatestResponse)(nil),      // 37: firmlog.v1.GetLatestResponse
+	(*Cursor)(nil),                 // 38: firmlog.v1.Cursor
+	(*SetCursorRequest)(nil),       // 39: firmlog.v1.SetCursorRequest
+	(*SetCursorResponse)(nil),      // 40: firmlog.v1.SetCursorResponse
+	(*GetCursorRequest)(nil),       // 41: firmlog.v1.GetCursorRequest
+	(*GetCursorResponse)(nil),      // 42: firmlog.v1.GetCursorResponse
+	(*DeleteCursorRequest)(nil),    // 43: firmlog.v1.DeleteCursorRequest
+	(*DeleteCursorResponse)(nil),   // 44: firmlog.v1.DeleteCursorResponse
+	(*ListCursorsRequest)(nil),     // 45: firmlog.v1.ListCursorsRequest
+	(*ListCursorsResponse)(nil),    // 46: firmlog.v1.ListCursorsResponse
+	(*Error)(nil),                  // 47: firmlog.v1.Error
+	(*StatusDetails)(nil),          // 48: firmlog.v1.StatusDetails
+	(*StatusDetails_Detail)(nil),   // 49: firmlog.v1.StatusDetails.Detail
 }
 var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
@@ -3737,56 +3826,58 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	6,  // 7: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
 	6,  // 8: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
 	4,  // 9: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
-	19, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
-	20, // 11: firmlog.v1.AppendResult.stored:type_name -> firmlog.v1.AppendResponse
-	45, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
-	22, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendResult
+	21, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
+	22, // 11: firmlog.v1.AppendResult.stored:type_name -> firmlog.v1.AppendResponse
+	47, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
+	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendResult
 	4,  // 14: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
 	4,  // 15: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
-	36, // 16: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	36, // 17: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	36, // 18: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
+	38, // 16: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	38, // 17: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	38, // 18: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
 	1,  // 19: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
 	2,  // 20: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	47, // 21: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	49, // 21: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
 	7,  // 22: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
-	9,  // 23: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
-	11, // 24: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
-	13, // 25: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
-	15, // 26: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
-	17, // 27: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
-	19, // 28: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
-	21, // 29: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
-	24, // 30: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
-	26, // 31: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
-	28, // 32: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
-	30, // 33: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
-	32, // 34: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
-	34, // 35: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
-	37, // 36: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
-	39, // 37: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
-	41, // 38: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
-	43, // 39: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
-	8,  // 40: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 41: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	12, // 42: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	14, // 43: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	16, // 44: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	18, // 45: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	20, // 46: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	23, // 47: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	25, // 48: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	27, // 49: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	29, // 50: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	31, // 51: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	33, // 52: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	35, // 53: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	38, // 54: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	40, // 55: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	42, // 56: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	44, // 57: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	40, // [40:58] is the sub-list for method output_type
-	22, // [22:40] is the sub-list for method input_type
+	9,  // 23: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
+	11, // 24: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
+	13, // 25: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
+	15, // 26: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
+	17, // 27: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
+	19, // 28: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
+	21, // 29: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
+	23, // 30: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
+	26, // 31: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
+	28, // 32: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
+	30, // 33: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
+	32, // 34: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
+	34, // 35: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
+	36, // 36: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
+	39, // 37: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
+	41, // 38: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
+	43, // 39: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
+	45, // 40: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
+	8,  // 41: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	10, // 42: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	12, // 43: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	14, // 44: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	16, // 45: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	18, // 46: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	20, // 47: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	22, // 48: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	25, // 49: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	27, // 50: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	29, // 51: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	31, // 52: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	33, // 53: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	35, // 54: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	37, // 55: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	40, // 56: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	42, // 57: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	44, // 58: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	46, // 59: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	41, // [41:60] is the sub-list for method output_type
+	22, // [22:41] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -3797,27 +3888,27 @@ func file_firmlog_v1_firmlog_proto_init() {
 	if File_firmlog_v1_firmlog_proto != nil {
 		return
 	}
-	file_firmlog_v1_firmlog_proto_msgTypes[8].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[16].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[19].OneofWrappers = []any{
+	file_firmlog_v1_firmlog_proto_msgTypes[10].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[18].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[21].OneofWrappers = []any{
 		(*AppendResult_Stored)(nil),
 		(*AppendResult_Error)(nil),
 	}
-	file_firmlog_v1_firmlog_proto_msgTypes[21].OneofWrappers = []any{
+	file_firmlog_v1_firmlog_proto_msgTypes[23].OneofWrappers = []any{
 		(*ReadRequest_FromLsn)(nil),
 		(*ReadRequest_SinceUnixNanos)(nil),
 		(*ReadRequest_Last)(nil),
 		(*ReadRequest_Cursor)(nil),
 	}
-	file_firmlog_v1_firmlog_proto_msgTypes[23].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[34].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[25].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_firmlog_v1_firmlog_proto_rawDesc), len(file_firmlog_v1_firmlog_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   45,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -32,6 +32,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	LogService_GetInfo_FullMethodName        = "/firmlog.v1.LogService/GetInfo"
+	LogService_GetMetrics_FullMethodName     = "/firmlog.v1.LogService/GetMetrics"
 	LogService_CreateLog_FullMethodName      = "/firmlog.v1.LogService/CreateLog"
 	LogService_UpdateLog_FullMethodName      = "/firmlog.v1.LogService/UpdateLog"
 	LogService_DeleteLog_FullMethodName      = "/firmlog.v1.LogService/DeleteLog"
@@ -59,6 +60,8 @@ const (
 type LogServiceClient interface {
 	// Describes the daemon. Succeeds once it is serving.
 	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
+	// Returns what the daemon offers to Prometheus.
+	GetMetrics(ctx context.Context, in *GetMetricsRequest, opts ...grpc.CallOption) (*GetMetricsResponse, error)
 	// Creates an empty log. Nothing else ever creates one.
 	CreateLog(ctx context.Context, in *CreateLogRequest, opts ...grpc.CallOption) (*CreateLogResponse, error)
 	// Changes the settings of a live log.
@@ -111,6 +114,16 @@ func (c *logServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetInfoResponse)
 	err := c.cc.Invoke(ctx, LogService_GetInfo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) GetMetrics(ctx context.Context, in *GetMetricsRequest, opts ...grpc.CallOption) (*GetMetricsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetMetricsResponse)
+	err := c.cc.Invoke(ctx, LogService_GetMetrics_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -307,6 +320,8 @@ func (c *logServiceClient) ListCursors(ctx context.Context, in *ListCursorsReque
 type LogServiceServer interface {
 	// Describes the daemon. Succeeds once it is serving.
 	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)
+	// Returns what the daemon offers to Prometheus.
+	GetMetrics(context.Context, *GetMetricsRequest) (*GetMetricsResponse, error)
 	// Creates an empty log. Nothing else ever creates one.
 	CreateLog(context.Context, *CreateLogRequest) (*CreateLogResponse, error)
 	// Changes the settings of a live log.
@@ -357,6 +372,9 @@ type UnimplementedLogServiceServer struct{}
 
 func (UnimplementedLogServiceServer) GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInfo not implemented")
+}
+func (UnimplementedLogServiceServer) GetMetrics(context.Context, *GetMetricsRequest) (*GetMetricsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetMetrics not implemented")
 }
 func (UnimplementedLogServiceServer) CreateLog(context.Context, *CreateLogRequest) (*CreateLogResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateLog not implemented")
@@ -444,6 +462,24 @@ func _LogService_GetInfo_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(LogServiceServer).GetInfo(ctx, req.(*GetInfoRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_GetMetrics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetMetricsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).GetMetrics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_GetMetrics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).GetMetrics(ctx, req.(*GetMetricsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -746,6 +782,10 @@ var LogService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetInfo",
 			Handler:    _LogService_GetInfo_Handler,
+		},
+		{
+			MethodName: "GetMetrics",
+			Handler:    _LogService_GetMetrics_Handler,
 		},
 		{
 			MethodName: "CreateLog",

@@ -119,6 +119,8 @@ class Client {
                                          const CallOptions& call = {});
 
   absl::StatusOr<ServerInfo> GetInfo(const CallOptions& call = {});
+  // In Prometheus's text format.
+  absl::StatusOr<std::string> GetMetrics(const CallOptions& call = {});
 
   absl::StatusOr<LogInfo> CreateLog(std::string_view name,
                                     const LogSettings& settings = {},

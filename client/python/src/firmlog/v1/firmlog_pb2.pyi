@@ -274,6 +274,16 @@ class GetLatestResponse(_message.Message):
     record: Record
     def __init__(self, lsn: _Optional[int] = ..., record: _Optional[_Union[Record, _Mapping]] = ...) -> None: ...
 
+class GetMetricsRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetMetricsResponse(_message.Message):
+    __slots__ = ["text"]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    def __init__(self, text: _Optional[str] = ...) -> None: ...
+
 class GetProducerRequest(_message.Message):
     __slots__ = ["log", "log_id", "producer"]
     LOG_FIELD_NUMBER: _ClassVar[int]

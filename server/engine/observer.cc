@@ -1,0 +1,117 @@
+#include "server/engine/observer.h"
+
+#include <algorithm>
+#include <array>
+#include <thread>
+#include <utility>
+
+#include "firmlog/limits.h"
+#include "server/engine/core.h"
+
+namespace firmlog::engine {
+namespace {
+
+// A turn ends with the log that takes it past this many logs and cursors.
+constexpr size_t kCensusRowsPerTurn = 512;
+constexpr std::chrono::microseconds kCensusPoll{100};
+
+// Among equals the first by name stays, so that the choice is steady.
+template <typename Row>
+void KeepGreatest(std::vector<Row>& rows, uint64_t Row::* key, size_t limit) {
+  std::ranges::stable_sort(rows, std::greater(), key);
+  if (rows.size() > limit) rows.resize(limit);
+}
+
+}  // namespace
+
+Observation Observer::Observe(std::chrono::nanoseconds patience) {
+  const Clock::time_point deadline = Clock::now() + patience;
+  const std::lock_guard lock(mutex_);
+  AdvanceCensus(deadline, patience);
+  const Clock::duration waited = Clock::now() - asked_at_;
+  const bool stalled = command_.has_value() && waited >= patience;
+
+  const Signals& signals = core_.signals();
+  return {.measurements = signals.measurements,
+          .appended_bytes = signals.appended_bytes.get(),
+          .archive_lag_bytes = core_.journal().unconsumed_bytes() +
+                               core_.archive().catalog().buffered_bytes(),
+          .free_bytes = core_.archive().free_bytes(),
+          .checkpoints = core_.checkpointer().count(),
+          .corruptions = signals.corruptions.load(),
+          .recovery = core_.recovery_time(),
+          .limits = core_.options().limits,
+          .census = finished_,
+          .stall = stalled ? waited : Clock::duration::zero()};
+}
+
+void Observer::AdvanceCensus(Clock::time_point deadline,
+                             Clock::duration patience) {
+  // What an earlier call began is old by now, so a fresh census follows it.
+  bool fresh = !command_.has_value() && next_log_.size == 0;
+  while (command_.has_value() || (Clock::now() < deadline && Ask())) {
+    while (!completion_->done()) {
+      if (Clock::now() >= asked_at_ + patience) return;
+      std::this_thread::sleep_for(kCensusPoll);
+    }
+    const bool answered = command_->status.ok();
+    command_.reset();
+    if (!answered) return Restart();
+
+    KeepGreatest(partial_.logs, &Census::Log::stored_bytes, Census::kMaxLogs);
+    KeepGreatest(partial_.cursors, &Census::Cursor::lag, Census::kMaxCursors);
+    if (next_log_.size != 0) continue;
+    finished_ = partial_;
+    Restart();
+    if (std::exchange(fresh, true)) return;
+  }
+}
+
+bool Observer::Ask() {
+  // So that the sequencer need not allocate.
+  partial_.logs.reserve(Census::kMaxLogs + kCensusRowsPerTurn);
+  partial_.cursors.reserve(Census::kMaxCursors + kCensusRowsPerTurn +
+                           kMaxCursorsPerLog);
+  command_.emplace(std::nullopt, [this](Turn& turn) {
+    Visit(turn.state());
+    return absl::OkStatus();
+  });
+  command_->completion = &completion_.emplace(1, Completion::Style::kPolled);
+  asked_at_ = Clock::now();
+  const std::array commands = {&*command_};
+  if (!core_.sequencer().Submit<Command>(commands)) command_.reset();
+  return command_.has_value();
+}
+
+void Observer::Visit(const State& state) {
+  partial_.counts = {.logs = state.logs().size(),
+                     .keys = state.keys().size(),
+                     .producers = state.producer_count(),
+                     .cursors = state.cursor_count()};
+  auto next = state.logs().lower_bound(next_log_.view());
+  for (size_t rows = 0; next != state.logs().end() && rows < kCensusRowsPerTurn;
+       ++next) {
+    const State::Log& log = next->second;
+    const LogRow& row = state.Row(log);
+    const LogSettings settings = row.settings.Get();
+    const bool refuses = settings.when_full == WhenFull::kRefuse;
+    partial_.logs.push_back({row.name, row.end.lsn - 1, row.stored_bytes(),
+                             refuses ? settings.max_bytes : 0});
+    for (const auto& [name, place] : log.cursors) {
+      const CursorRow& cursor = state.Cursor(place);
+      partial_.cursors.push_back({row.name, cursor.name,
+                                  row.end.lsn - cursor.next_lsn,
+                                  cursor.holds != 0});
+    }
+    rows += 1 + log.cursors.size();
+  }
+  next_log_.Set(next == state.logs().end() ? std::string_view() : next->first);
+}
+
+void Observer::Restart() {
+  partial_.logs.clear();
+  partial_.cursors.clear();
+  next_log_.Set({});
+}
+
+}  // namespace firmlog::engine

@@ -1,0 +1,97 @@
+// Gathers the engine's numbers for whoever reports them.
+
+#ifndef FIRMLOG_SERVER_ENGINE_OBSERVER_H_
+#define FIRMLOG_SERVER_ENGINE_OBSERVER_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "server/engine/command.h"
+#include "server/engine/meter.h"
+#include "server/engine/options.h"
+#include "server/engine/rows.h"
+
+namespace firmlog::engine {
+
+class Core;
+
+// What only the sequencer may look at.
+struct Census {
+  static constexpr size_t kMaxLogs = 100;
+  static constexpr size_t kMaxCursors = 100;
+
+  struct Log {
+    StoredName name;
+    uint64_t records = 0;  // Ever appended.
+    uint64_t stored_bytes = 0;
+    uint64_t quota_bytes = 0;  // 0 unless it refuses appends when full.
+  };
+  struct Cursor {
+    StoredName log;
+    StoredName name;
+    uint64_t lag = 0;
+    bool holds = false;
+  };
+
+  // The largest logs, and the cursors that are furthest behind, in that order.
+  std::vector<Log> logs;
+  std::vector<Cursor> cursors;
+  // How many of each there are in all.
+  StateLimits counts{0, 0, 0, 0};
+};
+
+struct Observation {
+  // Live, and good for as long as the engine.
+  const Measurements& measurements;
+  uint64_t appended_bytes = 0;
+  uint64_t archive_lag_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t checkpoints = 0;
+  uint64_t corruptions = 0;
+  std::chrono::nanoseconds recovery{0};
+  StateLimits limits;
+  // The last one that was finished.
+  Census census;
+  // How long the sequencer has left the census unanswered, if that is longer
+  // than the observer's patience.
+  std::chrono::nanoseconds stall{0};
+};
+
+// Thread-safe. It takes a census in short turns, so that appends pass between
+// them, and polls for each answer, so that the sequencer takes no lock for it.
+class Observer {
+ public:
+  // It must not be destroyed before `core` is closed.
+  explicit Observer(Core& core) : core_(core) {}
+
+  // Waits for the sequencer for twice `patience` at most. A census that is not
+  // finished by then goes on in the next call.
+  Observation Observe(std::chrono::nanoseconds patience);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void AdvanceCensus(Clock::time_point deadline, Clock::duration patience);
+  bool Ask();
+  void Visit(const State& state);
+  void Restart();
+
+  Core& core_;
+  std::mutex mutex_;  // Among observers only.
+  Census finished_;
+  Clock::time_point asked_at_;
+
+  // From Ask() until the completion is done, these are the sequencer's.
+  std::optional<Command> command_;
+  std::optional<Completion> completion_;
+  Census partial_;
+  StoredName next_log_{};  // Empty at the start and at the end.
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_OBSERVER_H_

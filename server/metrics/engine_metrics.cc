@@ -1,0 +1,172 @@
+#include <array>
+#include <chrono>
+#include <string>
+
+#include "firmlog/error.h"
+#include "server/engine/observer.h"
+#include "server/metrics/collectors.h"
+
+namespace firmlog::server {
+namespace {
+
+using engine::Census;
+using engine::Observation;
+using Seconds = std::chrono::duration<double>;
+
+// Well within a scrape's usual timeout.
+constexpr std::chrono::seconds kScrapePatience{1};
+
+// By engine::Route, and by engine::Stage.
+constexpr std::array<const char*, engine::kRouteCount> kTransportLabels = {
+    "grpc", "ring"};
+constexpr std::array<const char*, engine::kStageCount> kStageLabels = {
+    "queue", "copy", "barrier", "reply"};
+
+void CollectStore(const ServerInfo& info, const Observation& seen,
+                  Sheet& sheet) {
+  sheet.Gauge("firmlog_info", "Always 1. Its labels describe the daemon.")
+      .Add(1, {{"version", info.version},
+               {"store_id", info.store_id},
+               {"medium", info.medium},
+               {"survives", info.survives}});
+  sheet
+      .Gauge("firmlog_recovery_duration_seconds",
+             "How long the store took to open.")
+      .Add(Seconds(seen.recovery).count());
+  sheet
+      .Counter("firmlog_corruptions_total",
+               "Times that damaged records were found.")
+      .Add(seen.corruptions);
+  sheet
+      .Gauge("firmlog_sequencer_stall_seconds",
+             "How long the sequencer has not answered; 0 if under a second.")
+      .Add(Seconds(seen.stall).count());
+}
+
+void CollectAppends(const ServerInfo& info, const Observation& seen,
+                    Sheet& sheet) {
+  sheet.Counter("firmlog_appended_batches_total", "Batches stored.")
+      .Add(info.appended_batches);
+  sheet.Counter("firmlog_appended_records_total", "Records stored.")
+      .Add(info.appended_records);
+  sheet
+      .Counter("firmlog_appended_bytes_total",
+               "Bytes of the records stored, in packed form.")
+      .Add(seen.appended_bytes);
+
+  // Every reason has a series from the start, or increase() would miss the
+  // first refusal. Numbers that no reason has share the name of the first.
+  Sheet::Family refusals = sheet.Counter("firmlog_append_refusals_total",
+                                         "Batches answered with an error.");
+  const auto& counts = seen.measurements.refusals;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const std::string name(ReasonName(static_cast<Reason>(i)));
+    if (i != 0 && name == ReasonName(Reason::kUnspecified)) continue;
+    refusals.Add(counts[i].get(), {{"reason", name}});
+  }
+
+  Sheet::Family totals = sheet.Histogram(
+      "firmlog_append_duration_seconds",
+      "From a batch's arrival to its answer. Estimated from a sample.");
+  Sheet::Family stages =
+      sheet.Histogram("firmlog_append_stage_duration_seconds",
+                      "The same time, split into stages.");
+  for (size_t route = 0; route < engine::kRouteCount; ++route) {
+    const auto& timings = seen.measurements.timings[route];
+    const char* const transport = kTransportLabels[route];
+    totals.Add(timings.total, {{"transport", transport}});
+    for (size_t stage = 0; stage < engine::kStageCount; ++stage) {
+      stages.Add(timings.stages[stage],
+                 {{"transport", transport}, {"stage", kStageLabels[stage]}});
+    }
+  }
+}
+
+void CollectJournal(const ServerInfo& info, const Observation& seen,
+                    Sheet& sheet) {
+  sheet.Counter("firmlog_barriers_total", "Groups made durable.")
+      .Add(info.barriers);
+  sheet.Histogram("firmlog_group_entries", "Entries that share one barrier.")
+      .Add(seen.measurements.group_entries);
+  sheet
+      .Counter("firmlog_journal_written_bytes_total",
+               "Bytes of groups, padding included.")
+      .Add(seen.measurements.group_bytes.get());
+  sheet
+      .Counter("firmlog_journal_padding_bytes_total",
+               "Zeros that fill out cache lines and blocks.")
+      .Add(seen.measurements.padding_bytes.get());
+  sheet.Gauge("firmlog_journal_size_bytes", "The journal's size.")
+      .Add(info.journal_bytes);
+  sheet
+      .Gauge("firmlog_journal_used_bytes",
+             "The part of the journal that no checkpoint covers yet.")
+      .Add(info.journal_used_bytes);
+  sheet.Counter("firmlog_checkpoints_total", "Checkpoints written.")
+      .Add(seen.checkpoints);
+}
+
+void CollectArchive(const ServerInfo& info, const Observation& seen,
+                    Sheet& sheet) {
+  sheet
+      .Gauge("firmlog_archive_lag_bytes",
+             "Committed bytes that are not in the archive's files yet.")
+      .Add(seen.archive_lag_bytes);
+  sheet.Gauge("firmlog_archive_free_bytes", "Free space on the archive's disk.")
+      .Add(seen.free_bytes);
+  sheet
+      .Gauge("firmlog_disk_full",
+             "1 while appends are refused for lack of space.")
+      .Add(info.disk_full ? 1 : 0);
+}
+
+void CollectCounts(const engine::StateLimits& counts, Sheet::Family family) {
+  family.Add(counts.logs, {{"kind", "logs"}});
+  family.Add(counts.keys, {{"kind", "keys"}});
+  family.Add(counts.producers, {{"kind", "producers"}});
+  family.Add(counts.cursors, {{"kind", "cursors"}});
+}
+
+void CollectLogs(const Observation& seen, Sheet& sheet) {
+  CollectCounts(seen.census.counts,
+                sheet.Gauge("firmlog_objects", "How many the store has."));
+  CollectCounts(seen.limits, sheet.Gauge("firmlog_objects_limit",
+                                         "How many the store may have."));
+
+  Sheet::Family records = sheet.Counter("firmlog_log_records_total",
+                                        "Records ever appended to the log.");
+  Sheet::Family bytes =
+      sheet.Gauge("firmlog_log_stored_bytes", "The log's size in the archive.");
+  Sheet::Family quotas = sheet.Gauge(
+      "firmlog_log_quota_bytes", "The size at which the log refuses appends.");
+  for (const Census::Log& log : seen.census.logs) {
+    const Sheet::Labels labels = {{"log", std::string(log.name.view())}};
+    records.Add(log.records, labels);
+    bytes.Add(log.stored_bytes, labels);
+    if (log.quota_bytes != 0) quotas.Add(log.quota_bytes, labels);
+  }
+
+  Sheet::Family lags = sheet.Gauge("firmlog_cursor_lag_records",
+                                   "Records that the cursor has yet to pass.");
+  for (const Census::Cursor& cursor : seen.census.cursors) {
+    lags.Add(cursor.lag, {{"log", std::string(cursor.log.view())},
+                          {"cursor", std::string(cursor.name.view())},
+                          {"holds", cursor.holds ? "true" : "false"}});
+  }
+}
+
+}  // namespace
+
+Metrics::Collector EngineCollector(engine::Engine& engine) {
+  return [&engine](Sheet& sheet) {
+    const Observation seen = engine.observer().Observe(kScrapePatience);
+    const ServerInfo info = engine.GetInfo();
+    CollectStore(info, seen, sheet);
+    CollectAppends(info, seen, sheet);
+    CollectJournal(info, seen, sheet);
+    CollectArchive(info, seen, sheet);
+    CollectLogs(seen, sheet);
+  };
+}
+
+}  // namespace firmlog::server

@@ -1,0 +1,64 @@
+// The daemon's metrics, and the HTTP server that offers them.
+
+#ifndef FIRMLOG_SERVER_METRICS_METRICS_H_
+#define FIRMLOG_SERVER_METRICS_METRICS_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "prometheus/collectable.h"
+#include "server/metrics/sheet.h"
+
+namespace prometheus {
+class Exposer;
+}  // namespace prometheus
+
+namespace firmlog::server {
+
+// Nothing is kept between scrapes: each collector reads its own numbers when
+// it is called. Thread-safe.
+class Metrics final : public prometheus::Collectable {
+ public:
+  // Called on any thread, by several at once. It must not wait without bound.
+  using Collector = std::function<void(Sheet&)>;
+
+  explicit Metrics(std::vector<Collector> collectors)
+      : collectors_(std::move(collectors)) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override;
+  // In Prometheus's text format.
+  std::string Text() const;
+
+ private:
+  const std::vector<Collector> collectors_;
+};
+
+// Serves /metrics, on threads of its own. One thread at a time.
+class MetricsServer {
+ public:
+  // `hosts` are numeric, with brackets around IPv6. Port 0 takes any free one.
+  // It answers 404 until Serve().
+  static absl::StatusOr<std::unique_ptr<MetricsServer>> Listen(
+      const std::vector<std::string>& hosts, uint16_t port);
+  // Waits for the scrapes in progress.
+  ~MetricsServer();
+
+  void Serve(const std::shared_ptr<Metrics>& metrics);
+  // One for each host.
+  const std::vector<std::string>& urls() const { return urls_; }
+
+ private:
+  MetricsServer();
+
+  std::unique_ptr<prometheus::Exposer> exposer_;
+  std::vector<std::string> urls_;
+};
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_METRICS_METRICS_H_
