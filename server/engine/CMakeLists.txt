@@ -19,9 +19,9 @@ add_library(firmlog_engine STATIC
   key_index.cc
   log_reader.cc
   meter.cc
+  observer.cc
   replica.cc
   replica_file.cc
-  observer.cc
   row_heap.cc
   scanner.cc
   sequencer.cc

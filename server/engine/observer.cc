@@ -49,6 +49,7 @@ void Observer::AdvanceCensus(Clock::time_point deadline,
                              Clock::duration patience) {
   // What an earlier call began is old by now, so a fresh census follows it.
   bool fresh = !command_.has_value() && next_log_.size == 0;
+  if (!command_.has_value()) Ask();
   while (command_.has_value() || (Clock::now() < deadline && Ask())) {
     while (!completion_->done()) {
       if (Clock::now() >= asked_at_ + patience) return;

@@ -1,0 +1,20 @@
+"""The fixture that the tests of metrics share."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from harness import eventually
+from watched import Watched
+
+
+@pytest.fixture(scope="module")
+def loaded() -> Iterator[Watched]:
+    """A daemon with steady appends on both transports, to a log with a quota and a cursor."""
+    load = "bench", "--log=orders", "--rate=500", "--duration=3m"
+    with Watched() as daemon:
+        daemon.cli("create", "orders", "--max-size=1GiB", "--when-full=refuse")
+        daemon.cli("cursor", "set", "orders", "etl", "oldest", "--hold")
+        with daemon.running("ring", *load), daemon.running("grpc", *load):
+            eventually(lambda: daemon.scrape()["firmlog_appended_records_total"] > 0)
+            yield daemon

@@ -1,0 +1,53 @@
+"""A daemon that serves /metrics."""
+
+import contextlib
+import subprocess
+import urllib.request
+from collections.abc import Iterator
+
+from harness import BUILD, PATIENCE_SECONDS, Daemon, reserve_port
+
+
+def fetch(url: str) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=PATIENCE_SECONDS) as response:
+        return str(response.read().decode())
+
+
+@contextlib.contextmanager
+def background(*command: str) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Watched(Daemon):
+    def __init__(self, medium: str = "emulated") -> None:
+        self._metrics_port = reserve_port()
+        self.metrics = f"127.0.0.1:{self._metrics_port.getsockname()[1]}"
+        super().__init__(f"--medium={medium}", "--journal-size=16MiB", f"--metrics={self.metrics}")
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        self._metrics_port.close()
+
+    def text(self) -> str:
+        return fetch(f"http://{self.metrics}/metrics")
+
+    def scrape(self) -> dict[str, float]:
+        lines = (line.rsplit(" ", 1) for line in self.text().splitlines() if line[0] != "#")
+        return {series: float(value) for series, value in lines}
+
+    def command(self, transport: str, *arguments: str) -> list[str]:
+        return [str(BUILD / "bin/firmlog"), "--server", self.address(transport), *arguments]
+
+    def run(self, transport: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        command = self.command(transport, *arguments)
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+    def running(
+        self, transport: str, *arguments: str
+    ) -> "contextlib.AbstractContextManager[subprocess.Popen[str]]":
+        return background(*self.command(transport, *arguments))
