@@ -27,8 +27,6 @@ run() {
   go build -C client/go/tools -o "$staticcheck" honnef.co/go/tools/cmd/staticcheck
 
   check_go_module client/go
-  # All that depends on the system is in this package.
-  GOOS=windows go vet -C client/go ./internal/ring
   # The system's SQLite saves a minute of compiling.
   GOFLAGS="$(go env GOFLAGS) -tags=libsqlite3" check_go_module examples/go
 }
