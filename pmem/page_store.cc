@@ -41,6 +41,13 @@ absl::Status CreatePageFile(Medium& medium, const std::string& directory,
                             size);
 }
 
+// How many more slots would fit, less a share for headers and the filesystem.
+absl::StatusOr<size_t> SpareSlots(Directory& directory) {
+  FIRMLOG_ASSIGN_OR_RETURN(const uint64_t bytes, directory.FreeBytes());
+  const size_t blocks = bytes / kBlockBytes;
+  return blocks - std::min(blocks, 1 + blocks / 64);
+}
+
 // Spreads packed `lines` over the places in `image` that `mask` names.
 void PatchLines(uint64_t mask, const char* lines, char* image) {
   for (; mask != 0; mask &= mask - 1, lines += kLineBytes) {
@@ -188,17 +195,29 @@ void PageStore::CarryMicroLog(const std::vector<std::unique_ptr<Page>>& pages) {
   micro_log_staged_ = 0;
 }
 
+absl::StatusOr<size_t> PageStore::Capacity() const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
+                           medium_.OpenDirectory(directory_, false));
+  FIRMLOG_ASSIGN_OR_RETURN(const size_t spare, SpareSlots(*directory));
+  return (placements_.size() + free_.size() + spare) / 2;
+}
+
 absl::Status PageStore::Reserve(size_t free_slots) {
   free_slots += carried_.size();
   while (free_.size() < free_slots) {
-    const uint32_t index = files_.size();
-    const uint32_t slots =
-        std::clamp<size_t>(placements_.size() + free_slots,
-                           options_.min_file_slots, kMaxFileSlots);
-    FIRMLOG_RETURN_IF_ERROR(
-        CreatePageFile(medium_, directory_, store_, index, slots));
     FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
                              medium_.OpenDirectory(directory_, false));
+    FIRMLOG_ASSIGN_OR_RETURN(const size_t spare, SpareSlots(*directory));
+    if (free_.size() + spare < free_slots) {
+      return absl::ResourceExhaustedError("no space left for the state in " +
+                                          directory_);
+    }
+    const uint32_t index = files_.size();
+    const uint32_t slots = std::min(
+        spare, std::clamp<size_t>(placements_.size() + free_slots,
+                                  options_.min_file_slots, kMaxFileSlots));
+    FIRMLOG_RETURN_IF_ERROR(
+        CreatePageFile(medium_, directory_, store_, index, slots));
     FIRMLOG_RETURN_IF_ERROR(directory->Sync());
     FIRMLOG_ASSIGN_OR_RETURN(
         auto file, medium_.OpenRegion(PageFilePath(directory_, index)));

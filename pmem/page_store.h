@@ -79,6 +79,10 @@ class PageStore {
   // first Stage(). It is safe to retry.
   absl::Status Reserve(size_t free_slots);
 
+  // How many pages it could hold, with the space that its filesystem has now,
+  // and still replace them all in one version.
+  absl::StatusOr<size_t> Capacity() const;
+
   // Makes the next version durable, in as many reserved slots as there are
   // changes. New pages take the next ids, and come in order.
   absl::StatusOr<PageRoot> Stage(std::span<const PageChange> changes);

@@ -1,6 +1,7 @@
 #include "server/engine/append_rules.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <string_view>
 
@@ -78,9 +79,10 @@ bool HasOneKey(std::string_view records) {
   return !key.empty();
 }
 
-[[gnu::cold]] size_t CountNewKeys(const State& state,
-                                  const AppendEntry& entry) {
+[[gnu::cold]] std::set<std::string_view> NewKeys(const State& state,
+                                                 const AppendEntry& entry) {
   std::set<std::string_view> fresh;
+  if (entry.fields.link_count == 0) return fresh;
   for (std::string_view rest = entry.records; !rest.empty();) {
     const std::string_view key = NextRecord(rest).key;
     if (!key.empty() &&
@@ -88,7 +90,21 @@ bool HasOneKey(std::string_view records) {
       fresh.insert(key);
     }
   }
-  return fresh.size();
+  return fresh;
+}
+
+[[gnu::cold]] size_t NewPages(const State& state, const AppendEntry& entry,
+                              size_t new_producers) {
+  std::map<size_t, size_t> rows_by_size;
+  for (const std::string_view key : NewKeys(state, entry)) {
+    ++rows_by_size[KeyIndex::RowBytes(key)];
+  }
+  size_t pages = state.heap().NewPagesFor(kProducerRow, sizeof(ProducerRow),
+                                          new_producers);
+  for (const auto& [size, rows] : rows_by_size) {
+    pages += state.heap().NewPagesFor(kKeyRow, size, rows);
+  }
+  return pages;
 }
 
 absl::Status CheckConditions(const State& state, const LogRow& log,
@@ -125,15 +141,19 @@ absl::Status CheckBounds(const State& state, const StateLimits& limits,
                         FrameBytes(entry), log.settings.max_bytes),
         log.stored_bytes());
   }
-  if (!entry.producer.empty() && plan.producer == 0 &&
-      state.producer_count() >= limits.producers) {
+  const size_t new_producers = !entry.producer.empty() && plan.producer == 0;
+  if (!state.heap().MayGrowBy(entry.fields.link_count + new_producers) &&
+      !state.heap().MayGrowBy(NewPages(state, entry, new_producers))) {
+    return NoRoomForState();
+  }
+  if (new_producers != 0 && state.producer_count() >= limits.producers) {
     return LimitReached("producers", limits.producers);
   }
   const uint64_t keys = state.keys().size();
   if (entry.fields.link_count != 0 &&
       keys + entry.fields.link_count > limits.keys) {
     // A store that is over a lowered limit still takes its known keys.
-    const size_t fresh = CountNewKeys(state, entry);
+    const size_t fresh = NewKeys(state, entry).size();
     if (fresh != 0 && keys + fresh > limits.keys) {
       return LimitReached("indexed keys", limits.keys);
     }

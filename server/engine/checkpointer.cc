@@ -22,7 +22,16 @@ Checkpointer::Checkpointer(pmem::ControlBlock block,
       journal_(journal),
       archive_(archive),
       signals_(signals),
-      saved_sequence_(std::bit_cast<Control>(block_.value()).point.sequence) {}
+      saved_sequence_(std::bit_cast<Control>(block_.value()).point.sequence) {
+  LimitState();
+}
+
+// A state that no checkpoint could hold would stop all appends for good.
+void Checkpointer::LimitState() {
+  if (const auto pages = pages_->Capacity(); pages.ok()) {
+    state_.heap().SetPageLimit(*pages);
+  }
+}
 
 void Checkpointer::Request() {
   if (journal_.committed_sequence() == saved_sequence_.load() &&
@@ -59,6 +68,7 @@ bool Checkpointer::Step() {
   if (signals_.failed()) return false;
   // First, since the sequencer may need that file long before the next release.
   const bool prepared = PrepareFile();
+  LimitState();
   if (phase_.load() != Phase::kReady) {
     if (signals_.checkpoint_stalled.load()) Request();
     return prepared;

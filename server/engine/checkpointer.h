@@ -69,6 +69,7 @@ class Checkpointer {
   void AdvanceFrom(Phase phase);
   void Freeze();
   bool PrepareFile();
+  void LimitState();
   // A full disk stalls it, and it may be tried again. Any other failure is
   // final.
   absl::Status Write(bool clean_shutdown);

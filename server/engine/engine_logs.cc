@@ -81,6 +81,7 @@ absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
     }
     const uint64_t limit = core_->options().limits.logs;
     if (state.logs().size() >= limit) return LimitReached("logs", limit);
+    if (!state.HasRoomForRow(kLogRow, sizeof(LogRow))) return NoRoomForState();
     FIRMLOG_RETURN_IF_ERROR(
         turn.Write({{.type = EntryType::kCreateLog,
                      .log_id = state.counters().last_log_id + 1,

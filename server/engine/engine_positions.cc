@@ -29,6 +29,8 @@ absl::Status CheckRoomForCursor(const State& state, const State::Log& log,
   if (state.cursor_count() >= limits.cursors) {
     return LimitReached("cursors", limits.cursors);
   }
+  if (!state.HasRoomForRow(kCursorRow, sizeof(CursorRow)))
+    return NoRoomForState();
   return absl::OkStatus();
 }
 

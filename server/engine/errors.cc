@@ -67,6 +67,12 @@ absl::Status LimitReached(std::string_view what, uint64_t limit) {
                  limit);
 }
 
+absl::Status NoRoomForState() {
+  return Refusal(Reason::kDiskFull,
+                 "the journal's disk has no room for more keys, producers, "
+                 "cursors or logs: free some space there, or delete some");
+}
+
 absl::Status DiskFull() {
   return Refusal(
       Reason::kDiskFull,

@@ -22,6 +22,7 @@ absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn);
 absl::Status NoKeyIndex(std::string_view log);
 absl::Status LimitReached(std::string_view what, uint64_t limit);
 absl::Status DiskFull();
+absl::Status NoRoomForState();
 absl::Status Stopped();
 absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);
 absl::Status WrongFenceToken(std::string_view log, uint64_t given,

@@ -52,11 +52,15 @@ Position KeyIndex::Find(const Key& key) const {
   return row == 0 ? Position{} : heap_.Get<KeyRow>(row).last;
 }
 
+size_t KeyIndex::RowBytes(std::string_view key) {
+  return pmem::AlignUp(kKeyOffset + key.size(), 8);
+}
+
 Position KeyIndex::Exchange(const Key& key, Position last) {
   if (const RowRef row = FindRow(key); row != 0) {
     return std::exchange(heap_.Edit<KeyRow>(row).last, last);
   }
-  const size_t size = pmem::AlignUp(kKeyOffset + key.bytes.size(), 8);
+  const size_t size = RowBytes(key.bytes);
   const RowRef row = heap_.Allocate(kKeyRow, size);
   char* next =
       pmem::Store(KeyRow{key.log_id, last}, &heap_.Edit<char>(row, 0, size));

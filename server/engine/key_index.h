@@ -29,6 +29,8 @@ class KeyIndex {
   // `heap` must outlive it.
   explicit KeyIndex(RowHeap& heap);
 
+  static size_t RowBytes(std::string_view key);
+
   uint64_t size() const { return size_; }
 
   // An LSN of 0 if the key is new.

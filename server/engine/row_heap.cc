@@ -57,6 +57,16 @@ RowRef RowHeap::Allocate(uint16_t kind, size_t size) {
   return row;
 }
 
+size_t RowHeap::NewPagesFor(uint16_t kind, size_t size, size_t rows) const {
+  const auto free_rows =
+      free_rows_.find(Shape{kind, static_cast<uint16_t>(size)}.key());
+  if (free_rows != free_rows_.end()) {
+    rows -= std::min(rows, free_rows->second.size());
+  }
+  const size_t rows_per_page = (pmem::kBlockBytes - kFirstRowOffset) / size;
+  return (rows + rows_per_page - 1) / rows_per_page;
+}
+
 void RowHeap::Free(RowRef row) {
   const Shape shape = ShapeOf(row >> kPlaceBits);
   std::memset(&Edit<char>(row, 0, shape.row_bytes), 0, shape.row_bytes);

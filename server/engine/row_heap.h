@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_SERVER_ENGINE_ROW_HEAP_H_
 #define FIRMLOG_SERVER_ENGINE_ROW_HEAP_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -28,6 +29,17 @@ class RowHeap {
   // A row of zeros. `size` is a multiple of 8; `kind` is the caller's.
   RowRef Allocate(uint16_t kind, size_t size);
   void Free(RowRef row);
+
+  // Allocate() does not heed the limit; callers ask first. Any thread may set
+  // it.
+  void SetPageLimit(size_t pages) {
+    page_limit_.store(pages, std::memory_order_relaxed);
+  }
+  bool MayGrowBy(size_t pages) const {
+    return pages == 0 ||
+           pages_.size() + pages <= page_limit_.load(std::memory_order_relaxed);
+  }
+  size_t NewPagesFor(uint16_t kind, size_t size, size_t rows) const;
 
   const char* Bytes(RowRef row) const {
     return pages_[row >> kPlaceBits].page->bytes.data() + OffsetOf(row);
@@ -90,6 +102,7 @@ class RowHeap {
   void BeginChanges(uint32_t page);
 
   std::vector<PageState> pages_;
+  std::atomic<size_t> page_limit_{SIZE_MAX};
   absl::flat_hash_map<uint32_t, std::vector<RowRef>> free_rows_;  // By shape.
   std::vector<uint32_t> changed_;
   std::vector<uint32_t> frozen_;  // Sorted.

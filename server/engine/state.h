@@ -63,6 +63,9 @@ class State {
   const CursorRow* FindCursor(const Log& log, std::string_view name) const;
   // The holding cursor that is furthest behind, or null.
   const CursorRow* Holder(const Log& log) const;
+  bool HasRoomForRow(RowKind kind, size_t size) const {
+    return heap_.MayGrowBy(heap_.NewPagesFor(kind, size, 1));
+  }
   const KeyIndex& keys() const { return keys_; }
 
   const Counters& counters() const { return counters_; }
@@ -86,6 +89,7 @@ class State {
     if (next.epoch != last_epoch_) ChangeEpoch(next);
   }
 
+  const RowHeap& heap() const { return heap_; }
   RowHeap& heap() { return heap_; }
 
  private:

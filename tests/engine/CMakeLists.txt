@@ -5,6 +5,7 @@ target_link_libraries(firmlog_test_engine
 
 firmlog_test(engine_test
   SOURCES commit_test.cc damage_test.cc meter_test.cc power_loss_test.cc space_test.cc
+          state_room_test.cc
   LIBRARIES firmlog_test_engine
   LABEL engine)
 firmlog_test(engine_threads_test

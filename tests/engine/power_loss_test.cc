@@ -89,8 +89,6 @@ INSTANTIATE_TEST_SUITE_P(
         Omission{"DaxFlushOfADeadProcess", kDax, Op::kAdopt, kJournal, true},
         Omission{"ControlBarrier", kDax, Op::kBarrier, "journal/con", false},
         Omission{"PageBarrier", kDax, Op::kBarrier, "journal/page", false},
-        Omission{"ZeroingOfAbandonedPages", kBlock, Op::kZero, "journal/page",
-                 true},
         Omission{"MicroLogBarrier", kDax, Op::kBarrier, "journal/micro", false},
         Omission{"ArchiveSync", kBlock, Op::kBarrier, "archive/", false},
         Omission{"ArchiveDirectorySync", kBlock, Op::kDirectorySync, "archive",

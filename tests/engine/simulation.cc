@@ -248,6 +248,7 @@ class Simulation {
     Drain();
     tight_ = !tight_;
     medium_.SetFreeBytes(tight_ ? Below(4000) : kAmpleBytes);
+    Step(kCheckpointer);
     idle_pumps_ = 0;
     while (!tight_ && running() && core_->signals().disk_full()) Pump();
   }
