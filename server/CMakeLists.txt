@@ -1,5 +1,6 @@
 add_subdirectory(engine)
 add_subdirectory(replication)
+add_subdirectory(cluster)
 add_subdirectory(grpc)
 add_subdirectory(metrics)
 add_subdirectory(ring)

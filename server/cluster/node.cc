@@ -1,0 +1,339 @@
+#include "server/cluster/node.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "proto/convert.h"
+#include "server/cluster/etcd_client.h"
+#include "server/engine/replica_file.h"
+#include "server/engine/snapshot.h"
+#include "server/replication/seeder.h"
+
+namespace firmlog::cluster {
+namespace {
+
+using replication::Protocol;
+
+constexpr std::chrono::seconds kAskTimeout{1};
+constexpr std::chrono::seconds kComplaintInterval{30};
+
+absl::Status StoreNotOpen() {
+  return Refusal(Reason::kUnavailable, "this member's store is not open");
+}
+
+absl::StatusOr<bool> FileExists(pmem::Medium& medium, const std::string& path) {
+  const absl::Status status = medium.FileSize(path).status();
+  if (status.ok() || absl::IsNotFound(status)) return status.ok();
+  return status;
+}
+
+// Whether the others would wait for this member if it went now.
+bool IsStillNeeded(const Node::Status& status, const std::string& name) {
+  const replication::GroupRecord& record = status.record;
+  if (status.role == replication::Role::kLeader) {
+    return record.in_sync.size() > 1;
+  }
+  return record.IsInSync({name, status.member_id}) &&
+         record.in_sync.size() > record.min_in_sync;
+}
+
+}  // namespace
+
+Node::Node(Options options, pmem::Medium& medium, engine::Options store)
+    : options_(std::move(options)),
+      medium_(medium),
+      store_(std::move(store)),
+      etcd_(std::make_unique<EtcdClient>(options_)) {}
+
+Node::~Node() = default;
+
+absl::StatusOr<std::unique_ptr<Node>> Node::Start(Options options,
+                                                  pmem::Medium& medium,
+                                                  engine::Options store) {
+  InitGrpcProcess();
+  std::unique_ptr<Node> node(
+      new Node(std::move(options), medium, std::move(store)));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      node->network_,
+      PeerNetwork::Start(node->options_,
+                         {std::bind_front(&Node::Deliver, node.get()),
+                          std::bind_front(&Node::SendSnapshot, node.get())}));
+  std::string& advertised = node->options_.protocol.self.peer_address;
+  if (advertised.empty()) advertised = node->network_->address();
+  node->etcd_thread_ =
+      std::jthread(std::bind_front(&Node::RunEtcdRequests, node.get()));
+  return node;
+}
+
+absl::StatusOr<bool> Node::PrepareStore(const std::stop_token& stop) {
+  FIRMLOG_ASSIGN_OR_RETURN(const bool has_store,
+                           FileExists(medium_, store_.data_dir + "/store"));
+  const std::string journal = store_.JournalDir();
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const bool is_member,
+      FileExists(medium_, engine::ReplicaFile::PathIn(journal)));
+  FIRMLOG_ASSIGN_OR_RETURN(const bool has_journal,
+                           FileExists(medium_, journal + "/control"));
+  // The engine says what is wrong with a store that lacks its journal.
+  if (has_store && (is_member || !has_journal)) return true;
+
+  const bool bootstrap = options_.protocol.bootstrap;
+  if (has_store && !bootstrap) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the store in %s belongs to no group: found one on it with "
+        "--bootstrap, or give this member empty directories",
+        store_.data_dir));
+  }
+  const EtcdReply reply = ReadFromAnyEndpoint(stop);
+  if (!reply.ok()) return false;
+  if (reply->revision == 0) {
+    if (!bootstrap) {
+      Complain(absl::StrFormat(
+          "waiting for a member with --bootstrap to found the group %s",
+          options_.group));
+    }
+    return bootstrap;
+  }
+  if (has_store) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the group %s exists already, and the store in %s is not part of it: "
+        "name a new group, or give this member empty directories",
+        options_.group, store_.data_dir));
+  }
+  FIRMLOG_RETURN_IF_ERROR(
+      replication::Seeder(medium_, store_, engine::NewMemberId())
+          .InstallEmpty(reply->record.store_id));
+  return true;
+}
+
+engine::Replication* Node::BeginRun() {
+  const std::lock_guard lock(run_mutex_);
+  replication::Environment& environment = *this;
+  driver_ = std::make_unique<replication::Driver>(
+      options_.protocol, environment, /*boot=*/engine::NewMemberId());
+  return driver_.get();
+}
+
+void Node::Attach(engine::Engine& engine) {
+  const std::lock_guard lock(run_mutex_);
+  engine_ = &engine;
+  engine_->Wake();
+}
+
+std::optional<replication::Restart> Node::AwaitRestart(
+    const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, stop, [this] { return restart_.has_value(); });
+  if (stop.stop_requested()) return std::nullopt;
+  return std::exchange(restart_, std::nullopt);
+}
+
+void Node::Detach() {
+  const std::scoped_lock lock(run_mutex_, mutex_);
+  ++run_;
+  engine_ = nullptr;
+  driver_.reset();
+  for (auto& snapshot : snapshots_) snapshot.reset();
+  earlier_elections_won_ += std::exchange(status_, {}).elections_won;
+}
+
+absl::Status Node::Reseed(const std::stop_token& stop) {
+  // Failing that, the leader that it last knew of may do.
+  ReadFromAnyEndpoint(stop).IgnoreError();
+  replication::GroupRecord record;
+  {
+    const std::lock_guard lock(mutex_);
+    record = latest_.record;
+  }
+  const replication::Member* const leader = record.Find(record.leader);
+  if (leader == nullptr || leader->name == options_.protocol.self.name) {
+    return absl::UnavailableError("there is no leader to copy the store from");
+  }
+  options_.inform("copying the store from " + leader->name);
+  replication::Seeder seeder(medium_, store_, engine::NewMemberId());
+  const absl::Status status =
+      network_->PullSnapshot(*leader, record.store_id, seeder, stop);
+  if (!status.ok()) {
+    return {status.code(), absl::StrFormat("cannot copy the store from %s: %s",
+                                           leader->name, status.message())};
+  }
+  ++reseeds_;
+  options_.inform("copied the store from " + leader->name);
+  return absl::OkStatus();
+}
+
+// It holds no lock while it writes, so a slow receiver never holds up a restart.
+absl::Status Node::SendSnapshot(const std::string& store,
+                                PeerNetwork::ChunkWriter write) {
+  std::shared_lock running(run_mutex_);
+  if (engine_ == nullptr) return StoreNotOpen();
+  if (engine_->GetInfo().store_id != store) {
+    return Refusal(Reason::kInvalidArgument, "it has another store");
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot());
+  std::unique_lock lock(mutex_);
+  const auto place = snapshots_.insert(snapshots_.end(), std::move(taken));
+  lock.unlock();
+
+  absl::Status status;
+  while (status.ok() && !(*place)->done()) {
+    absl::StatusOr<std::string> chunk = (*place)->Next();
+    running.unlock();
+    status = chunk.status();
+    if (chunk.ok() && !write(*std::move(chunk))) {
+      status = absl::CancelledError("the receiver has gone");
+    }
+    running.lock();
+    if (*place == nullptr) status = StoreNotOpen();
+  }
+  place->reset();
+  lock.lock();
+  snapshots_.erase(place);
+  return status;
+}
+
+void Node::Send(const replication::Member& to, replication::Message message) {
+  network_->Send(to, std::move(message));
+}
+
+void Node::Deliver(replication::Message message) {
+  const std::shared_lock lock(run_mutex_);
+  if (engine_ == nullptr) return;
+  driver_->Deliver(std::move(message));
+  engine_->Wake();
+}
+
+bool Node::Post(replication::Driver::Event event, std::optional<uint64_t> run) {
+  const std::shared_lock lock(run_mutex_);
+  if (driver_ == nullptr || (run.has_value() && *run != run_)) return false;
+  driver_->Post(std::move(event));
+  if (engine_ != nullptr) engine_->Wake();
+  return true;
+}
+
+void Node::RequestRestart(replication::Restart how) {
+  const std::lock_guard lock(mutex_);
+  restart_ = how;
+  changed_.notify_all();
+}
+
+// Whatever changes this member's role is either told here or read from etcd.
+void Node::Notice(std::string_view message) {
+  options_.inform(message);
+  Post([this](const Protocol& protocol) { Remember(protocol.Status()); });
+}
+
+void Node::Remember(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  status_ = status;
+}
+
+Node::Status Node::LastStatus() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
+uint64_t Node::elections_won() const {
+  const std::lock_guard lock(mutex_);
+  return earlier_elections_won_ + status_.elections_won;
+}
+
+absl::StatusOr<Node::Status> Node::Ask(replication::Driver::Event action) {
+  // Shared, as the event may outlive this call, or be dropped without running.
+  const auto answer = std::make_shared<std::promise<Status>>();
+  std::future<Status> future = answer->get_future();
+  const bool posted =
+      Post([answer, action = std::move(action)](Protocol& protocol) {
+        if (action) action(protocol);
+        answer->set_value(protocol.Status());
+      });
+  if (!posted) return StoreNotOpen();
+  if (future.wait_for(kAskTimeout) != std::future_status::ready) {
+    return MakeError({Reason::kUnavailable, Outcome::kUnknown},
+                     "this member is restarting, or its disk has stalled");
+  }
+  return future.get();
+}
+
+void Node::Leave() {
+  const auto deadline =
+      std::chrono::steady_clock::now() + options_.protocol.timeout;
+  for (auto status = Ask(&Protocol::Leave);
+       status.ok() && IsStillNeeded(*status, options_.protocol.self.name) &&
+       std::chrono::steady_clock::now() < deadline;
+       status = Ask()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+void Node::ReadRecord() { AskEtcd({run_.load()}); }
+
+void Node::SwapRecord(int64_t expected_revision,
+                      const replication::GroupRecord& record) {
+  AskEtcd({run_.load(), expected_revision, record});
+}
+
+// Any request that this replaces is from an earlier run.
+void Node::AskEtcd(EtcdRequest request) {
+  const std::lock_guard lock(mutex_);
+  etcd_request_ = std::move(request);
+  changed_.notify_all();
+}
+
+void Node::RunEtcdRequests(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "etcd");
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, stop, [this] { return etcd_request_.has_value(); });
+    const std::optional<EtcdRequest> request =
+        std::exchange(etcd_request_, std::nullopt);
+    if (stop.stop_requested() || !request.has_value()) return;
+    lock.unlock();
+
+    const EtcdReply reply =
+        request->record.has_value()
+            ? etcd_->Swap(request->expected_revision, *request->record, stop)
+            : etcd_->Read(stop);
+    if (stop.stop_requested()) return;
+    NoteEtcdReply(reply);
+    Post(
+        [this, reply](Protocol& protocol) {
+          protocol.OnEtcdReply(reply.ok() ? std::optional(*reply)
+                                          : std::nullopt);
+          Remember(protocol.Status());
+        },
+        request->run);
+  }
+}
+
+void Node::NoteEtcdReply(const EtcdReply& reply) {
+  if (!reply.ok()) return Complain(std::string(reply.status().message()));
+  const std::lock_guard lock(mutex_);
+  if (reply->revision > latest_.revision) latest_ = *reply;
+}
+
+Node::EtcdReply Node::ReadFromAnyEndpoint(const std::stop_token& stop) {
+  EtcdReply reply = etcd_->Read(stop);
+  for (size_t i = 1; i < options_.etcd_endpoints.size() && !reply.ok(); ++i) {
+    reply = etcd_->Read(stop);
+  }
+  if (!stop.stop_requested()) NoteEtcdReply(reply);
+  return reply;
+}
+
+void Node::Complain(const std::string& message) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (now < complain_at_) return;
+  complain_at_ = now + kComplaintInterval;
+  options_.warn(message);
+}
+
+}  // namespace firmlog::cluster

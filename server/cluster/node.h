@@ -1,0 +1,141 @@
+// A daemon's part in a group: the protocol's real environment, and what must
+// happen to the store before and between the engine's runs.
+//
+//   while (!*node->PrepareStore()) wait;
+//   options.replication = node->BeginRun();
+//   engine = Engine::Open(medium, options);
+//   node->Attach(*engine);
+//   how = node->AwaitRestart();
+//   engine->Close();
+//   node->Detach();
+//   engine.reset();
+//   if (how == kReseed) node->Reseed();  // And round again.
+
+#ifndef FIRMLOG_SERVER_CLUSTER_NODE_H_
+#define FIRMLOG_SERVER_CLUSTER_NODE_H_
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <stop_token>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "server/cluster/options.h"
+#include "server/cluster/peer_network.h"
+#include "server/engine/engine.h"
+#include "server/replication/driver.h"
+
+namespace firmlog::cluster {
+
+class EtcdClient;
+
+class Node final : private replication::Environment {
+ public:
+  using Status = replication::MemberStatus;
+
+  // Listens for peers. `medium` must outlive it, and it every engine.
+  static absl::StatusOr<std::unique_ptr<Node>> Start(
+      Options options, pmem::Medium& medium, engine::Options store);
+  ~Node();
+
+  // These six are for one thread at a time, in the order shown above.
+
+  // Whether the engine may be opened. If not, it must wait for etcd or for the
+  // group's founder.
+  absl::StatusOr<bool> PrepareStore(const std::stop_token& stop);
+  engine::Replication* BeginRun();
+  void Attach(engine::Engine& engine);
+  // Null if it was stopped.
+  std::optional<replication::Restart> AwaitRestart(const std::stop_token& stop);
+  // The engine is closed. Nothing uses it once this returns.
+  void Detach();
+  // Replaces the store with a copy of the leader's. After a failure there may
+  // be the old store, or none.
+  absl::Status Reseed(const std::stop_token& stop);
+
+  // The rest are thread-safe.
+
+  const Options& options() const { return options_; }
+  const std::string& listening_on() const { return network_->address(); }
+  // Runs `action` on the sequencer's thread, and gives the status after it. If
+  // that takes over a second it fails, though `action` may run yet.
+  absl::StatusOr<Status> Ask(replication::Driver::Event action = nullptr);
+  // Never blocks. Its role and record are up to date, and its positions are
+  // from the last request to etcd.
+  Status LastStatus() const;
+  // Since the process started.
+  uint64_t elections_won() const;
+  uint64_t reseeds() const { return reseeds_.load(); }
+  // Waits, for at most the fail-over timeout, until the group has done without
+  // this member.
+  void Leave();
+
+ private:
+  using EtcdReply = absl::StatusOr<replication::VersionedRecord>;
+
+  struct EtcdRequest {
+    uint64_t run = 0;
+    int64_t expected_revision = 0;
+    std::optional<replication::GroupRecord> record;  // Absent for a read.
+  };
+
+  Node(Options options, pmem::Medium& medium, engine::Options store);
+
+  void Send(const replication::Member& to,
+            replication::Message message) override;
+  void ReadRecord() override;
+  void SwapRecord(int64_t expected_revision,
+                  const replication::GroupRecord& record) override;
+  void RequestRestart(replication::Restart how) override;
+  void Notice(std::string_view message) override;
+
+  void Deliver(replication::Message message);
+  absl::Status SendSnapshot(const std::string& store,
+                            PeerNetwork::ChunkWriter write);
+  // False if that run, or with null any run, is not going on.
+  bool Post(replication::Driver::Event event,
+            std::optional<uint64_t> run = std::nullopt);
+  void Remember(const Status& status);
+  void AskEtcd(EtcdRequest request);
+  void RunEtcdRequests(const std::stop_token& stop);
+  void NoteEtcdReply(const EtcdReply& reply);
+  EtcdReply ReadFromAnyEndpoint(const std::stop_token& stop);
+  void Complain(const std::string& message);
+
+  Options options_;
+  pmem::Medium& medium_;
+  const engine::Options store_;
+  std::unique_ptr<EtcdClient> etcd_;
+  std::atomic<uint64_t> reseeds_ = 0;
+
+  // Held shared while any of these is in use.
+  std::shared_mutex run_mutex_;
+  std::atomic<uint64_t> run_ = 0;
+  std::unique_ptr<replication::Driver> driver_;
+  engine::Engine* engine_ = nullptr;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<EtcdRequest> etcd_request_;
+  std::optional<replication::Restart> restart_;
+  replication::VersionedRecord latest_;
+  Status status_;
+  uint64_t earlier_elections_won_ = 0;
+  std::chrono::steady_clock::time_point complain_at_;
+  // Those being sent, which Detach() takes from under their senders.
+  std::list<std::unique_ptr<engine::Snapshot>> snapshots_;
+
+  // Last, as their threads use the rest.
+  std::unique_ptr<PeerNetwork> network_;
+  std::jthread etcd_thread_;
+};
+
+}  // namespace firmlog::cluster
+
+#endif  // FIRMLOG_SERVER_CLUSTER_NODE_H_

@@ -1,0 +1,227 @@
+#include "server/cluster/peer_network.h"
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <pthread.h>
+
+#include <chrono>
+#include <list>
+#include <map>
+#include <mutex>
+#include <semaphore>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "proto/convert.h"
+#include "server/cluster/channels.h"
+#include "server/cluster/encoding.h"
+#include "server/cluster/peer_link.h"
+
+namespace firmlog::cluster {
+namespace {
+
+// Streams from members that have vanished linger until a ping fails.
+constexpr size_t kMaxInboundStreams = 16 * replication::kMaxMembers;
+// Each keeps a copy of the state, and trimmed files.
+constexpr int kMaxSnapshots = 2;
+constexpr std::chrono::milliseconds kSnapshotPatience{5000};
+
+void ConfigureListener(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxPacketBytes);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+}
+
+class GrpcPeerNetwork final
+    : public PeerNetwork,
+      private peer::Peer::WithAsyncMethod_Deliver<peer::Peer::Service> {
+ public:
+  GrpcPeerNetwork(const Options& options, Handlers handlers)
+      : options_(options), handlers_(std::move(handlers)) {}
+
+  ~GrpcPeerNetwork() override {
+    if (server_ == nullptr) return;
+    for (auto& [name, link] : links_) link.Close();
+    server_->Shutdown(std::chrono::system_clock::now());
+    {
+      const std::lock_guard lock(inbound_mutex_);
+      stopping_ = true;
+      queue_->Shutdown();
+    }
+    thread_.join();
+  }
+
+  absl::Status Listen() {
+    const std::string& wanted = options_.peer_listen;
+    grpc::ServerBuilder builder;
+    ConfigureListener(builder);
+    int port = 0;
+    builder.AddListeningPort(wanted, ListenerCredentials(options_.peer_tls),
+                             &port);
+    builder.RegisterService(this);
+    queue_ = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "cannot listen for peers on ", wanted,
+          options_.peer_tls.on()
+              ? ": are the certificate and its key a pair, in PEM form?"
+              : ""));
+    }
+    address_ = absl::StrCat(wanted.substr(0, wanted.rfind(':')), ":", port);
+    AwaitStream();
+    thread_ = std::thread([this] {
+      pthread_setname_np(pthread_self(), "peers");
+      void* tag = nullptr;
+      for (bool ok = false; queue_->Next(&tag, &ok);) {
+        (*static_cast<Step*>(tag))(ok);
+        // Here, as a step must not destroy itself.
+        inbound_.remove_if([](const Inbound& each) { return each.ended; });
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return address_; }
+
+  void Send(const replication::Member& to,
+            replication::Message message) override {
+    const std::lock_guard lock(links_mutex_);
+    links_.try_emplace(to.peer_address, options_, to, *queue_)
+        .first->second.Send(std::move(message));
+  }
+
+  absl::Status PullSnapshot(const replication::Member& from,
+                            const pmem::StoreId& store,
+                            engine::SnapshotSink& sink,
+                            const std::stop_token& stop) override {
+    const auto stub = peer::Peer::NewStub(
+        OpenChannel(from.peer_address, options_.peer_tls, kSnapshotPatience));
+    grpc::ClientContext context;
+    const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+    peer::SnapshotRequest request;
+    request.set_store_id(pmem::FormatStoreId(store));
+    const auto reader = stub->Snapshot(&context, request);
+    engine::SnapshotDecoder decoder(sink);
+    absl::Status status;
+    for (peer::SnapshotChunk next; status.ok() && reader->Read(&next);) {
+      status = decoder.Add(next.chunk());
+    }
+    if (!status.ok()) context.TryCancel();
+    status.Update(FromGrpcStatus(reader->Finish()));
+    if (decoder.done()) return absl::OkStatus();
+    return status.ok() ? absl::DataLossError("it ended too soon") : status;
+  }
+
+ private:
+  struct Inbound {
+    grpc::ServerContext context;
+    grpc::ServerAsyncReader<peer::DeliverResponse, peer::Packet> reader{
+        &context};
+    peer::Packet packet;
+    Step arrived;
+    Step read;
+    Step finished = [this](bool /*ok*/) { ended = true; };
+    bool ended = false;
+  };
+
+  void AwaitStream() {
+    Inbound& in = inbound_.emplace_back();
+    in.arrived = [this, &in](bool ok) { OnArrived(in, ok); };
+    in.read = [this, &in](bool ok) { OnRead(in, ok); };
+    RequestDeliver(&in.context, &in.reader, queue_.get(), queue_.get(),
+                   &in.arrived);
+  }
+
+  void OnArrived(Inbound& in, bool ok) {
+    const std::lock_guard lock(inbound_mutex_);
+    in.ended = !ok || stopping_;
+    if (in.ended) return;
+    if (inbound_.size() > kMaxInboundStreams) {
+      in.reader.FinishWithError({grpc::RESOURCE_EXHAUSTED, "too many peers"},
+                                &in.finished);
+    } else {
+      in.reader.Read(&in.packet, &in.read);
+    }
+    AwaitStream();
+  }
+
+  void OnRead(Inbound& in, bool ok) {
+    const absl::Status status =
+        ok ? Unpack(in.packet) : absl::UnavailableError("the stream ended");
+    const std::lock_guard lock(inbound_mutex_);
+    in.ended = stopping_;
+    if (in.ended) return;
+    if (status.ok()) {
+      in.reader.Read(&in.packet, &in.read);
+    } else {
+      in.reader.FinishWithError(ToGrpcStatus(status), &in.finished);
+    }
+  }
+
+  // The sender reports a refusal, and the protocol sends again what was lost.
+  absl::Status Unpack(peer::Packet& packet) const {
+    for (peer::Envelope& envelope : *packet.mutable_envelopes()) {
+      absl::StatusOr<replication::Message> message = Extract(envelope);
+      if (!message.ok()) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "it refused a message: ", message.status().message()));
+      }
+      handlers_.deliver(*std::move(message));
+    }
+    return absl::OkStatus();
+  }
+
+  grpc::Status Snapshot(
+      grpc::ServerContext* /*context*/, const peer::SnapshotRequest* request,
+      grpc::ServerWriter<peer::SnapshotChunk>* writer) override {
+    if (!snapshot_slots_.try_acquire()) {
+      return {grpc::RESOURCE_EXHAUSTED,
+              absl::StrFormat("it is sending %d others", kMaxSnapshots)};
+    }
+    const absl::Status status =
+        handlers_.snapshot(request->store_id(), [writer](std::string chunk) {
+          peer::SnapshotChunk next;
+          next.set_chunk(std::move(chunk));
+          return writer->Write(next);
+        });
+    snapshot_slots_.release();
+    return ToGrpcStatus(status);
+  }
+
+  const Options& options_;
+  const Handlers handlers_;
+  std::string address_;
+  std::counting_semaphore<kMaxSnapshots> snapshot_slots_{kMaxSnapshots};
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::Server> server_;
+
+  std::mutex links_mutex_;
+  std::map<std::string, PeerLink> links_;  // By address.
+
+  std::list<Inbound> inbound_;  // The thread's own.
+  // No operation may begin once the queue is shut down.
+  std::mutex inbound_mutex_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PeerNetwork>> PeerNetwork::Start(
+    const Options& options, Handlers handlers) {
+  auto network =
+      std::make_unique<GrpcPeerNetwork>(options, std::move(handlers));
+  FIRMLOG_RETURN_IF_ERROR(network->Listen());
+  return network;
+}
+
+}  // namespace firmlog::cluster

@@ -1,0 +1,52 @@
+// A member's listener for its peers, and its links to them.
+
+#ifndef FIRMLOG_SERVER_CLUSTER_PEER_NETWORK_H_
+#define FIRMLOG_SERVER_CLUSTER_PEER_NETWORK_H_
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "server/cluster/options.h"
+#include "server/engine/snapshot_format.h"
+
+namespace firmlog::cluster {
+
+// One thread serves every stream of messages. Thread-safe.
+class PeerNetwork {
+ public:
+  // Returns false if the chunk's receiver has gone.
+  using ChunkWriter = absl::FunctionRef<bool(std::string)>;
+
+  struct Handlers {
+    // It must not block.
+    std::function<void(replication::Message)> deliver;
+    // Has a thread to itself. The store is named by its UUID.
+    std::function<absl::Status(const std::string& store, ChunkWriter)> snapshot;
+  };
+
+  // `options` must outlive it.
+  static absl::StatusOr<std::unique_ptr<PeerNetwork>> Start(
+      const Options& options, Handlers handlers);
+  // Like ~GrpcServer(), it may wait for a peer that has stalled.
+  virtual ~PeerNetwork() = default;
+
+  // The host that it was given, with the port that it really has.
+  virtual const std::string& address() const = 0;
+
+  // See PeerLink::Send().
+  virtual void Send(const replication::Member& to,
+                    replication::Message message) = 0;
+  // Blocks until `sink` has finished, or the copy has failed.
+  virtual absl::Status PullSnapshot(const replication::Member& from,
+                                    const pmem::StoreId& store,
+                                    engine::SnapshotSink& sink,
+                                    const std::stop_token& stop) = 0;
+};
+
+}  // namespace firmlog::cluster
+
+#endif  // FIRMLOG_SERVER_CLUSTER_PEER_NETWORK_H_
