@@ -46,6 +46,14 @@ absl::Status CheckLogName(std::string_view name) {
   return CheckName("log", name, name);
 }
 
+absl::Status CheckGroupName(std::string_view name) {
+  return CheckName("group", name, name);
+}
+
+absl::Status CheckMemberName(std::string_view name) {
+  return CheckName("member", name, name);
+}
+
 absl::Status CheckCursorName(std::string_view name) {
   return CheckName("cursor", name, name);
 }

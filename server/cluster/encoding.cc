@@ -100,10 +100,9 @@ absl::Status CheckRecord(const GroupRecord& record) {
           member.name + " is listed twice, or has too long an address");
     }
   }
-  const bool all_listed =
-      std::ranges::all_of(record.in_sync, [&names](const auto& member) {
-        return names.erase(member.name) == 1;
-      });
+  const bool all_listed = std::ranges::all_of(
+      record.in_sync,
+      [&names](const auto& member) { return names.erase(member.name) == 1; });
   if (!all_listed || record.in_sync.empty() || record.min_in_sync == 0 ||
       record.members.size() > replication::kMaxMembers) {
     return absl::InvalidArgumentError(

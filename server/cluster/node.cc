@@ -169,7 +169,8 @@ absl::Status Node::Reseed(const std::stop_token& stop) {
   return absl::OkStatus();
 }
 
-// It holds no lock while it writes, so a slow receiver never holds up a restart.
+// It holds no lock while it writes, so a slow receiver never holds up a
+// restart.
 absl::Status Node::SendSnapshot(const std::string& store,
                                 PeerNetwork::ChunkWriter write) {
   std::shared_lock running(run_mutex_);
@@ -208,6 +209,11 @@ void Node::Deliver(replication::Message message) {
   if (engine_ == nullptr) return;
   driver_->Deliver(std::move(message));
   engine_->Wake();
+}
+
+void Node::WithEngine(absl::FunctionRef<void(engine::Engine&)> use) {
+  const std::shared_lock lock(run_mutex_);
+  if (engine_ != nullptr) use(*engine_);
 }
 
 bool Node::Post(replication::Driver::Event event, std::optional<uint64_t> run) {

@@ -40,8 +40,9 @@ class Node final : private replication::Environment {
   using Status = replication::MemberStatus;
 
   // Listens for peers. `medium` must outlive it, and it every engine.
-  static absl::StatusOr<std::unique_ptr<Node>> Start(
-      Options options, pmem::Medium& medium, engine::Options store);
+  static absl::StatusOr<std::unique_ptr<Node>> Start(Options options,
+                                                     pmem::Medium& medium,
+                                                     engine::Options store);
   ~Node();
 
   // These six are for one thread at a time, in the order shown above.
@@ -63,6 +64,8 @@ class Node final : private replication::Environment {
 
   const Options& options() const { return options_; }
   const std::string& listening_on() const { return network_->address(); }
+  // Does nothing while the store is closed. A restart waits for `use`.
+  void WithEngine(absl::FunctionRef<void(engine::Engine&)> use);
   // Runs `action` on the sequencer's thread, and gives the status after it. If
   // that takes over a second it fails, though `action` may run yet.
   absl::StatusOr<Status> Ask(replication::Driver::Event action = nullptr);

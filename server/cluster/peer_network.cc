@@ -172,8 +172,8 @@ class GrpcPeerNetwork final
     for (peer::Envelope& envelope : *packet.mutable_envelopes()) {
       absl::StatusOr<replication::Message> message = Extract(envelope);
       if (!message.ok()) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            "it refused a message: ", message.status().message()));
+        return absl::InvalidArgumentError(
+            absl::StrCat("it refused a message: ", message.status().message()));
       }
       handlers_.deliver(*std::move(message));
     }

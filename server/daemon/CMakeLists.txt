@@ -1,7 +1,9 @@
 find_package(spdlog REQUIRED)
 
 add_executable(firmlogd
-  acceptor.cc config_file.cc daemon.cc listeners.cc main.cc settings.cc)
+  acceptor.cc config_file.cc daemon.cc daemon_group.cc group_settings.cc
+  listeners.cc main.cc settings.cc)
 target_link_libraries(firmlogd PRIVATE
-  firmlog_grpc_server firmlog_metrics firmlog_ring_server spdlog::spdlog)
+  firmlog_cluster firmlog_grpc_server firmlog_metrics firmlog_ring_server
+  spdlog::spdlog)
 install(TARGETS firmlogd)

@@ -99,7 +99,10 @@ void Acceptor::Accept(int listener) {
         absl::StrFormat("refused a connection: %d files are open; raise the "
                         "limit on open files",
                         fd));
+  } else if (wiring_.grpc == nullptr) {
+    return;
   } else if (listener != wiring_.unix_listener) {
+    wiring_.lent->Add(fd);
     wiring_.grpc->AdoptTcp(listener, std::move(socket));
   } else if (WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
     newcomers_[fd] = {std::move(socket), Clock::now() + kGreetingTimeout};
@@ -114,6 +117,7 @@ void Acceptor::Route(int socket) {
   pmem::UniqueFd owned = std::move(newcomers_.extract(socket).mapped().socket);
   if (std::string_view(bytes.data(), bytes.size())
           .starts_with(kHttp2Greeting)) {
+    wiring_.lent->Add(socket);
     wiring_.grpc->AdoptUnix(std::move(owned));
   } else if (const absl::Status status =
                  wiring_.rings->Attach(std::move(owned));

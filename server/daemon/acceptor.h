@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
+#include "server/daemon/lent_sockets.h"
 #include "server/grpc/grpc_server.h"
 #include "server/ring/ring_server.h"
 
@@ -26,7 +27,9 @@ class Acceptor {
   struct Wiring {
     std::vector<int> tcp_listeners;
     int unix_listener = -1;
+    // Without it, every connection is closed at once.
     GrpcServer* grpc = nullptr;
+    LentSockets* lent = nullptr;
     RingServer* rings = nullptr;
     // Told of refused clients, at most once a second.
     std::function<void(std::string_view)> warn;

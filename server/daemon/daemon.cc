@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <system_error>
 
@@ -31,18 +32,31 @@ void Warn(std::string_view message) { spdlog::warn("{}", message); }
 
 }  // namespace
 
+Daemon::~Daemon() {
+  supervisor_ = {};
+  if (node_ && engine_) CloseStore().IgnoreError();
+}
+
 absl::Status Daemon::Start() {
   FIRMLOG_ASSIGN_OR_RETURN(
       medium_,
       pmem::OpenMedium(settings_.medium, settings_.engine.JournalDir()));
   FIRMLOG_RETURN_IF_ERROR(ClaimAddresses());
+  if (settings_.group) FIRMLOG_RETURN_IF_ERROR(ListenForPeers());
+  metrics_ = std::make_shared<Metrics>(Collectors());
+  FIRMLOG_RETURN_IF_ERROR(node_ ? OpenIfPrepared({}) : Open());
+  StartMetrics();
+  ReportAddresses();
+  if (node_)
+    supervisor_ = std::jthread(std::bind_front(&Daemon::Supervise, this));
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::Open() {
   FIRMLOG_RETURN_IF_ERROR(OpenStore());
   if (settings_.socket && !unix_listener_)
     FIRMLOG_RETURN_IF_ERROR(ListenInDataDirectory());
-  StartMetrics();
-  FIRMLOG_RETURN_IF_ERROR(StartTransports());
-  ReportAddresses();
-  return absl::OkStatus();
+  return StartTransports();
 }
 
 absl::Status Daemon::ClaimAddresses() {
@@ -95,8 +109,10 @@ absl::Status Daemon::ListenForScrapes() {
 absl::Status Daemon::OpenStore() {
   engine::Options options = settings_.engine;
   options.on_notice = Warn;
+  if (node_) options.replication = node_->BeginRun();
   FIRMLOG_ASSIGN_OR_RETURN(engine_,
                            engine::Engine::Open(*medium_, std::move(options)));
+  if (node_) node_->Attach(*engine_);
 
   const ServerInfo info = engine_->GetInfo();
   const pmem::MediumTraits& traits = medium_->traits();
@@ -108,6 +124,12 @@ absl::Status Daemon::OpenStore() {
       "medium {}: an acknowledged record survives {}{}{}", info.medium,
       info.survives, traits.remark.empty() ? "" : "; ", traits.remark);
   return absl::OkStatus();
+}
+
+absl::Status Daemon::CloseStore() {
+  absl::Status status = engine_->Close();
+  if (node_) node_->Detach();
+  return status;
 }
 
 // This waits for the store, which creates the directory and locks it.
@@ -128,9 +150,17 @@ absl::Status Daemon::ListenInDataDirectory() {
   return absl::OkStatus();
 }
 
+std::vector<Metrics::Collector> Daemon::Collectors() {
+  const auto store = [this](Sheet& sheet) {
+    const auto collect = [&](engine::Engine& engine) {
+      EngineCollector(engine)(sheet);
+    };
+    node_ ? node_->WithEngine(collect) : collect(*engine_);
+  };
+  return {store, ProcessCollector()};
+}
+
 void Daemon::StartMetrics() {
-  metrics_ = std::make_shared<Metrics>(
-      std::vector{EngineCollector(*engine_), ProcessCollector()});
   if (!metrics_server_) return;
   metrics_server_->Serve(metrics_);
   for (const std::string& url : metrics_server_->urls()) {
@@ -145,17 +175,23 @@ absl::Status Daemon::StartTransports() {
                         {.spin = settings_.engine.spin,
                          .quick_barrier = medium_->traits().byte_addressable(),
                          .metrics = [this] { return metrics_->Text(); }}));
-  Acceptor::Wiring wiring{.grpc = grpc_.get(), .warn = Warn};
+  if (unix_listener_) {
+    FIRMLOG_ASSIGN_OR_RETURN(rings_, RingServer::Start(*engine_));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(AcceptorWiring()));
+  return absl::OkStatus();
+}
+
+Acceptor::Wiring Daemon::AcceptorWiring() {
+  Acceptor::Wiring wiring{.grpc = grpc_.get(),
+                          .lent = &lent_sockets_,
+                          .rings = rings_.get(),
+                          .warn = Warn};
   for (const TcpListener& listener : tcp_listeners_) {
     wiring.tcp_listeners.push_back(listener.socket.get());
   }
-  if (unix_listener_) {
-    FIRMLOG_ASSIGN_OR_RETURN(rings_, RingServer::Start(*engine_));
-    wiring.unix_listener = unix_listener_->socket();
-    wiring.rings = rings_.get();
-  }
-  FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(std::move(wiring)));
-  return absl::OkStatus();
+  if (unix_listener_) wiring.unix_listener = unix_listener_->socket();
+  return wiring;
 }
 
 void Daemon::ReportAddresses() const {
@@ -173,13 +209,16 @@ void Daemon::ReportAddresses() const {
 }
 
 absl::Status Daemon::Stop() {
+  supervisor_ = {};
+  if (node_) node_->Leave();
   acceptor_.reset();
   tcp_listeners_.clear();
   unix_listener_.reset();
   rings_.reset();
+  if (!engine_) return absl::OkStatus();
   if (!grpc_->Drain(kDrainTimeout))
     Warn("some calls did not end in time, and are cut off");
-  return engine_->Close();
+  return CloseStore();
 }
 
 }  // namespace firmlog::server

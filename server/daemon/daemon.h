@@ -4,11 +4,15 @@
 #define FIRMLOG_SERVER_DAEMON_DAEMON_H_
 
 #include <memory>
+#include <stop_token>
+#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "pmem/medium.h"
+#include "server/cluster/node.h"
 #include "server/daemon/acceptor.h"
+#include "server/daemon/lent_sockets.h"
 #include "server/daemon/listeners.h"
 #include "server/daemon/settings.h"
 #include "server/engine/engine.h"
@@ -24,10 +28,11 @@ class Daemon {
   explicit Daemon(Settings settings) : settings_(std::move(settings)) {}
   // After Stop() this only frees memory, yet a stalled client can hold it up;
   // see ~GrpcServer().
-  ~Daemon() = default;
+  ~Daemon();
 
   // Claims its addresses before it opens the store, so that a bad one changes
-  // nothing. A damaged store gives kDataLoss.
+  // nothing. A damaged store gives kDataLoss. A member of a group that has no
+  // store yet may return without one, and opens it when it can.
   absl::Status Start();
   // Answers what it has taken, ends every call and closes the store.
   absl::Status Stop();
@@ -35,22 +40,37 @@ class Daemon {
  private:
   absl::Status ClaimAddresses();
   absl::Status ListenForScrapes();
+  absl::Status Open();
   absl::Status OpenStore();
+  absl::Status CloseStore();
   absl::Status ListenInDataDirectory();
+  std::vector<Metrics::Collector> Collectors();
   void StartMetrics();
   absl::Status StartTransports();
+  Acceptor::Wiring AcceptorWiring();
   void ReportAddresses() const;
+
+  // In a group; see daemon_group.cc.
+  absl::Status ListenForPeers();
+  absl::Status OpenIfPrepared(const std::stop_token& stop);
+  absl::Status TurnClientsAway();
+  void Supervise(const std::stop_token& stop);
+  absl::Status Restart(replication::Restart how, const std::stop_token& stop);
 
   const Settings settings_;
   std::vector<TcpListener> tcp_listeners_;
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
+  std::unique_ptr<cluster::Node> node_;  // Null on a single node.
   std::unique_ptr<engine::Engine> engine_;
   std::shared_ptr<Metrics> metrics_;
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_;
   std::unique_ptr<RingServer> rings_;
+  LentSockets lent_sockets_;
   std::unique_ptr<Acceptor> acceptor_;
+  // While it runs, the store and the transports are its own.
+  std::jthread supervisor_;
 };
 
 }  // namespace firmlog::server

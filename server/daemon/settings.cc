@@ -17,6 +17,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/daemon/config_file.h"
+#include "server/daemon/group_settings.h"
 
 namespace firmlog::server {
 namespace {
@@ -116,13 +117,10 @@ absl::Status SetLatencyCpu(const std::string& value, Settings& settings) {
   return absl::OkStatus();
 }
 
-// Both a flag and a key of the config file.
-struct Setting {
-  std::string_view name;
-  const char* placeholder;
-  absl::Status (*set)(const std::string& value, Settings& settings);
-  const char* help;
-};
+absl::Status SetInsecure(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(settings.insecure, ParseSwitch(value));
+  return absl::OkStatus();
+}
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"data", "DIR", SetData,
@@ -153,11 +151,16 @@ constexpr auto kSettings = std::to_array<Setting>({
      "How long to poll for work before sleeping. Default: 200us."},
     {"latency-cpu", "N", SetLatencyCpu,
      "Pin the sequencer to this CPU, and never let it sleep."},
+    {"insecure", "", SetInsecure, "Let other hosts connect without TLS."},
 });
 
 const Setting* FindSetting(std::string_view name) {
-  const auto* const found = std::ranges::find(kSettings, name, &Setting::name);
-  return found == kSettings.end() ? nullptr : found;
+  for (const auto table :
+       {std::span<const Setting>(kSettings), GroupSettings()}) {
+    const auto found = std::ranges::find(table, name, &Setting::name);
+    if (found != table.end()) return &*found;
+  }
+  return nullptr;
 }
 
 absl::Status Apply(const Assignment& assignment, Settings& settings) {
@@ -192,6 +195,9 @@ absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
   }
   if (equals != std::string::npos)
     return Assignment{name, argument.substr(equals + 1), flag};
+  if (name != "config" && FindSetting(name)->placeholder.empty()) {
+    return Assignment{name, "true", flag};
+  }
   if (arguments.empty() || std::string_view(arguments[0]).starts_with("--")) {
     return InvalidArgumentError(flag + " needs a value");
   }
@@ -199,6 +205,11 @@ absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
 }
 
 }  // namespace
+
+absl::StatusOr<bool> ParseSwitch(const std::string& value) {
+  if (value == "true" || value == "false") return value == "true";
+  return InvalidArgumentError(Quote(value) + " is not true or false");
+}
 
 absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   using enum Settings::Action;
@@ -225,6 +236,7 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   if (!settings.listen && !settings.socket) {
     return InvalidArgumentError("--listen and --socket cannot both be off");
   }
+  FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
   return settings;
 }
 
@@ -233,13 +245,18 @@ std::string HelpText() {
       "Usage: firmlogd --data DIR [FLAG]...\n\n"
       "Serves durable, ordered logs over gRPC and a shared-memory ring.\n\n";
   const auto add = [&text](const std::string& flag, const char* help) {
-    absl::StrAppendFormat(
-        &text, "  %-20s %s\n", flag,
-        absl::StrReplaceAll(help, {{"\n", "\n" + std::string(23, ' ')}}));
+    const std::string indent = "\n" + std::string(23, ' ');
+    absl::StrAppendFormat(&text, "  %-20s%s%s\n", flag,
+                          flag.size() > 20 ? indent : " ",
+                          absl::StrReplaceAll(help, {{"\n", indent}}));
   };
-  for (const Setting& setting : kSettings) {
-    add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
-        setting.help);
+  for (const auto table :
+       {std::span<const Setting>(kSettings), GroupSettings()}) {
+    for (const Setting& setting : table) {
+      add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
+          setting.help);
+    }
+    text += "\n";
   }
   add("--config FILE",
       "Read the settings above from lines such as\n"

@@ -9,9 +9,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
+#include "server/cluster/options.h"
 #include "server/daemon/listeners.h"
 #include "server/engine/options.h"
 
@@ -22,6 +24,11 @@ struct Settings {
 
   Action action = Action::kServe;
   engine::Options engine;
+  // Absent on a single node.
+  std::optional<cluster::Options> group;
+  bool etcd_wants_tls = false;  // An endpoint was given with https://.
+  // Whether other hosts may connect without TLS.
+  bool insecure = false;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
   // Absent if it is off.
   std::optional<HostPort> listen = HostPort{"127.0.0.1", 7420};
@@ -33,6 +40,18 @@ struct Settings {
   std::optional<HostPort> metrics = HostPort{"127.0.0.1", 7421};
   bool metrics_named = false;
 };
+
+// Both a flag and a key of the config file.
+struct Setting {
+  std::string_view name;
+  // Empty for a switch, whose flag alone means "true".
+  std::string_view placeholder;
+  absl::Status (*set)(const std::string& value, Settings& settings);
+  const char* help;
+};
+
+// "true" or "false".
+absl::StatusOr<bool> ParseSwitch(const std::string& value);
 
 // `arguments` are those after the program's name. A flag overrides the config
 // file, and an earlier use of itself. Changes nothing on disk.

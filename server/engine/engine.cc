@@ -72,6 +72,10 @@ void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
 Observer& Engine::observer() { return core_->observer(); }
 
+bool Engine::replicated() const {
+  return core_->options().replication != nullptr;
+}
+
 ServerInfo Engine::GetInfo() const {
   const Signals& signals = core_->signals();
   return {
@@ -137,11 +141,10 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
     return absl::OkStatus();
   };
   // A stale read goes by the archive alone, and so scans for a key.
-  const bool replicated = core_->options().replication != nullptr;
-  const bool stale = replicated && options.allow_stale &&
+  const bool stale = replicated() && options.allow_stale &&
                      options.cursor.empty() && core_->signals().readable.load();
   if (!stale &&
-      (replicated || !options.cursor.empty() || !options.key.empty())) {
+      (replicated() || !options.cursor.empty() || !options.key.empty())) {
     FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt, resolve));
   }
   return OpenLogReader(core_->archive(), log, resolved, key,

@@ -53,6 +53,7 @@ class Engine {
 
   // Never blocks.
   ServerInfo GetInfo() const;
+  bool replicated() const;
   Observer& observer();
 
   // The rest block until the state that they saw is committed.

@@ -25,9 +25,10 @@ class ReadCall final : public ServerStreamCall {
   void Start() override {
     if (const absl::Status status = ParseOwnRequest(); !status.ok())
       return Finish(status);
-    // With a cursor or a key, opening waits for the sequencer.
+    // Engine::NewReader() says when opening waits for the sequencer.
     LaneCommons& commons = lane().commons();
-    const bool waits = request_.has_cursor() || !request_.key().empty();
+    const bool waits = request_.has_cursor() || !request_.key().empty() ||
+                       (commons.engine.replicated() && !request_.allow_stale());
     (waits ? commons.control_workers : commons.read_workers).Post(open_);
   }
 

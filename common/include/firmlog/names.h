@@ -13,6 +13,8 @@ namespace firmlog {
 absl::Status CheckLogName(std::string_view name);
 absl::Status CheckCursorName(std::string_view name);
 absl::Status CheckProducerName(std::string_view name);
+absl::Status CheckGroupName(std::string_view name);
+absl::Status CheckMemberName(std::string_view name);
 
 // `text` in double quotes, as printable ASCII, shortened if it is long.
 std::string Quote(std::string_view text);

@@ -1,0 +1,95 @@
+// Daemon: a member of a group, whose store closes and opens while it runs.
+
+#include <pthread.h>
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "pmem/check.h"
+#include "server/daemon/daemon.h"
+#include "server/daemon/group_settings.h"
+
+namespace firmlog::server {
+namespace {
+
+// A member that restarts has refused its clients already, and the group may be
+// waiting for it.
+constexpr std::chrono::milliseconds kRestartDrainTimeout{50};
+
+void Pause(replication::Duration duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, duration,
+                                         [] { return false; });
+}
+
+}  // namespace
+
+absl::Status Daemon::ListenForPeers() {
+  FIRMLOG_ASSIGN_OR_RETURN(cluster::Options options,
+                           ResolveGroupOptions(settings_, tcp_listeners_));
+  options.inform = [](std::string_view text) { spdlog::info("{}", text); };
+  options.warn = [](std::string_view text) { spdlog::warn("{}", text); };
+  FIRMLOG_ASSIGN_OR_RETURN(
+      node_,
+      cluster::Node::Start(std::move(options), *medium_, settings_.engine));
+  spdlog::info("member {} of the group {}, for peers on {}",
+               node_->options().protocol.self.name, node_->options().group,
+               node_->listening_on());
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::OpenIfPrepared(const std::stop_token& stop) {
+  FIRMLOG_ASSIGN_OR_RETURN(const bool prepared, node_->PrepareStore(stop));
+  if (!prepared) return TurnClientsAway();
+  acceptor_.reset();
+  return Open();
+}
+
+// So that they try another member, and do not wait for this one.
+absl::Status Daemon::TurnClientsAway() {
+  if (!acceptor_) {
+    FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(AcceptorWiring()));
+  }
+  return absl::OkStatus();
+}
+
+void Daemon::Supervise(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "supervisor");
+  while (!stop.stop_requested()) {
+    absl::Status status;
+    if (engine_ == nullptr) {
+      Pause(node_->options().protocol.heartbeat(), stop);
+      status = OpenIfPrepared(stop);
+    } else if (const auto how = node_->AwaitRestart(stop)) {
+      status = Restart(*how, stop);
+    }
+    if (!status.ok()) return settings_.engine.on_failure(status);
+  }
+}
+
+absl::Status Daemon::Restart(replication::Restart how,
+                             const std::stop_token& stop) {
+  acceptor_.reset();
+  rings_.reset();
+  grpc_->Drain(kRestartDrainTimeout);
+  FIRMLOG_RETURN_IF_ERROR(CloseStore());
+  lent_sockets_.HangUpAll();
+  grpc_.reset();
+  engine_.reset();
+  if (how == replication::Restart::kReseed) {
+    FIRMLOG_RETURN_IF_ERROR(TurnClientsAway());
+    const absl::Status copied = node_->Reseed(stop);
+    if (stop.stop_requested()) return absl::OkStatus();
+    if (!copied.ok()) {
+      spdlog::warn("{}", std::string(copied.message()));
+      Pause(node_->options().protocol.timeout / 2, stop);
+    }
+  }
+  return OpenIfPrepared(stop);
+}
+
+}  // namespace firmlog::server

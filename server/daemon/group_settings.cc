@@ -1,0 +1,240 @@
+#include "server/daemon/group_settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "firmlog/limits.h"
+#include "firmlog/names.h"
+#include "firmlog/units.h"
+#include "pmem/check.h"
+
+namespace firmlog::server {
+namespace {
+
+using cluster::Tls;
+
+constexpr size_t kMaxGroupPemBytes = size_t{1} << 20;
+
+// Every setting of this file goes through here.
+cluster::Options& GroupOf(Settings& settings) {
+  if (!settings.group) settings.group = {.peer_listen = "127.0.0.1:7422"};
+  return *settings.group;
+}
+
+bool IsWildcard(std::string_view host) {
+  return host == "0.0.0.0" || host == "::";
+}
+
+absl::Status CheckReachable(const std::string& address) {
+  FIRMLOG_ASSIGN_OR_RETURN(const HostPort where, ParseHostPort(address));
+  const bool plain = std::ranges::all_of(where.host, [](unsigned char c) {
+    return absl::ascii_isalnum(c) || std::strchr(".-_:", c) != nullptr;
+  });
+  if (!plain || where.port == 0 || IsWildcard(where.host) ||
+      address.size() > kMaxAddressBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s is not a HOST:PORT of at most %d bytes that others "
+                        "can connect to",
+                        Quote(address), kMaxAddressBytes));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetGroup(const std::string& value, Settings& settings) {
+  GroupOf(settings).group = value;
+  return CheckGroupName(value);
+}
+
+absl::Status SetMember(const std::string& value, Settings& settings) {
+  GroupOf(settings).protocol.self.name = value;
+  return CheckMemberName(value);
+}
+
+absl::Status SetEtcd(const std::string& value, Settings& settings) {
+  std::vector<std::string>& endpoints = GroupOf(settings).etcd_endpoints;
+  endpoints.clear();
+  settings.etcd_wants_tls = false;
+  for (absl::string_view each : absl::StrSplit(value, ',')) {
+    each = absl::StripPrefix(absl::StripAsciiWhitespace(each), "http://");
+    settings.etcd_wants_tls |= absl::ConsumePrefix(&each, "https://");
+    FIRMLOG_RETURN_IF_ERROR(CheckReachable(endpoints.emplace_back(each)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetBootstrap(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(GroupOf(settings).protocol.bootstrap,
+                           ParseSwitch(value));
+  return absl::OkStatus();
+}
+
+absl::Status SetPeerListen(const std::string& value, Settings& settings) {
+  GroupOf(settings).peer_listen = value;
+  return ParseHostPort(value).status();
+}
+
+absl::Status SetAdvertise(const std::string& value, Settings& settings) {
+  GroupOf(settings).protocol.self.client_address = value;
+  return CheckReachable(value);
+}
+
+absl::Status SetPeerAdvertise(const std::string& value, Settings& settings) {
+  GroupOf(settings).protocol.self.peer_address = value;
+  return CheckReachable(value);
+}
+
+absl::Status SetMinInSync(const std::string& value, Settings& settings) {
+  uint32_t& count = GroupOf(settings).protocol.min_in_sync;
+  if (absl::SimpleAtoi(value, &count) && count >= 1 &&
+      count <= replication::kMaxMembers) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s is not from 1 to %d", Quote(value), replication::kMaxMembers));
+}
+
+absl::Status SetFailoverTimeout(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto timeout, ParseDuration(value));
+  if (timeout < std::chrono::milliseconds(100) ||
+      timeout > std::chrono::minutes(1)) {
+    return absl::InvalidArgumentError(Quote(value) +
+                                      " is not from 100ms to 60s");
+  }
+  GroupOf(settings).protocol.timeout =
+      std::chrono::floor<replication::Duration>(timeout);
+  return absl::OkStatus();
+}
+
+template <Tls cluster::Options::* kTls, std::string Tls::* kPart>
+absl::Status SetGroupPem(const std::string& path, Settings& settings) {
+  std::string& text = GroupOf(settings).*kTls.*kPart;
+  text.resize(kMaxGroupPemBytes + 1);
+  std::ifstream file(path, std::ios::binary);
+  if (file.is_open()) file.read(text.data(), std::ssize(text));
+  if (!file.is_open() || file.bad()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "cannot read %s: %s", Quote(path), std::strerror(errno)));
+  }
+  text.resize(file.gcount());
+  const char* const label = kPart == &Tls::key ? "PRIVATE KEY" : "CERTIFICATE";
+  if (text.size() > kMaxGroupPemBytes ||
+      text.find(std::string(label) + "-----") == std::string::npos) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s is not a PEM file of at most 1MiB with a %s", Quote(path), label));
+  }
+  return absl::OkStatus();
+}
+
+constexpr auto kPeerTls = &cluster::Options::peer_tls;
+constexpr auto kEtcdTls = &cluster::Options::etcd_tls;
+
+constexpr auto kGroupSettings = std::to_array<Setting>({
+    {"group", "NAME", SetGroup,
+     "Replicate the store, as a member of this group."},
+    {"member", "NAME", SetMember, "This daemon's name in the group."},
+    {"etcd", "HOST:PORT,...", SetEtcd, "The etcd that coordinates the group."},
+    {"bootstrap", "", SetBootstrap,
+     "Found the group on this store, or a new one, unless it\n"
+     "exists. Give it to one member."},
+    {"min-in-sync", "N", SetMinInSync,
+     "For a new group: how many members must have a record\n"
+     "before it is acknowledged. Default: 2."},
+    {"failover-timeout", "TIME", SetFailoverTimeout,
+     "How long a leader may be silent. Default: 1s."},
+    {"peer-listen", "HOST:PORT", SetPeerListen,
+     "The TCP address for the other members.\n"
+     "Default: 127.0.0.1:7422."},
+    {"advertise", "HOST:PORT", SetAdvertise,
+     "Where clients are sent when this member leads.\n"
+     "Default: --listen."},
+    {"peer-advertise", "HOST:PORT", SetPeerAdvertise,
+     "Where the others reach it. Default: --peer-listen."},
+    {"peer-tls-ca", "FILE", SetGroupPem<kPeerTls, &Tls::authority>,
+     "Mutual TLS between members: the authority,"},
+    {"peer-tls-cert", "FILE", SetGroupPem<kPeerTls, &Tls::certificate>,
+     "this member's certificate,"},
+    {"peer-tls-key", "FILE", SetGroupPem<kPeerTls, &Tls::key>, "and its key."},
+    {"etcd-tls-ca", "FILE", SetGroupPem<kEtcdTls, &Tls::authority>,
+     "TLS to etcd: its authority and, if it asks for them,"},
+    {"etcd-tls-cert", "FILE", SetGroupPem<kEtcdTls, &Tls::certificate>,
+     "this member's certificate"},
+    {"etcd-tls-key", "FILE", SetGroupPem<kEtcdTls, &Tls::key>, "and its key."},
+});
+
+const char* ProblemWith(const cluster::Options& group,
+                        const Settings& settings) {
+  if (group.group.empty()) return "the settings of a group need --group NAME";
+  if (group.protocol.self.name.empty()) return "--group needs --member NAME";
+  if (group.etcd_endpoints.empty()) return "--group needs --etcd HOST:PORT";
+  if (!settings.listen) return "--group needs --listen, to send clients to";
+  const Tls& peer = group.peer_tls;
+  if (peer.on() == peer.certificate.empty() || peer.on() == peer.key.empty()) {
+    return "--peer-tls-ca, --peer-tls-cert and --peer-tls-key go together";
+  }
+  const Tls& etcd = group.etcd_tls;
+  if (etcd.certificate.empty() != etcd.key.empty()) {
+    return "--etcd-tls-cert and --etcd-tls-key go together";
+  }
+  if (!etcd.on() && (settings.etcd_wants_tls || !etcd.key.empty())) {
+    return "TLS to etcd needs --etcd-tls-ca";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const Setting> GroupSettings() { return kGroupSettings; }
+
+absl::Status CheckGroupSettings(const Settings& settings) {
+  if (!settings.group) return absl::OkStatus();
+  const char* const problem = ProblemWith(*settings.group, settings);
+  return problem == nullptr ? absl::OkStatus()
+                            : absl::InvalidArgumentError(problem);
+}
+
+absl::StatusOr<cluster::Options> ResolveGroupOptions(
+    const Settings& settings,
+    const std::vector<TcpListener>& client_listeners) {
+  FIRMLOG_CHECK(settings.group && settings.listen);
+  cluster::Options group = *settings.group;
+  replication::Member& self = group.protocol.self;
+  FIRMLOG_ASSIGN_OR_RETURN(const HostPort peers,
+                           ParseHostPort(group.peer_listen));
+  if (IsWildcard(peers.host) && self.peer_address.empty()) {
+    return absl::InvalidArgumentError("--peer-listen " + group.peer_listen +
+                                      " needs --peer-advertise HOST:PORT");
+  }
+  if (self.client_address.empty()) {
+    const std::string& host = settings.listen->host;
+    const std::string& bound = client_listeners.front().address;
+    // A name is kept, as a certificate may be for it.
+    self.client_address = host.find(':') == std::string::npos
+                              ? host + bound.substr(bound.rfind(':'))
+                              : bound;
+    if (!CheckReachable(self.client_address).ok()) {
+      return absl::InvalidArgumentError("in a group, --listen " + bound +
+                                        " needs --advertise HOST:PORT");
+    }
+  }
+  // gRPC makes its own sockets, and does not say why it cannot.
+  FIRMLOG_ASSIGN_OR_RETURN(const auto trials, ListenOnTcp(peers));
+  if (!group.peer_tls.on() && !settings.insecure &&
+      !std::ranges::all_of(trials, &TcpListener::loopback)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "whoever can reach %s could copy or overwrite the store: give "
+        "--peer-tls-ca, --peer-tls-cert and --peer-tls-key, or --insecure",
+        group.peer_listen));
+  }
+  return group;
+}
+
+}  // namespace firmlog::server

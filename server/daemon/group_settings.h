@@ -1,0 +1,27 @@
+// The settings that make a daemon a member of a group.
+
+#ifndef FIRMLOG_SERVER_DAEMON_GROUP_SETTINGS_H_
+#define FIRMLOG_SERVER_DAEMON_GROUP_SETTINGS_H_
+
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/cluster/options.h"
+#include "server/daemon/listeners.h"
+#include "server/daemon/settings.h"
+
+namespace firmlog::server {
+
+std::span<const Setting> GroupSettings();
+
+// Whether they agree with each other.
+absl::Status CheckGroupSettings(const Settings& settings);
+
+// Checks the peers' address, and works out what to advertise to clients.
+absl::StatusOr<cluster::Options> ResolveGroupOptions(
+    const Settings& settings, const std::vector<TcpListener>& client_listeners);
+
+}  // namespace firmlog::server
+
+#endif  // FIRMLOG_SERVER_DAEMON_GROUP_SETTINGS_H_
