@@ -7,3 +7,7 @@ target_link_libraries(firmlogd PRIVATE
   firmlog_cluster firmlog_grpc_server firmlog_metrics firmlog_ring_server
   spdlog::spdlog)
 install(TARGETS firmlogd)
+
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+target_sources(firmlogd PRIVATE preflight.cc systemd.cc)
+target_link_libraries(firmlogd PRIVATE PkgConfig::SYSTEMD)

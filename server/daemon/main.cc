@@ -14,7 +14,9 @@
 #include <string>
 
 #include "server/daemon/daemon.h"
+#include "server/daemon/preflight.h"
 #include "server/daemon/settings.h"
+#include "server/daemon/systemd.h"
 
 namespace firmlog::server {
 namespace {
@@ -65,15 +67,25 @@ int Serve(Settings settings) {
   settings.engine.on_failure = [](const absl::Status& status) {
     std::_Exit(Fail(status, kExitFailure));
   };
-  auto daemon = std::make_unique<Daemon>(std::move(settings));
+  if (const absl::Status status = CheckStoreIsExpected(settings);
+      !status.ok()) {
+    return Fail(status, StartFailureCode(status));
+  }
+  engine::Pulse pulse;
+  settings.engine.pulse = &pulse;
+  auto daemon = std::make_unique<Daemon>(settings);
   if (const absl::Status status = daemon->Start(); !status.ok()) {
     return Fail(status, StartFailureCode(status));
   }
+  SpendNewStoreMark(settings);
   spdlog::info("ready");
+  NotifyReady();
+  const std::jthread watchdog = FeedWatchdog(pulse);
 
   int signal = 0;
   sigwait(&stop_signals, &signal);
   spdlog::info("stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+  NotifyStopping();
   const absl::Status status = daemon->Stop();
   const int exit_code = status.ok() ? EXIT_SUCCESS : Fail(status, kExitFailure);
   if (status.ok()) spdlog::info("stopped");
@@ -86,6 +98,17 @@ int Serve(Settings settings) {
   return exit_code;
 }
 
+int Check(const Settings& settings) {
+  const absl::StatusOr<std::string> report = CheckConfig(settings);
+  if (!report.ok()) {
+    std::fprintf(stderr, "firmlogd: %s\n",
+                 std::string(report.status().message()).c_str());
+    return StartFailureCode(report.status());
+  }
+  std::fputs(report->c_str(), stdout);
+  return EXIT_SUCCESS;
+}
+
 int Main(std::span<char* const> arguments) {
   absl::StatusOr<Settings> settings = ParseSettings(arguments);
   if (!settings.ok()) {
@@ -95,6 +118,7 @@ int Main(std::span<char* const> arguments) {
   }
   if (settings->action == Settings::Action::kServe)
     return Serve(*std::move(settings));
+  if (settings->action == Settings::Action::kCheck) return Check(*settings);
   const bool help = settings->action == Settings::Action::kShowHelp;
   std::fputs(help ? HelpText().c_str() : "firmlogd " FIRMLOG_VERSION "\n",
              stdout);

@@ -18,6 +18,7 @@
 #include "pmem/check.h"
 #include "server/daemon/config_file.h"
 #include "server/daemon/group_settings.h"
+#include "server/engine/store_files.h"
 
 namespace firmlog::server {
 namespace {
@@ -38,7 +39,13 @@ absl::Status SetJournal(const std::string& value, Settings& settings) {
 
 absl::Status SetJournalSize(const std::string& value, Settings& settings) {
   FIRMLOG_ASSIGN_OR_RETURN(settings.engine.journal_bytes, ParseSize(value));
-  return absl::OkStatus();
+  return engine::GeometryFor(*settings.engine.journal_bytes).status();
+}
+
+absl::Status SetNewStore(const std::string& value, Settings& settings) {
+  settings.new_store_needs_mark = value == "marked";
+  if (value == "auto" || value == "marked") return absl::OkStatus();
+  return InvalidArgumentError(Quote(value) + " is not auto or marked");
 }
 
 absl::Status SetMedium(const std::string& value, Settings& settings) {
@@ -130,6 +137,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Default: journal, in the data directory."},
     {"journal-size", "SIZE", SetJournalSize,
      "The size of a new store's journal. Default: 256MiB."},
+    {"new-store", "WHEN", SetNewStore,
+     "auto      create the store if it is missing (the default)\n"
+     "marked    only if the data directory has a file new-store"},
     {"medium", "KIND", SetMedium,
      "auto      dax if possible, else block (the default)\n"
      "dax       persistent memory\n"
@@ -215,10 +225,16 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   using enum Settings::Action;
   std::vector<Assignment> assignments;
   std::vector<Assignment> flags;
+  Settings settings;
   while (!arguments.empty()) {
     const std::string_view next = arguments.front();
     if (next == "--help" || next == "-h") return Settings{.action = kShowHelp};
     if (next == "--version") return Settings{.action = kShowVersion};
+    if (next == "--check-config") {
+      settings.action = kCheck;
+      arguments = arguments.subspan(1);
+      continue;
+    }
     FIRMLOG_ASSIGN_OR_RETURN(Assignment flag, TakeFlag(arguments));
     if (flag.name == "config") {
       FIRMLOG_ASSIGN_OR_RETURN(assignments, ReadConfigFile(flag.value));
@@ -228,7 +244,6 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   }
   assignments.insert(assignments.end(), flags.begin(), flags.end());
 
-  Settings settings;
   for (const Assignment& each : assignments)
     FIRMLOG_RETURN_IF_ERROR(Apply(each, settings));
   if (settings.engine.data_dir.empty())
@@ -261,6 +276,8 @@ std::string HelpText() {
   add("--config FILE",
       "Read the settings above from lines such as\n"
       "\"journal-size = 1GiB\". Flags override the file.");
+  add("--check-config",
+      "Check the settings, show what they come to, and exit.");
   add("-h, --help", "Show this.");
   add("--version", "Show the version.");
   return text +

@@ -20,7 +20,7 @@
 namespace firmlog::server {
 
 struct Settings {
-  enum class Action : uint8_t { kServe, kShowHelp, kShowVersion };
+  enum class Action : uint8_t { kServe, kCheck, kShowHelp, kShowVersion };
 
   Action action = Action::kServe;
   engine::Options engine;
@@ -30,6 +30,7 @@ struct Settings {
   // Whether other hosts may connect without TLS.
   bool insecure = false;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
+  bool new_store_needs_mark = false;
   // Absent if it is off.
   std::optional<HostPort> listen = HostPort{"127.0.0.1", 7420};
   // Absent if it is off, and empty for the default.

@@ -16,6 +16,7 @@
 #include "server/engine/errors.h"
 #include "server/engine/journal_files.h"
 #include "server/engine/journal_recovery.h"
+#include "server/engine/pulse.h"
 #include "server/engine/undecided_tail.h"
 
 namespace firmlog::engine {
@@ -258,6 +259,7 @@ absl::Status Core::Start() {
     }
   }
   started_ = true;
+  if (options_.pulse != nullptr) options_.pulse->Follow(&signals_);
   sequencer_thread_ = StartThread("sequencer", [this] { sequencer_->Run(); });
   syncer_thread_ = StartThread("syncer", [this] {
     for (; !helpers_stopping_.load(); signals_.syncer.Wait(std::nullopt)) {
@@ -338,6 +340,7 @@ void Core::StopThreads() {
   janitor_thread_.join();
   sequencer_->Stop();
   sequencer_thread_.join();
+  if (options_.pulse != nullptr) options_.pulse->Follow(nullptr);
   helpers_stopping_.store(true);
   signals_.syncer.Ring();
   signals_.archiver.Ring();

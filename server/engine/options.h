@@ -14,6 +14,7 @@
 
 namespace firmlog::engine {
 
+class Pulse;
 class Replication;
 
 inline constexpr uint64_t kDefaultJournalBytes = uint64_t{256} << 20;
@@ -35,6 +36,8 @@ struct Options {
   StateLimits limits;
   // Makes the store a member of a group. It must outlive the engine.
   Replication* replication = nullptr;
+  // Follows the sequencer while it runs. It must outlive the engine.
+  Pulse* pulse = nullptr;
 
   // How long the sequencer polls after its last work before it sleeps.
   std::chrono::nanoseconds spin = std::chrono::microseconds(200);

@@ -230,6 +230,9 @@ bool Sequencer::Step() {
   if (replica_ != nullptr) worked |= Replicate();
   worked |= AnswerCommitted();
   checkpointer_.Advance();
+  if (syncer_.idle() && awaiting_room_.empty()) {
+    signals_.unhindered_steps.Add(1);
+  }
   return worked;
 }
 

@@ -83,6 +83,7 @@ class Signals {
   Gauge appended_records;
   Gauge appended_bytes;  // In packed form.
   Gauge barriers;
+  Gauge unhindered_steps;  // After which nothing waited for a disk.
   Gauge log_count;
   Measurements measurements;
 

@@ -1,0 +1,10 @@
+# Tests the systemd unit, the watchdog, --check-config and the Debian package.
+source scripts/python.sh
+packages=("${cpp_packages[@]}" "${python_packages[@]}" dpkg-dev fakeroot mandoc systemd)
+
+run() {
+  install_python_tools
+  build/venv/bin/mypy tests/deploy
+  build release firmlogd firmlog_cli firmlog_c
+  build/venv/bin/pytest -n "$jobs" --dist=loadfile tests/deploy
+}
