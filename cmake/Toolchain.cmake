@@ -36,6 +36,8 @@ if(FIRMLOG_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
+# CMake's own module for protobuf does not know that newer ones need abseil.
+set(CMAKE_FIND_PACKAGE_PREFER_CONFIG ON)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)

@@ -1,6 +1,7 @@
 add_subdirectory(engine)
 add_subdirectory(replication)
 add_subdirectory(cluster)
+add_subdirectory(security)
 add_subdirectory(grpc)
 add_subdirectory(metrics)
 add_subdirectory(ring)

@@ -134,6 +134,22 @@ void Command::AddGlobalOptions() {
   Option("--timeout", "DURATION",
          "How long a request may take, retries included (default: 10s)",
          Into(globals_.timeout, ParsePositiveWait));
+  Flag("--tls", "Use TLS for HOST:PORT; the next four imply it", globals_.tls);
+  Option(
+      "--tls-ca", "FILE",
+      "The authorities to trust (default: $FIRMLOG_TLS_CA, else the system's)",
+      Checked(globals_.tls_files.ca_file, CheckNotEmpty));
+  Option("--tls-cert", "FILE",
+         "A client certificate (default: $FIRMLOG_TLS_CERT)",
+         Checked(globals_.tls_files.cert_file, CheckNotEmpty));
+  Option("--tls-key", "FILE", "Its key (default: $FIRMLOG_TLS_KEY)",
+         Checked(globals_.tls_files.key_file, CheckNotEmpty));
+  Option("--tls-name", "NAME",
+         "The name in the daemon's certificate (default: HOST)",
+         Checked(globals_.tls_files.server_name, CheckNotEmpty));
+  Option("--token-file", "FILE",
+         "Holds a bearer token (default: the token in $FIRMLOG_TOKEN)",
+         Checked(globals_.token_file, CheckNotEmpty));
   Flag("--json", "Print results as JSON, one object per line", globals_.json);
   app_->set_version_flag("--version", "firmlog " FIRMLOG_VERSION,
                          "Print the version");

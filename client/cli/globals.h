@@ -17,6 +17,10 @@ struct Globals {
   std::string server;
   std::chrono::nanoseconds timeout = std::chrono::seconds(10);
   bool json = false;
+  // Any of `tls_files` implies it.
+  bool tls = false;
+  TlsOptions tls_files;
+  std::string token_file;
 };
 
 // Gives up within about a second if no daemon is there.

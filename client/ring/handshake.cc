@@ -53,6 +53,13 @@ absl::Status Forbidden(const std::string& path) {
     }
     barrier = barrier.parent_path();
   }
+  if (barrier == path && (info.st_mode & S_IWGRP) == 0) {
+    return Refusal(
+        Reason::kPermissionDenied,
+        absl::StrFormat("no permission to use the socket %s: it is private to "
+                        "user %d; start the daemon with --socket-group",
+                        Quote(path), info.st_uid));
+  }
   return Refusal(
       Reason::kPermissionDenied,
       absl::StrFormat(

@@ -118,7 +118,7 @@ void Acceptor::Route(int socket) {
   if (std::string_view(bytes.data(), bytes.size())
           .starts_with(kHttp2Greeting)) {
     wiring_.lent->Add(socket);
-    wiring_.grpc->AdoptUnix(std::move(owned));
+    wiring_.grpc->AdoptUnix(wiring_.unix_listener, std::move(owned));
   } else if (const absl::Status status =
                  wiring_.rings->Attach(std::move(owned));
              !status.ok()) {

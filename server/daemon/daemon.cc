@@ -28,6 +28,7 @@ bool IsDirectlyIn(const std::string& path, const std::string& directory) {
   return Normalized(path).remove_filename() == Normalized(directory + "/");
 }
 
+void Inform(std::string_view message) { spdlog::info("{}", message); }
 void Warn(std::string_view message) { spdlog::warn("{}", message); }
 
 }  // namespace
@@ -38,6 +39,8 @@ Daemon::~Daemon() {
 }
 
 absl::Status Daemon::Start() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      security_, security::Security::Start(settings_.security, Inform, Warn));
   FIRMLOG_ASSIGN_OR_RETURN(
       medium_,
       pmem::OpenMedium(settings_.medium, settings_.engine.JournalDir()));
@@ -62,6 +65,11 @@ absl::Status Daemon::Open() {
 absl::Status Daemon::ClaimAddresses() {
   if (settings_.listen) {
     FIRMLOG_ASSIGN_OR_RETURN(tcp_listeners_, ListenOnTcp(*settings_.listen));
+  }
+  for (const TcpListener& listener : tcp_listeners_) {
+    if (listener.loopback) continue;
+    FIRMLOG_RETURN_IF_ERROR(
+        security::CheckExposure(settings_.security, listener.address, Warn));
   }
   if (const absl::Status status = ListenForScrapes(); !status.ok()) {
     if (settings_.metrics_named) return status;
@@ -94,6 +102,11 @@ absl::Status Daemon::ListenForScrapes() {
   for (const TcpListener& trial : trials) {
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
     if (!trial.loopback) {
+      if (!settings_.security.insecure) {
+        return absl::InvalidArgumentError(
+            "the metrics have no TLS or authentication, and " + hosts.back() +
+            " is not a loopback address; --insecure serves them anyway");
+      }
       spdlog::warn(
           "whoever can reach the metrics on {} sees the names of logs and "
           "cursors",
@@ -171,12 +184,13 @@ void Daemon::StartMetrics() {
 absl::Status Daemon::StartTransports() {
   FIRMLOG_ASSIGN_OR_RETURN(
       grpc_,
-      GrpcServer::Start(*engine_,
+      GrpcServer::Start(*engine_, *security_,
                         {.spin = settings_.engine.spin,
                          .quick_barrier = medium_->traits().byte_addressable(),
                          .metrics = [this] { return metrics_->Text(); }}));
   if (unix_listener_) {
-    FIRMLOG_ASSIGN_OR_RETURN(rings_, RingServer::Start(*engine_));
+    FIRMLOG_ASSIGN_OR_RETURN(rings_,
+                             RingServer::Start(*engine_, security_->guard()));
   }
   FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(AcceptorWiring()));
   return absl::OkStatus();
@@ -197,10 +211,6 @@ Acceptor::Wiring Daemon::AcceptorWiring() {
 void Daemon::ReportAddresses() const {
   for (const TcpListener& listener : tcp_listeners_) {
     spdlog::info("listening on {}", listener.address);
-    if (!listener.loopback) {
-      spdlog::warn("whoever can reach {} may read, change and delete every log",
-                   listener.address);
-    }
   }
   if (unix_listener_) {
     spdlog::info("listening on {} for ring: and unix: clients",

@@ -19,6 +19,7 @@
 #include "server/grpc/grpc_server.h"
 #include "server/metrics/metrics.h"
 #include "server/ring/ring_server.h"
+#include "server/security/security.h"
 
 namespace firmlog::server {
 
@@ -58,6 +59,7 @@ class Daemon {
   absl::Status Restart(replication::Restart how, const std::stop_token& stop);
 
   const Settings settings_;
+  std::unique_ptr<security::Security> security_;
   std::vector<TcpListener> tcp_listeners_;
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;

@@ -227,7 +227,7 @@ absl::StatusOr<cluster::Options> ResolveGroupOptions(
   }
   // gRPC makes its own sockets, and does not say why it cannot.
   FIRMLOG_ASSIGN_OR_RETURN(const auto trials, ListenOnTcp(peers));
-  if (!group.peer_tls.on() && !settings.insecure &&
+  if (!group.peer_tls.on() && !settings.security.insecure &&
       !std::ranges::all_of(trials, &TcpListener::loopback)) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "whoever can reach %s could copy or overwrite the store: give "

@@ -205,7 +205,8 @@ absl::Status UnixListener::Bind(std::optional<gid_t> group) {
   socket_ = std::move(bound);
   // Nobody can connect before listen(), whatever mode the file began with.
   if ((group && chown(path_.c_str(), static_cast<uid_t>(-1), *group) != 0) ||
-      chmod(path_.c_str(), 0660) != 0 || listen(socket(), SOMAXCONN) != 0) {
+      chmod(path_.c_str(), group ? 0660 : 0600) != 0 ||
+      listen(socket(), SOMAXCONN) != 0) {
     return CannotListen(path_, std::strerror(errno));
   }
   return absl::OkStatus();

@@ -36,8 +36,9 @@ absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where);
 
 absl::Status CheckSocketPath(const std::string& path);
 
-// A non-blocking listener, with mode 0660. It holds a lock on PATH.lock, so
-// that it replaces only a dead daemon's socket, and removes both at its end.
+// A non-blocking listener, with mode 0600, or 0660 if it has a group. It holds
+// a lock on PATH.lock, so that it replaces only a dead daemon's socket, and
+// removes both at its end.
 class UnixListener {
  public:
   static absl::StatusOr<std::unique_ptr<UnixListener>> Listen(

@@ -77,6 +77,12 @@ absl::Status SetMetrics(const std::string& value, Settings& settings) {
   return absl::OkStatus();
 }
 
+template <std::string security::Options::* kPath>
+absl::Status SetSecurityFile(const std::string& value, Settings& settings) {
+  settings.security.*kPath = value;
+  return absl::OkStatus();
+}
+
 absl::Status SetSocket(const std::string& value, Settings& settings) {
   settings.socket.reset();
   if (value == kOff) return absl::OkStatus();
@@ -125,7 +131,7 @@ absl::Status SetLatencyCpu(const std::string& value, Settings& settings) {
 }
 
 absl::Status SetInsecure(const std::string& value, Settings& settings) {
-  FIRMLOG_ASSIGN_OR_RETURN(settings.insecure, ParseSwitch(value));
+  FIRMLOG_ASSIGN_OR_RETURN(settings.security.insecure, ParseSwitch(value));
   return absl::OkStatus();
 }
 
@@ -153,7 +159,20 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Default: firmlog.sock in /run/firmlog for root, else in\n"
      "$XDG_RUNTIME_DIR/firmlog, else in /tmp/firmlog-UID."},
     {"socket-group", "GROUP", SetSocketGroup,
-     "The group that may use the socket. Default: the user's."},
+     "The group that may use the socket. Default: none."},
+    {"tls-cert", "FILE", SetSecurityFile<&security::Options::tls_cert>,
+     "Serve TCP with TLS, using this PEM certificate chain."},
+    {"tls-key", "FILE", SetSecurityFile<&security::Options::tls_key>,
+     "Its private key."},
+    {"tls-client-ca", "FILE",
+     SetSecurityFile<&security::Options::tls_client_ca>,
+     "Require client certificates from these authorities."},
+    {"access", "FILE", SetSecurityFile<&security::Options::access>,
+     "Who may read, append to and administer which logs.\n"
+     "Default: whoever can connect may do anything.\n"
+     "These four files are read again when they change."},
+    {"insecure", "", SetInsecure,
+     "Listen beyond loopback without TLS and authentication."},
     {"metrics", "HOST:PORT", SetMetrics,
      "The HTTP address for Prometheus, or off.\n"
      "Default: 127.0.0.1:7421, if that is free."},
@@ -161,7 +180,6 @@ constexpr auto kSettings = std::to_array<Setting>({
      "How long to poll for work before sleeping. Default: 200us."},
     {"latency-cpu", "N", SetLatencyCpu,
      "Pin the sequencer to this CPU, and never let it sleep."},
-    {"insecure", "", SetInsecure, "Let other hosts connect without TLS."},
 });
 
 const Setting* FindSetting(std::string_view name) {

@@ -16,6 +16,7 @@
 #include "server/cluster/options.h"
 #include "server/daemon/listeners.h"
 #include "server/engine/options.h"
+#include "server/security/options.h"
 
 namespace firmlog::server {
 
@@ -27,8 +28,7 @@ struct Settings {
   // Absent on a single node.
   std::optional<cluster::Options> group;
   bool etcd_wants_tls = false;  // An endpoint was given with https://.
-  // Whether other hosts may connect without TLS.
-  bool insecure = false;
+  security::Options security;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
   bool new_store_needs_mark = false;
   // Absent if it is off.

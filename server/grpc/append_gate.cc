@@ -22,7 +22,8 @@ class AppendGate::Parcel {
   explicit Parcel(AppendGate& gate) : gate_(gate) {}
 
   void Fill(std::span<const std::string_view> messages,
-            engine::Session* session, Appender& appender) {
+            engine::Session* session, security::Caller& caller,
+            Appender& appender) {
     size_t message_bytes = 0;
     for (const std::string_view message : messages)
       message_bytes += message.size();
@@ -32,6 +33,10 @@ class AppendGate::Parcel {
     requests_.clear();
     for (size_t i = 0; i < messages.size(); ++i) {
       DecodeAppend(messages[i], bytes_, batches_[i]);
+      if (batches_[i].status.ok()) {
+        batches_[i].status =
+            caller.Check(security::kAppend, batches_[i].log.name);
+      }
       batches_[i].session = session;
       requests_.push_back(&batches_[i]);
     }
@@ -83,7 +88,8 @@ void AppendGate::Queue(Appender& appender) {
 }
 
 size_t AppendGate::Submit(std::span<const std::string_view> batches,
-                          engine::Session* session, Appender& appender) {
+                          engine::Session* session, security::Caller& caller,
+                          Appender& appender) {
   if (spare_.empty()) {
     submitted_.push_back(std::make_unique<Parcel>(*this));
   } else {
@@ -92,7 +98,7 @@ size_t AppendGate::Submit(std::span<const std::string_view> batches,
     spare_.pop_back();
   }
   Parcel& parcel = *submitted_.back();
-  parcel.Fill(batches, session, appender);
+  parcel.Fill(batches, session, caller, appender);
   const size_t charge = parcel.used_bytes();
   charged_bytes_ += charge;
   engine_.Submit(parcel.requests());

@@ -13,6 +13,7 @@
 
 #include "server/engine/engine.h"
 #include "server/grpc/event.h"
+#include "server/security/guard.h"
 
 namespace firmlog::server {
 
@@ -45,7 +46,8 @@ class AppendGate {
   // Decodes and submits one or more firmlog.v1.AppendRequest messages. Returns
   // the bytes that it charged for them.
   size_t Submit(std::span<const std::string_view> batches,
-                engine::Session* session, Appender& appender);
+                engine::Session* session, security::Caller& caller,
+                Appender& appender);
 
  private:
   class Parcel;

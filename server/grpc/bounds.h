@@ -33,6 +33,9 @@ inline constexpr size_t kReadChunkBytes = size_t{256} << 10;
 inline constexpr size_t kSmallReadChunkBytes = size_t{16} << 10;
 inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;
 
+// How many users of the Unix socket gRPC can tell apart in one run.
+inline constexpr size_t kMaxSocketUsers = 256;
+
 // gRPC's own buffers. Near this it shrinks windows and then cancels calls.
 inline constexpr size_t kGrpcBufferBytes = size_t{1} << 30;
 

@@ -7,7 +7,9 @@
 
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
+#include "pmem/check.h"
 #include "server/grpc/bounds.h"
+#include "server/grpc/entrances.h"
 
 namespace firmlog::server {
 
@@ -55,6 +57,10 @@ std::atomic<size_t>& Call::population() {
 
 absl::Status Call::Admit() {
   if (lane_.draining_) return StoppingError();
+  if (security::Guard& guard = lane_.commons_.guard; guard.restricts()) {
+    caller_ = security::Caller(guard, CredentialsOf(context_));
+    FIRMLOG_RETURN_IF_ERROR(Authorize(method_.access, caller_, lone_request_));
+  }
   const size_t limit = method_.streams ? kMaxStreams : kMaxUnaryCalls;
   if (population().fetch_add(1) >= limit) {
     population().fetch_sub(1);
@@ -80,6 +86,7 @@ void Call::AwaitUnary(
     grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>& responder,
     Event& arrived) {
   auto* const queue = lane_.loop_.queue();
+  lone_request_ = &request;
   method_.service->RequestAsyncUnary(method_.index, &context_, &request,
                                      &responder, queue, queue, &arrived);
 }
@@ -88,6 +95,7 @@ void Call::AwaitServerStream(grpc::ByteBuffer& request,
                              grpc::ServerAsyncWriter<grpc::ByteBuffer>& writer,
                              Event& arrived) {
   auto* const queue = lane_.loop_.queue();
+  lone_request_ = &request;
   method_.service->RequestAsyncServerStreaming(
       method_.index, &context_, &request, &writer, queue, queue, &arrived);
 }

@@ -19,6 +19,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
+#include "server/grpc/access.h"
 #include "server/grpc/append_gate.h"
 #include "server/grpc/event.h"
 #include "server/grpc/event_loop.h"
@@ -44,12 +45,14 @@ struct Method {
   RawService* service = nullptr;
   int index = 0;
   bool streams = false;
+  MethodAccess access;
   std::function<std::unique_ptr<Call>(Lane&, const Method&)> new_call;
 };
 
 // What the lanes of one server share. Thread-safe.
 struct LaneCommons {
   engine::Engine& engine;
+  security::Guard& guard;
   bool quick_barrier = false;  // See GrpcOptions.
   // Apart, so that calls waiting for the sequencer never hold up a reader.
   WorkerPool control_workers;
@@ -118,6 +121,7 @@ class Call {
 
   Lane& lane() { return lane_; }
   grpc::ServerContext& context() { return context_; }
+  security::Caller& caller() { return caller_; }
 
   void AwaitUnary(grpc::ByteBuffer& request,
                   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>& responder,
@@ -142,6 +146,8 @@ class Call {
   std::list<std::unique_ptr<Call>>::iterator place_;
   bool admitted_ = false;
   grpc::ServerContext context_;
+  const grpc::ByteBuffer* lone_request_ = nullptr;
+  security::Caller caller_{lane_.commons_.guard, {}};
   Event arrived_ = Event::To<&Call::OnArrival>(this);
 };
 

@@ -3,15 +3,14 @@
 #include <google/protobuf/descriptor.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <grpcpp/server_posix.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,6 +19,7 @@
 #include "proto/convert.h"
 #include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
+#include "server/grpc/entrances.h"
 
 namespace firmlog::server {
 namespace {
@@ -72,8 +72,10 @@ grpc::internal::RpcMethod::RpcType TypeOf(
 // gRPC's three APIs.
 class QueueServer final : public GrpcServer {
  public:
-  explicit QueueServer(engine::Engine& engine)
-      : commons_{.engine = engine,
+  QueueServer(engine::Engine& engine, security::Security& security)
+      : security_(security),
+        commons_{.engine = engine,
+                 .guard = security.guard(),
                  .control_workers{"grpc-control", kControlWorkers},
                  .read_workers{"grpc-read", CoresPer(2, 4, 16)}} {}
 
@@ -90,9 +92,7 @@ class QueueServer final : public GrpcServer {
     grpc::ServerBuilder builder;
     Configure(builder);
     builder.RegisterService(&log_service_).RegisterService(&health_service_);
-    tcp_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
+    entrances_.emplace(builder, security_);
     for (size_t i = CoresPer(4, 1, 8); i > 0; --i) {
       lanes_.emplace_back(commons_, builder.AddCompletionQueue(), options.spin);
     }
@@ -109,16 +109,11 @@ class QueueServer final : public GrpcServer {
   }
 
   void AdoptTcp(int listener, pmem::UniqueFd connection) override {
-    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
-        parameters;
-    parameters.listener_fd = listener;
-    parameters.fd = connection.Release();
-    tcp_acceptor_->HandleNewConnection(&parameters);
+    entrances_->AdoptTcp(listener, std::move(connection));
   }
 
-  // Its calls' peer is "fd:N", from which its credentials can be had.
-  void AdoptUnix(pmem::UniqueFd connection) override {
-    grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
+  void AdoptUnix(int listener, pmem::UniqueFd connection) override {
+    entrances_->AdoptUnix(*server_, listener, std::move(connection));
   }
 
   bool Drain(std::chrono::milliseconds timeout) override {
@@ -160,24 +155,27 @@ class QueueServer final : public GrpcServer {
           *declared->method(i);
       const std::string method_name(descriptor.name());
       FIRMLOG_CHECK(factories.contains(method_name));
-      const Method& method = methods_.emplace_back(
-          Method{.path = std::string("/") + name + "/" + method_name,
-                 .service = &service,
-                 .index = i,
-                 .streams = descriptor.server_streaming(),
-                 .new_call = factories[method_name]});
+      const std::string path = std::string("/") + name + "/" + method_name;
+      const Method& method =
+          methods_.emplace_back(Method{.path = path,
+                                       .service = &service,
+                                       .index = i,
+                                       .streams = descriptor.server_streaming(),
+                                       .access = AccessOf(path),
+                                       .new_call = factories[method_name]});
       // With no handler, gRPC leaves the method's calls to the queues.
       service.AddMethod(new grpc::internal::RpcServiceMethod(
           method.path.c_str(), TypeOf(descriptor), nullptr));
     }
   }
 
+  security::Security& security_;
   std::deque<Method> methods_;
   RawService log_service_;
   RawService health_service_;
   std::deque<Lane> lanes_;
   LaneCommons commons_;  // Its workers post to the lanes, so they stop first.
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp_acceptor_;
+  std::optional<Entrances> entrances_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::jthread> threads_;
 };
@@ -185,10 +183,11 @@ class QueueServer final : public GrpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
-    engine::Engine& engine, const GrpcOptions& options) {
+    engine::Engine& engine, security::Security& security,
+    const GrpcOptions& options) {
   InitGrpcProcess();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  auto server = std::make_unique<QueueServer>(engine);
+  auto server = std::make_unique<QueueServer>(engine, security);
   FIRMLOG_RETURN_IF_ERROR(server->Build(options));
   return server;
 }

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/engine.h"
+#include "server/security/security.h"
 
 namespace firmlog::server {
 
@@ -26,9 +27,10 @@ struct GrpcOptions {
 // Serves connections that somebody else has accepted. Thread-safe.
 class GrpcServer {
  public:
-  // `engine` must outlive the server.
+  // `engine` and `security` must outlive the server.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
-      engine::Engine& engine, const GrpcOptions& options);
+      engine::Engine& engine, security::Security& security,
+      const GrpcOptions& options);
 
   // Cancels the calls that are left. Close the engine first. gRPC cannot close
   // a connection in the middle of a write, so this waits for as long as a
@@ -37,7 +39,7 @@ class GrpcServer {
 
   // Each takes a non-blocking socket.
   virtual void AdoptTcp(int listener, pmem::UniqueFd connection) = 0;
-  virtual void AdoptUnix(pmem::UniqueFd connection) = 0;
+  virtual void AdoptUnix(int listener, pmem::UniqueFd connection) = 0;
 
   // Refuses new calls, ends reads, and ends each session once what it submitted
   // is answered. Returns whether every call ended in time. Call it once.

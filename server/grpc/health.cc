@@ -68,7 +68,10 @@ class HealthWatchCall final : public ServerStreamCall {
 }  // namespace
 
 UnaryMethod HealthCheckMethod() {
-  return {.name = "Check", .handler = CheckHealth, .blocks = false};
+  const auto check = [](std::string_view bytes, security::Caller& /*caller*/) {
+    return CheckHealth(bytes);
+  };
+  return {.name = "Check", .handler = check, .blocks = false};
 }
 
 std::unique_ptr<Call> NewHealthWatchCall(Lane& lane, const Method& method) {

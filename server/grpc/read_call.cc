@@ -64,6 +64,10 @@ class ReadCall final : public ServerStreamCall {
                         response.AddReadRecord(record);
                       });
     if (!progress.ok()) return Finish(progress.status());
+    // The rules may have changed since the call began.
+    const absl::Status allowed =
+        caller().Check(security::kRead, request_.log());
+    if (!allowed.ok()) return Finish(allowed);
     const bool news = reader_->next_lsn() != sent_next_lsn_ ||
                       progress->caught_up != progress_.caught_up;
     progress_ = *progress;

@@ -68,7 +68,8 @@ class SessionCall final : public Call, Appender {
     FIRMLOG_RETURN_IF_ERROR(SplitSessionRequest(message, batches));
     if (!batches.empty()) {
       unanswered_batches_ += batches.size();
-      unanswered_bytes_ += lane().gate().Submit(batches, &session_, *this);
+      unanswered_bytes_ +=
+          lane().gate().Submit(batches, &session_, caller(), *this);
     }
     return absl::OkStatus();
   }

@@ -51,7 +51,8 @@ class UnaryCall final : public UnaryCallBase {
   }
 
   void Handle() {
-    const absl::StatusOr<std::string> response = unary_.handler(request_bytes_);
+    const absl::StatusOr<std::string> response =
+        unary_.handler(request_bytes_, caller());
     response.ok() ? Respond(*response) : Finish(response.status());
   }
 
@@ -70,7 +71,7 @@ class AppendCall final : public UnaryCallBase, Appender {
   void TakeTurn() override {
     const auto request = TakeRequest(kMaxAppendMessageBytes);
     if (!request.ok()) return Finish(request.status());
-    lane().gate().Submit({&*request, 1}, nullptr, *this);
+    lane().gate().Submit({&*request, 1}, nullptr, caller(), *this);
   }
 
   void TakeAnswers(std::span<engine::AppendRequest* const> answers,

@@ -1,9 +1,11 @@
 #include "server/grpc/unary_methods.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "firmlog/error.h"
+#include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
 
@@ -48,10 +50,34 @@ absl::Status DescribeLog(Engine& engine, const v1::DescribeLogRequest& in,
   return Fill(engine.DescribeLog(LogRefOf(in)), *out.mutable_log());
 }
 
-absl::Status ListLogs(Engine& engine, const v1::ListLogsRequest& in,
-                      v1::ListLogsResponse& out) {
-  return Fill(engine.ListLogs(in.prefix(), in.page_size(), in.page_token()),
-              out);
+// Not even the page's token may name a log that the caller has no right to.
+absl::StatusOr<std::string> ListLogs(Engine& engine, std::string_view bytes,
+                                     security::Caller& caller) {
+  v1::ListLogsRequest in;
+  FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, in));
+  const size_t size = in.page_size() == 0
+                          ? kMaxListPageLogs
+                          : std::min<size_t>(in.page_size(), kMaxListPageLogs);
+  LogPage shown;
+  LogPage found{.next_page_token = in.page_token()};
+  size_t wanted = size + 1;
+  do {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        found,
+        engine.ListLogs(in.prefix(), std::exchange(wanted, kMaxListPageLogs),
+                        found.next_page_token));
+    for (LogInfo& log : found.logs) {
+      if (!caller.May(security::kAnyRight, log.name)) continue;
+      if (shown.logs.size() == size) {
+        shown.next_page_token = log.name;
+        break;
+      }
+      shown.logs.push_back(std::move(log));
+    }
+  } while (shown.next_page_token.empty() && !found.next_page_token.empty());
+  v1::ListLogsResponse out;
+  ToProto(shown, out);
+  return out.SerializeAsString();
 }
 
 absl::Status Fence(Engine& engine, const v1::FenceRequest& in,
@@ -120,19 +146,21 @@ template <typename Request, typename Response>
 UnaryMethod::Handler Bind(Engine& engine,
                           absl::Status (*handle)(Engine&, const Request&,
                                                  Response&)) {
-  return
-      [&engine, handle](std::string_view bytes) -> absl::StatusOr<std::string> {
-        Request request;
-        FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
-        Response response;
-        FIRMLOG_RETURN_IF_ERROR(handle(engine, request, response));
-        return response.SerializeAsString();
-      };
+  return [&engine, handle](
+             std::string_view bytes,
+             security::Caller& /*caller*/) -> absl::StatusOr<std::string> {
+    Request request;
+    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+    Response response;
+    FIRMLOG_RETURN_IF_ERROR(handle(engine, request, response));
+    return response.SerializeAsString();
+  };
 }
 
 UnaryMethod::Handler BindGetMetrics(std::function<std::string()> metrics) {
   return [metrics = std::move(metrics)](
-             std::string_view bytes) -> absl::StatusOr<std::string> {
+             std::string_view bytes,
+             security::Caller& /*caller*/) -> absl::StatusOr<std::string> {
     v1::GetMetricsRequest request;
     FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
     v1::GetMetricsResponse response;
@@ -162,7 +190,7 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
       {"UpdateLog", Bind(engine, UpdateLog)},
       {"DeleteLog", Bind(engine, DeleteLog)},
       {"DescribeLog", Bind(engine, DescribeLog)},
-      {"ListLogs", Bind(engine, ListLogs)},
+      {"ListLogs", std::bind_front(ListLogs, std::ref(engine))},
       {"Fence", Bind(engine, Fence)},
       {"Trim", Bind(engine, Trim)},
       {"GetProducer", Bind(engine, GetProducer)},

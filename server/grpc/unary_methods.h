@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
+#include "server/security/guard.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -22,8 +23,10 @@ absl::Status ParseRequest(std::string_view bytes,
                           google::protobuf::MessageLite& request);
 
 struct UnaryMethod {
-  // From the encoded request to the encoded response.
-  using Handler = std::function<absl::StatusOr<std::string>(std::string_view)>;
+  // From the encoded request to the encoded response. The caller has passed
+  // Authorize().
+  using Handler = std::function<absl::StatusOr<std::string>(std::string_view,
+                                                            security::Caller&)>;
 
   std::string name;
   Handler handler;

@@ -142,6 +142,8 @@ void AttachedRing::Take(const Extent& extent, char* copy,
   request.producer = {copy + extent.log_size, extent.producer_size};
   request.records = {copy + extent.log_size + extent.producer_size,
                      extent.records_size};
+  if (request.status.ok())
+    request.status = caller_.Check(security::kAppend, request.log.name);
   ++taken_;
 }
 

@@ -14,6 +14,7 @@
 #include "client/ring/layout.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/request.h"
+#include "server/security/guard.h"
 
 namespace firmlog::server {
 
@@ -42,12 +43,14 @@ class AttachedRing {
 
   static absl::StatusOr<MappingPtr> Map(int memory);
 
-  AttachedRing(MappingPtr mapping, pmem::UniqueFd socket, const ucred& peer)
-      : mapping_(std::move(mapping)), socket_(std::move(socket)), peer_(peer) {}
+  AttachedRing(MappingPtr mapping, pmem::UniqueFd socket,
+               security::Caller caller)
+      : mapping_(std::move(mapping)),
+        socket_(std::move(socket)),
+        caller_(std::move(caller)) {}
 
   // Any thread.
   int socket() const { return socket_.get(); }
-  const ucred& peer() const { return peer_; }
 
   uint64_t taken() const { return taken_; }
   uint64_t unanswered() const { return taken_ - completed_; }
@@ -58,8 +61,8 @@ class AttachedRing {
   // Sets every field of `request` from the next submission, but for its views.
   // A malformed one gets a status and an empty extent.
   Extent ReadHeader(engine::AppendRequest& request);
-  // Copies the submission's bytes to `copy`, points `request` at them, and
-  // moves on to the next.
+  // Copies the submission's bytes to `copy`, points `request` at them, refuses
+  // it if the client may not append to that log, and moves on to the next.
   void Take(const Extent& extent, char* copy, engine::AppendRequest& request);
   // Publishes the answer to the oldest unanswered submission.
   void Complete(const engine::AppendRequest& request);
@@ -82,7 +85,7 @@ class AttachedRing {
   uint64_t completed_ = 0;
   engine::Session session_;
   const pmem::UniqueFd socket_;
-  const ucred peer_;
+  security::Caller caller_;
 };
 
 }  // namespace firmlog::server

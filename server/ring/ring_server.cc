@@ -39,8 +39,10 @@ absl::Status ReceiveHello(int socket) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<NewRing> MakeRingFor(int socket, Switchboard& board) {
+absl::StatusOr<NewRing> MakeRingFor(int socket, security::Caller& caller,
+                                    Switchboard& board) {
   FIRMLOG_RETURN_IF_ERROR(ReceiveHello(socket));
+  FIRMLOG_RETURN_IF_ERROR(caller.CheckKnown());
   if (!board.HasRoom()) {
     return Refusal(
         Reason::kLimitReached,
@@ -81,15 +83,17 @@ bool SendWelcome(int socket, const absl::StatusOr<NewRing>& made) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RingServer>> RingServer::Start(
-    engine::Engine& engine) {
+    engine::Engine& engine, security::Guard& guard) {
   FIRMLOG_ASSIGN_OR_RETURN(auto board,
                            Switchboard::Start([&engine] { engine.Wake(); }));
-  return std::unique_ptr<RingServer>(new RingServer(engine, std::move(board)));
+  return std::unique_ptr<RingServer>(
+      new RingServer(engine, guard, std::move(board)));
 }
 
-RingServer::RingServer(engine::Engine& engine,
+RingServer::RingServer(engine::Engine& engine, security::Guard& guard,
                        std::unique_ptr<Switchboard> board)
     : engine_(engine),
+      guard_(guard),
       board_(std::move(board)),
       source_(std::make_unique<RingSource>(*board_)) {
   engine_.SetSource(source_.get());
@@ -103,7 +107,8 @@ absl::Status RingServer::Attach(pmem::UniqueFd socket) {
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return absl::ErrnoToStatus(errno, "cannot identify a ring client");
   }
-  absl::StatusOr<NewRing> made = MakeRingFor(socket.get(), *board_);
+  security::Caller caller(guard_, {{security::UserIdentity(peer.uid)}});
+  absl::StatusOr<NewRing> made = MakeRingFor(socket.get(), caller, *board_);
   const bool sent = SendWelcome(socket.get(), made);
   if (!made.ok()) {
     return MakeError(
@@ -112,8 +117,8 @@ absl::Status RingServer::Attach(pmem::UniqueFd socket) {
                         peer.uid, made.status().message()));
   }
   if (sent) {
-    board_->Add(std::make_unique<AttachedRing>(std::move(made->mapping),
-                                               std::move(socket), peer));
+    board_->Add(std::make_unique<AttachedRing>(
+        std::move(made->mapping), std::move(socket), std::move(caller)));
   }
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/engine.h"
+#include "server/security/guard.h"
 
 namespace firmlog::server {
 
@@ -16,9 +17,9 @@ class Switchboard;
 
 class RingServer {
  public:
-  // Becomes the source of `engine`, which must outlive it.
+  // Becomes the source of `engine`, which like `guard` must outlive it.
   static absl::StatusOr<std::unique_ptr<RingServer>> Start(
-      engine::Engine& engine);
+      engine::Engine& engine, security::Guard& guard);
   // Answers what the engine has taken, and then hangs up on every client.
   ~RingServer();
 
@@ -28,9 +29,11 @@ class RingServer {
   absl::Status Attach(pmem::UniqueFd socket);
 
  private:
-  RingServer(engine::Engine& engine, std::unique_ptr<Switchboard> board);
+  RingServer(engine::Engine& engine, security::Guard& guard,
+             std::unique_ptr<Switchboard> board);
 
   engine::Engine& engine_;
+  security::Guard& guard_;
   const std::unique_ptr<Switchboard> board_;
   const std::unique_ptr<RingSource> source_;
 };

@@ -20,11 +20,11 @@ prefix/bin/firmlog create orders
 build/append_c "$SOCKET"
 build/append_cpp
 
-PKG_CONFIG_PATH=$(dirname "$(find "$PWD/prefix" -name firmlog.pc)")
+PKG_CONFIG_PATH=$(dirname "$(find "$PWD/prefix" -name firmlog.pc)"):${PKG_CONFIG_PATH-}
 export PKG_CONFIG_PATH
 "$CC" -std=c99 -Wall -Wextra -pedantic -Werror source/append.c \
   $(pkg-config --cflags --libs firmlog) -o append_c
-"$CXX" -std=c++20 source/append.cc \
+"$CXX" -std=c++20 source/append.cc ${LDFLAGS-} \
   $(pkg-config --cflags --libs firmlog-cpp) -o append_cpp
 LD_LIBRARY_PATH=$(pkg-config --variable=libdir firmlog) ./append_c "$SOCKET"
 ./append_cpp

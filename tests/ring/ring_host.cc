@@ -16,7 +16,7 @@ RingHost::RingHost(const RingHostOptions& options)
       engine_(Must(engine::Engine::Open(*medium_, {.data_dir = dir_ / "data",
                                                    .journal_bytes = 16 << 20,
                                                    .spin = options.spin}))),
-      rings_(Must(server::RingServer::Start(*engine_))),
+      rings_(Must(server::RingServer::Start(*engine_, guard_))),
       listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   Must(engine_->CreateLog("log", {}));
   sockaddr_un address{.sun_family = AF_UNIX};

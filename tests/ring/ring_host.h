@@ -41,6 +41,7 @@ class RingHost {
   const TempDir dir_;
   std::unique_ptr<pmem::Medium> medium_;
   std::unique_ptr<engine::Engine> engine_;
+  security::Guard guard_;
   std::unique_ptr<server::RingServer> rings_;
   pmem::UniqueFd listener_;
   std::thread acceptor_;

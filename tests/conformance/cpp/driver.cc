@@ -224,6 +224,12 @@ Json Connect(Fields request, std::optional<Session>& session) {
   if (const uint64_t bytes = request.Number("max_buffered_bytes")) {
     options.max_buffered_bytes = bytes;
   }
+  options.token = request.Text("token");
+  if (request.Has("tls")) {
+    const Fields tls = request.Object("tls");
+    options.tls = {tls.Text("ca_file"), tls.Text("cert_file"),
+                   tls.Text("key_file"), tls.Text("server_name")};
+  }
   auto client = Client::Connect(request.Text("address"), options);
   if (!client.ok()) return Answer(client.status());
   session.emplace(*std::move(client));

@@ -102,6 +102,8 @@ class Driver:
     async def connect(self, **options: Any) -> None:
         await self.close()
         self.named.clear()
+        if "tls" in options:
+            options["tls"] = firmlog.Tls(**options["tls"])
         self.client = await settle((firmlog.aio if ASYNCIO else firmlog).connect(**options))
 
     async def close(self) -> None:

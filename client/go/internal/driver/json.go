@@ -10,6 +10,8 @@ import (
 // A request has the fields of every op.
 type request struct {
 	Op                           string
+	Token                        string
+	TLS                          *tlsFiles
 	Address, Prefix              string
 	Log, Producer                string
 	Writer, Future, Reader, Load string

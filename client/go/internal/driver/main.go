@@ -100,7 +100,10 @@ func (d *driver) connect(ctx context.Context, r *request) error {
 		}
 		d.client.Close()
 	}
-	options := firmlog.Options{MaxBufferedBytes: r.MaxBufferedBytes}
+	options := firmlog.Options{MaxBufferedBytes: r.MaxBufferedBytes, Token: r.Token}
+	if r.TLS != nil {
+		options.TLS = r.TLS.config()
+	}
 	if r.TimeoutMs != nil {
 		options.Timeout = milliseconds(*r.TimeoutMs)
 	}

@@ -17,6 +17,7 @@ import dev.firmlog.FirmlogClient;
 import dev.firmlog.FirmlogException;
 import dev.firmlog.LogReader;
 import dev.firmlog.LogWriter;
+import dev.firmlog.TlsOptions;
 import dev.firmlog.WriterOptions;
 import dev.firmlog.v1.AppendRequest;
 import dev.firmlog.v1.AppendResponse;
@@ -40,6 +41,7 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Iterator;
@@ -141,7 +143,17 @@ public final class Driver {
       ignoringFailures(() -> client.close(Duration.ZERO));
     }
     List.of(writers, futures, readers, loads).forEach(Map::clear);
-    ClientOptions options = ClientOptions.DEFAULT;
+    ClientOptions options = ClientOptions.DEFAULT.withToken(text(request, "token"));
+    if (request.has("tls")) {
+      JsonObject tls = request.getAsJsonObject("tls");
+      options =
+          options.withTls(
+              new TlsOptions(
+                  Path.of(text(tls, "ca_file")),
+                  Path.of(text(tls, "cert_file")),
+                  Path.of(text(tls, "key_file")),
+                  text(tls, "server_name")));
+    }
     if (request.has("timeout_ms")) {
       options = options.withTimeout(timeoutOf(request));
     }

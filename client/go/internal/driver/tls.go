@@ -1,0 +1,29 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"log"
+	"os"
+)
+
+type tlsFiles struct {
+	CAFile     string `json:"ca_file"`
+	CertFile   string `json:"cert_file"`
+	KeyFile    string `json:"key_file"`
+	ServerName string `json:"server_name"`
+}
+
+func (f *tlsFiles) config() *tls.Config {
+	own, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
+	if err != nil {
+		log.Fatal(err)
+	}
+	authorities, err := os.ReadFile(f.CAFile)
+	if err != nil {
+		log.Fatal(err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authorities)
+	return &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: roots, ServerName: f.ServerName}
+}

@@ -1,0 +1,82 @@
+#include "server/grpc/access.h"
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <algorithm>
+#include <array>
+
+#include "firmlog/v1/firmlog.pb.h"
+#include "pmem/check.h"
+#include "server/grpc/bounds.h"
+#include "server/grpc/call.h"
+#include "server/grpc/unary_methods.h"
+
+namespace firmlog::server {
+
+MethodAccess AccessOf(std::string_view path) {
+  using enum MethodAccess::Scope;
+  using enum security::Rights;
+  struct Row {
+    std::string_view name;
+    MethodAccess access;
+  };
+  // docs/security.md has this table too.
+  static constexpr auto kLogService = std::to_array<Row>({
+      {"GetInfo", {kKnownCaller}},
+      {"ListLogs", {kKnownCaller}},
+      {"Append", {kKnownCaller}},
+      {"AppendSession", {kKnownCaller}},
+      // Clients ask for a log's id before they append to it.
+      {"DescribeLog", {kNamedLog, kAnyRight}},
+      {"Fence", {kNamedLog, kAppend}},
+      {"GetProducer", {kNamedLog, kAppend}},
+      {"Read", {kNamedLog, kRead}},
+      {"GetLatest", {kNamedLog, kRead}},
+      {"SetCursor", {kNamedLog, kRead}},
+      {"GetCursor", {kNamedLog, kRead}},
+      {"ListCursors", {kNamedLog, kRead}},
+      {"CreateLog", {kNamedLog, kAdmin}},
+      {"UpdateLog", {kNamedLog, kAdmin}},
+      {"DeleteLog", {kNamedLog, kAdmin}},
+      {"Trim", {kNamedLog, kAdmin}},
+      {"DeleteProducer", {kNamedLog, kAdmin}},
+      {"DeleteCursor", {kNamedLog, kAdmin}},
+      {"GetMetrics", {kEveryLog, kRead}},
+      {"Backup", {kEveryLog, kAdmin}},
+      {"GetGroup", {kKnownCaller}},
+      {"HandOver", {kEveryLog, kAdmin}},
+      {"RemoveMember", {kEveryLog, kAdmin}},
+      {"SetMinInSync", {kEveryLog, kAdmin}},
+  });
+  if (path == "/grpc.health.v1.Health/Check" ||
+      path == "/grpc.health.v1.Health/Watch") {
+    return {kAnybody};
+  }
+  constexpr std::string_view kPrefix = "/firmlog.v1.LogService/";
+  if (!path.starts_with(kPrefix)) return {};
+  const auto* const row =
+      std::ranges::find(kLogService, path.substr(kPrefix.size()), &Row::name);
+  return row == kLogService.end() ? MethodAccess() : row->access;
+}
+
+absl::Status Authorize(const MethodAccess& access, security::Caller& caller,
+                       const grpc::ByteBuffer* request) {
+  using enum MethodAccess::Scope;
+  if (access.scope == kAnybody) return absl::OkStatus();
+  FIRMLOG_RETURN_IF_ERROR(caller.CheckKnown());
+  if (access.scope == kKnownCaller) return absl::OkStatus();
+  if (access.scope == kEveryLog) return caller.CheckEveryLog(access.rights);
+  if (access.scope != kNamedLog || request == nullptr)
+    return caller.Deny("use a method that no right covers");
+
+  // The handler's own parser, so that both see the same name even if the field
+  // is repeated.
+  grpc::ByteBuffer copy(*request);
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes,
+                           TakeBytes(copy, kMaxOtherMessageBytes));
+  v1::DescribeLogRequest named;
+  FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, named));
+  return caller.Check(access.rights, named.log());
+}
+
+}  // namespace firmlog::server

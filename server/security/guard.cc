@@ -1,0 +1,110 @@
+#include "server/security/guard.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "firmlog/error.h"
+#include "firmlog/names.h"
+
+namespace firmlog::security {
+namespace {
+
+// A certificate may have any number of names.
+constexpr size_t kMaxDescribedIdentities = 2;
+
+const char* VerbOf(Rights rights) {
+  switch (rights) {
+    case kRead:
+      return "read";
+    case kAppend:
+      return "append to";
+    case kAdmin:
+      return "administer";
+    case kAnyRight:
+      break;
+  }
+  return "use";
+}
+
+}  // namespace
+
+void Guard::SetRules(Rules rules) {
+  // The old ones are freed outside the lock.
+  auto other = std::make_shared<const Rules>(std::move(rules));
+  const std::lock_guard lock(mutex_);
+  rules_.swap(other);
+  ++version_;
+}
+
+bool Guard::Knows(const std::string& identity) {
+  const std::lock_guard lock(mutex_);
+  return rules_ != nullptr && rules_->contains(identity);
+}
+
+Guard::Denials Guard::TakeDenials() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(denials_, {});
+}
+
+void Caller::Refresh() {
+  std::unique_lock lock(guard_->mutex_);
+  const std::shared_ptr<const Rules> rules = guard_->rules_;
+  version_ = guard_->version_.load();
+  lock.unlock();
+
+  grants_.clear();
+  token_line_ = 0;
+  if (!credentials_.token.empty()) {
+    const auto found = rules->find(credentials_.token);
+    if (found == rules->end()) return;
+    grants_ = found->second;
+    token_line_ = grants_.front().line;
+  }
+  for (const std::string& identity : credentials_.identities) {
+    if (const auto found = rules->find(identity); found != rules->end()) {
+      grants_.insert(grants_.end(), found->second.begin(), found->second.end());
+    }
+  }
+}
+
+absl::Status Caller::CheckEveryLog(Rights rights) {
+  // Only "*" covers the empty name.
+  if (May(rights, "")) return absl::OkStatus();
+  return Deny(absl::StrFormat("%s every log", VerbOf(rights)));
+}
+
+absl::Status Caller::CheckKnown() {
+  if (guard_->version_.load() != version_) Refresh();
+  if (version_ == 0 || !grants_.empty()) return absl::OkStatus();
+  return Deny("use this daemon");
+}
+
+absl::Status Caller::DenyLog(Rights rights, std::string_view log) {
+  return Deny(absl::StrFormat("%s the log %s", VerbOf(rights), Quote(log)));
+}
+
+absl::Status Caller::Deny(std::string_view action) {
+  std::string message =
+      absl::StrFormat("%s may not %s", Describe(), std::string(action));
+  absl::Status status = Refusal(Reason::kPermissionDenied, message);
+  const std::lock_guard lock(guard_->mutex_);
+  ++guard_->denials_.count;
+  guard_->denials_.last.swap(message);
+  return status;
+}
+
+std::string Caller::Describe() const {
+  std::vector<std::string> parts;
+  for (const std::string& identity : credentials_.identities) {
+    if (parts.size() < kMaxDescribedIdentities)
+      parts.push_back(Quote(identity));
+  }
+  const std::string who =
+      parts.empty() ? "a caller" : absl::StrJoin(parts, " or ");
+  if (token_line_ != 0) {
+    return absl::StrFormat("%s with the token of line %d", who, token_line_);
+  }
+  if (!credentials_.token.empty()) return who + " with an unknown token";
+  return parts.empty() ? "a caller with no certificate or token" : who;
+}
+
+}  // namespace firmlog::security

@@ -1,0 +1,138 @@
+#include "server/security/rules.h"
+
+#include <openssl/sha.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+
+namespace firmlog::security {
+namespace {
+
+using absl::InvalidArgumentError;
+
+// From the right, since a certificate's name may have spaces.
+absl::string_view TakeLastWord(absl::string_view& line) {
+  const size_t start = line.find_last_of(" \t") + 1;  // 0 if there is none.
+  const absl::string_view word = line.substr(start);
+  line = absl::StripAsciiWhitespace(line.substr(0, start));
+  return word;
+}
+
+absl::StatusOr<std::string> ParseUser(const std::string& name) {
+  if (uid_t user = 0; absl::SimpleAtoi(name, &user)) return UserIdentity(user);
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> strings(size_t{64} << 10);
+  getpwnam_r(name.c_str(), &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr) return InvalidArgumentError("there is no such user");
+  return UserIdentity(found->pw_uid);
+}
+
+absl::StatusOr<std::string> ParseTokenHash(absl::string_view hash) {
+  if (hash.size() != size_t{2} * SHA256_DIGEST_LENGTH ||
+      !std::ranges::all_of(hash, absl::ascii_isxdigit)) {
+    return InvalidArgumentError(
+        "token-sha256: takes the token's SHA-256, as 64 hex digits");
+  }
+  std::string identity = "token-sha256:" + absl::AsciiStrToLower(hash);
+  // What hashing an unset shell variable gives.
+  if (identity == TokenIdentity("")) {
+    return InvalidArgumentError("that is the hash of an empty token");
+  }
+  return identity;
+}
+
+absl::StatusOr<std::string> ParseIdentity(absl::string_view who) {
+  if (absl::ConsumePrefix(&who, "user:")) return ParseUser(std::string(who));
+  if (absl::ConsumePrefix(&who, "token-sha256:")) return ParseTokenHash(who);
+  if (absl::ConsumePrefix(&who, "cert:") && !who.empty()) {
+    return CertificateIdentity(std::string(who));
+  }
+  return InvalidArgumentError(
+      "WHO must be cert:NAME, token-sha256:HASH or user:NAME");
+}
+
+absl::StatusOr<uint8_t> ParseRights(absl::string_view list) {
+  uint8_t rights = 0;
+  for (const absl::string_view word : absl::StrSplit(list, ',')) {
+    if (word == "read") {
+      rights |= kRead;
+    } else if (word == "append") {
+      rights |= kAppend;
+    } else if (word == "admin") {
+      rights |= kAnyRight;
+    } else {
+      return InvalidArgumentError(
+          "RIGHTS must be read, append or admin, joined by commas without "
+          "spaces");
+    }
+  }
+  return rights;
+}
+
+absl::Status AddRule(absl::string_view line, int number, Rules& rules) {
+  const absl::string_view logs = TakeLastWord(line);
+  const absl::string_view words = TakeLastWord(line);
+  if (line.empty()) return InvalidArgumentError("expected WHO RIGHTS LOGS");
+  FIRMLOG_ASSIGN_OR_RETURN(const uint8_t rights, ParseRights(words));
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string identity, ParseIdentity(line));
+  for (absl::string_view pattern : absl::StrSplit(logs, ',')) {
+    const bool is_prefix = absl::ConsumeSuffix(&pattern, "*");
+    const std::string log(pattern);
+    if (!(is_prefix && log.empty()) && !CheckLogName(log).ok()) {
+      return InvalidArgumentError(
+          "LOGS must be a log's name, PREFIX* or *, joined by commas without "
+          "spaces");
+    }
+    rules[identity].push_back({rights, log, is_prefix, number});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string CertificateIdentity(std::string_view name) {
+  return "cert:" + std::string(name);
+}
+
+std::string UserIdentity(uid_t user) { return "user:" + std::to_string(user); }
+
+std::string TokenIdentity(std::string_view token) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
+  FIRMLOG_CHECK(SHA256(reinterpret_cast<const unsigned char*>(token.data()),
+                       token.size(), hash.data()) != nullptr);
+  return "token-sha256:" +
+         absl::BytesToHexString(
+             {reinterpret_cast<const char*>(hash.data()), hash.size()});
+}
+
+absl::StatusOr<Rules> ParseRules(const std::string& text) {
+  if (text.find('\0') != std::string::npos) {
+    return InvalidArgumentError("it has NUL bytes; save it as UTF-8");
+  }
+  Rules rules;
+  int number = 0;
+  for (absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
+    ++number;
+    line = absl::StripAsciiWhitespace(line);
+    if (line.empty() || line.front() == '#') continue;
+    if (const absl::Status added = AddRule(line, number, rules); !added.ok()) {
+      return InvalidArgumentError(
+          absl::StrFormat("line %d: %s", number, added.message()));
+    }
+  }
+  return rules;
+}
+
+}  // namespace firmlog::security

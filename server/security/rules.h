@@ -1,0 +1,45 @@
+// The access file: who has which rights to which logs. See docs/security.md.
+
+#ifndef FIRMLOG_SERVER_SECURITY_RULES_H_
+#define FIRMLOG_SERVER_SECURITY_RULES_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+
+namespace firmlog::security {
+
+// Each is a bit. Admin is always granted with the other two.
+enum Rights : uint8_t { kRead = 1, kAppend = 2, kAdmin = 4, kAnyRight = 7 };
+
+struct Grant {
+  uint8_t rights = 0;
+  std::string log;
+  bool is_prefix = false;
+  int line = 0;
+
+  bool Covers(std::string_view name) const {
+    return is_prefix ? name.starts_with(log) : name == log;
+  }
+};
+
+// By identity, in the form that these three give.
+using Rules = absl::flat_hash_map<std::string, std::vector<Grant>>;
+
+std::string CertificateIdentity(std::string_view name);
+std::string UserIdentity(uid_t user);
+// Holds only the token's hash.
+std::string TokenIdentity(std::string_view token);
+
+// An error names its line but never quotes it: it may hold a pasted secret.
+absl::StatusOr<Rules> ParseRules(const std::string& text);
+
+}  // namespace firmlog::security
+
+#endif  // FIRMLOG_SERVER_SECURITY_RULES_H_
