@@ -31,6 +31,8 @@ int ExitCode(Reason reason) {
       return 2;
     case Reason::kUnavailable:
     case Reason::kDeadlineExceeded:
+    case Reason::kNotLeader:
+    case Reason::kTooFewReplicas:
       return 3;
     case Reason::kLogNotFound:
     case Reason::kCursorNotFound:

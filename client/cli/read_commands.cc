@@ -144,11 +144,15 @@ class OwnedCursor {
   absl::Status CompareAndSet(uint64_t next_lsn) {
     const CursorUpdate update{next_lsn, next_lsn_};
     absl::Status status = client_->SetCursor(log_, name_, update).status();
-    if (!HasReason(status, Reason::kUnavailable) || Interrupted())
-      return status;
-    // The daemon may be restarting, and may have made the change before it
-    // went.
+    if (status.ok() || Interrupted()) return status;
+    // The daemon may be restarting, or its group failing over, and may have
+    // made the change before that.
     const bool maybe_moved = DetailOf(status).outcome == Outcome::kUnknown;
+    const bool deposed = HasReason(status, Reason::kNotLeader) ||
+                         HasReason(status, Reason::kTooFewReplicas);
+    if (!HasReason(status, Reason::kUnavailable) && !(deposed && maybe_moved)) {
+      return status;
+    }
     status = client_->SetCursor(log_, name_, update).status();
     const bool moved = maybe_moved && HasReason(status, Reason::kConflict) &&
                        DetailOf(status).actual == next_lsn;
@@ -290,6 +294,8 @@ void AddReadCommands(Command& program) {
               Into(options.limit, ParseNumber));
   read.Option("--key", "KEY", "Only records with this key",
               Checked(options.read.key, CheckNotEmpty));
+  read.Flag("--stale", "Let any member of a group answer, though it may lag",
+            options.read.allow_stale);
   DeclareFollow(read, options);
 
   Command& tail = program.Add("tail", "Print a log's last records");

@@ -24,6 +24,8 @@ bool IsHost(absl::string_view host) {
   });
 }
 
+}  // namespace
+
 bool IsHostAndPort(absl::string_view text) {
   const size_t colon = text.rfind(':');
   if (colon == absl::string_view::npos) return false;
@@ -33,8 +35,6 @@ bool IsHostAndPort(absl::string_view text) {
          std::ranges::all_of(digits, absl::ascii_isdigit) &&
          absl::SimpleAtoi(digits, &port) && port >= 1 && port <= UINT16_MAX;
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<Endpoint>> ParseAddress(std::string_view address) {
   if (address.empty()) {

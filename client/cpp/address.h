@@ -9,16 +9,22 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace firmlog::client {
 
 struct Endpoint {
   enum class Kind : uint8_t { kTcp, kUnix, kRing };
 
+  bool is_ring() const { return kind == Kind::kRing; }
+  bool operator==(const Endpoint&) const = default;
+
   Kind kind = Kind::kTcp;
   // HOST:PORT, or a socket's path. An empty path means the default socket.
   std::string target;
 };
+
+bool IsHostAndPort(absl::string_view text);
 
 // See Client::Connect(). Returns at least one endpoint.
 absl::StatusOr<std::vector<Endpoint>> ParseAddress(std::string_view address);

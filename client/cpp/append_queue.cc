@@ -242,7 +242,7 @@ void AppendQueue::OnStored(const AppendResult& result) {
 void AppendQueue::OnFailed(const absl::Status& error) {
   if (SkipAnswer()) return;
   const ErrorDetail detail = DetailOf(error);
-  if (detail.reason == Reason::kUnavailable ||
+  if (detail.reason == Reason::kUnavailable || IsGroupRefusal(error) ||
       detail.outcome == Outcome::kUnknown) {
     session_error_ = error;
     return;

@@ -22,8 +22,12 @@
 namespace firmlog::client {
 namespace {
 
-// An endpoint that stays silent holds up the next for this long.
+// How long an attempt waits for an endpoint that stays silent.
 constexpr Duration kAttemptLimit = std::chrono::seconds(5);
+// The same, if there are other endpoints. A daemon in use that has been quiet
+// for the period is asked for a sign of life, and has as long to give it.
+constexpr Duration kSilenceLimit = std::chrono::seconds(2);
+constexpr Duration kWatchPeriod = std::chrono::milliseconds(500);
 // A call that cannot be retried first checks a link that has been quiet for
 // longer. Otherwise every restart of the daemon would cost one unknown outcome.
 constexpr Duration kFreshLink = std::chrono::milliseconds(5);
@@ -69,15 +73,18 @@ gpr_timespec ToGrpcTime(Time time) {
       gpr_time_from_nanos((time - Clock::now()).count(), GPR_TIMESPAN));
 }
 
-Connector::Context::Context(Connector& connector, const Patience& patience)
-    : connector_(connector), on_stop_(patience.stop, Canceller{this}) {
+Connector::Context::Context(Connector& connector, const Patience& patience,
+                            const Link* link)
+    : connector_(connector),
+      link_(link),
+      on_stop_(patience.stop, Canceller{this}) {
   set_deadline(ToGrpcTime(patience.deadline));
   if (const std::string& token = connector.options_.token; !token.empty()) {
     AddMetadata("authorization", "Bearer " + token);
   }
   const std::lock_guard lock(connector.mutex_);
   connector.contexts_.insert(this);
-  if (connector.closed_) TryCancel();
+  if (connector.closed_ || (link != nullptr && link->silent)) TryCancel();
 }
 
 Connector::Context::~Context() {
@@ -100,19 +107,18 @@ absl::StatusOr<std::shared_ptr<Connector>> Connector::Create(
 
 Connector::Connector(std::vector<Endpoint> endpoints, ClientOptions options,
                      std::shared_ptr<grpc::ChannelCredentials> credentials)
-    : endpoints_(std::move(endpoints)),
+    : route_(std::move(endpoints)),
       options_(std::move(options)),
       credentials_(std::move(credentials)) {}
 
 absl::StatusOr<std::unique_ptr<Transport>> Connector::Start() {
   std::unique_ptr<Transport> ring;
-  const auto reach = [&](size_t index, const Patience& limit) -> absl::Status {
-    const Endpoint& endpoint = endpoints_[index];
-    if (endpoint.kind != Endpoint::Kind::kRing) {
-      return LinkTo(index, limit, Duration::max()).status();
+  const auto reach = [&](const Endpoint& endpoint,
+                         const Patience& limit) -> absl::Status {
+    if (!endpoint.is_ring()) {
+      return LinkTo(endpoint, limit, Duration::max()).status();
     }
-    FIRMLOG_ASSIGN_OR_RETURN(
-        ring, OpenRingTransport(endpoint.target, limit.deadline));
+    FIRMLOG_ASSIGN_OR_RETURN(ring, OpenTransport(endpoint, limit));
     return absl::OkStatus();
   };
   const Time give_up = After(Clock::now(), options_.connect_wait);
@@ -121,29 +127,29 @@ absl::StatusOr<std::unique_ptr<Transport>> Connector::Start() {
     if (status.ok()) return ring;
     const Time now = Clock::now();
     if (IsPermanent(status) || now >= give_up) return status;
-    std::this_thread::sleep_until(std::min(give_up, now + backoff.Next()));
+    std::this_thread::sleep_until(
+        std::min(give_up, now + backoff.Next(route_.max_pause())));
   }
 }
 
 absl::Status Connector::TryEndpoints(
     const Patience& patience,
-    absl::FunctionRef<absl::Status(size_t, const Patience&)> attempt) {
+    absl::FunctionRef<absl::Status(const Endpoint&, const Patience&)> attempt) {
+  FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
   absl::Status failure;
-  const size_t first = current_;
-  for (size_t tried = 0; tried < endpoints_.size(); ++tried) {
-    FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
-    const size_t index = (first + tried) % endpoints_.size();
+  const Duration limit = route_.has_choice() ? kSilenceLimit : kAttemptLimit;
+  for (size_t left = route_.round_size(); left > 0; --left) {
+    const Endpoint endpoint = route_.current();
     absl::Status status = attempt(
-        index, {std::min(patience.deadline, Clock::now() + kAttemptLimit),
-                patience.stop});
-    if (status.ok()) {
-      current_ = index;
-      return status;
-    }
+        endpoint,
+        {std::min(patience.deadline, Clock::now() + limit), patience.stop});
+    if (status.ok()) return status;
+    FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
+    route_.Leave(endpoint, status);
     // The round is worth repeating if any one endpoint is.
     if (failure.ok() || IsPermanent(failure)) failure = std::move(status);
+    if (Clock::now() >= patience.deadline) break;
   }
-  FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
   return failure;
 }
 
@@ -170,7 +176,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connector::NewChannel(
 }
 
 absl::Status Connector::Probe(Link& link, const Patience& patience) {
-  Context context(*this, patience);
+  Context context(*this, patience, &link);
   v1::GetInfoResponse info;
   const absl::Status status =
       FromGrpcStatus(link.stub->GetInfo(&context, {}, &info));
@@ -181,14 +187,14 @@ absl::Status Connector::Probe(Link& link, const Patience& patience) {
   if (HasReason(status, Reason::kPermissionDenied)) {
     return WithOutcome(status, Outcome::kNotWritten);
   }
-  return Refusal(Reason::kUnavailable,
-                 absl::StrFormat("cannot reach a daemon at %s: %s",
-                                 Quote(endpoints_[link.endpoint].target),
-                                 status.message()));
+  return Refusal(
+      Reason::kUnavailable,
+      absl::StrFormat("cannot reach a daemon at %s: %s",
+                      Quote(link.endpoint.target), status.message()));
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
-    size_t endpoint, const Patience& patience, Duration max_silence) {
+    const Endpoint& endpoint, const Patience& patience, Duration max_silence) {
   std::unique_lock lock(mutex_);
   std::shared_ptr<Link> link = link_;
   lock.unlock();
@@ -200,16 +206,58 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
     FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
     Drop(*link);
   }
-  FIRMLOG_ASSIGN_OR_RETURN(const auto channel,
-                           NewChannel(endpoints_[endpoint]));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto channel, NewChannel(endpoint));
   link = std::make_shared<Link>();
   link->stub = v1::LogService::NewStub(channel);
   link->endpoint = endpoint;
   FIRMLOG_RETURN_IF_ERROR(Probe(*link, patience));
   lock.lock();
   // Of several threads that connected at once, the first wins.
-  if (link_ == nullptr || link_->endpoint != endpoint) link_ = link;
-  return link_;
+  if (link_ != nullptr && link_->endpoint == endpoint) return link_;
+  link_ = link;
+  if (route_.has_choice()) {
+    watched_.push_back(link);
+    if (!watcher_.joinable()) {
+      watcher_ =
+          std::jthread([this](const std::stop_token& stop) { Watch(stop); });
+    }
+  }
+  return link;
+}
+
+// gRPC's own pings would need a thread that reads the socket all the time.
+void Connector::Watch(const std::stop_token& stop) {
+  const auto closed = [this] { return closed_.load(); };
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, stop, kWatchPeriod, closed) &&
+         !stop.stop_requested()) {
+    std::erase_if(watched_, [](const auto& link) { return link.expired(); });
+    const std::vector<std::weak_ptr<Link>> links = watched_;
+    lock.unlock();
+    for (const std::weak_ptr<Link>& watched : links) {
+      const std::shared_ptr<Link> link = watched.lock();
+      if (link == nullptr || link->silent) continue;
+      const Time heard = link->last_heard;
+      const Time asked = Clock::now();
+      if (asked - heard < kWatchPeriod / 2) continue;
+      // A broken link fails early, and its calls find out by themselves.
+      if (!Probe(*link, {asked + kSilenceLimit, stop}).ok() &&
+          Clock::now() - asked > kSilenceLimit / 2 &&
+          link->last_heard.load() == heard) {
+        CutOff(*link);
+      }
+    }
+    lock.lock();
+  }
+}
+
+void Connector::CutOff(Link& link) {
+  Reroute(link, WentSilent());
+  const std::lock_guard lock(mutex_);
+  link.silent = true;
+  for (Context* context : contexts_) {
+    if (context->link_ == &link) context->TryCancel();
+  }
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
@@ -221,8 +269,9 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
     const Patience& patience, Duration max_silence) {
   std::shared_ptr<Link> link;
   FIRMLOG_RETURN_IF_ERROR(TryEndpoints(
-      patience, [&](size_t index, const Patience& limit) -> absl::Status {
-        FIRMLOG_ASSIGN_OR_RETURN(link, LinkTo(index, limit, max_silence));
+      patience,
+      [&](const Endpoint& endpoint, const Patience& limit) -> absl::Status {
+        FIRMLOG_ASSIGN_OR_RETURN(link, LinkTo(endpoint, limit, max_silence));
         return absl::OkStatus();
       }));
   return link;
@@ -233,6 +282,16 @@ void Connector::Drop(const Link& link) {
   if (link_.get() == &link) link_.reset();
 }
 
+bool Connector::Reroute(const Link& link, const absl::Status& failure) {
+  if (IsConnectionLoss(failure)) {
+    Drop(link);
+  } else if (!IsGroupRefusal(failure)) {
+    return false;
+  }
+  route_.Leave(link.endpoint, failure);
+  return !route_.IsFinal(failure);
+}
+
 Patience Connector::PatienceOf(const CallOptions& call) const {
   return {DeadlineIn(call.timeout.value_or(options_.timeout)), call.stop};
 }
@@ -240,49 +299,74 @@ Patience Connector::PatienceOf(const CallOptions& call) const {
 absl::Status Connector::Call(Effect effect, const Patience& patience,
                              Attempt attempt) {
   const bool changes = effect == Effect::kChanges;
+  absl::Status cause;
   for (Backoff backoff;;) {
     const auto link = GetLink(patience, changes ? kFreshLink : Duration::max());
     absl::Status status = link.status();
     if (link.ok()) {
-      Context context(*this, patience);
+      Context context(*this, patience, link->get());
       status = FromGrpcStatus(attempt(*(*link)->stub, context));
-      const bool lost = IsConnectionLoss(status);
-      if (!changes && !status.ok()) {
-        status = WithOutcome(status, Outcome::kNotWritten);
-      }
-      if (!lost) {
+      if (status.ok()) {
         (*link)->last_heard = Clock::now();
         return status;
       }
-      if (patience.stop.stop_requested()) {
-        return WithOutcome(CallCancelled(), DetailOf(status).outcome);
+      const bool lost = IsConnectionLoss(status);
+      if (lost && (*link)->silent) status = WentSilent();
+      const Outcome outcome =
+          changes ? DetailOf(status).outcome : Outcome::kNotWritten;
+      if (lost && patience.stop.stop_requested()) {
+        return WithOutcome(CallCancelled(), outcome);
       }
-      Drop(**link);
-      if (DetailOf(status).outcome == Outcome::kUnknown) return status;
+      if (HasReason(status, Reason::kDeadlineExceeded) &&
+          IsGroupRefusal(cause)) {
+        return WithOutcome(cause, outcome);
+      }
+      if (!Reroute(**link, status) || outcome == Outcome::kUnknown) {
+        return changes ? status : WithOutcome(status, outcome);
+      }
     } else if (IsPermanent(status)) {
       return status;
     }
-    FIRMLOG_RETURN_IF_ERROR(Pause(backoff.Next(), patience, status));
+    // An attempt that the deadline cut short says little.
+    if (cause.ok() || Clock::now() < patience.deadline) {
+      cause = Blame(cause, status);
+    }
+    FIRMLOG_RETURN_IF_ERROR(Pause(backoff, patience, cause));
   }
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> Connector::OpenTransport(
     Time deadline) {
   std::unique_ptr<Transport> transport;
-  const auto open = [&](size_t index, const Patience& limit) -> absl::Status {
-    const Endpoint& endpoint = endpoints_[index];
-    if (endpoint.kind == Endpoint::Kind::kRing) {
-      FIRMLOG_ASSIGN_OR_RETURN(
-          transport, OpenRingTransport(endpoint.target, limit.deadline));
-    } else {
-      FIRMLOG_ASSIGN_OR_RETURN(auto link, LinkTo(index, limit, kFreshLink));
-      FIRMLOG_ASSIGN_OR_RETURN(
-          transport, OpenGrpcTransport(*this, std::move(link), limit.deadline));
-    }
-    return absl::OkStatus();
-  };
-  FIRMLOG_RETURN_IF_ERROR(TryEndpoints({.deadline = deadline}, open));
+  FIRMLOG_RETURN_IF_ERROR(TryEndpoints(
+      {.deadline = deadline},
+      [&](const Endpoint& endpoint, const Patience& limit) -> absl::Status {
+        FIRMLOG_ASSIGN_OR_RETURN(transport, OpenTransport(endpoint, limit));
+        return absl::OkStatus();
+      }));
   return transport;
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> Connector::OpenTransport(
+    const Endpoint& endpoint, const Patience& patience) {
+  {
+    const std::lock_guard lock(mutex_);
+    transport_endpoint_ = endpoint;
+  }
+  if (endpoint.is_ring() && !route_.has_choice()) {
+    return OpenRingTransport(endpoint.target, patience.deadline, nullptr);
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(auto link, LinkTo(endpoint, patience, kFreshLink));
+  if (endpoint.is_ring()) {
+    return OpenRingTransport(endpoint.target, patience.deadline,
+                             {link, &link->silent});
+  }
+  return OpenGrpcTransport(*this, std::move(link), patience.deadline);
+}
+
+void Connector::OnTransportEnd(const absl::Status& failure) {
+  const std::lock_guard lock(mutex_);
+  route_.Leave(transport_endpoint_, failure);
 }
 
 absl::StatusOr<uint64_t> Connector::FindLog(LogRef log,
@@ -297,8 +381,9 @@ absl::StatusOr<uint64_t> Connector::FindLog(LogRef log,
   return response.log().id();
 }
 
-absl::Status Connector::Pause(Duration pause, const Patience& patience,
+absl::Status Connector::Pause(Backoff& backoff, const Patience& patience,
                               const absl::Status& cause) {
+  const Duration pause = backoff.Next(route_.max_pause());
   std::unique_lock lock(mutex_);
   wake_.wait_until(lock, patience.stop,
                    std::min(patience.deadline, Clock::now() + pause),

@@ -13,11 +13,13 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "client/cpp/address.h"
 #include "client/cpp/deadline.h"
+#include "client/cpp/route.h"
 #include "client/cpp/transport.h"
 #include "firmlog/client.h"
 #include "firmlog/v1/firmlog.grpc.pb.h"
@@ -30,8 +32,9 @@ using Stub = v1::LogService::Stub;
 // client's own back-off applies and not gRPC's.
 struct Link {
   std::unique_ptr<Stub> stub;
-  size_t endpoint = 0;
+  Endpoint endpoint;
   std::atomic<Time> last_heard;
+  std::atomic<bool> silent = false;  // Its calls are cancelled for that.
 };
 
 // A deadline on gRPC's clock.
@@ -40,20 +43,24 @@ gpr_timespec ToGrpcTime(Time time);
 // Thread-safe.
 class Connector final : public Backend {
  public:
-  // The context of one call: it has the token, and Close() or a stop request
-  // cancels it. It must not outlive the connector.
+  // The context of one call: it has the token, and Close(), a stop request or
+  // the silence of `link` cancels it. It must not outlive the connector.
   class Context : public grpc::ClientContext {
    public:
-    explicit Context(Connector& connector, const Patience& patience = {});
+    explicit Context(Connector& connector, const Patience& patience = {},
+                     const Link* link = nullptr);
     ~Context();
 
    private:
+    friend class Connector;
+
     struct Canceller {
       void operator()() const { context->TryCancel(); }
       Context* context;
     };
 
     Connector& connector_;
+    const Link* const link_;
     const std::stop_callback<Canceller> on_stop_;
   };
 
@@ -68,22 +75,28 @@ class Connector final : public Backend {
   // one, and otherwise null.
   absl::StatusOr<std::unique_ptr<Transport>> Start();
 
-  // Makes a unary call. Only one that reads is ever sent twice.
+  // Makes a unary call. One that changes something is sent again only if it
+  // certainly did not.
   absl::Status Call(Effect effect, const Patience& patience, Attempt attempt);
   Patience PatienceOf(const CallOptions& call) const;
 
   // The link in use or, trying each endpoint once, a new one.
   absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience);
   void Drop(const Link& link);
+  // Returns whether a call that failed so is worth making again, and if it is,
+  // turns to the endpoint for that.
+  bool Reroute(const Link& link, const absl::Status& failure);
   // Sleeps, but not past the deadline. Fails if the call is to give up; `cause`
   // is why it has not succeeded so far.
-  absl::Status Pause(Duration pause, const Patience& patience,
+  absl::Status Pause(Backoff& backoff, const Patience& patience,
                      const absl::Status& cause);
   // Fails if the connector is closed or a stop is requested.
   absl::Status CheckCancelled(const std::stop_token& stop) const;
 
   absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
       Time deadline) override;
+  void OnTransportEnd(const absl::Status& failure) override;
+  const Route& route() const override { return route_; }
   absl::StatusOr<uint64_t> FindLog(LogRef log,
                                    const Patience& patience) override;
   void Close() override;
@@ -92,13 +105,14 @@ class Connector final : public Backend {
   Connector(std::vector<Endpoint> endpoints, ClientOptions options,
             std::shared_ptr<grpc::ChannelCredentials> credentials);
 
-  // Calls `attempt` with an endpoint's index, until one works.
+  // Calls `attempt` with each endpoint, until one works.
   absl::Status TryEndpoints(
       const Patience& patience,
-      absl::FunctionRef<absl::Status(size_t, const Patience&)> attempt);
+      absl::FunctionRef<absl::Status(const Endpoint&, const Patience&)>
+          attempt);
   // Reuses the link if it is to that endpoint and its daemon was heard from
   // within `max_silence`, or answers now.
-  absl::StatusOr<std::shared_ptr<Link>> LinkTo(size_t endpoint,
+  absl::StatusOr<std::shared_ptr<Link>> LinkTo(const Endpoint& endpoint,
                                                const Patience& patience,
                                                Duration max_silence);
   absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience,
@@ -106,17 +120,25 @@ class Connector final : public Backend {
   absl::StatusOr<std::shared_ptr<grpc::Channel>> NewChannel(
       const Endpoint& endpoint) const;
   absl::Status Probe(Link& link, const Patience& patience);
+  absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
+      const Endpoint& endpoint, const Patience& patience);
+  // Cuts off the links whose daemons stop answering, until the client closes.
+  void Watch(const std::stop_token& stop);
+  void CutOff(Link& link);
 
-  const std::vector<Endpoint> endpoints_;
+  Route route_;
   const ClientOptions options_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
-  std::atomic<size_t> current_ = 0;  // The endpoint that answered last.
   std::atomic<bool> closed_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any wake_;
   std::shared_ptr<Link> link_;
   std::set<Context*> contexts_;
+  Endpoint transport_endpoint_;
+  // Links are watched only if there is somewhere else to go.
+  std::vector<std::weak_ptr<Link>> watched_;
+  std::jthread watcher_;  // Last, since it uses the rest.
 };
 
 // An append session on `link`.

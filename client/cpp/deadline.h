@@ -52,13 +52,12 @@ inline Time NextCheck(Time deadline, const std::stop_token& stop) {
   return std::min(deadline, Clock::now() + kStopPoll);
 }
 
-// The pauses between attempts: none, then 10 ms, doubling up to 1 s.
+// The pauses between attempts: none, then 10 ms, doubling up to a limit.
 class Backoff {
  public:
-  Duration Next() {
-    const Duration pause = pause_;
-    pause_ = std::clamp<Duration>(2 * pause, std::chrono::milliseconds(10),
-                                  std::chrono::seconds(1));
+  Duration Next(Duration limit) {
+    const Duration pause = std::min(pause_, limit);
+    pause_ = std::max<Duration>(2 * pause, std::chrono::milliseconds(10));
     return pause;
   }
   void Reset() { pause_ = Duration::zero(); }
@@ -71,6 +70,14 @@ inline bool HasDetail(const absl::Status& status) {
   bool found = false;
   status.ForEachPayload([&](auto, const auto&) { found = true; });
   return found;
+}
+
+inline absl::Status WithOutcome(const absl::Status& failure, Outcome outcome) {
+  ErrorDetail detail = DetailOf(failure);
+  detail.outcome = outcome;
+  return WithLeader(
+      MakeError(detail, {failure.message().data(), failure.message().size()}),
+      LeaderOf(failure));
 }
 
 // Whether a failure to connect would only come back if it were retried.
@@ -89,11 +96,32 @@ inline bool IsConnectionLoss(const absl::Status& status) {
           (absl::IsUnknown(status) || absl::IsInternal(status)));
 }
 
-// `cause` is the latest failure to connect, or OK.
+// Whether a member of a group cannot serve just now.
+inline bool IsGroupRefusal(const absl::Status& status) {
+  return HasReason(status, Reason::kNotLeader) ||
+         HasReason(status, Reason::kTooFewReplicas);
+}
+
+// Which of two failures in a row says best why a call is held up. A redirect
+// only leads back to the leader that lacks replicas.
+inline const absl::Status& Blame(const absl::Status& earlier,
+                                 const absl::Status& later) {
+  return HasReason(earlier, Reason::kTooFewReplicas) && !LeaderOf(later).empty()
+             ? earlier
+             : later;
+}
+
+// `cause` is what has held the call up, or OK.
 inline absl::Status TimedOut(const absl::Status& cause) {
+  if (IsGroupRefusal(cause)) return WithOutcome(cause, Outcome::kNotWritten);
   return Refusal(Reason::kDeadlineExceeded,
                  absl::StrCat("no answer by the deadline",
                               cause.ok() ? "" : ": ", cause.message()));
+}
+
+inline absl::Status WentSilent() {
+  return MakeError({Reason::kUnavailable, Outcome::kUnknown},
+                   "the daemon stopped answering");
 }
 
 inline absl::Status ClientClosed() {
@@ -102,13 +130,6 @@ inline absl::Status ClientClosed() {
 
 inline absl::Status CallCancelled() {
   return Refusal(Reason::kCancelled, "the call was cancelled");
-}
-
-inline absl::Status WithOutcome(const absl::Status& failure, Outcome outcome) {
-  ErrorDetail detail = DetailOf(failure);
-  detail.outcome = outcome;
-  return MakeError(detail,
-                   {failure.message().data(), failure.message().size()});
 }
 
 }  // namespace firmlog::client

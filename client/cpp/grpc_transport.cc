@@ -32,7 +32,7 @@ class GrpcTransport final : public Transport {
   GrpcTransport(Connector& connector, std::shared_ptr<Link> link)
       : connector_(connector),
         link_(std::move(link)),
-        context_(connector),
+        context_(connector, {}, link_.get()),
         stream_(
             link_->stub->AsyncAppendSession(&context_, &events_, &request_)) {}
 
@@ -125,12 +125,14 @@ class GrpcTransport final : public Transport {
       writing_ = !event.ok;  // After a failure the read fails too.
     } else if (event.tag == &status_) {
       connector_.Drop(*link_);
+      if (link_->silent) return WentSilent();
       absl::Status end = FromGrpcStatus(status_);
       if (IsPermanent(end)) return end;
       return MakeError({Reason::kUnavailable, Outcome::kUnknown},
                        absl::StrCat("the session with the daemon ended",
                                     end.ok() ? "" : ": ", end.message()));
     } else if (event.ok) {
+      link_->last_heard = CoarseNow();
       Deliver(sink);
       stream_->Read(&response_, &response_);
     } else {

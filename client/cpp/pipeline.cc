@@ -182,8 +182,7 @@ absl::Status Pipeline::AwaitRoom(Guard& guard, const Call& call) {
     const bool done = Await(guard, oldest, NextCheck(call.deadline, stop));
     guard.Lock();
     if (stop.stop_requested()) return CallCancelled();
-    if (!done && Clock::now() >= call.deadline)
-      return TimedOut(connection_failure_);
+    if (!done && Clock::now() >= call.deadline) return TimedOut(Obstacle());
   }
   return absl::OkStatus();
 }
@@ -287,7 +286,9 @@ void Pipeline::Drive(Guard& guard, Duration timeout, Duration spin) {
 
 void Pipeline::Exchange() {
   if (const absl::Status failure = queue_.Receive(*transport_); !failure.ok()) {
+    connection_failure_ = Obstacle();
     transport_.reset();
+    backend_->OnTransportEnd(failure);
     if (queue_.answers() != answers_when_connected_) backoff_.Reset();
     OnConnectionFailure(failure);
     WakeBackground();
@@ -298,14 +299,23 @@ void Pipeline::Exchange() {
 
 void Pipeline::ExpireOverdue(Time now) {
   if (now < queue_.next_deadline()) return;
-  queue_.Expire(now, connection_failure_);
+  queue_.Expire(now, Obstacle());
   if (transport_ != nullptr) queue_.Send(*transport_);
 }
 
 void Pipeline::OnConnectionFailure(const absl::Status& failure) {
-  connection_failure_ = failure;
-  next_attempt_ = Clock::now() + backoff_.Next();
-  if (IsPermanent(failure)) queue_.FailAll(failure);
+  const Route& route = backend_->route();
+  connection_failure_ = Blame(connection_failure_, failure);
+  next_attempt_ = Clock::now() + backoff_.Next(route.max_pause());
+  if (route.IsFinal(failure)) queue_.FailAll(failure);
+}
+
+absl::Status Pipeline::Obstacle() const {
+  // A group's refusal stands until a new session has had a better answer.
+  const bool overcome =
+      transport_ != nullptr && (!IsGroupRefusal(connection_failure_) ||
+                                queue_.answers() != answers_when_connected_);
+  return overcome ? absl::OkStatus() : connection_failure_;
 }
 
 absl::Status Pipeline::Flush() {
@@ -391,7 +401,6 @@ void Pipeline::Reconnect(Guard& guard, Time now) {
   // What expired meanwhile must not be sent.
   ExpireOverdue(Clock::now());
   transport_ = *std::move(transport);
-  connection_failure_ = absl::OkStatus();
   answers_when_connected_ = queue_.answers();
   queue_.Send(*transport_);
 }

@@ -77,6 +77,8 @@ class Pipeline final : private AppendQueue::Observer {
   void Exchange();
   void ExpireOverdue(Time now);
   void OnConnectionFailure(const absl::Status& failure);
+  // What holds up the appends, as far as is known, or OK.
+  absl::Status Obstacle() const;
   void OnDone(Batch& batch) override;
   // Wakes a sleeper if there are some and nobody drives.
   void RecruitDriver();

@@ -47,6 +47,7 @@ class ResumingReader final : public Reader {
   bool Next(ReadBatch& batch) override {
     Backoff backoff;
     std::optional<Patience> patience;
+    absl::Status cause;
     while (!ended_) {
       absl::Status failure = connector_->CheckCancelled(stop_.get_token());
       if (!failure.ok()) return End(failure);
@@ -57,15 +58,23 @@ class ResumingReader final : public Reader {
       }
       if (stream_ != nullptr) {
         if (stream_->Read(&response_)) {
+          link_->last_heard = CoarseNow();
           Deliver(batch);
           return true;
         }
         failure = EndCall();
-        if (!IsConnectionLoss(failure)) return End(failure);
-        if (!stop_.stop_requested()) connector_->Drop(*link_);
+        if (IsConnectionLoss(failure) && stop_.stop_requested()) continue;
+        if (FoundLaggard(failure)) {
+          request_.set_allow_stale(false);
+        } else if (!connector_->Reroute(*link_, failure)) {
+          return End(failure);
+        }
         if (!patience) patience = NewPatience();
       }
-      failure = connector_->Pause(backoff.Next(), *patience, failure);
+      if (cause.ok() || Clock::now() < patience->deadline) {
+        cause = Blame(cause, failure);
+      }
+      failure = connector_->Pause(backoff, *patience, cause);
       if (!failure.ok()) return End(failure);
     }
     return false;
@@ -83,9 +92,17 @@ class ResumingReader final : public Reader {
     return patience;
   }
 
+  // Whether a stale read may have resumed on a member that is behind the last.
+  bool FoundLaggard(const absl::Status& failure) const {
+    return begun_ && request_.allow_stale() &&
+           (HasReason(failure, Reason::kOutOfRange) ||
+            HasReason(failure, Reason::kLogNotFound) ||
+            HasReason(failure, Reason::kLogReplaced));
+  }
+
   absl::Status StartCall(const Patience& patience) {
     FIRMLOG_ASSIGN_OR_RETURN(link_, connector_->GetLink(patience));
-    context_.emplace(*connector_, Patience{.stop = patience.stop});
+    context_.emplace(*connector_, Patience{.stop = patience.stop}, link_.get());
     stream_ = link_->stub->Read(&*context_, request_);
     return absl::OkStatus();
   }
@@ -117,6 +134,7 @@ class ResumingReader final : public Reader {
     batch.caught_up = response_.caught_up();
     batch.log_id = response_.log_id();
 
+    begun_ = true;
     request_.set_from_lsn(batch.next_lsn);
     request_.set_log_id(batch.log_id);
     if (const uint64_t limit = request_.limit(); limit != 0) {
@@ -128,6 +146,7 @@ class ResumingReader final : public Reader {
   const std::shared_ptr<Connector> connector_;
   absl::Status status_;
   bool ended_;
+  bool begun_ = false;
   std::stop_source stop_;
   v1::ReadRequest request_;
   v1::ReadResponse response_;

@@ -10,8 +10,9 @@ namespace {
 
 class RingTransport final : public Transport {
  public:
-  explicit RingTransport(std::unique_ptr<ring::Connection> ring)
-      : ring_(std::move(ring)) {}
+  RingTransport(std::unique_ptr<ring::Connection> ring,
+                std::shared_ptr<const std::atomic<bool>> silent)
+      : ring_(std::move(ring)), silent_(std::move(silent)) {}
 
   bool Send(const BatchView& batch) override { return ring_->TrySubmit(batch); }
   void Flush() override {}
@@ -27,6 +28,7 @@ class RingTransport final : public Transport {
       }
       ring_->Pop();
     }
+    if (silent_ != nullptr && *silent_) return WentSilent();
     if (!closed_) return absl::OkStatus();
     return MakeError({Reason::kUnavailable, Outcome::kUnknown},
                      "the daemon closed the ring");
@@ -40,15 +42,17 @@ class RingTransport final : public Transport {
 
  private:
   const std::unique_ptr<ring::Connection> ring_;
+  const std::shared_ptr<const std::atomic<bool>> silent_;
   bool closed_ = false;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> OpenRingTransport(
-    const std::string& path, Time deadline) {
+    const std::string& path, Time deadline,
+    std::shared_ptr<const std::atomic<bool>> silent) {
   FIRMLOG_ASSIGN_OR_RETURN(auto ring, ring::Connection::Attach(path, deadline));
-  return std::make_unique<RingTransport>(std::move(ring));
+  return std::make_unique<RingTransport>(std::move(ring), std::move(silent));
 }
 
 }  // namespace firmlog::client

@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_CLIENT_CPP_TRANSPORT_H_
 #define FIRMLOG_CLIENT_CPP_TRANSPORT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -10,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/deadline.h"
+#include "client/cpp/route.h"
 #include "client/ring/connection.h"
 #include "firmlog/types.h"
 
@@ -53,6 +55,9 @@ class Backend {
   // Tries each endpoint once.
   virtual absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
       Time deadline) = 0;
+  // Learns why the latest transport is of no more use.
+  virtual void OnTransportEnd(const absl::Status& failure) = 0;
+  virtual const Route& route() const = 0;
   // The log's id. Retries until the deadline.
   virtual absl::StatusOr<uint64_t> FindLog(LogRef log,
                                            const Patience& patience) = 0;
@@ -63,9 +68,11 @@ class Backend {
   ~Backend() = default;
 };
 
-// An empty `path` means the default socket.
+// An empty `path` means the default socket. The session ends once `silent`,
+// which may be null, is set.
 absl::StatusOr<std::unique_ptr<Transport>> OpenRingTransport(
-    const std::string& path, Time deadline);
+    const std::string& path, Time deadline,
+    std::shared_ptr<const std::atomic<bool>> silent);
 
 }  // namespace firmlog::client
 

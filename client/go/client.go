@@ -87,7 +87,7 @@ func Connect(ctx context.Context, address string, options *Options) (*Client, er
 
 	waiting, cancel := context.WithTimeout(ctx, settings.ConnectWait)
 	defer cancel()
-	for pace := new(backoff); ; pace.pause(waiting) {
+	for pace := new(backoff); ; pace.pause(waiting, c.connector.route.maxPause()) {
 		if err = c.reach(ctx); err == nil {
 			return c, nil
 		}
@@ -105,10 +105,9 @@ func Connect(ctx context.Context, address string, options *Options) (*Client, er
 func (c *Client) reach(ctx context.Context) *Error {
 	ctx, cancel := c.connector.limit(ctx)
 	defer cancel()
-	return c.connector.tryEndpoints(ctx, func(ctx context.Context, index int) *Error {
-		e := c.connector.endpoints[index]
+	return c.connector.tryEndpoints(ctx, func(ctx context.Context, e endpoint) *Error {
 		if !e.ring {
-			l, err := c.connector.linkTo(ctx, index, anySilence)
+			l, err := c.connector.linkTo(ctx, e, anySilence)
 			if err == nil {
 				l.release()
 			}

@@ -25,17 +25,24 @@ func (t instant) add(d time.Duration) instant {
 
 func (t instant) time() time.Time { return epoch.Add(time.Duration(t)) }
 
-// A backoff gives the pauses between attempts: none, then 10 ms, doubling up to 1 s.
+// A backoff gives the pauses between attempts: none, then 10 ms, doubling up to a limit.
 type backoff struct{ next time.Duration }
 
 // pause reports whether the context is still live afterwards.
-func (b *backoff) pause(ctx context.Context) bool {
+func (b *backoff) pause(ctx context.Context, limit time.Duration) bool {
+	b.next = min(b.next, limit)
 	select {
 	case <-time.After(b.next):
 	case <-ctx.Done():
 	}
-	b.next = min(max(2*b.next, 10*time.Millisecond), time.Second)
+	b.next = max(2*b.next, 10*time.Millisecond)
 	return ctx.Err() == nil
+}
+
+// expired is ctx.Err() != nil, without the lag of the context's timer.
+func expired(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && time.Until(deadline) <= 0
 }
 
 // unixNanos saturates where time.Time.UnixNano is undefined.

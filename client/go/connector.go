@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// An endpoint that stays silent holds up the next for this long.
+	// How long an attempt waits for a lone endpoint that stays silent.
 	attemptLimit = 5 * time.Second
 	// A call that cannot be retried first checks a link that has been quiet for
 	// longer. Otherwise every restart of the daemon would cost one unknown outcome.
@@ -33,21 +33,29 @@ const (
 type link struct {
 	pb.LogServiceClient
 	conn      *grpc.ClientConn
-	endpoint  int
+	endpoint  endpoint
 	target    string
 	lastHeard atomic.Int64
 	// The calls on it, and the connector while it is the current one.
 	users atomic.Int32
 	// Holds the socket until gRPC takes it.
 	socket chan net.Conn
+	// Done once it is closed, which may be early if its daemon went silent.
+	life   context.Context
+	end    context.CancelFunc
+	silent atomic.Bool
 }
 
 func (l *link) heard() { l.lastHeard.Store(int64(now())) }
 
 func (l *link) release() {
-	if l.users.Add(-1) > 0 {
-		return
+	if l.users.Add(-1) == 0 {
+		l.close()
 	}
+}
+
+func (l *link) close() {
+	l.end()
 	l.conn.Close()
 	select {
 	case socket := <-l.socket:
@@ -71,20 +79,18 @@ func (l *link) probe(ctx context.Context) *Error {
 
 // A connector finds the daemon and makes unary calls. It is safe for concurrent use.
 type connector struct {
-	endpoints []endpoint
-	options   Options
+	route   *route
+	options Options
 	// Done once the client is closed.
 	lifetime context.Context
 	end      context.CancelFunc
-	// The endpoint that last worked.
-	current atomic.Int32
 
 	mu   sync.Mutex
 	link *link
 }
 
 func newConnector(endpoints []endpoint, options Options) *connector {
-	c := &connector{endpoints: endpoints, options: options}
+	c := &connector{route: newRoute(endpoints), options: options}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -119,21 +125,27 @@ func (c *connector) limit(ctx context.Context) (context.Context, context.CancelF
 }
 
 // tryEndpoints makes one round of the endpoints, until an attempt succeeds.
-func (c *connector) tryEndpoints(ctx context.Context, attempt func(context.Context, int) *Error) *Error {
+func (c *connector) tryEndpoints(ctx context.Context, attempt func(context.Context, endpoint) *Error) *Error {
 	var failure *Error
-	first := int(c.current.Load())
-	for tried := range c.endpoints {
-		index := (first + tried) % len(c.endpoints)
-		limited, cancel := context.WithTimeout(ctx, attemptLimit)
-		err := attempt(limited, index)
+	limit := attemptLimit
+	if c.route.hasChoice() {
+		limit = silenceLimit
+	}
+	for range c.route.roundSize() {
+		e := c.route.current()
+		limited, cancel := context.WithTimeout(ctx, limit)
+		err := attempt(limited, e)
 		cancel()
-		if err == nil {
-			c.current.Store(int32(index))
-			return nil
+		if err == nil || ctx.Err() == context.Canceled {
+			return err
 		}
+		c.route.leave(e, err)
 		// The round is worth repeating if any one endpoint is.
 		if failure == nil || failure.permanent() {
 			failure = err
+		}
+		if expired(ctx) {
+			break
 		}
 	}
 	return failure
@@ -141,16 +153,16 @@ func (c *connector) tryEndpoints(ctx context.Context, attempt func(context.Conte
 
 // getLink returns a link that the caller must release.
 func (c *connector) getLink(ctx context.Context, maxSilence time.Duration) (l *link, err *Error) {
-	err = c.tryEndpoints(ctx, func(ctx context.Context, index int) (err *Error) {
-		l, err = c.linkTo(ctx, index, maxSilence)
+	err = c.tryEndpoints(ctx, func(ctx context.Context, e endpoint) (err *Error) {
+		l, err = c.linkTo(ctx, e, maxSilence)
 		return err
 	})
 	return l, err
 }
 
-func (c *connector) linkTo(ctx context.Context, index int, maxSilence time.Duration) (*link, *Error) {
+func (c *connector) linkTo(ctx context.Context, e endpoint, maxSilence time.Duration) (*link, *Error) {
 	c.mu.Lock()
-	l := c.share(index)
+	l := c.share(e)
 	c.mu.Unlock()
 	if l != nil {
 		if instant(l.lastHeard.Load()).add(maxSilence) >= now() || l.probe(ctx) == nil {
@@ -162,7 +174,7 @@ func (c *connector) linkTo(ctx context.Context, index int, maxSilence time.Durat
 		l.release()
 	}
 
-	l, err := c.newLink(ctx, index)
+	l, err := c.newLink(ctx, e)
 	if err != nil {
 		return nil, err
 	}
@@ -173,9 +185,12 @@ func (c *connector) linkTo(ctx context.Context, index int, maxSilence time.Durat
 	// Of several goroutines that connected at once, the first wins.
 	c.mu.Lock()
 	spare := l
-	if l = c.share(index); l == nil && c.lifetime.Err() == nil {
+	if l = c.share(e); l == nil && c.lifetime.Err() == nil {
 		spare, c.link = c.link, spare
-		l = c.share(index)
+		l = c.share(e)
+		if c.route.hasChoice() {
+			go c.watch(l)
+		}
 	}
 	c.mu.Unlock()
 	if spare != nil {
@@ -188,8 +203,8 @@ func (c *connector) linkTo(ctx context.Context, index int, maxSilence time.Durat
 }
 
 // share returns the current link, if it is to that endpoint. It needs mu.
-func (c *connector) share(index int) *link {
-	if c.link == nil || c.link.endpoint != index {
+func (c *connector) share(e endpoint) *link {
+	if c.link == nil || c.link.endpoint != e {
 		return nil
 	}
 	c.link.users.Add(1)
@@ -209,15 +224,26 @@ func (c *connector) drop(l *link) {
 	}
 }
 
+// reroute reports whether a call that failed so is worth making again, and if it
+// is, turns to the endpoint for that.
+func (c *connector) reroute(l *link, failure *Error) bool {
+	if failure.connectionLost() {
+		c.drop(l)
+	} else if !failure.groupRefusal() {
+		return false
+	}
+	c.route.leave(l.endpoint, failure)
+	return !c.route.final(failure)
+}
+
 // newLink dials for gRPC, to keep the cause of a failure and the choice of when
 // and where to try again.
-func (c *connector) newLink(ctx context.Context, index int) (*link, *Error) {
-	e := c.endpoints[index]
+func (c *connector) newLink(ctx context.Context, e endpoint) (*link, *Error) {
 	socket, target, failure := e.dial(ctx)
 	if failure != nil {
 		return nil, failure
 	}
-	l := &link{endpoint: index, target: target, socket: make(chan net.Conn, 1)}
+	l := &link{endpoint: e, target: target, socket: make(chan net.Conn, 1)}
 	l.users.Store(1)
 	l.socket <- socket
 
@@ -253,6 +279,7 @@ func (c *connector) newLink(ctx context.Context, index int) (*link, *Error) {
 		return nil, refusal(ErrInvalidArgument, "cannot use the address %q: %v", target, err)
 	}
 	l.conn, l.LogServiceClient = conn, pb.NewLogServiceClient(conn)
+	l.life, l.end = context.WithCancel(context.Background())
 	return l, nil
 }
 
@@ -265,7 +292,7 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 // The daemon's Unix socket has no TLS.
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// An effect says whether a call may be sent twice.
+// An effect says whether a call may be sent again after it may have arrived.
 type effect bool
 
 const (
@@ -289,39 +316,36 @@ func invoke[Request, Response any](
 	}
 
 	var cause *Error
-	for pace := new(backoff); ctx.Err() == nil; pace.pause(ctx) {
+	for pace := new(backoff); ctx.Err() == nil; pace.pause(ctx, c.route.maxPause()) {
 		l, failure := c.getLink(ctx, maxSilence)
-		if failure != nil {
-			if failure.permanent() {
-				return nil, failure
+		if failure == nil {
+			response, err := method(l, ctx, request)
+			if err == nil {
+				l.heard()
+				l.release()
+				return response, nil
 			}
-			if cause == nil || ctx.Err() == nil {
-				cause = failure
-			}
-			continue
-		}
-		response, err := method(l, ctx, request)
-		lost := false
-		if err != nil {
-			failure = errorFromGRPC(err)
-			lost = failure.connectionLost()
-			if lost && ctx.Err() != nil {
-				failure, lost = gaveUp(ctx, nil).withOutcome(failure.Outcome), false
-			}
+			failure = l.explain(err)
 			if effect == reads {
 				failure.Outcome = ErrNotWritten
 			}
+			again := false
+			if failure.connectionLost() && ctx.Err() != nil || failure.Reason == ErrDeadlineExceeded && cause.groupRefusal() {
+				failure = gaveUp(ctx, cause).withOutcome(failure.Outcome)
+			} else {
+				again = c.reroute(l, failure) && failure.Outcome == ErrNotWritten
+			}
+			l.release()
+			if !again {
+				return nil, failure
+			}
+		} else if failure.permanent() {
+			return nil, failure
 		}
-		if lost {
-			c.drop(l)
-		} else if err == nil {
-			l.heard()
+		// An attempt that the deadline cut short says little.
+		if cause == nil || !expired(ctx) {
+			cause = blame(cause, failure)
 		}
-		l.release()
-		if !lost || failure.Outcome == ErrOutcomeUnknown {
-			return response, failure
-		}
-		cause = failure
 	}
 	return nil, gaveUp(ctx, cause)
 }

@@ -16,7 +16,8 @@ import (
 // error that this package returns is an *Error.
 //
 // [errors.Is] matches it with its [Reason] and with its [Outcome]. One for a
-// deadline or a cancellation also matches the error of package context.
+// deadline or a cancellation also matches the error of package context. A call
+// that a group holds up until its deadline has the group's reason instead.
 type Error struct {
 	Reason  Reason
 	Outcome Outcome
@@ -25,6 +26,8 @@ type Error struct {
 	// Actual and ActualEnd hold what the Reason says they do.
 	Actual    uint64
 	ActualEnd uint64
+	// Leader is, with [ErrNotLeader], the address of the group's leader if that is known.
+	Leader string
 
 	// The status came from gRPC itself, and is what a broken connection gives.
 	broken bool
@@ -96,6 +99,11 @@ const (
 	ErrDeadlineExceeded = Reason(pb.Reason_REASON_DEADLINE_EXCEEDED)
 	// ErrCancelled means that the caller gave up, or closed the client.
 	ErrCancelled = Reason(pb.Reason_REASON_CANCELLED)
+	// ErrNotLeader means that the daemon does not lead its group, and the client
+	// reached none that does. See [Error.Leader].
+	ErrNotLeader = Reason(pb.Reason_REASON_NOT_LEADER)
+	// ErrTooFewReplicas means that too few of the group's members are in sync.
+	ErrTooFewReplicas = Reason(pb.Reason_REASON_TOO_FEW_REPLICAS)
 )
 
 // String returns a name such as "log_not_found".
@@ -131,10 +139,13 @@ func refusal(reason Reason, format string, args ...any) *Error {
 
 func clientClosed() *Error { return refusal(ErrCancelled, "the client was closed") }
 
-// timedOut takes the latest failure to connect, or nil.
+// timedOut takes what has held the call up, or nil.
 func timedOut(cause *Error) *Error {
 	if cause == nil {
 		return refusal(ErrDeadlineExceeded, "no answer by the deadline")
+	}
+	if cause.groupRefusal() {
+		return cause.withOutcome(ErrNotWritten)
 	}
 	return refusal(ErrDeadlineExceeded, "no answer by the deadline: %s", cause.Message)
 }
@@ -172,6 +183,21 @@ func (e *Error) connectionLost() bool {
 	return e.Reason == ErrUnavailable || e.Reason == ErrCancelled || e.broken
 }
 
+// groupRefusal reports whether a member of a group cannot serve just now. It
+// takes nil.
+func (e *Error) groupRefusal() bool {
+	return e != nil && (e.Reason == ErrNotLeader || e.Reason == ErrTooFewReplicas)
+}
+
+// blame returns which of two failures in a row says best why a call is held up.
+// A redirect only leads back to the leader that lacks replicas.
+func blame(earlier, later *Error) *Error {
+	if earlier != nil && earlier.Reason == ErrTooFewReplicas && later.Leader != "" {
+		return earlier
+	}
+	return later
+}
+
 func outcomeOf(wire int32) Outcome {
 	if Outcome(wire) == ErrNotWritten {
 		return ErrNotWritten
@@ -186,6 +212,7 @@ func errorFromProto(e *pb.Error) *Error {
 		Message:   e.GetMessage(),
 		Actual:    e.GetActual(),
 		ActualEnd: e.GetActualEnd(),
+		Leader:    e.GetLeader(),
 	}
 }
 

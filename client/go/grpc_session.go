@@ -37,8 +37,8 @@ type grpcSession struct {
 	smallMessages  []uint64
 }
 
-func openGRPCSession(ctx context.Context, p *pipeline, endpoint int) (session, *Error) {
-	l, failure := p.connector.linkTo(ctx, endpoint, freshLink)
+func openGRPCSession(ctx context.Context, p *pipeline, e endpoint) (session, *Error) {
+	l, failure := p.connector.linkTo(ctx, e, freshLink)
 	if failure != nil {
 		return nil, failure
 	}
@@ -56,6 +56,8 @@ func openGRPCSession(ctx context.Context, p *pipeline, endpoint int) (session, *
 }
 
 func (s *grpcSession) live() bool { return s.p.session == session(s) }
+
+func (s *grpcSession) endpoint() endpoint { return s.link.endpoint }
 
 func (s *grpcSession) start() {
 	s.p.workers.Go(s.sendMessages)
@@ -122,9 +124,10 @@ func (s *grpcSession) receiveMessages() {
 	for {
 		response, err := s.stream.Recv()
 		if err != nil {
-			s.lose(errorFromGRPC(err))
+			s.lose(s.link.explain(err))
 			return
 		}
+		s.link.heard()
 		s.deliver(response.Results)
 	}
 }

@@ -14,6 +14,7 @@ const maxLanes = 16384
 // calls pipeline.endSession. Its methods need the pipeline's mutex.
 type session interface {
 	start()
+	endpoint() endpoint
 	// send sees to it that queued batches go out as soon as there is room, and
 	// that their answers are taken with no further call.
 	send()
@@ -37,7 +38,7 @@ type pipeline struct {
 
 	session    session // Nil while there is none.
 	connecting bool
-	// The latest failure to connect, while there is no session.
+	// Why the latest session ended, or the next could not be opened.
 	failure              *Error
 	pace                 backoff
 	answersWhenConnected uint64
@@ -100,7 +101,7 @@ func (p *pipeline) await(ctx context.Context, b *batch, done <-chan struct{}) *E
 		return nil
 	}
 	defer p.advance()
-	return p.queue.abandon(b, gaveUp(ctx, p.failure))
+	return p.queue.abandon(b, gaveUp(ctx, p.obstacle()))
 }
 
 func (p *pipeline) appendAsync(ctx context.Context, writer *lane, log *Log, batch Batch) Pending {
@@ -126,7 +127,7 @@ func (p *pipeline) wait(ctx context.Context, b *batch) *Error {
 	if b.done.Load() || p.awaitBatch(ctx, b) || b.done.Load() {
 		return nil
 	}
-	return gaveUp(ctx, p.failure).withOutcome(ErrOutcomeUnknown)
+	return gaveUp(ctx, p.obstacle()).withOutcome(ErrOutcomeUnknown)
 }
 
 // lockAndAccept returns with mu held, whether or not it fails.
@@ -203,7 +204,7 @@ func (p *pipeline) awaitRoom(ctx context.Context, deadline instant) *Error {
 	defer cancel()
 	for oldest := range p.queue.unanswered() {
 		if !p.awaitBatch(ctx, oldest) {
-			return gaveUp(ctx, p.failure)
+			return gaveUp(ctx, p.obstacle())
 		}
 		break
 	}
@@ -236,7 +237,7 @@ func (p *pipeline) awaitAll(ctx context.Context, writer *lane) *Error {
 			return nil
 		}
 		if !p.awaitBatch(ctx, last) {
-			return gaveUp(ctx, p.failure).withOutcome(ErrOutcomeUnknown)
+			return gaveUp(ctx, p.obstacle()).withOutcome(ErrOutcomeUnknown)
 		}
 	}
 }
@@ -264,16 +265,27 @@ func (p *pipeline) advance() {
 	}
 }
 
+// obstacle is what holds up the appends, as far as is known, or nil. A group's
+// refusal stands until a new session has had a better answer.
+func (p *pipeline) obstacle() *Error {
+	if p.session != nil && (!p.failure.groupRefusal() || p.queue.answers != p.answersWhenConnected) {
+		return nil
+	}
+	return p.failure
+}
+
 // endSession does nothing if the session has ended already. The error says
 // whether its unanswered batches may have been stored.
 func (p *pipeline) endSession(s session, err *Error) {
 	if p.session != s {
 		return
 	}
-	p.session, p.failure = nil, err
+	p.failure = blame(p.obstacle(), err)
+	p.session = nil
+	p.connector.route.leave(s.endpoint(), err)
 	s.stop()
 	p.queue.sessionEnded(err)
-	if err.permanent() {
+	if p.connector.route.final(err) {
 		p.queue.failAll(err)
 	}
 	if p.queue.answers != p.answersWhenConnected {
@@ -284,8 +296,8 @@ func (p *pipeline) endSession(s session, err *Error) {
 
 func (p *pipeline) startSession(s session) {
 	// What expired meanwhile must not be sent.
-	p.queue.expire(p.failure)
-	p.session, p.failure = s, nil
+	p.queue.expire(p.obstacle())
+	p.session = s
 	p.answersWhenConnected = p.queue.answers
 	s.start()
 	if p.connector.lifetime.Err() != nil {
@@ -299,12 +311,14 @@ func (p *pipeline) connect() {
 	for ctx, again := p.connector.lifetime, true; again; {
 		var s session
 		err := clientClosed()
-		if p.pace.pause(ctx) {
+		if p.pace.pause(ctx, p.connector.route.maxPause()) {
 			s, err = p.openSession(ctx)
 		}
 		p.mu.Lock()
-		if p.failure = err; err != nil && err.permanent() {
-			p.queue.failAll(err)
+		if err != nil {
+			if p.failure = err; err.permanent() {
+				p.queue.failAll(err)
+			}
 		}
 		again = err != nil && p.queue.pending > 0
 		p.connecting = again
@@ -316,11 +330,11 @@ func (p *pipeline) connect() {
 }
 
 func (p *pipeline) openSession(ctx context.Context) (s session, err *Error) {
-	err = p.connector.tryEndpoints(ctx, func(ctx context.Context, index int) (err *Error) {
-		if e := p.connector.endpoints[index]; e.ring {
+	err = p.connector.tryEndpoints(ctx, func(ctx context.Context, e endpoint) (err *Error) {
+		if e.ring {
 			s, err = openRingSession(ctx, p, e)
 		} else {
-			s, err = openGRPCSession(ctx, p, index)
+			s, err = openGRPCSession(ctx, p, e)
 		}
 		return err
 	})
@@ -331,7 +345,7 @@ func (p *pipeline) expire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expiryAt = never
-	p.queue.expire(p.failure)
+	p.queue.expire(p.obstacle())
 	p.advance()
 }
 

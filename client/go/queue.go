@@ -162,7 +162,7 @@ func (q *queue) answer(result Result, failure *Error) *Error {
 		return &Error{Reason: ErrUnavailable, Outcome: ErrOutcomeUnknown, Message: "the daemon sent an answer too many"}
 	case failure == nil:
 		q.stored(result)
-	case failure.Reason == ErrUnavailable || failure.Outcome == ErrOutcomeUnknown:
+	case failure.Reason == ErrUnavailable || failure.groupRefusal() || failure.Outcome == ErrOutcomeUnknown:
 		return failure
 	default:
 		q.refused(failure)

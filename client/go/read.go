@@ -57,6 +57,9 @@ type ReadOptions struct {
 	Key []byte
 	// Follow waits for new records.
 	Follow bool
+	// AllowStale lets any member of a group answer, with committed records that
+	// may lag the leader's.
+	AllowStale bool
 }
 
 // A Page is one response of the daemon. It may have no records; the first never has.
@@ -113,7 +116,10 @@ func (l Log) read(ctx context.Context, options ReadOptions, deliver func(*pb.Rea
 	if err := checkName("log", l.name); err != nil {
 		return err
 	}
-	request := &pb.ReadRequest{Log: l.name, LogId: l.id, Limit: options.Limit, Key: options.Key, Follow: options.Follow}
+	request := &pb.ReadRequest{
+		Log: l.name, LogId: l.id, Limit: options.Limit, Key: options.Key,
+		Follow: options.Follow, AllowStale: options.AllowStale,
+	}
 	if !options.Until.IsZero() {
 		request.UntilUnixNanos = new(unixNanos(options.Until))
 	}
@@ -137,6 +143,7 @@ type reader struct {
 	// Always the request that resumes after the last response.
 	request *pb.ReadRequest
 	deliver func(*pb.ReadResponse) bool
+	begun   bool
 }
 
 // connectAndRead tries until a call makes progress, and reports whether that
@@ -149,13 +156,13 @@ func (r *reader) connectAndRead(ctx context.Context) (resume bool, err *Error) {
 		defer cancel()
 	}
 	var cause *Error
-	for pace := new(backoff); patience.Err() == nil; pace.pause(patience) {
+	for pace := new(backoff); patience.Err() == nil; pace.pause(patience, r.connector.route.maxPause()) {
 		l, err := r.connector.getLink(patience, anySilence)
 		if err == nil {
 			var progressed bool
 			if progressed, err = r.call(ctx, l); err == nil {
 				return false, nil
-			} else if !err.connectionLost() {
+			} else if !r.survives(ctx, l, err) {
 				return false, err.withOutcome(ErrNotWritten)
 			} else if progressed {
 				return true, nil
@@ -163,11 +170,25 @@ func (r *reader) connectAndRead(ctx context.Context) (resume bool, err *Error) {
 		} else if err.permanent() {
 			return false, err
 		}
-		if cause == nil || patience.Err() == nil {
-			cause = err
+		if cause == nil || !expired(patience) {
+			cause = blame(cause, err)
 		}
 	}
 	return false, gaveUp(patience, cause)
+}
+
+// survives reports whether the read goes on after a call failed so.
+func (r *reader) survives(ctx context.Context, l *link, failure *Error) bool {
+	if failure.connectionLost() && ctx.Err() != nil {
+		return true // The link is not at fault, and the caller finds out why.
+	}
+	// A stale read may have resumed on a member that is behind the last.
+	behind := failure.Reason == ErrOutOfRange || failure.Reason == ErrLogNotFound || failure.Reason == ErrLogReplaced
+	if behind && r.begun && r.request.AllowStale {
+		r.request.AllowStale = false
+		return true
+	}
+	return r.connector.reroute(l, failure)
 }
 
 // call makes one Read call, and releases the link.
@@ -181,7 +202,8 @@ func (r *reader) call(ctx context.Context, l *link) (progressed bool, failure *E
 		} else if err != nil {
 			break
 		}
-		progressed = true
+		l.heard()
+		progressed, r.begun = true, true
 		r.request.Start = &pb.ReadRequest_FromLsn{FromLsn: response.NextLsn}
 		r.request.LogId = response.LogId
 		count, limit := uint64(len(response.Records)), r.request.Limit
@@ -192,9 +214,5 @@ func (r *reader) call(ctx context.Context, l *link) (progressed bool, failure *E
 			r.request.Limit -= count
 		}
 	}
-	failure = errorFromGRPC(err)
-	if failure.connectionLost() && ctx.Err() == nil {
-		r.connector.drop(l)
-	}
-	return progressed, failure
+	return progressed, l.explain(err)
 }

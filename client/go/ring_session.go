@@ -26,8 +26,11 @@ const (
 // batches unattended asks the daemon to wake the listener, which otherwise only
 // watches for the daemon's end.
 type ringSession struct {
-	p    *pipeline
-	ring *ring.Ring
+	p     *pipeline
+	ring  *ring.Ring
+	place endpoint
+	// Tells of a silent daemon. Nil if there is nowhere else to go.
+	link *link
 
 	polling bool // A caller is using the mapping without the mutex.
 	// The listener will run after the next answer, if not before.
@@ -36,6 +39,23 @@ type ringSession struct {
 }
 
 func openRingSession(ctx context.Context, p *pipeline, e endpoint) (session, *Error) {
+	s := &ringSession{p: p, place: e}
+	var failure *Error
+	if p.connector.route.hasChoice() {
+		if s.link, failure = p.connector.linkTo(ctx, e, freshLink); failure != nil {
+			return nil, failure
+		}
+	}
+	if s.ring, failure = attachRing(ctx, e); failure != nil {
+		if s.link != nil {
+			s.link.release()
+		}
+		return nil, failure
+	}
+	return s, nil
+}
+
+func attachRing(ctx context.Context, e endpoint) (*ring.Ring, *Error) {
 	socket, path, failure := e.dial(ctx)
 	if failure != nil {
 		return nil, failure
@@ -46,10 +66,12 @@ func openRingSession(ctx context.Context, p *pipeline, e endpoint) (session, *Er
 	} else if err != nil {
 		return nil, unreachable(path, err)
 	}
-	return &ringSession{p: p, ring: attached}, nil
+	return attached, nil
 }
 
 func (s *ringSession) live() bool { return s.p.session == session(s) }
+
+func (s *ringSession) endpoint() endpoint { return s.place }
 
 func (s *ringSession) start() { s.p.workers.Go(s.listen) }
 
@@ -61,6 +83,15 @@ func (s *ringSession) stop() {
 }
 
 func (s *ringSession) listen() {
+	if s.link != nil {
+		defer s.link.release()
+		stop := context.AfterFunc(s.link.life, func() {
+			s.p.mu.Lock()
+			defer s.p.mu.Unlock()
+			s.p.endSession(s, wentSilent())
+		})
+		defer stop()
+	}
 	scratch := make([]byte, 64)
 	for live := true; live; {
 		err := s.ring.Sleep(scratch)
@@ -94,7 +125,7 @@ func (s *ringSession) reap() bool {
 		if c.Failed() {
 			failure = &Error{
 				Reason: Reason(c.Reason), Outcome: outcomeOf(int32(c.Outcome)),
-				Message: c.Message(), Actual: c.Actual, ActualEnd: c.ActualEnd,
+				Message: c.Message(), Actual: c.Actual, ActualEnd: c.ActualEnd, Leader: c.Leader(),
 			}
 		} else {
 			result = Result{c.FirstLSN, c.LastLSN, time.Unix(0, c.UnixNanos), c.LogID, c.Duplicate()}

@@ -28,7 +28,7 @@ _BYTES_FIELDS = {"body", "key", "value"}
 _ZEROS: dict[str, Any] = {
     **dict.fromkeys(_BYTES_FIELDS, b""),
     **dict.fromkeys(["records", "headers", "logs", "cursors"], ()),
-    **dict.fromkeys(["held_by", "message"], ""),
+    **dict.fromkeys(["held_by", "message", "leader"], ""),
     "record": None,
 }
 

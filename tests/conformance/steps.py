@@ -2,14 +2,20 @@
 
 import contextlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
-from harness import Driver, Message, RefusedError
+from harness import Daemon, Driver, Message, RefusedError, eventually
 
 _names = itertools.count()
+_LOADS = {
+    "writers": {"threads": 2, "window": 100, "use_writer": True},
+    "pipelined": {"threads": 2, "window": 100},
+    "blocking": {"threads": 2, "window": 1},
+}
 
 
 def unique(prefix: str = "n") -> str:
@@ -43,6 +49,31 @@ def content(record: dict[str, Any]) -> tuple[bytes, bytes, list[tuple[str, bytes
     """What must survive a round trip, with the zeros filled in."""
     headers = [(h["name"], h.get("value", b"")) for h in record.get("headers", [])]
     return record.get("body", b""), record.get("key", b""), headers
+
+
+def start_loads(client: Driver, log: str) -> None:
+    for name, load in _LOADS.items():
+        client.start_load(load=name, log=log, **load)
+
+
+def await_progress(client: Driver, log: str) -> None:
+    goal = client.describe_log(log=log).log.next_lsn + 2000
+    eventually(lambda: client.describe_log(log=log).log.next_lsn > goal)
+
+
+def check_loads(client: Driver, log: str, witness: Daemon) -> None:
+    """Stops the loads, and requires each record to be stored once and in order."""
+    counts = {name: client.stop_load(load=name).counts for name in _LOADS}
+    # The command line reads, so that a client cannot hide its own fault.
+    numbers = defaultdict(list)
+    for body in witness.cli("read", log).splitlines():
+        load_name, thread, number = body.split()
+        numbers[load_name.decode(), int(thread)].append(int(number))
+    for name, per_thread in counts.items():
+        for index, count in enumerate(per_thread):
+            assert count > 0
+            assert numbers.pop((name, index)) == list(range(count)), (name, index)
+    assert not numbers
 
 
 @contextlib.contextmanager

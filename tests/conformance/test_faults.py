@@ -1,41 +1,16 @@
 """A daemon that is killed, stopped, silent or gone."""
 
-from collections import defaultdict
-
-from harness import Daemon, Driver, eventually
-from steps import batch, bodies, fails, submit
-
-
-def await_progress(client: Driver) -> None:
-    goal = client.describe_log(log="a").log.next_lsn + 2000
-    eventually(lambda: client.describe_log(log="a").log.next_lsn > goal)
+from harness import Daemon, Driver
+from steps import await_progress, batch, bodies, check_loads, fails, start_loads, submit
 
 
 def test_exactly_once_and_in_order_through_restarts(client: Driver, daemon: Daemon) -> None:
-    loads = {
-        "writers": {"threads": 2, "window": 100, "use_writer": True},
-        "pipelined": {"threads": 2, "window": 100},
-        "blocking": {"threads": 2, "window": 1},
-    }
-    for name, load in loads.items():
-        client.start_load(load=name, log="a", **load)
+    start_loads(client, "a")
     for end in daemon.kill, daemon.stop, daemon.kill, daemon.kill:
-        await_progress(client)
+        await_progress(client, "a")
         end()
         daemon.start()
-    counts = {name: client.stop_load(load=name).counts for name in loads}
-
-    # The command line is the witness, so that a client cannot hide its own fault.
-    stored = daemon.cli("read", "a").splitlines()
-    numbers = defaultdict(list)
-    for body in stored:
-        load_name, thread, number = body.split()
-        numbers[load_name.decode(), int(thread)].append(int(number))
-    for name, per_thread in counts.items():
-        for index, count in enumerate(per_thread):
-            assert count > 0
-            assert numbers.pop((name, index)) == list(range(count)), (name, index)
-    assert not numbers
+    check_loads(client, "a", daemon)
 
 
 def test_a_follower_resumes_without_gap_or_repeat(client: Driver, daemon: Daemon) -> None:

@@ -81,7 +81,8 @@ ReadOptions ReadOptionsOf(Fields request) {
           .until_unix_nanos = request.Optional<int64_t>("until_unix_nanos"),
           .limit = request.Number("limit"),
           .key = request.Bytes("key"),
-          .follow = request.Flag("follow")};
+          .follow = request.Flag("follow"),
+          .allow_stale = request.Flag("allow_stale")};
 }
 
 Record RecordOf(Fields record) {
@@ -179,7 +180,8 @@ Json Answer(const absl::Status& status) {
             {"outcome", unknown ? "unknown" : "not_written"},
             {"message", std::string(status.message())},
             {"actual", detail.actual},
-            {"actual_end", detail.actual_end}}}};
+            {"actual_end", detail.actual_end},
+            {"leader", LeaderOf(status)}}}};
 }
 
 }  // namespace firmlog::conformance

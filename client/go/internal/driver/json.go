@@ -32,6 +32,7 @@ type request struct {
 	DurationMs       int64   `json:"duration_ms"`
 	MaxBufferedBytes int     `json:"max_buffered_bytes"`
 	UseWriter        bool    `json:"use_writer"`
+	AllowStale       bool    `json:"allow_stale"`
 	LogID            uint64  `json:"log_id"`
 	FenceToken       uint64  `json:"fence_token"`
 	BeforeLSN        uint64  `json:"before_lsn"`
@@ -91,7 +92,9 @@ func (r *request) batch() firmlog.Batch {
 }
 
 func (r *request) readOptions() firmlog.ReadOptions {
-	options := firmlog.ReadOptions{Start: firmlog.FromLSN(r.FromLSN), Limit: r.Limit, Key: r.Key, Follow: r.Follow}
+	options := firmlog.ReadOptions{
+		Start: firmlog.FromLSN(r.FromLSN), Limit: r.Limit, Key: r.Key, Follow: r.Follow, AllowStale: r.AllowStale,
+	}
 	switch {
 	case r.SinceUnixNanos != nil:
 		options.Start = firmlog.Since(time.Unix(0, *r.SinceUnixNanos))
@@ -123,7 +126,7 @@ func errorObject(e *firmlog.Error) object {
 	return object{
 		"reason":  e.Reason.String(),
 		"outcome": strings.NewReplacer("outcome ", "", " ", "_").Replace(e.Outcome.String()),
-		"message": e.Message, "actual": e.Actual, "actual_end": e.ActualEnd,
+		"message": e.Message, "actual": e.Actual, "actual_end": e.ActualEnd, "leader": e.Leader,
 	}
 }
 

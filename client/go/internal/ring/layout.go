@@ -53,7 +53,8 @@ type submission struct {
 // A Completion is the answer to one batch.
 type Completion struct {
 	number      atomic.Uint64
-	flags       uint16
+	flags       uint8
+	leaderSize  uint8
 	Reason      uint16
 	Outcome     uint16
 	messageSize uint16
@@ -80,6 +81,12 @@ func (c *Completion) Duplicate() bool { return c.flags&flagDuplicate != 0 }
 // Message describes a failure.
 func (c *Completion) Message() string {
 	return string(c.message[:min(int(c.messageSize), len(c.message))])
+}
+
+// Leader is the address that comes with a redirect, or is empty.
+func (c *Completion) Leader() string {
+	rest := c.message[min(int(c.messageSize), len(c.message)):]
+	return string(rest[:min(int(c.leaderSize), len(rest))])
 }
 
 // A Batch is a firmlog.v1.AppendRequest with its records in packed form. Its
