@@ -136,6 +136,11 @@ std::optional<replication::Restart> Node::AwaitRestart(
 }
 
 void Node::Detach() {
+  holdings_ = {};
+  WithEngine([this](engine::Engine& engine) {
+    holdings_ =
+        engine.ListHoldings(PeerNetwork::kMaxHeldFiles).value_or(holdings_);
+  });
   const std::scoped_lock lock(run_mutex_, mutex_);
   ++run_;
   engine_ = nullptr;
@@ -158,8 +163,9 @@ absl::Status Node::Reseed(const std::stop_token& stop) {
   }
   options_.inform("copying the store from " + leader->name);
   replication::Seeder seeder(medium_, store_, engine::NewMemberId());
-  const absl::Status status =
-      network_->PullSnapshot(*leader, record.store_id, seeder, stop);
+  seeder.Keep(holdings_);
+  const absl::Status status = network_->PullSnapshot(
+      *leader, record.store_id, holdings_.files, seeder, stop);
   if (!status.ok()) {
     return {status.code(), absl::StrFormat("cannot copy the store from %s: %s",
                                            leader->name, status.message())};
@@ -172,13 +178,14 @@ absl::Status Node::Reseed(const std::stop_token& stop) {
 // It holds no lock while it writes, so a slow receiver never holds up a
 // restart.
 absl::Status Node::SendSnapshot(const std::string& store,
+                                PeerNetwork::HeldFiles held,
                                 PeerNetwork::ChunkWriter write) {
   std::shared_lock running(run_mutex_);
   if (engine_ == nullptr) return StoreNotOpen();
   if (engine_->GetInfo().store_id != store) {
     return Refusal(Reason::kInvalidArgument, "it has another store");
   }
-  FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot());
+  FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot(held));
   std::unique_lock lock(mutex_);
   const auto place = snapshots_.insert(snapshots_.end(), std::move(taken));
   lock.unlock();

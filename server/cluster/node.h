@@ -29,6 +29,7 @@
 #include "server/cluster/options.h"
 #include "server/cluster/peer_network.h"
 #include "server/engine/engine.h"
+#include "server/engine/snapshot.h"
 #include "server/replication/driver.h"
 
 namespace firmlog::cluster {
@@ -100,6 +101,7 @@ class Node final : private replication::Environment {
 
   void Deliver(replication::Message message);
   absl::Status SendSnapshot(const std::string& store,
+                            PeerNetwork::HeldFiles held,
                             PeerNetwork::ChunkWriter write);
   // False if that run, or with null any run, is not going on.
   bool Post(replication::Driver::Event event,
@@ -114,6 +116,7 @@ class Node final : private replication::Environment {
   Options options_;
   pmem::Medium& medium_;
   const engine::Options store_;
+  engine::Holdings holdings_;  // From Detach() to Reseed().
   std::unique_ptr<EtcdClient> etcd_;
   std::atomic<uint64_t> reseeds_ = 0;
 

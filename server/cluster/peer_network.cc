@@ -100,7 +100,7 @@ class GrpcPeerNetwork final
   }
 
   absl::Status PullSnapshot(const replication::Member& from,
-                            const pmem::StoreId& store,
+                            const pmem::StoreId& store, HeldFiles held,
                             engine::SnapshotSink& sink,
                             const std::stop_token& stop) override {
     const auto stub = peer::Peer::NewStub(
@@ -109,6 +109,9 @@ class GrpcPeerNetwork final
     const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
     peer::SnapshotRequest request;
     request.set_store_id(pmem::FormatStoreId(store));
+    for (const engine::HeldFile& file : held) {
+      request.mutable_held_files()->append(pmem::BytesOf(file));
+    }
     const auto reader = stub->Snapshot(&context, request);
     engine::SnapshotDecoder decoder(sink);
     absl::Status status;
@@ -187,8 +190,14 @@ class GrpcPeerNetwork final
       return {grpc::RESOURCE_EXHAUSTED,
               absl::StrFormat("it is sending %d others", kMaxSnapshots)};
     }
-    const absl::Status status =
-        handlers_.snapshot(request->store_id(), [writer](std::string chunk) {
+    std::vector<engine::HeldFile> held;
+    for (std::string_view rest = request->held_files();
+         rest.size() >= sizeof(engine::HeldFile);
+         rest.remove_prefix(sizeof(engine::HeldFile))) {
+      held.push_back(pmem::Load<engine::HeldFile>(rest.data()));
+    }
+    const absl::Status status = handlers_.snapshot(
+        request->store_id(), held, [writer](std::string chunk) {
           peer::SnapshotChunk next;
           next.set_chunk(std::move(chunk));
           return writer->Write(next);

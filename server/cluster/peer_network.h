@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <stop_token>
 #include <string>
 
@@ -21,11 +22,17 @@ class PeerNetwork {
   // Returns false if the chunk's receiver has gone.
   using ChunkWriter = absl::FunctionRef<bool(std::string)>;
 
+  using HeldFiles = std::span<const engine::HeldFile>;
+  // So many fit in a request.
+  static constexpr size_t kMaxHeldFiles = 100'000;
+
   struct Handlers {
     // It must not block.
     std::function<void(replication::Message)> deliver;
     // Has a thread to itself. The store is named by its UUID.
-    std::function<absl::Status(const std::string& store, ChunkWriter)> snapshot;
+    std::function<absl::Status(const std::string& store, HeldFiles,
+                               ChunkWriter)>
+        snapshot;
   };
 
   // `options` must outlive it.
@@ -42,7 +49,7 @@ class PeerNetwork {
                     replication::Message message) = 0;
   // Blocks until `sink` has finished, or the copy has failed.
   virtual absl::Status PullSnapshot(const replication::Member& from,
-                                    const pmem::StoreId& store,
+                                    const pmem::StoreId& store, HeldFiles held,
                                     engine::SnapshotSink& sink,
                                     const std::stop_token& stop) = 0;
 };

@@ -151,6 +151,10 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
                        core_->tuning().key_history_span);
 }
 
+absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {
+  return engine::ListHoldings(*core_, max_files);
+}
+
 absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
     std::span<const HeldFile> held) {
   return Snapshot::Take(*core_, held);

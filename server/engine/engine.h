@@ -22,6 +22,7 @@ namespace firmlog::engine {
 class Core;
 class Snapshot;
 struct HeldFile;
+struct Holdings;
 class Observer;
 
 // Thread-safe. Failures are typed (firmlog/error.h), and the calls mirror those
@@ -91,6 +92,8 @@ class Engine {
   // See Snapshot::Take() in snapshot.h.
   absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(
       std::span<const HeldFile> held = {});
+  // After Close(). See ListHoldings() in snapshot.h.
+  absl::StatusOr<Holdings> ListHoldings(size_t max_files);
 
  private:
   std::unique_ptr<Core> core_;

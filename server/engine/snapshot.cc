@@ -13,6 +13,23 @@
 
 namespace firmlog::engine {
 
+absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files) {
+  FIRMLOG_RETURN_IF_ERROR(core.archive().Sync());
+  const Catalog& catalog = core.archive().catalog();
+  Holdings holdings{.sequence = core.journal().committed_sequence()};
+  for (const LogView& log :
+       catalog.Views([](const LogSettings&) { return true; })) {
+    for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
+         extent.has_value() && holdings.files.size() < max_files;
+         extent = catalog.ExtentAt(log.id, extent->end.offset)) {
+      holdings.files.push_back(
+          {extent->file, catalog.layout().FileBytes(
+                             extent->end.offset - extent->file.first.offset)});
+    }
+  }
+  return holdings;
+}
+
 absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
     Core& core, std::span<const HeldFile> held) {
   // The pin comes first, so that no trim after the turn can overtake it.
@@ -140,7 +157,18 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
       absl::StrFormat("corrupt: %s is missing or too short", path));
 }
 
+void Installer::Keep(const Holdings& holdings) {
+  min_sequence_ = holdings.sequence;
+  for (const HeldFile& file : holdings.files) {
+    held_ends_[file.id.Name()] = file.end;
+  }
+}
+
 absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
+  if (info.sequence < min_sequence_) {
+    return absl::FailedPreconditionError(
+        "the snapshot is older than the store that it would replace");
+  }
   Control control{.salt = Entropy(tuning_.seed).Next(),
                   .epoch = info.epoch,
                   .point = {pmem::kBlockBytes, info.sequence},
@@ -160,6 +188,7 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
                                        info.archive_block_bytes, replace_));
   FIRMLOG_ASSIGN_OR_RETURN(
       archive_, medium_.OpenDirectory(store_->ArchiveDir(), /*lock=*/false));
+  FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(held_ends_));
   return store_->CreateJournal(medium_, tuning_, control,
                                {std::make_move_iterator(pages.begin()),
                                 std::make_move_iterator(pages.end())},
@@ -169,13 +198,15 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
 absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
   const SnapshotFile& file = piece.file;
   if (file_ == nullptr) {
-    if (piece.place != file.begin) {
+    const std::string name = file.id.Name();
+    installed_ends_[name] = file.end;
+    if (piece.place != file.begin && piece.place > held_ends_[name]) {
       return absl::InvalidArgumentError(
           "a store can only be made from a whole snapshot");
     }
-    FIRMLOG_ASSIGN_OR_RETURN(
-        file_, medium_.OpenFile(store_->ArchiveDir() + "/" + file.id.Name(),
-                                pmem::OpenMode::kCreate));
+    FIRMLOG_ASSIGN_OR_RETURN(file_,
+                             medium_.OpenFile(store_->ArchiveDir() + "/" + name,
+                                              pmem::OpenMode::kCreate));
     FIRMLOG_RETURN_IF_ERROR(
         file_->Write(0, pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
                             store_->id, file.salt, file.id.first.offset)))));
@@ -186,7 +217,18 @@ absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status Installer::RemoveFilesBut(const Ends& kept) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names,
+                           medium_.List(store_->ArchiveDir()));
+  for (const std::string& name : names) {
+    if (!name.ends_with(".log") || kept.contains(name)) continue;
+    FIRMLOG_RETURN_IF_ERROR(medium_.Remove(store_->ArchiveDir() + "/" + name));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Installer::Finish() {
+  FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(installed_ends_));
   FIRMLOG_RETURN_IF_ERROR(archive_->SyncFilesystem());
   FIRMLOG_RETURN_IF_ERROR(store_->FinishInstall(medium_));
   archive_.reset();

@@ -10,6 +10,7 @@
 #define FIRMLOG_SERVER_ENGINE_SNAPSHOT_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,6 +27,15 @@
 namespace firmlog::engine {
 
 class Core;
+
+// What a store that is behind need not be sent again.
+struct Holdings {
+  uint64_t sequence = 0;  // It has committed the entries up to this one.
+  std::vector<HeldFile> files;
+};
+
+// For a core that has been closed. It lists at most `max_files`.
+absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files);
 
 // It keeps the state's pages and the files that it has yet to send, whatever is
 // changed, trimmed or deleted meanwhile. One thread at a time; it must not
@@ -84,15 +94,26 @@ class Installer final : public SnapshotSink {
         tuning_(tuning),
         replace_(replace) {}
 
+  // Before Begin(), for a snapshot that was taken with these files as held.
+  // They are of the store that it replaces, and share the snapshot's history.
+  void Keep(const Holdings& holdings);
+
   absl::Status Begin(const SnapshotInfo& info, Pages pages) override;
   absl::Status Write(const FilePiece& piece, std::string_view bytes) override;
   absl::Status Finish() override;
 
  private:
+  using Ends = std::map<std::string, uint64_t>;  // Of archive files, by name.
+
+  absl::Status RemoveFilesBut(const Ends& kept);
+
   pmem::Medium& medium_;
   const Options options_;
   const Tuning tuning_;
   const bool replace_;
+  uint64_t min_sequence_ = 0;
+  Ends held_ends_;
+  Ends installed_ends_;
   std::optional<StoreFiles> store_;
   std::unique_ptr<pmem::Directory> archive_;
   std::unique_ptr<pmem::File> file_;  // Within a file.

@@ -315,9 +315,6 @@ absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
   FIRMLOG_RETURN_IF_ERROR(medium.Remove(DraftPath(store)));
   FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, InstallPath(store)));
   FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.ArchiveDir()));
-  FIRMLOG_RETURN_IF_ERROR(RemoveMatching(
-      medium, store.ArchiveDir(),
-      [](std::string_view name) { return name.ends_with(".log"); }));
   return store;
 }
 

@@ -64,8 +64,9 @@ struct StoreFiles {
                                                 const Options& options);
 
   // Prepares empty directories for a store that is filled from elsewhere, and
-  // clears what an earlier try left. They refuse to open until FinishInstall().
-  // With `replace`, they may hold a store with this id, which is destroyed.
+  // clears an earlier journal, but not the archive. They refuse to open until
+  // FinishInstall(). With `replace`, they may hold a store with this id, which
+  // is destroyed.
   static absl::StatusOr<StoreFiles> BeginInstall(pmem::Medium& medium,
                                                  const Options& options,
                                                  const pmem::StoreId& id,

@@ -25,6 +25,9 @@ class Seeder final : public engine::SnapshotSink {
         archive_block_bytes_(tuning.archive_block_bytes),
         installer_(medium, options, tuning, /*replace=*/true) {}
 
+  // See Installer::Keep().
+  void Keep(const engine::Holdings& holdings) { installer_.Keep(holdings); }
+
   // In place of a snapshot, for a member that has no store: an empty one, which
   // can take part until its leader has it reseeded.
   absl::Status InstallEmpty(const pmem::StoreId& store) {

@@ -67,6 +67,8 @@ absl::Status SimulatedMember::Start(std::optional<pmem::StoreId> group) {
 void SimulatedMember::Stop() {
   if (!up()) return;
   core_->SetPump([this] { StepAPart(); });
+  engine_->Close().IgnoreError();
+  holdings_ = engine_->ListHoldings(1000).value_or(engine::Holdings{});
   engine_.reset();
   log_ = nullptr;
 }
@@ -98,8 +100,10 @@ bool SimulatedMember::RotLastEntry() {
 }
 
 absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot, source.engine().TakeSnapshot());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot,
+                           source.engine().TakeSnapshot(holdings_.files));
   replication::Seeder seeder(*medium_, MakeOptions(), random_() | 1, tuning_);
+  seeder.Keep(holdings_);
   engine::SnapshotDecoder decoder(seeder);
   while (!snapshot->done()) {
     FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());

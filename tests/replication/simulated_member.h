@@ -15,6 +15,7 @@
 #include "pmem/simulated_medium.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
+#include "server/engine/snapshot.h"
 #include "server/replication/driver.h"
 
 namespace firmlog::test {
@@ -69,6 +70,7 @@ class SimulatedMember final : private engine::Replication {
   const size_t unit_bytes_;
   engine::Tuning tuning_;
   uint64_t fuse_ = 0;
+  engine::Holdings holdings_;  // As of the last stop.
   std::map<uint64_t, size_t> entries_;
   std::string last_payload_;
   const engine::ReplicaLog* log_ = nullptr;
