@@ -175,6 +175,8 @@ void ToProto(const ServerInfo& info, v1::GetInfoResponse& out) {
   out.set_appended_records(info.appended_records);
   out.set_barriers(info.barriers);
   out.set_disk_full(info.disk_full);
+  out.set_role(info.role);
+  out.set_group(info.group);
 }
 
 ServerInfo FromProto(const v1::GetInfoResponse& info) {
@@ -188,7 +190,51 @@ ServerInfo FromProto(const v1::GetInfoResponse& info) {
           .appended_batches = info.appended_batches(),
           .appended_records = info.appended_records(),
           .barriers = info.barriers(),
-          .disk_full = info.disk_full()};
+          .disk_full = info.disk_full(),
+          .role = info.role(),
+          .group = info.group()};
+}
+
+void ToProto(const GroupInfo& group, v1::GetGroupResponse& out) {
+  out.set_group(group.group);
+  out.set_member(group.member);
+  out.set_role(group.role);
+  out.set_serving(group.serving);
+  out.set_suspect(group.suspect);
+  out.set_etcd_reachable(group.etcd_reachable);
+  out.set_epoch(group.epoch);
+  out.set_leader(group.leader);
+  out.set_min_in_sync(group.min_in_sync);
+  for (const GroupMember& member : group.members) {
+    v1::GroupMember& added = *out.add_members();
+    added.set_name(member.name);
+    added.set_client_address(member.client_address);
+    added.set_peer_address(member.peer_address);
+    added.set_in_sync(member.in_sync);
+    added.set_lag_entries(member.lag_entries);
+    added.set_lag_nanos(member.lag_nanos);
+  }
+}
+
+GroupInfo FromProto(const v1::GetGroupResponse& group) {
+  GroupInfo out{.group = group.group(),
+                .member = group.member(),
+                .role = group.role(),
+                .serving = group.serving(),
+                .suspect = group.suspect(),
+                .etcd_reachable = group.etcd_reachable(),
+                .epoch = group.epoch(),
+                .leader = group.leader(),
+                .min_in_sync = group.min_in_sync()};
+  for (const v1::GroupMember& member : group.members()) {
+    out.members.push_back({.name = member.name(),
+                           .client_address = member.client_address(),
+                           .peer_address = member.peer_address(),
+                           .in_sync = member.in_sync(),
+                           .lag_entries = member.lag_entries(),
+                           .lag_nanos = member.lag_nanos()});
+  }
+  return out;
 }
 
 void ToProto(const AppendResult& result, v1::AppendResponse& out) {

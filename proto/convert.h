@@ -49,6 +49,8 @@ LogPage FromProto(const v1::ListLogsResponse& page);
 
 void ToProto(const ServerInfo& info, v1::GetInfoResponse& out);
 ServerInfo FromProto(const v1::GetInfoResponse& info);
+void ToProto(const GroupInfo& group, v1::GetGroupResponse& out);
+GroupInfo FromProto(const v1::GetGroupResponse& group);
 
 void ToProto(const AppendResult& result, v1::AppendResponse& out);
 AppendResult FromProto(const v1::AppendResponse& result);

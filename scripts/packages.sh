@@ -52,3 +52,19 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 \
     "${missing[@]}" >&2
 }
+
+# install_etcd DIR: unless etcd is on PATH, puts Debian's into DIR. The package
+# is unpacked and not installed, since that would start a system service.
+install_etcd() {
+  if [[ -x $1/etcd ]] || command -v etcd >/dev/null; then return; fi
+  command -v apt-get >/dev/null || die "put etcd, 3.4 or later, on PATH"
+  say "Unpacking Debian's etcd-server into $1"
+  local scratch
+  scratch=$(mktemp -d)
+  if ((EUID == 0)); then apt-get update -qq >&2 || true; fi
+  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" etcd-server) >&2 ||
+    die "cannot download etcd-server: run apt-get update, or put etcd on PATH"
+  dpkg-deb --extract "$scratch"/etcd-server_*.deb "$scratch"
+  install -D "$scratch/usr/bin/etcd" "$1/etcd"
+  rm -r "$scratch"
+}

@@ -16,6 +16,7 @@ void AddReadCommands(Command& program);
 void AddPositionCommands(Command& program);
 // top and metrics.
 void AddTopCommands(Command& program);
+void AddClusterCommands(Command& program);
 void AddBenchCommand(Command& program);
 
 }  // namespace firmlog::cli

@@ -87,6 +87,10 @@ absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
   return PrintFields(
       globals, {Field::Text("version", info.version),
                 Field::Text("store_id", info.store_id),
+                Field::Text("role", info.role)
+                    .Shown(info.group.empty()
+                               ? info.role
+                               : info.role + " in the group " + info.group),
                 Field::Text("medium", info.medium),
                 Field::Text("survives", info.survives),
                 Field::Size("journal_bytes", info.journal_bytes),

@@ -88,6 +88,7 @@ int Main(std::span<char* const> arguments) {
   AddAppendCommand(program);
   AddReadCommands(program);
   AddPositionCommands(program);
+  AddClusterCommands(program);
   AddTopCommands(program);
   AddBenchCommand(program);
 

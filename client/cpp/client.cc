@@ -290,4 +290,36 @@ absl::StatusOr<std::vector<CursorInfo>> Client::ListCursors(
   return cursors;
 }
 
+absl::StatusOr<GroupInfo> Client::GetGroup(const CallOptions& call) {
+  return Unwrap(Invoke(*connector_, &Stub::GetGroup, kReads,
+                       v1::GetGroupRequest(), call));
+}
+
+absl::StatusOr<std::string> Client::HandOver(std::string_view member,
+                                             const CallOptions& call) {
+  if (!member.empty()) FIRMLOG_RETURN_IF_ERROR(CheckMemberName(member));
+  v1::HandOverRequest request;
+  request.set_member(std::string(member));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto response,
+      Invoke(*connector_, &Stub::HandOver, kChanges, request, call));
+  return response.leader();
+}
+
+absl::Status Client::RemoveMember(std::string_view member,
+                                  const CallOptions& call) {
+  FIRMLOG_RETURN_IF_ERROR(CheckMemberName(member));
+  v1::RemoveMemberRequest request;
+  request.set_member(std::string(member));
+  return Invoke(*connector_, &Stub::RemoveMember, kChanges, request, call)
+      .status();
+}
+
+absl::Status Client::SetMinInSync(uint32_t count, const CallOptions& call) {
+  v1::SetMinInSyncRequest request;
+  request.set_count(count);
+  return Invoke(*connector_, &Stub::SetMinInSync, kChanges, request, call)
+      .status();
+}
+
 }  // namespace firmlog

@@ -5,6 +5,7 @@ global:
 
 rule_files:
   - alerts.yml
+  - replication-alerts.yml
 
 scrape_configs:
   - job_name: firmlog

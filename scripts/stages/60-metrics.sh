@@ -19,6 +19,7 @@ unpack_prometheus() {
 
 run() {
   unpack_prometheus
+  install_etcd build/tools/bin
   install_python_tools
   build release firmlogd firmlog_cli
   build/venv/bin/pytest tests/metrics

@@ -316,6 +316,8 @@ void Node::RunEtcdRequests(const std::stop_token& stop) {
             : etcd_->Read(stop);
     if (stop.stop_requested()) return;
     NoteEtcdReply(reply);
+    if (reply.ok() && request->record == reply->record)
+      NudgeLeader(reply->record);
     Post(
         [this, reply](Protocol& protocol) {
           protocol.OnEtcdReply(reply.ok() ? std::optional(*reply)
@@ -324,6 +326,15 @@ void Node::RunEtcdRequests(const std::stop_token& stop) {
         },
         request->run);
   }
+}
+
+// A successor, or the leader of a newcomer, would learn of this member's swap
+// only at its next regular read. A message of no epoch brings that forward.
+void Node::NudgeLeader(const replication::GroupRecord& record) {
+  const std::string& self = options_.protocol.self.name;
+  const replication::Member* const leader = record.Find(record.leader);
+  if (leader == nullptr || leader->name == self) return;
+  Send(*leader, {record.store_id, self, /*epoch=*/0, replication::Report{}});
 }
 
 void Node::NoteEtcdReply(const EtcdReply& reply) {

@@ -109,6 +109,7 @@ class Node final : private replication::Environment {
   void Remember(const Status& status);
   void AskEtcd(EtcdRequest request);
   void RunEtcdRequests(const std::stop_token& stop);
+  void NudgeLeader(const replication::GroupRecord& record);
   void NoteEtcdReply(const EtcdReply& reply);
   EtcdReply ReadFromAnyEndpoint(const std::stop_token& stop);
   void Complain(const std::string& message);

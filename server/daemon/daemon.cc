@@ -11,6 +11,7 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/cluster/collector.h"
 #include "server/metrics/collectors.h"
 
 namespace firmlog::server {
@@ -170,7 +171,9 @@ std::vector<Metrics::Collector> Daemon::Collectors() {
     };
     node_ ? node_->WithEngine(collect) : collect(*engine_);
   };
-  return {store, ProcessCollector()};
+  std::vector<Metrics::Collector> collectors = {store, ProcessCollector()};
+  if (node_) collectors.push_back(cluster::ReplicaCollector(*node_));
+  return collectors;
 }
 
 void Daemon::StartMetrics() {
@@ -187,7 +190,8 @@ absl::Status Daemon::StartTransports() {
       GrpcServer::Start(*engine_, *security_,
                         {.spin = settings_.engine.spin,
                          .quick_barrier = medium_->traits().byte_addressable(),
-                         .metrics = [this] { return metrics_->Text(); }}));
+                         .metrics = [this] { return metrics_->Text(); },
+                         .group = operations_.get()}));
   if (unix_listener_) {
     FIRMLOG_ASSIGN_OR_RETURN(rings_,
                              RingServer::Start(*engine_, security_->guard()));

@@ -64,6 +64,7 @@ class Daemon {
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
   std::unique_ptr<cluster::Node> node_;  // Null on a single node.
+  std::unique_ptr<GroupControl> operations_;
   std::unique_ptr<engine::Engine> engine_;
   std::shared_ptr<Metrics> metrics_;
   std::unique_ptr<MetricsServer> metrics_server_;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "pmem/check.h"
+#include "server/cluster/operations.h"
 #include "server/daemon/daemon.h"
 #include "server/daemon/group_settings.h"
 
@@ -36,6 +37,7 @@ absl::Status Daemon::ListenForPeers() {
   FIRMLOG_ASSIGN_OR_RETURN(
       node_,
       cluster::Node::Start(std::move(options), *medium_, settings_.engine));
+  operations_ = std::make_unique<cluster::Operations>(*node_);
   spdlog::info("member {} of the group {}, for peers on {}",
                node_->options().protocol.self.name, node_->options().group,
                node_->listening_on());

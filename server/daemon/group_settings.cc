@@ -170,6 +170,13 @@ constexpr auto kGroupSettings = std::to_array<Setting>({
     {"etcd-tls-key", "FILE", SetGroupPem<kEtcdTls, &Tls::key>, "and its key."},
 });
 
+absl::Status Exposed(const std::string& address) {
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "whoever can reach %s could copy or overwrite the store: give "
+      "--peer-tls-ca, --peer-tls-cert and --peer-tls-key, or --insecure",
+      address));
+}
+
 const char* ProblemWith(const cluster::Options& group,
                         const Settings& settings) {
   if (group.group.empty()) return "the settings of a group need --group NAME";
@@ -225,14 +232,12 @@ absl::StatusOr<cluster::Options> ResolveGroupOptions(
                                         " needs --advertise HOST:PORT");
     }
   }
+  const bool may_expose = group.peer_tls.on() || settings.security.insecure;
+  if (!may_expose && IsWildcard(peers.host)) return Exposed(group.peer_listen);
   // gRPC makes its own sockets, and does not say why it cannot.
   FIRMLOG_ASSIGN_OR_RETURN(const auto trials, ListenOnTcp(peers));
-  if (!group.peer_tls.on() && !settings.security.insecure &&
-      !std::ranges::all_of(trials, &TcpListener::loopback)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "whoever can reach %s could copy or overwrite the store: give "
-        "--peer-tls-ca, --peer-tls-cert and --peer-tls-key, or --insecure",
-        group.peer_listen));
+  if (!may_expose && !std::ranges::all_of(trials, &TcpListener::loopback)) {
+    return Exposed(group.peer_listen);
   }
   return group;
 }

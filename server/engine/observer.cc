@@ -57,7 +57,10 @@ void Observer::AdvanceCensus(Clock::time_point deadline,
     }
     const bool answered = command_->status.ok();
     command_.reset();
-    if (!answered) return Restart();
+    if (!answered) {
+      finished_ = {};  // Or a former leader would show it for ever.
+      return Restart();
+    }
 
     KeepGreatest(partial_.logs, &Census::Log::stored_bytes, Census::kMaxLogs);
     KeepGreatest(partial_.cursors, &Census::Cursor::lag, Census::kMaxCursors);

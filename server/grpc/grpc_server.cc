@@ -128,11 +128,12 @@ class QueueServer final : public GrpcServer {
 
  private:
   void DefineMethods(const GrpcOptions& options) {
-    DefineService(kLogServiceName, log_service_,
-                  LogServiceUnaryMethods(commons_.engine, options.metrics),
-                  {{"Append", NewAppendCall},
-                   {"AppendSession", NewSessionCall},
-                   {"Read", NewReadCall}});
+    DefineService(
+        kLogServiceName, log_service_,
+        LogServiceUnaryMethods(commons_.engine, options.metrics, options.group),
+        {{"Append", NewAppendCall},
+         {"AppendSession", NewSessionCall},
+         {"Read", NewReadCall}});
     DefineService(kHealthServiceName, health_service_, {HealthCheckMethod()},
                   {{"Watch", NewHealthWatchCall}});
   }

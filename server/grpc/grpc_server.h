@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/engine.h"
+#include "server/grpc/group_control.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {
@@ -22,6 +23,8 @@ struct GrpcOptions {
   bool quick_barrier = false;
   // Answers GetMetrics. Called by several threads at once.
   std::function<std::string()> metrics;
+  // Null on a single node. It must outlive the server.
+  GroupControl* group = nullptr;
 };
 
 // Serves connections that somebody else has accepted. Thread-safe.

@@ -20,12 +20,6 @@ absl::Status Fill(const absl::StatusOr<Value>& value, Message& out) {
   return value.status();
 }
 
-absl::Status GetInfo(Engine& engine, const v1::GetInfoRequest& /*in*/,
-                     v1::GetInfoResponse& out) {
-  ToProto(engine.GetInfo(), out);
-  return absl::OkStatus();
-}
-
 absl::Status CreateLog(Engine& engine, const v1::CreateLogRequest& in,
                        v1::CreateLogResponse& out) {
   FIRMLOG_RETURN_IF_ERROR(CheckWhenFull(in.settings().when_full()));
@@ -142,18 +136,65 @@ absl::Status ListCursors(Engine& engine, const v1::ListCursorsRequest& in,
   return absl::OkStatus();
 }
 
-template <typename Request, typename Response>
-UnaryMethod::Handler Bind(Engine& engine,
-                          absl::Status (*handle)(Engine&, const Request&,
+template <typename Target, typename Request, typename Response>
+UnaryMethod::Handler Bind(Target& target,
+                          absl::Status (*handle)(Target&, const Request&,
                                                  Response&)) {
-  return [&engine, handle](
+  return [&target, handle](
              std::string_view bytes,
              security::Caller& /*caller*/) -> absl::StatusOr<std::string> {
     Request request;
     FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
     Response response;
-    FIRMLOG_RETURN_IF_ERROR(handle(engine, request, response));
+    FIRMLOG_RETURN_IF_ERROR(handle(target, request, response));
     return response.SerializeAsString();
+  };
+}
+
+UnaryMethod::Handler BindGetInfo(Engine& engine, const GroupControl* group) {
+  return [&engine, group](
+             std::string_view bytes,
+             security::Caller& /*caller*/) -> absl::StatusOr<std::string> {
+    v1::GetInfoRequest request;
+    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+    ServerInfo info = engine.GetInfo();
+    if (group != nullptr) group->Describe(info);
+    v1::GetInfoResponse response;
+    ToProto(info, response);
+    return response.SerializeAsString();
+  };
+}
+
+absl::Status GetGroup(GroupControl& group, const v1::GetGroupRequest& /*in*/,
+                      v1::GetGroupResponse& out) {
+  return Fill(group.GetGroup(), out);
+}
+
+absl::Status HandOver(GroupControl& group, const v1::HandOverRequest& in,
+                      v1::HandOverResponse& out) {
+  FIRMLOG_ASSIGN_OR_RETURN(*out.mutable_leader(), group.HandOver(in.member()));
+  return absl::OkStatus();
+}
+
+absl::Status RemoveMember(GroupControl& group,
+                          const v1::RemoveMemberRequest& in,
+                          v1::RemoveMemberResponse& /*out*/) {
+  return group.RemoveMember(in.member());
+}
+
+absl::Status SetMinInSync(GroupControl& group,
+                          const v1::SetMinInSyncRequest& in,
+                          v1::SetMinInSyncResponse& /*out*/) {
+  return group.SetMinInSync(in.count());
+}
+
+template <typename Method>
+UnaryMethod::Handler BindToGroup(GroupControl* group, Method method) {
+  if (group != nullptr) return Bind(*group, method);
+  return [](std::string_view, security::Caller&) {
+    return Refusal(
+        Reason::kInvalidArgument,
+        "this daemon is a single node: it was started without --group");
   };
 }
 
@@ -182,10 +223,16 @@ absl::Status ParseRequest(std::string_view bytes,
 }
 
 std::vector<UnaryMethod> LogServiceUnaryMethods(
-    Engine& engine, std::function<std::string()> metrics) {
+    Engine& engine, std::function<std::string()> metrics, GroupControl* group) {
   return {
-      {.name = "GetInfo", .handler = Bind(engine, GetInfo), .blocks = false},
+      {.name = "GetInfo",
+       .handler = BindGetInfo(engine, group),
+       .blocks = false},
       {"GetMetrics", BindGetMetrics(std::move(metrics))},
+      {"GetGroup", BindToGroup(group, GetGroup)},
+      {"HandOver", BindToGroup(group, HandOver)},
+      {"RemoveMember", BindToGroup(group, RemoveMember)},
+      {"SetMinInSync", BindToGroup(group, SetMinInSync)},
       {"CreateLog", Bind(engine, CreateLog)},
       {"UpdateLog", Bind(engine, UpdateLog)},
       {"DeleteLog", Bind(engine, DeleteLog)},

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
+#include "server/grpc/group_control.h"
 #include "server/security/guard.h"
 
 namespace google::protobuf {
@@ -33,9 +34,11 @@ struct UnaryMethod {
   bool blocks = true;
 };
 
-// Those of firmlog.v1.LogService. `engine` must outlive them.
+// Those of firmlog.v1.LogService. `engine` must outlive them, as must `group`,
+// which may be null.
 std::vector<UnaryMethod> LogServiceUnaryMethods(
-    engine::Engine& engine, std::function<std::string()> metrics);
+    engine::Engine& engine, std::function<std::string()> metrics,
+    GroupControl* group);
 
 }  // namespace firmlog::server
 

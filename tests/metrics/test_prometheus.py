@@ -1,5 +1,6 @@
 """The files of deploy/, under the real Prometheus."""
 
+import contextlib
 import json
 import math
 import re
@@ -22,15 +23,14 @@ def promtool(*arguments, stdin=""):
     )
 
 
-@pytest.fixture(scope="module")
-def ask(loaded, tmp_path_factory):
+@contextlib.contextmanager
+def prometheus(directory, rules, targets):
     """Calls the API of a Prometheus that runs the shipped configuration, only faster."""
-    directory = tmp_path_factory.mktemp("prometheus")
     config = RULES.with_name("prometheus.yml").read_text()
     assert "127.0.0.1:7421" in config
-    config = config.replace("127.0.0.1:7421", loaded.metrics).replace("15s", "500ms")
+    config = config.replace("127.0.0.1:7421", '", "'.join(targets)).replace("15s", "500ms")
     (directory / "prometheus.yml").write_text(config)
-    (directory / RULES.name).symlink_to(RULES)
+    (directory / rules.name).symlink_to(rules)
 
     with reserve_port() as port:
         address = f"127.0.0.1:{port.getsockname()[1]}"
@@ -55,6 +55,12 @@ def ask(loaded, tmp_path_factory):
         ) as process:
             eventually(has_scraped)
             yield call
+
+
+@pytest.fixture(scope="module")
+def ask(loaded, tmp_path_factory):
+    with prometheus(tmp_path_factory.mktemp("prometheus"), RULES, [loaded.metrics]) as call:
+        yield call
 
 
 def test_promtool_passes_the_metrics(loaded):

@@ -720,7 +720,11 @@ type GetInfoResponse struct {
 	// Journal barriers since the daemon started: one for each group.
 	Barriers uint64 `protobuf:"varint,10,opt,name=barriers,proto3" json:"barriers,omitempty"`
 	// Whether appends are being refused for lack of disk space.
-	DiskFull      bool `protobuf:"varint,11,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	DiskFull bool `protobuf:"varint,11,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	// "single" or, in a group, as in `GetGroupResponse.role`.
+	Role string `protobuf:"bytes,12,opt,name=role,proto3" json:"role,omitempty"`
+	// The group's name; empty on a single node.
+	Group         string `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -830,6 +834,20 @@ func (x *GetInfoResponse) GetDiskFull() bool {
 		return x.DiskFull
 	}
 	return false
+}
+
+func (x *GetInfoResponse) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *GetInfoResponse) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
 }
 
 // Asks for GetMetricsResponse.
@@ -3250,6 +3268,519 @@ func (x *ListCursorsResponse) GetCursors() []*Cursor {
 	return nil
 }
 
+// Asks for GetGroupResponse.
+type GetGroupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGroupRequest) Reset() {
+	*x = GetGroupRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGroupRequest) ProtoMessage() {}
+
+func (x *GetGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGroupRequest.ProtoReflect.Descriptor instead.
+func (*GetGroupRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
+}
+
+// One daemon of a group.
+type GroupMember struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Where clients reach it.
+	ClientAddress string `protobuf:"bytes,2,opt,name=client_address,json=clientAddress,proto3" json:"client_address,omitempty"`
+	// Where the other members do.
+	PeerAddress string `protobuf:"bytes,3,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
+	// Whether every commit waits for it, so that it could take over.
+	InSync bool `protobuf:"varint,4,opt,name=in_sync,json=inSync,proto3" json:"in_sync,omitempty"`
+	// Journal entries that it has not confirmed. 0 unless the leader answers.
+	LagEntries uint64 `protobuf:"varint,5,opt,name=lag_entries,json=lagEntries,proto3" json:"lag_entries,omitempty"`
+	// Since it last had what the leader had. 0 unless the leader answers.
+	LagNanos      int64 `protobuf:"varint,6,opt,name=lag_nanos,json=lagNanos,proto3" json:"lag_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupMember) Reset() {
+	*x = GroupMember{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupMember) ProtoMessage() {}
+
+func (x *GroupMember) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupMember.ProtoReflect.Descriptor instead.
+func (*GroupMember) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *GroupMember) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GroupMember) GetClientAddress() string {
+	if x != nil {
+		return x.ClientAddress
+	}
+	return ""
+}
+
+func (x *GroupMember) GetPeerAddress() string {
+	if x != nil {
+		return x.PeerAddress
+	}
+	return ""
+}
+
+func (x *GroupMember) GetInSync() bool {
+	if x != nil {
+		return x.InSync
+	}
+	return false
+}
+
+func (x *GroupMember) GetLagEntries() uint64 {
+	if x != nil {
+		return x.LagEntries
+	}
+	return 0
+}
+
+func (x *GroupMember) GetLagNanos() int64 {
+	if x != nil {
+		return x.LagNanos
+	}
+	return 0
+}
+
+// One member's view of its group.
+type GetGroupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group's name.
+	Group string `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// The member that answers.
+	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// Its role: "leader", "follower" or, while it hears from no leader, "unled".
+	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	// Whether it leads, and has enough replicas to take requests.
+	Serving bool `protobuf:"varint,4,opt,name=serving,proto3" json:"serving,omitempty"`
+	// Whether it may lack entries that it once had, and so cannot lead yet.
+	Suspect bool `protobuf:"varint,5,opt,name=suspect,proto3" json:"suspect,omitempty"`
+	// Whether etcd answered its last request. The rest is what etcd last said.
+	EtcdReachable bool `protobuf:"varint,6,opt,name=etcd_reachable,json=etcdReachable,proto3" json:"etcd_reachable,omitempty"`
+	// Rises with each change of leader.
+	Epoch uint64 `protobuf:"varint,7,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The leader's name; empty if there is none.
+	Leader string `protobuf:"bytes,8,opt,name=leader,proto3" json:"leader,omitempty"`
+	// See SetMinInSync.
+	MinInSync uint32 `protobuf:"varint,9,opt,name=min_in_sync,json=minInSync,proto3" json:"min_in_sync,omitempty"`
+	// At most 7, in name order.
+	Members       []*GroupMember `protobuf:"bytes,10,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGroupResponse) Reset() {
+	*x = GetGroupResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGroupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGroupResponse) ProtoMessage() {}
+
+func (x *GetGroupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGroupResponse.ProtoReflect.Descriptor instead.
+func (*GetGroupResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *GetGroupResponse) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *GetGroupResponse) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *GetGroupResponse) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *GetGroupResponse) GetServing() bool {
+	if x != nil {
+		return x.Serving
+	}
+	return false
+}
+
+func (x *GetGroupResponse) GetSuspect() bool {
+	if x != nil {
+		return x.Suspect
+	}
+	return false
+}
+
+func (x *GetGroupResponse) GetEtcdReachable() bool {
+	if x != nil {
+		return x.EtcdReachable
+	}
+	return false
+}
+
+func (x *GetGroupResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *GetGroupResponse) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *GetGroupResponse) GetMinInSync() uint32 {
+	if x != nil {
+		return x.MinInSync
+	}
+	return 0
+}
+
+func (x *GetGroupResponse) GetMembers() []*GroupMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// Names the next leader.
+type HandOverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A member that is in sync; empty for any.
+	Member        string `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverRequest) Reset() {
+	*x = HandOverRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverRequest) ProtoMessage() {}
+
+func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
+func (*HandOverRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *HandOverRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+// The hand-over is complete.
+type HandOverResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member that leads now.
+	Leader        string `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOverResponse) Reset() {
+	*x = HandOverResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOverResponse) ProtoMessage() {}
+
+func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
+func (*HandOverResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *HandOverResponse) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+// Names a member to remove. It can join again only with empty directories.
+type RemoveMemberRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Member        string `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMemberRequest) Reset() {
+	*x = RemoveMemberRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMemberRequest) ProtoMessage() {}
+
+func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
+func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *RemoveMemberRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+// The group no longer lists the member.
+type RemoveMemberResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMemberResponse) Reset() {
+	*x = RemoveMemberResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMemberResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMemberResponse) ProtoMessage() {}
+
+func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
+func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{50}
+}
+
+// Sets the least number of members in sync.
+type SetMinInSyncRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1 to the number that are in sync, the leader included.
+	Count         uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetMinInSyncRequest) Reset() {
+	*x = SetMinInSyncRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetMinInSyncRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetMinInSyncRequest) ProtoMessage() {}
+
+func (x *SetMinInSyncRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetMinInSyncRequest.ProtoReflect.Descriptor instead.
+func (*SetMinInSyncRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *SetMinInSyncRequest) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// The new minimum applies.
+type SetMinInSyncResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetMinInSyncResponse) Reset() {
+	*x = SetMinInSyncResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetMinInSyncResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetMinInSyncResponse) ProtoMessage() {}
+
+func (x *SetMinInSyncResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetMinInSyncResponse.ProtoReflect.Descriptor instead.
+func (*SetMinInSyncResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
+}
+
 // A typed failure. A status without one (a lost connection, a deadline) has an
 // unknown outcome.
 type Error struct {
@@ -3273,7 +3804,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3285,7 +3816,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3298,7 +3829,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Error) GetReason() Reason {
@@ -3359,7 +3890,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3371,7 +3902,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3384,7 +3915,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *StatusDetails) GetCode() int32 {
@@ -3421,7 +3952,7 @@ type StatusDetails_Detail struct {
 
 func (x *StatusDetails_Detail) Reset() {
 	*x = StatusDetails_Detail{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3433,7 +3964,7 @@ func (x *StatusDetails_Detail) String() string {
 func (*StatusDetails_Detail) ProtoMessage() {}
 
 func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3446,7 +3977,7 @@ func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails_Detail.ProtoReflect.Descriptor instead.
 func (*StatusDetails_Detail) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45, 0}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54, 0}
 }
 
 func (x *StatusDetails_Detail) GetTypeUrl() string {
@@ -3500,7 +4031,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\bsettings\x18\n" +
 	" \x01(\v2\x17.firmlog.v1.LogSettingsR\bsettings\x12\x17\n" +
 	"\aheld_by\x18\v \x01(\tR\x06heldBy\"\x10\n" +
-	"\x0eGetInfoRequest\"\xf9\x02\n" +
+	"\x0eGetInfoRequest\"\xa3\x03\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x16\n" +
@@ -3513,7 +4044,9 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x10appended_records\x18\t \x01(\x04R\x0fappendedRecords\x12\x1a\n" +
 	"\bbarriers\x18\n" +
 	" \x01(\x04R\bbarriers\x12\x1b\n" +
-	"\tdisk_full\x18\v \x01(\bR\bdiskFull\"\x13\n" +
+	"\tdisk_full\x18\v \x01(\bR\bdiskFull\x12\x12\n" +
+	"\x04role\x18\f \x01(\tR\x04role\x12\x14\n" +
+	"\x05group\x18\r \x01(\tR\x05group\"\x13\n" +
 	"\x11GetMetricsRequest\"(\n" +
 	"\x12GetMetricsResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"Y\n" +
@@ -3673,7 +4206,38 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\"C\n" +
 	"\x13ListCursorsResponse\x12,\n" +
-	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\xcb\x01\n" +
+	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\x11\n" +
+	"\x0fGetGroupRequest\"\xc2\x01\n" +
+	"\vGroupMember\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
+	"\x0eclient_address\x18\x02 \x01(\tR\rclientAddress\x12!\n" +
+	"\fpeer_address\x18\x03 \x01(\tR\vpeerAddress\x12\x17\n" +
+	"\ain_sync\x18\x04 \x01(\bR\x06inSync\x12\x1f\n" +
+	"\vlag_entries\x18\x05 \x01(\x04R\n" +
+	"lagEntries\x12\x1b\n" +
+	"\tlag_nanos\x18\x06 \x01(\x03R\blagNanos\"\xb0\x02\n" +
+	"\x10GetGroupResponse\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\x12\x18\n" +
+	"\aserving\x18\x04 \x01(\bR\aserving\x12\x18\n" +
+	"\asuspect\x18\x05 \x01(\bR\asuspect\x12%\n" +
+	"\x0eetcd_reachable\x18\x06 \x01(\bR\retcdReachable\x12\x14\n" +
+	"\x05epoch\x18\a \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06leader\x18\b \x01(\tR\x06leader\x12\x1e\n" +
+	"\vmin_in_sync\x18\t \x01(\rR\tminInSync\x121\n" +
+	"\amembers\x18\n" +
+	" \x03(\v2\x17.firmlog.v1.GroupMemberR\amembers\")\n" +
+	"\x0fHandOverRequest\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\"*\n" +
+	"\x10HandOverResponse\x12\x16\n" +
+	"\x06leader\x18\x01 \x01(\tR\x06leader\"-\n" +
+	"\x13RemoveMemberRequest\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\"\x16\n" +
+	"\x14RemoveMemberResponse\"+\n" +
+	"\x13SetMinInSyncRequest\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\"\x16\n" +
+	"\x14SetMinInSyncResponse\"\xcb\x01\n" +
 	"\x05Error\x12*\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x12.firmlog.v1.ReasonR\x06reason\x12-\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x13.firmlog.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -3724,7 +4288,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13OUTCOME_NOT_WRITTEN\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x022\x8d\v\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x022\xc1\r\n" +
 	"\n" +
 	"LogService\x12B\n" +
 	"\aGetInfo\x12\x1a.firmlog.v1.GetInfoRequest\x1a\x1b.firmlog.v1.GetInfoResponse\x12K\n" +
@@ -3746,7 +4310,11 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tSetCursor\x12\x1c.firmlog.v1.SetCursorRequest\x1a\x1d.firmlog.v1.SetCursorResponse\x12H\n" +
 	"\tGetCursor\x12\x1c.firmlog.v1.GetCursorRequest\x1a\x1d.firmlog.v1.GetCursorResponse\x12Q\n" +
 	"\fDeleteCursor\x12\x1f.firmlog.v1.DeleteCursorRequest\x1a .firmlog.v1.DeleteCursorResponse\x12N\n" +
-	"\vListCursors\x12\x1e.firmlog.v1.ListCursorsRequest\x1a\x1f.firmlog.v1.ListCursorsResponseB1\n" +
+	"\vListCursors\x12\x1e.firmlog.v1.ListCursorsRequest\x1a\x1f.firmlog.v1.ListCursorsResponse\x12E\n" +
+	"\bGetGroup\x12\x1b.firmlog.v1.GetGroupRequest\x1a\x1c.firmlog.v1.GetGroupResponse\x12E\n" +
+	"\bHandOver\x12\x1b.firmlog.v1.HandOverRequest\x1a\x1c.firmlog.v1.HandOverResponse\x12Q\n" +
+	"\fRemoveMember\x12\x1f.firmlog.v1.RemoveMemberRequest\x1a .firmlog.v1.RemoveMemberResponse\x12Q\n" +
+	"\fSetMinInSync\x12\x1f.firmlog.v1.SetMinInSyncRequest\x1a .firmlog.v1.SetMinInSyncResponseB1\n" +
 	"\x0edev.firmlog.v1P\x01Z\x1dfirmlog.dev/firmlog/firmlogpbb\x06proto3"
 
 var (
@@ -3762,7 +4330,7 @@ func file_firmlog_v1_firmlog_proto_rawDescGZIP() []byte {
 }
 
 var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(WhenFull)(0),                  // 0: firmlog.v1.WhenFull
 	(Reason)(0),                    // 1: firmlog.v1.Reason
@@ -3811,9 +4379,18 @@ var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(*DeleteCursorResponse)(nil),   // 44: firmlog.v1.DeleteCursorResponse
 	(*ListCursorsRequest)(nil),     // 45: firmlog.v1.ListCursorsRequest
 	(*ListCursorsResponse)(nil),    // 46: firmlog.v1.ListCursorsResponse
-	(*Error)(nil),                  // 47: firmlog.v1.Error
-	(*StatusDetails)(nil),          // 48: firmlog.v1.StatusDetails
-	(*StatusDetails_Detail)(nil),   // 49: firmlog.v1.StatusDetails.Detail
+	(*GetGroupRequest)(nil),        // 47: firmlog.v1.GetGroupRequest
+	(*GroupMember)(nil),            // 48: firmlog.v1.GroupMember
+	(*GetGroupResponse)(nil),       // 49: firmlog.v1.GetGroupResponse
+	(*HandOverRequest)(nil),        // 50: firmlog.v1.HandOverRequest
+	(*HandOverResponse)(nil),       // 51: firmlog.v1.HandOverResponse
+	(*RemoveMemberRequest)(nil),    // 52: firmlog.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),   // 53: firmlog.v1.RemoveMemberResponse
+	(*SetMinInSyncRequest)(nil),    // 54: firmlog.v1.SetMinInSyncRequest
+	(*SetMinInSyncResponse)(nil),   // 55: firmlog.v1.SetMinInSyncResponse
+	(*Error)(nil),                  // 56: firmlog.v1.Error
+	(*StatusDetails)(nil),          // 57: firmlog.v1.StatusDetails
+	(*StatusDetails_Detail)(nil),   // 58: firmlog.v1.StatusDetails.Detail
 }
 var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
@@ -3828,59 +4405,68 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	4,  // 9: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
 	21, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
 	22, // 11: firmlog.v1.AppendResult.stored:type_name -> firmlog.v1.AppendResponse
-	47, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
+	56, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
 	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendResult
 	4,  // 14: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
 	4,  // 15: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
 	38, // 16: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
 	38, // 17: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
 	38, // 18: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
-	1,  // 19: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
-	2,  // 20: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	49, // 21: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
-	7,  // 22: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
-	9,  // 23: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
-	11, // 24: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
-	13, // 25: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
-	15, // 26: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
-	17, // 27: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
-	19, // 28: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
-	21, // 29: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
-	23, // 30: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
-	26, // 31: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
-	28, // 32: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
-	30, // 33: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
-	32, // 34: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
-	34, // 35: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
-	36, // 36: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
-	39, // 37: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
-	41, // 38: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
-	43, // 39: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
-	45, // 40: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
-	8,  // 41: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 42: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
-	12, // 43: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	14, // 44: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	16, // 45: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	18, // 46: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	20, // 47: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	22, // 48: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	25, // 49: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	27, // 50: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	29, // 51: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	31, // 52: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	33, // 53: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	35, // 54: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	37, // 55: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	40, // 56: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	42, // 57: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	44, // 58: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	46, // 59: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	41, // [41:60] is the sub-list for method output_type
-	22, // [22:41] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	48, // 19: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
+	1,  // 20: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
+	2,  // 21: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
+	58, // 22: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	7,  // 23: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
+	9,  // 24: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
+	11, // 25: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
+	13, // 26: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
+	15, // 27: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
+	17, // 28: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
+	19, // 29: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
+	21, // 30: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
+	23, // 31: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
+	26, // 32: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
+	28, // 33: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
+	30, // 34: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
+	32, // 35: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
+	34, // 36: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
+	36, // 37: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
+	39, // 38: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
+	41, // 39: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
+	43, // 40: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
+	45, // 41: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
+	47, // 42: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
+	50, // 43: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
+	52, // 44: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
+	54, // 45: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
+	8,  // 46: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	10, // 47: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	12, // 48: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	14, // 49: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	16, // 50: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	18, // 51: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	20, // 52: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	22, // 53: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	25, // 54: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	27, // 55: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	29, // 56: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	31, // 57: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	33, // 58: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	35, // 59: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	37, // 60: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	40, // 61: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	42, // 62: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	44, // 63: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	46, // 64: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	49, // 65: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
+	51, // 66: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
+	53, // 67: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
+	55, // 68: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
+	46, // [46:69] is the sub-list for method output_type
+	23, // [23:46] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_firmlog_v1_firmlog_proto_init() }
@@ -3908,7 +4494,7 @@ func file_firmlog_v1_firmlog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_firmlog_v1_firmlog_proto_rawDesc), len(file_firmlog_v1_firmlog_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   47,
+			NumMessages:   56,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

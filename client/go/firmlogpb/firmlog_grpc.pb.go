@@ -50,6 +50,10 @@ const (
 	LogService_GetCursor_FullMethodName      = "/firmlog.v1.LogService/GetCursor"
 	LogService_DeleteCursor_FullMethodName   = "/firmlog.v1.LogService/DeleteCursor"
 	LogService_ListCursors_FullMethodName    = "/firmlog.v1.LogService/ListCursors"
+	LogService_GetGroup_FullMethodName       = "/firmlog.v1.LogService/GetGroup"
+	LogService_HandOver_FullMethodName       = "/firmlog.v1.LogService/HandOver"
+	LogService_RemoveMember_FullMethodName   = "/firmlog.v1.LogService/RemoveMember"
+	LogService_SetMinInSync_FullMethodName   = "/firmlog.v1.LogService/SetMinInSync"
 )
 
 // LogServiceClient is the client API for LogService service.
@@ -100,6 +104,17 @@ type LogServiceClient interface {
 	DeleteCursor(ctx context.Context, in *DeleteCursorRequest, opts ...grpc.CallOption) (*DeleteCursorResponse, error)
 	// Lists all of a log's cursors (at most 1,000) in name order.
 	ListCursors(ctx context.Context, in *ListCursorsRequest, opts ...grpc.CallOption) (*ListCursorsResponse, error)
+	// Describes the daemon's replicated group, as this member sees it. On a
+	// single node, this and the next three give REASON_INVALID_ARGUMENT.
+	GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error)
+	// Makes another member the leader. This and the next two need the leader.
+	// They return once etcd has the change, and give REASON_CONFLICT if the
+	// group's state does not allow it.
+	HandOver(ctx context.Context, in *HandOverRequest, opts ...grpc.CallOption) (*HandOverResponse, error)
+	// Takes a member other than the leader out of the group.
+	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
+	// Sets how many members must be in sync for anything to be committed.
+	SetMinInSync(ctx context.Context, in *SetMinInSyncRequest, opts ...grpc.CallOption) (*SetMinInSyncResponse, error)
 }
 
 type logServiceClient struct {
@@ -312,6 +327,46 @@ func (c *logServiceClient) ListCursors(ctx context.Context, in *ListCursorsReque
 	return out, nil
 }
 
+func (c *logServiceClient) GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetGroupResponse)
+	err := c.cc.Invoke(ctx, LogService_GetGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) HandOver(ctx context.Context, in *HandOverRequest, opts ...grpc.CallOption) (*HandOverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HandOverResponse)
+	err := c.cc.Invoke(ctx, LogService_HandOver_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveMemberResponse)
+	err := c.cc.Invoke(ctx, LogService_RemoveMember_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) SetMinInSync(ctx context.Context, in *SetMinInSyncRequest, opts ...grpc.CallOption) (*SetMinInSyncResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetMinInSyncResponse)
+	err := c.cc.Invoke(ctx, LogService_SetMinInSync_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LogServiceServer is the server API for LogService service.
 // All implementations must embed UnimplementedLogServiceServer
 // for forward compatibility.
@@ -360,6 +415,17 @@ type LogServiceServer interface {
 	DeleteCursor(context.Context, *DeleteCursorRequest) (*DeleteCursorResponse, error)
 	// Lists all of a log's cursors (at most 1,000) in name order.
 	ListCursors(context.Context, *ListCursorsRequest) (*ListCursorsResponse, error)
+	// Describes the daemon's replicated group, as this member sees it. On a
+	// single node, this and the next three give REASON_INVALID_ARGUMENT.
+	GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error)
+	// Makes another member the leader. This and the next two need the leader.
+	// They return once etcd has the change, and give REASON_CONFLICT if the
+	// group's state does not allow it.
+	HandOver(context.Context, *HandOverRequest) (*HandOverResponse, error)
+	// Takes a member other than the leader out of the group.
+	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
+	// Sets how many members must be in sync for anything to be committed.
+	SetMinInSync(context.Context, *SetMinInSyncRequest) (*SetMinInSyncResponse, error)
 	mustEmbedUnimplementedLogServiceServer()
 }
 
@@ -426,6 +492,18 @@ func (UnimplementedLogServiceServer) DeleteCursor(context.Context, *DeleteCursor
 }
 func (UnimplementedLogServiceServer) ListCursors(context.Context, *ListCursorsRequest) (*ListCursorsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCursors not implemented")
+}
+func (UnimplementedLogServiceServer) GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetGroup not implemented")
+}
+func (UnimplementedLogServiceServer) HandOver(context.Context, *HandOverRequest) (*HandOverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HandOver not implemented")
+}
+func (UnimplementedLogServiceServer) RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveMember not implemented")
+}
+func (UnimplementedLogServiceServer) SetMinInSync(context.Context, *SetMinInSyncRequest) (*SetMinInSyncResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetMinInSync not implemented")
 }
 func (UnimplementedLogServiceServer) mustEmbedUnimplementedLogServiceServer() {}
 func (UnimplementedLogServiceServer) testEmbeddedByValue()                    {}
@@ -772,6 +850,78 @@ func _LogService_ListCursors_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LogService_GetGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).GetGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_GetGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).GetGroup(ctx, req.(*GetGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_HandOver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HandOverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).HandOver(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_HandOver_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).HandOver(ctx, req.(*HandOverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_RemoveMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).RemoveMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_RemoveMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).RemoveMember(ctx, req.(*RemoveMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_SetMinInSync_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetMinInSyncRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).SetMinInSync(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_SetMinInSync_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).SetMinInSync(ctx, req.(*SetMinInSyncRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // LogService_ServiceDesc is the grpc.ServiceDesc for LogService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -846,6 +996,22 @@ var LogService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListCursors",
 			Handler:    _LogService_ListCursors_Handler,
+		},
+		{
+			MethodName: "GetGroup",
+			Handler:    _LogService_GetGroup_Handler,
+		},
+		{
+			MethodName: "HandOver",
+			Handler:    _LogService_HandOver_Handler,
+		},
+		{
+			MethodName: "RemoveMember",
+			Handler:    _LogService_RemoveMember_Handler,
+		},
+		{
+			MethodName: "SetMinInSync",
+			Handler:    _LogService_SetMinInSync_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

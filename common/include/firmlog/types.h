@@ -78,6 +78,31 @@ struct ServerInfo {
   uint64_t appended_records = 0;
   uint64_t barriers = 0;
   bool disk_full = false;
+  std::string role = "single";
+  std::string group;
+};
+
+struct GroupMember {
+  std::string name;
+  std::string client_address;
+  std::string peer_address;
+  bool in_sync = false;
+  uint64_t lag_entries = 0;
+  int64_t lag_nanos = 0;
+};
+
+// A firmlog.v1.GetGroupResponse.
+struct GroupInfo {
+  std::string group;
+  std::string member;
+  std::string role;
+  bool serving = false;
+  bool suspect = false;
+  bool etcd_reachable = false;
+  uint64_t epoch = 0;
+  std::string leader;
+  uint32_t min_in_sync = 0;
+  std::vector<GroupMember> members;
 };
 
 struct AppendResult {

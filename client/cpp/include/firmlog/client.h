@@ -158,6 +158,14 @@ class Client {
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(
       LogRef log, const CallOptions& call = {});
 
+  // For a replicated group. HandOver() returns the new leader's name.
+  absl::StatusOr<GroupInfo> GetGroup(const CallOptions& call = {});
+  absl::StatusOr<std::string> HandOver(std::string_view member = {},
+                                       const CallOptions& call = {});
+  absl::Status RemoveMember(std::string_view member,
+                            const CallOptions& call = {});
+  absl::Status SetMinInSync(uint32_t count, const CallOptions& call = {});
+
  private:
   Client(std::shared_ptr<client::Connector> connector,
          std::shared_ptr<client::Pipeline> pipeline);

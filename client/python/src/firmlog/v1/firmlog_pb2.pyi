@@ -226,20 +226,50 @@ class GetCursorResponse(_message.Message):
     cursor: Cursor
     def __init__(self, cursor: _Optional[_Union[Cursor, _Mapping]] = ...) -> None: ...
 
+class GetGroupRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetGroupResponse(_message.Message):
+    __slots__ = ["epoch", "etcd_reachable", "group", "leader", "member", "members", "min_in_sync", "role", "serving", "suspect"]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    ETCD_REACHABLE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    MIN_IN_SYNC_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    SERVING_FIELD_NUMBER: _ClassVar[int]
+    SUSPECT_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    etcd_reachable: bool
+    group: str
+    leader: str
+    member: str
+    members: _containers.RepeatedCompositeFieldContainer[GroupMember]
+    min_in_sync: int
+    role: str
+    serving: bool
+    suspect: bool
+    def __init__(self, group: _Optional[str] = ..., member: _Optional[str] = ..., role: _Optional[str] = ..., serving: bool = ..., suspect: bool = ..., etcd_reachable: bool = ..., epoch: _Optional[int] = ..., leader: _Optional[str] = ..., min_in_sync: _Optional[int] = ..., members: _Optional[_Iterable[_Union[GroupMember, _Mapping]]] = ...) -> None: ...
+
 class GetInfoRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "journal_bytes", "journal_used_bytes", "log_count", "medium", "store_id", "survives", "version"]
+    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "group", "journal_bytes", "journal_used_bytes", "log_count", "medium", "role", "store_id", "survives", "version"]
     APPENDED_BATCHES_FIELD_NUMBER: _ClassVar[int]
     APPENDED_RECORDS_FIELD_NUMBER: _ClassVar[int]
     BARRIERS_FIELD_NUMBER: _ClassVar[int]
     DISK_FULL_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     JOURNAL_BYTES_FIELD_NUMBER: _ClassVar[int]
     JOURNAL_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
     LOG_COUNT_FIELD_NUMBER: _ClassVar[int]
     MEDIUM_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
     STORE_ID_FIELD_NUMBER: _ClassVar[int]
     SURVIVES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -247,14 +277,16 @@ class GetInfoResponse(_message.Message):
     appended_records: int
     barriers: int
     disk_full: bool
+    group: str
     journal_bytes: int
     journal_used_bytes: int
     log_count: int
     medium: str
+    role: str
     store_id: str
     survives: str
     version: str
-    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ..., role: _Optional[str] = ..., group: _Optional[str] = ...) -> None: ...
 
 class GetLatestRequest(_message.Message):
     __slots__ = ["key", "log", "log_id"]
@@ -303,6 +335,34 @@ class GetProducerResponse(_message.Message):
     last_lsn: int
     next_sequence: int
     def __init__(self, next_sequence: _Optional[int] = ..., last_lsn: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+
+class GroupMember(_message.Message):
+    __slots__ = ["client_address", "in_sync", "lag_entries", "lag_nanos", "name", "peer_address"]
+    CLIENT_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    IN_SYNC_FIELD_NUMBER: _ClassVar[int]
+    LAG_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    LAG_NANOS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PEER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    client_address: str
+    in_sync: bool
+    lag_entries: int
+    lag_nanos: int
+    name: str
+    peer_address: str
+    def __init__(self, name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., in_sync: bool = ..., lag_entries: _Optional[int] = ..., lag_nanos: _Optional[int] = ...) -> None: ...
+
+class HandOverRequest(_message.Message):
+    __slots__ = ["member"]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    member: str
+    def __init__(self, member: _Optional[str] = ...) -> None: ...
+
+class HandOverResponse(_message.Message):
+    __slots__ = ["leader"]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    leader: str
+    def __init__(self, leader: _Optional[str] = ...) -> None: ...
 
 class Header(_message.Message):
     __slots__ = ["name", "value"]
@@ -438,6 +498,16 @@ class Record(_message.Message):
     time_unix_nanos: int
     def __init__(self, body: _Optional[bytes] = ..., key: _Optional[bytes] = ..., headers: _Optional[_Iterable[_Union[Header, _Mapping]]] = ..., lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ...) -> None: ...
 
+class RemoveMemberRequest(_message.Message):
+    __slots__ = ["member"]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    member: str
+    def __init__(self, member: _Optional[str] = ...) -> None: ...
+
+class RemoveMemberResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class SetCursorRequest(_message.Message):
     __slots__ = ["cursor", "expected_next_lsn", "holds", "log", "log_id", "next_lsn"]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
@@ -459,6 +529,16 @@ class SetCursorResponse(_message.Message):
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     cursor: Cursor
     def __init__(self, cursor: _Optional[_Union[Cursor, _Mapping]] = ...) -> None: ...
+
+class SetMinInSyncRequest(_message.Message):
+    __slots__ = ["count"]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    def __init__(self, count: _Optional[int] = ...) -> None: ...
+
+class SetMinInSyncResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
 
 class StatusDetails(_message.Message):
     __slots__ = ["code", "details", "message"]

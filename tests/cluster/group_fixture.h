@@ -1,0 +1,135 @@
+// Real daemons and a real etcd, on loopback.
+//
+// A busy machine can bring about an election at any moment, so a test asks who
+// leads each time that it matters.
+
+#ifndef FIRMLOG_TESTS_CLUSTER_GROUP_FIXTURE_H_
+#define FIRMLOG_TESTS_CLUSTER_GROUP_FIXTURE_H_
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "firmlog/error.h"
+#include "tests/server/rpc.h"
+#include "tests/support/eventually.h"
+
+namespace firmlog::test {
+
+using Flags = std::vector<std::string>;
+
+// It keeps its ports and its data across restarts. Failures throw.
+class TestEtcd {
+ public:
+  // Does not wait: daemons do.
+  void Start(const std::string& scheme = "http", const Flags& more = {});
+  void Kill() { process_.reset(); }
+  const std::string& address() const { return clients_.address(); }
+
+ private:
+  TempDir dir_;
+  ReservedPort clients_;
+  ReservedPort peers_;
+  std::unique_ptr<Process> process_;
+};
+
+// It keeps its ports and its data across restarts.
+class TestMember {
+ public:
+  explicit TestMember(std::string name) : name_(std::move(name)) {}
+
+  const std::string& name() const { return name_; }
+  const std::string& address() const { return daemon_.address(); }
+  const std::string& peer_address() const { return peers_.address(); }
+  TestDaemon& daemon() { return daemon_; }
+  Process& process() { return *process_; }
+
+  std::vector<std::string> Command(const Flags& flags) const;
+  void Start(const Flags& flags);
+  void Kill();
+  int Stop();
+  void Wipe();
+  // Whether it is running, and not paused.
+  bool awake() const { return awake_.load(); }
+  void Pause();
+  void Resume();
+
+  absl::StatusOr<v1::GetGroupResponse> View() const;
+  // Runs firmlog against this member.
+  ProcessResult Cli(Flags arguments) const;
+
+ private:
+  const std::string name_;
+  TestDaemon daemon_{{.start = false}};
+  ReservedPort peers_;
+  std::unique_ptr<Process> process_;
+  std::atomic<bool> awake_ = false;
+};
+
+class GroupTest : public testing::Test {
+ protected:
+  // Shows every daemon's messages if the test has failed.
+  void TearDown() override;
+
+  // The flags of a member of the test's group, and then `more`.
+  Flags GroupFlags(const TestMember& member, const Flags& more = {}) const;
+  TestMember& NewMember(const std::string& name);
+  void Start(TestMember& member, const Flags& more = {});
+  // Starts etcd and a, b and c, and creates the log "log".
+  void FormGroup();
+
+  // These wait, and throw if they wait in vain.
+  TestMember& Leader();
+  // Until a leader serves with just these in sync, such as "a b".
+  void AwaitInSync(const std::string& names);
+  // Until a stale read of "log" on `member` gives `bodies`.
+  void AwaitCopy(TestMember& member, const Bodies& bodies);
+
+  // The members that are awake, in order, but for `left_out`.
+  std::vector<TestMember*> AllBut(const TestMember& left_out);
+  std::string NamesBut(const TestMember& left_out);
+
+  // Tries again while there is no leader to take the request.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Rpc::Method<Request, Response> method,
+                                const std::string& text) {
+    absl::StatusOr<Response> response;
+    Eventually([&] {
+      response = Rpc(Leader().address()).Call(method, text);
+      return !absl::IsUnavailable(response.status());
+    });
+    return response;
+  }
+  // Appends `body` to "log", exactly once, and returns its LSN.
+  uint64_t Append(const std::string& body);
+
+  // Appends "1", "2" and so on to an empty "log", one at a time.
+  void StartLoad();
+  void AwaitProgress();
+  // Stops it, and checks that each member that is awake has just what was
+  // acknowledged.
+  void FinishLoad();
+
+  TestEtcd etcd_;
+  Flags common_flags_ = {"--failover-timeout=400ms"};
+
+ private:
+  void RunLoad(const std::stop_token& stop);
+
+  std::mutex members_mutex_;  // Against the load's thread.
+  std::list<TestMember> members_;
+  uint64_t appended_ = 0;
+  std::atomic<uint64_t> loaded_ = 0;
+  std::jthread load_;
+};
+
+}  // namespace firmlog::test
+
+#endif  // FIRMLOG_TESTS_CLUSTER_GROUP_FIXTURE_H_

@@ -1,0 +1,133 @@
+// A member's settings, its first start, and TLS.
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "peer.grpc.pb.h"
+#include "server/cluster/channels.h"
+#include "tests/cluster/group_fixture.h"
+
+namespace firmlog::test {
+namespace {
+
+using SetupTest = GroupTest;
+
+std::string ContentsOf(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+// For 127.0.0.1. It is self-signed, and so its own authority.
+struct LoopbackCertificate {
+  LoopbackCertificate() {
+    const ProcessResult made =
+        RunProcess({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                    "ec_paramgen_curve:prime256v1", "-nodes", "-subj",
+                    "/CN=member", "-addext", "subjectAltName=IP:127.0.0.1",
+                    "-out", file, "-keyout", key});
+    if (made.exit_code != 0) throw std::runtime_error(made.err);
+  }
+
+  TempDir dir;
+  std::string file = dir / "member.crt";
+  std::string key = dir / "member.key";
+};
+
+TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
+  TestMember& member = NewMember("a");
+  const LoopbackCertificate certificate;
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"--member=a/b", "bad member name"},
+      {"--group=-", "bad group name"},
+      {"--etcd=127.0.0.1", "is not HOST:PORT"},
+      {"--etcd=https://" + etcd_.address(), "needs --etcd-tls-ca"},
+      {"--bootstrap=yes", "is not true or false"},
+      {"--min-in-sync=8", "is not from 1 to 7"},
+      {"--failover-timeout=1ms", "is not from 100ms to 60s"},
+      {"--listen=off", "--group needs --listen"},
+      {"--advertise=0.0.0.0:1", "that others can connect to"},
+      {"--peer-listen=0.0.0.0:0", "needs --peer-advertise"},
+      {"--peer-tls-ca=" + certificate.file, "go together"},
+      {"--peer-tls-key=" + certificate.file, "with a PRIVATE KEY"},
+      {"--etcd-tls-ca=" + certificate.dir / "none", "No such file"}};
+  for (const auto& [flag, complaint] : cases) {
+    const ProcessResult result =
+        RunProcess(member.Command(GroupFlags(member, {flag})));
+    EXPECT_EQ(result.exit_code, 2) << flag;
+    EXPECT_THAT(result.err, testing::HasSubstr(complaint));
+  }
+  EXPECT_THAT(RunProcess(member.Command({"--member=a"})).err,
+              testing::HasSubstr("need --group NAME"));
+  const Flags exposed = {"--peer-listen=0.0.0.0:0",
+                         "--peer-advertise=" + member.peer_address()};
+  EXPECT_THAT(RunProcess(member.Command(GroupFlags(member, exposed))).err,
+              testing::HasSubstr("or --insecure"));
+  EXPECT_FALSE(std::filesystem::exists(member.daemon().data_dir()));
+}
+
+TEST_F(SetupTest, WaitsForItsFounderAndTurnsClientsAway) {
+  etcd_.Start();
+  TestMember& member = NewMember("b");
+  Start(member);
+  EXPECT_TRUE(absl::IsUnavailable(member.View().status()));
+  EXPECT_EQ(member.Stop(), 0);
+  EXPECT_FALSE(std::filesystem::exists(member.daemon().data_dir()));
+}
+
+TEST_F(SetupTest, FindsTheEndpointOfEtcdThatAnswers) {
+  const ReservedPort dead;
+  common_flags_.push_back("--etcd=" + dead.address() + ",http://" +
+                          etcd_.address());
+  FormGroup();
+  EXPECT_EQ(Append("one"), 1);
+}
+
+TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
+  const LoopbackCertificate own;
+  etcd_.Start("https", {"--client-cert-auth", "--trusted-ca-file=" + own.file,
+                        "--cert-file=" + own.file, "--key-file=" + own.key});
+  for (const std::string prefix : {"--peer-tls-", "--etcd-tls-"}) {
+    common_flags_.insert(common_flags_.end(), {prefix + "ca=" + own.file,
+                                               prefix + "cert=" + own.file,
+                                               prefix + "key=" + own.key});
+  }
+  Start(NewMember("a"), {"--bootstrap"});
+  Start(NewMember("b"));
+  ASSERT_OK(Call(&Stub::CreateLog, "log: 'log'"));
+  Append("one");
+  TestMember& late = NewMember("c");
+  Start(late);
+  AwaitCopy(late, {"one"});
+
+  peer::SnapshotRequest request;
+  request.set_store_id(Call(&Stub::GetInfo, "").value().store_id());
+  const auto gets_snapshot = [&](const cluster::Tls& tls) {
+    const auto stub = peer::Peer::NewStub(
+        cluster::OpenChannel(Leader().peer_address(), tls, kPatience));
+    PatientContext context;
+    peer::SnapshotChunk chunk;
+    return stub->Snapshot(&context, request)->Read(&chunk);
+  };
+  const std::string authority = ContentsOf(own.file);
+  const LoopbackCertificate other;
+  EXPECT_TRUE(Eventually([&] {
+    return gets_snapshot({authority, authority, ContentsOf(own.key)});
+  }));
+  EXPECT_FALSE(gets_snapshot({}));
+  EXPECT_FALSE(gets_snapshot({authority}));
+  EXPECT_FALSE(gets_snapshot(
+      {authority, ContentsOf(other.file), ContentsOf(other.key)}));
+
+  TestMember& mismatched = NewMember("d");
+  EXPECT_THAT(RunProcess(mismatched.Command(GroupFlags(
+                             mismatched, {"--peer-tls-key=" + other.key})))
+                  .err,
+              testing::HasSubstr("its key a pair"));
+}
+
+}  // namespace
+}  // namespace firmlog::test
