@@ -103,11 +103,8 @@ absl::Status Daemon::ListenForScrapes() {
   for (const TcpListener& trial : trials) {
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
     if (!trial.loopback) {
-      if (!settings_.security.insecure) {
-        return absl::InvalidArgumentError(
-            "the metrics have no TLS or authentication, and " + hosts.back() +
-            " is not a loopback address; --insecure serves them anyway");
-      }
+      FIRMLOG_RETURN_IF_ERROR(
+          security::CheckMetricsExposure(settings_.security, hosts.back()));
       spdlog::warn(
           "whoever can reach the metrics on {} sees the names of logs and "
           "cursors",

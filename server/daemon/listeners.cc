@@ -44,6 +44,10 @@ std::string JoinHostPort(const std::string& host, const std::string& port) {
   return (ipv6 ? "[" + host + "]" : host) + ":" + port;
 }
 
+bool IsLoopbackAddress(std::string_view numeric) {
+  return numeric.starts_with("127.") || numeric == "::1";
+}
+
 TcpListener DescribeListener(pmem::UniqueFd socket) {
   sockaddr_storage storage{};
   auto* const address = reinterpret_cast<sockaddr*>(&storage);
@@ -55,7 +59,7 @@ TcpListener DescribeListener(pmem::UniqueFd socket) {
               NI_NUMERICHOST | NI_NUMERICSERV);
   const std::string numeric = host.data();
   return {std::move(socket), JoinHostPort(numeric, port.data()),
-          numeric.starts_with("127.") || numeric == "::1"};
+          IsLoopbackAddress(numeric)};
 }
 
 sockaddr_un UnixAddress(const std::string& path) {
@@ -120,6 +124,21 @@ absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
   }
   if (listeners.empty()) return CannotListen(name, std::strerror(error));
   return listeners;
+}
+
+bool IsBeyondLoopback(const HostPort& where) {
+  addrinfo* first = nullptr;
+  if (getaddrinfo(where.host.c_str(), nullptr, nullptr, &first) != 0)
+    return false;
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first,
+                                                             freeaddrinfo);
+  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(each->ai_addr, each->ai_addrlen, host.data(), host.size(),
+                nullptr, 0, NI_NUMERICHOST);
+    if (!IsLoopbackAddress(host.data())) return true;
+  }
+  return false;
 }
 
 absl::Status CheckSocketPath(const std::string& path) {

@@ -34,6 +34,9 @@ struct TcpListener {
 // One non-blocking listener for each address that the host has here.
 absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where);
 
+// Whether the host has an address other than loopback. It opens no socket.
+bool IsBeyondLoopback(const HostPort& where);
+
 absl::Status CheckSocketPath(const std::string& path);
 
 // A non-blocking listener, with mode 0600, or 0660 if it has a group. It holds

@@ -4,11 +4,13 @@
 
 #include <cerrno>
 #include <optional>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/security/security.h"
 
 namespace firmlog::server {
 namespace {
@@ -42,6 +44,26 @@ std::string ShowAddress(const std::optional<HostPort>& address) {
 std::string ShowSocket(const std::optional<std::string>& path) {
   if (!path) return "off";
   return path->empty() ? "the default" : Quote(*path);
+}
+
+// Returns what a start would log.
+absl::StatusOr<std::vector<std::string>> CheckSecurity(
+    const Settings& settings) {
+  std::vector<std::string> notes;
+  const security::Notify note = [&notes](std::string_view text) {
+    notes.emplace_back(text);
+  };
+  FIRMLOG_RETURN_IF_ERROR(
+      security::Security::Start(settings.security, note, note).status());
+  if (settings.listen && IsBeyondLoopback(*settings.listen)) {
+    FIRMLOG_RETURN_IF_ERROR(security::CheckExposure(
+        settings.security, ShowAddress(settings.listen), note));
+  }
+  if (settings.metrics && IsBeyondLoopback(*settings.metrics)) {
+    FIRMLOG_RETURN_IF_ERROR(security::CheckMetricsExposure(
+        settings.security, ShowAddress(settings.metrics)));
+  }
+  return notes;
 }
 
 }  // namespace
@@ -89,6 +111,8 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
   add("listen", ShowAddress(settings.listen));
   add("socket", ShowSocket(settings.socket));
   add("metrics", ShowAddress(settings.metrics));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto notes, CheckSecurity(settings));
+  for (const std::string& note : notes) add("security", note);
   return report;
 }
 

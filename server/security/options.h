@@ -27,6 +27,8 @@ using Notify = std::function<void(std::string_view)>;
 // if only `insecure` allows that.
 absl::Status CheckExposure(const Options& options, std::string_view address,
                            const Notify& warn);
+absl::Status CheckMetricsExposure(const Options& options,
+                                  std::string_view address);
 
 }  // namespace firmlog::security
 

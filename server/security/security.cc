@@ -86,6 +86,14 @@ absl::Status CheckExposure(const Options& options, std::string_view address,
       authenticates ? "" : "authentication (--tls-client-ca or --access)"));
 }
 
+absl::Status CheckMetricsExposure(const Options& options,
+                                  std::string_view address) {
+  if (options.insecure) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the metrics have no TLS or authentication, and " + std::string(address) +
+      " is not a loopback address; --insecure serves them anyway");
+}
+
 absl::StatusOr<std::unique_ptr<Security>> Security::Start(Options options,
                                                           Notify inform,
                                                           Notify warn) {

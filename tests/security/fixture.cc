@@ -102,6 +102,9 @@ std::string SecurityTest::RefusedStart(const Words& flags,
   const ProcessResult result = RunProcess(command);
   EXPECT_EQ(result.exit_code, 2) << result.err;
   EXPECT_FALSE(std::filesystem::exists(daemon.data_dir()));
+  command.emplace_back("--check-config");
+  EXPECT_EQ(RunProcess(command).exit_code, 2)
+      << "--check-config missed: " << result.err;
   return result.err;
 }
 

@@ -44,7 +44,7 @@ class SecurityTest : public testing::Test {
 
   absl::StatusOr<std::unique_ptr<Client>> WithToken(const std::string& token);
   // A daemon with these flags must exit as for bad usage, and make no store.
-  // Returns what it said.
+  // So must --check-config. Returns what the daemon said.
   std::string RefusedStart(const Words& flags, const Words& launcher = {});
 
   TempDir dir_;
