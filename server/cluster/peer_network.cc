@@ -70,11 +70,8 @@ class GrpcPeerNetwork final
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "cannot listen for peers on ", wanted,
-          options_.peer_tls.on()
-              ? ": are the certificate and its key a pair, in PEM form?"
-              : ""));
+      return absl::FailedPreconditionError("cannot listen for peers on " +
+                                           wanted);
     }
     address_ = absl::StrCat(wanted.substr(0, wanted.rfind(':')), ":", port);
     AwaitStream();

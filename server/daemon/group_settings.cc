@@ -1,5 +1,7 @@
 #include "server/daemon/group_settings.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -16,6 +18,7 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/security/tls_store.h"
 
 namespace firmlog::server {
 namespace {
@@ -170,11 +173,22 @@ constexpr auto kGroupSettings = std::to_array<Setting>({
     {"etcd-tls-key", "FILE", SetGroupPem<kEtcdTls, &Tls::key>, "and its key."},
 });
 
-absl::Status Exposed(const std::string& address) {
+absl::Status CheckPeerExposure(const Settings& settings) {
+  if (settings.group->peer_tls.on() || settings.security.insecure) {
+    return absl::OkStatus();
+  }
   return absl::InvalidArgumentError(absl::StrFormat(
       "whoever can reach %s could copy or overwrite the store: give "
       "--peer-tls-ca, --peer-tls-cert and --peer-tls-key, or --insecure",
-      address));
+      settings.group->peer_listen));
+}
+
+// gRPC would only fail its handshakes, and not say why.
+absl::Status CheckGroupTls(const std::string& prefix, const Tls& tls) {
+  if (tls.key.empty()) return absl::OkStatus();
+  return security::TlsStore().Set({prefix + "cert", tls.certificate},
+                                  {prefix + "key", tls.key},
+                                  {prefix + "ca", tls.authority});
 }
 
 const char* ProblemWith(const cluster::Options& group,
@@ -183,6 +197,10 @@ const char* ProblemWith(const cluster::Options& group,
   if (group.protocol.self.name.empty()) return "--group needs --member NAME";
   if (group.etcd_endpoints.empty()) return "--group needs --etcd HOST:PORT";
   if (!settings.listen) return "--group needs --listen, to send clients to";
+  if (IsWildcard(settings.listen->host) &&
+      group.protocol.self.client_address.empty()) {
+    return "in a group, --listen on every address needs --advertise HOST:PORT";
+  }
   const Tls& peer = group.peer_tls;
   if (peer.on() == peer.certificate.empty() || peer.on() == peer.key.empty()) {
     return "--peer-tls-ca, --peer-tls-cert and --peer-tls-key go together";
@@ -203,9 +221,20 @@ std::span<const Setting> GroupSettings() { return kGroupSettings; }
 
 absl::Status CheckGroupSettings(const Settings& settings) {
   if (!settings.group) return absl::OkStatus();
-  const char* const problem = ProblemWith(*settings.group, settings);
-  return problem == nullptr ? absl::OkStatus()
-                            : absl::InvalidArgumentError(problem);
+  const cluster::Options& group = *settings.group;
+  if (const char* const problem = ProblemWith(group, settings)) {
+    return absl::InvalidArgumentError(problem);
+  }
+  FIRMLOG_RETURN_IF_ERROR(CheckGroupTls("--peer-tls-", group.peer_tls));
+  FIRMLOG_RETURN_IF_ERROR(CheckGroupTls("--etcd-tls-", group.etcd_tls));
+  FIRMLOG_ASSIGN_OR_RETURN(const HostPort peers,
+                           ParseHostPort(group.peer_listen));
+  if (IsWildcard(peers.host) && group.protocol.self.peer_address.empty()) {
+    return absl::InvalidArgumentError("--peer-listen " + group.peer_listen +
+                                      " needs --peer-advertise HOST:PORT");
+  }
+  return IsBeyondLoopback(peers) ? CheckPeerExposure(settings)
+                                 : absl::OkStatus();
 }
 
 absl::StatusOr<cluster::Options> ResolveGroupOptions(
@@ -216,10 +245,6 @@ absl::StatusOr<cluster::Options> ResolveGroupOptions(
   replication::Member& self = group.protocol.self;
   FIRMLOG_ASSIGN_OR_RETURN(const HostPort peers,
                            ParseHostPort(group.peer_listen));
-  if (IsWildcard(peers.host) && self.peer_address.empty()) {
-    return absl::InvalidArgumentError("--peer-listen " + group.peer_listen +
-                                      " needs --peer-advertise HOST:PORT");
-  }
   if (self.client_address.empty()) {
     const std::string& host = settings.listen->host;
     const std::string& bound = client_listeners.front().address;
@@ -232,12 +257,15 @@ absl::StatusOr<cluster::Options> ResolveGroupOptions(
                                         " needs --advertise HOST:PORT");
     }
   }
-  const bool may_expose = group.peer_tls.on() || settings.security.insecure;
-  if (!may_expose && IsWildcard(peers.host)) return Exposed(group.peer_listen);
   // gRPC makes its own sockets, and does not say why it cannot.
   FIRMLOG_ASSIGN_OR_RETURN(const auto trials, ListenOnTcp(peers));
-  if (!may_expose && !std::ranges::all_of(trials, &TcpListener::loopback)) {
-    return Exposed(group.peer_listen);
+  // A name may resolve differently now from when the settings were checked.
+  if (!std::ranges::all_of(trials, &TcpListener::loopback)) {
+    FIRMLOG_RETURN_IF_ERROR(CheckPeerExposure(settings));
+    if (!group.peer_tls.on()) {
+      spdlog::warn("whoever can reach {} could copy or overwrite the store",
+                   group.peer_listen);
+    }
   }
   return group;
 }

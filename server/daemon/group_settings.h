@@ -15,7 +15,8 @@ namespace firmlog::server {
 
 std::span<const Setting> GroupSettings();
 
-// Whether they agree with each other.
+// Whether they agree with each other, and leave nothing exposed. It opens no
+// listener.
 absl::Status CheckGroupSettings(const Settings& settings);
 
 // Checks the peers' address, and works out what to advertise to clients.

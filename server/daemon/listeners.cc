@@ -128,8 +128,9 @@ absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
 
 bool IsBeyondLoopback(const HostPort& where) {
   addrinfo* first = nullptr;
-  if (getaddrinfo(where.host.c_str(), nullptr, nullptr, &first) != 0)
+  if (getaddrinfo(where.host.c_str(), nullptr, nullptr, &first) != 0) {
     return false;
+  }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first,
                                                              freeaddrinfo);
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {

@@ -34,7 +34,8 @@ struct TcpListener {
 // One non-blocking listener for each address that the host has here.
 absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where);
 
-// Whether the host has an address other than loopback. It opens no socket.
+// Whether the host has an address other than loopback. It opens no listener,
+// and is false for a name that does not resolve.
 bool IsBeyondLoopback(const HostPort& where);
 
 absl::Status CheckSocketPath(const std::string& path);

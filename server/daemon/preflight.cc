@@ -111,6 +111,10 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
   add("listen", ShowAddress(settings.listen));
   add("socket", ShowSocket(settings.socket));
   add("metrics", ShowAddress(settings.metrics));
+  if (const auto& group = settings.group) {
+    add("group", group->group + ", as " + group->protocol.self.name);
+    add("peer-listen", group->peer_listen);
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const auto notes, CheckSecurity(settings));
   for (const std::string& note : notes) add("security", note);
   return report;

@@ -27,6 +27,7 @@ using Notify = std::function<void(std::string_view)>;
 // if only `insecure` allows that.
 absl::Status CheckExposure(const Options& options, std::string_view address,
                            const Notify& warn);
+// The same for the metrics, which only `insecure` allows there.
 absl::Status CheckMetricsExposure(const Options& options,
                                   std::string_view address);
 

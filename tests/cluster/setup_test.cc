@@ -50,7 +50,6 @@ TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
       {"--failover-timeout=1ms", "is not from 100ms to 60s"},
       {"--listen=off", "--group needs --listen"},
       {"--advertise=0.0.0.0:1", "that others can connect to"},
-      {"--peer-listen=0.0.0.0:0", "needs --peer-advertise"},
       {"--peer-tls-ca=" + certificate.file, "go together"},
       {"--peer-tls-key=" + certificate.file, "with a PRIVATE KEY"},
       {"--etcd-tls-ca=" + certificate.dir / "none", "No such file"}};
@@ -62,11 +61,47 @@ TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
   }
   EXPECT_THAT(RunProcess(member.Command({"--member=a"})).err,
               testing::HasSubstr("need --group NAME"));
-  const Flags exposed = {"--peer-listen=0.0.0.0:0",
-                         "--peer-advertise=" + member.peer_address()};
-  EXPECT_THAT(RunProcess(member.Command(GroupFlags(member, exposed))).err,
-              testing::HasSubstr("or --insecure"));
   EXPECT_FALSE(std::filesystem::exists(member.daemon().data_dir()));
+}
+
+TEST_F(SetupTest, APeerAddressBeyondLoopbackNeedsTls) {
+  // In a network of its own, which reaches nobody.
+  const Flags alone = {"unshare", "--map-root-user", "--net"};
+  if (RunProcess({alone[0], alone[1], alone[2], "true"}).exit_code != 0) {
+    GTEST_SKIP() << "cannot make a network namespace";
+  }
+  TestMember& member = NewMember("a");
+  const auto command = [&](const Flags& flags) {
+    Flags words = member.Command(GroupFlags(member, flags));
+    words.insert(words.begin(), alone.begin(), alone.end());
+    return words;
+  };
+  const std::string open = "--peer-listen=0.0.0.0:7422";
+  const std::string advertise = "--peer-advertise=127.0.0.1:7422";
+  const std::vector<std::pair<Flags, std::string>> refused = {
+      {{open, advertise}, "or --insecure"},
+      {{"--peer-listen=192.0.2.1:7422"}, "or --insecure"},
+      {{open, "--insecure"}, "needs --peer-advertise"},
+      {{"--listen=0.0.0.0:7420", "--insecure"}, "needs --advertise"}};
+  for (auto [flags, complaint] : refused) {
+    for (const bool only_check : {false, true}) {
+      if (only_check) flags.emplace_back("--check-config");
+      const ProcessResult result = RunProcess(command(flags));
+      EXPECT_EQ(result.exit_code, 2);
+      EXPECT_THAT(result.err, testing::HasSubstr(complaint));
+    }
+  }
+
+  const auto warns = [&](Flags flags) {
+    flags.insert(flags.end(), {open, advertise});
+    Process process(command(flags));
+    EXPECT_TRUE(process.WaitForErr("for peers on 0.0.0.0")) << process.err();
+    return process.err().find("could copy or overwrite") != std::string::npos;
+  };
+  const LoopbackCertificate own;
+  EXPECT_TRUE(warns({"--insecure"}));
+  EXPECT_FALSE(warns({"--peer-tls-ca=" + own.file, "--peer-tls-key=" + own.key,
+                      "--peer-tls-cert=" + own.file}));
 }
 
 TEST_F(SetupTest, WaitsForItsFounderAndTurnsClientsAway) {
@@ -123,10 +158,11 @@ TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
       {authority, ContentsOf(other.file), ContentsOf(other.key)}));
 
   TestMember& mismatched = NewMember("d");
-  EXPECT_THAT(RunProcess(mismatched.Command(GroupFlags(
-                             mismatched, {"--peer-tls-key=" + other.key})))
-                  .err,
-              testing::HasSubstr("its key a pair"));
+  for (const std::string flag : {"--peer-tls-key", "--etcd-tls-key"}) {
+    const Flags flags = GroupFlags(mismatched, {flag + "=" + other.key});
+    EXPECT_THAT(RunProcess(mismatched.Command(flags)).err,
+                testing::HasSubstr(flag + "\": it is not the key of"));
+  }
 }
 
 }  // namespace
