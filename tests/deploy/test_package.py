@@ -42,6 +42,17 @@ def test_it_makes_the_user_and_the_client_group(tree: Path, directory: Path) -> 
     assert re.search(r"firmlog-clients:x:\d+:firmlog\n", (directory / "etc/group").read_text())
 
 
+def with_credentials(config: str, directory: Path) -> str:
+    """Makes certificates and rights, and returns the settings with their paths."""
+    output(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"),
+        *("-out", directory / "own.crt", "-keyout", directory / "own.key"),
+    )
+    (directory / "access").write_text(f"user:{os.getuid()} admin *\n")
+    config = re.sub(r"/etc/firmlog/\w+\.(crt|key)", rf"{directory}/own.\1", config)
+    return config.replace("/etc/firmlog/access", f"{directory}/access")
+
+
 def test_its_daemon_takes_its_config_and_serves_a_c_program(tree: Path, directory: Path) -> None:
     (library,) = tree.glob("usr/lib/**/pkgconfig/firmlog.pc")
     program = directory / "append"
@@ -55,8 +66,13 @@ def test_its_daemon_takes_its_config_and_serves_a_c_program(tree: Path, director
     text = text.replace("/var/lib/firmlog", f"{directory}/data")
     text = text.replace("firmlog-clients", str(os.getgid()))
     text = text.replace("latency-cpu = 0", f"latency-cpu = {min(os.sched_getaffinity(0))}")
-    (directory / "config").write_text(text)
-    with Service(directory, f"--config={directory}/config", binaries=tree / "usr/bin") as service:
+    config = directory / "config"
+    config.write_text(with_credentials(text, directory))
+    check = [f"--config={config}", "--check-config", "--listen=127.0.0.1:0"]
+    assert "orders, as a" in output(tree / "usr/bin/firmlogd", *check)
+    # A member would wait for its group.
+    config.write_text(re.sub(r"(?m)^(group|member|etcd|bootstrap|peer-).*", "", config.read_text()))
+    with Service(directory, f"--config={config}", binaries=tree / "usr/bin") as service:
         assert service.hear() == "READY=1"
         service.cli("create", "orders")
         output(program, directory / "socket")
