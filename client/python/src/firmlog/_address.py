@@ -31,6 +31,11 @@ def parse(address: str | None) -> list[Endpoint]:
     return [_parse_one(text.strip()) for text in address.split(",")]
 
 
+def is_host_and_port(text: str) -> bool:
+    match = _HOST_AND_PORT.fullmatch(text)
+    return match is not None and 1 <= int(match[1]) <= 65535
+
+
 def _parse_one(text: str) -> Endpoint:
     if text.startswith(("ring:", "unix:")):
         path = text[5:]
@@ -39,8 +44,7 @@ def _parse_one(text: str) -> Endpoint:
                 f"bad socket path {path!r}: use at most {_MAX_SOCKET_PATH_BYTES} bytes, and no NUL"
             )
         return Endpoint("ring" if text.startswith("ring:") else "unix", path)
-    match = _HOST_AND_PORT.fullmatch(text)
-    if not match or not 1 <= int(match[1]) <= 65535:
+    if not is_host_and_port(text):
         raise InvalidArgumentError(f"bad address {text!r}: use HOST:PORT, unix:PATH or ring:PATH")
     return Endpoint("tcp", text)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from firmlog import _checks, _errors
+from firmlog._address import Endpoint
 from firmlog._errors import FirmlogError
 from firmlog._types import AppendResult
 
@@ -175,6 +176,8 @@ class Batch:
 
 class Transport(Protocol):
     """One append session. For one thread at a time, except where noted."""
+
+    endpoint: Endpoint
 
     def is_open(self) -> bool:
         """Checks a session that has nothing in flight. Never waits."""

@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 
 from firmlog import _checks, _types
 from firmlog._append import Appender, Writer
-from firmlog._batch import Lane, temporary_producer
-from firmlog._connector import Connector, backoff
+from firmlog._batch import Lane, Transport, temporary_producer
+from firmlog._connector import Connector
 from firmlog._errors import PERMANENT, FirmlogError, InvalidArgumentError, LogExistsError
 from firmlog._pipeline import Pipeline, open_transport
 from firmlog._reader import Reader
@@ -66,18 +66,25 @@ def connect(
     spin = _checks.seconds("spin", spin)
     max_buffered_bytes = _checks.unsigned("max_buffered_bytes", max_buffered_bytes)
     give_up = time.monotonic() + _checks.seconds("connect_wait", connect_wait)
-    pauses = backoff()
+    try:
+        transport = _reach(connector, spin, give_up)
+    except BaseException:
+        connector.close()
+        raise
+    pipeline = Pipeline(connector, transport, spin, max_buffered_bytes)
+    return Client(connector, pipeline, exactly_once=exactly_once)
+
+
+def _reach(connector: Connector, spin: float, give_up: float) -> Transport:
+    pauses = connector.route.pauses()
     while True:
         try:
-            transport = open_transport(connector, spin, connector.deadline(None))
+            return open_transport(connector, spin, connector.deadline(None))
         except FirmlogError as error:
             left = give_up - time.monotonic()
             if isinstance(error, PERMANENT) or left <= 0:
                 raise
             connector.pause(min(next(pauses), left), math.inf, error)
-        else:
-            pipeline = Pipeline(connector, transport, spin, max_buffered_bytes)
-            return Client(connector, pipeline, exactly_once=exactly_once)
 
 
 def _message(kind: type[_M], **fields: object) -> _M:
@@ -281,6 +288,7 @@ class Log(Appender):
         limit: int | None = None,
         key: Data = b"",
         follow: bool = False,
+        allow_stale: bool = False,
     ) -> Reader:
         """Returns a reader, which starts when it is first asked for something.
 
@@ -296,6 +304,8 @@ class Log(Appender):
             limit: Ends after this many records; at least 1.
             key: Yields only the records with this key.
             follow: Waits for new records, in place of ending.
+            allow_stale: Lets any member of a group answer, with committed records
+                that may lag the leader's.
         """
         if sum(start is not None for start in (from_lsn, since, last, cursor)) > 1:
             raise InvalidArgumentError("give only one of from_lsn, since, last and cursor")
@@ -311,6 +321,7 @@ class Log(Appender):
             limit=limit,
             key=_checks.to_bytes("a key", key),
             follow=follow,
+            allow_stale=allow_stale,
         )
         return Reader(self._client, self._connector, request)
 

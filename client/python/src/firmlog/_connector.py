@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
-import random
 import re
 import ssl
 import threading
 import time
 import urllib.parse
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,7 +19,9 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from firmlog import _address, _checks, _errors
+from firmlog._address import Endpoint
 from firmlog._errors import (
+    GROUP_REFUSALS,
     PERMANENT,
     CancelledError,
     FirmlogError,
@@ -27,12 +29,17 @@ from firmlog._errors import (
     Outcome,
     UnavailableError,
 )
+from firmlog._route import Route
 from firmlog._shelter import sheltered
 from firmlog._types import Tls
 from firmlog.v1 import firmlog_pb2 as pb
 
-# An endpoint that stays silent holds up the next for this long.
+# How long an attempt waits for an endpoint that stays silent.
 _ATTEMPT_SECONDS = 5.0
+# The same, if there are other endpoints. A daemon in use that has been quiet for
+# the period is asked for a sign of life, and has as long to give it.
+_SILENCE_SECONDS = 2.0
+_WATCH_PERIOD_SECONDS = 0.5
 # A call that cannot be retried first checks a connection that has been quiet
 # for longer. Otherwise every restart of the daemon would cost an unknown outcome.
 FRESH_SECONDS = 0.005
@@ -56,7 +63,7 @@ _T = TypeVar("_T")
 _Response = TypeVar("_Response", bound=Message)
 
 
-def from_rpc_error(error: grpc.RpcError) -> FirmlogError:
+def _from_rpc_error(error: grpc.RpcError) -> FirmlogError:
     call: Any = error  # At run time it is also a grpc.Call.
     for key, value in call.trailing_metadata() or ():
         if key == "grpc-status-details-bin":
@@ -66,15 +73,6 @@ def from_rpc_error(error: grpc.RpcError) -> FirmlogError:
                         return _errors.from_proto(pb.Error.FromString(detail.value))
     kind = _NEAREST.get(call.code(), FirmlogError)
     return kind(call.details() or call.code().name, Outcome.UNKNOWN)
-
-
-def backoff() -> Iterator[float]:
-    """Yields pauses from 10 ms up to 1 s, shortened at random to spread clients out."""
-    pause = 0.01
-    jitter = random.SystemRandom()  # Leaves the program's own seeded numbers alone.
-    while True:
-        yield pause * jitter.uniform(0.75, 1)
-        pause = min(2 * pause, 1.0)
 
 
 class Cancellation:
@@ -108,11 +106,12 @@ class Link:
     """
 
     def __init__(
-        self, channel: grpc.Channel, endpoint: int, metadata: tuple[tuple[str, str], ...]
+        self, channel: grpc.Channel, endpoint: Endpoint, metadata: tuple[tuple[str, str], ...]
     ) -> None:
         self.channel = channel
         self.endpoint = endpoint
         self.last_heard = 0.0
+        self.silent = False  # It was closed for that.
         self._metadata = metadata
         self._methods: dict[str, Any] = {}
         kinds: dict[str, Any] = {
@@ -125,6 +124,12 @@ class Link:
                 request_serializer=getattr(pb, method.input_type.name).SerializeToString,
                 response_deserializer=getattr(pb, method.output_type.name).FromString,
             )
+
+    def explain(self, error: grpc.RpcError) -> FirmlogError:
+        """Converts the failure of a call on it."""
+        failure = _from_rpc_error(error)
+        cut_off = self.silent and isinstance(failure, UnavailableError)
+        return _errors.went_silent() if cut_off else failure
 
     def call(self, method: str, request: Message, deadline: float) -> Any:
         """Makes one attempt at a unary call."""
@@ -143,7 +148,7 @@ class Link:
                 scope.watch(future)
                 response = future.result()
         except grpc.RpcError as error:
-            raise from_rpc_error(error) from None
+            raise self.explain(error) from None
         except grpc.FutureCancelledError:
             raise CancelledError("the call was cancelled", Outcome.UNKNOWN) from None
         except ValueError as error:  # Another thread has closed the channel.
@@ -183,6 +188,12 @@ def _credentials(tls: Tls) -> grpc.ChannelCredentials:
     )
 
 
+def _unreachable(endpoint: Endpoint, error: FirmlogError) -> FirmlogError:
+    if isinstance(error, _errors.PermissionDeniedError):
+        return _errors.with_outcome(error, Outcome.NOT_WRITTEN)
+    return UnavailableError(f"cannot reach a daemon at {endpoint.target!r}: {error.message}")
+
+
 class Connector:
     """The way to the daemon. Thread-safe. Deadlines are on time.monotonic()."""
 
@@ -191,15 +202,18 @@ class Connector:
     ) -> None:
         if token and not re.fullmatch("[!-~]+", token):
             raise InvalidArgumentError("the token must be printable ASCII, without spaces")
-        self.endpoints = _address.parse(address)
+        self.route = Route(_address.parse(address))
         self._timeout = _checks.seconds("timeout", timeout)
         self._server_name = tls.server_name if tls else None
         self._credentials = _credentials(tls) if tls else None
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self._current = 0
         self._lock = threading.RLock()
         self._link: Link | None = None
-        self._links: set[Link] = set()  # Also those that are still connecting.
+        # The open channels, also of links that are still connecting. A link that is
+        # replaced lives on while something uses it; the watcher then closes its channel.
+        self._channels: dict[grpc.Channel, weakref.ref[Link]] = {}
+        self._watching = False
+        self._stop_watching = threading.Event()
         self._sleepers: set[threading.Event] = set()
         self._closed: FirmlogError | None = None
 
@@ -231,75 +245,91 @@ class Connector:
         if time.monotonic() >= deadline:
             raise _errors.timed_out(cause) from None
 
-    def try_endpoints(self, deadline: float, attempt: Callable[[int, float], _T]) -> _T:
-        """Tries each endpoint once, starting with the last that worked."""
+    def try_endpoints(self, deadline: float, attempt: Callable[[Endpoint, float], _T]) -> _T:
+        """Makes one round of the endpoints, until an attempt succeeds."""
         failures = []
-        first = self._current
-        for offset in range(len(self.endpoints)):
-            self.check_live()
-            index = (first + offset) % len(self.endpoints)
-            try:
-                result = attempt(index, min(deadline, time.monotonic() + _ATTEMPT_SECONDS))
-            except FirmlogError as error:
-                failures.append(error)
-                if time.monotonic() >= deadline:
-                    # Or short deadlines would never get past a silent endpoint.
-                    self._current = (index + 1) % len(self.endpoints)
-                    break
-            else:
-                self._current = index
-                return result
+        limit = _SILENCE_SECONDS if self.route.has_choice else _ATTEMPT_SECONDS
         self.check_live()
+        for _ in range(self.route.round_size):
+            endpoint = self.route.current
+            try:
+                return attempt(endpoint, min(deadline, time.monotonic() + limit))
+            except FirmlogError as error:
+                failures.append(_errors.duplicate(error))  # Its traceback would keep links.
+            self.check_live()
+            self.route.leave(endpoint, failures[-1])
+            if time.monotonic() >= deadline:
+                break
         # The round is worth repeating if any one endpoint is.
         raise next((f for f in failures if not isinstance(f, PERMANENT)), failures[0])
 
     def link(self, deadline: float, *, fresh: bool = False) -> Link:
-        return self.try_endpoints(deadline, lambda i, limit: self.link_to(i, limit, fresh=fresh))
+        return self.try_endpoints(deadline, lambda e, limit: self.link_to(e, limit, fresh=fresh))
 
-    def link_to(self, index: int, deadline: float, *, fresh: bool) -> Link:
+    def link_to(self, endpoint: Endpoint, deadline: float, *, fresh: bool) -> Link:
         """Returns a link that has reached a daemon: just now, if it is to be `fresh`."""
         link = self._link
-        if link and link.endpoint == index:
+        if link and link.endpoint == endpoint:
             if not fresh or time.monotonic() - link.last_heard <= FRESH_SECONDS:
                 return link
             try:
                 link.call("GetInfo", pb.GetInfoRequest(), deadline)
             except UnavailableError:
-                self.drop(link)
+                self._drop(link.channel)
             except FirmlogError as error:
                 # Others may be using the link, and have more patience.
-                raise self._unreachable(index, error) from None
+                raise _unreachable(endpoint, error) from None
             else:
                 return link
-        return self._new_link(index, deadline)
+        return self._new_link(endpoint, deadline)
 
-    def _new_link(self, index: int, deadline: float) -> Link:
-        link = Link(self._new_channel(index, deadline), index, self._metadata)
-        unwanted: Link | None = link
+    def _new_link(self, endpoint: Endpoint, deadline: float) -> Link:
+        link = Link(self._new_channel(endpoint, deadline), endpoint, self._metadata)
+        wanted = False
         try:
             with self._lock:
                 self.check_live()
-                self._links.add(link)
+                self._channels[link.channel] = weakref.ref(link)
             link.call("GetInfo", pb.GetInfoRequest(), deadline)
             with self._lock:
+                if self.route.has_choice and not self._watching:
+                    threading.Thread(target=self._watch, name="firmlog-watch", daemon=True).start()
+                    self._watching = True
                 # Of several threads that connected at once, the first wins.
-                if self._link is None or self._link.endpoint != index:
-                    unwanted, self._link = self._link, link
+                if self._link is None or self._link.endpoint != endpoint:
+                    self._link, wanted = link, True
                 return self._link
         except FirmlogError as error:
-            raise self._unreachable(index, error) from None
+            raise _unreachable(endpoint, error) from None
         finally:
-            if unwanted:
-                self.drop(unwanted)
+            if not wanted:
+                self._drop(link.channel)
 
-    def _unreachable(self, index: int, error: FirmlogError) -> FirmlogError:
-        if isinstance(error, _errors.PermissionDeniedError):
-            return _errors.with_outcome(error, Outcome.NOT_WRITTEN)
-        target = self.endpoints[index].target
-        return UnavailableError(f"cannot reach a daemon at {target!r}: {error.message}")
+    def _watch(self) -> None:
+        """Closes the links that nothing uses, and those whose daemons stop answering."""
+        while not self._stop_watching.wait(_WATCH_PERIOD_SECONDS):
+            with self._lock:
+                channels = list(self._channels.items())
+            for channel, reference in channels:
+                self._check(channel, reference())
 
-    def _new_channel(self, index: int, deadline: float) -> grpc.Channel:
-        kind, target = self.endpoints[index]
+    def _check(self, channel: grpc.Channel, link: Link | None) -> None:
+        if link is None:
+            self._drop(channel)
+            return
+        heard, asked = link.last_heard, time.monotonic()
+        if not heard or asked - heard < _WATCH_PERIOD_SECONDS / 2:
+            return
+        try:
+            link.call("GetInfo", pb.GetInfoRequest(), asked + _SILENCE_SECONDS)
+        except FirmlogError as error:
+            # The calls on a link that is broken find out by themselves.
+            if isinstance(error, _errors.DeadlineExceededError) and link.last_heard == heard:
+                link.silent = True
+                self.reroute(link, _errors.went_silent())
+
+    def _new_channel(self, endpoint: Endpoint, deadline: float) -> grpc.Channel:
+        kind, target = endpoint
         options: list[tuple[str, int | str]] = [
             ("grpc.enable_retries", 0),
             ("grpc.enable_http_proxy", 0),
@@ -321,48 +351,64 @@ class Connector:
             options.append(("grpc.ssl_target_name_override", self._server_name))
         return grpc.secure_channel(f"dns:///{target}", self._credentials, options)
 
-    def drop(self, link: Link) -> None:
+    def _drop(self, channel: grpc.Channel) -> None:
         with self._lock:
-            if self._link is link:
+            if self._link and self._link.channel is channel:
                 self._link = None
-            self._links.discard(link)
-        sheltered(link.channel.close)
+            self._channels.pop(channel, None)
+        sheltered(channel.close)
+
+    def reroute(self, link: Link | None, failure: FirmlogError) -> bool:
+        """Says whether a call is worth making again, and if so turns to the endpoint for that.
+
+        Without a `link`, the failure is that of getting one.
+        """
+        if link:
+            if not isinstance(failure, (UnavailableError, *GROUP_REFUSALS)):
+                return False
+            self.route.leave(link.endpoint, failure)
+            if isinstance(failure, UnavailableError):
+                self._drop(link.channel)
+        return not self.route.is_final(failure)
 
     def call(
         self, request: Message, kind: type[_Response], deadline: float, *, changes: bool
     ) -> _Response:
         """Retries until the deadline, unless an attempt may have changed something."""
         method = kind.__name__.removesuffix("Response")
-        pauses = backoff()
+        pauses = self.route.pauses()
+        cause = None
         while True:
             link = None
             try:
                 link = self.link(deadline, fresh=changes)
                 response: _Response = link.call(method, request, deadline)
             except FirmlogError as error:
-                failure = error if changes else _errors.with_outcome(error, Outcome.NOT_WRITTEN)
+                outcome = error.outcome if changes else Outcome.NOT_WRITTEN
+                failure = _errors.with_outcome(error, outcome)
             else:
                 return response
-            lost = isinstance(failure, UnavailableError)
-            if lost:
-                self.check_live(failure.outcome)
-                if link:
-                    self.drop(link)
-            if isinstance(failure, PERMANENT) or failure.outcome is Outcome.UNKNOWN:
-                raise failure
-            if link and not lost:
-                raise failure
-            self.pause(next(pauses), deadline, failure)
+            if isinstance(failure, UnavailableError):
+                self.check_live(outcome)
+            if not self.reroute(link, failure) or outcome is Outcome.UNKNOWN:
+                late = isinstance(failure, _errors.DeadlineExceededError)
+                reported = _errors.blame(cause, failure) if late else failure
+                raise _errors.with_outcome(reported, outcome)
+            # An attempt that the deadline cut short says little.
+            if not cause or time.monotonic() < deadline:
+                cause = _errors.blame(cause, failure)
+            self.pause(next(pauses), deadline, cause)
 
     def close(self) -> None:
         """Cancels the calls that are under way, and all later ones."""
         with self._lock:
             self._closed = self._closed or _errors.client_closed()
-            links = list(self._links)
+            channels = list(self._channels)
+            self._stop_watching.set()
             for event in self._sleepers:
                 event.set()
-        for link in links:
-            self.drop(link)
+        for channel in channels:
+            self._drop(channel)
 
     def abandon(self, reason: FirmlogError) -> None:
         """Refuses all calls, without touching what another process owns."""

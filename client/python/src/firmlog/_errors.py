@@ -22,6 +22,7 @@ class FirmlogError(Exception):
         outcome: Whether the call may have taken effect.
         actual: What the daemon found, such as the real LSN in a conflict.
         actual_end: The end of a damaged range.
+        leader: With NotLeaderError, the leader's address if it is known.
     """
 
     reason: ClassVar[str] = "unspecified"
@@ -32,12 +33,14 @@ class FirmlogError(Exception):
         outcome: Outcome = Outcome.NOT_WRITTEN,
         actual: int = 0,
         actual_end: int = 0,
+        leader: str = "",
     ) -> None:
         super().__init__(message)
         self.message = message
         self.outcome = outcome
         self.actual = actual
         self.actual_end = actual_end
+        self.leader = leader
 
     def __str__(self) -> str:
         if self.outcome is Outcome.UNKNOWN:
@@ -183,28 +186,37 @@ class CancelledError(FirmlogError):
     reason = "cancelled"
 
 
+class NotLeaderError(FirmlogError):
+    """The daemon does not lead its group, and the client reached none that does."""
+
+    reason = "not_leader"
+
+
+class TooFewReplicasError(FirmlogError):
+    """Too few of the group's members are in sync to commit anything."""
+
+    reason = "too_few_replicas"
+
+
 _CLASSES: dict[int, type[FirmlogError]] = {
     pb.Reason.Value(f"REASON_{kind.reason.upper()}"): kind for kind in FirmlogError.__subclasses__()
 }
 
 # Failures to connect that trying again cannot cure.
 PERMANENT = (PermissionDeniedError, InvalidArgumentError)
-
-
-def from_wire(
-    reason: int, outcome: int, message: str, actual: int, actual_end: int
-) -> FirmlogError:
-    """Converts a firmlog.v1.Error. A newer daemon may send an unknown reason."""
-    known = Outcome.NOT_WRITTEN if outcome == pb.OUTCOME_NOT_WRITTEN else Outcome.UNKNOWN
-    return _CLASSES.get(reason, FirmlogError)(message, known, actual, actual_end)
+# A member of a group cannot serve just now.
+GROUP_REFUSALS = (NotLeaderError, TooFewReplicasError)
 
 
 def from_proto(error: pb.Error) -> FirmlogError:
-    return from_wire(error.reason, error.outcome, error.message, error.actual, error.actual_end)
+    """A newer daemon may send an unknown reason."""
+    outcome = Outcome.NOT_WRITTEN if error.outcome == pb.OUTCOME_NOT_WRITTEN else Outcome.UNKNOWN
+    kind = _CLASSES.get(error.reason, FirmlogError)
+    return kind(error.message, outcome, error.actual, error.actual_end, error.leader)
 
 
 def with_outcome(error: FirmlogError, outcome: Outcome) -> FirmlogError:
-    return type(error)(error.message, outcome, error.actual, error.actual_end)
+    return type(error)(error.message, outcome, error.actual, error.actual_end, error.leader)
 
 
 def duplicate(error: FirmlogError) -> FirmlogError:
@@ -212,7 +224,22 @@ def duplicate(error: FirmlogError) -> FirmlogError:
     return with_outcome(error, error.outcome)
 
 
-def timed_out(cause: FirmlogError | None) -> DeadlineExceededError:
+def blame(earlier: FirmlogError | None, later: FirmlogError) -> FirmlogError:
+    """Returns which of two failures in a row says best why a call is held up."""
+    if isinstance(earlier, GROUP_REFUSALS) and not isinstance(later, GROUP_REFUSALS):
+        return earlier  # It says more than a member that cannot be reached.
+    # A redirect only leads back to the leader that lacks replicas.
+    return earlier if isinstance(earlier, TooFewReplicasError) and later.leader else later
+
+
+def went_silent() -> UnavailableError:
+    return UnavailableError("the daemon stopped answering", Outcome.UNKNOWN)
+
+
+def timed_out(cause: FirmlogError | None) -> FirmlogError:
+    """`cause` is what has held the call up."""
+    if isinstance(cause, GROUP_REFUSALS):
+        return with_outcome(cause, Outcome.NOT_WRITTEN)
     detail = f": {cause.message}" if cause else ""
     return DeadlineExceededError(f"no answer by the deadline{detail}")
 

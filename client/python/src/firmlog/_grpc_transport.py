@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import queue
 import threading
+import time
 from collections import deque
 
 import grpc
 
 from firmlog import _errors
 from firmlog._batch import Answer, Batch
-from firmlog._connector import Link, from_rpc_error
+from firmlog._connector import Link
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
 from firmlog.v1 import firmlog_pb2 as pb
@@ -51,6 +52,7 @@ class GrpcTransport:
     """See Transport. grpcio reads a stream only by blocking, so that takes a thread."""
 
     def __init__(self, link: Link) -> None:
+        self.endpoint = link.endpoint
         self._link = link
         self._outgoing: queue.SimpleQueue[pb.AppendSessionRequest | None] = queue.SimpleQueue()
         self._incoming: queue.SimpleQueue[pb.AppendSessionResponse | FirmlogError | None] = (
@@ -68,9 +70,10 @@ class GrpcTransport:
         end: FirmlogError = _errors.UnavailableError("the daemon ended the session")
         try:
             for response in self._call:
+                self._link.last_heard = time.monotonic()
                 self._incoming.put(response)
         except grpc.RpcError as error:
-            end = from_rpc_error(error)
+            end = self._link.explain(error)
         finally:
             self._open = False
             self._incoming.put(_errors.with_outcome(end, Outcome.UNKNOWN))

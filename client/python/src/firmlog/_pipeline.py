@@ -21,9 +21,10 @@ import time
 from collections.abc import Callable
 
 from firmlog import _errors
+from firmlog._address import Endpoint
 from firmlog._batch import Answer, Batch, Call, Lane, Promise, Transport
-from firmlog._connector import Connector, backoff
-from firmlog._errors import PERMANENT, FirmlogError, Outcome
+from firmlog._connector import Connector
+from firmlog._errors import GROUP_REFUSALS, FirmlogError, Outcome
 from firmlog._grpc_transport import GrpcTransport
 from firmlog._queue import AppendQueue
 from firmlog._ring_transport import RingTransport
@@ -40,11 +41,12 @@ _MAX_SLEEP_SECONDS = 3600.0
 def open_transport(connector: Connector, spin: float, deadline: float) -> Transport:
     """Tries each endpoint once."""
 
-    def attempt(index: int, limit: float) -> Transport:
-        kind, target = connector.endpoints[index]
-        if kind == "ring":
-            return RingTransport(target, spin, limit)
-        return GrpcTransport(connector.link_to(index, limit, fresh=True))
+    def attempt(endpoint: Endpoint, limit: float) -> Transport:
+        if endpoint.kind != "ring":
+            return GrpcTransport(connector.link_to(endpoint, limit, fresh=True))
+        watched = connector.route.has_choice
+        link = connector.link_to(endpoint, limit, fresh=True) if watched else None
+        return RingTransport(endpoint, link, spin, limit)
 
     return connector.try_endpoints(deadline, attempt)
 
@@ -94,8 +96,8 @@ class Pipeline:
         self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._dialling = False
         self._next_dial = 0.0
-        self._pauses = backoff()
-        self._answers_at_dial = 0
+        self._pauses = connector.route.pauses()
+        self._answers_seen = 0  # By the end of the last session.
         self._connection_failure: FirmlogError | None = None
 
         self._thread = threading.Thread(target=self._run, name="firmlog-session", daemon=True)
@@ -148,7 +150,13 @@ class Pipeline:
 
     def no_room(self) -> FirmlogError:
         full = FirmlogError("the client's buffer stayed full")
-        return _errors.timed_out(self._connection_failure or full)
+        return _errors.timed_out(self._obstacle() or full)
+
+    def _obstacle(self) -> FirmlogError | None:
+        """What holds appends up. A group's refusal stands until there is a better answer."""
+        failure = self._connection_failure
+        stands = isinstance(failure, GROUP_REFUSALS) and self._queue.answers == self._answers_seen
+        return failure if stands or not self._transport else None
 
     def reject(self, call: Call, error: FirmlogError) -> None:
         """Stops a writer at a call that was not accepted."""
@@ -190,6 +198,7 @@ class Pipeline:
             with self._mutex:
                 if not self._spare:  # The session thread is waiting for it.
                     self._notify()
+                self._queue.answers += 1
                 lane.durable += batch.count
                 lane.last_lsn = answer.last_lsn
                 self._loan = None
@@ -277,7 +286,7 @@ class Pipeline:
             self._connector.close()
             if lent and self._transport:
                 self._transport.abort()
-        self._queue.expire(now, self._connection_failure)
+        self._queue.expire(now, self._obstacle())
         wake_at = min(self._queue.next_deadline, close_by if now < close_by else math.inf)
         if self._queue.pending and not lent:
             wake_at = min(wake_at, self._send(now))
@@ -331,13 +340,11 @@ class Pipeline:
             self._back_off(dialled)
         else:
             self._transport = dialled
-            self._connection_failure = None
-            self._answers_at_dial = self._queue.answers
 
     def _back_off(self, failure: FirmlogError) -> None:
-        self._connection_failure = failure
+        self._connection_failure = _errors.blame(self._connection_failure, failure)
         self._next_dial = time.monotonic() + next(self._pauses)
-        if isinstance(failure, PERMANENT):
+        if self._connector.route.is_final(failure):
             self._queue.fail_all(failure)
 
     def _take(self, answers: list[Answer]) -> None:
@@ -348,11 +355,17 @@ class Pipeline:
         assert self._transport
         with self._mutex:
             self._wake = None  # It may point into the transport.
+        self._connection_failure = self._obstacle()
         transport, self._transport = self._transport, None
         transport.close()
         self._queue.end_session(failure)
-        if self._queue.answers != self._answers_at_dial:
-            self._pauses = backoff()
+        route = self._connector.route
+        # A borrower that gave up says nothing about the daemon.
+        if not isinstance(failure, _errors.DeadlineExceededError | _errors.CancelledError):
+            route.leave(transport.endpoint, failure)
+        if self._queue.answers != self._answers_seen:
+            self._answers_seen = self._queue.answers
+            self._pauses = route.pauses()
         self._back_off(failure)
 
     def _report_and_wait(self, wake_at: float, *, lent: bool) -> None:

@@ -23,6 +23,7 @@ _MAX_MERGED_BYTES = 128 << 10
 _MAX_DEADLINE_SPREAD_SECONDS = 0.01
 # A minute short of when the daemon forgets a temporary producer.
 _RESEND_SECONDS = 240.0
+_TRY_AGAIN = (_errors.UnavailableError, *_errors.GROUP_REFUSALS)
 
 
 def aborted(failure: FirmlogError) -> FirmlogError:
@@ -67,7 +68,7 @@ class AppendQueue:
         self.next_deadline = math.inf
         self.answers = 0
         # In order of their ordinals. A batch that fails in flight stays there,
-        # to be matched with its answer. Uncertain batches are ahead of others.
+        # to be matched with its answer.
         self._in_flight: deque[Batch] = deque()
         self._queued: deque[Batch] = deque()
         self._answers_to_skip = 0  # To batches that were behind a failed one.
@@ -151,7 +152,7 @@ class AppendQueue:
                 )
             elif isinstance(answer, AppendResult):
                 self._on_stored(answer)
-            elif isinstance(answer, _errors.UnavailableError) or answer.outcome is Outcome.UNKNOWN:
+            elif isinstance(answer, _TRY_AGAIN) or answer.outcome is Outcome.UNKNOWN:
                 return answer
             else:
                 self._on_refused(answer)
@@ -187,7 +188,7 @@ class AppendQueue:
             and not lane.is_named
             and batch.sequence > 1
         )
-        if settled:
+        if settled and batch.uncertain:
             self._settle_successors(batch)
         if forgotten:
             _change_producer(lane)
@@ -202,9 +203,11 @@ class AppendQueue:
     def _settle_successors(self, refused: Batch) -> None:
         """`refused` was not stored, so neither were its producer's later batches."""
         for batch in itertools.chain(self._in_flight, self._queued):
-            if batch is not refused and not batch.uncertain:
-                break
-            if batch.lane is refused.lane and batch.producer == refused.producer:
+            if (
+                batch.uncertain
+                and batch.lane is refused.lane
+                and batch.producer == refused.producer
+            ):
                 _return_numbers(batch)
 
     def _requeue(self, error: FirmlogError) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -11,18 +12,23 @@ from typing import Any
 import grpc
 
 from firmlog import _errors, _types
-from firmlog._connector import Cancellation, Connector, Link, backoff, cancellation, from_rpc_error
+from firmlog._connector import Cancellation, Connector, Link, cancellation
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._shelter import sheltered
 from firmlog._types import ReadBatch, Record
 from firmlog.v1 import firmlog_pb2 as pb
 
+# What a member that lags may say to a read that began on another.
+_BEHIND = (_errors.OutOfRangeError, _errors.LogNotFoundError, _errors.LogReplacedError)
 
-def _receive(call: Iterator[pb.ReadResponse]) -> pb.ReadResponse | None:
+
+def _receive(link: Link, call: Iterator[pb.ReadResponse]) -> pb.ReadResponse | None:
     try:
-        return next(call, None)
+        response = next(call, None)
     except grpc.RpcError as error:
-        raise from_rpc_error(error) from None
+        raise link.explain(error) from None
+    link.last_heard = time.monotonic()
+    return response
 
 
 class Reader:
@@ -39,6 +45,7 @@ class Reader:
         self._scope = Cancellation()
         self._call: tuple[Link, Any] | None = None
         self._records: deque[Record] = deque()
+        self._begun = False
         self._ended = False
         self._failure: FirmlogError | None = None
 
@@ -93,8 +100,8 @@ class Reader:
             sheltered(call[1].cancel)
 
     def _fetch(self) -> ReadBatch | None:
-        pauses = backoff()
-        give_up = None
+        pauses = self._connector.route.pauses()
+        give_up = cause = None
         while not self._ended:
             self._connector.check_live()
             try:
@@ -103,22 +110,25 @@ class Reader:
                     link = self._connector.link(give_up)
                     self._call = link, link.stream("Read", self._request)
                     self._scope.watch(self._call[1])
-                response = sheltered(functools.partial(_receive, self._call[1]))
+                response = sheltered(functools.partial(_receive, *self._call))
             except FirmlogError as error:
-                failure = error
+                failure = _errors.duplicate(error)  # Its traceback would keep the link.
             else:
                 if response is not None:
                     return self._deliver(response)
                 self._ended = True
                 break
             self._connector.check_live()
-            if not isinstance(failure, _errors.UnavailableError):
+            used = self._call[0] if self._call else None
+            self._call = None
+            if isinstance(failure, _BEHIND) and self._begun and self._request.allow_stale:
+                self._request.allow_stale = False
+            elif not self._connector.reroute(used, failure):
                 raise failure
-            if self._call:
-                self._connector.drop(self._call[0])
-                self._call = None
             give_up = give_up or self._give_up_time()
-            self._connector.pause(next(pauses), give_up, failure)
+            if not cause or time.monotonic() < give_up:
+                cause = _errors.blame(cause, failure)
+            self._connector.pause(next(pauses), give_up, cause)
         self._hang_up()
         return None
 
@@ -129,6 +139,7 @@ class Reader:
         """Also turns the request into the one that resumes after this response."""
         records = [_types.record(stored) for stored in response.records]
         batch = ReadBatch(records, response.next_lsn, response.caught_up, response.log_id)
+        self._begun = True
         request = self._request
         request.from_lsn = batch.next_lsn
         request.log_id = batch.log_id

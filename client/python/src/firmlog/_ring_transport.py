@@ -9,16 +9,19 @@ import struct
 import time
 
 from firmlog import _checks, _errors
+from firmlog._address import Endpoint
 from firmlog._batch import Answer, Batch
-from firmlog._connector import FRESH_SECONDS
+from firmlog._connector import FRESH_SECONDS, Link
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
+from firmlog.v1 import firmlog_pb2 as pb
 
 # From firmlog.h.
 _OK, _FULL, _CLOSED = 0, -2, -5
 _BATCH_RESUME, _BATCH_EXPECTS_KEY_LSN = 1, 2
 _RESULT_FAILED, _RESULT_DUPLICATE = 1, 2
 _RESULT_BYTES = 576
+_RESULT_LEADER_OFFSET = 448
 _RESULT = struct.Struct("=4IQQqQQQ")  # A firmlog_result, up to its message.
 
 # From docs/format.md.
@@ -28,7 +31,8 @@ _HEADER_SIZES = struct.Struct("<BH").pack
 
 _SONAME = "libfirmlog.so.0"
 _REAP_CAPACITY = 64
-# Python handles no signal during a C call, so a caller waits in slices.
+# Python handles no signal during a C call, so a caller waits in slices. So does
+# a wait that must notice a silent daemon.
 _SLICE_SECONDS = 0.05
 
 
@@ -105,9 +109,11 @@ def _daemon_gone() -> FirmlogError:
 
 
 class RingTransport:
-    """See Transport."""
+    """See Transport. The session ends if `link` is found to be silent."""
 
-    def __init__(self, path: str, spin: float, deadline: float) -> None:
+    def __init__(self, endpoint: Endpoint, link: Link | None, spin: float, deadline: float) -> None:
+        self.endpoint = endpoint
+        self._link = link
         self._library = _load(os.environ.get("FIRMLOG_LIBRARY") or _SONAME)
         self._results = (ctypes.c_uint64 * (_RESULT_BYTES // 8 * _REAP_CAPACITY))()
         self._results_address = ctypes.addressof(self._results)
@@ -118,8 +124,9 @@ class RingTransport:
         self._last_heard = 0.0
         ring = ctypes.c_void_p()
         timeout = int(max(0.0, deadline - time.monotonic()) * 1e9)
+        path = os.fsencode(endpoint.target)
         code = self._library.attach(
-            os.fsencode(path), int(spin * 1e9), timeout, ctypes.byref(ring), self._results
+            path, int(spin * 1e9), timeout, ctypes.byref(ring), self._results
         )
         if code != _OK:
             raise self._failure(0)
@@ -127,8 +134,18 @@ class RingTransport:
 
     def _failure(self, offset: int) -> FirmlogError:
         _, reason, outcome, size, *_, actual, end = _RESULT.unpack_from(self._results, offset)
-        message = ctypes.string_at(self._results_address + offset + _RESULT.size, size)
-        return _errors.from_wire(reason, outcome, message.decode(errors="replace"), actual, end)
+        start = self._results_address + offset
+        message = ctypes.string_at(start + _RESULT.size, size).decode(errors="replace")
+        leader = ctypes.string_at(start + _RESULT_LEADER_OFFSET).decode(errors="replace")
+        error = pb.Error(
+            reason=reason,
+            outcome=outcome,
+            message=message,
+            actual=actual,
+            actual_end=end,
+            leader=leader,
+        )
+        return _errors.from_proto(error)
 
     def _answer(self, offset: int) -> Answer:
         flags, _, _, _, first, last, nanos, log_id, _, _ = _RESULT.unpack_from(
@@ -139,6 +156,8 @@ class RingTransport:
         return AppendResult(first, last, nanos, flags & _RESULT_DUPLICATE != 0, log_id)
 
     def is_open(self) -> bool:
+        if self._link and self._link.silent:
+            return False
         now = time.monotonic()
         if now - self._last_heard > FRESH_SECONDS:
             if self._library.reap(self._ring, self._results_address, 1, 0) == _CLOSED:
@@ -175,6 +194,10 @@ class RingTransport:
         """A batch is visible to the daemon as soon as it is sent."""
 
     def receive(self, timeout: float) -> list[Answer]:
+        if self._link:
+            if self._link.silent:
+                raise _errors.went_silent()
+            timeout = min(timeout, _SLICE_SECONDS)
         count = self._library.reap(
             self._ring, self._results_address, _REAP_CAPACITY, int(timeout * 1e9)
         )
@@ -193,6 +216,8 @@ class RingTransport:
                 return self._answer(0)
             if count == _CLOSED:
                 return _daemon_gone()
+            if self._link and self._link.silent:
+                return _errors.went_silent()
             left = batch.deadline - time.monotonic()
         return _errors.DeadlineExceededError("the daemon is silent", Outcome.UNKNOWN)
 
