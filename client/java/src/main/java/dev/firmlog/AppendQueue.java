@@ -29,7 +29,7 @@ final class AppendQueue implements Transport.Sink {
   private final Consumer<Batch> onDone;
 
   // In the order of their ordinals, those in flight first. A batch that fails in flight stays
-  // there, to be matched with its answer. The uncertain batches are ahead of all others.
+  // there, to be matched with its answer.
   private final ArrayDeque<Batch> inFlight = new ArrayDeque<>();
   private final ArrayDeque<Batch> queued = new ArrayDeque<>();
 
@@ -212,7 +212,9 @@ final class AppendQueue implements Transport.Sink {
       return;
     }
     Reason reason = error.reason();
-    if (reason == Reason.REASON_UNAVAILABLE || error.mayBeWritten()) {
+    if (reason == Reason.REASON_UNAVAILABLE
+        || Errors.isGroupRefusal(error)
+        || error.mayBeWritten()) {
       sessionError = error;
       return;
     }
@@ -229,7 +231,7 @@ final class AppendQueue implements Transport.Sink {
             && !batch.uncertain
             && !lane.isNamed
             && batch.sequence > 1;
-    if (settled) {
+    if (settled && batch.uncertain) {
       settleSuccessors(batch);
     }
     if (forgotten) {
@@ -260,7 +262,7 @@ final class AppendQueue implements Transport.Sink {
   /** {@code refused} was not stored, so neither were its producer's later batches. */
   private void settleSuccessors(Batch refused) {
     Stream.concat(inFlight.stream(), queued.stream())
-        .takeWhile(batch -> batch == refused || batch.uncertain)
+        .filter(batch -> batch.uncertain)
         .filter(batch -> batch.lane == refused.lane && batch.producer.equals(refused.producer))
         .forEach(AppendQueue::returnNumbers);
   }

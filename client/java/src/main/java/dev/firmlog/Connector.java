@@ -2,22 +2,13 @@ package dev.firmlog;
 
 import dev.firmlog.v1.DescribeLogRequest;
 import dev.firmlog.v1.GetInfoRequest;
-import dev.firmlog.v1.LogServiceGrpc;
+import dev.firmlog.v1.GetInfoResponse;
 import dev.firmlog.v1.LogServiceGrpc.LogServiceBlockingStub;
 import dev.firmlog.v1.Reason;
-import io.grpc.CallOptions;
-import io.grpc.Channel;
 import io.grpc.ChannelCredentials;
-import io.grpc.ClientCall;
-import io.grpc.ClientInterceptors;
-import io.grpc.Context;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.ManagedChannel;
-import io.grpc.Metadata;
-import io.grpc.MethodDescriptor;
-import io.grpc.StatusRuntimeException;
 import io.grpc.netty.NettyChannelBuilder;
-import io.grpc.stub.MetadataUtils;
 import io.netty.channel.ChannelOption;
 import io.netty.channel.EventLoopGroup;
 import io.netty.channel.MultiThreadIoEventLoopGroup;
@@ -33,12 +24,16 @@ import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
-import java.util.function.Supplier;
 
 /** Finds a daemon among the endpoints, and makes gRPC calls to it. Thread-safe. */
 final class Connector {
-  /** An endpoint that stays silent holds up the next for this long. */
+  /** How long an attempt waits for an endpoint that stays silent. */
   private static final long ATTEMPT_LIMIT = 5 * Time.SECOND;
+
+  // The same, if there are other endpoints. A daemon in use that has been quiet for the period is
+  // asked for a sign of life, and has as long to give it.
+  private static final long SILENCE_LIMIT = 2 * Time.SECOND;
+  private static final long WATCH_PERIOD = 500 * Time.MILLISECOND;
 
   /**
    * For the last endpoint of a first connection, which holds up no other and may not be retried. A
@@ -52,61 +47,31 @@ final class Connector {
    */
   private static final long FRESH_LINK = 5 * Time.MILLISECOND;
 
-  private static final Metadata.Key<String> AUTHORIZATION =
-      Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
-
   enum Effect {
     READS,
     CHANGES
-  }
-
-  /**
-   * A channel that has reached a daemon. One that fails is replaced, so that the client's own
-   * back-off applies and not gRPC's.
-   */
-  static final class Link {
-    private final ManagedChannel managed;
-    private final Channel channel;
-    private final Endpoint endpoint;
-    private final String name;
-    private volatile long lastHeard;
-
-    private Link(ManagedChannel managed, Channel channel, Endpoint endpoint, String name) {
-      this.managed = managed;
-      this.channel = channel;
-      this.endpoint = endpoint;
-      this.name = name;
-    }
-
-    /** Its listener runs on the event loop, and must not block. */
-    <Q, A> ClientCall<Q, A> newCall(MethodDescriptor<Q, A> method) {
-      return detached(() -> channel.newCall(method, CallOptions.DEFAULT));
-    }
   }
 
   private interface Attempt<T> {
     T run(Endpoint endpoint, long deadline);
   }
 
-  private final List<Endpoint> endpoints;
+  final Route route;
   private final ClientOptions.Values options;
   private final ChannelCredentials credentials;
 
   /** One thread does the I/O of all the client's channels. */
   private final EventLoopGroup eventLoop;
 
-  /** The endpoint that answered last. */
-  private volatile int current;
-
   private volatile boolean closed;
 
-  // `this` guards these. A dropped channel lives on until its calls end.
+  // `this` guards these. A dropped link's channel lives on while it has users.
   private Link link;
   private final List<ManagedChannel> channels = new ArrayList<>();
 
   /** Checks the address and the options, and connects to nothing. */
   Connector(String address, ClientOptions.Values options) {
-    this.endpoints = Endpoint.parseList(address);
+    route = new Route(Endpoint.parseList(address));
     this.options = options;
     credentials = options.tls == null ? InsecureChannelCredentials.create() : options.tls.load();
     ThreadFactory threads = new DefaultThreadFactory("firmlog-grpc", true);
@@ -126,12 +91,12 @@ final class Connector {
       try {
         return tryEndpoints(
             Time.in(options.timeout),
-            START_LIMIT,
+            true,
             (endpoint, deadline) -> {
               if (endpoint.kind() == Endpoint.Kind.RING) {
                 return openRing(endpoint, deadline);
               }
-              linkTo(endpoint, deadline, Time.NEVER);
+              linkTo(endpoint, deadline, Time.NEVER).release();
               return null;
             });
       } catch (FirmlogException e) {
@@ -139,35 +104,40 @@ final class Connector {
           throw e;
         }
       }
-      sleepUntil(Math.min(giveUp, Time.in(backoff.next())), () -> false);
+      pause(backoff, giveUp, () -> false);
     }
   }
 
-  /** Makes a unary call. Only one that reads is sent again after it may have arrived. */
+  /** Makes a unary call. One that changes something is sent again only if it certainly did not. */
   <T> T call(Effect effect, long deadline, Function<LogServiceBlockingStub, T> method) {
     boolean changes = effect == Effect.CHANGES;
+    FirmlogException cause = null;
     for (Time.Backoff backoff = new Time.Backoff(); ; ) {
       Link used = null;
       try {
         used = getLink(deadline, changes ? FRESH_LINK : Time.NEVER);
         if (Time.now() >= deadline) {
-          used = null;
           throw Errors.timedOut(null);
         }
         return invoke(used, deadline, method);
       } catch (FirmlogException e) {
         FirmlogException failure = changes ? e : e.withOutcome(false);
-        if (failure.reason() != Reason.REASON_UNAVAILABLE) {
+        if (failure.reason() == Reason.REASON_DEADLINE_EXCEEDED && Errors.isGroupRefusal(cause)) {
+          throw cause.withOutcome(failure.mayBeWritten());
+        }
+        if (!reroute(used, failure) || failure.mayBeWritten()) {
           throw failure;
         }
-        drop(used);
-        if (failure.mayBeWritten()) {
-          throw failure;
+        // An attempt that the deadline cut short says little.
+        cause = cause == null || Time.now() < deadline ? Errors.blame(cause, failure) : cause;
+      } finally {
+        if (used != null) {
+          used.release();
         }
-        sleepUntil(Math.min(deadline, Time.in(backoff.next())), () -> false);
-        if (Time.now() >= deadline) {
-          throw Errors.timedOut(failure);
-        }
+      }
+      pause(backoff, deadline, () -> false);
+      if (Time.now() >= deadline) {
+        throw Errors.timedOut(cause);
       }
     }
   }
@@ -182,7 +152,7 @@ final class Connector {
   Transport openTransport(Transport.Listener listener) {
     return tryEndpoints(
         Time.NEVER,
-        ATTEMPT_LIMIT,
+        false,
         (endpoint, deadline) -> {
           if (endpoint.kind() == Endpoint.Kind.RING) {
             return openRing(endpoint, deadline);
@@ -192,26 +162,46 @@ final class Connector {
         });
   }
 
-  /** The link in use or, trying each endpoint once, a new one. */
+  /** The link in use or, trying each endpoint once, a new one. The caller releases it. */
   Link getLink(long deadline) {
     return getLink(deadline, Time.NEVER);
   }
 
-  /** Later calls get another link. {@code failed} may be null. */
-  void drop(Link failed) {
-    if (failed == null) {
-      return;
+  /**
+   * Returns whether a call that failed so is worth making again, and if it is, turns to the
+   * endpoint for that. {@code used} is null if the call got no link.
+   */
+  boolean reroute(Link used, FirmlogException failure) {
+    boolean lost = failure.reason() == Reason.REASON_UNAVAILABLE;
+    if (!lost && !Errors.isGroupRefusal(failure)) {
+      return false;
     }
-    synchronized (this) {
-      if (link == failed) {
-        link = null;
+    if (used != null) {
+      route.leave(used.endpoint, failure);
+      if (lost) {
+        drop(used);
       }
     }
-    failed.managed.shutdown();
+    return !route.isFinal(failure);
   }
 
-  /** Ends early if {@code cancelled} turns true before a {@link #wakeSleepers}. */
-  synchronized void sleepUntil(long time, BooleanSupplier cancelled) {
+  /** Later calls get another link. */
+  private void drop(Link failed) {
+    synchronized (this) {
+      if (link != failed) {
+        return;
+      }
+      link = null;
+    }
+    failed.release();
+  }
+
+  /** Ends early at the deadline, or if {@code cancelled} is true at a {@link #wakeSleepers}. */
+  void pause(Time.Backoff backoff, long deadline, BooleanSupplier cancelled) {
+    sleepUntil(Math.min(deadline, Time.in(backoff.next(route.maxPause()))), cancelled);
+  }
+
+  private synchronized void sleepUntil(long time, BooleanSupplier cancelled) {
     try {
       while (!closed && !cancelled.getAsBoolean() && Time.now() < time) {
         TimeUnit.NANOSECONDS.timedWait(this, Time.until(time));
@@ -264,25 +254,27 @@ final class Connector {
     }
   }
 
-  private <T> T tryEndpoints(long deadline, long lastLimit, Attempt<T> attempt) {
+  private <T> T tryEndpoints(long deadline, boolean starting, Attempt<T> attempt) {
+    checkActive();
     FirmlogException failure = null;
-    int first = current;
-    for (int tried = 0; tried < endpoints.size(); tried++) {
-      checkActive();
-      int index = (first + tried) % endpoints.size();
-      long limit = tried == endpoints.size() - 1 ? lastLimit : ATTEMPT_LIMIT;
+    long usual = route.hasChoice() && !starting ? SILENCE_LIMIT : ATTEMPT_LIMIT;
+    for (int left = route.roundSize(); left > 0; left--) {
+      Endpoint endpoint = route.current();
+      long limit = starting && left == 1 ? START_LIMIT : usual;
       try {
-        T result = attempt.run(endpoints.get(index), Math.min(deadline, Time.in(limit)));
-        current = index;
-        return result;
+        return attempt.run(endpoint, Math.min(deadline, Time.in(limit)));
       } catch (FirmlogException e) {
+        checkActive();
+        route.leave(endpoint, e);
         // The round is worth repeating if any one endpoint is.
         if (failure == null || Errors.isPermanent(failure)) {
           failure = e;
         }
       }
+      if (Time.now() >= deadline) {
+        break;
+      }
     }
-    checkActive();
     throw failure;
   }
 
@@ -294,25 +286,33 @@ final class Connector {
           "a ring: address needs JNA: add the dependency net.java.dev.jna:jna, or use unix:"
               + endpoint.target());
     }
-    return RingTransport.attach(endpoint.target(), options.spin, deadline);
+    if (!route.hasChoice()) {
+      return RingTransport.attach(endpoint, null, options.spin, deadline);
+    }
+    Link watched = linkTo(endpoint, deadline, FRESH_LINK);
+    try {
+      return RingTransport.attach(endpoint, watched, options.spin, deadline);
+    } finally {
+      watched.release();
+    }
   }
 
   private Link getLink(long deadline, long maxSilence) {
-    return tryEndpoints(
-        deadline, ATTEMPT_LIMIT, (endpoint, limit) -> linkTo(endpoint, limit, maxSilence));
+    return tryEndpoints(deadline, false, (endpoint, limit) -> linkTo(endpoint, limit, maxSilence));
   }
 
   /** Reuses the link if its daemon was heard from within {@code maxSilence}, or answers now. */
   private Link linkTo(Endpoint endpoint, long deadline, long maxSilence) {
-    Link known;
-    synchronized (this) {
-      known = link;
-    }
-    if (known != null && known.endpoint == endpoint) {
-      if (Time.now() - known.lastHeard <= maxSilence || probe(known, deadline) == null) {
-        return known;
+    Link known = share(endpoint);
+    if (known != null) {
+      try {
+        if (Time.now() - known.lastHeard() <= maxSilence || probe(known, deadline) == null) {
+          return known.retain();
+        }
+        drop(known);
+      } finally {
+        known.release();
       }
-      drop(known);
     }
     if (endpoint.kind() == Endpoint.Kind.TCP) {
       return newLink(endpoint, null, deadline);
@@ -329,20 +329,16 @@ final class Connector {
     throw failure;
   }
 
+  /** The current link if it is to that endpoint, or else null. The caller releases it. */
+  private synchronized Link share(Endpoint endpoint) {
+    return link != null && link.endpoint.equals(endpoint) ? link.retain() : null;
+  }
+
   /** {@code socket} is null for TCP. */
   private Link newLink(Endpoint endpoint, Path socket, long deadline) {
-    ManagedChannel managed = newChannel(endpoint, socket);
-    Channel channel = managed;
-    if (!options.token.isEmpty()) {
-      Metadata headers = new Metadata();
-      headers.put(AUTHORIZATION, "Bearer " + options.token);
-      channel =
-          ClientInterceptors.intercept(managed, MetadataUtils.newAttachHeadersInterceptor(headers));
-    }
-    Link fresh =
-        new Link(
-            managed, channel, endpoint, socket == null ? endpoint.target() : socket.toString());
-    Link loser = fresh;
+    String name = socket == null ? endpoint.target() : socket.toString();
+    Link fresh = new Link(newChannel(endpoint, socket), options.token, endpoint, name);
+    Link spare = fresh;
     try {
       FirmlogException failure = probe(fresh, deadline);
       if (failure != null) {
@@ -350,19 +346,47 @@ final class Connector {
       }
       synchronized (this) {
         // Of several threads that connected at once, the first wins.
-        if (link == null || link.endpoint != endpoint) {
-          loser = link;
+        if (link == null || !link.endpoint.equals(endpoint)) {
+          spare = link;
           link = fresh;
+          if (route.hasChoice()) {
+            daemonThread(() -> watch(fresh), "watch").start();
+          }
         }
-        return link;
+        return link.retain();
       }
     } finally {
-      if (loser == fresh) {
-        managed.shutdownNow();
-      } else {
-        drop(loser);
+      if (spare != null) {
+        spare.release();
       }
     }
+  }
+
+  /** Cuts the link off if its daemon stops answering. gRPC's own pings are at least 10 s apart. */
+  private void watch(Link watched) {
+    while (!closed && !watched.isClosed()) {
+      long heard = watched.lastHeard();
+      try {
+        if (Time.now() - heard >= WATCH_PERIOD / 2) {
+          watched.invoke(Time.in(SILENCE_LIMIT), Connector::getInfo);
+        }
+      } catch (FirmlogException e) {
+        // The calls on a link that is broken find out by themselves.
+        if (e.reason() == Reason.REASON_DEADLINE_EXCEEDED && watched.lastHeard() == heard) {
+          reroute(watched, Errors.wentSilent());
+          watched.cutOff();
+        }
+      }
+      try {
+        sleepUntil(Time.in(WATCH_PERIOD), watched::isClosed);
+      } catch (FirmlogException e) {
+        return; // The client is closed.
+      }
+    }
+  }
+
+  private static GetInfoResponse getInfo(LogServiceBlockingStub stub) {
+    return stub.getInfo(GetInfoRequest.getDefaultInstance());
   }
 
   private synchronized ManagedChannel newChannel(Endpoint endpoint, Path socket) {
@@ -411,7 +435,7 @@ final class Connector {
   /** Returns why the daemon does not answer, or null if it does. */
   private FirmlogException probe(Link probed, long deadline) {
     try {
-      invoke(probed, deadline, stub -> stub.getInfo(GetInfoRequest.getDefaultInstance()));
+      invoke(probed, deadline, Connector::getInfo);
       return null;
     } catch (FirmlogException e) {
       checkActive();
@@ -425,15 +449,9 @@ final class Connector {
   }
 
   private <T> T invoke(Link used, long deadline, Function<LogServiceBlockingStub, T> method) {
-    LogServiceBlockingStub stub =
-        LogServiceGrpc.newBlockingStub(used.channel)
-            .withDeadlineAfter(Time.until(deadline), TimeUnit.NANOSECONDS);
     try {
-      T response = detached(() -> method.apply(stub));
-      used.lastHeard = Time.now();
-      return response;
-    } catch (StatusRuntimeException e) {
-      FirmlogException failure = Errors.fromGrpc(e.getStatus(), e.getTrailers());
+      return used.invoke(deadline, method);
+    } catch (FirmlogException failure) {
       if (failure.reason() == Reason.REASON_UNAVAILABLE) {
         try {
           checkActive();
@@ -442,16 +460,6 @@ final class Connector {
         }
       }
       throw failure;
-    }
-  }
-
-  /** In a gRPC server's handler, calls would otherwise end with the request being served. */
-  private static <T> T detached(Supplier<T> body) {
-    Context previous = Context.ROOT.attach();
-    try {
-      return body.get();
-    } finally {
-      Context.ROOT.detach(previous);
     }
   }
 }

@@ -35,6 +35,12 @@ record Endpoint(Kind kind, String target) {
     return Arrays.stream(address.split(",", -1)).map(text -> parse(text.strip())).toList();
   }
 
+  static boolean isHostAndPort(String text) {
+    Matcher matcher = HOST_AND_PORT.matcher(text);
+    int port = matcher.matches() ? Integer.parseInt(matcher.group(1)) : 0;
+    return port >= 1 && port <= 0xffff;
+  }
+
   private static Endpoint parse(String text) {
     if (text.startsWith("ring:") || text.startsWith("unix:")) {
       String path = text.substring("ring:".length());
@@ -45,9 +51,7 @@ record Endpoint(Kind kind, String target) {
       }
       return new Endpoint(text.startsWith("ring:") ? Kind.RING : Kind.UNIX, path);
     }
-    Matcher matcher = HOST_AND_PORT.matcher(text);
-    int port = matcher.matches() ? Integer.parseInt(matcher.group(1)) : 0;
-    if (port < 1 || port > 0xffff) {
+    if (!isHostAndPort(text)) {
       throw Errors.invalid("bad address \"" + text + "\": use HOST:PORT, unix:PATH or ring:PATH");
     }
     return new Endpoint(Kind.TCP, text);

@@ -32,6 +32,10 @@ final class Errors {
     return make(Reason.REASON_UNAVAILABLE, Outcome.OUTCOME_UNKNOWN, message, null);
   }
 
+  static FirmlogException wentSilent() {
+    return lost("the daemon stopped answering");
+  }
+
   static FirmlogException closed() {
     return refusal(Reason.REASON_CANCELLED, "the client was closed");
   }
@@ -42,8 +46,11 @@ final class Errors {
     return refusal(Reason.REASON_CANCELLED, "the thread was interrupted");
   }
 
-  /** {@code cause} is the latest failure to connect, or null. */
+  /** {@code cause} is what has held the call up, or null. */
   static FirmlogException timedOut(FirmlogException cause) {
+    if (isGroupRefusal(cause)) {
+      return cause.withOutcome(false);
+    }
     return refusal(
         Reason.REASON_DEADLINE_EXCEEDED,
         "no answer by the deadline" + (cause == null ? "" : ": " + cause.detail()));
@@ -53,6 +60,23 @@ final class Errors {
   static boolean isPermanent(FirmlogException failure) {
     return failure.reason() == Reason.REASON_PERMISSION_DENIED
         || failure.reason() == Reason.REASON_INVALID_ARGUMENT;
+  }
+
+  /** Whether a member of a group cannot serve just now. {@code failure} may be null. */
+  static boolean isGroupRefusal(FirmlogException failure) {
+    return failure != null
+        && (failure.reason() == Reason.REASON_NOT_LEADER
+            || failure.reason() == Reason.REASON_TOO_FEW_REPLICAS);
+  }
+
+  /** Which of two failures in a row says best why a call is held up. The first may be null. */
+  static FirmlogException blame(FirmlogException earlier, FirmlogException later) {
+    if (isGroupRefusal(earlier) && !isGroupRefusal(later)) {
+      return earlier; // It says more than a member that cannot be reached.
+    }
+    // A redirect only leads back to the leader that lacks replicas.
+    boolean lacksReplicas = earlier != null && earlier.reason() == Reason.REASON_TOO_FEW_REPLICAS;
+    return lacksReplicas && !later.leader().isEmpty() ? earlier : later;
   }
 
   /** The daemon's own error if it sent one, and otherwise the nearest to gRPC's status. */

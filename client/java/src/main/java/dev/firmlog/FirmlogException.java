@@ -40,6 +40,11 @@ public final class FirmlogException extends RuntimeException {
     return error.getActualEnd();
   }
 
+  /** The leader's address, for {@code REASON_NOT_LEADER}. Empty if it is not known. */
+  public String leader() {
+    return error.getLeader();
+  }
+
   /** The message without the reason and the outcome. */
   public String detail() {
     return error.getMessage();

@@ -37,7 +37,7 @@ final class GrpcTransport implements Transport {
   /** An unanswered message. {@code end} counts the batches up to its last. */
   private record Message(long end, int bytes) {}
 
-  private final Connector.Link link;
+  private final Link link;
   private final Executor eventLoop;
   private final Listener listener;
   private final Runnable onEnd;
@@ -58,11 +58,17 @@ final class GrpcTransport implements Transport {
   private long sent;
   private long answered;
 
-  GrpcTransport(Connector.Link link, Executor eventLoop, Listener listener, Runnable onEnd) {
+  /** Releases {@code link} when it is closed. */
+  GrpcTransport(Link link, Executor eventLoop, Listener listener, Runnable onEnd) {
     this.link = link;
     this.eventLoop = eventLoop;
     this.listener = listener;
     this.onEnd = onEnd;
+  }
+
+  @Override
+  public Endpoint endpoint() {
+    return link.endpoint;
   }
 
   @Override
@@ -115,6 +121,7 @@ final class GrpcTransport implements Transport {
             if (call != null) {
               call.cancel("the session was closed", null);
             }
+            link.release();
           });
     } catch (RejectedExecutionException e) {
       return; // The client is closed, and has ended every call.
@@ -180,15 +187,16 @@ final class GrpcTransport implements Transport {
   private final class Responses extends ClientCall.Listener<AppendSessionResponse> {
     @Override
     public void onMessage(AppendSessionResponse response) {
+      link.heard();
       listener.onAnswers(GrpcTransport.this, sink -> deliver(response, sink));
     }
 
     @Override
     public void onClose(Status status, Metadata trailers) {
       onEnd.run();
-      FirmlogException end = Errors.fromGrpc(status, trailers);
+      FirmlogException end = link.explain(status, trailers);
       FirmlogException failure =
-          Errors.isPermanent(end)
+          Errors.isPermanent(end) || Errors.isGroupRefusal(end)
               ? end
               : Errors.lost("the session with the daemon ended: " + end.detail());
       listener.onAnswers(GrpcTransport.this, sink -> failure);

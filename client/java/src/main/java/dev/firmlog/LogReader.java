@@ -38,11 +38,13 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   /** The request that resumes after the last response. */
   private final ReadRequest.Builder request;
 
+  private boolean begun;
   private boolean ended;
   private FirmlogException failure;
   private Iterator<Record> records = Collections.emptyIterator();
 
-  private Connector.Link link;
+  /** Of the latest call, which releases it. */
+  private Link link;
 
   /** Holds at most one response, which is all that the call is asked for. */
   private BlockingQueue<Event> events;
@@ -123,37 +125,48 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   /** Returns null at the end of the read. */
   private ReadResponse receive() {
     long giveUp = request.getFollow() ? Time.NEVER : 0;
+    FirmlogException cause = null;
     for (Time.Backoff backoff = new Time.Backoff(); ; ) {
       checkActive();
       try {
         if (events == null) {
           giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
+          link = null;
           link = connector.getLink(giveUp);
-          startCall();
+          startCall(link);
         }
         Event event = events.take();
         if (event.failure() == null) {
           return event.response();
         }
         events = null;
-        checkActive();
-        if (event.failure().reason() == Reason.REASON_UNAVAILABLE) {
-          connector.drop(link);
-        }
         throw event.failure();
       } catch (InterruptedException e) {
         throw Errors.interrupted();
       } catch (FirmlogException e) {
-        if (e.reason() != Reason.REASON_UNAVAILABLE) {
+        checkActive();
+        if (foundLaggard(e)) {
+          request.setAllowStale(false);
+        } else if (!connector.reroute(link, e)) {
           throw e;
         }
         giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
-        connector.sleepUntil(Math.min(giveUp, Time.in(backoff.next())), () -> cancelled);
+        cause = cause == null || Time.now() < giveUp ? Errors.blame(cause, e) : cause;
+        connector.pause(backoff, giveUp, () -> cancelled);
         if (Time.now() >= giveUp) {
-          throw Errors.timedOut(e);
+          throw Errors.timedOut(cause);
         }
       }
     }
+  }
+
+  /** Whether a stale read may have resumed on a member that is behind the last. */
+  private boolean foundLaggard(FirmlogException refusal) {
+    return switch (refusal.reason()) {
+      case REASON_OUT_OF_RANGE, REASON_LOG_NOT_FOUND, REASON_LOG_REPLACED ->
+          begun && request.getAllowStale();
+      default -> false;
+    };
   }
 
   private void checkActive() {
@@ -163,21 +176,28 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
     connector.checkActive();
   }
 
-  private synchronized void startCall() {
-    checkActive();
+  private synchronized void startCall(Link used) {
+    try {
+      checkActive();
+    } catch (FirmlogException e) {
+      used.release();
+      throw e;
+    }
     BlockingQueue<Event> queue = new LinkedBlockingQueue<>();
     events = queue;
-    call = link.newCall(LogServiceGrpc.getReadMethod());
+    call = used.newCall(LogServiceGrpc.getReadMethod());
     call.start(
         new ClientCall.Listener<>() {
           @Override
           public void onMessage(ReadResponse response) {
+            used.heard();
             queue.add(new Event(response, null));
           }
 
           @Override
           public void onClose(Status status, Metadata trailers) {
-            queue.add(new Event(null, status.isOk() ? null : Errors.fromGrpc(status, trailers)));
+            queue.add(new Event(null, status.isOk() ? null : used.explain(status, trailers)));
+            used.release();
           }
         },
         new Metadata());
@@ -187,6 +207,7 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   }
 
   private void advance(ReadResponse response) {
+    begun = true;
     request.setFromLsn(response.getNextLsn()).setLogId(response.getLogId());
     if (request.getLimit() != 0) {
       request.setLimit(request.getLimit() - response.getRecordsCount());

@@ -313,7 +313,7 @@ final class Pipeline {
     while (!closing
         && queue.pendingBytes() + (inCallback() ? 0 : unsettledBytes) > options.maxBufferedBytes) {
       if (Time.now() >= deadline) {
-        throw Errors.timedOut(connectionFailure);
+        throw Errors.timedOut(obstacle());
       }
       try {
         progress.awaitNanos(Time.until(deadline));
@@ -449,6 +449,8 @@ final class Pipeline {
   private void exchange(Transport.Answers answers) {
     FirmlogException failure = queue.receive(answers);
     if (failure != null) {
+      connectionFailure = obstacle();
+      connector.route.leave(transport.endpoint(), failure);
       dropTransport();
       if (queue.answers() != answersWhenConnected) {
         backoff.reset();
@@ -468,17 +470,24 @@ final class Pipeline {
   }
 
   private void onConnectionFailure(FirmlogException failure) {
-    connectionFailure = failure;
-    nextAttempt = Time.in(backoff.next());
-    if (Errors.isPermanent(failure)) {
+    connectionFailure = Errors.blame(connectionFailure, failure);
+    nextAttempt = Time.in(backoff.next(connector.route.maxPause()));
+    if (connector.route.isFinal(failure)) {
       queue.failAll(failure);
     }
+  }
+
+  /** What holds appends up, or null. A group's refusal stands until there is a better answer. */
+  private FirmlogException obstacle() {
+    boolean stands =
+        Errors.isGroupRefusal(connectionFailure) && queue.answers() == answersWhenConnected;
+    return stands || transport == null ? connectionFailure : null;
   }
 
   private void expireOverdue() {
     long now = Time.now();
     if (now >= queue.nextDeadline()) {
-      queue.expire(now, connectionFailure);
+      queue.expire(now, obstacle());
       if (transport != null) {
         queue.send(transport);
       }
@@ -535,7 +544,6 @@ final class Pipeline {
       } else if (opened == null) {
         onConnectionFailure(failure);
       } else {
-        connectionFailure = null;
         answersWhenConnected = queue.answers();
         queue.send(opened);
       }

@@ -25,10 +25,16 @@ final class RingTransport implements Transport {
   private static final int ACTUAL = 48;
   private static final int ACTUAL_END = 56;
   private static final int MESSAGE = 64;
+  private static final int LEADER = 448;
   private static final int RESULT_FAILED = 1;
   private static final int RESULT_DUPLICATE = 2;
 
   private static final int MAX_RESULTS = 64;
+
+  private final Endpoint endpoint;
+
+  /** Tells of a silent daemon. Null if there is nowhere else to go. */
+  private final Link link;
 
   private final long ring;
   private final ByteBuffer results;
@@ -42,23 +48,30 @@ final class RingTransport implements Transport {
   /** Saves staging a batch over and over while there is no room for it. */
   private boolean full;
 
-  private RingTransport(long ring, ByteBuffer results) {
+  private RingTransport(Endpoint endpoint, Link link, long ring, ByteBuffer results) {
+    this.endpoint = endpoint;
+    this.link = link == null ? null : link.retain();
     this.ring = ring;
     this.results = results;
     this.resultsAddress = RingLibrary.addressOf(results);
   }
 
-  /** An empty {@code path} means the default socket. */
-  static Transport attach(String path, long spin, long deadline) {
+  /** The session ends if {@code link}, which may be null, is found to be silent. */
+  static Transport attach(Endpoint endpoint, Link link, long spin, long deadline) {
     RingLibrary.load();
     ByteBuffer results = allocate(MAX_RESULTS * RESULT_BYTES);
-    byte[] name = (path + "\0").getBytes(StandardCharsets.UTF_8);
+    byte[] name = (endpoint.target() + "\0").getBytes(StandardCharsets.UTF_8);
     long[] ring = new long[1];
     long timeout = Math.max(0, Time.until(deadline));
     if (RingLibrary.attach(name, spin, timeout, ring, results) != RingLibrary.OK) {
       throw errorAt(results, 0);
     }
-    return new RingTransport(ring[0], results);
+    return new RingTransport(endpoint, link, ring[0], results);
+  }
+
+  @Override
+  public Endpoint endpoint() {
+    return endpoint;
   }
 
   @Override
@@ -122,6 +135,9 @@ final class RingTransport implements Transport {
   @Override
   public void close() {
     RingLibrary.detach(ring);
+    if (link != null) {
+      link.release();
+    }
   }
 
   private FirmlogException deliver(int count, Sink sink) {
@@ -140,11 +156,19 @@ final class RingTransport implements Transport {
                 results.getLong(at + LOG_ID)));
       }
     }
+    if (link != null && link.isSilent()) {
+      return Errors.wentSilent();
+    }
     return count == RingLibrary.CLOSED ? Errors.lost("the daemon has gone") : null;
   }
 
   private static FirmlogException errorAt(ByteBuffer results, int at) {
     ByteBuffer message = results.slice(at + MESSAGE, results.getInt(at + MESSAGE_SIZE));
+    int leaderSize = 0;
+    while (results.get(at + LEADER + leaderSize) != 0) {
+      leaderSize++;
+    }
+    ByteBuffer leader = results.slice(at + LEADER, leaderSize);
     return new FirmlogException(
         Error.newBuilder()
             .setReasonValue(results.getInt(at + REASON))
@@ -152,6 +176,7 @@ final class RingTransport implements Transport {
             .setMessage(StandardCharsets.UTF_8.decode(message).toString())
             .setActual(results.getLong(at + ACTUAL))
             .setActualEnd(results.getLong(at + ACTUAL_END))
+            .setLeader(StandardCharsets.UTF_8.decode(leader).toString())
             .build(),
         null);
   }

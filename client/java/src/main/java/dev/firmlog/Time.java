@@ -31,13 +31,13 @@ final class Time {
     return time - now();
   }
 
-  /** The pauses between attempts: none, then 10 ms, doubling up to 1 s. */
+  /** The pauses between attempts: none, then 10 ms, doubling up to a limit. */
   static final class Backoff {
     private long pause;
 
-    long next() {
-      long current = pause;
-      pause = Math.min(Math.max(2 * pause, 10 * MILLISECOND), SECOND);
+    long next(long limit) {
+      long current = Math.min(pause, limit);
+      pause = Math.max(2 * current, 10 * MILLISECOND);
       return current;
     }
 

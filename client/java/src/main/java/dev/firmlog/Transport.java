@@ -35,6 +35,8 @@ interface Transport {
       AppendOptions options,
       boolean resume) {}
 
+  Endpoint endpoint();
+
   /** Returns false if there is no room until more answers come. It may not leave before flush. */
   boolean send(Attempt attempt);
 

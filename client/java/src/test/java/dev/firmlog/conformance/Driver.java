@@ -87,7 +87,8 @@ public final class Driver {
                   .setOutcome(f.outcome())
                   .setMessage(f.detail())
                   .setActual(f.actual())
-                  .setActualEnd(f.actualEnd())));
+                  .setActualEnd(f.actualEnd())
+                  .setLeader(f.leader())));
     }
     return answer;
   }
