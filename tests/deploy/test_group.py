@@ -1,0 +1,58 @@
+"""The watchdog of a group's members."""
+
+import contextlib
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import eventually, reserve_port
+from service import Service, run
+
+
+def free_address() -> str:
+    with reserve_port() as holder:
+        return f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def running_etcd(directory: Path, address: str) -> Iterator["subprocess.Popen[bytes]"]:
+    peers = f"http://{free_address()}"
+    command = [
+        *("etcd", "--name=only", f"--data-dir={directory}", f"--initial-cluster=only={peers}"),
+        *(f"--listen-client-urls=http://{address}", f"--advertise-client-urls=http://{address}"),
+        *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
+        *("--heartbeat-interval=20", "--election-timeout=200"),
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_member_feeds_the_watchdog_whatever_the_others_do(directory: Path) -> None:
+    etcd_address = free_address()
+
+    def member(name: str, *flags: str) -> Service:
+        group = "--group=g", f"--member={name}", f"--etcd={etcd_address}", "--failover-timeout=5s"
+        addresses = "--listen=127.0.0.1:0", f"--peer-listen={free_address()}"
+        return Service(directory / name, *group, *addresses, *flags)
+
+    with running_etcd(directory / "etcd", etcd_address) as etcd, member("b") as follower:
+        assert follower.hear() == "READY=1"
+        assert follower.keeps_feeding_the_watchdog()  # It has no store yet.
+        with member("a", "--bootstrap") as leader:
+            assert leader.hear() == "READY=1"
+
+            def is_served() -> bool:
+                leader.forget()
+                follower.forget()
+                return run(*leader.command("create", "log", "--timeout=1s")).returncode in (0, 5)
+
+            eventually(is_served)
+            assert leader.cli("append", "log", "on both") == "1\n"
+            assert follower.keeps_feeding_the_watchdog()
+            with follower.stuck("sequencer"):
+                assert follower.falls_silent()
+            etcd.kill()
+        assert follower.keeps_feeding_the_watchdog()
