@@ -3,8 +3,9 @@ source scripts/python.sh
 packages=("${cpp_packages[@]}" "${python_packages[@]}" dpkg-dev fakeroot mandoc systemd)
 
 run() {
+  install_etcd build/tools/bin
   install_python_tools
   build/venv/bin/mypy tests/deploy
   build release firmlogd firmlog_cli firmlog_c
-  build/venv/bin/pytest -n "$jobs" --dist=loadfile tests/deploy
+  PATH=$PATH:$PWD/build/tools/bin build/venv/bin/pytest -n "$jobs" --dist=loadfile tests/deploy
 }

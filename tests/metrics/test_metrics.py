@@ -79,6 +79,12 @@ def test_the_manual_lists_every_metric_and_alert(loaded):
     assert re.findall(r"^\| `(Firmlog\w+)", manual, re.MULTILINE) == alerts
 
 
+def test_the_operations_guide_covers_every_alert():
+    rules = "".join(path.read_text() for path in (ROOT / "deploy/prometheus").glob("*alerts.yml"))
+    guide = (ROOT / "docs/operations.md").read_text()
+    assert {*re.findall(r"`(Firmlog\w+)`", guide)} == {*re.findall(r"alert: (\w+)", rules)}
+
+
 def test_port_0_takes_a_free_one():
     with Daemon("--journal-size=16MiB", "--metrics=localhost:0") as daemon:
         urls = re.findall(r"metrics at (\S+)", (daemon.directory / "output").read_text())
