@@ -64,6 +64,23 @@ func TestCancellingSparesLaterAppendsThroughACrash(t *testing.T) {
 	})
 }
 
+// The first attempt may still land, so a new number could store it twice.
+func TestAResendBehindAnExpiredAppendStaysUnknown(t *testing.T) {
+	onEachTransport(t, nil, func(f *fixture) {
+		f.ok(f.log.Append(f.ctx, []byte("a")))
+		f.daemon.Pause()
+		first := f.log.AppendAsync(f.timeout(time.Second), []byte("x"))
+		f.awaitInFlight(1)
+		later := f.log.AppendAsync(f.ctx, []byte("y"))
+		f.awaitInFlight(2)
+		wantError(f, errOf(first.Wait(f.ctx)), ErrDeadlineExceeded, ErrOutcomeUnknown)
+		f.daemon.Restart()
+		wantError(f, errOf(later.Wait(f.ctx)), ErrSequenceGap, ErrOutcomeUnknown)
+		f.ok(f.log.Append(f.ctx, []byte("b")))
+		f.wantBodies("ab")
+	})
+}
+
 func TestCancellingStopsAWriter(t *testing.T) {
 	onEachTransport(t, nil, func(f *fixture) {
 		w := f.newWriter(WriterOptions{Producer: "p", Sequence: 1})

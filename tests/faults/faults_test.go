@@ -53,6 +53,7 @@ func TestFaults(t *testing.T) {
 			if err := w.histories[i].check(filepath.Join(directory, logName(i)+".html")); err != nil {
 				t.Errorf("%s: %v", logName(i), err)
 			}
+			checkGaps(t, logName(i), w.histories[i])
 		}
 		checkStream(t, g.agreedRecords(streamLog), w.streamed)
 		g.checkAlive()
@@ -108,9 +109,13 @@ func checkStream(t *testing.T, records []*pb.Record, written uint64) {
 // checkCoverage fails a run in which too little happened to prove anything.
 func checkCoverage(t *testing.T, histories []history, elections uint64) {
 	const landed = "appends of unknown outcome that were stored"
+	const gaps = "appends that failed behind one that timed out"
 	counts := map[string]uint64{"changes of epoch": elections}
 	for _, h := range histories {
 		for _, o := range h.operations {
+			if o.gap {
+				counts[gaps]++
+			}
 			switch {
 			case o.kind != appendCall:
 				counts[[...]string{readCall: "reads", staleReadCall: "stale reads"}[o.kind]]++
@@ -131,4 +136,5 @@ func checkCoverage(t *testing.T, histories []history, elections uint64) {
 		}
 	}
 	t.Logf("%7d %s", counts[landed], landed)
+	t.Logf("%7d %s", counts[gaps], gaps)
 }

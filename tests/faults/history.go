@@ -40,6 +40,8 @@ type operation struct {
 	expected uint64
 	// The log's next LSN after the call, if it was answered or had a conflict.
 	next uint64
+	// Whether it failed for a gap in its producer's sequence.
+	gap bool
 }
 
 func (o operation) String() string {

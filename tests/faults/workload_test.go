@@ -140,6 +140,7 @@ func (w *workload) work(id int, c caller, random *rand.Rand) {
 		err := w.perform(ctx, c, logName(index), &o, uint64(random.IntN(4)))
 		cancel()
 		if err == nil || o.kind == appendCall {
+			o.gap = errors.Is(err, firmlog.ErrSequenceGap)
 			w.mutex.Lock()
 			w.histories[index].operations = append(w.histories[index].operations, o)
 			w.mutex.Unlock()
@@ -155,10 +156,24 @@ func (w *workload) work(id int, c caller, random *rand.Rand) {
 }
 
 // The failures that a fault may cause. A named producer's late batch can take
-// the sequence that its next writer uses.
+// the sequence that its next writer uses. For gaps, see checkGaps.
 var excusable = []firmlog.Reason{
 	firmlog.ErrUnavailable, firmlog.ErrDeadlineExceeded, firmlog.ErrCancelled, firmlog.ErrConflict,
-	firmlog.ErrNotLeader, firmlog.ErrTooFewReplicas, firmlog.ErrSequenceReused,
+	firmlog.ErrNotLeader, firmlog.ErrTooFewReplicas, firmlog.ErrSequenceReused, firmlog.ErrSequenceGap,
+}
+
+// checkGaps allows a gap in a sequence only where the first two callers share a
+// producer, and the other's append ran out of time, unstored, ahead of this one.
+func checkGaps(t *testing.T, log string, h history) {
+	for _, o := range h.operations {
+		explains := func(other operation) bool {
+			return other.client == 1-o.client && other.outcome == unknown && !other.gap &&
+				other.call < o.ret && o.call < other.ret && !slices.Contains(h.final, other.records[0])
+		}
+		if o.gap && (o.outcome != unknown || !slices.ContainsFunc(h.operations, explains)) {
+			t.Errorf("%s: nothing explains the gap in its sequence: %v", log, o)
+		}
+	}
 }
 
 // perform makes the call, and fills in its times and its answer.
