@@ -20,3 +20,5 @@ endif()
 
 add_executable(state_bench state_bench.cc)
 target_link_libraries(state_bench PRIVATE firmlog_engine)
+
+add_subdirectory(peers)

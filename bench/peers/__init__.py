@@ -1,0 +1,1 @@
+"""firmlog against its peers. Start it with bench/peers/run."""

@@ -1,0 +1,127 @@
+"""Runs firmlog and its peers in turn on the same work, and reports each target's verdict."""
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from peers import others
+from peers.measure import SYSTEMS, measure
+from peers.plots import plot
+from peers.publish import publish
+from peers.report import tables
+from peers.results import Results
+from peers.rows import MEDIA, ROWS, keys_of
+from peers.server import BenchError, Setup, output_of
+from peers.work import FULL, QUICK, SMOKE
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+FREE_GIB = {"disk": 16, "tmpfs": 10}
+
+
+def some_of(names: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        for name in text.split(","):
+            if name not in names:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(names)}")
+        return text.split(",")
+
+    return parse
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/peers/run", description=__doc__, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("--quick", dest="plan", action="store_const", const=QUICK, help="one pass of short rounds")
+    add("--smoke", dest="plan", action="store_const", const=SMOKE, help="only see that it runs")
+    works = dict.fromkeys(key.work for key in keys_of(list(ROWS)))
+    choices = {"--rows": ROWS, "--media": MEDIA, "--systems": SYSTEMS, "--works": works}
+    for flag, names in choices.items():
+        add(flag, type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
+    add("--keep", action="store_true", help="keep the last results that this run does not replace")
+    add("--no-build", action="store_true", help="use what is installed and built already")
+    add("--build-only", action="store_true", help="install and build, and measure nothing")
+    add("--publish", action="store_true", help="measure nothing; put the last results in docs/")
+    for flag, default, meaning in (
+        ("--out", BUILD / "peers/results", "for the JSON, the tables and the plot"),
+        ("--disk", BUILD / "peers", "on the disk to measure"),
+        ("--tmpfs", Path("/dev/shm"), "in memory"),
+        ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
+    ):
+        add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
+    parser.set_defaults(plan=FULL)
+    return parser.parse_args()
+
+
+def check_directory(medium: str, path: Path) -> None:
+    kind = output_of(["stat", "--file-system", "--format=%T", path]).strip()
+    if (kind == "tmpfs") != (medium == "tmpfs"):
+        raise BenchError(f"--{medium}: {path} is on {kind}")
+    if shutil.disk_usage(path).free < FREE_GIB[medium] << 30:
+        raise BenchError(f"--{medium}: {path} has less than {FREE_GIB[medium]} GiB free")
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = model[1] if model else platform.machine()
+    return f"{len(os.sched_getaffinity(0))} CPUs of {name}, Linux {platform.release()}"
+
+
+def run(arguments: argparse.Namespace) -> None:
+    directories = {medium: getattr(arguments, medium).resolve() for medium in MEDIA}
+    for medium in arguments.media:
+        check_directory(medium, directories[medium])
+    if len(os.sched_getaffinity(0)) < 2:
+        raise BenchError("it needs two CPUs")
+    setup = Setup(arguments.plan, arguments.bin.resolve(), BUILD, directories)
+    about = {"plan": asdict(setup.plan), "machine": machine(), "versions": others.versions(setup)}
+    path = arguments.out / "results.json"
+    results = Results.load(path) if arguments.keep and path.exists() else Results(about)
+    if results.about != about:
+        raise BenchError(f"--keep: {path} comes from another mode, machine or version")
+    keys = [
+        key
+        for key in keys_of(list(arguments.rows))
+        if key.medium in arguments.media
+        and key.system in arguments.systems
+        and key.work in arguments.works
+    ]
+    if not keys:
+        raise BenchError("those rows have nothing for those media, systems and works")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for _ in measure(setup, keys, results):
+        results.save(path)
+    text = tables(results)
+    (arguments.out / "tables.md").write_text(text)
+    plot(results, arguments.out / "peers.png")
+    print(text)
+    print(f"The JSON, the tables and the plot are in {arguments.out}", file=sys.stderr)
+
+
+def main() -> None:
+    # Unwinding stops the servers and removes their files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = parse_arguments()
+        if arguments.publish:
+            publish(arguments.out / "results.json", ROOT / "docs")
+        elif not arguments.build_only:
+            run(arguments)
+    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
+        sys.exit(f"bench/peers/run: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

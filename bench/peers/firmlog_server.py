@@ -1,0 +1,117 @@
+"""firmlogd, as the systems "ring", "grpc" and "pinned" (the ring in latency mode)."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from peers.others import peers_load
+from peers.server import Server, free_port, output_of
+from peers.work import Sample, Work
+
+
+@contextmanager
+def running_on(cpus: set[int]) -> Iterator[None]:
+    """Confines this thread, and so the processes that it starts."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+class Firmlog(Server):
+    def start(self) -> None:
+        self._launch()
+        self._cli("create", "bench")
+
+    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+        before = self._journal_bytes()
+        cpus = os.sched_getaffinity(0)
+        with running_on(cpus - {max(cpus)} if self.system == "pinned" else cpus):
+            # `firmlog bench` has one log, and a connection for each thread. Work that is
+            # compared with its spread form must come from the same program.
+            pipelined = work.depth > 64 and work.rate == 0
+            if work.kind != "append" or work.clients != work.threads or pipelined:
+                sample = peers_load(self.setup, self._target(), work, warmup, seconds)
+            else:
+                sample = self._bench(work, warmup, seconds)
+        written = (self._journal_bytes() - before) * seconds / (warmup + seconds)
+        return {**sample, "wraps": written / (self.setup.plan.journal_mib << 20)}
+
+    def fill(self, history_bytes: int) -> None:
+        while self._history_bytes() < history_bytes:
+            self._bench(Work(batch=1000, depth=8), 0, 0.2)
+
+    def crash_and_restart(self) -> Sample:
+        # About 40% of the journal: just short of what starts a checkpoint.
+        batches = self.setup.plan.journal_mib * 3
+        self._bench(Work(batch=1000, depth=8, rate=2000), 0, batches / 2000)
+        history = self._history_bytes()
+        uncovered = self._metric("firmlog_journal_used_bytes")
+        self.process.kill()
+        self.process.wait()
+        self._evict()
+        start = time.monotonic()
+        self._launch()
+        self._cli("append", "bench", "x")
+        elapsed = time.monotonic() - start
+        if self._history_bytes() < history:
+            raise self.failure("has less history after its restart")
+        return {"restart_ms": elapsed * 1e3, "history_bytes": history, "replayed_bytes": uncovered}
+
+    def _launch(self) -> None:
+        latency_mode = [f"--latency-cpu={max(os.sched_getaffinity(0))}"]
+        self.launch(
+            [
+                self.setup.firmlog_bin / "firmlogd",
+                f"--data={self.directory}/data",
+                f"--medium={'block' if self.medium == 'disk' else 'emulated'}",
+                f"--journal-size={self.setup.plan.journal_mib}MiB",
+                f"--listen={self.address}",
+                f"--socket={self.scratch}/socket",
+                f"--metrics=127.0.0.1:{free_port()}",
+                *(latency_mode if self.system == "pinned" else []),
+            ],
+            ready=lambda: " ready\n" in self.messages(),
+        )
+
+    def _evict(self) -> None:
+        """Empties the page cache of the store, as a reboot would."""
+        for path in filter(os.path.isfile, self.directory.rglob("*")):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def _target(self) -> str:
+        return self.address if self.system == "grpc" else f"ring:{self.scratch}/socket"
+
+    def _cli(self, *arguments: str, seconds: float = 0) -> str:
+        program = self.setup.firmlog_bin / "firmlog"
+        return output_of([program, "--server", self._target(), *arguments], seconds)
+
+    def _bench(self, work: Work, warmup: float, seconds: float) -> Sample:
+        output = self._cli(
+            *("--json", "bench", "--log=bench", f"--writers={work.threads}"),
+            *(f"--depth={work.depth}", f"--batch={work.batch}"),
+            *(f"--warmup={round(warmup * 1e3)}ms", f"--duration={round(seconds * 1e3)}ms"),
+            *([f"--rate={work.rate}"] if work.rate else []),
+            seconds=warmup + seconds,
+        )
+        figures = json.loads(output)
+        return {k: figures[k] for k in ("records_per_second", "p50_us", "p99_us", "p99_9_us")}
+
+    def _history_bytes(self) -> int:
+        return int(json.loads(self._cli("--json", "describe", "bench"))["stored_bytes"])
+
+    def _journal_bytes(self) -> float:
+        return self._metric("firmlog_journal_written_bytes_total")
+
+    def _metric(self, name: str) -> float:
+        found = re.search(rf"(?m)^{name} (\S+)", self._cli("metrics"))
+        if found is None:
+            raise self.failure(f"has no metric {name}")
+        return float(found[1])

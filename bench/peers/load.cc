@@ -1,0 +1,246 @@
+// The load on firmlog that `firmlog bench` cannot make, and the limits that
+// firmlog is compared with.
+//
+//   peers_load TARGET REQUEST...   One request of work.py, answered in JSON.
+//   peers_load HOST:PORT serve     The gRPC service that stores nothing.
+
+#include "bench/peers/load.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "firmlog/client.h"
+#include "pmem/check.h"
+
+namespace firmlog::bench {
+namespace {
+
+constexpr uint64_t kHistoryRecords = 2'000'000;
+
+struct LoadRequest {
+  std::string kind;
+  size_t clients = 0;
+  size_t threads = 0;
+  size_t depth = 0;
+  size_t batch = 0;
+  size_t logs = 0;
+  size_t rate = 0;
+  double warmup = 0;
+  double seconds = 0;
+
+  Meter Start() const { return {warmup, seconds}; }
+};
+
+Clock::duration FromSeconds(double seconds) {
+  return std::chrono::round<Clock::duration>(
+      std::chrono::duration<double>(seconds));
+}
+
+void Must(const absl::Status& status) {
+  if (status.ok()) return;
+  std::fprintf(stderr, "peers_load: %s\n", status.ToString().c_str());
+  std::_Exit(1);
+}
+
+template <typename T>
+T Must(absl::StatusOr<T> value) {
+  Must(value.status());
+  return *std::move(value);
+}
+
+LogInfo EnsureLog(Client& client, const std::string& name) {
+  auto log = client.DescribeLog(name);
+  return log.ok() ? *std::move(log) : Must(client.CreateLog(name));
+}
+
+// Independent appends, to each log in turn from `next_log`.
+void AppendInTurn(Client& client, std::span<const std::string> logs,
+                  size_t next_log, size_t depth, Meter& meter) {
+  const std::string body(kRecordBytes, 'x');
+  const auto log = [&]() -> const std::string& {
+    if (++next_log >= logs.size()) next_log = 0;
+    return logs[next_log];
+  };
+  if (depth == 1) {
+    while (meter.running()) {
+      Must(client.Append(log(), body));
+      meter.Answered(meter.now());
+    }
+    return;
+  }
+  std::vector<std::pair<AppendFuture, Clock::time_point>> window(depth);
+  for (auto& slot : window) {
+    slot = {client.AppendAsync(log(), body), meter.now()};
+  }
+  for (size_t i = 0; meter.running(); i = i + 1 == depth ? 0 : i + 1) {
+    Must(window[i].first.Wait());
+    meter.Answered(window[i].second);
+    window[i] = {client.AppendAsync(log(), body), meter.now()};
+  }
+}
+
+Meter MeasureAppends(const std::string& address, const LoadRequest& request) {
+  const auto client = Must(Client::Connect(address));
+  std::vector<std::string> logs(request.logs);
+  for (size_t i = 0; i < logs.size(); ++i) {
+    logs[i] = EnsureLog(*client, "bench-" + std::to_string(i)).name;
+    // The client looks a log up on its first use.
+    Must(client->Append(logs[i], std::string(kRecordBytes, 'x')));
+  }
+  Meter total = request.Start();
+  std::vector<Meter> meters(request.threads, total);
+  {
+    std::vector<std::jthread> threads(request.threads);
+    for (size_t i = 0; i < threads.size(); ++i) {
+      threads[i] = std::jthread([&, i] {
+        AppendInTurn(*client, logs, i * logs.size() / request.threads,
+                     request.depth, meters[i]);
+      });
+    }
+  }
+  Must(client->Flush());
+  for (const Meter& meter : meters) total.Merge(meter);
+  return total;
+}
+
+Meter MeasureReads(const std::string& address, const LoadRequest& request) {
+  const auto client = Must(Client::Connect(address));
+  if (EnsureLog(*client, "history").next_lsn == 1) {
+    const std::string body(kRecordBytes, 'x');
+    for (uint64_t i = 0; i < kHistoryRecords; ++i) {
+      client->AppendAsync("history", body);
+    }
+    Must(client->Flush());
+  }
+  Meter meter = request.Start();
+  for (ReadBatch batch; meter.running();) {
+    const auto reader = client->Read("history");
+    while (meter.running() && reader->Next(batch)) {
+      for (const Record& record : batch.records) {
+        FIRMLOG_CHECK(record.body.size() == kRecordBytes);
+      }
+      meter.Answered(meter.now(), batch.records.size());
+    }
+    if (meter.running()) Must(reader->status());
+  }
+  return meter;
+}
+
+// From the call that appends a record until another connection has read it.
+Meter MeasureFollower(const std::string& address, const LoadRequest& request) {
+  const auto writer = Must(Client::Connect(address));
+  const auto follower = Must(Client::Connect(address));
+  const auto reader = follower->Read(
+      "followed",
+      {.from_lsn = EnsureLog(*writer, "followed").next_lsn, .follow = true});
+  const std::string body(kRecordBytes, 'x');
+  Meter meter = request.Start();
+  for (ReadBatch batch; meter.running();) {
+    const Clock::time_point start = Clock::now();
+    AppendFuture answer = writer->AppendAsync("followed", body);
+    do {
+      FIRMLOG_CHECK(reader->Next(batch));
+    } while (batch.records.empty());
+    meter.Answered(start);
+    Must(answer.Wait());
+  }
+  return meter;
+}
+
+Meter MeasureDevice(const std::string& directory, const LoadRequest& request) {
+  const std::string path = directory + "/direct";
+  DirectFile file(path);
+  FIRMLOG_CHECK(std::remove(path.c_str()) == 0);
+  Meter meter = request.Start();
+  while (meter.running()) {
+    file.WriteBlock();
+    meter.Answered(meter.now());
+  }
+  return meter;
+}
+
+// Returns whether it understood the request.
+bool Answer(const std::string& target, const std::string& line) {
+  if (line == "serve") ServeNothing(target);
+  LoadRequest request;
+  std::istringstream words(line);
+  words >> request.kind >> request.clients >> request.threads >>
+      request.depth >> request.batch >> request.logs >> request.rate >>
+      request.warmup >> request.seconds;
+  if (!words || request.clients != 1 || request.batch != 1 ||
+      request.rate != 0 ||
+      request.threads * request.depth * request.logs == 0) {
+    return false;
+  }
+  if (request.kind == "append") {
+    MeasureAppends(target, request).PrintJson();
+  } else if (request.kind == "read") {
+    MeasureReads(target, request).PrintJson();
+  } else if (request.kind == "follow") {
+    MeasureFollower(target, request).PrintJson();
+  } else if (request.kind == "device") {
+    MeasureDevice(target, request).PrintJson();
+  } else if (request.kind == "barrier") {
+    // Too short to time singly, so the mean stands in.
+    std::printf("{\"p50_us\":%f}\n", BarrierMicros());
+  } else if (request.kind == "call") {
+    Meter meter = request.Start();
+    CallNothing(target, meter);
+    meter.PrintJson();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Meter::Meter(double warmup, double seconds)
+    : from_(now_ + FromSeconds(warmup)), end_(from_ + FromSeconds(seconds)) {}
+
+void Meter::Answered(Clock::time_point due, uint64_t records) {
+  now_ = Clock::now();
+  if (now_ < from_) return;
+  nanos_.Add(std::chrono::nanoseconds(now_ - due).count());
+  records_ += records;
+}
+
+void Meter::Merge(const Meter& other) {
+  nanos_.Merge(other.nanos_);
+  records_ += other.records_;
+  now_ = std::max(now_, other.now_);
+}
+
+void Meter::PrintJson() const {
+  const auto micros = [&](double percent) {
+    return static_cast<double>(nanos_.Percentile(percent)) / 1e3;
+  };
+  std::printf(
+      R"({"records_per_second":%f,"p50_us":%f,"p99_us":%f,"p99_9_us":%f})"
+      "\n",
+      static_cast<double>(records_) /
+          std::chrono::duration<double>(now_ - from_).count(),
+      micros(50), micros(99), micros(99.9));
+}
+
+}  // namespace firmlog::bench
+
+int main(int argc, char** argv) {
+  if (argc > 2 && firmlog::bench::Answer(
+                      argv[1], absl::StrJoin(argv + 2, argv + argc, " "))) {
+    return 0;
+  }
+  std::fputs(
+      "usage: peers_load TARGET KIND 1 THREADS DEPTH 1 LOGS 0 WARMUP SECONDS\n",
+      stderr);
+  return 2;
+}

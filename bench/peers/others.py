@@ -1,0 +1,173 @@
+"""The peers, each set to sync before it acknowledges, and the limits of the machine."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+
+from peers.server import BenchError, Command, Server, Setup, free_port, output_of
+from peers.work import WORKS, Sample, Work
+
+NATS_CONFIG = """\
+listen: "{address}"
+jetstream {{ store_dir: {directory}, sync_interval: always }}
+"""
+
+KAFKA_CONFIG = """\
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@{controller}
+listeners=PLAINTEXT://{address},CONTROLLER://{controller}
+advertised.listeners=PLAINTEXT://{address}
+controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+log.dirs={directory}
+log.flush.interval.messages=1
+offsets.topic.replication.factor=1
+socket.send.buffer.bytes=-1
+socket.receive.buffer.bytes=-1
+"""
+
+AERON_PROPERTIES = (
+    "threading.mode=SHARED",
+    "archive.threading.mode=SHARED",
+    "archive.file.sync.level=1",
+    "archive.catalog.file.sync.level=1",
+    "archive.control.channel.enabled=false",
+    "archive.control.response.channel=aeron:ipc",
+    "archive.replication.channel=aeron:udp?endpoint=127.0.0.1:0",
+    "archive.recording.events.enabled=false",
+)
+
+
+def java(setup: Setup) -> list[str]:
+    built = setup.build / "peers/java"
+    return [
+        "java",
+        "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
+        "--add-opens=java.base/java.util.zip=ALL-UNNAMED",
+        "-Dagrona.disable.bounds.checks=true",
+        *("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"),
+        *("-cp", f"{built}/classes:{built}/dependency/*"),
+    ]
+
+
+def valkey_server(setup: Setup) -> str:
+    path = f"{setup.build}/peers/valkey/bin:{os.environ['PATH']}"
+    found = shutil.which("valkey-server", path=path) or shutil.which("redis-server")
+    if found is None:
+        raise BenchError("there is neither valkey-server nor redis-server")
+    return found
+
+
+def versions(setup: Setup) -> list[str]:
+    jars = setup.build / "peers/java/dependency"
+    return [
+        output_of([setup.firmlog_bin / "firmlogd", "--version"]).strip(),
+        *(jar.stem for name in ("aeron-all", "kafka_") for jar in jars.glob(f"{name}*.jar")),
+        output_of([setup.build / "peers/bin/nats-server", "--version"]).strip(),
+        output_of([valkey_server(setup), "--version"]).split(" sha=")[0],
+        output_of(["java", "--version"]).splitlines()[0],
+    ]
+
+
+class Nats(Server):
+    def start(self) -> None:
+        config = self.scratch / "nats.conf"
+        directory = json.dumps(str(self.directory), ensure_ascii=False)
+        config.write_text(NATS_CONFIG.format(address=self.address, directory=directory))
+        self.launch([self.setup.build / "peers/bin/nats-server", "-c", config])
+
+    def load_command(self) -> Command:
+        return [self.setup.build / "peers/bin/load", "nats", self.address]
+
+
+class Valkey(Server):
+    def start(self) -> None:
+        self.launch(
+            [
+                valkey_server(self.setup),
+                *("--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.directory),
+                *("--appendonly", "yes", "--appendfsync", "always"),
+                *("--save", "", "--auto-aof-rewrite-percentage", "0"),
+            ]
+        )
+
+    def load_command(self) -> Command:
+        return [self.setup.build / "peers/bin/load", "valkey", self.address]
+
+
+class Kafka(Server):
+    def start(self) -> None:
+        config = self.scratch / "kafka.properties"
+        config.write_text(
+            KAFKA_CONFIG.format(
+                address=self.address,
+                controller=f"127.0.0.1:{free_port()}",
+                directory=self.directory,
+            )
+        )
+        tool = [*java(self.setup), "kafka.tools.StorageTool"]
+        output_of([*tool, "format", "-t", "MkU3OEVBNTcwNTJENDM2Qk", "-c", config])
+        self.launch([*java(self.setup), "kafka.Kafka", config])
+
+    def load_command(self) -> Command:
+        return [*java(self.setup), "peers.Load", "kafka", self.address]
+
+    def warm_up(self) -> None:
+        # The compiler needs many requests, more than many records.
+        shares = {"separate": 0.2, "shared": 0.15, "batched": 0.1, "follow": 0.15, "one": 0.4}
+        if seconds := self.setup.plan.kafka_warmup:
+            for name, share in shares.items():
+                self.run(WORKS[name], 0, seconds * share)
+
+
+class Aeron(Server):
+    def start(self) -> None:
+        properties = (
+            *AERON_PROPERTIES,
+            f"dir={self.scratch}/aeron",
+            f"archive.dir={self.directory}",
+        )
+        self.launch(
+            [
+                *java(self.setup),
+                *(f"-Daeron.{setting}" for setting in properties),
+                "io.aeron.archive.ArchivingMediaDriver",
+            ],
+            ready=(self.directory / "archive.catalog").exists,
+        )
+
+    def load_command(self) -> Command:
+        return [*java(self.setup), "peers.Load", "aeron", self.scratch / "aeron"]
+
+    def warm_up(self) -> None:
+        if seconds := self.setup.plan.aeron_warmup:
+            for work in (Work(depth=64, rate=50_000), WORKS["window"], WORKS["one"]):
+                self.run(work, 0, seconds / 3)
+
+
+def peers_load(setup: Setup, target: str, work: Work, warmup: float, seconds: float) -> Sample:
+    command = [str(setup.build / "bin/peers_load"), target, *work.request(warmup, seconds).split()]
+    return dict(json.loads(output_of(command, warmup + seconds)))
+
+
+class EmptyService(Server):
+    """gRPC with nothing behind it."""
+
+    def start(self) -> None:
+        self.launch([self.setup.build / "bin/peers_load", self.address, "serve"])
+
+    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+        return peers_load(self.setup, self.address, replace(work, kind="call"), warmup, seconds)
+
+
+class Barrier(Server):
+    """The least that makes a record durable: a direct write, or a copy and a fence."""
+
+    def start(self) -> None:
+        pass
+
+    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+        work = replace(work, kind="device" if self.medium == "disk" else "barrier")
+        return peers_load(self.setup, str(self.directory), work, warmup, seconds)
