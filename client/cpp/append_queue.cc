@@ -259,7 +259,7 @@ void AppendQueue::OnFailed(const absl::Status& error) {
   const bool forgotten = detail.reason == Reason::kSequenceGap &&
                          !batch.uncertain && !lane.is_named &&
                          batch.sequence > 1;
-  if (settled) SettleSuccessors(batch);
+  if (settled && batch.uncertain) SettleSuccessors(batch);
   if (forgotten) {
     ChangeProducer(lane);
   } else if (!batch.done()) {
@@ -275,10 +275,9 @@ void AppendQueue::OnFailed(const absl::Status& error) {
 
 void AppendQueue::SettleSuccessors(const Batch& refused) {
   for (const BatchList* list : {&in_flight_, &queued_}) {
-    for (Batch* batch = list->front();
-         batch != nullptr && (batch == &refused || batch->uncertain);
-         batch = batch->next) {
-      if (batch->lane == refused.lane && batch->producer == refused.producer) {
+    for (Batch* batch = list->front(); batch != nullptr; batch = batch->next) {
+      if (batch->uncertain && batch->lane == refused.lane &&
+          batch->producer == refused.producer) {
         ReturnNumbers(*batch);
       }
     }

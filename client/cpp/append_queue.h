@@ -104,8 +104,7 @@ class AppendQueue final : private AnswerSink {
 
   Observer& observer_;
   // In the order of their ordinals, `in_flight_` first. A batch that fails in
-  // flight stays there, to be matched with its answer. The uncertain batches
-  // are ahead of all others.
+  // flight stays there, to be matched with its answer.
   BatchList in_flight_;
   BatchList queued_;
   // Done, and reusable once their futures are gone.

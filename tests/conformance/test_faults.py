@@ -43,6 +43,27 @@ def test_a_batch_whose_answer_was_lost_is_stored_once(client: Driver, daemon: Da
     assert bodies(client, "a") == [b"1", b"2", b"3"]
 
 
+def test_a_conflict_settles_its_producers_batches_among_others(
+    client: Driver, daemon: Daemon
+) -> None:
+    """Once the first log's are settled, they lie between the second's uncertain ones."""
+    client.create_log(log="b")
+    for log in "ab":
+        client.append(log=log, records=batch(b"1"))
+    with daemon.paused():
+        wrong = [submit(client, log=log, records=batch(b"no"), expected_next_lsn=9) for log in "ab"]
+        right = [submit(client, log=log, records=batch(b"2")) for log in "ab"]
+        with fails("deadline_exceeded"):  # Time for a client's own thread to send them.
+            client.describe_log(log="a", timeout_ms=50)
+        daemon.kill()
+    daemon.start()
+    for future in wrong:
+        with fails("conflict", actual=2):
+            client.wait(future=future)
+    assert [client.wait(future=future).last_lsn for future in right] == [2, 2]
+    assert bodies(client, "a") == bodies(client, "b") == [b"1", b"2"]
+
+
 def test_an_idle_client_never_notices_a_restart(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"1"))
     daemon.restart()
