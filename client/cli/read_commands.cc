@@ -270,8 +270,10 @@ absl::Status RunLatest(const Globals& globals,
                       Quote(key), latest.lsn));
 }
 
-void DeclareFollow(Command& command, ReadCommandOptions& options) {
+void DeclareReading(Command& command, ReadCommandOptions& options) {
   command.LogArgument(options.log);
+  command.Flag("--stale", "Let any member of a group answer, though it may lag",
+               options.read.allow_stale);
   command.Flag("-f,--follow", "Wait for new records", options.read.follow);
 }
 
@@ -294,16 +296,14 @@ void AddReadCommands(Command& program) {
               Into(options.limit, ParseNumber));
   read.Option("--key", "KEY", "Only records with this key",
               Checked(options.read.key, CheckNotEmpty));
-  read.Flag("--stale", "Let any member of a group answer, though it may lag",
-            options.read.allow_stale);
-  DeclareFollow(read, options);
+  DeclareReading(read, options);
 
   Command& tail = program.Add("tail", "Print a log's last records");
   ReadCommandOptions& tailed = tail.Runs(RunRead);
   tailed.read.last = 10;
   tail.Option("-n,--lines", "N", "How many (default: 10)",
               Into(tailed.read.last, ParseNumber));
-  DeclareFollow(tail, tailed);
+  DeclareReading(tail, tailed);
 
   Command& latest = program.Add(
       "latest", "Print a key's latest record, in a log that indexes keys");

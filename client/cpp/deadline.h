@@ -102,10 +102,12 @@ inline bool IsGroupRefusal(const absl::Status& status) {
          HasReason(status, Reason::kTooFewReplicas);
 }
 
-// Which of two failures in a row says best why a call is held up. A redirect
-// only leads back to the leader that lacks replicas.
+// Which of two failures in a row says best why a call is held up.
 inline const absl::Status& Blame(const absl::Status& earlier,
                                  const absl::Status& later) {
+  // A refusal says more than a member that cannot be reached.
+  if (IsGroupRefusal(earlier) && !IsGroupRefusal(later)) return earlier;
+  // A redirect only leads back to the leader that lacks replicas.
   return HasReason(earlier, Reason::kTooFewReplicas) && !LeaderOf(later).empty()
              ? earlier
              : later;

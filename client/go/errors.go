@@ -190,8 +190,11 @@ func (e *Error) groupRefusal() bool {
 }
 
 // blame returns which of two failures in a row says best why a call is held up.
-// A redirect only leads back to the leader that lacks replicas.
 func blame(earlier, later *Error) *Error {
+	if earlier.groupRefusal() && !later.groupRefusal() {
+		return earlier // It says more than a member that cannot be reached.
+	}
+	// A redirect only leads back to the leader that lacks replicas.
 	if earlier != nil && earlier.Reason == ErrTooFewReplicas && later.Leader != "" {
 		return earlier
 	}
