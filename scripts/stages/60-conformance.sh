@@ -4,6 +4,7 @@ packages=("${cpp_packages[@]}" "${driver_packages[@]}")
 
 run() {
   build_drivers
+  install_etcd build/tools/bin
   # The scenarios spend much of their time waiting.
   build/venv/bin/pytest -n $((jobs + 1)) tests/conformance
 }

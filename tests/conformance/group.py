@@ -1,0 +1,95 @@
+"""Runs a replicated group: three daemons and a real etcd."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+
+from harness import BUILD, PATIENCE_SECONDS, ROOT, Daemon, eventually, reserve_port
+
+
+def refusal_of(member: Daemon) -> str | None:
+    """None if the member serves, or else why it does not. A lone ring is never redirected."""
+    command = [
+        f"{BUILD}/bin/firmlog",
+        f"--server={member.address('ring')}",
+        "--timeout=200ms",
+        "list",
+    ]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False
+    )
+    return done.stderr if done.returncode else None
+
+
+class Group:
+    """After settle(), `leader` serves and the `followers` know of it."""
+
+    def __init__(self, members: list[Daemon]) -> None:
+        self.members = members
+        self.leader = members[0]
+
+    @property
+    def followers(self) -> list[Daemon]:
+        return [member for member in self.members if member is not self.leader]
+
+    def address(self, transport: str) -> str:
+        """All members, the leader last."""
+        return ",".join(member.address(transport) for member in [*self.followers, self.leader])
+
+    def settle(self) -> None:
+        """Starts the members that were killed, and waits for the group to agree."""
+        for member in self.members:
+            member.revive()
+        eventually(self._agrees)
+
+    def _agrees(self) -> bool:
+        answers = {member: refusal_of(member) for member in self.members}
+        self.leader = next((m for m, refusal in answers.items() if refusal is None), self.leader)
+        return answers[self.leader] is None and all(
+            self.leader.tcp in (answers[member] or "") for member in self.followers
+        )
+
+
+@contextlib.contextmanager
+def running_group() -> Iterator[Group]:
+    etcd = shutil.which("etcd", path=f"{os.environ['PATH']}:{ROOT}/build/tools/bin")
+    if not etcd:
+        raise RuntimeError("there is no etcd: run scripts/test conformance")
+    with contextlib.ExitStack() as stack:
+
+        def new_address() -> str:
+            return f"127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}"
+
+        clients, peers = new_address(), new_address()
+        directory = stack.enter_context(tempfile.TemporaryDirectory())
+        process = subprocess.Popen(
+            [
+                etcd,
+                f"--data-dir={directory}",
+                f"--listen-client-urls=http://{clients}",
+                f"--advertise-client-urls=http://{clients}",
+                f"--listen-peer-urls=http://{peers}",
+                f"--initial-advertise-peer-urls=http://{peers}",
+                f"--initial-cluster=default=http://{peers}",
+            ]
+        )
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        members = [
+            stack.enter_context(
+                Daemon(
+                    "--medium=emulated",
+                    "--journal-size=16MiB",
+                    "--group=conformance",
+                    f"--member={name}",
+                    f"--etcd={clients}",
+                    f"--peer-listen={new_address()}",
+                    *(["--bootstrap"] if name == "a" else []),
+                )
+            )
+            for name in "abc"
+        ]
+        yield Group(members)
