@@ -111,9 +111,7 @@ def test_a_stale_read_needs_no_leader(driver: Driver, group: Group, log: str) ->
             driver.describe_log(log=log, timeout_ms=50)
 
 
-def test_a_stale_read_goes_on_past_a_member_that_lags(
-    driver: Driver, group: Group, log: str
-) -> None:
+def test_a_stale_read_waits_out_a_restarted_member(driver: Driver, group: Group, log: str) -> None:
     first, laggard = group.followers
     laggard.kill()
     driver.connect(address=f"{first.tcp},{laggard.tcp}")
