@@ -16,6 +16,7 @@ constexpr Duration kCommitDelay = std::chrono::milliseconds(2);
 Leader::Leader(Context& context, const std::string& lost)
     : context_(context),
       history_(context.log.history()),
+      began_at_(context.now),
       unstuck_at_(context.now) {
   const uint64_t epoch = context_.log.marks().promise;
   history_.push_back({epoch, context_.log.end() + 1});

@@ -59,6 +59,7 @@ class Leader {
   void SetMinInSync(uint32_t count) { min_in_sync_ = count; }
 
   bool serving() const { return serving_; }
+  Time began_at() const { return began_at_; }
   const std::map<std::string, Progress>& followers() const {
     return followers_;
   }
@@ -80,6 +81,7 @@ class Leader {
   bool swap_in_doubt_ = false;
   uint64_t all_have_ = 0;
   bool serving_ = false;
+  const Time began_at_;
   Time unstuck_at_;  // When all who are awaited last kept up.
 
   std::optional<std::string> successor_;

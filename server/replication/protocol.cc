@@ -308,8 +308,9 @@ MemberStatus Protocol::Status() const {
   status.role = Role::kLeader;
   status.serving = leader_->serving();
   for (const auto& [name, follower] : leader_->followers()) {
-    status.followers.push_back(
-        {name, follower.durable, context_.now - follower.kept_up_at});
+    // One that never has kept up is counted from the epoch's start.
+    const Time since = std::max(follower.kept_up_at, leader_->began_at());
+    status.followers.push_back({name, follower.durable, context_.now - since});
   }
   return status;
 }

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <chrono>
+
 #include "client/ring/connection.h"
 #include "firmlog/records.h"
 #include "tests/cluster/group_fixture.h"
@@ -16,9 +18,17 @@ TEST_F(FailoverTest, SurvivesEachLeadersDeathUnderLoad) {
   StartLoad();
   for (int round = 0; round < 3; ++round) {
     TestMember& leader = Leader();
+    const auto killed_at = std::chrono::steady_clock::now();
     leader.Kill();
     AwaitProgress();
     AwaitInSync(NamesBut(leader));
+    // No lag dates from before the new leader's epoch.
+    const auto view = Call(&Stub::GetGroup, "");
+    ASSERT_OK(view);
+    for (const v1::GroupMember& member : view->members()) {
+      EXPECT_LE(std::chrono::nanoseconds(member.lag_nanos()),
+                std::chrono::steady_clock::now() - killed_at);
+    }
     Start(leader);
     AwaitInSync("a b c");
   }
