@@ -28,7 +28,8 @@ void CollectMember(const Node& node, const Node::Status& status,
       .Add(node.elections_won(), labels);
   sheet
       .Counter("firmlog_replica_reseeds_total",
-               "Times that it has copied the leader's whole store.")
+               "Times that it has copied the leader's state, and the archive "
+               "that it lacked.")
       .Add(node.reseeds(), labels);
   if (status.record.epoch == 0) return;
   gauge("epoch", "Rises with each change of leader.", status.record.epoch);

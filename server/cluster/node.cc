@@ -164,14 +164,15 @@ absl::Status Node::Reseed(const std::stop_token& stop) {
   options_.inform("copying the store from " + leader->name);
   replication::Seeder seeder(medium_, store_, engine::NewMemberId());
   seeder.Keep(holdings_);
-  const absl::Status status = network_->PullSnapshot(
+  const absl::StatusOr<uint64_t> bytes = network_->PullSnapshot(
       *leader, record.store_id, holdings_.files, seeder, stop);
-  if (!status.ok()) {
+  if (const absl::Status& status = bytes.status(); !status.ok()) {
     return {status.code(), absl::StrFormat("cannot copy the store from %s: %s",
                                            leader->name, status.message())};
   }
   ++reseeds_;
-  options_.inform("copied the store from " + leader->name);
+  options_.inform(absl::StrFormat(
+      "copied the store from %s, which sent %d bytes", leader->name, *bytes));
   return absl::OkStatus();
 }
 

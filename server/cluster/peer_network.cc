@@ -96,10 +96,11 @@ class GrpcPeerNetwork final
         .first->second.Send(std::move(message));
   }
 
-  absl::Status PullSnapshot(const replication::Member& from,
-                            const pmem::StoreId& store, HeldFiles held,
-                            engine::SnapshotSink& sink,
-                            const std::stop_token& stop) override {
+  absl::StatusOr<uint64_t> PullSnapshot(const replication::Member& from,
+                                        const pmem::StoreId& store,
+                                        HeldFiles held,
+                                        engine::SnapshotSink& sink,
+                                        const std::stop_token& stop) override {
     const auto stub = peer::Peer::NewStub(
         OpenChannel(from.peer_address, options_.peer_tls, kSnapshotPatience));
     grpc::ClientContext context;
@@ -112,12 +113,14 @@ class GrpcPeerNetwork final
     const auto reader = stub->Snapshot(&context, request);
     engine::SnapshotDecoder decoder(sink);
     absl::Status status;
+    uint64_t bytes = 0;
     for (peer::SnapshotChunk next; status.ok() && reader->Read(&next);) {
+      bytes += next.chunk().size();
       status = decoder.Add(next.chunk());
     }
     if (!status.ok()) context.TryCancel();
     status.Update(FromGrpcStatus(reader->Finish()));
-    if (decoder.done()) return absl::OkStatus();
+    if (decoder.done()) return bytes;
     return status.ok() ? absl::DataLossError("it ended too soon") : status;
   }
 

@@ -47,11 +47,12 @@ class PeerNetwork {
   // See PeerLink::Send().
   virtual void Send(const replication::Member& to,
                     replication::Message message) = 0;
-  // Blocks until `sink` has finished, or the copy has failed.
-  virtual absl::Status PullSnapshot(const replication::Member& from,
-                                    const pmem::StoreId& store, HeldFiles held,
-                                    engine::SnapshotSink& sink,
-                                    const std::stop_token& stop) = 0;
+  // Blocks until `sink` has finished, or the copy has failed. Returns how many
+  // bytes came.
+  virtual absl::StatusOr<uint64_t> PullSnapshot(
+      const replication::Member& from, const pmem::StoreId& store,
+      HeldFiles held, engine::SnapshotSink& sink,
+      const std::stop_token& stop) = 0;
 };
 
 }  // namespace firmlog::cluster

@@ -26,6 +26,32 @@ TEST_F(MembershipTest, SeedsAWipedMemberUnderLoad) {
   FinishLoad();
 }
 
+TEST_F(MembershipTest, SendsAMemberThatIsFarBehindOnlyWhatItLacks) {
+  FormGroup();
+  Bodies bodies(8, std::string(kMiB, 'x'));
+  for (const std::string& body : bodies) Append(body);
+  TestMember& behind = *AllBut(Leader()).front();
+  AwaitCopy(behind, bodies);
+  ASSERT_EQ(behind.Stop(), 0);
+  Append(bodies.emplace_back(kMiB, 'y'));
+
+  // So that they no longer have in memory what it missed.
+  const std::vector<TestMember*> others = AllBut(behind);
+  for (TestMember* const other : others) AwaitCopy(*other, bodies);
+  for (TestMember* const other : others) ASSERT_EQ(other->Stop(), 0);
+  for (TestMember* const other : others) Start(*other);
+  AwaitInSync(NamesBut(behind));
+
+  Start(behind);
+  AwaitInSync("a b c");
+  AwaitCopy(behind, bodies);
+  ASSERT_TRUE(behind.process().WaitForErr(", which sent "));
+  const std::string said = behind.process().err();
+  const uint64_t sent = std::stoull(said.substr(said.find("which sent") + 10));
+  EXPECT_GT(sent, kMiB);
+  EXPECT_LT(sent, 4 * kMiB);
+}
+
 TEST_F(MembershipTest, ReplacesAMemberUnderLoad) {
   FormGroup();
   StartLoad();
@@ -99,8 +125,9 @@ TEST_F(MembershipTest, HandsOverOnRequestAndOnSigterm) {
   StartLoad();
   TestMember& first = Leader();
   TestMember& second = *AllBut(first).back();
+  // The command finds the leader from any member.
   const ProcessResult handed =
-      first.Cli({"cluster", "handover", second.name()});
+      second.Cli({"cluster", "handover", second.name()});
   EXPECT_EQ(handed.out, second.name() + "\n") << handed.err;
   EXPECT_EQ(&Leader(), &second);
   AwaitProgress();
