@@ -47,11 +47,8 @@ class Firmlog(Server):
             self._bench(Work(batch=1000, depth=8), 0, 0.2)
 
     def crash_and_restart(self) -> Sample:
-        # About 40% of the journal: just short of what starts a checkpoint.
-        batches = self.setup.plan.journal_mib * 3
-        self._bench(Work(batch=1000, depth=8, rate=2000), 0, batches / 2000)
         history = self._history_bytes()
-        uncovered = self._metric("firmlog_journal_used_bytes")
+        uncovered = self._approach_checkpoint()
         self.process.kill()
         self.process.wait()
         self._evict()
@@ -62,6 +59,17 @@ class Firmlog(Server):
         if self._history_bytes() < history:
             raise self.failure("has less history after its restart")
         return {"restart_ms": elapsed * 1e3, "history_bytes": history, "replayed_bytes": uncovered}
+
+    def _approach_checkpoint(self) -> float:
+        """Appends until a crash would leave nearly the most to replay, and returns how much."""
+        journal = self.setup.plan.journal_mib << 20
+        for _ in range(200):
+            self._bench(Work(batch=1000, depth=8, rate=2000), 0, 0.04)
+            used = self._metric("firmlog_journal_used_bytes")
+            # A checkpoint starts at about half.
+            if 0.35 * journal < used < 0.42 * journal:
+                return used
+        raise self.failure("never had about 40% of its journal to replay")
 
     def _launch(self) -> None:
         latency_mode = [f"--latency-cpu={max(os.sched_getaffinity(0))}"]

@@ -41,6 +41,9 @@ def work_of(key: Key, results: Results) -> Work:
     if not key.work.startswith(OPEN):
         return WORKS[key.work]
     peak = peak_of(key)
+    theirs = key._replace(system=peak.system)
+    if theirs != key and theirs in results.rounds:
+        return Work(depth=OPEN_DEPTH, rate=round(results.figure(theirs, "offered")))
     if peak not in results.rounds:
         raise BenchError(f"{key.system} is offered half the peak of {peak.system}: run that too")
     # From the first pass, so that every pass is offered the same rate.

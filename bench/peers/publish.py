@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from peers.plots import plot
-from peers.report import tables
+from peers.report import measured, tables
 from peers.results import Results
 from peers.rows import ROWS, keys_of
 from peers.server import BenchError
@@ -22,6 +22,8 @@ def publish(source: Path, docs: Path) -> None:
             f"--publish: {source} lacks {len(missing)} measurements, such as "
             f"'{' '.join(missing[0])}'; add them with --keep"
         )
+    if any(measured(checks, results) != checks for _, checks in ROWS.values()):
+        raise BenchError(f"--publish: {source} mixes offered rates; run --keep --rows tail")
     page = docs / "performance.md"
     head, _, rest = page.read_text().partition(BEGIN)
     _, end, tail = rest.partition(END)

@@ -48,8 +48,15 @@ def label_of(check: Check, results: Results) -> str:
     return label
 
 
+def comparable(keys: tuple[Key, ...], results: Results) -> bool:
+    # With --keep, a peer may have been offered a new rate since firmlog ran.
+    return all(key in results.rounds for key in keys) and (
+        len({rate for key in keys for rate in results.values(key, "offered")}) <= 1
+    )
+
+
 def measured(checks: list[Check], results: Results) -> list[Check]:
-    return [c for c in checks if all(key in results.rounds for key in (c.ours, *c.theirs))]
+    return [check for check in checks if comparable((check.ours, *check.theirs), results)]
 
 
 def cells(check: Check, results: Results) -> list[str]:
