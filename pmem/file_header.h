@@ -28,6 +28,7 @@ enum class FileKind : uint32_t {
   kPages = 4,
   kMicroLog = 5,
   kArchive = 6,
+  kBackup = 16,
 };
 
 // Which file this is. Written once, and never changed.

@@ -70,6 +70,8 @@ class File {
   virtual void Discard(uint64_t offset, uint64_t size) = 0;
   // A hint that shortens a later Sync().
   virtual void StartWriteback() = 0;
+  // A hint that the page cache should forget what it has written of the range.
+  virtual void Evict(uint64_t /*offset*/, uint64_t /*size*/) {}
   // Never retry a failure.
   virtual absl::Status Sync() = 0;
 };

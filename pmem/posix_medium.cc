@@ -37,6 +37,12 @@ class PosixFile final : public File {
   void StartWriteback() override {
     sync_file_range(file_.fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
   }
+  void Evict(uint64_t offset, uint64_t size) override {
+    const uint64_t begin = AlignDown(offset, kBlockBytes);
+    posix_fadvise(file_.fd(), begin,
+                  AlignUp(offset + size, kBlockBytes) - begin,
+                  POSIX_FADV_DONTNEED);
+  }
   absl::Status Sync() override { return file_.SyncData(); }
 
  private:

@@ -136,6 +136,8 @@ void ToProto(const LogInfo& log, v1::Log& out) {
   out.set_key_count(log.key_count);
   ToProto(log.settings, *out.mutable_settings());
   out.set_held_by(log.held_by);
+  out.set_previous_id(log.previous_id);
+  out.set_rewound_to_lsn(log.rewound_to_lsn);
 }
 
 LogInfo FromProto(const v1::Log& log) {
@@ -149,7 +151,9 @@ LogInfo FromProto(const v1::Log& log) {
           .fence_token = log.fence_token(),
           .key_count = log.key_count(),
           .settings = FromProto(log.settings()),
-          .held_by = log.held_by()};
+          .held_by = log.held_by(),
+          .previous_id = log.previous_id(),
+          .rewound_to_lsn = log.rewound_to_lsn()};
 }
 
 void ToProto(const LogPage& page, v1::ListLogsResponse& out) {

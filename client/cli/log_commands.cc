@@ -78,7 +78,9 @@ Fields FieldsOf(const LogInfo& log) {
                                        : "drop-oldest"),
           Field::Flag("trim_consumed", settings.trim_consumed),
           Field::Flag("protected", settings.is_protected),
-          Field::Text("held_by", log.held_by)};
+          Field::Text("held_by", log.held_by),
+          Field::Number("previous_id", log.previous_id),
+          Field::Number("rewound_to_lsn", log.rewound_to_lsn)};
 }
 
 absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {

@@ -134,6 +134,35 @@ absl::Status SetInsecure(const std::string& value, Settings& settings) {
   FIRMLOG_ASSIGN_OR_RETURN(settings.security.insecure, ParseSwitch(value));
   return absl::OkStatus();
 }
+absl::Status SetScrubEvery(const std::string& value, Settings& settings) {
+  settings.engine.scrub.interval = {};
+  if (value == kOff) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(const auto interval, ParseDuration(value));
+  if (interval < std::chrono::seconds(1)) {
+    return InvalidArgumentError(Quote(value) +
+                                " is neither off nor at least 1s");
+  }
+  settings.engine.scrub.interval =
+      std::chrono::floor<std::chrono::seconds>(interval);
+  return absl::OkStatus();
+}
+
+absl::Status SetScrubRate(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(const uint64_t rate, ParseSize(value));
+  if (rate < (64U << 10) || rate > (1U << 30)) {
+    return InvalidArgumentError(Quote(value) + " is not from 64KiB to 1GiB");
+  }
+  settings.engine.scrub.bytes_per_second = rate;
+  return absl::OkStatus();
+}
+
+// Both a flag and a key of the config file.
+struct Setting {
+  std::string_view name;
+  const char* placeholder;
+  absl::Status (*set)(const std::string& value, Settings& settings);
+  const char* help;
+};
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"data", "DIR", SetData,
@@ -176,6 +205,10 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"metrics", "HOST:PORT", SetMetrics,
      "The HTTP address for Prometheus, or off.\n"
      "Default: 127.0.0.1:7421, if that is free."},
+    {"scrub-every", "TIME", SetScrubEvery,
+     "How often to check the archive, or off. Default: 24h."},
+    {"scrub-rate", "SIZE", SetScrubRate,
+     "How much of it to check in a second. Default: 16MiB."},
     {"spin", "TIME", SetSpin,
      "How long to poll for work before sleeping. Default: 200us."},
     {"latency-cpu", "N", SetLatencyCpu,

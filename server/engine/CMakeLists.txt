@@ -24,6 +24,7 @@ add_library(firmlog_engine STATIC
   replica_file.cc
   row_heap.cc
   scanner.cc
+  scrubber.cc
   sequencer.cc
   snapshot.cc
   snapshot_format.cc

@@ -16,13 +16,10 @@ constexpr size_t kBufferedWrites = 64;
 Archive::Archive(pmem::Medium& medium, std::string path,
                  std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
                  Journal& journal, const Tuning& tuning, Signals& signals)
-    : medium_(medium),
-      path_(std::move(path)),
+    : ArchiveFiles(medium, std::move(path), catalog, signals),
       directory_(std::move(directory)),
-      catalog_(catalog),
       journal_(journal),
-      tuning_(tuning),
-      signals_(signals) {
+      tuning_(tuning) {
   MeasureSpace();
 }
 

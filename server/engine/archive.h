@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "pmem/medium.h"
+#include "server/engine/archive_files.h"
 #include "server/engine/catalog.h"
 #include "server/engine/journal.h"
 #include "server/engine/signals.h"
@@ -20,19 +21,12 @@ namespace firmlog::engine {
 
 // Thread-safe. A full disk gives kResourceExhausted, which is safe to retry;
 // any other failure has been passed to Signals::Fail().
-class Archive {
+class Archive : public ArchiveFiles {
  public:
   // The references must outlive it. `directory` is `path`, opened.
   Archive(pmem::Medium& medium, std::string path,
           std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
           Journal& journal, const Tuning& tuning, Signals& signals);
-
-  pmem::Medium& medium() const { return medium_; }
-  Catalog& catalog() const { return catalog_; }
-  Signals& signals() const { return signals_; }
-  std::string PathOf(const ArchiveFileId& file) const {
-    return path_ + "/" + file.Name();
-  }
 
   // Puts everything committed so far in the catalog. It waits for the disk only
   // if the catalog's buffers are full.
@@ -74,13 +68,9 @@ class Archive {
   absl::Status SyncChanges(const Unsynced& unsynced);
   void MeasureSpace();
 
-  pmem::Medium& medium_;
-  const std::string path_;
   const std::unique_ptr<pmem::Directory> directory_;
-  Catalog& catalog_;
   Journal& journal_;
   const Tuning& tuning_;
-  Signals& signals_;
   Gauge free_bytes_;
   std::function<absl::Status()> before_reclaim_;
 

@@ -28,6 +28,10 @@ inline constexpr size_t kFramePrefixBytes = sizeof(uint32_t) + sizeof(int64_t);
 // The most that a valid packed record takes.
 inline constexpr size_t kMaxPackedRecordBytes = kMaxRecordBytes + 7;
 
+// In a record's word: repair has put it in the place of a record that was lost.
+// Its body is filler. No client can write one.
+inline constexpr uint32_t kRecordIsLost = 1U << 26;
+
 // Describes the frame that its block's first byte of the stream belongs to.
 struct Stamp {
   Position position;

@@ -29,7 +29,8 @@ LogView ViewOf(const pmem::StoreId& store, const LogRow& row) {
           row.first,
           row.end,
           row.last_time,
-          LogSalt(store, row)};
+          LogSalt(store, row),
+          row.gaps_end_lsn};
 }
 
 Catalog::Pin::Pin(Catalog& catalog) : catalog_(catalog) {

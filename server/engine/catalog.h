@@ -36,6 +36,7 @@ struct LogView {
   Position end;
   int64_t last_time = 0;
   uint64_t salt = 0;
+  uint64_t gaps_end_lsn = 0;
 };
 
 LogView ViewOf(const pmem::StoreId& store, const LogRow& row);

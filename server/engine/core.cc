@@ -17,6 +17,7 @@
 #include "server/engine/journal_files.h"
 #include "server/engine/journal_recovery.h"
 #include "server/engine/pulse.h"
+#include "server/engine/scrubber.h"
 #include "server/engine/undecided_tail.h"
 
 namespace firmlog::engine {
@@ -51,7 +52,7 @@ absl::Status CheckJournalSize(const Options& options, const Control& control) {
   if (asked == control.geometry) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrFormat(
       "the journal in %s was made with the size %s, and cannot be changed to "
-      "%s",
+      "%s by starting the daemon: use \"firmlog move-journal\"",
       options.JournalDir(), FormatSize(control.geometry.total_bytes()),
       FormatSize(*options.journal_bytes)));
 }
@@ -310,10 +311,12 @@ void Core::RunCheckpointer() {
 }
 
 void Core::RunJanitor() {
+  Scrubber scrubber(*archive_, options_.scrub);
   for (;;) {
     signals_.janitor.Wait(kTick);
     if (janitor_stopping_.load()) return;
     janitor_->Step();
+    scrubber.Step();
   }
 }
 

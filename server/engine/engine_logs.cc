@@ -31,7 +31,9 @@ LogInfo InfoOf(const State& state, const State::Log& log) {
           .fence_token = row.fence_token,
           .key_count = row.key_count,
           .settings = row.settings.Get(),
-          .held_by = std::string(holder ? holder->name.view() : "")};
+          .held_by = std::string(holder ? holder->name.view() : ""),
+          .previous_id = row.previous_id,
+          .rewound_to_lsn = row.rewound_to_lsn};
 }
 
 absl::Status CheckSettings(const LogSettings& settings) {

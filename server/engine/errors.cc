@@ -13,12 +13,11 @@ absl::Status MissingLog(LogRef log, uint64_t actual_id) {
     return Refusal(Reason::kLogNotFound,
                    absl::StrFormat("log %s does not exist", Quote(log.name)));
   }
-  return Refusal(
-      Reason::kLogReplaced,
-      absl::StrFormat(
-          "log %s was deleted and created again: its id is %d, not %d",
-          Quote(log.name), actual_id, log.id),
-      actual_id);
+  return Refusal(Reason::kLogReplaced,
+                 absl::StrFormat("log %s was deleted and created again, or "
+                                 "rewound: its id is %d, not %d",
+                                 Quote(log.name), actual_id, log.id),
+                 actual_id);
 }
 
 absl::Status WrongFenceToken(std::string_view log, uint64_t given,

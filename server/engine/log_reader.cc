@@ -105,8 +105,18 @@ class LogReader final : public Reader {
          !finished() && !history_->empty() && bytes <= max_bytes;
          bytes += kLoneFrameCostBytes) {
       if (history_->walking()) {
-        FIRMLOG_ASSIGN_OR_RETURN(const size_t walked, history_->Walk(scanner));
-        bytes += walked;
+        const absl::StatusOr<size_t> walked = history_->Walk(scanner);
+        if (HasReason(walked.status(), Reason::kCorrupt)) {
+          // The chain is broken, so only a scan finds the records before.
+          FIRMLOG_ASSIGN_OR_RETURN(const Position next,
+                                   scanner.SeekLsn(next_lsn_));
+          if (next.lsn != next_lsn_) return Trimmed(name_, next_lsn_, next.lsn);
+          scan_ = next;
+          history_.reset();
+          return absl::OkStatus();
+        }
+        FIRMLOG_RETURN_IF_ERROR(walked.status());
+        bytes += *walked;
         continue;
       }
       FIRMLOG_ASSIGN_OR_RETURN(const Frame frame,
@@ -169,7 +179,9 @@ absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
     }
     FIRMLOG_RETURN_IF_ERROR(start.status());
     auto reader = std::make_unique<LogReader>(archive, view, options, *start);
-    if (key.has_value()) reader->UseIndex(*key, history_span);
+    // The index does not know which keys a gap held.
+    if (key.has_value() && start->lsn >= view.gaps_end_lsn)
+      reader->UseIndex(*key, history_span);
     return reader;
   }
 }

@@ -27,6 +27,12 @@ struct StateLimits {
   uint64_t cursors = 100'000;
 };
 
+struct ScrubOptions {
+  // From the start of one pass to the next. 0 turns the scrub off.
+  std::chrono::seconds interval = std::chrono::hours(24);
+  uint64_t bytes_per_second = uint64_t{16} << 20;
+};
+
 struct Options {
   std::string data_dir;
   // Empty means "journal" inside `data_dir`.
@@ -38,6 +44,7 @@ struct Options {
   Replication* replication = nullptr;
   // Follows the sequencer while it runs. It must outlive the engine.
   Pulse* pulse = nullptr;
+  ScrubOptions scrub;
 
   // How long the sequencer polls after its last work before it sleeps.
   std::chrono::nanoseconds spin = std::chrono::microseconds(200);

@@ -48,9 +48,14 @@ struct LogRow {
   uint64_t rewound_to_lsn;  // Its next LSN at that moment.
   uint64_t kept_salt;       // Of its frames, which are not rewritten.
 
+  // Both 0, unless a repair has left a gap in the log.
+  uint64_t gaps_end_lsn;       // Where the last gap ends.
+  uint64_t repaired_sequence;  // The journal's, just after that repair.
+  std::array<uint64_t, 6> reserved;
+
   uint64_t stored_bytes() const { return end.offset - first.offset; }
 };
-static_assert(sizeof(LogRow) == 256);
+static_assert(sizeof(LogRow) == 320);
 
 struct ProducerBatch {
   uint64_t first_lsn;

@@ -17,17 +17,58 @@ constexpr size_t kMaxFrameBytes =
 
 }  // namespace
 
-Scanner::Scanner(Archive& archive, LogView log)
-    : archive_(archive), log_(std::move(log)) {}
+Scanner::Scanner(ArchiveFiles& archive, LogView log, Cache cache)
+    : archive_(archive), log_(std::move(log)), cache_(cache) {}
 
 absl::StatusOr<Frame> Scanner::FrameAt(Position position, size_t read_ahead) {
   if (position.lsn < log_.first.lsn) {
     return Trimmed(log_.name, position.lsn, log_.first.lsn);
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(position, read_ahead));
-  if (frame.has_value()) return *frame;
+  if (frame.has_value()) {
+    if (frame->lost()) return ReportGap(position);
+    return *frame;
+  }
+  // A key may point into a gap, whose frames do not lie where the records did.
+  if (position.lsn < log_.gaps_end_lsn) {
+    FIRMLOG_ASSIGN_OR_RETURN(const Position found, SeekLsn(position.lsn));
+    if (found.offset != position.offset) return FrameAt(found, read_ahead);
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const Position resume, Resume(position));
   return Report(position, resume);
+}
+
+absl::StatusOr<Span> Scanner::SpanAt(Position position, size_t read_ahead) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(position, read_ahead));
+  if (frame.has_value()) return Span{frame, frame->next};
+  FIRMLOG_ASSIGN_OR_RETURN(const Position resume, Resume(position));
+  return Span{.end = resume};
+}
+
+absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
+    uint64_t begin, uint64_t end) {
+  for (uint64_t offset = begin; offset < end;) {
+    const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
+    if (!extent.has_value()) break;
+    FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
+    // Nothing needs the stamp of a block that is trimmed in part.
+    bool intact = block.stamp.has_value() || block.begin < log_.first.offset;
+    const ArchiveFileId& file = extent->file;
+    if (intact && offset == std::max(file.first.offset, log_.first.offset)) {
+      std::string header(sizeof(pmem::FileHeader), '\0');
+      FIRMLOG_RETURN_IF_ERROR(ReadFile(file, 0, header));
+      intact =
+          header ==
+          pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
+              archive_.catalog().store_id(), log_.salt, file.first.offset)));
+    }
+    if (!intact) {
+      FIRMLOG_RETURN_IF_ERROR(CheckStillThere(log_.first));
+      return file;
+    }
+    offset = block.end;
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<Position> Scanner::SeekLsn(uint64_t lsn) {
@@ -130,6 +171,16 @@ std::optional<Frame> Scanner::Check(Position position,
 
 absl::StatusOr<Position> Scanner::Resume(Position damaged) {
   FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
+  // Its size has usually survived.
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view head,
+                           Stream(damaged.offset, kMinFrameBytes, 0));
+  if (head.size() >= kMinFrameBytes && damaged.lsn + 1 < log_.end.lsn) {
+    const Position next{damaged.lsn + 1,
+                        damaged.offset + FrameSize(head.data())};
+    FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(next, 0));
+    if (frame.has_value()) return next;
+  }
+
   const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
   Position resume = log_.end;
   if (extent && extent->end.lsn < resume.lsn) resume = extent->end;
@@ -169,6 +220,21 @@ absl::Status Scanner::Report(Position damaged, Position resume) {
                               archive_.PathOf(extent->file), place));
   archive_.signals().NoticeCorruption(status);
   return status;
+}
+
+absl::Status Scanner::ReportGap(Position lost) {
+  // A longer gap is told in parts, so that one read does bounded work.
+  constexpr uint64_t kMaxGapBytes = uint64_t{64} << 20;
+  Position end = lost;
+  while (end.lsn < log_.end.lsn && end.offset - lost.offset < kMaxGapBytes) {
+    FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(end, 64 << 10));
+    if (!frame.has_value() || !frame->lost()) break;
+    end = frame->next;
+  }
+  return MakeError(
+      {.reason = Reason::kCorrupt, .actual = lost.lsn, .actual_end = end.lsn},
+      absl::StrFormat("lost: %s: a repair left this gap",
+                      DescribeRange(log_.name, lost.lsn, end.lsn)));
 }
 
 absl::Status Scanner::CheckStillThere(Position position) const {
@@ -243,7 +309,12 @@ absl::Status Scanner::ReadFile(const ArchiveFileId& file, uint64_t place,
                                                  pmem::OpenMode::kRead));
       open_id_ = file;
     }
-    return open_file_->Read(place, out);
+    if (cache_ == Cache::kUse) return open_file_->Read(place, out);
+    // Before, so as to see the disk; after, to leave the cache to readers.
+    open_file_->Evict(place, out.size());
+    const auto size = open_file_->Read(place, out);
+    open_file_->Evict(place, out.size());
+    return size;
   }();
   if (!read.ok() && !absl::IsNotFound(read.status()) &&
       !absl::IsDataLoss(read.status())) {

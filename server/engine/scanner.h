@@ -11,7 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/engine/archive.h"
+#include "server/engine/archive_files.h"
 #include "server/engine/reader.h"
 
 namespace firmlog::engine {
@@ -21,6 +21,18 @@ struct Frame {
   StoredRecord stored;
   KeyLink link;
   Position next;
+
+  // It only holds the place of a record that was lost.
+  bool lost() const {
+    return (pmem::Load<uint32_t>(stored.record.packed.data()) &
+            kRecordIsLost) != 0;
+  }
+};
+
+// An intact frame, or else all the damage up to the next.
+struct Span {
+  std::optional<Frame> frame;
+  Position end;
 };
 
 // It holds a buffer and a descriptor, so it is for one burst of work on one
@@ -28,8 +40,10 @@ struct Frame {
 // meanwhile, or a range is corrupt.
 class Scanner {
  public:
+  enum class Cache : uint8_t { kUse, kBypass };
+
   // `archive` must outlive it.
-  Scanner(Archive& archive, LogView log);
+  Scanner(ArchiveFiles& archive, LogView log, Cache cache = Cache::kUse);
 
   const LogView& log() const { return log_; }
 
@@ -41,6 +55,20 @@ class Scanner {
   absl::StatusOr<Position> SeekLsn(uint64_t lsn);
   absl::StatusOr<Position> SeekTime(int64_t time);
   absl::StatusOr<Position> SeekOffset(uint64_t offset);
+
+  // For those who look for damage. Unlike FrameAt(), these take a lost record's
+  // frame like any other, and report nothing.
+
+  // Null if the frame is damaged.
+  absl::StatusOr<std::optional<Frame>> TryFrame(Position position,
+                                                size_t read_ahead);
+  absl::StatusOr<Span> SpanAt(Position position, size_t read_ahead);
+  // The first file with a damaged header or stamp in [begin, end) of the
+  // stream.
+  absl::StatusOr<std::optional<ArchiveFileId>> FindDamagedIndex(uint64_t begin,
+                                                                uint64_t end);
+  // Tells the operator of damage, and returns the error for it.
+  absl::Status Report(Position damaged, Position resume);
 
  private:
   using IsBefore = absl::FunctionRef<bool(Position, int64_t time)>;
@@ -55,14 +83,11 @@ class Scanner {
   absl::StatusOr<Position> Seek(IsBefore is_before);
   absl::StatusOr<Position> LastStampBefore(IsBefore is_before);
 
-  // Null if the frame is damaged.
-  absl::StatusOr<std::optional<Frame>> TryFrame(Position position,
-                                                size_t read_ahead);
   size_t FrameSize(const char* frame) const;
   std::optional<Frame> Check(Position position, std::string_view bytes) const;
   // Where intact frames go on after a damaged one.
   absl::StatusOr<Position> Resume(Position damaged);
-  absl::Status Report(Position damaged, Position resume);
+  absl::Status ReportGap(Position lost);
   // Fails if `position` has been trimmed, or the log deleted.
   absl::Status CheckStillThere(Position position) const;
 
@@ -74,8 +99,9 @@ class Scanner {
   absl::Status ReadFile(const ArchiveFileId& file, uint64_t place,
                         std::span<char> out);
 
-  Archive& archive_;
+  ArchiveFiles& archive_;
   const LogView log_;
+  const Cache cache_;
 
   std::unique_ptr<char[]> buffer_;
   size_t buffer_capacity_ = 0;

@@ -89,6 +89,10 @@ class Signals {
 
   // Damaged ranges that reads have come upon.
   alignas(64) std::atomic<uint64_t> corruptions{0};
+  // Written by the scrub. The damage is what its last whole pass found.
+  Gauge scrubbed_bytes;
+  Gauge scrub_passes;
+  Gauge scrub_damage;
 
   // The archive's disk could no longer take the whole journal.
   alignas(64) std::atomic<bool> disk_low{false};

@@ -72,6 +72,8 @@ struct HeldFile {
   uint64_t end = 0;
 };
 inline constexpr uint64_t kHeldOverlapBytes = 256;
+// For a request. That is enough for 16 TiB in full files.
+inline constexpr size_t kMaxHeldFilesBytes = size_t{8} << 20;
 
 // Fills in the header at the start of `chunk`.
 void SealChunk(ChunkKind kind, uint64_t index, std::string& chunk);

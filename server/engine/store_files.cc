@@ -36,6 +36,13 @@ std::string InstallPath(const StoreFiles& store) {
   return store.data_dir + "/store.installing";
 }
 
+std::string_view TaskCommand(StoreFiles::Task task) {
+  return task == StoreFiles::Task::kRepair ? "repair" : "move-journal";
+}
+std::string MarkPath(const StoreFiles& store, StoreFiles::Task task) {
+  return absl::StrFormat("%s/unfinished-%s", store.data_dir, TaskCommand(task));
+}
+
 bool IsNumbered(std::string_view name, std::string_view prefix) {
   if (!name.starts_with(prefix)) return false;
   name.remove_prefix(prefix.size());
@@ -80,10 +87,9 @@ absl::Status CheckJournalVacant(pmem::Medium& medium, const StoreFiles& store,
                              ReadLabel(medium, store.journal_dir + "/" + name));
     if (label.store != draft) {
       return absl::FailedPreconditionError(absl::StrFormat(
-          "the journal in %s belongs to another store (%s), and %s is missing: "
+          "the journal in %s belongs to another store (%s): "
           "give that store's data directory, or an empty journal directory",
-          store.journal_dir, pmem::FormatStoreId(label.store),
-          IdentityPath(store)));
+          store.journal_dir, pmem::FormatStoreId(label.store)));
     }
   }
   return absl::OkStatus();
@@ -93,6 +99,14 @@ absl::Status CheckJournalVacant(pmem::Medium& medium, const StoreFiles& store,
 // id of one that was never finished.
 absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
                          const std::optional<pmem::StoreId>& draft) {
+  if (const auto label =
+          ReadLabel(medium, store.data_dir + "/" + kBackupManifestName);
+      label.ok() && label->kind == pmem::FileKind::kBackup) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("%s is a backup: \"firmlog restore\" makes a store of "
+                        "it, in another directory",
+                        store.data_dir));
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
                            ListIfPresent(medium, store.ArchiveDir()));
   if (!archived.empty()) {
@@ -175,17 +189,6 @@ absl::Status LoadIdentity(pmem::Medium& medium, StoreFiles& store) {
   return absl::OkStatus();
 }
 
-absl::Status OpenJournalDir(pmem::Medium& medium, StoreFiles& store) {
-  if (absl::IsNotFound(medium.FileSize(store.ControlPath()).status())) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the journal of the store in %s is missing: there is no %s. Mount its "
-        "filesystem, or give the journal directory that the store was made "
-        "with",
-        store.data_dir, store.ControlPath()));
-  }
-  return LockJournalDir(medium, store);
-}
-
 absl::StatusOr<pmem::PageRoot> CreatePages(pmem::Medium& medium,
                                            const StoreFiles& store,
                                            const Tuning& tuning,
@@ -263,7 +266,9 @@ absl::StatusOr<StoreFiles> StoreFiles::Open(pmem::Medium& medium,
         CreateStore(medium, store, tuning.geometry.value_or(geometry), tuning));
   } else {
     FIRMLOG_RETURN_IF_ERROR(identity);
-    FIRMLOG_RETURN_IF_ERROR(OpenJournalDir(medium, store));
+    FIRMLOG_RETURN_IF_ERROR(store.CheckDone(medium, Task::kRepair));
+    FIRMLOG_RETURN_IF_ERROR(store.CheckDone(medium, Task::kMoveJournal));
+    FIRMLOG_RETURN_IF_ERROR(store.OpenJournalDir(medium));
   }
   // Also for a store whose creator died just after the rename.
   FIRMLOG_RETURN_IF_ERROR(store.data_lock->Sync());
@@ -322,6 +327,41 @@ absl::Status StoreFiles::FinishInstall(pmem::Medium& medium) const {
   FIRMLOG_RETURN_IF_ERROR(
       medium.Rename(InstallPath(*this), IdentityPath(*this)));
   return data_lock->Sync();
+}
+
+absl::Status StoreFiles::MarkBegun(pmem::Medium& medium, Task task) const {
+  FIRMLOG_RETURN_IF_ERROR(
+      medium.OpenFile(MarkPath(*this, task), pmem::OpenMode::kCreate).status());
+  return data_lock->Sync();
+}
+
+absl::Status StoreFiles::MarkDone(pmem::Medium& medium, Task task) const {
+  FIRMLOG_RETURN_IF_ERROR(medium.Remove(MarkPath(*this, task)));
+  return data_lock->Sync();
+}
+
+absl::Status StoreFiles::CheckDone(pmem::Medium& medium, Task task) const {
+  if (!medium.FileSize(MarkPath(*this, task)).ok()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "\"firmlog %s\" did not finish on the store in %s: run it again",
+      TaskCommand(task), data_dir));
+}
+
+absl::Status StoreFiles::OpenJournalDir(pmem::Medium& medium) {
+  if (absl::IsNotFound(medium.FileSize(ControlPath()).status())) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the journal of the store in %s is missing: there is no %s. Mount its "
+        "filesystem, or give the journal directory that the store was made "
+        "with",
+        data_dir, ControlPath()));
+  }
+  return LockJournalDir(medium, *this);
+}
+
+absl::Status StoreFiles::CreateJournalDir(pmem::Medium& medium) {
+  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(journal_dir));
+  FIRMLOG_RETURN_IF_ERROR(LockJournalDir(medium, *this));
+  return CheckJournalVacant(medium, *this, id);
 }
 
 absl::Status StoreFiles::CreateRing(pmem::Medium& medium,

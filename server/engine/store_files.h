@@ -52,6 +52,9 @@ struct Control {
 };
 static_assert(sizeof(Control) == sizeof(pmem::ControlBlock::Value));
 
+// In a backup's directory, it takes the place of the identity and the journal.
+inline constexpr char kBackupManifestName[] = "backup";
+
 // It holds both directories locked.
 struct StoreFiles {
   // Makes a new store if the directories hold none. Otherwise writes nothing.
@@ -74,6 +77,18 @@ struct StoreFiles {
                                                  bool replace);
   // The caller has made every file durable.
   absl::Status FinishInstall(pmem::Medium& medium) const;
+
+  // While a task is marked as begun, the store refuses to open.
+  enum class Task : uint8_t { kRepair, kMoveJournal };
+  absl::Status MarkBegun(pmem::Medium& medium, Task task) const;
+  absl::Status MarkDone(pmem::Medium& medium, Task task) const;
+  // Fails, saying what to do, if the task is marked as begun.
+  absl::Status CheckDone(pmem::Medium& medium, Task task) const;
+
+  // Locks the journal directory, which must have a control block.
+  absl::Status OpenJournalDir(pmem::Medium& medium);
+  // Creates and locks it. It may hold only files of this store.
+  absl::Status CreateJournalDir(pmem::Medium& medium);
 
   // Replaces the journal's ring with empty files. The caller syncs the
   // directory.

@@ -11,6 +11,8 @@ namespace firmlog::server {
 // followers cannot lock an operator out.
 inline constexpr size_t kMaxStreams = 10'000;
 inline constexpr size_t kMaxUnaryCalls = 10'000;
+// Each may keep a copy of the state, and trimmed files.
+inline constexpr size_t kMaxBackups = 2;
 
 inline constexpr size_t kMaxAppendMessageBytes = size_t{4} << 20;
 inline constexpr size_t kMaxOtherMessageBytes = size_t{16} << 10;

@@ -59,6 +59,7 @@ struct LaneCommons {
   WorkerPool read_workers;
   std::atomic<size_t> streams = 0;
   std::atomic<size_t> unary_calls = 0;
+  std::atomic<size_t> backups = 0;
   // In read responses that their clients have not taken.
   std::atomic<size_t> unsent_read_bytes = 0;
 };

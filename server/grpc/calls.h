@@ -19,6 +19,7 @@ std::unique_ptr<Call> NewUnaryCall(Lane& lane, const Method& method,
 std::unique_ptr<Call> NewAppendCall(Lane& lane, const Method& method);
 std::unique_ptr<Call> NewSessionCall(Lane& lane, const Method& method);
 std::unique_ptr<Call> NewReadCall(Lane& lane, const Method& method);
+std::unique_ptr<Call> NewBackupCall(Lane& lane, const Method& method);
 
 // grpc.health.v1.Health. gRPC's own would start threads that poll every socket,
 // and put a thread hop into each append.

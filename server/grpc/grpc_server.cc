@@ -133,6 +133,7 @@ class QueueServer final : public GrpcServer {
         LogServiceUnaryMethods(commons_.engine, options.metrics, options.group),
         {{"Append", NewAppendCall},
          {"AppendSession", NewSessionCall},
+         {"Backup", NewBackupCall},
          {"Read", NewReadCall}});
     DefineService(kHealthServiceName, health_service_, {HealthCheckMethod()},
                   {{"Watch", NewHealthWatchCall}});

@@ -26,8 +26,9 @@ class ServerStreamCall : public Call {
   // Whether the client has gone or the daemon is stopping. Any thread.
   bool stopped() const { return stopped_.load(); }
 
-  absl::StatusOr<std::string_view> TakeRequest() {
-    return TakeBytes(request_, kMaxOtherMessageBytes);
+  absl::StatusOr<std::string_view> TakeRequest(
+      size_t max_bytes = kMaxOtherMessageBytes) {
+    return TakeBytes(request_, max_bytes);
   }
   void Write(std::string_view response) {
     writer_.Write(ToByteBuffer(response), &written_);

@@ -101,7 +101,8 @@ const (
 	Reason_REASON_LOG_NOT_FOUND Reason = 3
 	// ALREADY_EXISTS. `actual` is the existing log's id.
 	Reason_REASON_LOG_EXISTS Reason = 4
-	// FAILED_PRECONDITION. The log was deleted and created again. `actual` is the new id.
+	// FAILED_PRECONDITION. The log was deleted and created again, or rewound (see
+	// Log.previous_id). `actual` is the new id.
 	Reason_REASON_LOG_REPLACED Reason = 5
 	// ABORTED. An expected LSN or cursor position was wrong. `actual` is the real one.
 	Reason_REASON_CONFLICT Reason = 6
@@ -133,7 +134,8 @@ const (
 	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors or clients.
 	// `actual` is the limit.
 	Reason_REASON_LIMIT_REACHED Reason = 18
-	// DATA_LOSS. The records [actual, actual_end) are damaged.
+	// DATA_LOSS. The records [actual, actual_end) are damaged, or are a gap that
+	// a repair left.
 	Reason_REASON_CORRUPT Reason = 19
 	// UNAVAILABLE. The daemon is stopping, has failed or cannot be reached.
 	Reason_REASON_UNAVAILABLE Reason = 20
@@ -547,7 +549,13 @@ type Log struct {
 	// Its settings.
 	Settings *LogSettings `protobuf:"bytes,10,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The holding cursor that is furthest behind, if there is one.
-	HeldBy        string `protobuf:"bytes,11,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
+	HeldBy string `protobuf:"bytes,11,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
+	// Not 0 if the log was rewound: a restore or a repair may have taken records
+	// off its end, and gave it a new id in place of this one.
+	PreviousId uint64 `protobuf:"varint,12,opt,name=previous_id,json=previousId,proto3" json:"previous_id,omitempty"`
+	// If it was rewound, its `next_lsn` at that moment. LSNs below this mean what
+	// they meant under `previous_id`; later ones may not.
+	RewoundToLsn  uint64 `protobuf:"varint,13,opt,name=rewound_to_lsn,json=rewoundToLsn,proto3" json:"rewound_to_lsn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -657,6 +665,20 @@ func (x *Log) GetHeldBy() string {
 		return x.HeldBy
 	}
 	return ""
+}
+
+func (x *Log) GetPreviousId() uint64 {
+	if x != nil {
+		return x.PreviousId
+	}
+	return 0
+}
+
+func (x *Log) GetRewoundToLsn() uint64 {
+	if x != nil {
+		return x.RewoundToLsn
+	}
+	return 0
 }
 
 // Asks for GetInfoResponse.
@@ -3781,6 +3803,99 @@ func (*SetMinInSyncResponse) Descriptor() ([]byte, []int) {
 	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
 }
 
+// Asks for an image of the store. Its bytes are in the daemon's own formats,
+// and are meant for a `firmlog` of the same format version.
+type BackupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files that the caller has from an earlier backup. At most 8 MiB.
+	HeldFiles     []byte `protobuf:"bytes,1,opt,name=held_files,json=heldFiles,proto3" json:"held_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *BackupRequest) GetHeldFiles() []byte {
+	if x != nil {
+		return x.HeldFiles
+	}
+	return nil
+}
+
+// The next part of the image.
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1 MiB, with a checksum of its own.
+	Chunk         []byte `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *BackupResponse) GetChunk() []byte {
+	if x != nil {
+		return x.Chunk
+	}
+	return nil
+}
+
 // A typed failure. A status without one (a lost connection, a deadline) has an
 // unknown outcome.
 type Error struct {
@@ -3804,7 +3919,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3816,7 +3931,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3829,7 +3944,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Error) GetReason() Reason {
@@ -3890,7 +4005,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3902,7 +4017,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3915,7 +4030,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *StatusDetails) GetCode() int32 {
@@ -3952,7 +4067,7 @@ type StatusDetails_Detail struct {
 
 func (x *StatusDetails_Detail) Reset() {
 	*x = StatusDetails_Detail{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3964,7 +4079,7 @@ func (x *StatusDetails_Detail) String() string {
 func (*StatusDetails_Detail) ProtoMessage() {}
 
 func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3977,7 +4092,7 @@ func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails_Detail.ProtoReflect.Descriptor instead.
 func (*StatusDetails_Detail) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54, 0}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56, 0}
 }
 
 func (x *StatusDetails_Detail) GetTypeUrl() string {
@@ -4016,7 +4131,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x03 \x01(\x04R\bmaxBytes\x121\n" +
 	"\twhen_full\x18\x04 \x01(\x0e2\x14.firmlog.v1.WhenFullR\bwhenFull\x12#\n" +
 	"\rtrim_consumed\x18\x05 \x01(\bR\ftrimConsumed\x12!\n" +
-	"\fis_protected\x18\x06 \x01(\bR\visProtected\"\xf3\x02\n" +
+	"\fis_protected\x18\x06 \x01(\bR\visProtected\"\xba\x03\n" +
 	"\x03Log\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1b\n" +
@@ -4030,7 +4145,10 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tkey_count\x18\t \x01(\x04R\bkeyCount\x123\n" +
 	"\bsettings\x18\n" +
 	" \x01(\v2\x17.firmlog.v1.LogSettingsR\bsettings\x12\x17\n" +
-	"\aheld_by\x18\v \x01(\tR\x06heldBy\"\x10\n" +
+	"\aheld_by\x18\v \x01(\tR\x06heldBy\x12\x1f\n" +
+	"\vprevious_id\x18\f \x01(\x04R\n" +
+	"previousId\x12$\n" +
+	"\x0erewound_to_lsn\x18\r \x01(\x04R\frewoundToLsn\"\x10\n" +
 	"\x0eGetInfoRequest\"\xa3\x03\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x19\n" +
@@ -4237,7 +4355,12 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x14RemoveMemberResponse\"+\n" +
 	"\x13SetMinInSyncRequest\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\"\x16\n" +
-	"\x14SetMinInSyncResponse\"\xcb\x01\n" +
+	"\x14SetMinInSyncResponse\".\n" +
+	"\rBackupRequest\x12\x1d\n" +
+	"\n" +
+	"held_files\x18\x01 \x01(\fR\theldFiles\"&\n" +
+	"\x0eBackupResponse\x12\x14\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\xcb\x01\n" +
 	"\x05Error\x12*\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x12.firmlog.v1.ReasonR\x06reason\x12-\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x13.firmlog.v1.OutcomeR\aoutcome\x12\x18\n" +
@@ -4288,7 +4411,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13OUTCOME_NOT_WRITTEN\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x022\xc1\r\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x022\x84\x0e\n" +
 	"\n" +
 	"LogService\x12B\n" +
 	"\aGetInfo\x12\x1a.firmlog.v1.GetInfoRequest\x1a\x1b.firmlog.v1.GetInfoResponse\x12K\n" +
@@ -4314,7 +4437,8 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\bGetGroup\x12\x1b.firmlog.v1.GetGroupRequest\x1a\x1c.firmlog.v1.GetGroupResponse\x12E\n" +
 	"\bHandOver\x12\x1b.firmlog.v1.HandOverRequest\x1a\x1c.firmlog.v1.HandOverResponse\x12Q\n" +
 	"\fRemoveMember\x12\x1f.firmlog.v1.RemoveMemberRequest\x1a .firmlog.v1.RemoveMemberResponse\x12Q\n" +
-	"\fSetMinInSync\x12\x1f.firmlog.v1.SetMinInSyncRequest\x1a .firmlog.v1.SetMinInSyncResponseB1\n" +
+	"\fSetMinInSync\x12\x1f.firmlog.v1.SetMinInSyncRequest\x1a .firmlog.v1.SetMinInSyncResponse\x12A\n" +
+	"\x06Backup\x12\x19.firmlog.v1.BackupRequest\x1a\x1a.firmlog.v1.BackupResponse0\x01B1\n" +
 	"\x0edev.firmlog.v1P\x01Z\x1dfirmlog.dev/firmlog/firmlogpbb\x06proto3"
 
 var (
@@ -4330,7 +4454,7 @@ func file_firmlog_v1_firmlog_proto_rawDescGZIP() []byte {
 }
 
 var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
+var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(WhenFull)(0),                  // 0: firmlog.v1.WhenFull
 	(Reason)(0),                    // 1: firmlog.v1.Reason
@@ -4388,9 +4512,11 @@ var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(*RemoveMemberResponse)(nil),   // 53: firmlog.v1.RemoveMemberResponse
 	(*SetMinInSyncRequest)(nil),    // 54: firmlog.v1.SetMinInSyncRequest
 	(*SetMinInSyncResponse)(nil),   // 55: firmlog.v1.SetMinInSyncResponse
-	(*Error)(nil),                  // 56: firmlog.v1.Error
-	(*StatusDetails)(nil),          // 57: firmlog.v1.StatusDetails
-	(*StatusDetails_Detail)(nil),   // 58: firmlog.v1.StatusDetails.Detail
+	(*BackupRequest)(nil),          // 56: firmlog.v1.BackupRequest
+	(*BackupResponse)(nil),         // 57: firmlog.v1.BackupResponse
+	(*Error)(nil),                  // 58: firmlog.v1.Error
+	(*StatusDetails)(nil),          // 59: firmlog.v1.StatusDetails
+	(*StatusDetails_Detail)(nil),   // 60: firmlog.v1.StatusDetails.Detail
 }
 var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
@@ -4405,7 +4531,7 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	4,  // 9: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
 	21, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
 	22, // 11: firmlog.v1.AppendResult.stored:type_name -> firmlog.v1.AppendResponse
-	56, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
+	58, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
 	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendResult
 	4,  // 14: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
 	4,  // 15: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
@@ -4415,7 +4541,7 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	48, // 19: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
 	1,  // 20: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
 	2,  // 21: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	58, // 22: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	60, // 22: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
 	7,  // 23: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
 	9,  // 24: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
 	11, // 25: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
@@ -4439,31 +4565,33 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	50, // 43: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
 	52, // 44: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
 	54, // 45: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
-	8,  // 46: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 47: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
-	12, // 48: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	14, // 49: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	16, // 50: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	18, // 51: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	20, // 52: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	22, // 53: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	25, // 54: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	27, // 55: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	29, // 56: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	31, // 57: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	33, // 58: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	35, // 59: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	37, // 60: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	40, // 61: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	42, // 62: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	44, // 63: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	46, // 64: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	49, // 65: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
-	51, // 66: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
-	53, // 67: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
-	55, // 68: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
-	46, // [46:69] is the sub-list for method output_type
-	23, // [23:46] is the sub-list for method input_type
+	56, // 46: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
+	8,  // 47: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	10, // 48: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	12, // 49: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	14, // 50: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	16, // 51: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	18, // 52: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	20, // 53: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	22, // 54: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	25, // 55: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	27, // 56: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	29, // 57: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	31, // 58: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	33, // 59: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	35, // 60: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	37, // 61: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	40, // 62: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	42, // 63: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	44, // 64: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	46, // 65: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	49, // 66: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
+	51, // 67: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
+	53, // 68: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
+	55, // 69: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
+	57, // 70: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
+	47, // [47:71] is the sub-list for method output_type
+	23, // [23:47] is the sub-list for method input_type
 	23, // [23:23] is the sub-list for extension type_name
 	23, // [23:23] is the sub-list for extension extendee
 	0,  // [0:23] is the sub-list for field type_name
@@ -4494,7 +4622,7 @@ func file_firmlog_v1_firmlog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_firmlog_v1_firmlog_proto_rawDesc), len(file_firmlog_v1_firmlog_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   56,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

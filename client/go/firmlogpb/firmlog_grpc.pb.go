@@ -54,6 +54,7 @@ const (
 	LogService_HandOver_FullMethodName       = "/firmlog.v1.LogService/HandOver"
 	LogService_RemoveMember_FullMethodName   = "/firmlog.v1.LogService/RemoveMember"
 	LogService_SetMinInSync_FullMethodName   = "/firmlog.v1.LogService/SetMinInSync"
+	LogService_Backup_FullMethodName         = "/firmlog.v1.LogService/Backup"
 )
 
 // LogServiceClient is the client API for LogService service.
@@ -115,6 +116,8 @@ type LogServiceClient interface {
 	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
 	// Sets how many members must be in sync for anything to be committed.
 	SetMinInSync(ctx context.Context, in *SetMinInSyncRequest, opts ...grpc.CallOption) (*SetMinInSyncResponse, error)
+	// Streams an image of the whole store at one moment, for `firmlog backup`.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
 }
 
 type logServiceClient struct {
@@ -367,6 +370,25 @@ func (c *logServiceClient) SetMinInSync(ctx context.Context, in *SetMinInSyncReq
 	return out, nil
 }
 
+func (c *logServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LogService_ServiceDesc.Streams[2], LogService_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LogService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
+
 // LogServiceServer is the server API for LogService service.
 // All implementations must embed UnimplementedLogServiceServer
 // for forward compatibility.
@@ -426,6 +448,8 @@ type LogServiceServer interface {
 	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)
 	// Sets how many members must be in sync for anything to be committed.
 	SetMinInSync(context.Context, *SetMinInSyncRequest) (*SetMinInSyncResponse, error)
+	// Streams an image of the whole store at one moment, for `firmlog backup`.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
 	mustEmbedUnimplementedLogServiceServer()
 }
 
@@ -504,6 +528,9 @@ func (UnimplementedLogServiceServer) RemoveMember(context.Context, *RemoveMember
 }
 func (UnimplementedLogServiceServer) SetMinInSync(context.Context, *SetMinInSyncRequest) (*SetMinInSyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetMinInSync not implemented")
+}
+func (UnimplementedLogServiceServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedLogServiceServer) mustEmbedUnimplementedLogServiceServer() {}
 func (UnimplementedLogServiceServer) testEmbeddedByValue()                    {}
@@ -922,6 +949,17 @@ func _LogService_SetMinInSync_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LogService_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LogServiceServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LogService_BackupServer = grpc.ServerStreamingServer[BackupResponse]
+
 // LogService_ServiceDesc is the grpc.ServiceDesc for LogService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1024,6 +1062,11 @@ var LogService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Read",
 			Handler:       _LogService_Read_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _LogService_Backup_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -59,6 +59,8 @@ struct LogInfo {
   uint64_t key_count = 0;
   LogSettings settings;
   std::string held_by;
+  uint64_t previous_id = 0;
+  uint64_t rewound_to_lsn = 0;
 };
 
 struct LogPage {

@@ -16,6 +16,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -165,6 +166,12 @@ class Client {
   absl::Status RemoveMember(std::string_view member,
                             const CallOptions& call = {});
   absl::Status SetMinInSync(uint32_t count, const CallOptions& call = {});
+
+  // For `firmlog backup`. Gives `take` each chunk, until either side fails. The
+  // timeout is only for reaching the daemon, and nothing is retried after that.
+  absl::Status Backup(std::string_view held_files,
+                      const std::function<absl::Status(std::string_view)>& take,
+                      const CallOptions& call = {});
 
  private:
   Client(std::shared_ptr<client::Connector> connector,

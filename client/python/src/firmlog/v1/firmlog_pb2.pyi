@@ -94,6 +94,18 @@ class AppendSessionResponse(_message.Message):
     results: _containers.RepeatedCompositeFieldContainer[AppendResult]
     def __init__(self, results: _Optional[_Iterable[_Union[AppendResult, _Mapping]]] = ...) -> None: ...
 
+class BackupRequest(_message.Message):
+    __slots__ = ["held_files"]
+    HELD_FILES_FIELD_NUMBER: _ClassVar[int]
+    held_files: bytes
+    def __init__(self, held_files: _Optional[bytes] = ...) -> None: ...
+
+class BackupResponse(_message.Message):
+    __slots__ = ["chunk"]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    def __init__(self, chunk: _Optional[bytes] = ...) -> None: ...
+
 class CreateLogRequest(_message.Message):
     __slots__ = ["log", "settings"]
     LOG_FIELD_NUMBER: _ClassVar[int]
@@ -405,7 +417,7 @@ class ListLogsResponse(_message.Message):
     def __init__(self, logs: _Optional[_Iterable[_Union[Log, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Log(_message.Message):
-    __slots__ = ["created_unix_nanos", "fence_token", "first_lsn", "held_by", "id", "key_count", "last_append_unix_nanos", "name", "next_lsn", "settings", "stored_bytes"]
+    __slots__ = ["created_unix_nanos", "fence_token", "first_lsn", "held_by", "id", "key_count", "last_append_unix_nanos", "name", "next_lsn", "previous_id", "rewound_to_lsn", "settings", "stored_bytes"]
     CREATED_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
@@ -415,6 +427,8 @@ class Log(_message.Message):
     LAST_APPEND_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_ID_FIELD_NUMBER: _ClassVar[int]
+    REWOUND_TO_LSN_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     STORED_BYTES_FIELD_NUMBER: _ClassVar[int]
     created_unix_nanos: int
@@ -426,9 +440,11 @@ class Log(_message.Message):
     last_append_unix_nanos: int
     name: str
     next_lsn: int
+    previous_id: int
+    rewound_to_lsn: int
     settings: LogSettings
     stored_bytes: int
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ..., previous_id: _Optional[int] = ..., rewound_to_lsn: _Optional[int] = ...) -> None: ...
 
 class LogSettings(_message.Message):
     __slots__ = ["index_keys", "is_protected", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
