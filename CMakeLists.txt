@@ -6,7 +6,7 @@ option(FIRMLOG_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
 include(cmake/Toolchain.cmake)
 
-# A folder may use only those above it.
+# A folder may use only those above it, but the command line links server/tools.
 add_subdirectory(pmem)
 add_subdirectory(common)
 add_subdirectory(proto)

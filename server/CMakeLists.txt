@@ -1,4 +1,5 @@
 add_subdirectory(engine)
+add_subdirectory(tools)
 add_subdirectory(replication)
 add_subdirectory(cluster)
 add_subdirectory(security)

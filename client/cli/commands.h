@@ -17,6 +17,8 @@ void AddPositionCommands(Command& program);
 // top and metrics.
 void AddTopCommands(Command& program);
 void AddClusterCommands(Command& program);
+// backup, restore, verify, dump, repair and move-journal.
+void AddRecoveryCommands(Command& program);
 void AddBenchCommand(Command& program);
 
 }  // namespace firmlog::cli

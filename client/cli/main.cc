@@ -90,6 +90,7 @@ int Main(std::span<char* const> arguments) {
   AddPositionCommands(program);
   AddClusterCommands(program);
   AddTopCommands(program);
+  AddRecoveryCommands(program);
   AddBenchCommand(program);
 
   const absl::Status status = program.Run(arguments);

@@ -1,7 +1,5 @@
 // The commands that print records.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -10,12 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/output.h"
-#include "client/cli/text.h"
+#include "client/cli/record_printer.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
@@ -29,68 +26,6 @@ struct ReadCommandOptions {
   // Apart from `read`, where 0 means that they were not given.
   std::optional<uint64_t> from_lsn;
   std::optional<uint64_t> limit;
-};
-
-// Prints records, one to a line, and knows how many got out.
-class RecordPrinter {
- public:
-  explicit RecordPrinter(bool json) : json_(json) {}
-
-  absl::Status Print(std::span<const Record> records) {
-    text_.clear();
-    ends_.clear();
-    for (const Record& record : records) {
-      if (json_) {
-        AppendJson(record);
-      } else if (terminal_) {
-        AppendForTerminal(record.body, text_);
-      } else {
-        text_.append(record.body);
-      }
-      text_.push_back('\n');
-      ends_.push_back(text_.size());
-    }
-    std::string_view unwritten = text_;
-    absl::Status status = WriteOut(unwritten);
-    printed_ =
-        std::ranges::upper_bound(ends_, text_.size() - unwritten.size()) -
-        ends_.begin();
-    return status;
-  }
-
-  // How many records the last Print() wrote whole.
-  size_t printed() const { return printed_; }
-
- private:
-  void AppendJson(const Record& record) {
-    // The records of a batch share their time, and formatting it is slow.
-    if (time_.empty() || record.time_unix_nanos != time_unix_nanos_) {
-      time_unix_nanos_ = record.time_unix_nanos;
-      time_ = FormatTime(time_unix_nanos_);
-    }
-    absl::StrAppend(&text_, "{\"lsn\":", record.lsn, ",\"time\":\"", time_,
-                    "\",");
-    AppendJsonBytes("body", record.body, text_);
-    text_.push_back(',');
-    AppendJsonBytes("key", record.key, text_);
-    text_.append(",\"headers\":[");
-    for (const Header& header : record.headers) {
-      text_.append(&header == record.headers.data() ? "{" : ",{");
-      AppendJsonBytes("name", header.name, text_);
-      text_.push_back(',');
-      AppendJsonBytes("value", header.value, text_);
-      text_.push_back('}');
-    }
-    text_.append("]}");
-  }
-
-  const bool json_;
-  const bool terminal_ = isatty(STDOUT_FILENO) != 0;
-  std::string text_;
-  std::vector<size_t> ends_;
-  size_t printed_ = 0;
-  int64_t time_unix_nanos_ = 0;
-  std::string time_;
 };
 
 // A cursor that this process alone moves. It borrows the client and the names.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
@@ -9,29 +10,31 @@
 
 namespace firmlog::engine {
 
-absl::Status ArchiveRecovery::List() {
-  const auto names = medium_.List(path_);
-  has_directory_ = !absl::IsNotFound(names.status());
-  if (!has_directory_) return absl::OkStatus();
+absl::StatusOr<FoundFiles> ListArchive(pmem::Medium& medium,
+                                       const std::string& path,
+                                       const BlockLayout& layout) {
+  const auto names = medium.List(path);
+  FoundFiles found;
+  if (absl::IsNotFound(names.status())) return found;
   FIRMLOG_RETURN_IF_ERROR(names.status());
   for (const std::string& name : *names) {
     const auto id = ArchiveFileId::Parse(name);
     if (!id.has_value()) continue;
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size,
-                             medium_.FileSize(path_ + "/" + name));
-    found_[id->log_id].push_back(
-        {*id,
-         {.offset = id->first.offset + catalog_.layout().StreamBytes(size)}});
+                             medium.FileSize(absl::StrCat(path, "/", name)));
+    found[id->log_id].push_back(
+        {*id, {.offset = id->first.offset + layout.StreamBytes(size)}});
   }
-  for (auto& [log_id, files] : found_) {
+  for (auto& [log_id, files] : found) {
     std::ranges::sort(files, {},
                       [](const Extent& e) { return e.file.first.offset; });
   }
-  return absl::OkStatus();
+  return found;
 }
 
 absl::Status ArchiveRecovery::Load(const State& state) {
-  FIRMLOG_RETURN_IF_ERROR(List());
+  FIRMLOG_ASSIGN_OR_RETURN(found_,
+                           ListArchive(medium_, path_, catalog_.layout()));
   std::map<uint64_t, std::vector<Extent>> kept;
   for (const auto& [log_id, files] : found_) {
     const State::Log* const log = state.FindById(log_id);
@@ -107,7 +110,9 @@ absl::Status ArchiveRecovery::VerifyCovered(const LogView& log) const {
 }
 
 absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
-  if (!has_directory_) FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path_));
+  if (absl::IsNotFound(medium_.OpenDirectory(path_, /*lock=*/false).status())) {
+    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path_));
+  }
   for (const ArchiveFileId& file : surplus_) {
     FIRMLOG_RETURN_IF_ERROR(medium_.Remove(path_ + "/" + file.Name()));
   }

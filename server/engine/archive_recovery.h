@@ -16,6 +16,14 @@
 
 namespace firmlog::engine {
 
+// By log, in order. Each ends where its size says; the LSN there is not known.
+using FoundFiles = std::map<uint64_t, std::vector<Extent>>;
+
+// Finds none in a directory that is missing.
+absl::StatusOr<FoundFiles> ListArchive(pmem::Medium& medium,
+                                       const std::string& path,
+                                       const BlockLayout& layout);
+
 // Call its steps in order, on one thread. The arguments must outlive it.
 class ArchiveRecovery {
  public:
@@ -35,16 +43,12 @@ class ArchiveRecovery {
   absl::StatusOr<std::unique_ptr<pmem::Directory>> Cut();
 
  private:
-  absl::Status List();
   absl::Status VerifyCovered(const LogView& log) const;
 
   pmem::Medium& medium_;
   const std::string path_;
   Catalog& catalog_;
-  bool has_directory_ = true;
-  // By log, in order. Each ends where its size says; the LSN there is not
-  // known.
-  std::map<uint64_t, std::vector<Extent>> found_;
+  FoundFiles found_;
   std::vector<ArchiveFileId> surplus_;
 };
 

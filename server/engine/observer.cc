@@ -39,6 +39,8 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
           .free_bytes = core_.archive().free_bytes(),
           .checkpoints = core_.checkpointer().count(),
           .corruptions = signals.corruptions.load(),
+          .scrubbed_bytes = signals.scrubbed_bytes.get(),
+          .scrub_passes = signals.scrub_passes.get(),
           .recovery = core_.recovery_time(),
           .limits = core_.options().limits,
           .census = finished_,

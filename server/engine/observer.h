@@ -52,6 +52,8 @@ struct Observation {
   uint64_t free_bytes = 0;
   uint64_t checkpoints = 0;
   uint64_t corruptions = 0;
+  uint64_t scrubbed_bytes = 0;
+  uint64_t scrub_passes = 0;
   std::chrono::nanoseconds recovery{0};
   StateLimits limits;
   // The last one that was finished.

@@ -59,6 +59,12 @@ struct Options {
   // Nanoseconds since the Unix epoch. Null means the system's clock.
   std::function<int64_t()> clock;
 
+  int64_t Now() const {
+    if (clock) return clock();
+    return std::chrono::nanoseconds(
+               std::chrono::system_clock::now().time_since_epoch())
+        .count();
+  }
   std::string JournalDir() const {
     return journal_dir.empty() ? data_dir + "/journal" : journal_dir;
   }

@@ -29,6 +29,10 @@ RowHeap::Shape RowHeap::ShapeOf(uint32_t page) const {
   return pmem::Load<Shape>(pages_[page].page->bytes.data() + kShapeOffset);
 }
 
+uint16_t RowHeap::KindOf(const pmem::Page& page) {
+  return pmem::Load<Shape>(page.bytes.data() + kShapeOffset).kind;
+}
+
 bool RowHeap::InUse(RowRef row) const {
   return pmem::Load<uint64_t>(Bytes(row)) != 0;
 }

@@ -74,6 +74,9 @@ class RowHeap {
   // each works on a copy.
   SharedPages Share();
 
+  // Of the rows in a page, which may be outside any heap.
+  static uint16_t KindOf(const pmem::Page& page);
+
   size_t page_count() const { return pages_.size(); }
 
  private:

@@ -51,8 +51,8 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
     const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
     if (!extent.has_value()) break;
     FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
-    // Nothing needs the stamp of a block that is trimmed in part.
-    bool intact = block.stamp.has_value() || block.begin < log_.first.offset;
+    // A block that starts earlier is trimmed in part, or has been checked.
+    bool intact = block.stamp.has_value() || block.begin < begin;
     const ArchiveFileId& file = extent->file;
     if (intact && offset == std::max(file.first.offset, log_.first.offset)) {
       std::string header(sizeof(pmem::FileHeader), '\0');
@@ -65,6 +65,17 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
     if (!intact) {
       FIRMLOG_RETURN_IF_ERROR(CheckStillThere(log_.first));
       return file;
+    }
+    offset = block.end;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::optional<Position>> Scanner::NextStamp(Position after) {
+  for (uint64_t offset = after.offset; offset < log_.end.offset;) {
+    FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
+    if (block.stamp && block.stamp->position.lsn > after.lsn) {
+      return block.stamp->position;
     }
     offset = block.end;
   }

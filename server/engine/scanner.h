@@ -67,6 +67,8 @@ class Scanner {
   // stream.
   absl::StatusOr<std::optional<ArchiveFileId>> FindDamagedIndex(uint64_t begin,
                                                                 uint64_t end);
+  // The first later record that an intact stamp describes, if there is one.
+  absl::StatusOr<std::optional<Position>> NextStamp(Position after);
   // Tells the operator of damage, and returns the error for it.
   absl::Status Report(Position damaged, Position resume);
 

@@ -95,7 +95,6 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
 void Scrubber::EndPass() {
   in_pass_ = false;
   Signals& signals = archive_.signals();
-  signals.scrub_damage.Set(pass_damage_);
   signals.scrub_passes.Add(1);
   signals.Notice(absl::StrFormat(
       "the scrub has checked %s of the archive: %s", FormatSize(pass_bytes_),

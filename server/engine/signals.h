@@ -60,12 +60,7 @@ class Signals {
   }
 
   // Nanoseconds since the Unix epoch.
-  int64_t Now() const {
-    if (options_.clock) return options_.clock();
-    return std::chrono::nanoseconds(
-               std::chrono::system_clock::now().time_since_epoch())
-        .count();
-  }
+  int64_t Now() const { return options_.Now(); }
 
   // How many readers wait for the log. Logs may share a counter.
   std::atomic<uint32_t>& watchers(uint64_t log_id) {
@@ -89,10 +84,9 @@ class Signals {
 
   // Damaged ranges that reads have come upon.
   alignas(64) std::atomic<uint64_t> corruptions{0};
-  // Written by the scrub. The damage is what its last whole pass found.
+  // Written by the scrub.
   Gauge scrubbed_bytes;
   Gauge scrub_passes;
-  Gauge scrub_damage;
 
   // The archive's disk could no longer take the whole journal.
   alignas(64) std::atomic<bool> disk_low{false};

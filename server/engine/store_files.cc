@@ -281,7 +281,11 @@ absl::StatusOr<StoreFiles> StoreFiles::OpenDataDir(pmem::Medium& medium,
                    .journal_dir = options.JournalDir()};
   FIRMLOG_ASSIGN_OR_RETURN(store.data_lock,
                            medium.OpenDirectory(store.data_dir, /*lock=*/true));
-  FIRMLOG_RETURN_IF_ERROR(LoadIdentity(medium, store));
+  const absl::Status identity = LoadIdentity(medium, store);
+  if (absl::IsNotFound(identity)) {
+    return absl::NotFoundError(store.data_dir + " holds no store");
+  }
+  FIRMLOG_RETURN_IF_ERROR(identity);
   return store;
 }
 

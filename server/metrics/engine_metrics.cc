@@ -38,6 +38,13 @@ void CollectStore(const ServerInfo& info, const Observation& seen,
                "Times that damaged records were found.")
       .Add(seen.corruptions);
   sheet
+      .Counter("firmlog_scrubbed_bytes_total", "Bytes that the scrub has read.")
+      .Add(seen.scrubbed_bytes);
+  sheet
+      .Counter("firmlog_scrub_passes_total",
+               "Times that the scrub has been through the whole archive.")
+      .Add(seen.scrub_passes);
+  sheet
       .Gauge("firmlog_sequencer_stall_seconds",
              "How long the sequencer has not answered; 0 if under a second.")
       .Add(Seconds(seen.stall).count());

@@ -78,7 +78,4 @@ CliTest::CliTest()
   sh_.Out("firmlog create log");
 }
 
-INSTANTIATE_TEST_SUITE_P(Over, CliTest, testing::Values("grpc", "ring"),
-                         [](const auto& test) { return test.param; });
-
 }  // namespace firmlog::test

@@ -109,4 +109,8 @@ TEST_P(CliTest, AnAuditLogFromStartToEnd) {
 }
 
 }  // namespace
+
+INSTANTIATE_TEST_SUITE_P(Over, CliTest, testing::Values("grpc", "ring"),
+                         [](const auto& test) { return test.param; });
+
 }  // namespace firmlog::test

@@ -1,4 +1,10 @@
 firmlog_test(recover_simulated_test
-  SOURCES snapshot_test.cc
-  LIBRARIES firmlog_test_engine
+  SOURCES backup_test.cc move_journal_test.cc repair_test.cc scrub_test.cc
+          snapshot_test.cc
+  LIBRARIES firmlog_test_engine firmlog_tools
   LABEL recover)
+firmlog_test(recover_daemon_test
+  SOURCES daemon_test.cc ../cli/cli_fixture.cc
+  LIBRARIES firmlog_test_daemon
+  LABEL recover)
+add_dependencies(recover_daemon_test firmlog_cli)

@@ -44,6 +44,74 @@ class BusyStoreTest : public StoreTest {
     return std::make_unique<engine::Engine>(std::move(core));
   }
 
+  absl::StatusOr<std::vector<uint64_t>> Lsns(const std::string& log,
+                                             const ReadOptions& options) {
+    std::vector<uint64_t> lsns;
+    FIRMLOG_RETURN_IF_ERROR(
+        ReadAll(*engine_, log, options,
+                [&](const auto& stored) { lsns.push_back(stored.lsn); }));
+    return lsns;
+  }
+  // A line of log, LSN and body for each record. It steps over a repair's gaps.
+  static absl::StatusOr<std::string> Records(engine::Engine& engine) {
+    std::string text;
+    FIRMLOG_ASSIGN_OR_RETURN(const LogPage page, engine.ListLogs("", 0, ""));
+    for (const LogInfo& log : page.logs) {
+      for (uint64_t from = log.first_lsn; from != 0;) {
+        const absl::Status status = ReadAll(
+            engine, log.name, {.from_lsn = from}, [&](const auto& stored) {
+              absl::StrAppend(&text, log.name, " ", stored.lsn, " ",
+                              std::string(stored.record.body), "\n");
+            });
+        if (!status.ok() && !FailsWith(status, Reason::kCorrupt, "gap"))
+          return status;
+        from = status.ok() ? 0 : DetailOf(status).actual_end;
+      }
+    }
+    return text;
+  }
+  static absl::Status ReadAll(engine::Engine& engine, const std::string& log,
+                              const ReadOptions& options,
+                              engine::RecordVisitor visit) {
+    FIRMLOG_ASSIGN_OR_RETURN(const auto reader, engine.NewReader(log, options));
+    for (engine::ReadProgress progress; !progress.finished;) {
+      FIRMLOG_ASSIGN_OR_RETURN(progress, reader->Read(1 << 20, visit));
+    }
+    return absl::OkStatus();
+  }
+
+  // The files of the store in /data and of the backup in /backup.
+  using Image = std::map<std::string, std::string>;
+  static Image TakeImage(pmem::SimulatedMedium& medium) {
+    Image image;
+    for (const char* directory : {"/data", "/data/journal", "/data/archive",
+                                  "/backup", "/backup/archive"}) {
+      const auto names = medium.List(directory);
+      if (!names.ok()) continue;
+      for (const std::string& name : *names) {
+        const std::string path = absl::StrCat(directory, "/", name);
+        image[path] = medium.Contents(path);
+      }
+    }
+    return image;
+  }
+  static void PutImage(pmem::SimulatedMedium& medium, const Image& image) {
+    for (const auto& [path, contents] : TakeImage(medium)) {
+      ASSERT_OK(medium.Remove(path));
+      const std::string directory = path.substr(0, path.rfind('/'));
+      ASSERT_OK(Must(medium.OpenDirectory(directory, false))->Sync());
+    }
+    for (const auto& [path, contents] : image) {
+      const std::string directory = path.substr(0, path.rfind('/'));
+      ASSERT_OK(medium.CreateDirectory(directory));
+      ASSERT_OK(medium.OpenFile(path, pmem::OpenMode::kCreate));
+      medium.SetContents(path, contents);
+      ASSERT_OK(Must(medium.OpenDirectory(directory, false))->Sync());
+    }
+  }
+  Image TakeImage() { return TakeImage(medium_); }
+  void PutImage(const Image& image) { PutImage(medium_, image); }
+
   // Runs `work` with a crash at its `count`th operation that changes anything,
   // and restarts the medium. False if it got through first, in which case the
   // power fails just after it.

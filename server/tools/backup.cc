@@ -1,0 +1,251 @@
+#include "server/tools/backup.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "firmlog/error.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/tools/manifest.h"
+#include "server/tools/offline_store.h"
+
+namespace firmlog::tools {
+namespace {
+
+// The next manifest. It is made before anything else, so it also marks a first
+// backup that was cut short.
+constexpr char kManifestDraftName[] = "backup.new";
+
+// Files only grow past the ends that the manifest gives, and go only after the
+// next manifest has replaced it.
+class BackupWriter final : public engine::SnapshotSink {
+ public:
+  BackupWriter(pmem::Medium& medium, std::string directory)
+      : medium_(medium),
+        directory_(std::move(directory)),
+        archive_(directory_ + "/archive"),
+        draft_(directory_ + "/" + kManifestDraftName) {}
+
+  absl::Status Open() {
+    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(directory_));
+    FIRMLOG_ASSIGN_OR_RETURN(lock_,
+                             medium_.OpenDirectory(directory_, /*lock=*/true));
+    FIRMLOG_ASSIGN_OR_RETURN(auto names, medium_.List(directory_));
+    std::erase(names, "lost+found");
+    if (std::ranges::count(names, engine::kBackupManifestName) != 0) {
+      FIRMLOG_RETURN_IF_ERROR(LoadPrevious());
+    } else if (!names.empty() &&
+               std::ranges::count(names, kManifestDraftName) == 0) {
+      return Refusal(Reason::kInvalidArgument,
+                     directory_ + " is neither empty nor a backup");
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<engine::HeldFile> Held() const {
+    std::vector<engine::HeldFile> held;
+    for (const auto& [name, file] : held_) held.push_back({file.id, file.end});
+    // The rest are sent again, and compared.
+    held.resize(std::min(
+        held.size(), engine::kMaxHeldFilesBytes / sizeof(engine::HeldFile)));
+    return held;
+  }
+
+  absl::Status Begin(const engine::SnapshotInfo& info, Pages pages) override {
+    next_.info = info;
+    next_.pages = std::move(pages);
+    if (previous_.has_value()) FIRMLOG_RETURN_IF_ERROR(CheckContinues());
+    FIRMLOG_RETURN_IF_ERROR(
+        medium_.OpenFile(draft_, pmem::OpenMode::kCreate).status());
+    FIRMLOG_RETURN_IF_ERROR(lock_->Sync());
+    return medium_.CreateDirectory(archive_);
+  }
+
+  absl::Status Write(const engine::FilePiece& piece,
+                     std::string_view bytes) override {
+    const engine::SnapshotFile& file = piece.file;
+    if (file_ == nullptr) FIRMLOG_RETURN_IF_ERROR(OpenFile(file));
+    const uint64_t end = piece.place + bytes.size();
+    std::string had(std::clamp(held_end_, piece.place, end) - piece.place,
+                    '\0');
+    FIRMLOG_RETURN_IF_ERROR(file_->Read(piece.place, had).status());
+    if (!bytes.starts_with(had)) return Differs(file);
+    if (had.size() < bytes.size()) {
+      FIRMLOG_RETURN_IF_ERROR(
+          file_->Write(piece.place + had.size(), bytes.substr(had.size())));
+      file_->StartWriteback();
+    }
+    if (end == file.end) file_.reset();
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() override {
+    FIRMLOG_ASSIGN_OR_RETURN(const auto archive,
+                             medium_.OpenDirectory(archive_, /*lock=*/false));
+    FIRMLOG_RETURN_IF_ERROR(archive->SyncFilesystem());
+    FIRMLOG_RETURN_IF_ERROR(next_.Write(medium_, draft_));
+    FIRMLOG_RETURN_IF_ERROR(
+        medium_.Rename(draft_, Manifest::PathIn(directory_)));
+    FIRMLOG_RETURN_IF_ERROR(lock_->Sync());
+    return Prune();
+  }
+
+  // Checks the records that the backup before did not have.
+  absl::StatusOr<BackupResult> Check() {
+    BackupResult result{.info = next_.info};
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto store,
+        OfflineStore::FromBackup(medium_, directory_, std::move(next_)));
+    for (engine::LogView log : store->Logs()) {
+      ++result.log_count;
+      result.stored_bytes += log.end.offset - log.first.offset;
+      if (checked_[log.id].lsn > log.first.lsn) log.first = checked_[log.id];
+      FIRMLOG_RETURN_IF_ERROR(InspectLog(*store, log, result.damage));
+    }
+    std::erase_if(result.damage, [](const Finding& finding) {
+      return finding.kind == Finding::Kind::kGap;
+    });
+    return result;
+  }
+
+ private:
+  absl::Status LoadPrevious() {
+    FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
+                             Manifest::Read(medium_, directory_));
+    previous_ = manifest.info;
+    const engine::State state(std::move(manifest.pages), {});
+    for (const auto& [name, log] : state.logs()) {
+      checked_[state.Row(log).id] = state.Row(log).end;
+    }
+    for (const engine::SnapshotFile& file : manifest.files) {
+      const std::string name = file.id.Name();
+      if (medium_.FileSize(archive_ + "/" + name).value_or(0) >= file.end) {
+        held_[name] = file;
+      } else {
+        checked_.erase(file.id.log_id);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Diverged(std::string_view how) const {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the backup in %s cannot be brought up to date: %s. Keep it, and back "
+        "up into a new directory",
+        directory_, how));
+  }
+  absl::Status Differs(const engine::SnapshotFile& file) const {
+    return Diverged(
+        absl::StrFormat("its %s differs from the daemon's", file.id.Name()));
+  }
+
+  absl::Status CheckContinues() const {
+    if (next_.info.store != previous_->store) {
+      return Diverged(absl::StrFormat("it is of the store %s, not %s",
+                                      pmem::FormatStoreId(previous_->store),
+                                      pmem::FormatStoreId(next_.info.store)));
+    }
+    if (next_.info.sequence < previous_->sequence) {
+      return Diverged("it is newer than the daemon's store");
+    }
+    // It may have the only copy of what the store has lost.
+    absl::Status status;
+    for (const auto& page : next_.pages) {
+      if (engine::RowHeap::KindOf(*page) != engine::kLogRow) continue;
+      Pages one;
+      one.push_back(std::make_unique<pmem::Page>(*page));
+      const engine::RowHeap heap(std::move(one));
+      heap.ForEach(engine::kLogRow, [&](engine::RowRef ref) {
+        const auto& row = heap.Get<engine::LogRow>(ref);
+        if (row.repaired_sequence <= previous_->sequence) return;
+        status = Diverged(absl::StrFormat("log %s has been repaired since",
+                                          Quote(row.name.view())));
+      });
+    }
+    return status;
+  }
+
+  absl::Status OpenFile(const engine::SnapshotFile& file) {
+    const std::string name = file.id.Name();
+    FIRMLOG_ASSIGN_OR_RETURN(file_, medium_.OpenFile(archive_ + "/" + name,
+                                                     pmem::OpenMode::kCreate));
+    next_.files.push_back(file);
+    held_end_ = 0;
+    if (const auto held = held_.find(name); held != held_.end()) {
+      held_end_ = held->second.end;
+      const bool grew =
+          file.begin >= held->second.begin && file.end >= held_end_;
+      return grew ? absl::OkStatus() : Differs(file);
+    }
+    return file_->Write(
+        0, pmem::BytesOf(pmem::MakeFileHeader(engine::ArchiveLabel(
+               next_.info.store, file.salt, file.id.first.offset))));
+  }
+
+  // Drops what has been trimmed or deleted.
+  absl::Status Prune() {
+    std::set<std::string> kept;
+    for (const engine::SnapshotFile& file : next_.files) {
+      const std::string& name = *kept.insert(file.id.Name()).first;
+      const auto held = held_.find(name);
+      const uint64_t end = pmem::AlignDown(file.begin, pmem::kBlockBytes);
+      if (held == held_.end() || held->second.begin == file.begin ||
+          end <= pmem::kBlockBytes) {
+        continue;
+      }
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto opened, medium_.OpenFile(absl::StrCat(archive_, "/", name),
+                                              pmem::OpenMode::kWrite));
+      opened->Discard(pmem::kBlockBytes, end - pmem::kBlockBytes);
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(const auto names, medium_.List(archive_));
+    for (const std::string& name : names) {
+      if (kept.contains(name) || !engine::ArchiveFileId::Parse(name)) continue;
+      FIRMLOG_RETURN_IF_ERROR(
+          medium_.Remove(absl::StrCat(archive_, "/", name)));
+    }
+    return absl::OkStatus();
+  }
+
+  pmem::Medium& medium_;
+  const std::string directory_;
+  const std::string archive_;
+  const std::string draft_;
+  std::unique_ptr<pmem::Directory> lock_;
+
+  std::optional<engine::SnapshotInfo> previous_;
+  std::map<std::string, engine::SnapshotFile> held_;  // By name.
+  std::map<uint64_t, engine::Position> checked_;      // By log.
+
+  Manifest next_;
+  std::unique_ptr<pmem::File> file_;  // Within a file.
+  uint64_t held_end_ = 0;             // Of that file.
+};
+
+}  // namespace
+
+absl::StatusOr<BackupResult> Backup(pmem::Medium& medium,
+                                    const std::string& directory,
+                                    SnapshotSource source,
+                                    const Progress& progress) {
+  BackupWriter writer(medium, directory);
+  FIRMLOG_RETURN_IF_ERROR(writer.Open());
+  engine::SnapshotDecoder decoder(writer);
+  const absl::Status status =
+      source(writer.Held(), [&](std::string_view chunk) {
+        FIRMLOG_RETURN_IF_ERROR(decoder.Add(chunk));
+        if (progress) progress(decoder.bytes(), decoder.info().total_bytes);
+        return absl::OkStatus();
+      });
+  if (decoder.done()) return writer.Check();
+  return status.ok() ? absl::UnavailableError("the snapshot was cut short")
+                     : status;
+}
+
+}  // namespace firmlog::tools

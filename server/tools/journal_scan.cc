@@ -1,0 +1,199 @@
+#include "server/tools/journal_scan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "firmlog/records.h"
+#include "pmem/check.h"
+#include "server/engine/journal_files.h"
+#include "server/engine/replica_file.h"
+
+namespace firmlog::tools {
+namespace {
+
+constexpr uint64_t kFirstEntry = engine::JournalFiles::kFirstEntryOffset;
+
+// A file of any length as a region to read. What it lacks is zeros.
+class PaddedFile final : public pmem::Region {
+ public:
+  PaddedFile(std::unique_ptr<pmem::File> file, uint64_t size)
+      : file_(std::move(file)), size_(size) {}
+
+  uint64_t size() const override { return size_; }
+  absl::Status Read(uint64_t offset, std::span<char> out) override {
+    FIRMLOG_ASSIGN_OR_RETURN(const size_t size, file_->Read(offset, out));
+    std::ranges::fill(out.subspan(size), '\0');
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(uint64_t, std::string_view) override { return Barrier(); }
+  absl::Status Zero(uint64_t, uint64_t) override { return Barrier(); }
+  absl::Status Adopt(uint64_t, uint64_t) override { return Barrier(); }
+  absl::Status Barrier() override {
+    return absl::InternalError("the journal is open only for reading");
+  }
+
+ private:
+  const std::unique_ptr<pmem::File> file_;
+  const uint64_t size_;
+};
+
+}  // namespace
+
+JournalScan::JournalScan(pmem::Medium& medium, const engine::StoreFiles& store,
+                         const engine::Control& control)
+    : medium_(medium),
+      store_(store),
+      control_(control),
+      file_bytes_(control.geometry.file_bytes),
+      segment_limit_(SegmentOf(control.point.position) +
+                     control.geometry.file_count),
+      max_sequence_(control.point.sequence +
+                    control.geometry.total_bytes() / pmem::kLineBytes) {}
+
+absl::Status JournalScan::OpenFiles() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto member,
+      engine::ReplicaFile::Open(medium_, store_.journal_dir, store_.id));
+  if (member != nullptr && member->marks().cut_end_position != 0) {
+    max_sequence_ = member->marks().cut_after;
+  }
+  for (uint64_t i = 0; i < control_.geometry.file_count; ++i) {
+    const std::string path = store_.JournalPath(i);
+    auto file = medium_.OpenFile(path, pmem::OpenMode::kRead);
+    if (absl::IsNotFound(file.status())) {
+      problems_.push_back(path + " is missing");
+      incomplete_.insert(path);
+      regions_.emplace_back();
+      continue;
+    }
+    FIRMLOG_RETURN_IF_ERROR(file.status());
+    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, medium_.FileSize(path));
+    if (size < file_bytes_) incomplete_.insert(path);
+    regions_.push_back(
+        std::make_unique<PaddedFile>(*std::move(file), file_bytes_));
+    std::string header(sizeof(pmem::FileHeader), '\0');
+    FIRMLOG_RETURN_IF_ERROR(regions_.back()->Read(0, header));
+    // Its entries are read even so, since they have checksums of their own.
+    if (size != file_bytes_ ||
+        header != pmem::BytesOf(pmem::MakeFileHeader(pmem::RegionLabel(
+                      pmem::FileKind::kJournal, store_.id, i, size)))) {
+      problems_.push_back(path + " has the wrong header or size");
+      used_paths_.insert(path);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JournalScan::ForEachIntact(Visitor visit) {
+  pmem::PopLogReader reader(control_.geometry.window_bytes, control_.salt);
+  uint64_t sequence = control_.point.sequence;
+  for (uint64_t segment = SegmentOf(control_.point.position);
+       segment < segment_limit_; ++segment) {
+    pmem::Region* const region = RegionOf(segment);
+    if (region == nullptr) continue;
+    const uint64_t base = segment * file_bytes_;
+    reader.MoveTo(*region, base);
+    uint64_t offset =
+        std::max(control_.point.position, base + kFirstEntry) - base;
+    while (offset < file_bytes_) {
+      if (std::ranges::count(control_.cuts, base + offset) != 0) {
+        offset = pmem::AlignUp(offset, pmem::kBlockBytes);
+      }
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto entry,
+          reader.EntryAt(offset, sequence + 1, max_sequence_));
+      if (!entry.has_value()) {
+        offset += pmem::kLineBytes;
+        continue;
+      }
+      FIRMLOG_ASSIGN_OR_RETURN(const bool more, visit(*entry, base + offset));
+      if (!more) return absl::OkStatus();
+      sequence = entry->header.sequence;
+      offset += entry->padded_bytes();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JournalScan::Run(
+    absl::FunctionRef<absl::Status(const pmem::Entry&)> on_entry,
+    absl::FunctionRef<void(const Hole&)> on_hole) {
+  FIRMLOG_RETURN_IF_ERROR(OpenFiles());
+  uint64_t durable = 0;
+  FIRMLOG_RETURN_IF_ERROR(
+      ForEachIntact([&](const pmem::Entry& entry, uint64_t) {
+        durable = std::max(durable, entry.header.durable_sequence());
+        return true;
+      }));
+
+  engine::JournalPoint tail = control_.point;
+  FIRMLOG_RETURN_IF_ERROR(ForEachIntact(
+      [&](const pmem::Entry& entry, uint64_t position) -> absl::StatusOr<bool> {
+        const uint64_t sequence = entry.header.sequence;
+        if (sequence != tail.sequence + 1) {
+          if (durable <= tail.sequence) return false;
+          // What follows a tear was never acknowledged.
+          const uint64_t end = std::min(sequence, durable + 1);
+          FIRMLOG_ASSIGN_OR_RETURN(const Hole hole, Examine(tail, end));
+          on_hole(hole);
+          used_paths_.insert(hole.path);
+          if (end != sequence) return false;
+        }
+        FIRMLOG_RETURN_IF_ERROR(on_entry(entry));
+        tail = {position + entry.padded_bytes(), sequence};
+        used_paths_.insert(PathOf(SegmentOf(tail.position)));
+        return true;
+      }));
+
+  const uint64_t last = SegmentOf(tail.position);
+  for (uint64_t segment = last; segment < std::min(last + 2, segment_limit_);
+       ++segment) {
+    end_unknown_ |=
+        control_.clean_shutdown == 0 && incomplete_.contains(PathOf(segment));
+  }
+  if (RegionOf(last) != nullptr) used_paths_.insert(PathOf(last));
+  return absl::OkStatus();
+}
+
+// The damaged entry is right behind the last, or after a group's padding, or at
+// the start of the next file.
+absl::StatusOr<Hole> JournalScan::Examine(engine::JournalPoint after,
+                                          uint64_t next_sequence) {
+  const uint64_t last = SegmentOf(after.position);
+  const uint64_t behind = after.position - last * file_bytes_;
+  Hole hole{after.sequence + 1, next_sequence - after.sequence - 1,
+            PathOf(last), behind};
+  const uint64_t window = control_.geometry.window_bytes;
+  pmem::PopLogReader reader(window, control_.salt);
+  for (const auto& [segment, offset] :
+       {std::pair(last, behind),
+        std::pair(last, pmem::AlignUp(behind, pmem::kBlockBytes)),
+        std::pair(last + 1, kFirstEntry)}) {
+    pmem::Region* const region = RegionOf(segment);
+    if (region == nullptr || offset >= region->size()) continue;
+    reader.MoveTo(*region, segment * file_bytes_);
+    FIRMLOG_ASSIGN_OR_RETURN(const char* bytes,
+                             reader.Fetch(offset, pmem::kLineBytes));
+    const auto header = pmem::Load<pmem::EntryHeader>(bytes);
+    if (header.sequence != hole.first_sequence) continue;
+    hole.path = PathOf(segment);
+    hole.offset = offset;
+    if (header.size < sizeof(header) ||
+        header.size > std::min(window, region->size() - offset)) {
+      break;
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(bytes, reader.Fetch(offset, header.size));
+    const auto append =
+        engine::AppendEntry::Decode(pmem::Entry::At(bytes).payload);
+    if (!append.has_value()) break;
+    // Too many lost LSNs do less harm than too few, which would be used again.
+    hole.append = append->fields;
+    hole.append->record_count = std::max<uint32_t>(
+        append->fields.record_count, CheckBatch(append->records).value_or(0));
+    break;
+  }
+  return hole;
+}
+
+}  // namespace firmlog::tools

@@ -1,0 +1,135 @@
+#include "server/tools/mend.h"
+
+#include <algorithm>
+
+#include "pmem/check.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::tools {
+namespace {
+
+constexpr size_t kMendBytes = size_t{1} << 20;
+
+class FileMender {
+ public:
+  FileMender(engine::ArchiveFiles& archive, const engine::LogView& log,
+             const engine::Extent& extent)
+      : log_(log),
+        begin_(log.first.lsn > extent.file.first.lsn ? log.first
+                                                     : extent.file.first),
+        end_(extent.end),
+        header_(pmem::MakeFileHeader(engine::ArchiveLabel(
+            archive.catalog().store_id(), log.salt, extent.file.first.offset))),
+        scanner_(archive, log),
+        out_(extent.file, archive.catalog().store_id(), log.salt,
+             archive.catalog().layout(),
+             begin_.offset - extent.file.first.offset) {}
+
+  absl::StatusOr<bool> IsDamaged() {
+    for (engine::Position at = begin_; at.lsn < end_.lsn;) {
+      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
+                               scanner_.TryFrame(at, kMendBytes));
+      if (!frame.has_value()) return true;
+      at = frame->next;
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto file, scanner_.FindDamagedIndex(begin_.offset, end_.offset));
+    return file.has_value();
+  }
+
+  absl::Status WriteTo(pmem::File& file) {
+    FIRMLOG_RETURN_IF_ERROR(file.Write(0, pmem::BytesOf(header_)));
+    for (engine::Position at = begin_; at.lsn < end_.lsn;) {
+      FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
+                               scanner_.SpanAt(at, kMendBytes));
+      if (span.frame.has_value()) {
+        const engine::StoredRecord& stored = span.frame->stored;
+        const bool linked =
+            log_.settings.index_keys && !stored.record.key.empty();
+        out_.AddFrame(at.lsn, stored.time_unix_nanos, stored.record.packed,
+                      linked ? pmem::BytesOf(span.frame->link) : "");
+        FIRMLOG_RETURN_IF_ERROR(Flush(file, kMendBytes));
+      } else {
+        FIRMLOG_RETURN_IF_ERROR(AddGap(file, at.lsn, span.end));
+      }
+      at = span.end;
+    }
+    return Flush(file, 0);
+  }
+
+ private:
+  // One frame for each LSN, together as long as the records were.
+  absl::Status AddGap(pmem::File& file, uint64_t lsn, engine::Position end) {
+    // The latest that they can have had, so that no read by time misses them.
+    FIRMLOG_ASSIGN_OR_RETURN(const int64_t time, FirstTimeFrom(end));
+    for (std::string packed; lsn < end.lsn; ++lsn) {
+      const uint64_t bytes = (end.offset - out_.end_offset()) / (end.lsn - lsn);
+      FIRMLOG_CHECK(bytes >= engine::kFramePrefixBytes + kRecordWordBytes);
+      packed.assign(bytes - engine::kFramePrefixBytes, '\0');
+      pmem::Store<uint32_t>(
+          engine::kRecordIsLost | (packed.size() - kRecordWordBytes),
+          packed.data());
+      out_.AddFrame(lsn, time, packed, "");
+      FIRMLOG_RETURN_IF_ERROR(Flush(file, kMendBytes));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<int64_t> FirstTimeFrom(engine::Position at) {
+    while (at.lsn < log_.end.lsn) {
+      FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span, scanner_.SpanAt(at, 0));
+      if (span.frame.has_value()) return span.frame->stored.time_unix_nanos;
+      at = span.end;
+    }
+    return log_.last_time;
+  }
+
+  absl::Status Flush(pmem::File& file, size_t at_least) {
+    if (out_.buffered_bytes() < at_least) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(file.Write(out_.disk_bytes(), out_.BeginWrite({})));
+    out_.EndWrite();
+    return absl::OkStatus();
+  }
+
+  const engine::LogView& log_;
+  const engine::Position begin_;
+  const engine::Position end_;
+  const pmem::FileHeader header_;
+  engine::Scanner scanner_;
+  engine::ArchiveFile out_;
+};
+
+}  // namespace
+
+absl::Status ReplaceFile(pmem::Medium& medium, const std::string& path,
+                         absl::FunctionRef<absl::Status(pmem::File&)> fill) {
+  const std::string temporary = path + ".tmp";
+  FIRMLOG_RETURN_IF_ERROR(medium.Remove(temporary));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto file,
+                           medium.OpenFile(temporary, pmem::OpenMode::kCreate));
+  absl::Status status = fill(*file);
+  if (status.ok()) status = file->Sync();
+  if (status.ok()) return medium.Rename(temporary, path);
+  medium.Remove(temporary).IgnoreError();
+  return status;
+}
+
+absl::Status MendLog(
+    engine::ArchiveFiles& archive, const engine::LogView& log,
+    absl::FunctionRef<absl::Status(const std::string&)> before) {
+  for (uint64_t offset = log.first.offset; offset < log.end.offset;) {
+    const engine::Extent extent = *archive.catalog().ExtentAt(log.id, offset);
+    offset = extent.end.offset;
+    FileMender mender(archive, log, extent);
+    FIRMLOG_ASSIGN_OR_RETURN(const bool damaged, mender.IsDamaged());
+    if (!damaged) continue;
+    const std::string path = archive.PathOf(extent.file);
+    FIRMLOG_RETURN_IF_ERROR(before(path));
+    FIRMLOG_RETURN_IF_ERROR(ReplaceFile(
+        archive.medium(), path,
+        [&mender](pmem::File& file) { return mender.WriteTo(file); }));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::tools

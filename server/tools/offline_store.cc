@@ -1,0 +1,125 @@
+#include "server/tools/offline_store.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "pmem/check.h"
+#include "server/tools/salvage.h"
+
+namespace firmlog::tools {
+
+OfflineStore::OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
+                           const engine::Tuning& tuning)
+    : tuning_(tuning),
+      files_(std::move(files)),
+      catalog_(files_, tuning_, signals_),
+      archive_(medium, files_.ArchiveDir(), catalog_, signals_) {}
+
+absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
+    pmem::Medium& medium, const engine::Options& options,
+    const engine::Tuning& tuning) {
+  using Task = engine::StoreFiles::Task;
+  const std::string& directory = options.data_dir;
+  auto files = engine::StoreFiles::OpenDataDir(medium, options);
+  if (absl::IsNotFound(files.status())) {
+    if (!medium.FileSize(Manifest::PathIn(directory)).ok()) {
+      return absl::NotFoundError(absl::StrFormat(
+          "%s holds neither a store nor a finished backup", directory));
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(auto lock,
+                             medium.OpenDirectory(directory, /*lock=*/true));
+    FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
+                             Manifest::Read(medium, directory));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto store, FromBackup(medium, directory, std::move(manifest)));
+    store->files_.data_lock = std::move(lock);
+    return store;
+  }
+  FIRMLOG_RETURN_IF_ERROR(files.status());
+  FIRMLOG_RETURN_IF_ERROR(files->CheckDone(medium, Task::kRepair));
+  FIRMLOG_ASSIGN_OR_RETURN(auto store,
+                           FromCheckpoint(medium, *std::move(files), tuning));
+  FIRMLOG_RETURN_IF_ERROR(store->LoadRecords());
+  return store;
+}
+
+absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
+    pmem::Medium& medium, const std::string& directory, Manifest manifest) {
+  const engine::SnapshotInfo& info = manifest.info;
+  std::unique_ptr<OfflineStore> store(
+      new OfflineStore(medium,
+                       {.data_dir = directory,
+                        .id = info.store,
+                        .archive_block_bytes = info.archive_block_bytes},
+                       {}));
+  store->state_ =
+      std::make_unique<engine::State>(std::move(manifest.pages), info.counters);
+  for (const engine::SnapshotFile& file : manifest.files) {
+    store->found_[file.id.log_id].push_back({.file = file.id});
+  }
+  for (const auto& [name, log] : store->state_->logs()) {
+    store->Cover(store->state_->Row(log));
+  }
+  return store;
+}
+
+absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
+    pmem::Medium& medium, engine::StoreFiles files,
+    const engine::Tuning& tuning) {
+  FIRMLOG_RETURN_IF_ERROR(
+      files.CheckDone(medium, engine::StoreFiles::Task::kMoveJournal));
+  FIRMLOG_RETURN_IF_ERROR(files.OpenJournalDir(medium));
+  std::unique_ptr<OfflineStore> store(
+      new OfflineStore(medium, std::move(files), tuning));
+  const engine::StoreFiles& opened = store->files_;
+  FIRMLOG_ASSIGN_OR_RETURN(
+      store->control_block_,
+      pmem::ControlBlock::Open(medium, opened.ControlPath(), opened.id));
+  const auto control =
+      std::bit_cast<engine::Control>(store->control_block_->value());
+  std::vector<std::unique_ptr<pmem::Page>> pages;
+  FIRMLOG_ASSIGN_OR_RETURN(
+      store->page_store_,
+      pmem::PageStore::Open(medium, opened.journal_dir, opened.id, tuning.pages,
+                            control.pages, pages));
+  store->state_ =
+      std::make_unique<engine::State>(std::move(pages), control.counters);
+  return store;
+}
+
+absl::Status OfflineStore::LoadRecords() {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      found_,
+      engine::ListArchive(medium(), archive_.path(), catalog_.layout()));
+  for (const auto& [name, log] : state_->logs()) Cover(state_->Row(log));
+  FIRMLOG_ASSIGN_OR_RETURN(journal_damage_, Salvage(*this));
+  return absl::OkStatus();
+}
+
+void OfflineStore::Cover(const engine::LogRow& row) {
+  std::vector<engine::Extent> files;
+  if (const auto found = found_.find(row.id); found != found_.end()) {
+    files = found->second;
+  }
+  std::erase_if(files, [&row](const engine::Extent& extent) {
+    return extent.file.first.offset >= row.end.offset;
+  });
+  if (row.first.lsn < row.end.lsn &&
+      (files.empty() || files.front().file.first.offset > row.first.offset)) {
+    files.insert(files.begin(), {.file = {row.id, row.first}});
+  }
+  for (size_t i = 0; i < files.size(); ++i) {
+    files[i].end = i + 1 < files.size() ? files[i + 1].file.first : row.end;
+  }
+  catalog_.AddLog(row, files);
+}
+
+std::vector<engine::LogView> OfflineStore::Logs() const {
+  std::vector<engine::LogView> logs;
+  for (const auto& [name, log] : state_->logs()) logs.push_back(ViewOf(log));
+  return logs;
+}
+
+}  // namespace firmlog::tools

@@ -1,0 +1,104 @@
+// A stopped store or a backup, opened for reading however damaged it is.
+
+#ifndef FIRMLOG_SERVER_TOOLS_OFFLINE_STORE_H_
+#define FIRMLOG_SERVER_TOOLS_OFFLINE_STORE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pmem/control_block.h"
+#include "pmem/page_store.h"
+#include "server/engine/archive_files.h"
+#include "server/engine/archive_recovery.h"
+#include "server/engine/catalog.h"
+#include "server/engine/state.h"
+#include "server/engine/store_files.h"
+#include "server/tools/manifest.h"
+
+namespace firmlog::tools {
+
+// What has been lost after the checkpoint.
+struct JournalDamage {
+  void LoseEnd(std::string problem) {
+    problems.push_back(std::move(problem));
+    end_lost = rewinds = true;
+    complete.clear();
+  }
+
+  std::vector<std::string> problems;
+  // The journal's files that have to do with it.
+  std::set<std::string> paths;
+  // By log: where the records begin that came back from the archive, or not at
+  // all.
+  std::map<uint64_t, uint64_t> first_lost_lsn;
+  // Some entries may have been anything, so the state has gone back in time.
+  bool rewinds = false;
+  bool end_lost = false;  // Any number of the last entries, at that.
+  // The logs whose ends are certain even so.
+  std::set<uint64_t> complete;
+};
+
+// Opening writes nothing. The journal's records are held in memory. One thread.
+class OfflineStore {
+ public:
+  // `options.data_dir` holds a store or a backup, which stays locked. `medium`
+  // must outlive the result.
+  static absl::StatusOr<std::unique_ptr<OfflineStore>> Open(
+      pmem::Medium& medium, const engine::Options& options,
+      const engine::Tuning& tuning = {});
+  static absl::StatusOr<std::unique_ptr<OfflineStore>> FromBackup(
+      pmem::Medium& medium, const std::string& directory, Manifest manifest);
+  // The first of two steps, for a repair. `files` has no journal lock yet.
+  static absl::StatusOr<std::unique_ptr<OfflineStore>> FromCheckpoint(
+      pmem::Medium& medium, engine::StoreFiles files,
+      const engine::Tuning& tuning);
+  // The second: finds the archive's files, and salvages the journal.
+  absl::Status LoadRecords();
+
+  // In order of name. Their files cover them: what is missing reads as damage.
+  std::vector<engine::LogView> Logs() const;
+  engine::LogView ViewOf(const engine::State::Log& log) const {
+    return engine::ViewOf(files_.id, state_->Row(log));
+  }
+  // The archive's files as they were found.
+  const engine::FoundFiles& found() const { return found_; }
+  JournalDamage& journal_damage() { return journal_damage_; }
+
+  pmem::Medium& medium() { return archive_.medium(); }
+  const engine::Tuning& tuning() const { return tuning_; }
+  const engine::StoreFiles& files() const { return files_; }
+  engine::State& state() { return *state_; }
+  engine::ArchiveFiles& archive() { return archive_; }
+  // A backup has neither.
+  pmem::ControlBlock& control_block() { return *control_block_; }
+  pmem::PageStore& page_store() { return *page_store_; }
+
+ private:
+  OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
+               const engine::Tuning& tuning);
+
+  void Cover(const engine::LogRow& row);
+
+  const engine::Options options_;
+  const engine::Tuning tuning_;
+  engine::StoreFiles files_;
+  engine::Signals signals_{options_};
+  engine::Catalog catalog_;
+  engine::ArchiveFiles archive_;
+  std::optional<pmem::ControlBlock> control_block_;
+  std::unique_ptr<pmem::PageStore> page_store_;
+  std::unique_ptr<engine::State> state_;
+  engine::FoundFiles found_;
+  JournalDamage journal_damage_;
+};
+
+}  // namespace firmlog::tools
+
+#endif  // FIRMLOG_SERVER_TOOLS_OFFLINE_STORE_H_

@@ -1,0 +1,122 @@
+#include "server/tools/rebuild.h"
+
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/engine/archive_recovery.h"
+#include "server/engine/scanner.h"
+
+namespace firmlog::tools {
+namespace {
+
+// From the first of the log's files with an intact header.
+absl::StatusOr<std::optional<uint64_t>> ReadSalt(
+    engine::ArchiveFiles& archive, const std::vector<engine::Extent>& extents) {
+  for (const engine::Extent& extent : extents) {
+    const std::string path = archive.PathOf(extent.file);
+    FIRMLOG_ASSIGN_OR_RETURN(const auto file, archive.medium().OpenFile(
+                                                  path, pmem::OpenMode::kRead));
+    std::string header(sizeof(pmem::FileHeader), '\0');
+    FIRMLOG_RETURN_IF_ERROR(file->Read(0, header).status());
+    const auto label = pmem::ParseFileHeader(header, path);
+    if (label.ok()) return label->fields[0];
+  }
+  return std::nullopt;
+}
+
+absl::Status RebuildLog(engine::ArchiveFiles& archive, engine::State& state,
+                        const engine::State::Log& log,
+                        const std::vector<engine::Extent>& extents) {
+  const auto row = [&]() -> engine::LogRow& {
+    return state.heap().Edit<engine::LogRow>(log.row);
+  };
+  FIRMLOG_ASSIGN_OR_RETURN(const auto salt, ReadSalt(archive, extents));
+  if (salt.has_value()) {
+    // It may have been rewound before. The coming rewind sets a true id.
+    row().previous_id = UINT64_MAX;
+    row().kept_salt = *salt;
+  }
+  row().first = row().end = extents.front().file.first;
+  archive.catalog().AddLog(row(), extents);
+  engine::LogView view = engine::ViewOf(archive.catalog().store_id(), row());
+  view.end = {UINT64_MAX, extents.back().end.offset};
+  // A record with a key checks in just one of the two ways.
+  engine::Scanner plain(archive, view);
+  view.settings.index_keys = true;
+  engine::Scanner linked(archive, view);
+
+  constexpr size_t kReadBytes = size_t{1} << 20;
+  for (std::optional<engine::Position> at = view.first; at.has_value();) {
+    bool links = row().settings.index_keys != 0;
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto frame, (links ? linked : plain).TryFrame(*at, kReadBytes));
+    if (!frame.has_value() && !links) {
+      links = true;
+      FIRMLOG_ASSIGN_OR_RETURN(frame, linked.TryFrame(*at, 0));
+    }
+    if (!frame.has_value()) {
+      FIRMLOG_ASSIGN_OR_RETURN(at, plain.NextStamp(*at));
+      continue;
+    }
+    // What comes before the first intact record was most likely trimmed.
+    if (row().first.lsn == row().end.lsn) row().first = *at;
+    row().end = *at;
+    row().settings.index_keys = links;
+    const engine::StoredRecord& stored = frame->stored;
+    state.Append(log, 0,
+                 {.fields = {.record_count = 1,
+                             .link_count = links && !stored.record.key.empty(),
+                             .log_id = view.id,
+                             .first_lsn = at->lsn,
+                             .time = stored.time_unix_nanos},
+                  .records = stored.record.packed},
+                 nullptr);
+    at = frame->next;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string StandInName(uint64_t id) { return absl::StrCat("recovered-", id); }
+
+absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
+    pmem::Medium& medium, const engine::StoreFiles& files,
+    const LogNames& names) {
+  const engine::Options options;
+  const engine::Tuning tuning;
+  engine::Signals signals(options);
+  engine::Catalog catalog(files, tuning, signals);
+  engine::ArchiveFiles archive(medium, files.ArchiveDir(), catalog, signals);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const engine::FoundFiles found,
+      engine::ListArchive(medium, archive.path(), catalog.layout()));
+  for (const auto& [id, name] : names) {
+    if (found.contains(id)) continue;
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s has no file of a log with the id %d", archive.path(), id));
+  }
+
+  auto state = std::make_unique<engine::State>(
+      std::vector<std::unique_ptr<pmem::Page>>(), engine::Counters{});
+  for (const auto& [id, extents] : found) {
+    const std::string name =
+        names.contains(id) ? names.at(id) : StandInName(id);
+    if (!state->Apply({{.type = engine::EntryType::kCreateLog,
+                        .log_id = id,
+                        .settings = engine::StoredSettings::From({})},
+                       name})) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the log with the id %d cannot have the name %s", id, Quote(name)));
+    }
+    FIRMLOG_RETURN_IF_ERROR(
+        RebuildLog(archive, *state, *state->FindById(id), extents));
+  }
+  return state;
+}
+
+}  // namespace firmlog::tools

@@ -1,0 +1,336 @@
+#include "server/tools/repair.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "pmem/check.h"
+#include "server/engine/archive_recovery.h"
+#include "server/engine/replica_file.h"
+#include "server/tools/mend.h"
+#include "server/tools/offline_store.h"
+#include "server/tools/rewind.h"
+
+namespace firmlog::tools {
+namespace {
+
+constexpr auto kRepairTask = engine::StoreFiles::Task::kRepair;
+// A note for a later run, since this one may cut off the only sign of it.
+constexpr char kEndLostNote[] = "/journal-end-lost";
+
+// Every run of one repair starts from the same checkpoint.
+std::string AsideDir(const engine::StoreFiles& files, uint64_t sequence) {
+  return absl::StrCat(files.data_dir, "/damaged/", sequence);
+}
+
+// Until the checkpoint is switched, the journal is untouched and the archive
+// only gains frames that hold at their places. So a second run finds the same.
+class Repairer {
+ public:
+  Repairer(OfflineStore& store, const engine::Options& options)
+      : store_(store),
+        medium_(store.medium()),
+        files_(store.files()),
+        options_(options),
+        control_(std::bit_cast<engine::Control>(store.control_block().value())),
+        aside_(AsideDir(files_, control_.point.sequence)) {}
+
+  absl::StatusOr<RepairResult> Run(const Progress& progress) {
+    const bool resuming = !files_.CheckDone(medium_, kRepairTask).ok();
+    if (resuming) {
+      FIRMLOG_RETURN_IF_ERROR(files_.journal_lock->Sync());
+      FIRMLOG_RETURN_IF_ERROR(SettleCheckpoint());
+      FIRMLOG_RETURN_IF_ERROR(RenameFiles());
+    }
+    FIRMLOG_RETURN_IF_ERROR(store_.LoadRecords());
+    JournalDamage& journal = store_.journal_damage();
+    if (resuming && !journal.end_lost &&
+        medium_.FileSize(aside_ + kEndLostNote).ok()) {
+      journal.LoseEnd("the journal's last entries are lost");
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(Report report, Verify(store_, progress));
+    if (!report.damaged() && !resuming) return RepairResult{std::move(report)};
+
+    FIRMLOG_RETURN_IF_ERROR(files_.MarkBegun(medium_, kRepairTask));
+    FIRMLOG_RETURN_IF_ERROR(SettleCheckpoint());
+    FIRMLOG_RETURN_IF_ERROR(SaveEvidence(report));
+    FIRMLOG_RETURN_IF_ERROR(WriteJournalRecords());
+    FIRMLOG_RETURN_IF_ERROR(MendFiles(report));
+    FIRMLOG_RETURN_IF_ERROR(SwitchCheckpoint(report));
+    FIRMLOG_RETURN_IF_ERROR(RenameFiles());
+    FIRMLOG_RETURN_IF_ERROR(files_.CreateRing(medium_, control_.geometry));
+    FIRMLOG_RETURN_IF_ERROR(files_.journal_lock->Sync());
+    FIRMLOG_RETURN_IF_ERROR(files_.MarkDone(medium_, kRepairTask));
+    return RepairResult{std::move(report), aside_};
+  }
+
+ private:
+  absl::Status WriteControl() {
+    return store_.control_block().Write(
+        std::bit_cast<pmem::ControlBlock::Value>(control_));
+  }
+  absl::Status SyncAll(const std::string& path) {
+    FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
+                             medium_.OpenDirectory(path, /*lock=*/false));
+    return directory->SyncFilesystem();
+  }
+
+  // It may be visible without being durable.
+  absl::Status SettleCheckpoint() {
+    FIRMLOG_RETURN_IF_ERROR(WriteControl());
+    FIRMLOG_RETURN_IF_ERROR(store_.page_store().Settle());
+    return medium_.CreateDirectory(files_.ArchiveDir());
+  }
+
+  // A copy from an earlier run is closer to what was found, and is kept.
+  absl::Status CopyAside(const std::string& path) {
+    const std::string copy = aside_ + path.substr(path.rfind('/'));
+    const auto source = medium_.OpenFile(path, pmem::OpenMode::kRead);
+    if (absl::IsNotFound(source.status()) || medium_.FileSize(copy).ok()) {
+      return absl::OkStatus();
+    }
+    FIRMLOG_RETURN_IF_ERROR(source.status());
+    std::string bytes(size_t{1} << 20, '\0');
+    return ReplaceFile(medium_, copy, [&](pmem::File& file) -> absl::Status {
+      for (uint64_t at = 0;; at += bytes.size()) {
+        FIRMLOG_ASSIGN_OR_RETURN(const size_t size, (*source)->Read(at, bytes));
+        if (size == 0) return absl::OkStatus();
+        FIRMLOG_RETURN_IF_ERROR(file.Write(at, {bytes.data(), size}));
+      }
+    });
+  }
+
+  absl::Status SaveEvidence(const Report& report) {
+    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(aside_));
+    const std::string path = aside_ + "/report.txt";
+    if (!medium_.FileSize(path).ok()) {
+      std::string text;
+      for (const Finding& each : report.findings)
+        text += each.Describe() + "\n";
+      FIRMLOG_RETURN_IF_ERROR(ReplaceFile(medium_, path, [&](pmem::File& file) {
+        return file.Write(0, text);
+      }));
+    }
+    const JournalDamage& journal = store_.journal_damage();
+    if (journal.problems.empty()) return SyncAll(aside_);
+    if (journal.end_lost) {
+      FIRMLOG_RETURN_IF_ERROR(
+          medium_.OpenFile(aside_ + kEndLostNote, pmem::OpenMode::kCreate)
+              .status());
+    }
+    FIRMLOG_RETURN_IF_ERROR(CopyAside(files_.ControlPath()));
+    for (const std::string& used : journal.paths) {
+      FIRMLOG_RETURN_IF_ERROR(CopyAside(used));
+    }
+    // They may have parts of lost records.
+    for (const auto& [id, lsn] : journal.first_lost_lsn) {
+      const auto found = store_.found().find(id);
+      if (found == store_.found().end()) continue;
+      const std::vector<engine::Extent>& extents = found->second;
+      for (size_t i = 0; i < extents.size(); ++i) {
+        if (i + 1 < extents.size() && extents[i + 1].file.first.lsn <= lsn) {
+          continue;
+        }
+        FIRMLOG_RETURN_IF_ERROR(
+            CopyAside(store_.archive().PathOf(extents[i].file)));
+      }
+    }
+    return SyncAll(aside_);
+  }
+
+  // Leaves the files just as the catalog describes them.
+  absl::Status WriteJournalRecords() {
+    engine::ArchiveFiles& archive = store_.archive();
+    engine::Catalog& catalog = archive.catalog();
+    for (const engine::Catalog::Chore& chore : catalog.TakeChores(true)) {
+      if (chore.remove || chore.bytes.empty()) continue;
+      FIRMLOG_ASSIGN_OR_RETURN(const auto file,
+                               medium_.OpenFile(archive.PathOf(chore.file),
+                                                pmem::OpenMode::kCreate));
+      FIRMLOG_RETURN_IF_ERROR(file->Write(chore.place, chore.bytes));
+      catalog.FinishWrite(chore);
+    }
+    // First, as the rest may be where those records were found.
+    FIRMLOG_RETURN_IF_ERROR(SyncAll(files_.ArchiveDir()));
+    for (const auto& [id, extents] : store_.found()) {
+      for (const engine::Extent& found : extents) {
+        const uint64_t begin = found.file.first.offset;
+        const std::string path = archive.PathOf(found.file);
+        const auto kept = catalog.ExtentAt(id, begin);
+        if (!kept.has_value() || kept->file.Name() != found.file.Name()) {
+          FIRMLOG_RETURN_IF_ERROR(medium_.Remove(path));
+        } else if (found.end.offset > kept->end.offset) {
+          FIRMLOG_ASSIGN_OR_RETURN(
+              const auto file, medium_.OpenFile(path, pmem::OpenMode::kWrite));
+          FIRMLOG_RETURN_IF_ERROR(file->Truncate(
+              catalog.layout().FileBytes(kept->end.offset - begin)));
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status MendFiles(const Report& report) {
+    std::set<std::string> names;
+    for (const Finding& finding : report.findings) {
+      if (finding.kind == Finding::Kind::kLost ||
+          finding.kind == Finding::Kind::kDamaged) {
+        names.insert(finding.log);
+      }
+    }
+    for (const engine::LogView& log : store_.Logs()) {
+      if (!names.contains(log.name)) continue;
+      FIRMLOG_RETURN_IF_ERROR(
+          MendLog(store_.archive(), log, [this](const std::string& path) {
+            FIRMLOG_RETURN_IF_ERROR(CopyAside(path));
+            return SyncAll(aside_);
+          }));
+    }
+    return SyncAll(files_.ArchiveDir());
+  }
+
+  // A new salt makes the journal's files as good as empty.
+  absl::Status SwitchCheckpoint(const Report& report) {
+    // Past every entry that the journal can have held.
+    control_.point = {pmem::kBlockBytes,
+                      control_.point.sequence +
+                          control_.geometry.total_bytes() / pmem::kLineBytes};
+    control_.salt += engine::Entropy(store_.tuning().seed).Next() | 1;
+    control_.clean_shutdown = 1;
+    control_.cuts = {};
+
+    engine::State& state = store_.state();
+    for (const Finding& finding : report.findings) {
+      if (finding.kind == Finding::Kind::kDamaged) continue;
+      auto& row =
+          state.heap().Edit<engine::LogRow>(state.FindByName(finding.log)->row);
+      if (finding.kind == Finding::Kind::kGap &&
+          finding.end_lsn <= row.gaps_end_lsn) {
+        continue;
+      }
+      row.repaired_sequence = control_.point.sequence;
+      if (finding.kind != Finding::Kind::kRewound) {
+        row.gaps_end_lsn = std::max(row.gaps_end_lsn, finding.end_lsn);
+      }
+    }
+    control_.counters = state.counters();
+    if (const JournalDamage& journal = store_.journal_damage();
+        journal.rewinds) {
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const Rewound rewound,
+          Rewind(state, files_.id, journal.complete, options_.Now()));
+      control_.counters = rewound.counters;
+    }
+
+    const std::vector<pmem::PageChange> changes = state.heap().Freeze();
+    pmem::PageStore& pages = store_.page_store();
+    FIRMLOG_RETURN_IF_ERROR(pages.Reserve(changes.size()));
+    FIRMLOG_ASSIGN_OR_RETURN(control_.pages, pages.Stage(changes));
+    FIRMLOG_RETURN_IF_ERROR(WriteControl());
+    return pages.Settle();
+  }
+
+  // Gives the files of rewound logs the names that go with their new ids.
+  absl::Status RenameFiles() {
+    engine::ArchiveFiles& archive = store_.archive();
+    FIRMLOG_ASSIGN_OR_RETURN(auto found,
+                             engine::ListArchive(medium_, archive.path(),
+                                                 archive.catalog().layout()));
+    const engine::State& state = store_.state();
+    for (const auto& [name, log] : state.logs()) {
+      const engine::LogRow& row = state.Row(log);
+      for (const engine::Extent& old : found[row.previous_id]) {
+        FIRMLOG_RETURN_IF_ERROR(
+            medium_.Rename(archive.PathOf(old.file),
+                           archive.PathOf({row.id, old.file.first})));
+      }
+    }
+    return SyncAll(files_.ArchiveDir());
+  }
+
+  OfflineStore& store_;
+  pmem::Medium& medium_;
+  const engine::StoreFiles& files_;
+  const engine::Options& options_;
+  engine::Control control_;
+  const std::string aside_;
+};
+
+}  // namespace
+
+absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
+                                    const engine::Options& options,
+                                    const engine::Tuning& tuning,
+                                    const Progress& progress) {
+  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
+                           engine::StoreFiles::OpenDataDir(medium, options));
+  if (const std::string mark = engine::ReplicaFile::PathIn(files.journal_dir);
+      medium.FileSize(mark).ok()) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the store in %s is a member of a group, so other members have its "
+        "records: empty its directories, and it will be seeded again. To take "
+        "it out of the group for good and repair it, remove %s",
+        files.data_dir, mark));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto store,
+      OfflineStore::FromCheckpoint(medium, std::move(files), tuning));
+  return Repairer(*store, options).Run(progress);
+}
+
+absl::Status ReplaceJournal(pmem::Medium& medium,
+                            const engine::Options& options,
+                            const LogNames& names,
+                            const engine::Tuning& tuning) {
+  FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry geometry,
+                           engine::GeometryFor(options.journal_bytes.value_or(
+                               engine::kDefaultJournalBytes)));
+  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
+                           engine::StoreFiles::OpenDataDir(medium, options));
+  const bool resuming = !files.CheckDone(medium, kRepairTask).ok();
+  if (resuming && medium.FileSize(files.ControlPath()).ok()) {
+    return absl::OkStatus();
+  }
+  if (medium.FileSize(files.ControlPath()).ok() ||
+      (!resuming && medium.FileSize(files.JournalPath(0)).ok())) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s holds a journal: move that aside, or give an empty directory",
+        files.journal_dir));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(const auto state,
+                           RebuildState(medium, files, names));
+  FIRMLOG_RETURN_IF_ERROR(files.CreateJournalDir(medium));
+  FIRMLOG_RETURN_IF_ERROR(files.MarkBegun(medium, kRepairTask));
+  FIRMLOG_RETURN_IF_ERROR(
+      files.MarkDone(medium, engine::StoreFiles::Task::kMoveJournal));
+
+  // Like the counters of a rewind, it is past any that the store has had.
+  const uint64_t sequence = std::max<int64_t>(options.Now(), 0) / 1000;
+  const std::string aside = AsideDir(files, sequence);
+  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(aside));
+  FIRMLOG_RETURN_IF_ERROR(
+      medium.OpenFile(aside + kEndLostNote, pmem::OpenMode::kCreate).status());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
+                           medium.OpenDirectory(aside, /*lock=*/false));
+  FIRMLOG_RETURN_IF_ERROR(directory->Sync());
+
+  const std::string draft = files.ControlPath() + ".new";
+  FIRMLOG_RETURN_IF_ERROR(files.RemoveJournal(medium));
+  FIRMLOG_RETURN_IF_ERROR(
+      files.CreateJournal(medium, tuning,
+                          {.geometry = tuning.geometry.value_or(geometry),
+                           .salt = engine::Entropy(tuning.seed).Next(),
+                           .epoch = 1,
+                           .point = {pmem::kBlockBytes, sequence},
+                           .counters = state->counters(),
+                           .clean_shutdown = 1},
+                          state->heap().Share(), draft));
+  FIRMLOG_RETURN_IF_ERROR(medium.Rename(draft, files.ControlPath()));
+  return files.journal_lock->Sync();
+}
+
+}  // namespace firmlog::tools

@@ -1,0 +1,90 @@
+#include "server/tools/restore.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/units.h"
+#include "pmem/check.h"
+#include "server/engine/snapshot.h"
+#include "server/tools/manifest.h"
+#include "server/tools/rewind.h"
+
+namespace firmlog::tools {
+namespace {
+
+// What the backup lacks of the file becomes zeros, which read as damage.
+absl::Status InstallFile(pmem::Medium& medium, const std::string& path,
+                         const engine::SnapshotFile& file,
+                         engine::Installer& installer,
+                         absl::FunctionRef<void(uint64_t)> copied) {
+  const auto source = medium.OpenFile(path, pmem::OpenMode::kRead);
+  if (!absl::IsNotFound(source.status())) {
+    FIRMLOG_RETURN_IF_ERROR(source.status());
+  }
+  std::string bytes;
+  for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
+    bytes.assign(
+        std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes),
+        '\0');
+    if (source.ok()) {
+      FIRMLOG_RETURN_IF_ERROR((*source)->Read(place, bytes).status());
+    }
+    FIRMLOG_RETURN_IF_ERROR(installer.Write({file, place}, bytes));
+    copied(bytes.size());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
+                                             const std::string& backup,
+                                             const engine::Options& options,
+                                             const engine::Tuning& tuning,
+                                             const Progress& progress) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto lock,
+                           medium.OpenDirectory(backup, /*lock=*/true));
+  FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(medium, backup));
+  engine::SnapshotInfo info = manifest.info;
+  const int64_t now = options.Now();
+  if (now < info.time) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the clock reads %s, which is before the backup was taken, at %s: set "
+        "it right, as new ids and tokens are taken from it",
+        FormatTime(now), FormatTime(info.time)));
+  }
+
+  engine::SnapshotSink::Pages pages;
+  Rewound rewound;
+  {
+    engine::State state(std::move(manifest.pages), info.counters);
+    FIRMLOG_ASSIGN_OR_RETURN(rewound, Rewind(state, info.store, {}, now));
+    for (const auto& page : state.heap().Share()) {
+      pages.push_back(std::make_unique<pmem::Page>(*page));
+    }
+  }
+  info.counters = rewound.counters;
+  info.store = engine::Entropy(std::nullopt).NextStoreId();
+  info.total_bytes = 0;
+  for (const engine::SnapshotFile& file : manifest.files) {
+    info.total_bytes += file.end - file.begin;
+  }
+
+  engine::Installer installer(medium, options, tuning);
+  FIRMLOG_RETURN_IF_ERROR(installer.Begin(info, std::move(pages)));
+  uint64_t done = 0;
+  for (engine::SnapshotFile file : manifest.files) {
+    const std::string path = backup + "/archive/" + file.id.Name();
+    file.id.log_id = rewound.new_ids.at(file.id.log_id);
+    FIRMLOG_RETURN_IF_ERROR(
+        InstallFile(medium, path, file, installer, [&](uint64_t bytes) {
+          if (progress) progress(done += bytes, info.total_bytes);
+        }));
+  }
+  FIRMLOG_RETURN_IF_ERROR(installer.Finish());
+  return info;
+}
+
+}  // namespace firmlog::tools

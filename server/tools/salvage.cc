@@ -1,0 +1,327 @@
+#include "server/tools/salvage.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "server/engine/scanner.h"
+#include "server/tools/journal_scan.h"
+#include "server/tools/rebuild.h"
+
+namespace firmlog::tools {
+namespace {
+
+using engine::AppendEntry;
+using engine::ChangeEntry;
+using engine::EntryType;
+using engine::LogRow;
+using Log = engine::State::Log;
+
+class Salvager {
+ public:
+  explicit Salvager(OfflineStore& store)
+      : store_(store),
+        state_(store.state()),
+        catalog_(store.archive().catalog()) {}
+
+  absl::StatusOr<JournalDamage> Run() {
+    const auto control =
+        std::bit_cast<engine::Control>(store_.control_block().value());
+    JournalScan scan(store_.medium(), store_.files(), control);
+    bool replayed = false;
+    FIRMLOG_RETURN_IF_ERROR(scan.Run(
+        [&](const pmem::Entry& entry) {
+          replayed = true;
+          return Take(entry);
+        },
+        [this](const Hole& hole) { Note(hole); }));
+    for (const auto& [id, fields] : heads_) {
+      const Log* const log = state_.FindById(id);
+      if (log == nullptr) continue;
+      FIRMLOG_RETURN_IF_ERROR(Reach(*log,
+                                    fields.first_lsn + fields.record_count,
+                                    state_.Row(*log).last_time));
+      ++explained_;
+    }
+    for (const std::string& problem : scan.problems()) Complain(problem);
+    if (replayed && control.clean_shutdown != 0) {
+      damage_.LoseEnd(store_.files().ControlPath() +
+                      " is older than the journal");
+    }
+    if (scan.end_unknown())
+      damage_.LoseEnd("the journal's last entries may be missing");
+    FIRMLOG_RETURN_IF_ERROR(TakeArchivedEnds());
+    damage_.rewinds |= explained_ != lost_entries_;
+    if (control.clean_shutdown == 0 || replayed)
+      damage_.paths = scan.used_paths();
+    return std::move(damage_);
+  }
+
+ private:
+  void Complain(std::string problem) {
+    damage_.problems.push_back(std::move(problem));
+  }
+
+  void Note(const Hole& hole) {
+    Complain(absl::StrFormat(
+        "%s is damaged near byte %d: %d %s lost, from entry %d", hole.path,
+        hole.offset, hole.count, hole.count == 1 ? "entry is" : "entries are",
+        hole.first_sequence));
+    lost_entries_ += hole.count;
+    damage_.complete.clear();
+    if (!hole.append.has_value()) return;
+    const Log* const log = state_.FindById(hole.append->log_id);
+    if (log != nullptr && state_.Row(*log).end.lsn == hole.append->first_lsn) {
+      heads_[hole.append->log_id] = *hole.append;
+    }
+  }
+
+  absl::Status Take(const pmem::Entry& entry) {
+    const auto append = AppendEntry::Decode(entry.payload);
+    const auto change = ChangeEntry::Decode(entry.payload);
+    if (lost_entries_ == 0 && state_.Replay(entry.payload)) {
+      catalog_.Replay(entry.payload);
+    } else if (lost_entries_ != 0 && append.has_value()) {
+      return TakeAppend(*append);
+    } else if (lost_entries_ != 0 && change.has_value()) {
+      return TakeChange(*change);
+    } else {
+      return absl::DataLossError(absl::StrFormat(
+          "corrupt: journal entry %d does not follow from the state before it",
+          entry.header.sequence));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAppend(const AppendEntry& entry) {
+    const engine::AppendFields& fields = entry.fields;
+    const Log* const log = FindOrAdopt(fields.log_id);
+    if (log == nullptr || fields.first_lsn < state_.Row(*log).end.lsn) {
+      return absl::DataLossError(absl::StrFormat(
+          "corrupt: the journal's LSN %d of the log with id %d does not follow "
+          "from the entries before it",
+          fields.first_lsn, fields.log_id));
+    }
+    const bool has_keys = engine::CountKeys(entry.records) != 0;
+    if (has_keys) DecideKeys(*log, fields.link_count != 0);
+    FIRMLOG_RETURN_IF_ERROR(Reach(*log, fields.first_lsn, fields.time));
+    // Each gap took an entry at least. If that makes all, no other was lost.
+    explained_ += open_gaps_.erase(fields.log_id);
+    heads_.erase(fields.log_id);
+    damage_.complete.insert(fields.log_id);
+    Append(*log, entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeChange(ChangeEntry entry) {
+    engine::ChangeFields& fields = entry.fields;
+    if (fields.type == EntryType::kCreateLog) {
+      FindOrAdopt(fields.log_id - 1);
+      if (const Log* const replaced = state_.FindByName(entry.name)) {
+        Apply({{.type = EntryType::kDeleteLog,
+                .log_id = state_.Row(*replaced).id}});
+      }
+    } else if (const Log* const log = FindOrAdopt(fields.log_id)) {
+      // A trim or a cursor may show that the log was longer.
+      FIRMLOG_RETURN_IF_ERROR(
+          Reach(*log, fields.position.lsn, state_.Row(*log).last_time));
+      if (fields.type == EntryType::kUpdateLog) {
+        DecideKeys(*log, fields.settings.index_keys != 0);
+      } else if (fields.type == EntryType::kTrim &&
+                 shifted_.contains(fields.log_id)) {
+        const auto position =
+            engine::Scanner(store_.archive(), store_.ViewOf(*log))
+                .SeekLsn(fields.position.lsn);
+        // Keeping too much is safe.
+        if (!position.ok()) return absl::OkStatus();
+        fields.position = *position;
+      }
+    }
+    // It may no longer fit: what it deletes may never have been made.
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  void Apply(const ChangeEntry& entry) {
+    std::string payload(entry.size(), '\0');
+    entry.Encode(payload.data());
+    if (state_.Replay(payload)) catalog_.Replay(payload);
+  }
+
+  // Makes the key links anew, since a gap moves the records after it.
+  void Append(const Log& log, const AppendEntry& entry) {
+    std::string payload(entry.size(), '\0');
+    entry.Encode(payload.data());
+    state_.Append(log, engine::State::FindProducer(log, entry.producer), entry,
+                  payload.data() + entry.links_offset());
+    catalog_.Replay(payload);
+    if (entry.producer.empty()) return;
+    auto& producer = state_.heap().Edit<engine::ProducerRow>(
+        engine::State::FindProducer(log, entry.producer));
+    const uint64_t last = entry.sequence + entry.fields.record_count - 1;
+    if (std::exchange(producer.last_sequence, last) == last) return;
+    // A retry from before the hole can no longer be told from another batch.
+    producer.window[0] = producer.Batch(0);
+    producer.batch_count = 1;
+  }
+
+  void AppendRecords(const Log& log, std::string_view records, uint16_t count,
+                     int64_t time) {
+    const LogRow& row = state_.Row(log);
+    damage_.first_lost_lsn.emplace(row.id, row.end.lsn);
+    Append(log, {.fields = {.record_count = count,
+                            .link_count = row.settings.index_keys != 0
+                                              ? engine::CountKeys(records)
+                                              : 0,
+                            .log_id = row.id,
+                            .first_lsn = row.end.lsn,
+                            .time = time},
+                 .records = records});
+  }
+
+  // Makes `lsn` the log's next, if it is past that.
+  absl::Status Reach(const Log& log, uint64_t lsn, int64_t time) {
+    const uint64_t id = state_.Row(log).id;
+    if (state_.Row(log).end.lsn >= lsn) return absl::OkStatus();
+    open_gaps_.insert(id);
+    FIRMLOG_RETURN_IF_ERROR(TakeFromArchive(log, lsn));
+    while (state_.Row(log).end.lsn < lsn) {
+      shifted_.insert(id);
+      const uint64_t count =
+          std::min<uint64_t>(lsn - state_.Row(log).end.lsn, kMaxBatchRecords);
+      std::string records;
+      for (uint64_t i = 0; i < count; ++i) {
+        records += pmem::BytesOf(engine::kRecordIsLost);
+      }
+      AppendRecords(log, records, count,
+                    std::max(time, state_.Row(log).last_time));
+    }
+    return absl::OkStatus();
+  }
+
+  // Appends what the files hold past the log's end, below `lsn`. Only committed
+  // records ever get there, and each checks only at its own place.
+  absl::Status TakeFromArchive(const Log& log, uint64_t lsn) {
+    const auto found = store_.found().find(state_.Row(log).id);
+    if (found == store_.found().end()) return absl::OkStatus();
+    for (const engine::Extent& extent : found->second) {
+      FIRMLOG_RETURN_IF_ERROR(TakeFromFile(log, lsn, extent));
+      if (!undecided_.contains(found->first)) continue;
+      // It may have stopped at the first record with a link.
+      SetIndexKeys(log, true);
+      FIRMLOG_RETURN_IF_ERROR(TakeFromFile(log, lsn, extent));
+      if (undecided_.contains(found->first)) SetIndexKeys(log, false);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeFromFile(const Log& log, uint64_t lsn,
+                            const engine::Extent& extent) {
+    LogRow row = state_.Row(log);
+    if (row.end.offset < extent.file.first.offset ||
+        row.end.offset >= extent.end.offset) {
+      return absl::OkStatus();
+    }
+    engine::ArchiveFiles& archive = store_.archive();
+    engine::Catalog catalog(store_.files(), store_.tuning(), archive.signals());
+    catalog.AddLog(row, {&extent, 1});
+    engine::ArchiveFiles file(store_.medium(), archive.path(), catalog,
+                              archive.signals());
+    engine::Scanner scanner(file, store_.ViewOf(log));
+    while (state_.Row(log).end.lsn < lsn) {
+      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
+                               scanner.TryFrame(state_.Row(log).end, 1 << 20));
+      if (!frame.has_value()) break;
+      const engine::StoredRecord& stored = frame->stored;
+      if (!stored.record.key.empty()) undecided_.erase(row.id);
+      // A repair that was cut short may have written it.
+      if (frame->lost()) shifted_.insert(row.id);
+      AppendRecords(log, stored.record.packed, 1, stored.time_unix_nanos);
+    }
+    return absl::OkStatus();
+  }
+
+  // The archive shows when the journal has lost its end.
+  absl::Status TakeArchivedEnds() {
+    for (const auto& [id, files] : store_.found()) {
+      const std::string path = store_.archive().PathOf(files.back().file);
+      if (id > state_.counters().last_log_id) {
+        damage_.LoseEnd(path + " is of a log that the journal does not know");
+        Adopt(id);
+      }
+      const Log* const log = state_.FindById(id);
+      // After a gap, offsets no longer compare.
+      if (log == nullptr || shifted_.contains(id) ||
+          files.back().end.offset <= state_.Row(*log).end.offset) {
+        continue;
+      }
+      damage_.LoseEnd(absl::StrFormat(
+          "the journal is damaged at its end, or is an older copy: %s goes on "
+          "from LSN %d",
+          path, state_.Row(*log).end.lsn));
+      damage_.first_lost_lsn.emplace(id, state_.Row(*log).end.lsn);
+      FIRMLOG_RETURN_IF_ERROR(TakeFromArchive(*log, UINT64_MAX));
+    }
+    return absl::OkStatus();
+  }
+
+  // Ids are handed out in order, so an unknown one tells of lost creations.
+  const Log* FindOrAdopt(uint64_t id) {
+    const uint64_t last = state_.counters().last_log_id;
+    for (uint64_t next = last + 1; next <= id && id - last <= lost_entries_;
+         ++next) {
+      Adopt(next);
+    }
+    return state_.FindById(id);
+  }
+
+  void Adopt(uint64_t id) {
+    std::string name = StandInName(id);
+    while (state_.FindByName(name) != nullptr) name += '_';
+    Complain(absl::StrFormat(
+        "the name and settings of the log with id %d are lost: it is called %s",
+        id, Quote(name)));
+    damage_.rewinds = true;
+    undecided_.insert(id);
+    Apply({{.type = EntryType::kCreateLog,
+            .log_id = id,
+            .settings = engine::StoredSettings::From({})},
+           name});
+  }
+
+  void DecideKeys(const Log& log, bool index_keys) {
+    if (undecided_.erase(state_.Row(log).id) != 0)
+      SetIndexKeys(log, index_keys);
+  }
+  void SetIndexKeys(const Log& log, bool index_keys) {
+    engine::StoredSettings settings = state_.Row(log).settings;
+    settings.index_keys = index_keys;
+    Apply({{.type = EntryType::kUpdateLog,
+            .log_id = state_.Row(log).id,
+            .settings = settings}});
+  }
+
+  OfflineStore& store_;
+  engine::State& state_;
+  engine::Catalog& catalog_;
+  JournalDamage damage_;
+  uint64_t lost_entries_ = 0;
+  uint64_t explained_ = 0;  // Those that are known to have been appends.
+  // The rest are by log id.
+  // What a damaged entry says it held, unless a later append tells better.
+  std::map<uint64_t, engine::AppendFields> heads_;
+  std::set<uint64_t> open_gaps_;  // No append has followed them yet.
+  std::set<uint64_t> shifted_;    // The journal's offsets no longer hold.
+  std::set<uint64_t> undecided_;  // Nothing shows yet if they index keys.
+};
+
+}  // namespace
+
+absl::StatusOr<JournalDamage> Salvage(OfflineStore& store) {
+  return Salvager(store).Run();
+}
+
+}  // namespace firmlog::tools
