@@ -105,6 +105,10 @@ type LogInfo struct {
 	Settings   Settings
 	// HeldBy is the holding cursor that is furthest behind, if there is one.
 	HeldBy string
+	// PreviousID is not 0 if a restore or a repair has rewound the log. LSNs
+	// below RewoundToLSN mean what they did under that id.
+	PreviousID   uint64
+	RewoundToLSN uint64
 }
 
 func logFromProto(log *pb.Log) LogInfo {
@@ -116,6 +120,7 @@ func logFromProto(log *pb.Log) LogInfo {
 		Name: log.Name, ID: log.Id, FirstLSN: log.FirstLsn, NextLSN: log.NextLsn,
 		StoredBytes: log.StoredBytes, Created: time.Unix(0, log.CreatedUnixNanos),
 		FenceToken: log.FenceToken, KeyCount: log.KeyCount, HeldBy: log.HeldBy,
+		PreviousID: log.PreviousId, RewoundToLSN: log.RewoundToLsn,
 		Settings: Settings{
 			IndexKeys:    s.GetIndexKeys(),
 			MaxAge:       time.Duration(min(s.GetMaxAgeSeconds(), uint64(math.MaxInt64/time.Second))) * time.Second,

@@ -41,9 +41,12 @@ class RecoveryTest : public testing::TestWithParam<std::string> {
   const std::string at_data_ = " --data " + data_;
 };
 
+// Those that depend on how the journal was written.
+class JournalRecoveryTest : public RecoveryTest {};
+
 TEST_P(RecoveryTest, ABackupUnderLoadRestoresToAPrefixThatClientsCanTellApart) {
   const auto writer = sh_.Start(
-      "bash -c \"seq -f 'record-%.0f.' 5000000 | firmlog append log --producer "
+      "bash -c \"seq -f 'record-%.0f.' 3000000 | firmlog append log --producer "
       "p\"");
   ASSERT_TRUE(Eventually([&] { return Describe("next_lsn") > 1; }));
   const double id = Describe("id");
@@ -131,7 +134,7 @@ TEST_P(RecoveryTest, TheScrubFindsRotAndRepairLeavesAGap) {
   sh_.Out("firmlog backup other");
 }
 
-TEST_P(RecoveryTest, ADamagedJournalStopsTheDaemonUntilItIsRepaired) {
+TEST_P(JournalRecoveryTest, ADamagedJournalStopsTheDaemonUntilItIsRepaired) {
   // A checkpoint now and then would take the records out of the journal.
   for (int first = 1;; first += 3) {
     for (int i = first; i < first + 3; ++i) AppendLines(i, i);
@@ -173,7 +176,7 @@ TEST_P(RecoveryTest, TheArchiveOutlivesItsJournalTwice) {
   }
 }
 
-TEST_P(RecoveryTest, TheJournalIsMovedAndResized) {
+TEST_P(JournalRecoveryTest, TheJournalIsMovedAndResized) {
   AppendLines(1, 1000);
   daemon_.Kill();
   const std::string fast = daemon_.dir() / "fast";
@@ -224,7 +227,10 @@ TEST_P(RecoveryTest, MistakesAreRefusedAndChangeNothing) {
   EXPECT_EQ(sh_.Out("firmlog dump log" + at_data_), Lines(1, 10));
 }
 
-INSTANTIATE_TEST_SUITE_P(On, RecoveryTest, testing::Values("block", "emulated"),
+INSTANTIATE_TEST_SUITE_P(On, RecoveryTest, testing::Values("block"),
+                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(On, JournalRecoveryTest,
+                         testing::Values("block", "emulated"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

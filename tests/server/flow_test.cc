@@ -32,6 +32,31 @@ class FlowTest : public DaemonTest {
   }
 };
 
+TEST_F(FlowTest, StalledBackupsAreBoundedAndHoldUpNeitherAppendsNorAStop) {
+  for (size_t i = 1; i <= 40; ++i) Must(rpc_.Append("log", {Megabyte(i)}));
+  struct Backup {
+    PatientContext context;
+    std::unique_ptr<grpc::ClientReader<v1::BackupResponse>> stream;
+  };
+  std::deque<Backup> backups;
+  const auto start = [&](const std::string& request = "") {
+    Backup& backup = backups.emplace_back();
+    backup.stream = rpc_.stub().Backup(&backup.context,
+                                       FromText<v1::BackupRequest>(request));
+    v1::BackupResponse response;
+    return backup.stream->Read(&response)
+               ? absl::OkStatus()
+               : FromGrpcStatus(backup.stream->Finish());
+  };
+  EXPECT_TRUE(Refused(start("held_files: 'x'"), Reason::kInvalidArgument));
+  for (size_t i = 0; i < server::kMaxBackups; ++i) ASSERT_OK(start());
+  EXPECT_TRUE(Refused(start(), Reason::kLimitReached, server::kMaxBackups));
+  backups[1].context.TryCancel();
+  EXPECT_TRUE(Eventually([&] { return start().ok(); }));
+  EXPECT_OK(rpc_.Append("log", {"more"}));
+  EXPECT_EQ(daemon_.Stop(), 0);
+}
+
 TEST_F(FlowTest, APausedFollowerCostsBoundedMemoryAndMissesNothing) {
   const int64_t before = WarmResidentBytes();
   // It shares its connection with the writer and the other follower.

@@ -95,6 +95,9 @@ class LogInfo:
     key_count: int
     settings: LogSettings
     held_by: str
+    # Not 0 if a restore or a repair has rewound the log: its id and next LSN then.
+    previous_id: int
+    rewound_to_lsn: int
 
 
 @dataclasses.dataclass(frozen=True)
