@@ -134,6 +134,7 @@ absl::Status SetInsecure(const std::string& value, Settings& settings) {
   FIRMLOG_ASSIGN_OR_RETURN(settings.security.insecure, ParseSwitch(value));
   return absl::OkStatus();
 }
+
 absl::Status SetScrubEvery(const std::string& value, Settings& settings) {
   settings.engine.scrub.interval = {};
   if (value == kOff) return absl::OkStatus();
@@ -155,14 +156,6 @@ absl::Status SetScrubRate(const std::string& value, Settings& settings) {
   settings.engine.scrub.bytes_per_second = rate;
   return absl::OkStatus();
 }
-
-// Both a flag and a key of the config file.
-struct Setting {
-  std::string_view name;
-  const char* placeholder;
-  absl::Status (*set)(const std::string& value, Settings& settings);
-  const char* help;
-};
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"data", "DIR", SetData,

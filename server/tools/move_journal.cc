@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/engine/core.h"
+#include "server/tools/standalone.h"
 
 namespace firmlog::tools {
 namespace {
@@ -25,6 +26,7 @@ absl::Status Drain(pmem::Medium& medium, const engine::Options& options,
     // Or the engine would make a new store.
     FIRMLOG_ASSIGN_OR_RETURN(const StoreFiles store,
                              StoreFiles::OpenDataDir(medium, options));
+    FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
     if (!store.CheckDone(medium, kMoveTask).ok()) return absl::OkStatus();
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto core,
@@ -123,6 +125,11 @@ absl::StatusOr<engine::JournalGeometry> MoveJournal(
     pmem::Medium& medium, const engine::Options& options,
     const JournalMove& move, const engine::Tuning& tuning) {
   FIRMLOG_RETURN_IF_ERROR(Drain(medium, options, tuning));
+  if (!move.directory.empty()) {
+    // A mark that was left there would make a member of this store.
+    FIRMLOG_RETURN_IF_ERROR(CheckStandalone(
+        medium, {.data_dir = options.data_dir, .journal_dir = move.directory}));
+  }
   FIRMLOG_ASSIGN_OR_RETURN(StoreFiles from,
                            StoreFiles::OpenDataDir(medium, options));
   StoreFiles to{

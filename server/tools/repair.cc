@@ -10,10 +10,10 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/engine/archive_recovery.h"
-#include "server/engine/replica_file.h"
 #include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/rewind.h"
+#include "server/tools/standalone.h"
 
 namespace firmlog::tools {
 namespace {
@@ -268,14 +268,7 @@ absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
                                     const Progress& progress) {
   FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
                            engine::StoreFiles::OpenDataDir(medium, options));
-  if (const std::string mark = engine::ReplicaFile::PathIn(files.journal_dir);
-      medium.FileSize(mark).ok()) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the store in %s is a member of a group, so other members have its "
-        "records: empty its directories, and it will be seeded again. To take "
-        "it out of the group for good and repair it, remove %s",
-        files.data_dir, mark));
-  }
+  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto store,
       OfflineStore::FromCheckpoint(medium, std::move(files), tuning));
@@ -291,6 +284,7 @@ absl::Status ReplaceJournal(pmem::Medium& medium,
                                engine::kDefaultJournalBytes)));
   FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
                            engine::StoreFiles::OpenDataDir(medium, options));
+  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
   const bool resuming = !files.CheckDone(medium, kRepairTask).ok();
   if (resuming && medium.FileSize(files.ControlPath()).ok()) {
     return absl::OkStatus();

@@ -10,6 +10,7 @@
 #include "server/engine/snapshot.h"
 #include "server/tools/manifest.h"
 #include "server/tools/rewind.h"
+#include "server/tools/standalone.h"
 
 namespace firmlog::tools {
 namespace {
@@ -44,6 +45,7 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
                                              const engine::Options& options,
                                              const engine::Tuning& tuning,
                                              const Progress& progress) {
+  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
   FIRMLOG_ASSIGN_OR_RETURN(const auto lock,
                            medium.OpenDirectory(backup, /*lock=*/true));
   FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(medium, backup));

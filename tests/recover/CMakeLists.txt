@@ -5,6 +5,6 @@ firmlog_test(recover_simulated_test
   LABEL recover)
 firmlog_test(recover_daemon_test
   SOURCES daemon_test.cc ../cli/cli_fixture.cc
-  LIBRARIES firmlog_test_daemon
+  LIBRARIES firmlog_engine firmlog_test_daemon
   LABEL recover)
 add_dependencies(recover_daemon_test firmlog_cli)

@@ -4,8 +4,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "server/engine/replica_file.h"
+#include "server/engine/store_files.h"
 #include "tests/cli/cli_fixture.h"
 #include "tests/support/eventually.h"
+#include "tests/support/status_macros.h"
 
 namespace firmlog::test {
 namespace {
@@ -225,6 +228,41 @@ TEST_P(RecoveryTest, MistakesAreRefusedAndChangeNothing) {
       Exits(sh_.Run("firmlog dump other" + at_data_), 4, "does not exist"));
   EXPECT_EQ(sh_.Out("ls; ls mine"), "mine\nsaved\nnotes\n");
   EXPECT_EQ(sh_.Out("firmlog dump log" + at_data_), Lines(1, 10));
+}
+
+TEST_P(RecoveryTest, AMembersStoreIsReadButNeverRewritten) {
+  AppendLines(1, 10);
+  sh_.Out("firmlog backup saved");
+  ASSERT_EQ(daemon_.Stop(), 0);
+  const std::string journal = data_ + "/journal";
+  const auto medium = Must(pmem::OpenMedium(pmem::MediumKind::kBlock, data_));
+  const pmem::StoreId id =
+      Must(engine::StoreFiles::OpenDataDir(*medium, {.data_dir = data_})).id;
+  ASSERT_OK(
+      engine::ReplicaFile::Create(*medium, journal, id, {.member_id = 1}));
+  RotRecord(5, data_ + "/archive/*");
+  EXPECT_TRUE(
+      Exits(sh_.Run("firmlog verify" + at_data_), kExitDamaged, "damaged"));
+
+  const auto expect_refusals = [&] {
+    const std::string sums = "find . " + data_ + " -type f -exec cksum {} +";
+    const std::string before = sh_.Out(sums);
+    for (const char* command :
+         {"repair", "repair --new-journal",
+          "repair --new-journal --journal new", "move-journal --to new",
+          "move-journal --journal-size 32MiB", "restore saved"}) {
+      EXPECT_TRUE(Exits(sh_.Run(absl::StrCat("firmlog ", command, at_data_)), 1,
+                        "member of a group"))
+          << command;
+    }
+    EXPECT_EQ(sh_.Out(sums), before);
+  };
+  expect_refusals();
+  sh_.Out("rm " + journal + "/{control,journal-*}");
+  expect_refusals();
+  EXPECT_TRUE(
+      Exits(sh_.Run("firmlog restore saved --data new --journal " + journal), 1,
+            "member of a group"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, RecoveryTest, testing::Values("block"),

@@ -129,7 +129,9 @@ Json ToJson(const LogInfo& log) {
           {"fence_token", log.fence_token},
           {"key_count", log.key_count},
           {"settings", ToJson(log.settings)},
-          {"held_by", log.held_by}};
+          {"held_by", log.held_by},
+          {"previous_id", log.previous_id},
+          {"rewound_to_lsn", log.rewound_to_lsn}};
 }
 
 Json ToJson(const ProducerInfo& producer) {

@@ -160,6 +160,7 @@ func logObject(l firmlog.LogInfo) object {
 		"name": l.Name, "id": l.ID, "first_lsn": l.FirstLSN, "next_lsn": l.NextLSN,
 		"stored_bytes": l.StoredBytes, "created_unix_nanos": l.Created.UnixNano(),
 		"fence_token": l.FenceToken, "key_count": l.KeyCount, "held_by": l.HeldBy,
+		"previous_id": l.PreviousID, "rewound_to_lsn": l.RewoundToLSN,
 		"settings": object{
 			"index_keys": s.IndexKeys, "max_age_seconds": s.MaxAge / time.Second, "max_bytes": s.MaxBytes,
 			"when_full": whenFullNames[s.WhenFull], "trim_consumed": s.TrimConsumed, "is_protected": s.Protected,
