@@ -4,7 +4,6 @@ import argparse
 import os
 import platform
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,12 +18,11 @@ from peers.publish import publish
 from peers.report import tables
 from peers.results import Results
 from peers.rows import MEDIA, ROWS, keys_of
-from peers.server import BenchError, Setup, output_of
+from peers.server import BenchError, Setup, check_directory
 from peers.work import FULL, QUICK, SMOKE
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-FREE_GIB = {"disk": 16, "tmpfs": 10}
 
 
 def some_of(names: Iterable[str]) -> Callable[[str], list[str]]:
@@ -61,14 +59,6 @@ def parse_arguments() -> argparse.Namespace:
         add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
     parser.set_defaults(plan=FULL)
     return parser.parse_args()
-
-
-def check_directory(medium: str, path: Path) -> None:
-    kind = output_of(["stat", "--file-system", "--format=%T", path]).strip()
-    if (kind == "tmpfs") != (medium == "tmpfs"):
-        raise BenchError(f"--{medium}: {path} is on {kind}")
-    if shutil.disk_usage(path).free < FREE_GIB[medium] << 30:
-        raise BenchError(f"--{medium}: {path} has less than {FREE_GIB[medium]} GiB free")
 
 
 def machine() -> str:

@@ -17,6 +17,7 @@ from peers.work import Plan, Sample, Work
 
 # For a start, and for a load program's answer beyond the time that it was given.
 PATIENCE_SECONDS = 90
+FREE_GIB = {"disk": 16, "tmpfs": 10}
 
 Command = Sequence[str | Path]
 
@@ -52,6 +53,14 @@ def output_of(command: Command, seconds: float = 0) -> str:
     if done.returncode != 0:
         raise BenchError(f"{' '.join(map(str, command))} failed: {done.stderr or done.stdout}")
     return done.stdout
+
+
+def check_directory(medium: str, path: Path) -> None:
+    kind = output_of(["stat", "--file-system", "--format=%T", path]).strip()
+    if (kind == "tmpfs") != (medium == "tmpfs"):
+        raise BenchError(f"--{medium}: {path} is on {kind}")
+    if shutil.disk_usage(path).free < FREE_GIB[medium] << 30:
+        raise BenchError(f"--{medium}: {path} has less than {FREE_GIB[medium]} GiB free")
 
 
 class Server(ExitStack):

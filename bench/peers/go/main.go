@@ -1,6 +1,7 @@
 // Command load puts load on NATS JetStream or Valkey, through that server's own client.
 //
 //	load nats|valkey HOST:PORT
+//	load nats HOST:PORT,HOST:PORT,...   A cluster, with a replica on each server.
 //
 // It answers each line of standard input with a line of JSON. See ../work.py for both.
 package main

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
-	"sync"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -11,7 +13,8 @@ import (
 
 const subject = "bench"
 
-var createStream sync.Once
+// Empty until the stream is made. Only the main goroutine connects.
+var natsLeader string
 
 type natsClient struct {
 	connection *nats.Conn
@@ -19,21 +22,54 @@ type natsClient struct {
 	body       []byte
 }
 
-func connectNATS(address string, body []byte) (client, error) {
+// newStream makes a replica on each server, and returns the address of their leader.
+func newStream(addresses []string) (string, error) {
+	c, err := dialNATS(addresses[0], nil)
+	if err != nil {
+		return "", err
+	}
+	defer c.close()
+	config := jetstream.StreamConfig{Name: subject, Storage: jetstream.FileStorage, Replicas: len(addresses)}
+	// A new cluster ignores or refuses requests until it has held its elections.
+	for giveUp := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		stream, err := c.stream.CreateStream(ctx, config)
+		cancel()
+		if err == nil {
+			if len(addresses) == 1 {
+				return addresses[0], nil
+			}
+			// Each server is named by its address, with no dots.
+			leader := strings.ReplaceAll(stream.CachedInfo().Cluster.Leader, "_", ".")
+			if slices.Contains(addresses, leader) {
+				return leader, nil
+			}
+			err = fmt.Errorf("the stream's leader is %q", leader)
+		}
+		if time.Now().After(giveUp) {
+			return "", err
+		}
+	}
+}
+
+// connectNATS goes straight to the leader, which saves each request a hop.
+func connectNATS(addresses string, body []byte) (client, error) {
+	if natsLeader == "" {
+		var err error
+		if natsLeader, err = newStream(strings.Split(addresses, ",")); err != nil {
+			return nil, err
+		}
+	}
+	return dialNATS(natsLeader, body)
+}
+
+func dialNATS(address string, body []byte) (*natsClient, error) {
 	connection, err := nats.Connect("nats://" + address)
 	if err != nil {
 		return nil, err
 	}
 	stream, err := jetstream.New(connection, jetstream.WithDefaultTimeout(time.Minute),
 		jetstream.WithPublishAsyncMaxPending(maxOpenCalls*maxGroup))
-	if err != nil {
-		return nil, err
-	}
-	createStream.Do(func() {
-		_, err = stream.CreateStream(context.Background(), jetstream.StreamConfig{
-			Name: subject, Storage: jetstream.FileStorage, Replicas: 1,
-		})
-	})
 	return &natsClient{connection, stream, body}, err
 }
 
