@@ -39,7 +39,7 @@ class FirmlogGroup(Firmlog):
         """Returns the longest wait of a client that appends throughout. Restarts the member."""
         leader = self._leader()
         before = self._next_lsn()
-        client = [self.setup.firmlog_bin / "firmlog", "--server", self._target(), "--json"]
+        client: Command = [self.setup.firmlog_bin / "firmlog", "--server", self._target(), "--json"]
         load = self.spawn([*client, "bench", "--log=bench", "--warmup=0", "--duration=3s"], True)
         self._await("took no appends", lambda: self._next_lsn() > before + 100)
         self._members[leader].kill()
@@ -132,7 +132,7 @@ class NatsGroup(Nats):
                 NATS_CONFIG.format(address=f"127.0.0.1:{port}", directory=directory)
                 + NATS_CLUSTER.format(port=port, route=route, routes=others)
             )
-            command = [self.setup.build / "peers/bin/nats-server", "-c", config]
+            command: Command = [self.setup.build / "peers/bin/nats-server", "-c", config]
             self.launch(command, ready=partial(accepts, port))
 
     def load_command(self) -> Command:
