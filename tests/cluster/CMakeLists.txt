@@ -1,5 +1,6 @@
 firmlog_test(cluster_test
-  SOURCES encoding_test.cc failover_test.cc group_fixture.cc membership_test.cc
+  SOURCES backup_test.cc
+          encoding_test.cc failover_test.cc group_fixture.cc membership_test.cc
           setup_test.cc
   LIBRARIES firmlog_cluster firmlog_cluster_proto firmlog_ring firmlog_test_rpc
   LABEL cluster)
