@@ -12,25 +12,12 @@
 #include <stdexcept>
 #include <string>
 #include <system_error>
-#include <utility>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "bench/must.h"
 #include "benchmark/benchmark.h"
 
 namespace firmlog::bench {
-
-inline void Must(const absl::Status& status) {
-  if (!status.ok()) [[unlikely]] {
-    throw std::runtime_error(std::string(status.message()));
-  }
-}
-
-template <typename T>
-T Must(absl::StatusOr<T> result) {
-  Must(result.status());
-  return *std::move(result);
-}
 
 // A directory in /dev/shm that is removed on destruction.
 class MemoryDirectory {
