@@ -20,6 +20,7 @@ void AddClusterCommands(Command& program);
 // backup, restore, verify, dump, repair and move-journal.
 void AddRecoveryCommands(Command& program);
 void AddBenchCommand(Command& program);
+void AddProbeCommand(Command& program);
 
 }  // namespace firmlog::cli
 

@@ -92,6 +92,7 @@ int Main(std::span<char* const> arguments) {
   AddTopCommands(program);
   AddRecoveryCommands(program);
   AddBenchCommand(program);
+  AddProbeCommand(program);
 
   const absl::Status status = program.Run(arguments);
   if (status.ok()) return 0;
