@@ -74,6 +74,8 @@ move_to_persistent_memory() {
   sed -i "s/^listen = off/listen = ${address[grpc]}/" "$config"
   printf 'journal = %s\njournal-size = 64MiB\n' "$journal" >>"$config"
   runuser -u firmlog -- firmlogd --config "$config" --check-config | grep '^medium *dax'
+  firmlog probe "$journal" --size 16MiB --duration 2s | grep '^medium: *dax'
+  [[ -z $(ls -A "$journal") ]]
   touch "$data/new-store"
   systemctl enable --quiet --now firmlog
   client info | grep -w dax >/dev/null
