@@ -17,6 +17,16 @@ install_python_tools() {
   cp "$pins" build/venv/installed.txt
 }
 
+# Makes build/peers/venv, for the benchmarks that plot.
+install_matplotlib() {
+  local pins=bench/peers/requirements.txt venv=build/peers/venv
+  cmp -s $pins $venv/installed.txt && return
+  install_packages "${python_packages[@]}"
+  python3 -m venv --clear $venv
+  $venv/bin/pip install --quiet --disable-pip-version-check -r $pins
+  cp $pins $venv/installed.txt
+}
+
 # install_node_packages SOURCE TARGET: what SOURCE/package-lock.json pins.
 install_node_packages() {
   cmp -s "$1/package-lock.json" "$2/installed.json" && return

@@ -2,16 +2,14 @@
 
 import argparse
 import os
-import platform
-import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 
 from peers import others
+from peers.command import BUILD, ROOT, machine, some_of
 from peers.measure import SYSTEMS, measure
 from peers.plots import plot
 from peers.publish import publish
@@ -20,19 +18,6 @@ from peers.results import Results
 from peers.rows import MEDIA, ROWS, keys_of
 from peers.server import BenchError, Setup, check_directory
 from peers.work import FULL, QUICK, SMOKE
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
-
-
-def some_of(names: Iterable[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        for name in text.split(","):
-            if name not in names:
-                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(names)}")
-        return text.split(",")
-
-    return parse
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -59,12 +44,6 @@ def parse_arguments() -> argparse.Namespace:
         add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
     parser.set_defaults(plan=FULL)
     return parser.parse_args()
-
-
-def machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    name = model[1] if model else platform.machine()
-    return f"{len(os.sched_getaffinity(0))} CPUs of {name}, Linux {platform.release()}"
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
+from peers.command import fill_in
 from peers.plots import plot
 from peers.report import measured, tables
 from peers.results import Results
 from peers.rows import ROWS, keys_of
 from peers.server import BenchError
 from peers.work import SMOKE
-
-BEGIN = "<!-- bench/peers/run --publish writes from here -->\n"
-END = "<!-- to here -->\n"
 
 
 def publish(source: Path, docs: Path) -> None:
@@ -24,13 +22,8 @@ def publish(source: Path, docs: Path) -> None:
         )
     if any(measured(checks, results) != checks for _, checks in ROWS.values()):
         raise BenchError(f"--publish: {source} mixes offered rates; run --keep --rows tail")
-    page = docs / "performance.md"
-    head, _, rest = page.read_text().partition(BEGIN)
-    _, end, tail = rest.partition(END)
-    if not end:
-        raise BenchError(f"--publish: {page} lacks the lines\n{BEGIN}{END}")
     results.save(docs / "peers.json")
     plot(results, docs / "peers.png")
     picture = "![Every figure, with the range of its rounds](peers.png)"
     links = f"{picture}\n\n[peers.json](peers.json) has every round.\n"
-    page.write_text(f"{head}{BEGIN}\n{tables(results)}\n{links}\n{END}{tail}")
+    fill_in(docs / "performance.md", "bench/peers/run", f"{tables(results)}\n{links}")

@@ -1,0 +1,1 @@
+"""The experiments of the papers behind firmlog, beside their published ratios."""
