@@ -7,7 +7,9 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "firmlog/names.h"
@@ -38,38 +40,72 @@ absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
       "cannot read the config file %s: %s", Quote(path), problem));
 }
 
-std::string Unquoted(absl::string_view value) {
-  if (value.size() >= 2 && value.front() == '"' && value.back() == '"') {
-    value = value.substr(1, value.size() - 2);
+// Web pages and word processors leave no-break and zero-width spaces, and
+// joined files have a byte-order mark in the middle.
+absl::string_view WithoutBlanks(absl::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    text = absl::StripAsciiWhitespace(text);
+    for (const char* blank : {"\u00A0", "\u200B", "\u202F", "\uFEFF"}) {
+      text = absl::StripSuffix(absl::StripPrefix(text, blank), blank);
+    }
   }
-  return std::string(value);
+  return text;
+}
+
+// A stray quote or comment would otherwise become part of a path.
+absl::StatusOr<std::string> ParseConfigValue(absl::string_view value) {
+  for (const char* quote : {"\"", "'"}) {
+    absl::string_view inside = value;
+    if (absl::ConsumePrefix(&inside, quote) &&
+        absl::ConsumeSuffix(&inside, quote) &&
+        !absl::StrContains(inside, quote)) {
+      return std::string(inside);
+    }
+  }
+  const std::string text(value);
+  if (text.starts_with('#') || absl::StrContains(text, " #") ||
+      absl::StrContains(text, "\t#")) {
+    return absl::InvalidArgumentError(
+        "put a comment on a line of its own, or quote a value that has a #");
+  }
+  for (const char* quote : {"\"", "'", "\u201C", "\u201D", "\u2018"}) {
+    if (text.starts_with(quote) || text.ends_with(quote)) {
+      return absl::InvalidArgumentError(
+          "quotes must be a straight pair, around the whole value");
+    }
+  }
+  return text;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Assignment>> ReadConfigFile(
     const std::string& path) {
-  FIRMLOG_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(path));
-  constexpr char kByteOrderMark[] = "\xEF\xBB\xBF";
+  FIRMLOG_ASSIGN_OR_RETURN(std::string text, ReadConfigText(path));
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   std::vector<Assignment> assignments;
   int number = 0;
-  for (absl::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, kByteOrderMark), '\n')) {
+  for (absl::string_view line : absl::StrSplit(text, '\n')) {
     const std::string where =
         absl::StrFormat("%s, line %d: ", Quote(path), ++number);
-    line = absl::StripAsciiWhitespace(line);
+    line = WithoutBlanks(line);
     if (line.empty() || line.front() == '#') continue;
     const size_t equals = line.find('=');
     if (equals == absl::string_view::npos) {
       return absl::InvalidArgumentError(where + "expected \"key = value\"");
     }
-    const std::string name(absl::StripAsciiWhitespace(line.substr(0, equals)));
+    const std::string name(WithoutBlanks(line.substr(0, equals)));
+    const std::string origin = where + Quote(name);
     if (std::ranges::count(assignments, name, &Assignment::name) > 0) {
-      return absl::InvalidArgumentError(where + Quote(name) + " is set twice");
+      return absl::InvalidArgumentError(origin + " is set twice");
     }
-    assignments.push_back(
-        {name, Unquoted(absl::StripAsciiWhitespace(line.substr(equals + 1))),
-         where + Quote(name)});
+    const auto value = ParseConfigValue(WithoutBlanks(line.substr(equals + 1)));
+    if (!value.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("%s: %s", origin, value.status().message()));
+    }
+    assignments.push_back({name, *value, origin});
   }
   return assignments;
 }

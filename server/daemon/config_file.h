@@ -16,8 +16,8 @@ struct Assignment {
   std::string origin;  // What a message about it starts with.
 };
 
-// Skips blank lines and those that start with "#", and drops double quotes
-// around a value. A key may appear once.
+// Skips blank lines and those that start with "#", and drops quotes around a
+// value. A key may appear once.
 absl::StatusOr<std::vector<Assignment>> ReadConfigFile(const std::string& path);
 
 }  // namespace firmlog::server

@@ -101,6 +101,8 @@ absl::Status Daemon::ListenForScrapes() {
   FIRMLOG_ASSIGN_OR_RETURN(auto trials, ListenOnTcp(*settings_.metrics));
   std::vector<std::string> hosts;
   for (const TcpListener& trial : trials) {
+    // Debian builds that server without IPv6.
+    if (trial.address.starts_with('[')) continue;
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
     if (!trial.loopback) {
       FIRMLOG_RETURN_IF_ERROR(
@@ -110,6 +112,11 @@ absl::Status Daemon::ListenForScrapes() {
           "cursors",
           hosts.back());
     }
+  }
+  if (hosts.empty()) {
+    return absl::InvalidArgumentError(
+        "--metrics: " + Quote(settings_.metrics->host) +
+        " has no IPv4 address, and IPv6 is not supported");
   }
   trials.clear();
   FIRMLOG_ASSIGN_OR_RETURN(

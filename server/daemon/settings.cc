@@ -74,7 +74,10 @@ absl::Status SetMetrics(const std::string& value, Settings& settings) {
   settings.metrics_named = true;
   if (value == kOff) return absl::OkStatus();
   FIRMLOG_ASSIGN_OR_RETURN(settings.metrics, ParseHostPort(value));
-  return absl::OkStatus();
+  if (settings.metrics->host.find(':') == std::string::npos) {
+    return absl::OkStatus();
+  }
+  return InvalidArgumentError("the metrics are served on IPv4 only");
 }
 
 template <std::string security::Options::* kPath>

@@ -41,7 +41,7 @@ class Metrics final : public prometheus::Collectable {
 // Serves /metrics, on threads of its own. One thread at a time.
 class MetricsServer {
  public:
-  // `hosts` are numeric, with brackets around IPv6. Port 0 takes any free one.
+  // `hosts` are numeric IPv4 addresses. Port 0 takes any free one.
   // It answers 404 until Serve().
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Listen(
       const std::vector<std::string>& hosts, uint16_t port);

@@ -21,6 +21,9 @@ def test_it_shows_the_same_however_the_file_was_saved_and_makes_nothing(director
         plain,
         "\ufeff" + plain.replace("\n", "\r\n"),
         plain.replace("=", " \t=  ").replace("\n", " \n\n  "),
+        "# A comment\r" + plain.replace("\n", "\r"),
+        plain.replace("=", "\u00a0=\u00a0").replace("\n", "\u200b \n\ufeff"),
+        plain.replace("=", "='").replace("\n", "'\n"),
     ):
         result = check(directory, text)
         assert (result.returncode, result.stderr) == (0, "")
@@ -34,12 +37,25 @@ def test_it_shows_the_same_however_the_file_was_saved_and_makes_nothing(director
     assert [path.name for path in directory.iterdir()] == ["firmlogd.conf"]
 
 
+def test_a_path_may_have_a_hash(directory: Path) -> None:
+    result = check(directory, f'data = "{directory}/a #1"\njournal = {directory}/b#2\n')
+    assert result.stdout.splitlines()[:2] == [
+        f'data          "{directory}/a #1", with no store',
+        f'journal       "{directory}/b#2"',
+    ]
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
         ("colour = red", 2, 'line 2: "colour": there is no such setting'),
         ("journal-size = 8GiB", 2, 'line 2: "journal-size": the journal size must be from'),
         ("new-store = yes", 2, 'line 2: "new-store": "yes" is not auto or marked'),
+        ("journal = /mnt # fast", 2, 'line 2: "journal": put a comment on a line of its own'),
+        ('journal = "/mnt" # "a"', 2, 'line 2: "journal": put a comment on a line of its own'),
+        ('journal = "/mnt', 2, 'line 2: "journal": quotes must be a straight pair'),
+        ("journal = \u201c/mnt\u201d", 2, 'line 2: "journal": quotes must be a straight pair'),
+        ("metrics = [::1]:7421", 2, 'line 2: "metrics": the metrics are served on IPv4 only'),
         ("new-store = marked", 2, "there is no store in"),
         ("medium = dax", 1, "the dax medium is not available"),
     ],
