@@ -47,12 +47,12 @@ class Histogram {
   std::array<Gauge, kBuckets> counts_;
 };
 
-// Nanoseconds, from 250 ns to 10 s, in five steps to each power of ten.
+// Nanoseconds, from 25 ns to 10 s, in five steps to each power of ten.
 struct DurationScale {
   // Thousands of requests wait at once, so 64 bits would last only days.
   using Sum = double;
   static constexpr auto kBounds = [] {
-    std::array<uint64_t, 39> bounds = {250, 400, 600, 1000, 1500};
+    std::array<uint64_t, 44> bounds = {25, 40, 60, 100, 150};
     for (size_t i = 5; i < bounds.size(); ++i) bounds[i] = 10 * bounds[i - 5];
     return bounds;
   }();

@@ -3,6 +3,8 @@
 #ifndef FIRMLOG_SERVER_ENGINE_METER_H_
 #define FIRMLOG_SERVER_ENGINE_METER_H_
 
+#include <immintrin.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -118,6 +120,8 @@ class Meter {
   // The group that was closed last is committed.
   void Committed() {
     if (!kMetered || traces_ == 0) return;
+    // A store fence does not hold up a read of the clock, but this does.
+    _mm_mfence();
     barrier_began_ = closed_at_;
     barrier_ended_ = MonotonicNanos();
   }
