@@ -93,6 +93,20 @@ keep_appending() {
   done
 }
 
+# The clients above are mostly starting up. This one is at work at the kill.
+stream() {
+  local number
+  for ((number = 1; number <= 10000000; ++number)); do echo "$number"; done |
+    client --server "${address[$1]}" append "$1-stream"
+}
+
+# A reader sees only what is committed, which is as good as an answer.
+report_stream() {
+  local count
+  count=$(client read "$1-stream" | wc -l) && ((count >= 2500)) &&
+    echo "acknowledged $1-stream $count"
+}
+
 first() {
   install_package
   try_as_shipped
@@ -101,23 +115,28 @@ first() {
   local transport
   for transport in grpc ring; do
     client create "$transport"
+    client create "$transport-stream"
     keep_appending "$transport" &
   done
   eventually test -e /run/grpc-is-busy -a -e /run/ring-is-busy
+  for transport in grpc ring; do
+    stream "$transport" &
+    eventually report_stream "$transport"
+  done
   ok "gRPC and ring clients append"
   echo "ready to be killed"
   wait
 }
 
 check_records() {
-  local transport acknowledged stored
-  for transport in grpc ring; do
-    acknowledged=$(sed -n "s/^acknowledged $transport //p" /media/first.report | sort -n | tail -n 1)
-    client read "$transport" >/run/records
+  local log acknowledged stored
+  for log in {grpc,ring}{,-stream}; do
+    acknowledged=$(sed -n "s/^acknowledged $log //p" /media/first.report | sort -n | tail -n 1)
+    client read "$log" >/run/records
     stored=$(wc -l </run/records)
     ((acknowledged >= 2500 && stored >= acknowledged))
     seq "$stored" | cmp - /run/records
-    ok "$1, $transport: $acknowledged records were acknowledged; $stored are there, in order"
+    ok "$1, $log: $acknowledged records were acknowledged; $stored are there, in order"
   done
 }
 
