@@ -1,6 +1,7 @@
 // The ring against the limits of this machine, measured in turn in one run.
 //
 //   ring_bench [latency] [block] [paced] [idle] [dedup]      (default: all)
+//   ring_bench metrics       (needs firmlogd_unmetered: docs/performance.md)
 //
 // The daemon is this build's firmlogd, with its store under $TMPDIR. An
 // emulated journal is in /dev/shm: on a disk, each write-back would make its
@@ -44,8 +45,10 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 // A daemon with a log whose quota keeps the archive at work and the disk clear.
 class Rig {
  public:
-  explicit Rig(const std::string& medium, std::vector<std::string> flags = {})
-      : daemon_(DaemonOptions(medium, std::move(flags))), client_(Connect()) {
+  explicit Rig(const std::string& medium, std::vector<std::string> flags = {},
+               const std::string& program = "firmlogd")
+      : daemon_(DaemonOptions(medium, std::move(flags), program)),
+        client_(Connect()) {
     ValueOrThrow(client_->CreateLog(kLog, {.max_bytes = uint64_t{256} << 20}));
   }
 
@@ -73,11 +76,14 @@ class Rig {
 
  private:
   test::DaemonOptions DaemonOptions(const std::string& medium,
-                                    std::vector<std::string> flags) const {
+                                    std::vector<std::string> flags,
+                                    const std::string& program) const {
     if (medium == "emulated")
       flags.push_back("--journal=" + memory_ / "journal");
-    return {
-        .medium = medium, .journal_size = "256MiB", .flags = std::move(flags)};
+    return {.medium = medium,
+            .journal_size = "256MiB",
+            .flags = std::move(flags),
+            .program = program};
   }
 
   const test::TempDir memory_{"/dev/shm"};
@@ -355,15 +361,55 @@ void MeasureDeduplication() {
   Print("C++ client, with a producer", cpp, "M/s");
 }
 
+// The rates of two new daemons that take short turns.
+std::pair<double, double> RatesInTurn(const std::string& first_program,
+                                      const std::string& second_program) {
+  constexpr int kTurns = 150;
+  constexpr Clock::duration kTurn = 2ms;
+  const int client_cpu = UsableCpu(0);
+  // The daemons inherit this. On one CPU they are the bottleneck, and steadier.
+  const PinnedThread daemons(UsableCpu(1));
+  Rig first("emulated", {}, first_program);
+  Rig second("emulated", {}, second_program);
+  const PinnedThread client(client_cpu);
+  RawRing first_ring(first, "");
+  RawRing second_ring(second, "");
+  std::pair<double, double> rates;
+  for (int turn = 0; turn < kTurns; ++turn) {
+    rates.first += first_ring.PipelinedRate(kTurn) / kTurns;
+    rates.second += second_ring.PipelinedRate(kTurn) / kTurns;
+  }
+  return rates;
+}
+
+void MeasureMetrics() {
+  absl::PrintF("emulated, 64 in flight (target: metrics keep 0.97x)\n");
+  constexpr int kPairedRounds = 19;
+  Series with;
+  Series without;
+  Series bias;
+  for (int round = 0; round < kPairedRounds; ++round) {
+    // A daemon's place in the order can matter more than the meter does.
+    const auto [on1, off2] = RatesInTurn("firmlogd", "firmlogd_unmetered");
+    const auto [off1, on2] = RatesInTurn("firmlogd_unmetered", "firmlogd");
+    with.push_back((on1 + on2) / 2e6);
+    without.push_back((off1 + off2) / 2e6);
+    bias.push_back((on1 + off1) / (on2 + off2));
+  }
+  Print("C API, without the meter", without, "M/s");
+  Print("C API, with it", with, "M/s");
+  Print("with over without", Ratio(with, without), "x");
+  Print("started first over started second", bias, "x");
+}
+
 int Main(std::vector<std::string> wanted) {
   const std::vector<std::pair<std::string, void (*)()>> parts = {
-      {"latency", MeasureLatency},
-      {"block", MeasureBlock},
-      {"paced", MeasurePaced},
-      {"idle", MeasureIdle},
-      {"dedup", MeasureDeduplication}};
+      {"latency", MeasureLatency},     {"block", MeasureBlock},
+      {"paced", MeasurePaced},         {"idle", MeasureIdle},
+      {"dedup", MeasureDeduplication}, {"metrics", MeasureMetrics}};
   if (wanted.empty()) {
     for (const auto& part : parts) wanted.push_back(part.first);
+    wanted.pop_back();  // It needs a second build of the daemon.
   }
   for (const std::string& name : wanted) {
     const auto part = std::ranges::find_if(
@@ -371,7 +417,7 @@ int Main(std::vector<std::string> wanted) {
     if (part == parts.end()) {
       absl::FPrintF(stderr,
                     "usage: ring_bench [latency] [block] [paced] [idle] "
-                    "[dedup]\n");
+                    "[dedup] [metrics]\n");
       return 2;
     }
     part->second();

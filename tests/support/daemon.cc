@@ -40,7 +40,7 @@ TestDaemon::TestDaemon(DaemonOptions options) : options_(std::move(options)) {
 }
 
 std::vector<std::string> TestDaemon::Command() const {
-  std::vector<std::string> command = {BinaryPath("firmlogd"),
+  std::vector<std::string> command = {BinaryPath(options_.program),
                                       "--data=" + data_dir(),
                                       "--medium=" + options_.medium,
                                       "--journal-size=" + options_.journal_size,

@@ -42,6 +42,7 @@ struct DaemonOptions {
   ProcessOptions process;
   // False leaves the first Start() to the test.
   bool start = true;
+  std::string program = "firmlogd";
 };
 
 // A daemon with its own directory, port and socket, which it keeps across
