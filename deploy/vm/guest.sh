@@ -108,6 +108,7 @@ report_stream() {
 }
 
 first() {
+  exec 2> >(cat) # On a terminal, the clients would draw progress over the report.
   install_package
   try_as_shipped
   move_to_persistent_memory
