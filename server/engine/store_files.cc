@@ -289,6 +289,33 @@ absl::StatusOr<StoreFiles> StoreFiles::OpenDataDir(pmem::Medium& medium,
   return store;
 }
 
+absl::StatusOr<bool> StoreFiles::MendIdentity(pmem::Medium& medium,
+                                              const Options& options,
+                                              const Tuning& tuning) {
+  StoreFiles store{.data_dir = options.data_dir,
+                   .journal_dir = options.JournalDir()};
+  FIRMLOG_ASSIGN_OR_RETURN(store.data_lock,
+                           medium.OpenDirectory(store.data_dir, /*lock=*/true));
+  const absl::Status identity = LoadIdentity(medium, store);
+  if (!absl::IsNotFound(identity) && !absl::IsDataLoss(identity)) return false;
+  const std::optional<pmem::StoreId> id = IdIn(medium, store.ControlPath());
+  if (!id.has_value()) return false;
+  FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
+                           ListIfPresent(medium, store.ArchiveDir()));
+  const auto agrees = [&](const std::string& name) {
+    return IdIn(medium, store.ArchiveDir() + "/" + name) == id;
+  };
+  // With no archive to vouch for it, only its place can.
+  if (archived.empty() ? !options.journal_dir.empty()
+                       : std::ranges::none_of(archived, agrees)) {
+    return false;
+  }
+  store.id = *id;
+  store.archive_block_bytes = tuning.archive_block_bytes;
+  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, IdentityPath(store)));
+  return true;
+}
+
 absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
     pmem::Medium& medium, const Options& options, const pmem::StoreId& id,
     uint64_t archive_block_bytes, bool replace) {

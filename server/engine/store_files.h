@@ -66,6 +66,12 @@ struct StoreFiles {
   static absl::StatusOr<StoreFiles> OpenDataDir(pmem::Medium& medium,
                                                 const Options& options);
 
+  // Writes a missing or damaged identity file again, if the journal is
+  // certainly this store's. Returns whether it did.
+  static absl::StatusOr<bool> MendIdentity(pmem::Medium& medium,
+                                           const Options& options,
+                                           const Tuning& tuning);
+
   // Prepares empty directories for a store that is filled from elsewhere, and
   // clears an earlier journal, but not the archive. They refuse to open until
   // FinishInstall(). With `replace`, they may hold a store with this id, which

@@ -266,13 +266,25 @@ absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
                                     const engine::Options& options,
                                     const engine::Tuning& tuning,
                                     const Progress& progress) {
+  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
+  bool mended = false;
+  // A backup has an archive and no identity, too.
+  if (!medium.FileSize(Manifest::PathIn(options.data_dir)).ok()) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        mended, engine::StoreFiles::MendIdentity(medium, options, tuning));
+  }
   FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
                            engine::StoreFiles::OpenDataDir(medium, options));
-  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto store,
       OfflineStore::FromCheckpoint(medium, std::move(files), tuning));
-  return Repairer(*store, options).Run(progress);
+  absl::StatusOr<RepairResult> result = Repairer(*store, options).Run(progress);
+  if (result.ok() && mended) {
+    result->report.findings.push_back(
+        {.kind = Finding::Kind::kDamaged,
+         .detail = options.data_dir + "/store, which has been written again"});
+  }
+  return result;
 }
 
 absl::Status ReplaceJournal(pmem::Medium& medium,
