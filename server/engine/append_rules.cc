@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
+#include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
@@ -55,7 +56,9 @@ absl::Status RecognizeRetry(const ProducerRow& producer, uint32_t count,
     return absl::OkStatus();
   }
   return BadSequence(Reason::kSequenceExpired, request,
-                     "is too old to be recognized", next);
+                     absl::StrFormat("is older than its last %d batches",
+                                     kProducerWindowBatches),
+                     next);
 }
 
 absl::Status CheckKeyCondition(const State& state, const LogRow& log,

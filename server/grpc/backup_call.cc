@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/errors.h"
@@ -41,6 +42,12 @@ class BackupCall final : public ServerStreamCall {
     v1::BackupRequest request;
     FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
     const std::string& files = request.held_files();
+    if (files.size() > engine::kMaxHeldFilesBytes) {
+      return Refusal(
+          Reason::kTooLarge,
+          absl::StrFormat("held_files has %d bytes, and the limit is %d",
+                          files.size(), engine::kMaxHeldFilesBytes));
+    }
     if (files.size() % sizeof(engine::HeldFile) != 0) {
       return Refusal(Reason::kInvalidArgument, "held_files is malformed");
     }
