@@ -7,3 +7,6 @@ target_compile_definitions(firmlog_common PUBLIC
 target_link_libraries(firmlog_common PUBLIC
   absl::cord absl::int128 absl::status absl::statusor absl::str_format
   absl::strings absl::time)
+
+# For programs only: a shared library cannot have a .preinit_array.
+add_library(firmlog_standard_streams OBJECT standard_streams.cc)

@@ -18,6 +18,7 @@ add_library(firmlog_pmem STATIC
   poplog_reader.cc
   posix.cc
   posix_medium.cc
+  region_watch.cc
   simulated_medium.cc)
 target_compile_features(firmlog_pmem PUBLIC cxx_std_20)
 target_include_directories(firmlog_pmem PUBLIC
@@ -33,5 +34,6 @@ if(PROJECT_IS_TOP_LEVEL)
   install(EXPORT firmlog_pmem_targets DESTINATION ${package_dir})
   install(FILES firmlog_pmem-config.cmake DESTINATION ${package_dir})
   install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/firmlog_pmem/pmem
-          FILES_MATCHING PATTERN *.h PATTERN posix.h EXCLUDE)
+          FILES_MATCHING PATTERN *.h PATTERN posix.h EXCLUDE
+          PATTERN region_watch.h EXCLUDE)
 endif()

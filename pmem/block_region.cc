@@ -14,8 +14,8 @@ namespace {
 
 class BlockRegion final : public Region {
  public:
-  BlockRegion(Descriptor file, uint64_t size)
-      : file_(std::move(file)), size_(size) {}
+  BlockRegion(Descriptor file, uint64_t size, RegionWatch::Ticket ticket)
+      : file_(std::move(file)), size_(size), ticket_(std::move(ticket)) {}
 
   uint64_t size() const override { return size_; }
 
@@ -60,6 +60,7 @@ class BlockRegion final : public Region {
 
   const Descriptor file_;
   const uint64_t size_;
+  const RegionWatch::Ticket ticket_;
 };
 
 // Some filesystems refuse direct I/O at open, others at the first transfer.
@@ -74,14 +75,16 @@ absl::StatusOr<Descriptor> OpenDirectIfPossible(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Region>> OpenBlockRegion(
-    const std::string& path) {
+absl::StatusOr<std::unique_ptr<Region>> OpenBlockRegion(const std::string& path,
+                                                        RegionWatch& watch) {
   FIRMLOG_ASSIGN_OR_RETURN(Descriptor file, OpenDirectIfPossible(path));
   FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, file.Size());
   // After a failed sync the cache may hold bytes that the disk lacks.
   FIRMLOG_RETURN_IF_ERROR(file.SyncData());
   posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
-  return std::make_unique<BlockRegion>(std::move(file), size);
+  FIRMLOG_ASSIGN_OR_RETURN(auto ticket, watch.Add(file.fd(), path));
+  return std::make_unique<BlockRegion>(std::move(file), size,
+                                       std::move(ticket));
 }
 
 }  // namespace firmlog::pmem

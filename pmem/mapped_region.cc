@@ -19,8 +19,12 @@ constexpr unsigned kStreaming = PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN;
 
 class MappedRegion final : public Region {
  public:
-  MappedRegion(Descriptor file, Mapping mapping, uint64_t size)
-      : file_(std::move(file)), mapping_(std::move(mapping)), size_(size) {}
+  MappedRegion(Descriptor file, Mapping mapping, uint64_t size,
+               RegionWatch::Ticket ticket)
+      : file_(std::move(file)),
+        mapping_(std::move(mapping)),
+        size_(size),
+        ticket_(std::move(ticket)) {}
 
   uint64_t size() const override { return size_; }
 
@@ -65,12 +69,13 @@ class MappedRegion final : public Region {
   const Descriptor file_;
   const Mapping mapping_;
   const uint64_t size_;
+  const RegionWatch::Ticket ticket_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Region>> OpenMappedRegion(
-    const std::string& path, bool dax) {
+    const std::string& path, bool dax, RegionWatch& watch) {
   FIRMLOG_ASSIGN_OR_RETURN(Descriptor file, Descriptor::Open(path, O_RDWR));
   FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, file.Size());
   if (size == 0) return absl::DataLossError(path + " is empty");
@@ -86,8 +91,9 @@ absl::StatusOr<std::unique_ptr<Region>> OpenMappedRegion(
       errno != EINVAL) {
     return ErrnoError("pre-fault", path);
   }
+  FIRMLOG_ASSIGN_OR_RETURN(auto ticket, watch.Add(file.fd(), path));
   return std::make_unique<MappedRegion>(std::move(file), std::move(mapping),
-                                        size);
+                                        size, std::move(ticket));
 }
 
 }  // namespace firmlog::pmem

@@ -114,6 +114,9 @@ class Medium {
   // Opens a file that was filled through OpenFile(), and pre-faults it.
   virtual absl::StatusOr<std::unique_ptr<Region>> OpenRegion(
       const std::string& path) = 0;
+  // kDataLoss if the file of an open region is no longer at its path, or has
+  // changed size. Writes to it may succeed all the same, and be lost.
+  virtual absl::Status CheckRegions() const { return absl::OkStatus(); }
   // kCreate opens for writing, and creates the file if it is missing.
   virtual absl::StatusOr<std::unique_ptr<File>> OpenFile(
       const std::string& path, OpenMode mode) = 0;

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
+#include "pmem/region_watch.h"
 #include "pmem/unique_fd.h"
 
 namespace firmlog::pmem {
@@ -46,12 +47,12 @@ class Descriptor {
   std::string path_;
 };
 
-absl::StatusOr<std::unique_ptr<Region>> OpenBlockRegion(
-    const std::string& path);
+absl::StatusOr<std::unique_ptr<Region>> OpenBlockRegion(const std::string& path,
+                                                        RegionWatch& watch);
 
 // With `dax`, fails unless the kernel grants MAP_SYNC for this very file.
 absl::StatusOr<std::unique_ptr<Region>> OpenMappedRegion(
-    const std::string& path, bool dax);
+    const std::string& path, bool dax, RegionWatch& watch);
 
 // Files and directories of the real filesystem, with regions of this kind.
 std::unique_ptr<Medium> NewPosixMedium(MediumKind kind, MediumTraits traits);

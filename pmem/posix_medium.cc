@@ -86,9 +86,11 @@ class PosixMedium final : public Medium {
 
   absl::StatusOr<std::unique_ptr<Region>> OpenRegion(
       const std::string& path) override {
-    if (kind_ == MediumKind::kBlock) return OpenBlockRegion(path);
-    return OpenMappedRegion(path, kind_ == MediumKind::kDax);
+    if (kind_ == MediumKind::kBlock) return OpenBlockRegion(path, watch_);
+    return OpenMappedRegion(path, kind_ == MediumKind::kDax, watch_);
   }
+
+  absl::Status CheckRegions() const override { return watch_.Check(); }
 
   absl::StatusOr<std::unique_ptr<File>> OpenFile(const std::string& path,
                                                  OpenMode mode) override {
@@ -163,6 +165,7 @@ class PosixMedium final : public Medium {
  private:
   const MediumKind kind_;
   const MediumTraits traits_;
+  RegionWatch watch_;
 };
 
 }  // namespace

@@ -9,4 +9,4 @@ add_executable(firmlog_cli
 set_target_properties(firmlog_cli PROPERTIES OUTPUT_NAME firmlog)
 target_link_libraries(firmlog_cli PRIVATE
   firmlog_client firmlog_tools absl::synchronization CLI11::CLI11 PkgConfig::ISAL
-  firmlog_pmem PkgConfig::LIBPMEM Threads::Threads)
+  firmlog_pmem PkgConfig::LIBPMEM firmlog_standard_streams Threads::Threads)

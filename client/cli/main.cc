@@ -1,8 +1,5 @@
 // firmlog: the command line.
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
@@ -59,20 +56,6 @@ int ExitCode(Reason reason) {
       return 1;
   }
 }
-
-// A socket would otherwise take a closed stream's number, and get the records
-// that were meant for it. The stand-ins fail as the closed streams would.
-void ReserveStandardStreams(int /*argc*/, char** /*argv*/, char** /*envp*/) {
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(fd, F_GETFD) < 0) {
-      open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
-    }
-  }
-}
-
-// main() is too late: gRPC opens a descriptor as it is loaded.
-[[gnu::used, gnu::section(".preinit_array")]] const auto kBeforeLibraries =
-    &ReserveStandardStreams;
 
 int Main(std::span<char* const> arguments) {
   // As errors from write(), these leave time to commit a cursor.

@@ -2,10 +2,10 @@ find_package(spdlog REQUIRED)
 
 add_executable(firmlogd
   acceptor.cc config_file.cc daemon.cc daemon_group.cc group_settings.cc
-  listeners.cc main.cc settings.cc)
+  listeners.cc main.cc open_files.cc settings.cc)
 target_link_libraries(firmlogd PRIVATE
   firmlog_cluster firmlog_grpc_server firmlog_metrics firmlog_ring_server
-  spdlog::spdlog)
+  firmlog_standard_streams spdlog::spdlog)
 install(TARGETS firmlogd)
 
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -14,6 +13,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/ring/layout.h"
+#include "server/daemon/open_files.h"
 
 namespace firmlog::server {
 namespace {
@@ -21,13 +21,6 @@ namespace {
 constexpr std::chrono::seconds kGreetingTimeout{10};
 constexpr std::string_view kHttp2Greeting = "PRI * HTTP/2.0";
 static_assert(kHttp2Greeting.size() <= sizeof(ring::Hello));
-
-// The kernel hands out the lowest free descriptor, so a bound on a connection's
-// number keeps the rest for the store's files.
-int MaxConnectionFd() {
-  const auto limit = static_cast<int>(sysconf(_SC_OPEN_MAX));
-  return limit - std::min(limit / 2, 1024);
-}
 
 bool WatchInput(const pmem::UniqueFd& set, int fd, uint32_t more_events = 0) {
   epoll_event event{.events = EPOLLIN | more_events, .data = {.fd = fd}};

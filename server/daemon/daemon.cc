@@ -12,6 +12,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/cluster/collector.h"
+#include "server/daemon/open_files.h"
 #include "server/metrics/collectors.h"
 
 namespace firmlog::server {
@@ -40,6 +41,7 @@ Daemon::~Daemon() {
 }
 
 absl::Status Daemon::Start() {
+  FIRMLOG_RETURN_IF_ERROR(CheckRoomForConnections());
   FIRMLOG_ASSIGN_OR_RETURN(
       security_, security::Security::Start(settings_.security, Inform, Warn));
   FIRMLOG_ASSIGN_OR_RETURN(
@@ -58,6 +60,7 @@ absl::Status Daemon::Start() {
 
 absl::Status Daemon::Open() {
   FIRMLOG_RETURN_IF_ERROR(OpenStore());
+  FIRMLOG_RETURN_IF_ERROR(CheckRoomForConnections());
   if (settings_.socket && !unix_listener_)
     FIRMLOG_RETURN_IF_ERROR(ListenInDataDirectory());
   return StartTransports();

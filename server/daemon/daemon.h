@@ -35,6 +35,8 @@ class Daemon {
   // nothing. A damaged store gives kDataLoss. A member of a group that has no
   // store yet may return without one, and opens it when it can.
   absl::Status Start();
+  // After Start(): see pmem::Medium::CheckRegions().
+  absl::Status CheckJournal() const { return medium_->CheckRegions(); }
   // Answers what it has taken, ends every call and closes the store.
   absl::Status Stop();
 

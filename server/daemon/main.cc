@@ -2,9 +2,8 @@
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -12,8 +11,12 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <tuple>
 
+#include "firmlog/names.h"
+#include "pmem/check.h"
 #include "server/daemon/daemon.h"
+#include "server/daemon/open_files.h"
 #include "server/daemon/preflight.h"
 #include "server/daemon/settings.h"
 #include "server/daemon/systemd.h"
@@ -25,13 +28,20 @@ constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 constexpr int kExitDamaged = 3;
 
-constexpr rlim_t kWantedOpenFiles = 65536;
+// Set before its handler is, and never freed.
+const std::string* bus_error_message = nullptr;
 
-void RaiseOpenFileLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = std::clamp(kWantedOpenFiles, limit.rlim_cur, limit.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &limit);
+// A store to a mapped file has no other way to fail. It is a failed write.
+void ExitOnBusError(const std::string& journal_dir) {
+  bus_error_message = new std::string(
+      "firmlogd: SIGBUS: a mapped file was cut short, has lost its space or "
+      "has a media error; the journal's are in " +
+      Quote(journal_dir) + "\n");
+  std::signal(SIGBUS, [](int /*signal*/) {
+    std::ignore = write(STDERR_FILENO, bus_error_message->data(),
+                        bus_error_message->size());
+    std::_Exit(kExitFailure);
+  });
 }
 
 // Comes before any other thread exists, so that they all inherit the mask.
@@ -53,11 +63,25 @@ int StartFailureCode(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? kExitUsage : kExitFailure;
 }
 
+// Returns at a signal, or once records would go where no start will find them.
+absl::Status AwaitStop(const sigset_t& signals, const Daemon& daemon) {
+  constexpr timespec kCheckInterval{.tv_sec = 1, .tv_nsec = 0};
+  for (;;) {
+    if (const int signal = sigtimedwait(&signals, nullptr, &kCheckInterval);
+        signal > 0) {
+      spdlog::info("stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+      return absl::OkStatus();
+    }
+    FIRMLOG_RETURN_IF_ERROR(daemon.CheckJournal());
+  }
+}
+
 int Serve(Settings settings) {
   const sigset_t stop_signals = BlockStopSignals();
   std::signal(SIGPIPE, SIG_IGN);
   // A limit on file size is then an error that the store can report.
   std::signal(SIGXFSZ, SIG_IGN);
+  ExitOnBusError(settings.engine.JournalDir());
   RaiseOpenFileLimit();
   spdlog::set_default_logger(spdlog::stderr_logger_mt("firmlogd"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
@@ -82,13 +106,18 @@ int Serve(Settings settings) {
   NotifyReady();
   const std::jthread watchdog = FeedWatchdog(pulse);
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
-  spdlog::info("stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
+  int exit_code = EXIT_SUCCESS;
+  // Even then it stops in order: the checkpoint puts every record in the
+  // archive.
+  if (const absl::Status loss = AwaitStop(stop_signals, *daemon); !loss.ok()) {
+    exit_code = Fail(loss, kExitDamaged);
+  }
   NotifyStopping();
-  const absl::Status status = daemon->Stop();
-  const int exit_code = status.ok() ? EXIT_SUCCESS : Fail(status, kExitFailure);
-  if (status.ok()) spdlog::info("stopped");
+  if (const absl::Status status = daemon->Stop(); status.ok()) {
+    spdlog::info("stopped");
+  } else {
+    exit_code = Fail(status, kExitFailure);
+  }
 
   // The store is closed, so a stalled client is no reason to stay.
   const auto freed = std::async(std::launch::async, [&] { daemon.reset(); });
