@@ -8,9 +8,10 @@ run() {
   install_node_packages examples/node build/node-example
   build/venv/bin/ruff format --check
   build/venv/bin/ruff check
-  # Apart, since each of the two has a conftest.py.
+  # Apart, since each has a conftest.py.
   build/venv/bin/mypy client/python/src examples/python tests/conformance bench
   build/venv/bin/mypy client/python/tests
+  build/venv/bin/mypy tests/torture
   build/node-tools/node_modules/.bin/prettier --print-width 100 --check examples/node/*.js
 
   build release firmlogd firmlog_cli firmlog_c

@@ -53,20 +53,22 @@ def reserve_port() -> socket.socket:
 class Daemon:
     """A firmlogd with a store, a port and a socket of its own."""
 
-    def __init__(self, *flags: str, parent: str | None = None) -> None:
+    def __init__(self, *flags: str, parent: str | None = None, start: bool = True) -> None:
         # Not pytest's directory, whose paths are too long for a socket.
         self.directory = Path(tempfile.mkdtemp(prefix="firmlog-", dir=parent))
         self.socket = self.directory / "socket"
         self._port = reserve_port()
         self.tcp = f"127.0.0.1:{self._port.getsockname()[1]}"
         self._flags = flags or ("--medium=emulated", "--journal-size=16MiB")
-        self.start()
+        if start:
+            self.start()
 
     def __enter__(self) -> "Daemon":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        if hasattr(self, "_process"):
+            self.kill()
         self._port.close()
         shutil.rmtree(self.directory)
 
@@ -77,16 +79,27 @@ class Daemon:
     def address(self, transport: str) -> str:
         return self.tcp if transport == "grpc" else f"{transport}:{self.socket}"
 
-    def start(self) -> None:
-        output = self.directory / "output"
+    def command(self) -> list[str]:
         places = f"--data={self.directory}/data", f"--listen={self.tcp}", f"--socket={self.socket}"
-        with output.open("w") as file:
-            self._process = subprocess.Popen(
-                [BUILD / "bin/firmlogd", *places, *self._flags], stdout=file, stderr=file
-            )
-        eventually(lambda: " ready\n" in output.read_text() or self._process.poll() is not None)
-        if self._process.poll() is not None:
-            raise RuntimeError(f"firmlogd did not start: {output.read_text()}")
+        return [str(BUILD / "bin/firmlogd"), *places, *self._flags]
+
+    def output(self) -> str:
+        """What it has logged since its last start."""
+        return (self.directory / "output").read_text()
+
+    def launch(self) -> None:
+        with (self.directory / "output").open("w") as file:
+            self._process = subprocess.Popen(self.command(), stdout=file, stderr=file)
+
+    def try_start(self) -> bool:
+        """Waits until it is ready or has exited."""
+        self.launch()
+        eventually(lambda: " ready\n" in self.output() or self._process.poll() is not None)
+        return self._process.poll() is None
+
+    def start(self) -> None:
+        if not self.try_start():
+            raise RuntimeError(f"firmlogd did not start: {self.output()}")
 
     def kill(self) -> None:
         self._process.kill()
