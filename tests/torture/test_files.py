@@ -36,7 +36,10 @@ HARMS: dict[str, Callable[[Path], None]] = {
 }
 
 
-@pytest.fixture(params=FILES)
+# The journal's files that hold no entry yet are all alike.
+@pytest.fixture(
+    params=[*FILES[:-2], *(pytest.param(n, marks=pytest.mark.long) for n in FILES[-2:])]
+)
 def name(request: pytest.FixtureRequest) -> str:
     return str(request.param)
 

@@ -66,7 +66,7 @@ def test_a_filesystem_too_full_for_a_new_store(volume: Path, medium: str) -> Non
         Ledger(daemon).append(Rpc(daemon))
 
 
-@pytest.mark.parametrize("journal", ["16MiB", "256MiB"])
+@pytest.mark.parametrize("journal", ["16MiB", pytest.param("256MiB", marks=pytest.mark.long)])
 def test_any_limit_on_descriptors_is_refused_or_works(journal: str, long: bool) -> None:
     with Victim("block", f"--journal-size={journal}", parent="/dev/shm") as daemon:
         daemon.start()
@@ -99,7 +99,7 @@ def test_descriptors_run_out_while_it_runs(medium: str) -> None:
         usual = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
         ledger.await_refusal(rpc, pb.REASON_DISK_FULL)
-        assert "Too many open files" in daemon.output()
+        eventually(lambda: "Too many open files" in daemon.output())
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, usual)
         ledger.await_room(rpc)
         daemon.restart()
