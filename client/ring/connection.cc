@@ -128,18 +128,20 @@ void Connection::Pop() {
 WaitResult Connection::Wait(Duration timeout, Duration spin) {
   const auto woken = [this] { return Peek() != nullptr || interrupted_; };
   spin = std::min(spin, timeout);
+  const bool shared = SharesCpu();
   // The usual wait ends here, without so much as reading the clock.
-  if (!closed_ && !spinner_.Spin(std::min(spin, Spinner::kBriefly), woken)) {
+  if (!closed_ &&
+      !spinner_.Spin(std::min(spin, Spinner::kBriefly), woken, shared)) {
     const Time start = Clock::now();
     const Time deadline = After(start, timeout);
     const Time spin_end = After(start, spin);
     if (spin > kSpinSlice) {
-      while (!spinner_.Spin(kSpinSlice, woken) && !closed_ &&
+      while (!spinner_.Spin(kSpinSlice, woken, shared) && !closed_ &&
              Clock::now() < spin_end) {
         DrainSocket();
       }
     } else {
-      spinner_.Spin(spin, woken);
+      spinner_.Spin(spin, woken, shared);
     }
     for (bool due = false; !due && !woken() && !closed_;) {
       Sleep(deadline);
@@ -149,6 +151,15 @@ WaitResult Connection::Wait(Duration timeout, Duration spin) {
   if (Peek() != nullptr) return WaitResult::kReady;
   if (interrupted_.exchange(false)) return WaitResult::kInterrupted;
   return closed_ ? WaitResult::kClosed : WaitResult::kTimeout;
+}
+
+bool Connection::SharesCpu() {
+  const uint32_t cpu = sched_getcpu() + 1;
+  if (std::exchange(cpu_, cpu) != cpu) {
+    std::atomic_ref(mapping_->client_cpu).store(cpu, std::memory_order_relaxed);
+  }
+  return cpu != 0 &&
+         cpu == std::atomic_ref(mapping_->daemon_cpu).load(std::memory_order_relaxed);
 }
 
 void Connection::Sleep(Time deadline) {

@@ -70,6 +70,8 @@ class Connection {
 
   // Reserves `size` bytes for the next submission; null if there is no room.
   char* Reserve(uint64_t number, size_t size);
+  // Whether the daemon last ran on this CPU. Tells it ours.
+  bool SharesCpu();
   // Blocks until the doorbell, a hang-up, an interrupt or the deadline.
   void Sleep(Time deadline);
   void DrainSocket();
@@ -88,6 +90,7 @@ class Connection {
   alignas(64) std::atomic<uint64_t> reaped_ = 0;
   std::atomic<bool> interrupted_ = false;
   bool closed_ = false;
+  uint32_t cpu_ = 0;
   Spinner spinner_;
 };
 

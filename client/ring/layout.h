@@ -22,6 +22,8 @@ struct Hello {
   uint32_t max_version;
 };
 static_assert(sizeof(Hello) == 16);
+static_assert(offsetof(Hello, min_version) == 8);
+static_assert(offsetof(Hello, max_version) == 12);
 
 // The daemon's reply. With reason 0 it carries the ring's memfd.
 struct Welcome {
@@ -32,6 +34,10 @@ struct Welcome {
   std::array<char, 240> message;
 };
 static_assert(sizeof(Welcome) == 256);
+static_assert(offsetof(Welcome, version) == 8);
+static_assert(offsetof(Welcome, reason) == 12);
+static_assert(offsetof(Welcome, message_size) == 14);
+static_assert(offsetof(Welcome, message) == 16);
 
 // Requests are numbered from 1. Number n uses slot (n - 1) % kSlots of both
 // arrays, so a client has at most kSlots whose completion it has not read.
@@ -60,7 +66,16 @@ struct alignas(64) Submission {
   std::array<char, 192> inline_data;
 };
 static_assert(sizeof(Submission) == 256);
+static_assert(offsetof(Submission, data_offset) == 8);
+static_assert(offsetof(Submission, records_size) == 12);
+static_assert(offsetof(Submission, log_size) == 16);
+static_assert(offsetof(Submission, producer_size) == 17);
+static_assert(offsetof(Submission, flags) == 18);
 static_assert(offsetof(Submission, log_id) == 24);
+static_assert(offsetof(Submission, sequence) == 32);
+static_assert(offsetof(Submission, fence_token) == 40);
+static_assert(offsetof(Submission, expected_next_lsn) == 48);
+static_assert(offsetof(Submission, expected_key_lsn) == 56);
 static_assert(offsetof(Submission, inline_data) == 64);
 
 inline constexpr uint8_t kCompletionFailed = 1;
@@ -85,7 +100,17 @@ struct alignas(64) Completion {
   std::array<char, 256> message;
 };
 static_assert(sizeof(Completion) == 320);
+static_assert(offsetof(Completion, flags) == 8);
+static_assert(offsetof(Completion, leader_size) == 9);
+static_assert(offsetof(Completion, reason) == 10);
+static_assert(offsetof(Completion, outcome) == 12);
+static_assert(offsetof(Completion, message_size) == 14);
 static_assert(offsetof(Completion, first_lsn) == 16);
+static_assert(offsetof(Completion, last_lsn) == 24);
+static_assert(offsetof(Completion, time_unix_nanos) == 32);
+static_assert(offsetof(Completion, log_id) == 40);
+static_assert(offsetof(Completion, actual) == 48);
+static_assert(offsetof(Completion, actual_end) == 56);
 static_assert(offsetof(Completion, message) == 64);
 
 inline constexpr size_t kArenaBytes = size_t{4} << 20;
@@ -94,13 +119,19 @@ inline constexpr size_t kArenaBytes = size_t{4} << 20;
 // The other, after publishing, swaps a set flag to 0 and sends one byte.
 struct Mapping {
   alignas(64) uint32_t daemon_sleeping;
+  // Hints: the CPU that each side last ran on, plus 1. Two that share a CPU
+  // yield to each other at once, since polling would only be in the way.
+  uint32_t daemon_cpu;
   alignas(64) uint32_t client_sleeping;
+  uint32_t client_cpu;
   alignas(4096) std::array<Submission, kSlots> submissions;
   std::array<Completion, kSlots> completions;
   // The client's to manage. A batch's bytes are free again once it is complete.
   std::array<char, kArenaBytes> arena;
 };
+static_assert(offsetof(Mapping, daemon_cpu) == 4);
 static_assert(offsetof(Mapping, client_sleeping) == 64);
+static_assert(offsetof(Mapping, client_cpu) == 68);
 static_assert(offsetof(Mapping, submissions) == 4096);
 static_assert(offsetof(Mapping, completions) == 135168);
 static_assert(offsetof(Mapping, arena) == 299008);

@@ -25,11 +25,12 @@ class Spinner {
   // The least spin there is: a few microseconds, and no system call.
   static constexpr Duration kBriefly{1};
 
-  // Polls `ready` for about `limit`, and returns its last value.
+  // Polls `ready` for about `limit`, and returns its last value. With
+  // `shares_cpu`, whoever is to answer cannot do so until this thread yields.
   template <typename Predicate>
-  bool Spin(Duration limit, const Predicate& ready) {
+  bool Spin(Duration limit, const Predicate& ready, bool shares_cpu = false) {
     if (limit <= Duration::zero()) return ready();
-    for (int i = 0; i < kPauses; ++i) {
+    for (int i = 0; i < kPauses && !shares_cpu; ++i) {
       if (ready()) return true;
       Pause();
     }

@@ -89,8 +89,9 @@ class Source {
   // Hands over what has arrived, while `intake` is accepting. Returns whether
   // there was any.
   virtual bool Poll(Intake& intake) = 0;
-  // Called after a run of Done() calls, as the moment to wake clients.
-  virtual void Flush() = 0;
+  // Called after a run of Done() calls, as the moment to wake clients. Returns
+  // whether one of them needs this thread's CPU to go on.
+  virtual bool Flush() = 0;
 
   // The sequencer is about to sleep. Returns true if wake_fd() will turn
   // readable when work arrives, or false if some has arrived already.

@@ -358,7 +358,7 @@ bool Sequencer::AnswerCommitted() {
       barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) {
     return false;
   }
-  if (source_ != nullptr) source_->Flush();
+  client_shares_cpu_ = source_ != nullptr && source_->Flush();
   for (const auto& [command, retired] : finished_) {
     if (retired != nullptr) retired->Flush();
     command->completion->CountDown();
@@ -393,15 +393,14 @@ bool Sequencer::Drain() {
 void Sequencer::Run() {
   using Clock = std::chrono::steady_clock;
   const bool never_rests = options_.latency_cpu.has_value();
-  const Clock::duration yield_after =
-      HasOneCpu() ? Clock::duration::zero() : kYieldAfter;
+  const bool has_one_cpu = HasOneCpu();
   constexpr Clock::time_point kBusy = Clock::time_point::max();
   Clock::time_point idle_since = kBusy;
   bool yielding = false;
   for (int polls = 0; !stopped_;) {
     if (Step()) {
       idle_since = kBusy;
-      yielding = yield_after == Clock::duration::zero();
+      yielding = has_one_cpu || client_shares_cpu_;
       polls = 0;
     } else if (never_rests ||
                (!yielding && ++polls % kPollsPerClockRead != 0)) {
@@ -409,7 +408,7 @@ void Sequencer::Run() {
     } else {
       const Clock::time_point now = Clock::now();
       idle_since = std::min(idle_since, now);
-      yielding = now - idle_since >= yield_after;
+      yielding |= now - idle_since >= kYieldAfter;
       if (now - idle_since >= options_.spin && !regrouper_.active()) {
         Sleep();
         yielding = true;

@@ -117,6 +117,7 @@ class Sequencer final : private Intake, private Turn {
   bool stopped_ = false;
   Source* source_ = nullptr;
   bool inbox_first_ = false;
+  bool client_shares_cpu_ = false;
 
   pmem::WaitQueue awaiting_bucket_;
   pmem::WaitQueue awaiting_row_;

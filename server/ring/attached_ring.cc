@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
@@ -161,6 +162,14 @@ void AttachedRing::Complete(const engine::AppendRequest& request) {
   slot.actual = slot.actual_end = 0;
   if (!request.status.ok()) WriteFailure(request.status, slot);
   std::atomic_ref(slot.number).store(++completed_, std::memory_order_release);
+}
+
+bool AttachedRing::SharesCpu(int cpu) {
+  const uint32_t hint = cpu + 1;
+  if (std::exchange(cpu_, hint) != hint) {
+    std::atomic_ref(mapping_->daemon_cpu).store(hint, std::memory_order_relaxed);
+  }
+  return hint != 0 && hint == ReadOnce(mapping_->client_cpu);
 }
 
 void AttachedRing::WakeClient() {

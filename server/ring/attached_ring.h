@@ -68,6 +68,8 @@ class AttachedRing {
   void Complete(const engine::AppendRequest& request);
   // Follows a run of Complete() calls.
   void WakeClient();
+  // Whether the client last waited on `cpu`, which it is told is ours.
+  bool SharesCpu(int cpu);
 
   // While this is set, the client rings after it submits. Setting it is ordered
   // before a later HasSubmission().
@@ -83,6 +85,7 @@ class AttachedRing {
   const MappingPtr mapping_;
   uint64_t taken_ = 0;
   uint64_t completed_ = 0;
+  uint32_t cpu_ = 0;
   engine::Session session_;
   const pmem::UniqueFd socket_;
   security::Caller caller_;

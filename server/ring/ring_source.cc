@@ -1,5 +1,7 @@
 #include "server/ring/ring_source.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -105,13 +107,17 @@ void RingSource::Answer(Request& request) {
   out_of_room_ = false;
 }
 
-void RingSource::Flush() {
+bool RingSource::Flush() {
+  const int cpu = sched_getcpu();
+  bool shares_cpu = false;
   for (Client* const client : unflushed_) {
     client->unflushed = false;
     client->ring->WakeClient();
+    shares_cpu |= client->ring->SharesCpu(cpu);
     ReleaseIfDone(*client);
   }
   unflushed_.clear();
+  return shares_cpu;
 }
 
 void RingSource::HearFrom(size_t index) {

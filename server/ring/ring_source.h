@@ -25,7 +25,7 @@ class RingSource final : public engine::Source {
   explicit RingSource(Switchboard& board);
 
   bool Poll(engine::Intake& intake) override;
-  void Flush() override;
+  bool Flush() override;
   bool Park() override;
   void Unpark(bool signalled) override;
   int wake_fd() const override { return board_.doorbells(); }

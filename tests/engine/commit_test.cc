@@ -85,7 +85,7 @@ TEST_P(CommitTest, AFailureWithAFullGroupOpenLeavesNobodyWaiting) {
       if (!intake.accepting()) signals->Fail(absl::InternalError("broken"));
       return false;
     }
-    void Flush() override {}
+    bool Flush() override { return false; }
     bool Park() override { return false; }
     void Unpark(bool) override {}
     int wake_fd() const override { return -1; }
