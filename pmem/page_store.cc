@@ -128,9 +128,21 @@ absl::Status PageStore::ForEachMicroRecord(Visit visit) const {
 }
 
 absl::Status PageStore::LoadPages(std::vector<std::unique_ptr<Page>>& pages) {
+  const auto damaged = [this] {
+    return absl::DataLossError(absl::StrFormat(
+        "%s/pages-* are corrupt: a page of checkpoint %d is damaged",
+        directory_, root_.version));
+  };
+  uint64_t block_count = 0;
+  for (const auto& file : files_) block_count += file->size() / kBlockBytes;
+  if (root_.page_count > block_count || root_.version > INT64_MAX) {
+    return damaged();
+  }
+
   std::map<Slot, std::pair<uint64_t, const char*>> patches;
   FIRMLOG_RETURN_IF_ERROR(
       ForEachMicroRecord([&](const MicroRecord& record, const char* lines) {
+        if (!Fits(record, lines)) return damaged();
         patches[record.slot] = {record.lines, lines};
         return absl::OkStatus();
       }));
@@ -177,11 +189,19 @@ absl::Status PageStore::LoadPages(std::vector<std::unique_ptr<Page>>& pages) {
   for (const Placement& placement : placements_) checksum_sum += placement.crc;
   if (checksum_sum != root_.checksum_sum ||
       std::ranges::any_of(pages, [](auto& page) { return page == nullptr; })) {
-    return absl::DataLossError(absl::StrFormat(
-        "%s/pages-* are corrupt: a page of checkpoint %d is damaged",
-        directory_, root_.version));
+    return damaged();
   }
   return absl::OkStatus();
+}
+
+bool PageStore::Fits(const MicroRecord& record, const char* lines) const {
+  const size_t end = lines - micro_log_image_->data() +
+                     std::popcount(record.lines) * kLineBytes;
+  const auto [file, block] = record.slot;
+  return end <= micro_log_staged_ && (record.lines & 1) != 0 &&
+         Load<PageHeader>(lines).id < root_.page_count &&
+         file < files_.size() && block != 0 &&
+         block < files_[file]->size() / kBlockBytes;
 }
 
 // The store has come from a byte-addressable medium. Here a torn write in place

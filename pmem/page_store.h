@@ -114,6 +114,7 @@ class PageStore {
             const Options& options, const PageRoot& root);
 
   absl::Status LoadMicroLog();
+  bool Fits(const MicroRecord& record, const char* lines) const;
   absl::Status LoadPages(std::vector<std::unique_ptr<Page>>& pages);
   void CarryMicroLog(const std::vector<std::unique_ptr<Page>>& pages);
   absl::StatusOr<PageRoot> WriteVersion(std::span<const PageChange> changes);

@@ -22,6 +22,7 @@ add_library(firmlog_engine STATIC
   observer.cc
   replica.cc
   replica_file.cc
+  row_checks.cc
   row_heap.cc
   scanner.cc
   scrubber.cc

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "pmem/medium.h"
 #include "server/engine/catalog.h"
 #include "server/engine/signals.h"
@@ -27,6 +28,20 @@ class ArchiveFiles {
   Catalog& catalog() const { return catalog_; }
   Signals& signals() const { return signals_; }
   const std::string& path() const { return path_; }
+  // Says which byte of which file holds `offset` of a log's stream.
+  std::string DescribeDamage(uint64_t log_id, uint64_t offset) const {
+    const auto extent = catalog_.ExtentAt(log_id, offset);
+    if (extent.has_value() && extent->file.first.offset <= offset) {
+      const std::string path = PathOf(extent->file);
+      const uint64_t place =
+          catalog_.layout().Place(offset - extent->file.first.offset);
+      if (medium_.FileSize(path).value_or(0) > place) {
+        return absl::StrFormat("%s is damaged near byte %d", path, place);
+      }
+    }
+    return "a file is missing from " + path_ + ", or is too short";
+  }
+
   std::string PathOf(const ArchiveFileId& file) const {
     return path_ + "/" + file.Name();
   }

@@ -82,6 +82,10 @@ inline uint32_t StampCrc(uint64_t log_salt, uint64_t block_offset,
 // both counted from the file's start.
 class BlockLayout {
  public:
+  static constexpr bool IsValid(uint64_t block_bytes) {
+    return block_bytes >= 256 && block_bytes <= 1 << 20;
+  }
+
   explicit BlockLayout(uint64_t block_bytes) : block_bytes_(block_bytes) {}
 
   uint64_t block_bytes() const { return block_bytes_; }

@@ -280,14 +280,25 @@ std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
 size_t Catalog::CopyBuffered(const ArchiveFileId& file, uint64_t place,
                              std::span<char> out) const {
   const std::lock_guard lock(mutex_);
+  const ArchiveFile* const found = Find(file);
+  return found == nullptr ? out.size() : found->CopyBuffered(place, out);
+}
+
+uint64_t Catalog::WrittenBytes(const ArchiveFileId& file) const {
+  const std::lock_guard lock(mutex_);
+  const ArchiveFile* const found = Find(file);
+  return found == nullptr ? 0 : found->disk_bytes();
+}
+
+const ArchiveFile* Catalog::Find(const ArchiveFileId& file) const {
   const auto found = logs_.find(file.log_id);
-  if (found == logs_.end()) return out.size();
+  if (found == logs_.end()) return nullptr;
   const Log& log = *found->second;
   const size_t index = FileIndex(log, file.first.offset);
   if (index == log.files.size() || log.files[index]->file.id() != file) {
-    return out.size();
+    return nullptr;
   }
-  return log.files[index]->file.CopyBuffered(place, out);
+  return &log.files[index]->file;
 }
 
 bool Catalog::Watch(Watcher& watcher, uint64_t lsn) {

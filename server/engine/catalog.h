@@ -126,6 +126,8 @@ class Catalog {
   // file is gone.
   size_t CopyBuffered(const ArchiveFileId& file, uint64_t place,
                       std::span<char> out) const;
+  // How much of the file should be on disk by now; 0 if it is gone.
+  uint64_t WrittenBytes(const ArchiveFileId& file) const;
 
   // Calls `watcher.wake`, under the lock, once the log is deleted or has a
   // record at `lsn`. False if that is so already.
@@ -146,6 +148,7 @@ class Catalog {
   };
 
   static size_t FileIndex(const Log& log, uint64_t offset);
+  const ArchiveFile* Find(const ArchiveFileId& file) const;
   Log& NewLog(LogView view);
   void Apply(std::string_view payload);
   void ApplyChange(const ChangeEntry& entry);

@@ -99,9 +99,8 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(pmem::Medium& medium,
 
 absl::Status Core::Recover() {
   // This much only reads, so that a store that is refused stays as it was.
-  FIRMLOG_ASSIGN_OR_RETURN(
-      pmem::ControlBlock block,
-      pmem::ControlBlock::Open(medium_, store_.ControlPath(), store_.id));
+  FIRMLOG_ASSIGN_OR_RETURN(pmem::ControlBlock block,
+                           store_.OpenControl(medium_));
   auto control = std::bit_cast<Control>(block.value());
   FIRMLOG_RETURN_IF_ERROR(CheckJournalSize(options_, control));
   std::vector<std::unique_ptr<pmem::Page>> pages;
@@ -109,7 +108,9 @@ absl::Status Core::Recover() {
       auto page_store,
       pmem::PageStore::Open(medium_, store_.journal_dir, store_.id,
                             tuning_.pages, control.pages, pages));
-  state_ = std::make_unique<State>(std::move(pages), control.counters);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      state_,
+      State::Load(std::move(pages), control.counters, store_.journal_dir));
   FIRMLOG_ASSIGN_OR_RETURN(
       JournalFiles files,
       JournalFiles::Open(medium_, store_, control.geometry));
@@ -166,8 +167,12 @@ absl::Status Core::Recover() {
   FIRMLOG_RETURN_IF_ERROR(SettleReplicaFile(tail.sequence));
   if (crashed) {
     signals_.Notice(absl::StrFormat(
-        "the store was not closed: recovered %d entries from the journal",
-        tail.sequence - control.point.sequence));
+        "the store was not closed: recovered %d entries from the journal%s",
+        tail.sequence - control.point.sequence,
+        journal.tail_is_damaged()
+            ? ", and dropped a torn write after them, which was never "
+              "acknowledged unless the device has damaged it since"
+            : ""));
   }
 
   journal_ = std::make_unique<Journal>(std::move(files), control, tail,
@@ -239,7 +244,9 @@ absl::StatusOr<std::unique_ptr<State>> Core::RebuildCommitted(
                                                   store_.id, tuning_.pages,
                                                   control.pages, pages)
                                 .status());
-    state = std::make_unique<State>(std::move(pages), control.counters);
+    FIRMLOG_ASSIGN_OR_RETURN(
+        state,
+        State::Load(std::move(pages), control.counters, store_.journal_dir));
     JournalRecovery journal(journal_->files(), control, *state);
     journal.CutAfter(sequence, /*end_position=*/0);
     FIRMLOG_RETURN_IF_ERROR(journal.Replay([](const pmem::Entry&) {}));

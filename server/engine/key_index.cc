@@ -56,6 +56,11 @@ size_t KeyIndex::RowBytes(std::string_view key) {
   return pmem::AlignUp(kKeyOffset + key.size(), 8);
 }
 
+bool KeyIndex::IsWholeRow(std::string_view row) {
+  return row.size() >= kKeyOffset &&
+         RowBytes(KeyBytes(row.data())) == row.size();
+}
+
 Position KeyIndex::Exchange(const Key& key, Position last) {
   if (const RowRef row = FindRow(key); row != 0) {
     return std::exchange(heap_.Edit<KeyRow>(row).last, last);

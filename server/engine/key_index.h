@@ -30,6 +30,7 @@ class KeyIndex {
   explicit KeyIndex(RowHeap& heap);
 
   static size_t RowBytes(std::string_view key);
+  static bool IsWholeRow(std::string_view row);
 
   uint64_t size() const { return size_; }
 

@@ -33,6 +33,23 @@ uint16_t RowHeap::KindOf(const pmem::Page& page) {
   return pmem::Load<Shape>(page.bytes.data() + kShapeOffset).kind;
 }
 
+bool RowHeap::AllRows(const pmem::Page& page,
+                      absl::FunctionRef<bool(std::string_view)> test) {
+  const size_t size =
+      pmem::Load<Shape>(page.bytes.data() + kShapeOffset).row_bytes;
+  if (size == 0 || size % 8 != 0) return false;
+  for (size_t at = kFirstRowOffset; at + size <= page.bytes.size();
+       at += size) {
+    const std::string_view row(&page.bytes[at], size);
+    const bool valid =
+        pmem::Load<uint64_t>(row.data()) != 0
+            ? test(row)
+            : row.find_first_not_of('\0') == std::string_view::npos;
+    if (!valid) return false;
+  }
+  return true;
+}
+
 bool RowHeap::InUse(RowRef row) const {
   return pmem::Load<uint64_t>(Bytes(row)) != 0;
 }

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -76,6 +77,9 @@ class RowHeap {
 
   // Of the rows in a page, which may be outside any heap.
   static uint16_t KindOf(const pmem::Page& page);
+  // Whether such a page has a valid shape, and each row in use passes `test`.
+  static bool AllRows(const pmem::Page& page,
+                      absl::FunctionRef<bool(std::string_view)> test);
 
   size_t page_count() const { return pages_.size(); }
 

@@ -7,6 +7,7 @@
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/errors.h"
+#include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
 namespace {
@@ -61,6 +62,10 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
           header ==
           pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
               archive_.catalog().store_id(), log_.salt, file.first.offset)));
+      // Lost zeros would read the same, but a short file stops the next start.
+      const uint64_t written = archive_.catalog().WrittenBytes(file);
+      intact &= archive_.medium().FileSize(archive_.PathOf(file)).value_or(0) >=
+                written;
     }
     if (!intact) {
       FIRMLOG_RETURN_IF_ERROR(CheckStillThere(log_.first));
@@ -174,9 +179,17 @@ std::optional<Frame> Scanner::Check(Position position,
       pmem::Load<uint32_t>(bytes.data())) {
     return std::nullopt;
   }
+  // A body alone has no parts that could overrun it.
+  const auto word = pmem::Load<uint32_t>(rest.data());
+  if (word > kMaxRecordBytes && (word & ~kRecordSizeMask) != kRecordIsLost &&
+      !CheckBatch(rest.substr(0, kRecordWordBytes + (word & kRecordSizeMask)))
+           .ok()) {
+    return std::nullopt;
+  }
   Frame frame{.stored = {position.lsn, time, NextRecord(rest)},
               .next = {position.lsn + 1, position.offset + bytes.size()}};
   if (!rest.empty()) frame.link = pmem::Load<KeyLink>(rest.data());
+  if (frame.link.lsn >= position.lsn) return std::nullopt;
   return frame;
 }
 
@@ -220,15 +233,10 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
 }
 
 absl::Status Scanner::Report(Position damaged, Position resume) {
-  const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
+  const std::string where = archive_.DescribeDamage(log_.id, damaged.offset);
   FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
-  FIRMLOG_CHECK(extent.has_value());
-  const uint64_t place = archive_.catalog().layout().Place(
-      damaged.offset - extent->file.first.offset);
   const absl::Status status =
-      Corrupt(log_.name, damaged.lsn, resume.lsn,
-              absl::StrFormat("%s is damaged near byte %d",
-                              archive_.PathOf(extent->file), place));
+      Corrupt(log_.name, damaged.lsn, resume.lsn, where);
   archive_.signals().NoticeCorruption(status);
   return status;
 }
@@ -272,7 +280,12 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
   FIRMLOG_RETURN_IF_ERROR(
       ReadFile(extent->file, layout.StampPlace(offset - file_begin), bytes));
   const auto stamp = pmem::Load<Stamp>(bytes.data());
-  if (stamp.crc == StampCrc(log_.salt, block.begin, stamp)) block.stamp = stamp;
+  if (stamp.crc == StampCrc(log_.salt, block.begin, stamp) &&
+      stamp.position.offset <= block.begin &&
+      stamp.position.lsn < log_.end.lsn &&
+      IsRun(extent->file.first, stamp.position)) {
+    block.stamp = stamp;
+  }
   return block;
 }
 

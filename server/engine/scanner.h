@@ -63,7 +63,7 @@ class Scanner {
   absl::StatusOr<std::optional<Frame>> TryFrame(Position position,
                                                 size_t read_ahead);
   absl::StatusOr<Span> SpanAt(Position position, size_t read_ahead);
-  // The first file with a damaged header or stamp in [begin, end) of the
+  // The first file with a damaged header, stamp or size in [begin, end) of the
   // stream.
   absl::StatusOr<std::optional<ArchiveFileId>> FindDamagedIndex(uint64_t begin,
                                                                 uint64_t end);

@@ -79,9 +79,9 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
                              scanner.FindDamagedIndex(begin, next_.offset));
     damaged = file.has_value();
     if (damaged) {
-      archive_.signals().NoticeCorruption(absl::DataLossError(
-          absl::StrFormat("corrupt: the header or the index of %s is damaged",
-                          archive_.PathOf(*file))));
+      archive_.signals().NoticeCorruption(absl::DataLossError(absl::StrFormat(
+          "corrupt: the header, the index or the size of %s is damaged",
+          archive_.PathOf(*file))));
     }
   }
   pass_damage_ += damaged ? 1 : 0;

@@ -172,12 +172,17 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 absl::Status Sequencer::Write(const ChangeEntry& entry) {
   if (!std::exchange(has_room_, false)) return DiskFull();
   FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
-  meter_.Wrote(entry.size());
   // The name may lie in a row that the entry frees, so it is copied first.
-  journal_.Append(entry.size(), [&](char* payload) {
-    entry.Encode(payload);
-    FIRMLOG_CHECK(state_.Replay({payload, entry.size()}));
-  });
+  std::array<char, kMaxChangeBytes> bytes{};
+  entry.Encode(bytes.data());
+  const std::string_view payload(bytes.data(), entry.size());
+  if (!state_.Replay(payload)) {
+    return Refusal(Reason::kCorrupt,
+                   "corrupt: the store's files contradict each other");
+  }
+  meter_.Wrote(payload.size());
+  journal_.Append(payload.size(),
+                  [payload](char* to) { pmem::StoreBytes(payload, to); });
   return absl::OkStatus();
 }
 

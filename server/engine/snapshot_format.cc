@@ -51,7 +51,7 @@ absl::Status SnapshotDecoder::Decode(std::string_view chunk) {
   if (due == ChunkKind::kInfo) {
     if (body.size() != sizeof(info_)) return BadChunk("has the wrong size");
     info_ = pmem::Load<SnapshotInfo>(body.data());
-    if (info_.archive_block_bytes <= sizeof(Stamp)) {
+    if (!BlockLayout::IsValid(info_.archive_block_bytes)) {
       return BadChunk("describes no valid store");
     }
   } else {

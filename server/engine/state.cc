@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "firmlog/records.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
 #include "server/engine/archive_format.h"
 #include "server/engine/errors.h"
+#include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
 
@@ -27,6 +29,16 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
   });
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
   last_epoch_ = Epochs().back().epoch;
+}
+
+absl::StatusOr<std::unique_ptr<State>> State::Load(
+    std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters,
+    std::string_view source) {
+  if (!RowsAreConsistent(pages, counters)) {
+    return absl::DataLossError(
+        absl::StrFormat("corrupt: the state in %s contradicts itself", source));
+  }
+  return std::unique_ptr<State>(new State(std::move(pages), counters));
 }
 
 std::vector<EpochStart> State::Epochs() const {
@@ -166,6 +178,8 @@ bool State::Replay(std::string_view payload) {
   if (!entry.has_value()) return false;
   const Log* const log = FindById(entry->fields.log_id);
   if (log == nullptr || entry->fields.first_lsn != Row(*log).end.lsn ||
+      entry->fields.time < Row(*log).last_time ||
+      entry->fields.record_count == 0 ||
       CheckBatch(entry->records).value_or(0) != entry->fields.record_count ||
       entry->fields.link_count != (Row(*log).settings.index_keys != 0
                                        ? CountKeys(entry->records)
@@ -174,7 +188,11 @@ bool State::Replay(std::string_view payload) {
   }
   const RowRef producer = FindProducer(*log, entry->producer);
   const uint64_t last = producer == 0 ? 0 : Producer(producer).last_sequence;
-  if (!entry->producer.empty() && entry->sequence != last + 1) return false;
+  if (!entry->producer.empty() &&
+      (entry->sequence != last + 1 ||
+       (producer == 0 && !CheckProducerName(entry->producer).ok()))) {
+    return false;
+  }
   Append(*log, producer, *entry, nullptr);
   return true;
 }
@@ -204,18 +222,23 @@ bool State::Apply(const ChangeEntry& entry) {
       DeleteLog(log);
       return true;
     case EntryType::kFence:
-      if (fields.token <= counters_.last_fence_token) return false;
+      if (fields.token <= counters_.last_fence_token ||
+          fields.token >= kMaxStoredNumber) {
+        return false;
+      }
       counters_.last_fence_token = fields.token;
       heap_.Edit<LogRow>(log.row).fence_token = fields.token;
       return true;
     case EntryType::kTrim:
       if (fields.position.lsn <= Row(log).first.lsn ||
-          fields.position.lsn > Row(log).end.lsn) {
+          !IsRun(Row(log).first, fields.position) ||
+          !IsRun(fields.position, Row(log).end)) {
         return false;
       }
       heap_.Edit<LogRow>(log.row).first = fields.position;
       return true;
     case EntryType::kSetCursor:
+      if (!CheckCursorName(entry.name).ok()) return false;
       SetCursor(log, entry);
       return true;
     case EntryType::kDeleteCursor:
@@ -229,6 +252,7 @@ bool State::Apply(const ChangeEntry& entry) {
 
 bool State::CreateLog(const ChangeEntry& entry) {
   if (entry.fields.log_id <= counters_.last_log_id ||
+      entry.fields.log_id >= kMaxStoredNumber ||
       !CheckLogName(entry.name).ok() || logs_.contains(entry.name)) {
     return false;
   }

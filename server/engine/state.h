@@ -36,7 +36,11 @@ class State {
   };
   using Logs = std::map<std::string, Log, std::less<>>;
 
-  State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters);
+  State() : State({}, {}) {}
+  // kDataLoss if the rows contradict each other. `source` is for that message.
+  static absl::StatusOr<std::unique_ptr<State>> Load(
+      std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters,
+      std::string_view source);
 
   const Logs& logs() const { return logs_; }
   // Fails with the typed error for a bad, unknown or replaced log.
@@ -93,6 +97,8 @@ class State {
   RowHeap& heap() { return heap_; }
 
  private:
+  State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters);
+
   void ChangeEpoch(EpochStart next);
   void AddLog(RowRef row);
   bool CreateLog(const ChangeEntry& entry);

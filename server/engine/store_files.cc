@@ -8,7 +8,9 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/limits.h"
 #include "pmem/check.h"
+#include "server/engine/archive_format.h"
 #include "server/engine/entry_format.h"
+#include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
 namespace {
@@ -16,6 +18,8 @@ namespace {
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint32_t kWindowBytes = 4 * kMiB;
 constexpr uint64_t kMinJournalBytes = 16 * kMiB;
+// One to checkpoint, one to write meanwhile, and one as headroom.
+constexpr uint32_t kMinJournalFiles = 3;
 constexpr uint64_t kMaxJournalBytes = 4096 * kMiB;
 static_assert(kMaxPackedBatchBytes + kMaxBatchRecords * sizeof(KeyLink) +
                       2 * pmem::kBlockBytes <=
@@ -180,13 +184,27 @@ absl::Status LoadIdentity(pmem::Medium& medium, StoreFiles& store) {
         store.data_dir));
   }
   FIRMLOG_RETURN_IF_ERROR(label.status());
-  if (label->kind != pmem::FileKind::kIdentity) {
+  if (label->kind != pmem::FileKind::kIdentity ||
+      !BlockLayout::IsValid(label->fields[0])) {
     return absl::DataLossError(IdentityPath(store) +
                                " is corrupt: it is another kind of file");
   }
   store.id = label->store;
   store.archive_block_bytes = label->fields[0];
   return absl::OkStatus();
+}
+
+bool IsPossible(const Control& control) {
+  const auto [file_bytes, file_count, window_bytes] = control.geometry;
+  const uint64_t position = control.point.position;
+  return file_count >= kMinJournalFiles &&
+         file_bytes <= kMaxJournalBytes / file_count &&
+         window_bytes > pmem::kBlockBytes && window_bytes <= kWindowBytes &&
+         window_bytes <= file_bytes &&
+         (file_bytes | window_bytes) % pmem::kBlockBytes == 0 &&
+         position != 0 && position % pmem::kLineBytes == 0 &&
+         (position - 1) % file_bytes + 1 >= pmem::kBlockBytes &&
+         std::max(position, control.point.sequence) < kMaxStoredNumber;
 }
 
 absl::StatusOr<pmem::PageRoot> CreatePages(pmem::Medium& medium,
@@ -387,6 +405,15 @@ absl::Status StoreFiles::OpenJournalDir(pmem::Medium& medium) {
         data_dir, ControlPath()));
   }
   return LockJournalDir(medium, *this);
+}
+
+absl::StatusOr<pmem::ControlBlock> StoreFiles::OpenControl(
+    pmem::Medium& medium) const {
+  FIRMLOG_ASSIGN_OR_RETURN(auto block,
+                           pmem::ControlBlock::Open(medium, ControlPath(), id));
+  if (IsPossible(std::bit_cast<Control>(block.value()))) return block;
+  return absl::DataLossError(ControlPath() +
+                             " is corrupt: it describes no valid journal");
 }
 
 absl::Status StoreFiles::CreateJournalDir(pmem::Medium& medium) {

@@ -93,6 +93,8 @@ struct StoreFiles {
 
   // Locks the journal directory, which must have a control block.
   absl::Status OpenJournalDir(pmem::Medium& medium);
+  // Its value is a Control that is safe to use.
+  absl::StatusOr<pmem::ControlBlock> OpenControl(pmem::Medium& medium) const;
   // Creates and locks it. It may hold only files of this store.
   absl::Status CreateJournalDir(pmem::Medium& medium);
 

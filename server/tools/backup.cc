@@ -119,9 +119,12 @@ class BackupWriter final : public engine::SnapshotSink {
     FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
                              Manifest::Read(medium_, directory_));
     previous_ = manifest.info;
-    const engine::State state(std::move(manifest.pages), {});
-    for (const auto& [name, log] : state.logs()) {
-      checked_[state.Row(log).id] = state.Row(log).end;
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto state,
+        engine::State::Load(std::move(manifest.pages), manifest.info.counters,
+                            directory_));
+    for (const auto& [name, log] : state->logs()) {
+      checked_[state->Row(log).id] = state->Row(log).end;
     }
     for (const engine::SnapshotFile& file : manifest.files) {
       const std::string name = file.id.Name();

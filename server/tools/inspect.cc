@@ -24,18 +24,6 @@ void AddRange(Finding next, std::vector<Finding>& findings) {
   }
 }
 
-std::string DescribeDamage(engine::ArchiveFiles& archive, uint64_t log_id,
-                           uint64_t offset) {
-  const engine::Catalog& catalog = archive.catalog();
-  const engine::ArchiveFileId file = catalog.ExtentAt(log_id, offset)->file;
-  const std::string path = archive.PathOf(file);
-  const uint64_t place = catalog.layout().Place(offset - file.first.offset);
-  if (archive.medium().FileSize(path).value_or(0) <= place) {
-    return "a file is missing from " + archive.path() + ", or is too short";
-  }
-  return absl::StrFormat("%s is damaged near byte %d", path, place);
-}
-
 }  // namespace
 
 std::string_view Finding::KindName() const {
@@ -72,7 +60,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
                              scanner.SpanAt(at, kInspectReadBytes));
     if (!span.frame.has_value()) {
       AddRange({kLost, log.name, at.lsn, span.end.lsn,
-                DescribeDamage(store.archive(), log.id, at.offset)},
+                store.archive().DescribeDamage(log.id, at.offset)},
                findings);
     } else if (span.frame->lost()) {
       const bool is_new = at.lsn >= new_from;
@@ -91,7 +79,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
     if (!file.has_value()) break;
     findings.push_back({.kind = kDamaged,
                         .log = log.name,
-                        .detail = "the header or the index of " +
+                        .detail = "the header, the index or the size of " +
                                   store.archive().PathOf(*file)});
     offset = store.archive()
                  .catalog()

@@ -50,7 +50,10 @@ absl::StatusOr<Manifest> Manifest::Read(pmem::Medium& medium,
   const uint32_t expected = crc;
   uint32_t stored = 0;
   FIRMLOG_RETURN_IF_ERROR(take(stored));
-  if (stored != expected || offset != *size) return damaged;
+  if (stored != expected || offset != *size ||
+      !engine::BlockLayout::IsValid(manifest.info.archive_block_bytes)) {
+    return damaged;
+  }
   return manifest;
 }
 

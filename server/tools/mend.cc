@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pmem/check.h"
+#include "server/engine/errors.h"
 #include "server/engine/scanner.h"
 
 namespace firmlog::tools {
@@ -64,7 +65,11 @@ class FileMender {
     FIRMLOG_ASSIGN_OR_RETURN(const int64_t time, FirstTimeFrom(end));
     for (std::string packed; lsn < end.lsn; ++lsn) {
       const uint64_t bytes = (end.offset - out_.end_offset()) / (end.lsn - lsn);
-      FIRMLOG_CHECK(bytes >= engine::kFramePrefixBytes + kRecordWordBytes);
+      if (bytes < engine::kFramePrefixBytes + kRecordWordBytes ||
+          bytes > kRecordSizeMask) {
+        return engine::Corrupt(log_.name, lsn, end.lsn,
+                               "the archive contradicts the state");
+      }
       packed.assign(bytes - engine::kFramePrefixBytes, '\0');
       pmem::Store<uint32_t>(
           engine::kRecordIsLost | (packed.size() - kRecordWordBytes),

@@ -54,8 +54,9 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
                         .id = info.store,
                         .archive_block_bytes = info.archive_block_bytes},
                        {}));
-  store->state_ =
-      std::make_unique<engine::State>(std::move(manifest.pages), info.counters);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      store->state_,
+      engine::State::Load(std::move(manifest.pages), info.counters, directory));
   for (const engine::SnapshotFile& file : manifest.files) {
     store->found_[file.id.log_id].push_back({.file = file.id});
   }
@@ -74,9 +75,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
   std::unique_ptr<OfflineStore> store(
       new OfflineStore(medium, std::move(files), tuning));
   const engine::StoreFiles& opened = store->files_;
-  FIRMLOG_ASSIGN_OR_RETURN(
-      store->control_block_,
-      pmem::ControlBlock::Open(medium, opened.ControlPath(), opened.id));
+  FIRMLOG_ASSIGN_OR_RETURN(store->control_block_, opened.OpenControl(medium));
   const auto control =
       std::bit_cast<engine::Control>(store->control_block_->value());
   std::vector<std::unique_ptr<pmem::Page>> pages;
@@ -84,8 +83,9 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
       store->page_store_,
       pmem::PageStore::Open(medium, opened.journal_dir, opened.id, tuning.pages,
                             control.pages, pages));
-  store->state_ =
-      std::make_unique<engine::State>(std::move(pages), control.counters);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      store->state_, engine::State::Load(std::move(pages), control.counters,
+                                         opened.journal_dir));
   return store;
 }
 

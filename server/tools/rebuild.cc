@@ -101,8 +101,7 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
         "%s has no file of a log with the id %d", archive.path(), id));
   }
 
-  auto state = std::make_unique<engine::State>(
-      std::vector<std::unique_ptr<pmem::Page>>(), engine::Counters{});
+  auto state = std::make_unique<engine::State>();
   for (const auto& [id, extents] : found) {
     const std::string name =
         names.contains(id) ? names.at(id) : StandInName(id);

@@ -1,6 +1,5 @@
 // Damage is reported with its place, and is never skipped or cut.
 
-#include <map>
 #include <random>
 
 #include "absl/strings/match.h"
@@ -11,30 +10,10 @@ namespace {
 
 class DamageTest : public StoreTest {
  protected:
-  using Snapshot = std::map<std::string, std::string>;
-
-  Snapshot TakeSnapshot() {
-    Snapshot files;
-    for (const char* directory : {"/data", "/data/journal", "/data/archive"}) {
-      for (const std::string& path : Files(directory)) {
-        files[path] = medium_.Contents(path);
-      }
-    }
-    return files;
-  }
-  void Restore(const Snapshot& files) {
-    for (const auto& [path, contents] : TakeSnapshot()) {
-      ASSERT_OK(medium_.Remove(path));
-    }
-    for (const auto& [path, contents] : files) {
-      ASSERT_OK(medium_.OpenFile(path, pmem::OpenMode::kCreate));
-      medium_.SetContents(path, contents);
-    }
-  }
   absl::Status OpenAndExpectNoChange() {
-    const Snapshot before = TakeSnapshot();
+    const Image before = ImageOf(medium_);
     absl::Status status = Open();
-    EXPECT_TRUE(before == TakeSnapshot());
+    EXPECT_TRUE(before == ImageOf(medium_));
     return status;
   }
   // Leaves them in the journal alone.
@@ -95,7 +74,7 @@ TEST_P(DamageTest, AnOldControlFileIsRefused) {
 TEST_P(DamageTest, EachFileMissingOrCutShortIsRefused) {
   Fill(1, 600);
   Stop();
-  const Snapshot intact = TakeSnapshot();
+  const Image intact = ImageOf(medium_);
   ASSERT_GT(Files("/data/archive").size(), 2);
   for (const auto& [path, contents] : intact) {
     SCOPED_TRACE(path);
@@ -103,7 +82,7 @@ TEST_P(DamageTest, EachFileMissingOrCutShortIsRefused) {
     ASSERT_FALSE(OpenAndExpectNoChange().ok());
     ASSERT_OK(medium_.Remove(path));
     ASSERT_FALSE(OpenAndExpectNoChange().ok());
-    Restore(intact);
+    PutImage(medium_, intact);
   }
   EXPECT_OK(Open());
 }
@@ -117,7 +96,7 @@ TEST_P(DamageTest, AnyFlippedBitGivesTheRightDataOrAReport) {
   ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 50}));
   const std::string expected = Must(Dump(*engine_));
   Stop();
-  const Snapshot intact = TakeSnapshot();
+  const Image intact = ImageOf(medium_);
 
   std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
   int reports = 0;
@@ -144,7 +123,7 @@ TEST_P(DamageTest, AnyFlippedBitGivesTheRightDataOrAReport) {
         ++reports;
       }
       Stop();
-      Restore(intact);
+      PutImage(medium_, intact);
     }
   }
   EXPECT_GT(reports, 300);

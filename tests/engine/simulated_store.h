@@ -16,6 +16,7 @@
 #include "server/engine/engine.h"
 #include "tests/engine/driver.h"
 #include "tests/engine/simulation.h"
+#include "tests/engine/store_image.h"
 #include "tests/support/status_macros.h"
 
 namespace firmlog::test {

@@ -175,6 +175,7 @@ class Simulation {
     faulted_ = false;
     faulted_in_ = nullptr;
     overwritten_.clear();
+    if (setup_.after_crash) setup_.after_crash(medium_);
   }
 
   void Act() {

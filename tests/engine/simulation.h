@@ -24,6 +24,8 @@ struct SimulationSetup {
   uint64_t seed = 0;
   int crashes = 40;
   Sabotage sabotage;
+  // Is shown what each crash has left.
+  std::function<void(pmem::SimulatedMedium&)> after_crash;
 };
 
 // What the runs went through, so that a test can tell that they were not tame.

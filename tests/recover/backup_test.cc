@@ -132,7 +132,7 @@ TEST_P(BackupTest, TheNextBackupCopiesWhatIsNewAndDropsWhatIsTrimmed) {
 TEST_P(BackupTest, AnotherHistoryIsNeverMixedIn) {
   Fill(1, 10);
   Stop();
-  const Image fork = TakeImage();
+  const Image fork = ImageOf(medium_);
   ASSERT_OK(Open());
   Fill(11, 20);
   pmem::SimulatedMedium vault(GetParam(), 2);
@@ -140,7 +140,7 @@ TEST_P(BackupTest, AnotherHistoryIsNeverMixedIn) {
   const std::string records = Must(Records(*engine_));
 
   Stop();
-  PutImage(fork);
+  PutImage(medium_, fork);
   ASSERT_OK(Open());
   EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(vault).status()));
   Fill(51, 80);
@@ -189,7 +189,7 @@ TEST_P(BackupTest, ACrashLeavesTheBackupBeforeOrTheNewOne) {
     for (int count = 1, crashed = 1; crashed != 0; ++count) {
       SCOPED_TRACE(count);
       pmem::SimulatedMedium vault(GetParam(), count);
-      if (incremental) PutImage(vault, TakeImage(first));
+      if (incremental) PutImage(vault, ImageOf(first));
       crashed = CrashAt(vault, count, [&] { return BackUp(vault).status(); });
       const auto found = RecordsIn(vault, "/backup");
       if (crashed == 0 || found.value_or("") != after) {
@@ -213,7 +213,7 @@ TEST_P(BackupTest, AnUnfinishedRestoreNeverOpensAndCanBeDoneAgain) {
   for (int count = 1, crashed = 1; crashed != 0; ++count) {
     SCOPED_TRACE(count);
     pmem::SimulatedMedium medium(GetParam(), count);
-    PutImage(medium, TakeImage(vault));
+    PutImage(medium, ImageOf(vault));
     const auto restore = [&] { return Restore(medium, "/data"); };
     crashed = CrashAt(medium, count, restore);
     if (!medium.FileSize("/data/store").ok()) {

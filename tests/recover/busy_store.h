@@ -3,7 +3,6 @@
 #ifndef FIRMLOG_TESTS_RECOVER_BUSY_STORE_H_
 #define FIRMLOG_TESTS_RECOVER_BUSY_STORE_H_
 
-#include <map>
 #include <memory>
 #include <string>
 
@@ -79,38 +78,6 @@ class BusyStoreTest : public StoreTest {
     }
     return absl::OkStatus();
   }
-
-  // The files of the store in /data and of the backup in /backup.
-  using Image = std::map<std::string, std::string>;
-  static Image TakeImage(pmem::SimulatedMedium& medium) {
-    Image image;
-    for (const char* directory : {"/data", "/data/journal", "/data/archive",
-                                  "/backup", "/backup/archive"}) {
-      const auto names = medium.List(directory);
-      if (!names.ok()) continue;
-      for (const std::string& name : *names) {
-        const std::string path = absl::StrCat(directory, "/", name);
-        image[path] = medium.Contents(path);
-      }
-    }
-    return image;
-  }
-  static void PutImage(pmem::SimulatedMedium& medium, const Image& image) {
-    for (const auto& [path, contents] : TakeImage(medium)) {
-      ASSERT_OK(medium.Remove(path));
-      const std::string directory = path.substr(0, path.rfind('/'));
-      ASSERT_OK(Must(medium.OpenDirectory(directory, false))->Sync());
-    }
-    for (const auto& [path, contents] : image) {
-      const std::string directory = path.substr(0, path.rfind('/'));
-      ASSERT_OK(medium.CreateDirectory(directory));
-      ASSERT_OK(medium.OpenFile(path, pmem::OpenMode::kCreate));
-      medium.SetContents(path, contents);
-      ASSERT_OK(Must(medium.OpenDirectory(directory, false))->Sync());
-    }
-  }
-  Image TakeImage() { return TakeImage(medium_); }
-  void PutImage(const Image& image) { PutImage(medium_, image); }
 
   // Runs `work` with a crash at its `count`th operation that changes anything,
   // and restarts the medium. False if it got through first, in which case the

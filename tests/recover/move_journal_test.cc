@@ -15,7 +15,7 @@ class MoveJournalTest : public BusyStoreTest {
     Fill(601, 602);
     const std::string expected = Must(Dump(*engine_));
     LosePower();
-    const Image image = TakeImage();
+    const Image image = ImageOf(medium_);
     engine::Options moved = options_;
     moved.journal_dir = move.directory;
 
@@ -57,7 +57,7 @@ class MoveJournalTest : public BusyStoreTest {
     }
     EXPECT_GT(refusals, 10);
 
-    PutImage(image);
+    PutImage(medium_, image);
     ASSERT_OK(tools::MoveJournal(medium_, options_, move, tuning_));
     options_ = moved;
     ASSERT_OK(Open());

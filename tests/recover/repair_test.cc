@@ -45,10 +45,10 @@ class RepairTest : public BusyStoreTest {
   }
   // Verifies, repairs, loses power and opens. Returns the summary.
   std::string RepairAndOpen() {
-    const Image before = TakeImage();
+    const Image before = ImageOf(medium_);
     const tools::Report predicted = Must(Verify(medium_));
     EXPECT_TRUE(predicted.damaged());
-    EXPECT_TRUE(before == TakeImage());
+    EXPECT_TRUE(before == ImageOf(medium_));
     const auto result = Must(tools::Repair(medium_, options_, tuning_));
     aside_ = result.aside;
     EXPECT_EQ(Summary(result.report), Summary(predicted));
@@ -125,12 +125,12 @@ TEST_P(RepairTest, ASoundStoreIsLeftAloneEvenAfterACrash) {
   HoldArchive();
   Fill(601, 605);
   LosePower();
-  const Image before = TakeImage();
+  const Image before = ImageOf(medium_);
   const tools::RepairResult result =
       Must(tools::Repair(medium_, options_, tuning_));
   EXPECT_TRUE(result.report.findings.empty());
   EXPECT_EQ(result.report.record_count, 276 + 60);
-  EXPECT_TRUE(before == TakeImage());
+  EXPECT_TRUE(before == ImageOf(medium_));
 }
 
 TEST_P(RepairTest, ATornTailIsNoDamageAndVerifyAgreesWithTheDaemon) {
@@ -306,7 +306,7 @@ TEST_P(RepairTest, EachJournalOrArchiveFileMayBeMissingOrShort) {
   Fill(601, 620);
   const std::set<std::string> lines = Lines(Must(Records(*engine_)));
   LosePower();
-  const Image intact = TakeImage();
+  const Image intact = ImageOf(medium_);
   for (const auto& [path, contents] : intact) {
     if (!path.ends_with(".log") && !absl::StrContains(path, "journal-"))
       continue;
@@ -316,7 +316,7 @@ TEST_P(RepairTest, EachJournalOrArchiveFileMayBeMissingOrShort) {
       image[path].resize(pmem::AlignUp(contents.size() / 3, 2048));
       if (image[path].size() >= contents.size()) image[path].resize(100);
       if (missing) image.erase(path);
-      PutImage(image);
+      PutImage(medium_, image);
       const tools::Report report = Must(Verify(medium_));
       if (!report.damaged()) continue;
       RepairAndOpen();
@@ -342,7 +342,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
   ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 500}));
   const std::set<std::string> lines = Lines(Must(Records(*engine_)));
   LosePower();
-  const Image intact = TakeImage();
+  const Image intact = ImageOf(medium_);
   std::vector<std::string> paths;
   for (const auto& [path, contents] : intact) {
     if (path.ends_with(".log") || absl::StrContains(path, "journal-")) {
@@ -369,7 +369,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
       for (size_t i = 0; i < size; ++i)
         contents[at + i] = static_cast<char>(random());
     }
-    PutImage(image);
+    PutImage(medium_, image);
     const tools::Report report = Must(Verify(medium_));
     if (report.damaged()) {
       RepairAndOpen();
@@ -385,7 +385,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
 }
 
 void RepairTest::CrashRepairAtEveryStep() {
-  const Image damaged = TakeImage();
+  const Image damaged = ImageOf(medium_);
   RepairAndOpen();
   const std::string expected = Must(Records(*engine_));
   const std::string ids = Ids(*engine_);
@@ -453,14 +453,14 @@ TEST_P(RepairTest, ALostJournalIsReplacedFromTheArchiveWithACrashAtAnyStep) {
   const tools::LogNames names = {{1, "log"}, {2, "keyed"}};
   EXPECT_TRUE(absl::IsFailedPrecondition(
       tools::ReplaceJournal(medium_, options_, names, tuning_)));
-  Image image = TakeImage();
+  Image image = ImageOf(medium_);
   std::erase_if(image, [](const auto& file) {
     return file.first.starts_with("/data/journal/");
   });
 
   for (int count = 2, crashed = 1; crashed != 0; ++count) {
     SCOPED_TRACE(count);
-    PutImage(image);
+    PutImage(medium_, image);
     const auto repair = [&] {
       now_ += kNanosInSecond;
       FIRMLOG_RETURN_IF_ERROR(

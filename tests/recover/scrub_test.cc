@@ -50,8 +50,7 @@ TEST_P(ScrubTest, FindsEachKindOfRotAndKeepsToItsRate) {
   EXPECT_LE(RunPass(scrubber), 102);
   EXPECT_EQ(signals.corruptions.load(), 3);
   for (const std::string& part :
-       {std::string("LSN 450:"), std::string("LSN 452:"),
-        "index of " + keyed}) {
+       {std::string("LSN 450:"), std::string("LSN 452:"), "size of " + keyed}) {
     EXPECT_TRUE(absl::StrContains(notices_, part)) << notices_;
   }
 }

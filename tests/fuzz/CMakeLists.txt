@@ -1,0 +1,20 @@
+add_library(firmlog_fuzz_targets STATIC
+  file_targets.cc peer_target.cc ring_target.cc sample_store.cc text_target.cc
+  wire_target.cc)
+target_link_libraries(firmlog_fuzz_targets PUBLIC
+  firmlog_test_engine firmlog_tools firmlog_ring_server firmlog_cluster
+  firmlog_cluster_proto firmlog_grpc_server firmlog_proto)
+
+firmlog_test(mutation_test
+  SOURCES mutation_test.cc
+  LIBRARIES firmlog_fuzz_targets
+  LABEL fuzz)
+
+# An object, so that it is linted where there is no libFuzzer.
+add_library(firmlog_fuzzer_main OBJECT fuzzer_main.cc)
+target_link_libraries(firmlog_fuzzer_main PUBLIC firmlog_fuzz_targets)
+if(FIRMLOG_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE firmlog_fuzzer_main)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

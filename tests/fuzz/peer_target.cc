@@ -1,0 +1,122 @@
+// What a member is sent: a part with the group's record in etcd, then a packet.
+
+#include <chrono>
+
+#include "pmem/digest.h"
+#include "server/cluster/encoding.h"
+#include "server/replication/driver.h"
+#include "tests/fuzz/sample_store.h"
+#include "tests/fuzz/target.h"
+
+namespace firmlog::fuzz {
+namespace {
+
+constexpr uint64_t kOwnId = 1;  // From the tuning's seed.
+constexpr uint64_t kBoot = 7;
+
+class Void final : public replication::Environment {
+ public:
+  void Send(const replication::Member& /*to*/,
+            replication::Message /*message*/) override {}
+  void ReadRecord() override {}
+  void SwapRecord(int64_t /*expected_revision*/,
+                  const replication::GroupRecord& /*record*/) override {}
+  void RequestRestart(replication::Restart /*how*/) override {}
+  void Notice(std::string_view /*message*/) override {}
+};
+
+std::string PeerSeed(const std::string& leader,
+                     std::vector<decltype(replication::Message::body)> bodies) {
+  std::string input;
+  AddPart(cluster::FormatRecord(
+              {.store_id = TheSample().id,
+               .epoch = 2,
+               .leader = leader,
+               .members = {{"a", "a:1", "a:2"}, {"b", "b:1", "b:2"}},
+               .in_sync = {{"a", kOwnId}, {"b", 2}},
+               .min_in_sync = 2}),
+          input);
+  peer::Packet packet;
+  for (auto& body : bodies) {
+    cluster::Enclose({TheSample().id, "b", 2, std::move(body)},
+                     *packet.add_envelopes());
+  }
+  return input + packet.SerializeAsString();
+}
+
+std::vector<std::string> PeerSeeds() {
+  const uint64_t end = TheSample().control.point.sequence;
+  replication::Backlog backlog(1 << 20);
+  backlog.StartAfter(end);
+  for (const std::string& payload : TheSample().payloads) {
+    backlog.Add(backlog.end() + 1, 2, payload);
+  }
+  const replication::Append append{
+      .history = {{1, 1}, {2, end + 1}},
+      .previous = end,
+      .entries = backlog.After(end, 1 << 20).entries,
+      .committed = backlog.end(),
+      .boot = kBoot};
+  const replication::Ack ack{.member_id = 2,
+                             .boot = 9,
+                             .aligned = true,
+                             .received = end,
+                             .durable = end};
+  return {PeerSeed("b", {append, replication::Append{.previous = backlog.end(),
+                                                     .boot = kBoot}}),
+          PeerSeed("a", {ack, ack}),
+          PeerSeed("", {replication::Report{2, 1, end}})};
+}
+
+bool RunPeer(std::string_view input) {
+  const auto record = cluster::ParseRecord(std::string(TakePart(input)));
+  peer::Packet packet;
+  if (!record.ok() ||
+      !packet.ParseFromArray(input.data(), static_cast<int>(input.size()))) {
+    return false;
+  }
+  FIRMLOG_CHECK(cluster::ParseRecord(cluster::FormatRecord(*record)) == record);
+
+  Void environment;
+  replication::Time now;
+  replication::Driver driver({.self = {"a", "a:1", "a:2"}}, environment, kBoot,
+                             [&now] { return now; });
+  test::LooseStore store(pmem::kLineBytes, TheSample().image);
+  store.options.replication = &driver;
+  FIRMLOG_CHECK(store.Open().ok());
+  const auto run = [&] {
+    for (int i = 0; i < 4; ++i) store.core->Pump();
+    now += std::chrono::milliseconds(300);
+  };
+  driver.Post([&record](replication::Protocol& protocol) {
+    protocol.OnEtcdReply({{1, *record}});
+  });
+  run();
+  bool all_valid = true;
+  for (peer::Envelope& envelope : *packet.mutable_envelopes()) {
+    if (envelope.has_append()) {
+      peer::Append& append = *envelope.mutable_append();
+      append.set_checksum(
+          pmem::Crc32c(pmem::SeedFrom(append.previous()), append.entries()));
+    }
+    auto message = cluster::Extract(envelope);
+    all_valid &= message.ok();
+    if (message.ok()) driver.Deliver(*std::move(message));
+    run();
+  }
+  all_valid &= !store.core->signals().failed();
+
+  // Whatever it took, it must be able to start again.
+  replication::Driver next({}, environment, kBoot);
+  store.LosePower();
+  store.options.replication = &next;
+  FIRMLOG_CHECK(store.Open().ok());
+  store.LosePower();
+  return all_valid;
+}
+
+}  // namespace
+
+const Target kPeer = {"peer", PeerSeeds, RunPeer};
+
+}  // namespace firmlog::fuzz

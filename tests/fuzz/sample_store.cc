@@ -1,0 +1,132 @@
+#include "tests/fuzz/sample_store.h"
+
+#include <bit>
+#include <iostream>
+
+#include "pmem/poplog_format.h"
+#include "server/engine/archive_format.h"
+
+namespace firmlog::fuzz {
+namespace {
+
+void Require(const absl::Status& status) {
+  if (!status.ok()) std::cerr << status << "\n";
+  FIRMLOG_CHECK(status.ok());
+}
+
+void Populate(test::LooseStore& store) {
+  engine::Engine& engine = *store.engine;
+  Require(engine.CreateLog("keyed", {.index_keys = true}).status());
+  Require(engine.CreateLog("plain", {.max_age_seconds = 1000}).status());
+  for (uint64_t i = 1; i <= 30; ++i) {
+    const std::string key = i % 3 == 0 ? "" : i % 3 == 1 ? "a" : "b";
+    Require(store.Append("keyed", {{{key, std::string(2 * i, 'k')}}, "p", i}));
+    store.now += 1000;
+  }
+  Require(store.Append("plain", {{{"", "one"}, {"", "two"}}, "~t", 1}));
+  Require(engine.SetCursor("plain", "c", {.next_lsn = 2}).status());
+  store.Checkpoint();
+  // So small a change goes through the micro-log.
+  Require(engine.SetCursor("plain", "c", {.next_lsn = 3}).status());
+  store.Checkpoint();
+}
+
+void MakeEveryKindOfEntry(test::LooseStore& store) {
+  engine::Engine& engine = *store.engine;
+  Require(store.Append("keyed", {{{"a", "x"}, {"new", "y"}}, "p", 31}));
+  Require(engine.CreateLog("third", {}).status());
+  Require(store.Append("third", {{{"", "z"}}}));
+  Require(engine.UpdateLog("plain", {.max_bytes = 1 << 20}).status());
+  Require(engine.Trim("keyed", 3, 0).status());
+  Require(engine.SetCursor("keyed", "d", {.next_lsn = 5}).status());
+  Require(engine.DeleteCursor("plain", "c"));
+  Require(engine.DeleteProducer("keyed", "p"));
+  Require(engine.Fence("plain", std::nullopt).status());
+  Require(engine.DeleteLog("third", 0));
+}
+
+Sample MakeSample() {
+  test::LooseStore store(pmem::kLineBytes, {});
+  Require(store.Open());
+  Populate(store);
+  Sample sample{.image = test::ImageOf(store.medium),
+                .id = store.core->store().id};
+  sample.control = std::bit_cast<engine::Control>(
+      pmem::ControlBlock::Open(store.medium, "/data/journal/control", sample.id)
+          ->value());
+  const engine::LogView keyed = *store.core->archive().catalog().View("keyed");
+  sample.archive_path = store.core->archive().PathOf({keyed.id, keyed.first});
+  sample.archive_salt = keyed.salt;
+
+  store.core->SetPump([&store] { store.core->sequencer().Step(); });
+  MakeEveryKindOfEntry(store);
+  const std::string journal =
+      store.medium.Contents("/data/journal/journal-000");
+  std::string_view rest = journal;
+  rest.remove_prefix(sample.control.point.position);
+  while (const auto entry = pmem::TakeEntry(rest)) {
+    sample.payloads.emplace_back(entry->payload);
+  }
+  sample.payloads.emplace_back(pmem::BytesOf(engine::ChangeFields{
+      .type = engine::EntryType::kExpireProducers, .time = store.now + 1}));
+  store.LosePower();
+  return sample;
+}
+
+// A read may fail, but must end, and never go back.
+void ReadInEveryWay(engine::Engine& engine, const LogInfo& log, int64_t now) {
+  for (const ReadOptions& options :
+       {ReadOptions{.from_lsn = log.first_lsn + 20}, ReadOptions{.last = 2},
+        ReadOptions{.since_unix_nanos = now + 15'000}, ReadOptions{.key = "a"},
+        ReadOptions{.cursor = "c"}}) {
+    const auto reader = engine.NewReader(log.name, options);
+    uint64_t last = 0;
+    const auto check = [&last](const engine::StoredRecord& stored) {
+      FIRMLOG_CHECK(stored.lsn > std::exchange(last, stored.lsn));
+      FIRMLOG_CHECK(CheckBatch(stored.record.packed).ok());
+    };
+    for (bool more = reader.ok(); more;) {
+      const auto progress = (*reader)->Read(500, check);
+      more = progress.ok() && !progress->finished;
+    }
+  }
+}
+
+}  // namespace
+
+const Sample& TheSample() {
+  static const Sample* const sample = new Sample(MakeSample());
+  return *sample;
+}
+
+void Exercise(test::LooseStore& store) {
+  engine::Engine& engine = *store.engine;
+  const LogPage page = *engine.ListLogs("", 0, "");
+  for (const LogInfo& log : page.logs) {
+    ReadInEveryWay(engine, log, store.now);
+    store.Append(log.name, {{{"a", "more"}}}).IgnoreError();
+    store.Append(log.name, {{{"", "again"}}, "p", 30}).IgnoreError();
+    store.Append(log.name, {{{"", "next"}}, "p", 31}).IgnoreError();
+    engine.Trim(log.name, log.first_lsn + 1, 0).IgnoreError();
+  }
+  store.core->janitor().Step();
+  engine.Fence("plain", std::nullopt).IgnoreError();
+  engine.CreateLog("last", {}).IgnoreError();
+  const absl::StatusOr<std::string> before = test::Dump(engine);
+  store.LosePower();
+  Require(store.Open());
+  FIRMLOG_CHECK(!before.ok() || test::Dump(*store.engine) == before);
+}
+
+bool OpenAndExercise(test::LooseStore& store) {
+  const test::Image before = test::ImageOf(store.medium);
+  if (!store.Open().ok()) {
+    FIRMLOG_CHECK(before == test::ImageOf(store.medium));
+    return false;
+  }
+  const bool readable = test::Dump(*store.engine).ok();
+  Exercise(store);
+  return readable;
+}
+
+}  // namespace firmlog::fuzz

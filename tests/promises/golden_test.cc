@@ -1,0 +1,285 @@
+// Stores that each version of the format wrote, which must open whole for ever.
+// Never change those files. For a new version, add its own:
+//
+//   FIRMLOG_WRITE_GOLDEN=tests/promises build/bin/golden_test
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "absl/strings/str_cat.h"
+#include "server/engine/core.h"
+#include "server/engine/snapshot.h"
+#include "server/tools/backup.h"
+#include "server/tools/repair.h"
+#include "server/tools/restore.h"
+#include "tests/engine/driver.h"
+#include "tests/engine/model.h"
+#include "tests/support/process.h"
+#include "tests/support/status_macros.h"
+#include "tests/support/temp_dir.h"
+
+namespace firmlog::test {
+namespace {
+
+constexpr int64_t kStart = int64_t{1'800'000'000} * 1'000'000'000;
+constexpr int64_t kHour = int64_t{3600} * 1'000'000'000;
+
+std::string ReadWhole(const std::string& path) {
+  return (std::stringstream() << std::ifstream(path).rdbuf()).str();
+}
+
+// Leads a group of one, in the epoch after the one that the store has promised.
+class LoneLeader final : public engine::Replication {
+ public:
+  void OnEntry(uint64_t /*sequence*/, uint64_t /*epoch*/,
+               std::string_view payload) override {
+    types.insert(payload[0]);
+  }
+  void Flush(engine::ReplicaLog& /*log*/) override {}
+  bool Step(engine::ReplicaLog& log) override {
+    if (history.empty()) {
+      history = log.history();
+      const uint64_t epoch = std::max<uint64_t>(log.marks().promise, 1) + 1;
+      log.Promise(epoch);
+      log.BeginEpoch(epoch);
+      log.Serve();
+    }
+    log.Commit(log.durable());
+    log.ConfirmRound(log.TakeRound());
+    log.AllowStaleReads();
+    return false;
+  }
+  std::chrono::milliseconds patience() const override { return {}; }
+
+  std::set<char> types;
+  std::vector<engine::EpochStart> history;  // As it was found.
+};
+
+class GoldenTest : public testing::Test {
+ protected:
+  void Use(const std::string& directory, pmem::MediumKind kind) {
+    engine_.reset();
+    options_ = {.data_dir = directory,
+                .journal_bytes = 16 << 20,
+                .clock = [this] { return now_; }};
+    medium_ = Must(pmem::OpenMedium(kind, directory));
+  }
+  void Open(bool as_member) {
+    engine_.reset();
+    leader_ = {};
+    options_.replication = as_member ? &leader_ : nullptr;
+    auto core = Must(engine::Core::Open(*medium_, options_, {}));
+    core_ = core.get();
+    core_->sequencer().Step();
+    engine_ = std::make_unique<engine::Engine>(std::move(core));
+  }
+
+  void Append(const std::string& log, const AppendOp& op,
+              std::string_view packed = "") {
+    now_ += 1000;
+    OwnedAppend append(log, op);
+    if (!packed.empty()) append.records = packed;
+    append.SubmitTo(*engine_);
+    while (!append.done()) core_->Pump();
+    ASSERT_OK(append.status);
+  }
+  void Checkpoint() {
+    core_->checkpointer().Request();
+    for (int i = 0; i < 10; ++i) core_->Pump();
+  }
+  static std::string WithHeaders() {
+    const std::array<HeaderView, 2> headers = {{{"type", "paid"}, {"e", ""}}};
+    std::string packed;
+    EXPECT_OK(PackRecord("with headers", "a", headers, packed));
+    return packed;
+  }
+
+  void MakeRecordsAndRows() {
+    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
+    ASSERT_OK(engine_->CreateLog("plain", {.max_age_seconds = 1U << 31}));
+    ASSERT_OK(engine_->CreateLog("empty", {.is_protected = true}));
+    Append("keyed", {}, WithHeaders());
+    for (uint64_t i = 1; i <= 70; ++i) {
+      Append("keyed", {{{KnownKeys()[i % 2], absl::StrCat("event ", i)}},
+                       KnownProducers()[0],
+                       i});
+    }
+    Append("plain", {{{"", std::string(40'000, 'x')}, {"", ""}, {"k", "y"}}});
+    Append("plain", {{{"", std::string(20'000, 'z')}}, "~temporary", 1});
+    ASSERT_OK(engine_->Trim("plain", 2, 0));
+    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 3, .holds = true}));
+  }
+
+  void MakeBackup(const std::string& directory) {
+    ASSERT_OK(tools::Backup(
+        *medium_, directory,
+        [this](auto held, const tools::ChunkTaker& take) -> absl::Status {
+          const auto snapshot = Must(engine_->TakeSnapshot(held));
+          while (!snapshot->done()) {
+            FIRMLOG_RETURN_IF_ERROR(take(Must(snapshot->Next())));
+          }
+          return absl::OkStatus();
+        }));
+  }
+
+  void MakeGap() {
+    const uint64_t id = Must(engine_->CreateLog("gapped", {})).id;
+    Append("gapped", {{{"", "before"}, {"", "rotten"}, {"", "after"}}});
+    engine_.reset();
+    const std::string path =
+        absl::StrCat(options_.data_dir, "/archive/", id, "-1-0.log");
+    std::string contents = ReadWhole(path);
+    contents[contents.find("rotten")] = 'R';
+    std::ofstream(path) << contents;
+    std::filesystem::remove_all(Must(tools::Repair(*medium_, options_)).aside);
+  }
+
+  void MakeEveryKindOfEntry() {
+    core_->SetPump([this] { core_->sequencer().Step(); });
+    ASSERT_OK(engine_->CreateLog("brief", {}));
+    ASSERT_OK(engine_->DeleteLog("brief", 0));
+    Append("keyed", {{{KnownKeys()[0], "late"}}, KnownProducers()[1], 1});
+    ASSERT_OK(engine_->DeleteProducer("keyed", KnownProducers()[1]));
+    ASSERT_OK(engine_->UpdateLog("plain", {.max_bytes = 1 << 30,
+                                           .when_full = WhenFull::kRefuse,
+                                           .trim_consumed = true}));
+    ASSERT_OK(engine_->Trim("plain", 3, 0));
+    ASSERT_OK(engine_->SetCursor("keyed", "d", {.next_lsn = 9}));
+    ASSERT_OK(engine_->DeleteCursor("plain", "c"));
+    ASSERT_OK(engine_->Fence("keyed", std::nullopt));
+    ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
+      return turn.Write(
+          {{.type = engine::EntryType::kExpireProducers, .time = now_}});
+    }));
+  }
+
+  // A store that was restored, repaired and made a member, and is then copied
+  // while it runs.
+  void Write(const std::string& to, pmem::MediumKind kind) {
+    const TempDir work;
+    now_ = kStart;
+    Use(work / "first", kind);
+    Open(/*as_member=*/false);
+    MakeRecordsAndRows();
+    MakeBackup(to + "/backup");
+    std::ofstream(to + "/backup.txt")
+        << Must(RestoredDump(to + "/backup", work / "second"));
+    MakeGap();
+    Open(/*as_member=*/true);
+    Append("plain", {{{"", "in a group"}}});
+    Checkpoint();
+    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}));
+    Checkpoint();  // On `emulated`, through the micro-log.
+    MakeEveryKindOfEntry();
+    std::filesystem::copy(options_.data_dir, to + "/data",
+                          std::filesystem::copy_options::recursive);
+    ASSERT_OK(engine_->DeleteLog("gapped", 0));
+    std::ofstream(to + "/data.txt") << Must(Dump(*engine_));
+    core_->SetPump([this] { core_->sequencer().Step(); });
+    engine_.reset();
+  }
+
+  absl::StatusOr<std::string> RestoredDump(const std::string& backup,
+                                           const std::string& to) {
+    engine_.reset();
+    now_ = kStart + kHour;
+    options_.data_dir = to;
+    FIRMLOG_RETURN_IF_ERROR(
+        tools::Restore(*medium_, backup, options_).status());
+    Open(/*as_member=*/false);
+    return Dump(*engine_);
+  }
+
+  absl::StatusOr<std::string> ReadOne(const std::string& log, uint64_t lsn) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto reader,
+        engine_->NewReader(log, {.from_lsn = lsn, .limit = 1}));
+    std::string packed;
+    const auto keep = [&](const auto& stored) {
+      packed = stored.record.packed;
+    };
+    FIRMLOG_RETURN_IF_ERROR(reader->Read(1 << 20, keep).status());
+    return packed;
+  }
+
+  void Check(const std::string& from, pmem::MediumKind kind) {
+    const TempDir work;
+    std::filesystem::copy(from + "/data", work / "data",
+                          std::filesystem::copy_options::recursive);
+    now_ = kStart + 2 * kHour;
+    Use(work / "data", kind);
+    Open(/*as_member=*/true);
+    EXPECT_EQ(leader_.types.size(), 10);
+    ASSERT_EQ(leader_.history.size(), 2);
+    EXPECT_EQ(leader_.history[1].epoch, 2);
+    EXPECT_EQ(Must(ReadOne("keyed", 1)), WithHeaders());
+    EXPECT_TRUE(
+        FailsWith(ReadOne("gapped", 2).status(), Reason::kCorrupt, "gap"));
+    EXPECT_TRUE(Must(ReadOne("gapped", 3)).ends_with("after"));
+    EXPECT_EQ(Must(engine_->DescribeLog("keyed")).rewound_to_lsn, 72);
+    EXPECT_EQ(Must(engine_->GetProducer("plain", "~temporary")).next_sequence,
+              1);
+    ASSERT_OK(engine_->DeleteLog("gapped", 0));
+    EXPECT_EQ(Must(Dump(*engine_)), ReadWhole(from + "/data.txt"));
+    Append("plain", {{{"", "and it goes on"}}});
+
+    EXPECT_EQ(Must(RestoredDump(from + "/backup", work / "restored")),
+              ReadWhole(from + "/backup.txt"));
+    engine_.reset();
+  }
+
+  // Each medium also opens what the other wrote.
+  void CheckAll(const TempDir& stores) {
+    for (const char* writer : {"block", "emulated"}) {
+      SCOPED_TRACE(writer);
+      Check(stores / writer, pmem::MediumKind::kBlock);
+      Check(stores / writer, pmem::MediumKind::kEmulated);
+    }
+  }
+  static std::string FileName(uint32_t version) {
+    return absl::StrCat("/store-v", version, ".tar.gz");
+  }
+
+ private:
+  int64_t now_ = 0;
+  engine::Options options_;
+  LoneLeader leader_;
+  std::unique_ptr<pmem::Medium> medium_;
+  std::unique_ptr<engine::Engine> engine_;
+  engine::Core* core_ = nullptr;
+};
+
+TEST_F(GoldenTest, TheCurrentVersionWritesOne) {
+  const TempDir stores;
+  Write(stores / "block", pmem::MediumKind::kBlock);
+  Write(stores / "emulated", pmem::MediumKind::kEmulated);
+  CheckAll(stores);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (const char* directory = std::getenv("FIRMLOG_WRITE_GOLDEN")) {
+    const std::string path = directory + FileName(pmem::kFormatVersion);
+    ASSERT_FALSE(HasFailure() || std::filesystem::exists(path));
+    ASSERT_EQ(RunProcess({"tar", "--owner=0", "--group=0", "-czf", path, "-C",
+                          stores.path(), "block", "emulated"})
+                  .exit_code,
+              0);
+  }
+}
+
+TEST_F(GoldenTest, ThatOfEveryVersionOpensWhole) {
+  for (uint32_t version = 1; version <= pmem::kFormatVersion; ++version) {
+    const TempDir stores;
+    const ProcessResult tar =
+        RunProcess({"tar", "--no-same-owner", "-xf",
+                    FIRMLOG_PROMISES + FileName(version), "-C", stores.path()});
+    ASSERT_EQ(tar.exit_code, 0) << tar.err;
+    CheckAll(stores);
+  }
+}
+
+}  // namespace
+}  // namespace firmlog::test

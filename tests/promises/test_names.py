@@ -1,0 +1,61 @@
+"""The names that programs and scripts depend on. A line may be added to names.txt, never removed.
+
+FIRMLOG_ADD_NAMES=1 adds those that are new.
+"""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from group import running_group
+from harness import BUILD, LIBRARY, eventually
+
+PINNED = Path(__file__).with_name("names.txt")
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def commands_and_flags(program, *words):
+    text = output(BUILD / "bin" / program, *words, "--help")
+    if words:
+        text = text.partition("Global options:")[0] + "".join(text.partition("\nCommands:")[1:])
+    name = " ".join([program, *words])
+    yield name
+    for flags in re.findall(r"^  (-[-\w]+(?:, ?-[-\w]+)*)", text, re.MULTILINE):
+        yield from (f"{name} {flag}" for flag in re.split(", ?", flags))
+    commands = text.partition("\nCommands:\n")[2].partition("\n\n")[0]
+    for command in re.findall(r"^  ([a-z][-a-z]*)", commands, re.MULTILINE):
+        yield from commands_and_flags(program, *words, command)
+
+
+def symbols():
+    for line in output("nm", "--dynamic", "--defined-only", LIBRARY).splitlines():
+        yield f"symbol {line.split()[-1]}"
+
+
+def metrics():
+    with running_group() as group:
+        group.settle()
+        group.leader.cli("create", "log", "--max-size=1GiB")
+        group.leader.cli("append", "log", "record")
+        group.leader.cli("cursor", "set", "log", "cursor")
+        eventually(lambda: b'cursor="cursor"' in group.leader.cli("metrics"))
+        text = group.leader.cli("metrics").decode()
+    for name, kind in re.findall(r"^# TYPE (\w+) (\w+)", text, re.MULTILINE):
+        sample = re.search(rf"^{name}(?:_count)?(\{{.*\}})? ", text, re.MULTILINE)
+        labels = re.findall(r'(\w+)="', sample[1] or "") if sample else []
+        yield " ".join(["metric", name, kind, *sorted(labels)])
+
+
+def test_no_name_is_lost_and_each_new_one_is_pinned():
+    found = {*commands_and_flags("firmlogd"), *commands_and_flags("firmlog")}
+    found |= {*symbols(), *metrics()}
+    pinned = {*PINNED.read_text().splitlines()}
+    assert not pinned - found
+    if os.environ.get("FIRMLOG_ADD_NAMES"):
+        PINNED.write_text("".join(f"{name}\n" for name in sorted(found)))
+    else:
+        assert not found - pinned
