@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Most tests take longer to compile than to run.
+add_compile_options(-O1)
+
 # firmlog_test(NAME SOURCES file... LIBRARIES target... LABEL label)
 # The target LABEL_tests builds all that have that label.
 function(firmlog_test name)
@@ -25,6 +28,8 @@ add_subdirectory(engine)
 add_subdirectory(replication)
 add_library(firmlog_test_daemon STATIC support/daemon.cc support/process.cc)
 target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::Threads)
+# Those that use it mostly wait for other processes.
+target_compile_options(firmlog_test_daemon PUBLIC -O0)
 if(TARGET firmlogd)
   add_dependencies(firmlog_test_daemon firmlogd)
 endif()
