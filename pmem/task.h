@@ -17,8 +17,28 @@ namespace firmlog::pmem {
 // Recycles coroutine frames, so that a steady load allocates nothing. Each
 // thread keeps as many as it has ever had in use, until it ends.
 class FramePool {
+  struct Frame {
+    Frame* next;
+  };
+
  public:
   static constexpr size_t kFrameBytes = 512;
+
+  // Spare frames that belong to no thread.
+  class Spares {
+   public:
+    Spares() = default;
+    Spares(const Spares&) = delete;
+    Spares& operator=(const Spares&) = delete;
+    ~Spares() { Free(first_); }
+
+    // Threads that take turns at one set of coroutines call this before and
+    // after each turn, so that frames do not pile up with one of them.
+    void SwapWithThisThread() { std::swap(first_, free_frames); }
+
+   private:
+    Frame* first_ = nullptr;
+  };
 
   static void* Take(size_t size) {
     FIRMLOG_CHECK(size <= kFrameBytes);
@@ -32,17 +52,15 @@ class FramePool {
   }
 
  private:
-  struct Frame {
-    Frame* next;
-  };
+  static void Free(Frame*& frames) {
+    while (frames != nullptr) {
+      ::operator delete(std::exchange(frames, frames->next));
+    }
+  }
 
   [[gnu::noinline]] static void* Allocate() {
     struct Reaper {
-      ~Reaper() {
-        while (free_frames != nullptr) {
-          ::operator delete(std::exchange(free_frames, free_frames->next));
-        }
-      }
+      ~Reaper() { Free(free_frames); }
     };
     thread_local const Reaper reaper;
     return ::operator new(kFrameBytes);
@@ -52,7 +70,7 @@ class FramePool {
 };
 
 // A coroutine that starts at once and frees itself when it ends. It must end on
-// the thread that started it.
+// the thread that started it, or on one that shares its FramePool::Spares.
 struct Task {
   struct promise_type {
     static void* operator new(size_t size) { return FramePool::Take(size); }

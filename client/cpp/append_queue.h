@@ -68,7 +68,7 @@ class AppendQueue final : private AnswerSink {
   Batch* FindFirst(absl::FunctionRef<bool(const Batch&)> matches) const;
   Batch* FindLast(absl::FunctionRef<bool(const Batch&)> matches) const;
 
-  bool has_unsent() const { return !queued_.empty(); }
+  size_t unsent() const { return queued_.size(); }
   size_t pending() const { return pending_; }
   size_t pending_asynchronous() const { return pending_asynchronous_; }
   size_t pending_bytes() const { return pending_bytes_; }

@@ -24,6 +24,9 @@ constexpr Duration kTick = std::chrono::milliseconds(1);
 constexpr int kIdleTicks = 4;
 // While calls are being merged, every so many of them look for answers.
 constexpr uint64_t kMergedCallsPerPoll = 32;
+// If that many calls come within this long, the next are merged without waiting
+// for a backlog: a batch for each would be what limits the rate.
+constexpr Duration kStreamingRound = std::chrono::microseconds(32);
 constexpr size_t kMaxLanes = 16384;
 
 // std::atomic::wait has no timeout.
@@ -119,10 +122,12 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
 
   Batch& batch = **accepted;
   AppendFuture future = NewFuture(batch, call.count());
-  const bool merged = future.offset_ > 0;
+  // Behind others that wait, it would find no more room than they did.
+  const bool waits = future.offset_ > 0 ||
+                     (asynchronous && (streaming_ || queue_.unsent() > 1));
   if (transport_ == nullptr) {
     WakeBackground();
-  } else if (!merged) {
+  } else if (!waits) {
     queue_.Send(*transport_);
   }
   if (!asynchronous) {
@@ -131,12 +136,22 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
   }
   ++asynchronous_calls_;
   if (background_parked_) WakeBackground();
-  if (queue_.has_unsent() &&
-      (!merged || asynchronous_calls_ % kMergedCallsPerPoll == 0)) {
+  const bool ends_round = asynchronous_calls_ % kMergedCallsPerPoll == 0;
+  if (ends_round) {
+    const Time now = Clock::now();
+    streaming_ = now - std::exchange(round_began_, now) < kStreamingRound;
+  }
+  if (queue_.unsent() > 0 && (!waits || ends_round)) {
     ++caller_turns_;
-    if (transport_ != nullptr && !driving_) Exchange();
+    if (transport_ != nullptr) driving_ ? queue_.Send(*transport_) : Exchange();
   }
   return future;
+}
+
+void Pipeline::StopStreaming() {
+  if (std::exchange(streaming_, false) && transport_ != nullptr) {
+    queue_.Send(*transport_);
+  }
 }
 
 AppendFuture Pipeline::NewFuture(Batch& batch, uint32_t count) {
@@ -152,10 +167,15 @@ AppendFuture Pipeline::NewFuture(Batch& batch, uint32_t count) {
 absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(
     Guard& guard, LogRef log, const Call& call) {
   const auto known = [&]() -> const std::shared_ptr<Lane>* {
-    const auto found = lanes_.find(log.name);
-    const bool usable = found != lanes_.end() && !found->second->stale &&
-                        (log.id == 0 || log.id == found->second->log_id);
-    return usable ? &found->second : nullptr;
+    if (last_lane_ == nullptr || (*last_lane_)->log != log.name) {
+      const auto found =
+          lanes_.find(absl::string_view(log.name.data(), log.name.size()));
+      if (found == lanes_.end()) return nullptr;
+      last_lane_ = &found->second;
+    }
+    const Lane& lane = **last_lane_;
+    const bool usable = !lane.stale && (log.id == 0 || log.id == lane.log_id);
+    return usable ? last_lane_ : nullptr;
   };
   if (const auto* lane = known()) return lane;
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
@@ -166,6 +186,7 @@ absl::StatusOr<const std::shared_ptr<Lane>*> Pipeline::FindLane(
   if (!id.ok()) return id.status();
   log.id = *id;
   if (const auto* lane = known()) return lane;
+  last_lane_ = nullptr;
   if (lanes_.size() == kMaxLanes) lanes_.clear();
   std::shared_ptr<Lane>& lane = lanes_[std::string(log.name)];
   lane = std::make_shared<Lane>(Lane{.log = std::string(log.name),
@@ -207,6 +228,7 @@ bool Pipeline::Await(Batch& batch, Time until) {
 
 bool Pipeline::Await(Guard& guard, Batch& batch, Time until) {
   ++caller_turns_;
+  if (streaming_ && transport_ != nullptr) queue_.Send(*transport_);
   while (!batch.done()) {
     const Time now = Clock::now();
     if (now >= queue_.next_deadline()) {
@@ -292,7 +314,7 @@ void Pipeline::Exchange() {
     if (queue_.answers() != answers_when_connected_) backoff_.Reset();
     OnConnectionFailure(failure);
     WakeBackground();
-  } else if (queue_.has_unsent()) {
+  } else if (queue_.unsent() > 0) {
     queue_.Send(*transport_);
   }
 }
@@ -362,6 +384,7 @@ void Pipeline::RunBackground() {
   int idle_ticks = kIdleTicks;
   while (!closed_) {
     const Time now = Clock::now();
+    if (now - round_began_ > kStreamingRound) StopStreaming();
     ExpireOverdue(now);
     if (transport_ == nullptr && queue_.pending() > 0) {
       Reconnect(guard, now);

@@ -11,14 +11,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "client/cpp/append_queue.h"
 #include "client/cpp/batch.h"
 #include "client/cpp/deadline.h"
@@ -75,6 +74,7 @@ class Pipeline final : private AppendQueue::Observer {
   AppendFuture NewFuture(Batch& batch, uint32_t count);
   void Drive(Guard& guard, Duration timeout, Duration spin);
   void Exchange();
+  void StopStreaming();
   void ExpireOverdue(Time now);
   void OnConnectionFailure(const absl::Status& failure);
   // What holds up the appends, as far as is known, or OK.
@@ -92,7 +92,8 @@ class Pipeline final : private AppendQueue::Observer {
 
   std::mutex mutex_;
   AppendQueue queue_{*this};
-  std::map<std::string, std::shared_ptr<Lane>, std::less<>> lanes_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Lane>> lanes_;
+  const std::shared_ptr<Lane>* last_lane_ = nullptr;  // In `lanes_`.
   bool closing_ = false;  // New appends are refused.
   bool closed_ = false;
 
@@ -110,6 +111,10 @@ class Pipeline final : private AppendQueue::Observer {
   // Futex words, and how many to wake on each once the mutex is released.
   std::vector<std::pair<std::atomic<uint32_t>*, int>> wake_ups_;
   ring::Spinner spinner_;
+
+  // Asynchronous calls come so fast that they are sent a round at a time.
+  bool streaming_ = false;
+  Time round_began_;
 
   // How the background thread tells whether it is needed.
   uint64_t asynchronous_calls_ = 0;

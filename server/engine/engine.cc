@@ -52,10 +52,13 @@ Engine::~Engine() = default;
 
 absl::Status Engine::Close() { return core_->Close(); }
 
-void Engine::Submit(std::span<AppendRequest* const> requests) {
+void Engine::Submit(std::span<AppendRequest* const> requests,
+                    StandIn stand_in) {
   const uint64_t now = MonotonicNanos();
   for (AppendRequest* const request : requests) request->submitted_nanos_ = now;
-  if (core_->sequencer().Submit(requests)) return;
+  Sequencer& sequencer = core_->sequencer();
+  if (sequencer.TryStandIn(requests, stand_in) || sequencer.Submit(requests))
+    return;
   for (AppendRequest* const request : requests) {
     request->status = Stopped();
     request->Done();

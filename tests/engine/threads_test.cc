@@ -25,13 +25,16 @@ std::string BodyFor(uint64_t sequence) {
   return absl::StrCat(sequence, std::string(sequence % 300, '.'));
 }
 
-void Write(engine::Engine& engine, const std::string& name) {
+// Adds how many were answered before the call to submit them returned.
+void Write(engine::Engine& engine, const std::string& name,
+           engine::StandIn stand_in, std::atomic<int>& at_once) {
   std::deque<OwnedAppend> in_flight;
   for (uint64_t next = 1; next <= kAppendsEach || !in_flight.empty();) {
     if (next <= kAppendsEach && in_flight.size() < 20) {
       in_flight
           .emplace_back("log", AppendOp{{{name, BodyFor(next)}}, name, next})
-          .SubmitTo(engine);
+          .SubmitTo(engine, stand_in);
+      at_once += in_flight.back().done() ? 1 : 0;
       ++next;
     } else if (in_flight.front().done()) {
       EXPECT_OK(in_flight.front().status);
@@ -66,9 +69,14 @@ void Follow(engine::Engine& engine, const std::string& name) {
   }
 }
 
-class ThreadsTest : public testing::TestWithParam<pmem::MediumKind> {};
+class ThreadsTest : public testing::TestWithParam<pmem::MediumKind> {
+ protected:
+  static void WriteFollowAndTrim(engine::StandIn stand_in,
+                                 std::atomic<int>& at_once);
+};
 
-TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
+void ThreadsTest::WriteFollowAndTrim(engine::StandIn stand_in,
+                                     std::atomic<int>& at_once) {
   const TempDir directory;
   const auto medium = Must(pmem::OpenMedium(GetParam(), directory.path()));
   engine::Tuning tuning = TinyTuning();
@@ -91,7 +99,8 @@ TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
           engine->SetCursor("log", absl::StrCat("w", i), {.holds = true}));
     }
     for (int i = 0; i < kWriters; ++i) {
-      threads.emplace_back(Write, std::ref(*engine), absl::StrCat("w", i));
+      threads.emplace_back(Write, std::ref(*engine), absl::StrCat("w", i),
+                           stand_in, std::ref(at_once));
       threads.emplace_back(Follow, std::ref(*engine), absl::StrCat("w", i));
     }
   }
@@ -100,6 +109,17 @@ TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
   const LogInfo info = Must(open()->DescribeLog("log"));
   EXPECT_EQ(info.next_lsn, kWriters * kAppendsEach + 1);
   EXPECT_GT(info.first_lsn, kAppendsEach);
+}
+
+TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
+  std::atomic<int> at_once = 0;
+  WriteFollowAndTrim(engine::StandIn::kNo, at_once);
+}
+
+TEST_P(ThreadsTest, TheyAgreeWhenWritersStandInForTheSequencer) {
+  std::atomic<int> at_once = 0;
+  WriteFollowAndTrim(engine::StandIn::kYes, at_once);
+  EXPECT_GT(at_once, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Media, ThreadsTest,
