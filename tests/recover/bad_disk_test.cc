@@ -92,15 +92,15 @@ void FindLastGroup(const Image& image, LooseStore& store, Truth& truth) {
   const uint64_t end = store.core->journal().end().position;
   const uint64_t segment = files.SegmentOf(end);
   const std::string& contents = image.at(files.path(segment));
-  uint64_t first = 0;
+  const uint64_t last = store.core->journal().last_sequence();
   for (size_t at = end - files.Base(segment); at > pmem::kBlockBytes;) {
     at -= pmem::kLineBytes;
+    // The first entry of a group, and not a payload that looks a little like
+    // one.
     const auto header = pmem::Load<pmem::EntryHeader>(&contents[at]);
-    if (first == 0 &&
-        header.sequence == store.core->journal().last_sequence()) {
-      first = header.durable_sequence() + 1;
-    }
-    if (first == 0 || header.sequence != first) continue;
+    if (header.unfenced != 1 || header.epoch != 1 ||
+        last - header.sequence > 1000)
+      continue;
     truth.last_path = files.path(segment);
     truth.last_offset = at;
     truth.last_size = end - files.Base(segment) - at;
