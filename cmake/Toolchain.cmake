@@ -25,6 +25,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlaps that are not there in std::string's operators.
   add_compile_options(-Wno-restrict)
+else()
+  # Clang reports the use that libstdc++ 12 makes of its own old functions.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 if(FIRMLOG_WERROR)
   add_compile_options(-Werror)

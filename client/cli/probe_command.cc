@@ -117,8 +117,8 @@ class ProbeThread {
         if (work_.pattern == Pattern::kRandom) {
           // It depends on what was read, so that reads cannot overlap.
           place = (random_() + static_cast<uint8_t>(bytes[0])) % places_;
-        } else if ((place += step) == places_) {
-          place = 0;
+        } else {
+          place = place + step == places_ ? 0 : place + step;
         }
       }
     }

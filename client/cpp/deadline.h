@@ -103,8 +103,8 @@ inline bool IsGroupRefusal(const absl::Status& status) {
 }
 
 // Which of two failures in a row says best why a call is held up.
-inline const absl::Status& Blame(const absl::Status& earlier,
-                                 const absl::Status& later) {
+inline absl::Status Blame(const absl::Status& earlier,
+                          const absl::Status& later) {
   // A refusal says more than a member that cannot be reached.
   if (IsGroupRefusal(earlier) && !IsGroupRefusal(later)) return earlier;
   // A redirect only leads back to the leader that lacks replicas.

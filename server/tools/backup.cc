@@ -50,6 +50,7 @@ class BackupWriter final : public engine::SnapshotSink {
 
   std::vector<engine::HeldFile> Held() const {
     std::vector<engine::HeldFile> held;
+    held.reserve(held_.size());
     for (const auto& [name, file] : held_) held.push_back({file.id, file.end});
     // The rest are sent again, and compared.
     held.resize(std::min(

@@ -223,16 +223,20 @@ class BreakingBackend final : public client::Backend {
   absl::StatusOr<std::unique_ptr<client::Transport>> OpenTransport(
       client::Time deadline) override {
     return std::make_unique<BreakingTransport>(
-        Must(client::OpenRingTransport(socket_, deadline)), 2 + random_() % 20);
+        Must(client::OpenRingTransport(socket_, deadline, nullptr)),
+        2 + random_() % 20);
   }
   absl::StatusOr<uint64_t> FindLog(LogRef, const client::Patience&) override {
     return log_id_;
   }
+  void OnTransportEnd(const absl::Status& /*failure*/) override {}
+  const client::Route& route() const override { return route_; }
   void Close() override {}
 
  private:
   const std::string socket_;
   const uint64_t log_id_;
+  const client::Route route_{{client::Endpoint{}}};
   std::mt19937 random_{1};
 };
 
