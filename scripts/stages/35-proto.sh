@@ -1,9 +1,15 @@
-# Lints the proto file, and checks that generated code has not drifted from it.
+# Lints the API, and checks that it breaks no release and that generated code matches it.
 source scripts/python.sh
 packages=(protobuf-compiler "${node_packages[@]}")
 
 run() {
   install_node_packages scripts/node-tools build/node-tools
   build/node-tools/node_modules/.bin/buf lint proto
+  # To pin additions: buf build --exclude-source-info FOLDER -o IMAGE
+  local rules='{"version":"v2","breaking":{"use":["FILE"]}}'
+  build/node-tools/node_modules/.bin/buf breaking proto --config "$rules" \
+    --against tests/promises/api.binpb
+  build/node-tools/node_modules/.bin/buf breaking server/cluster --config "$rules" \
+    --against tests/promises/peers.binpb
   scripts/generate --check
 }

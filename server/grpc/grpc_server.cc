@@ -81,7 +81,10 @@ class QueueServer final : public GrpcServer {
 
   ~QueueServer() override {
     if (server_ == nullptr) return;
-    server_->Shutdown(std::chrono::system_clock::now());
+    // A client that is still sending would otherwise meet a closed socket
+    // before it has read its last answers.
+    constexpr std::chrono::milliseconds kFarewell{200};
+    server_->Shutdown(std::chrono::system_clock::now() + kFarewell);
     for (Lane& lane : lanes_) lane.Close();
     threads_.clear();
   }

@@ -163,8 +163,9 @@ void GroupTest::AwaitCopy(TestMember& member, const Bodies& bodies) {
   Bodies read;
   AwaitOrThrow("the records on " + member.name(), [&] {
     auto result = Rpc(member.address()).Read("log: 'log' allow_stale: true");
-    if (result.ok()) read = *std::move(result);
-    return result.ok() && read.size() >= bodies.size();
+    if (!result.ok()) return false;
+    read = *std::move(result);
+    return read.size() >= bodies.size();
   });
   EXPECT_EQ(read, bodies) << member.name();
 }

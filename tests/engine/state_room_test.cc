@@ -19,7 +19,7 @@ namespace {
 TEST(StateRoom, OnlyNewKeysAreRefusedAndADeleteMakesRoom) {
   const TempDir data;
   const TempDir journal;
-  const std::string device = journal.path();
+  const std::string& device = journal.path();
   if (unshare(CLONE_NEWNS) != 0 ||
       mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
       mount("tmpfs", device.c_str(), "tmpfs", 0, "size=1m") != 0) {
