@@ -31,6 +31,7 @@ class Checkpointer {
                                         options, root, none));
     Must(store_->Settle());
     std::vector<pmem::PageChange> all;
+    all.reserve(kPages);
     for (uint32_t id = 0; id < kPages; ++id) {
       all.push_back({id, 0, &pages_[id]});
     }

@@ -148,10 +148,8 @@ void Run(const std::string& directory) {
                          static_cast<double>(keys));
         MeasureCheckpoints(store, keys);
       }
-      std::vector<double> times;
-      for (int round = 0; round < kRounds; ++round) {
-        times.push_back(store.TouchKeys(keys, 128'000));
-      }
+      std::vector<double> times(kRounds);
+      for (double& time : times) time = store.TouchKeys(keys, 128'000);
       absl::PrintF("  append, %s lookups: %.0f ns\n",
                    interleave ? "interleaved" : "serial", Median(times));
     }

@@ -250,7 +250,7 @@ void MeasureValues(const Plan& plan) {
 template <template <size_t> class Values, size_t kBytes>
 void UpdateThroughPowerLosses(PowerLoss& cpu) {
   using Cell = typename Values<kBytes>::Cell;
-  constexpr size_t kCells = 3;
+  static constexpr size_t kCells = 3;
   const auto open = [](std::span<char> memory) {
     return Values<kBytes>({reinterpret_cast<Cell*>(memory.data()), kCells},
                           memory.subspan(kCells * sizeof(Cell)));

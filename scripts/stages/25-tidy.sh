@@ -1,13 +1,17 @@
 # Runs clang-tidy on all C++.
 packages=("${cpp_packages[@]}" clang-tidy-19)
+in_background=true
+
+# For the generated headers.
+prepare() { build release firmlog_proto firmlog_health_proto firmlog_cluster_proto; }
 
 run() {
-  build release firmlog_proto firmlog_health_proto # For the generated headers.
   local root
   root=$(pwd | sed 's/[^[:alnum:]/_-]/\\&/g')
   # It reads the unity files, and so parses gRPC's headers once per target. To
   # clang-tidy our .cc files are then headers, which the filter must admit.
   run-clang-tidy-19 -quiet -j "$jobs" -p build \
     -checks=-bugprone-suspicious-include \
-    -header-filter="^$root/(bench|client|common|pmem|proto|server|tests)/"
+    -header-filter="^$root/(bench|client|common|pmem|proto|server|tests)/" \
+    '^(?!.*(\.pb\.cc$|/firmlog_(cluster|health)_proto\.dir/))' # Those are generated.
 }
