@@ -158,8 +158,8 @@ bool Connection::SharesCpu() {
   if (std::exchange(cpu_, cpu) != cpu) {
     std::atomic_ref(mapping_->client_cpu).store(cpu, std::memory_order_relaxed);
   }
-  return cpu != 0 &&
-         cpu == std::atomic_ref(mapping_->daemon_cpu).load(std::memory_order_relaxed);
+  return cpu != 0 && cpu == std::atomic_ref(mapping_->daemon_cpu)
+                                .load(std::memory_order_relaxed);
 }
 
 void Connection::Sleep(Time deadline) {

@@ -167,7 +167,8 @@ void AttachedRing::Complete(const engine::AppendRequest& request) {
 bool AttachedRing::SharesCpu(int cpu) {
   const uint32_t hint = cpu + 1;
   if (std::exchange(cpu_, hint) != hint) {
-    std::atomic_ref(mapping_->daemon_cpu).store(hint, std::memory_order_relaxed);
+    std::atomic_ref(mapping_->daemon_cpu)
+        .store(hint, std::memory_order_relaxed);
   }
   return hint != 0 && hint == ReadOnce(mapping_->client_cpu);
 }
