@@ -6,10 +6,7 @@ run() {
   install_node_packages scripts/node-tools build/node-tools
   build/node-tools/node_modules/.bin/buf lint proto
   # To pin additions: buf build --exclude-source-info FOLDER -o IMAGE
-  local rules='{"version":"v2","breaking":{"use":["FILE"]}}'
-  build/node-tools/node_modules/.bin/buf breaking proto --config "$rules" \
-    --against tests/promises/api.binpb
-  build/node-tools/node_modules/.bin/buf breaking server/cluster --config "$rules" \
-    --against tests/promises/peers.binpb
+  build/node-tools/node_modules/.bin/buf breaking proto --against tests/promises/api.binpb
+  build/node-tools/node_modules/.bin/buf breaking server/cluster --against tests/promises/peers.binpb
   scripts/generate --check
 }
