@@ -25,4 +25,8 @@ add_subdirectory(peers)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_subdirectory(papers)
+  pkg_check_modules(LIBURING REQUIRED IMPORTED_TARGET liburing)
+  add_executable(trials_bench trials_bench.cc)
+  target_link_libraries(trials_bench PRIVATE
+    firmlog_grpc_server PkgConfig::LIBPMEM PkgConfig::LIBURING)
 endif()
