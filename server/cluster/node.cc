@@ -149,7 +149,9 @@ void Node::Detach() {
   earlier_elections_won_ += std::exchange(status_, {}).elections_won;
 }
 
-absl::Status Node::Reseed(const std::stop_token& stop) {
+absl::Status Node::Reseed(replication::Restart how,
+                          const std::stop_token& stop) {
+  if (how == replication::Restart::kReplace) holdings_.files.clear();
   // Failing that, the leader that it last knew of may do.
   ReadFromAnyEndpoint(stop).IgnoreError();
   replication::GroupRecord record;

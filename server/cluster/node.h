@@ -9,7 +9,7 @@
 //   engine->Close();
 //   node->Detach();
 //   engine.reset();
-//   if (how == kReseed) node->Reseed();  // And round again.
+//   if (how != kReopen) node->Reseed(how);  // And round again.
 
 #ifndef FIRMLOG_SERVER_CLUSTER_NODE_H_
 #define FIRMLOG_SERVER_CLUSTER_NODE_H_
@@ -59,7 +59,7 @@ class Node final : private replication::Environment {
   void Detach();
   // Replaces the store with a copy of the leader's. After a failure there may
   // be the old store, or none.
-  absl::Status Reseed(const std::stop_token& stop);
+  absl::Status Reseed(replication::Restart how, const std::stop_token& stop);
 
   // The rest are thread-safe.
 

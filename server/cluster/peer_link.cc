@@ -73,6 +73,7 @@ void PeerLink::Advance() {
   }
   if (stream_->broken || waiting_.empty()) return;
   peer::Packet packet;
+  packet.set_group(options_.group);
   for (size_t bytes = 0; bytes < kFullPacketBytes && !waiting_.empty();
        waiting_.pop_front()) {
     const size_t weight = WeightOf(waiting_.front());

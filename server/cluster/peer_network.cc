@@ -106,6 +106,7 @@ class GrpcPeerNetwork final
     grpc::ClientContext context;
     const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
     peer::SnapshotRequest request;
+    request.set_group(options_.group);
     request.set_store_id(pmem::FormatStoreId(store));
     for (const engine::HeldFile& file : held) {
       request.mutable_held_files()->append(pmem::BytesOf(file));
@@ -170,8 +171,16 @@ class GrpcPeerNetwork final
     }
   }
 
+  absl::Status CheckGroup(const std::string& group) const {
+    if (group == options_.group) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrFormat("it belongs to the group %s, and not to %s",
+                        Quote(options_.group), Quote(group)));
+  }
+
   // The sender reports a refusal, and the protocol sends again what was lost.
   absl::Status Unpack(peer::Packet& packet) const {
+    FIRMLOG_RETURN_IF_ERROR(CheckGroup(packet.group()));
     for (peer::Envelope& envelope : *packet.mutable_envelopes()) {
       absl::StatusOr<replication::Message> message = Extract(envelope);
       if (!message.ok()) {
@@ -186,6 +195,10 @@ class GrpcPeerNetwork final
   grpc::Status Snapshot(
       grpc::ServerContext* /*context*/, const peer::SnapshotRequest* request,
       grpc::ServerWriter<peer::SnapshotChunk>* writer) override {
+    if (const absl::Status status = CheckGroup(request->group());
+        !status.ok()) {
+      return ToGrpcStatus(status);
+    }
     if (!snapshot_slots_.try_acquire()) {
       return {grpc::RESOURCE_EXHAUSTED,
               absl::StrFormat("it is sending %d others", kMaxSnapshots)};

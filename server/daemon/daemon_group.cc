@@ -82,9 +82,9 @@ absl::Status Daemon::Restart(replication::Restart how,
   lent_sockets_.HangUpAll();
   grpc_.reset();
   engine_.reset();
-  if (how == replication::Restart::kReseed) {
+  if (how != replication::Restart::kReopen) {
     FIRMLOG_RETURN_IF_ERROR(TurnClientsAway());
-    const absl::Status copied = node_->Reseed(stop);
+    const absl::Status copied = node_->Reseed(how, stop);
     if (stop.stop_requested()) return absl::OkStatus();
     if (!copied.ok()) {
       spdlog::warn("{}", std::string(copied.message()));

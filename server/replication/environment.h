@@ -33,8 +33,9 @@ struct Settings {
 };
 
 enum class Restart : uint8_t {
-  kReopen,  // Close the engine, and open it again with a new Protocol.
-  kReseed,  // The same, but replace the store with a snapshot in between.
+  kReopen,   // Close the engine, and open it again with a new Protocol.
+  kReseed,   // The same, but replace the store with a snapshot in between.
+  kReplace,  // The same, and keep none of the archive, which may have diverged.
 };
 
 // None of these may block, or call the protocol before it returns.

@@ -58,7 +58,7 @@ std::optional<Restart> Follower::Align(
   if (!shared.has_value()) {
     context_.environment.Notice(
         "this member has missed more epochs than the leader remembers");
-    return Restart::kReseed;
+    return Restart::kReplace;
   }
   if (*shared < log.committed()) {
     log.Fail(absl::DataLossError(absl::StrFormat(

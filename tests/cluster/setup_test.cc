@@ -37,6 +37,27 @@ struct LoopbackCertificate {
   std::string key = dir / "member.key";
 };
 
+TEST_F(SetupTest, TheOldGroupCannotDisturbOneFoundedOnItsSurvivor) {
+  FormGroup();
+  Append("before");
+  TestMember& survivor = Leader();
+  const std::vector<TestMember*> others = AllBut(survivor);
+  for (TestMember* member : others) member->Kill();
+  survivor.Kill();
+  ASSERT_TRUE(std::filesystem::remove(survivor.daemon().data_dir() +
+                                      "/journal/replica"));
+  Start(survivor, {"--group=new", "--bootstrap", "--min-in-sync=1"});
+  Append("after");
+  const uint64_t epoch = Must(survivor.View()).epoch();
+
+  Start(*others[0]);
+  EXPECT_TRUE(
+      others[0]->process().WaitForErr("it belongs to the group \"new\""));
+  others[0]->Kill();
+  EXPECT_EQ(Append("later"), 3);
+  EXPECT_EQ(Must(survivor.View()).epoch(), epoch);
+}
+
 TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
   TestMember& member = NewMember("a");
   const LoopbackCertificate certificate;
@@ -139,6 +160,7 @@ TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
   AwaitCopy(late, {"one"});
 
   peer::SnapshotRequest request;
+  request.set_group("test");
   request.set_store_id(Call(&Stub::GetInfo, "").value().store_id());
   const auto gets_snapshot = [&](const cluster::Tls& tls) {
     const auto stub = peer::Peer::NewStub(
