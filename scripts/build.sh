@@ -29,12 +29,10 @@ run_ctest() {
   "${launcher[@]}" ctest -j "$jobs" --preset "$@"
 }
 
+source client/go/toolchain.sh
 # The Debian packages that install_grpcurl needs.
-grpcurl_packages=()
-if ! command -v grpcurl >/dev/null; then
-  grpcurl_packages+=(ca-certificates)
-  command -v go >/dev/null || grpcurl_packages+=(golang-go)
-fi
+# shellcheck disable=SC2034  # The stages use it.
+grpcurl_packages=("${go_packages[@]}")
 
 # Into build/tools/bin, which the test presets put on PATH.
 install_grpcurl() {
@@ -42,11 +40,8 @@ install_grpcurl() {
     return
   fi
   local version=v1.9.3
-  # That needs Go 1.21, and Debian 12 has 1.19.
-  if [[ $(go version) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] < 21)); then
-    version=v1.8.7
-  fi
+  use_go
   say "Installing grpcurl $version into build/tools/bin"
-  GOBIN=$PWD/build/tools/bin CGO_ENABLED=0 \
+  GOBIN=$PWD/build/tools/bin \
     go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@$version"
 }

@@ -98,7 +98,7 @@ TEST_P(DamageTest, AnyFlippedBitGivesTheRightDataOrAReport) {
   Stop();
   const Image intact = ImageOf(medium_);
 
-  std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937_64 random(1);
   int reports = 0;
   for (auto [path, contents] : intact) {
     for (int round = 0; round < 150; ++round) {

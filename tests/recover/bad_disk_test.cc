@@ -148,8 +148,8 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
 
   uint64_t trials_ = 0;
   std::map<std::string, uint64_t> counts_;
-  std::mt19937_64 random_{1};  // NOLINT(cert-msc51-cpp)
-  Image earlier_;              // After the crash before.
+  std::mt19937_64 random_{1};
+  Image earlier_;  // After the crash before.
 
  private:
   uint64_t Below(uint64_t bound) { return random_() % bound; }

@@ -350,7 +350,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
     }
   }
 
-  std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
+  std::mt19937_64 random(1);
   int repairs = 0;
   for (int round = 0; round < 400; ++round) {
     SCOPED_TRACE(round);
