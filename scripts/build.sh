@@ -39,9 +39,8 @@ install_grpcurl() {
   if [[ -x build/tools/bin/grpcurl ]] || command -v grpcurl >/dev/null; then
     return
   fi
-  local version=v1.9.3
   use_go
-  say "Installing grpcurl $version into build/tools/bin"
-  GOBIN=$PWD/build/tools/bin \
-    go install "github.com/fullstorydev/grpcurl/cmd/grpcurl@$version"
+  say "Building grpcurl into build/tools/bin"
+  go build -C client/go/tools -o "$PWD/build/tools/bin/grpcurl" \
+    github.com/fullstorydev/grpcurl/cmd/grpcurl
 }

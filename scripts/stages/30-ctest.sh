@@ -5,5 +5,6 @@ run() {
   install_grpcurl
   install_etcd build/tools/bin
   build release
-  run_ctest release
+  # Many of them wait for a daemon.
+  run_ctest release -j $((jobs + 1))
 }

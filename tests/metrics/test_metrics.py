@@ -145,7 +145,7 @@ def test_top_fits_a_terminal(loaded):
     controller, terminal = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 4, 30, 0, 0))
     subprocess.run(
-        loaded.command("grpc", "top", "-n2", "--interval=100ms"),
+        loaded.cli_command("grpc", "top", "-n2", "--interval=100ms"),
         stdout=terminal,
         env={**os.environ, "TERM": "xterm"},
         timeout=PATIENCE_SECONDS,

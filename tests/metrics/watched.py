@@ -40,14 +40,14 @@ class Watched(Daemon):
         lines = (line.rsplit(" ", 1) for line in self.text().splitlines() if line[0] != "#")
         return {series: float(value) for series, value in lines}
 
-    def command(self, transport: str, *arguments: str) -> list[str]:
+    def cli_command(self, transport: str, *arguments: str) -> list[str]:
         return [str(BUILD / "bin/firmlog"), "--server", self.address(transport), *arguments]
 
     def run(self, transport: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
-        command = self.command(transport, *arguments)
+        command = self.cli_command(transport, *arguments)
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
     def running(
         self, transport: str, *arguments: str
     ) -> "contextlib.AbstractContextManager[subprocess.Popen[str]]":
-        return background(*self.command(transport, *arguments))
+        return background(*self.cli_command(transport, *arguments))
