@@ -11,9 +11,11 @@ namespace firmlog::engine {
 
 std::optional<ArchiveFileId> ArchiveFileId::Parse(std::string_view name) {
   ArchiveFileId id;
+  // NOLINTBEGIN(bugprone-unchecked-*): formatting it again finds any overflow.
   const int fields =
       std::sscanf(std::string(name).c_str(), "%" SCNu64 "-%" SCNu64 "-%" SCNu64,
                   &id.log_id, &id.first.lsn, &id.first.offset);
+  // NOLINTEND(bugprone-unchecked-*)
   if (fields != 3 || id.Name() != name) return std::nullopt;
   return id;
 }
