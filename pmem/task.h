@@ -17,28 +17,8 @@ namespace firmlog::pmem {
 // Recycles coroutine frames, so that a steady load allocates nothing. Each
 // thread keeps as many as it has ever had in use, until it ends.
 class FramePool {
-  struct Frame {
-    Frame* next;
-  };
-
  public:
   static constexpr size_t kFrameBytes = 512;
-
-  // Spare frames that belong to no thread.
-  class Spares {
-   public:
-    Spares() = default;
-    Spares(const Spares&) = delete;
-    Spares& operator=(const Spares&) = delete;
-    ~Spares() { Free(first_); }
-
-    // Threads that take turns at one set of coroutines call this before and
-    // after each turn, so that frames do not pile up with one of them.
-    void SwapWithThisThread() { std::swap(first_, free_frames); }
-
-   private:
-    Frame* first_ = nullptr;
-  };
 
   static void* Take(size_t size) {
     FIRMLOG_CHECK(size <= kFrameBytes);
@@ -52,15 +32,17 @@ class FramePool {
   }
 
  private:
-  static void Free(Frame*& frames) {
-    while (frames != nullptr) {
-      ::operator delete(std::exchange(frames, frames->next));
-    }
-  }
+  struct Frame {
+    Frame* next;
+  };
 
   [[gnu::noinline]] static void* Allocate() {
     struct Reaper {
-      ~Reaper() { Free(free_frames); }
+      ~Reaper() {
+        while (free_frames != nullptr) {
+          ::operator delete(std::exchange(free_frames, free_frames->next));
+        }
+      }
     };
     thread_local const Reaper reaper;
     return ::operator new(kFrameBytes);
@@ -70,7 +52,7 @@ class FramePool {
 };
 
 // A coroutine that starts at once and frees itself when it ends. It must end on
-// the thread that started it, or on one that shares its FramePool::Spares.
+// the thread that started it.
 struct Task {
   struct promise_type {
     static void* operator new(size_t size) { return FramePool::Take(size); }

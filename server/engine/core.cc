@@ -1,6 +1,5 @@
 #include "server/engine/core.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -320,17 +319,11 @@ void Core::RunCheckpointer() {
 
 void Core::RunJanitor() {
   Scrubber scrubber(*archive_, options_.scrub);
-  uint64_t batches = 0;
-  bool was_busy = true;
   for (;;) {
     signals_.janitor.Wait(kTick);
     if (janitor_stopping_.load()) return;
     janitor_->Step();
     scrubber.Step();
-    const uint64_t before =
-        std::exchange(batches, signals_.appended_batches.get());
-    // Or else the process would stay as large as its last burst made it.
-    if (std::exchange(was_busy, batches != before) && !was_busy) malloc_trim(0);
   }
 }
 

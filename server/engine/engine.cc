@@ -52,13 +52,10 @@ Engine::~Engine() = default;
 
 absl::Status Engine::Close() { return core_->Close(); }
 
-void Engine::Submit(std::span<AppendRequest* const> requests,
-                    StandIn stand_in) {
+void Engine::Submit(std::span<AppendRequest* const> requests) {
   const uint64_t now = MonotonicNanos();
   for (AppendRequest* const request : requests) request->submitted_nanos_ = now;
-  Sequencer& sequencer = core_->sequencer();
-  if (sequencer.TryStandIn(requests, stand_in) || sequencer.Submit(requests))
-    return;
+  if (core_->sequencer().Submit(requests)) return;
   for (AppendRequest* const request : requests) {
     request->status = Stopped();
     request->Done();

@@ -43,10 +43,8 @@ class Engine {
   absl::Status Close();
 
   // Queues the requests in order and returns at once. The caller bounds how
-  // many it has outstanding. One that stands in may instead wait for a barrier,
-  // and have Done() called on its own thread.
-  void Submit(std::span<AppendRequest* const> requests,
-              StandIn stand_in = StandIn::kNo);
+  // many it has outstanding.
+  void Submit(std::span<AppendRequest* const> requests);
 
   // Has the sequencer poll `source`, or with null stop polling. Returns once
   // every request of the source before it is done and flushed.

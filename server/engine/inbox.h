@@ -29,9 +29,6 @@ class Inbox {
 
   // The rest are for the sequencer thread.
 
-  // Nothing waits, and it is not closed.
-  bool idle() const { return oldest_ == nullptr && newest_.load() == nullptr; }
-
   // Moves what has been pushed to where Pop() finds it, if that is used up.
   void Collect() {
     if (oldest_ != nullptr) return;

@@ -12,14 +12,6 @@
 
 namespace firmlog::engine {
 
-// Whether a thread that submits appends would stand in for a sleeping
-// sequencer: take them through their barrier itself, and save two wake-ups.
-enum class StandIn : uint8_t {
-  kNo,
-  kNextTime,  // The sequencer should sleep as soon as it has served these.
-  kYes,       // The same, if it is awake.
-};
-
 // Ties pipelined appends together, so that nothing commits after a failed one.
 // The transport owns it and keeps it until all its requests are done; only the
 // sequencer thread touches it.

@@ -26,8 +26,6 @@ constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 // After this long with no work, others who want the CPU get it.
 constexpr std::chrono::microseconds kYieldAfter{10};
 constexpr int kPollsPerClockRead = 16;
-// A source that has had work within this many steps is worth spinning for.
-constexpr uint32_t kRecentSteps = 64;
 
 bool HasOneCpu() {
   cpu_set_t cpus;
@@ -257,15 +255,10 @@ bool Sequencer::TakeIn() {
   // They take turns at going first, so that neither fills every group.
   inbox_first_ = !inbox_first_;
   bool took = inbox_first_ && TakeFromInbox();
-  const bool polled = source_ != nullptr && source_->Poll(*this);
+  if (source_ != nullptr) took |= source_->Poll(*this);
   if (!inbox_first_) took |= TakeFromInbox();
-  if (polled) {
-    source_recency_ = kRecentSteps;
-  } else if (took && source_recency_ != 0) {
-    --source_recency_;
-  }
   ResumeLookups(0);
-  return took || polled;
+  return took;
 }
 
 bool Sequencer::TakeFromInbox() {
@@ -391,7 +384,9 @@ void Sequencer::Stop() {
 // The source's requests are answered before the inbox closes, because from
 // then on its owner is free to destroy it.
 bool Sequencer::Drain() {
-  if (busy() || stopped_) return false;
+  const bool busy =
+      !awaiting_room_.empty() || barrier_.waiting() != 0 || !syncer_.idle();
+  if (busy || stopped_) return false;
   source_ = nullptr;
   inbox_closed_ = true;
   stopped_ = inbox_.Close();
@@ -400,37 +395,7 @@ bool Sequencer::Drain() {
   return true;
 }
 
-// It leaves the inbox and the source alone, since the sleeper has parked that.
-bool Sequencer::TryStandIn(std::span<AppendRequest* const> requests,
-                           StandIn offer) {
-  const bool offered = offer != StandIn::kNo && replica_ == nullptr;
-  if (stand_in_offered_.load(std::memory_order_relaxed) != offered) {
-    stand_in_offered_.store(offered, std::memory_order_relaxed);
-  }
-  if (!offered || offer != StandIn::kYes) return false;
-  const std::unique_lock baton(baton_, std::try_to_lock);
-  if (!baton.owns_lock() || !off_duty_ || busy() || !inbox_.idle() ||
-      stopping_.load()) {
-    return false;
-  }
-  frames_.SwapWithThisThread();
-  now_ = 0;
-  for (AppendRequest* const request : requests) Accept(*request);
-  ResumeLookups(0);
-  if (journal_.group_bytes() != 0 && !signals_.failed()) {
-    const pmem::Group group = CloseGroup();
-    Commit(group, group.Persist());
-  }
-  AnswerCommitted();
-  checkpointer_.Advance();
-  frames_.SwapWithThisThread();
-  if (busy()) signals_.sequencer.Ring();
-  return true;
-}
-
 void Sequencer::Run() {
-  const std::lock_guard baton(baton_);
-  frames_.SwapWithThisThread();
   using Clock = std::chrono::steady_clock;
   const bool never_rests = options_.latency_cpu.has_value();
   const bool has_one_cpu = HasOneCpu();
@@ -442,9 +407,6 @@ void Sequencer::Run() {
       idle_since = kBusy;
       yielding = has_one_cpu || client_shares_cpu_;
       polls = 0;
-    } else if (!never_rests && source_recency_ == 0 && !busy() &&
-               stand_in_offered_.load(std::memory_order_relaxed)) {
-      Sleep();
     } else if (never_rests ||
                (!yielding && ++polls % kPollsPerClockRead != 0)) {
       _mm_pause();
@@ -460,32 +422,19 @@ void Sequencer::Run() {
       }
     }
   }
-  frames_.SwapWithThisThread();
 }
 
 void Sequencer::Sleep() {
-  source_recency_ = 0;
   // The archiver rings when it makes room, but a reader may make it in passing.
   std::optional<std::chrono::milliseconds> timeout;
   if (replica_ != nullptr) timeout = replica_->patience();
   if (!awaiting_room_.empty()) timeout = std::chrono::milliseconds(1);
   if (source_ == nullptr || !accepting() || stopping_.load()) {
-    WaitOffDuty(timeout, -1);
+    signals_.sequencer.Wait(timeout);
     return;
   }
-  source_->Unpark(source_->Park() && WaitOffDuty(timeout, source_->wake_fd()));
-}
-
-bool Sequencer::WaitOffDuty(std::optional<std::chrono::milliseconds> timeout,
-                            int other_fd) {
-  frames_.SwapWithThisThread();
-  off_duty_ = true;
-  baton_.unlock();
-  const bool signalled = signals_.sequencer.Wait(timeout, other_fd);
-  baton_.lock();
-  off_duty_ = false;
-  frames_.SwapWithThisThread();
-  return signalled;
+  source_->Unpark(source_->Park() &&
+                  signals_.sequencer.Wait(timeout, source_->wake_fd()));
 }
 
 }  // namespace firmlog::engine

@@ -5,10 +5,8 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <utility>
@@ -49,14 +47,10 @@ class Sequencer final : private Intake, private Turn {
     signals_.sequencer.Ring();
     return true;
   }
-  // Any thread. False, with nothing done, unless it has run the requests on
-  // this thread, which it does only if the sequencer sleeps with nothing in
-  // hand.
-  bool TryStandIn(std::span<AppendRequest* const> requests, StandIn offer);
   // Any thread. It will answer what was submitted, and stop.
   void Stop();
 
-  // The rest are for its own thread, or for a stand-in.
+  // The rest are for its own thread.
 
   // Takes what has arrived through one barrier. False if there was nothing to
   // do.
@@ -104,13 +98,7 @@ class Sequencer final : private Intake, private Turn {
   bool AnswerCommitted();
   bool Replicate();
   bool Drain();
-  bool busy() const {
-    return !awaiting_room_.empty() || barrier_.waiting() != 0 ||
-           !syncer_.idle();
-  }
   void Sleep();
-  bool WaitOffDuty(std::optional<std::chrono::milliseconds> timeout,
-                   int other_fd);
 
   const Options& options_;
   const Tuning& tuning_;
@@ -122,14 +110,6 @@ class Sequencer final : private Intake, private Turn {
   Replica* const replica_;
   // A group this large is closed without looking for more.
   const size_t full_group_bytes_;
-
-  // Run() holds it, except while it sleeps. It guards all that is not atomic.
-  std::mutex baton_;
-  bool off_duty_ = false;
-  pmem::FramePool::Spares frames_;
-  std::atomic<bool> stand_in_offered_{false};
-  // Counts down from the source's last work, in steps that had any.
-  uint32_t source_recency_ = 0;
 
   Inbox inbox_;
   std::atomic<bool> stopping_{false};

@@ -13,11 +13,6 @@ namespace {
 // How much memory is kept for later messages.
 constexpr size_t kSpareParcelBytes = size_t{16} << 20;
 
-// A larger message is worth a second core.
-constexpr size_t kMaxStandInBytes = size_t{32} << 10;
-// See OfferFor().
-constexpr size_t kLoneMessagesPerProbe = 16;
-
 }  // namespace
 
 // The batches of one message, and their bytes. The engine answers in order, so
@@ -79,9 +74,8 @@ class AppendGate::Parcel {
   Event answered_ = Event::To<&Parcel::OnAnswered>(this);
 };
 
-AppendGate::AppendGate(engine::Engine& engine, EventLoop& loop,
-                       bool quick_barrier)
-    : engine_(engine), loop_(loop), quick_barrier_(quick_barrier) {}
+AppendGate::AppendGate(engine::Engine& engine, EventLoop& loop)
+    : engine_(engine), loop_(loop) {}
 
 AppendGate::~AppendGate() = default;
 
@@ -107,24 +101,9 @@ size_t AppendGate::Submit(std::span<const std::string_view> batches,
   parcel.Fill(batches, session, caller, appender);
   const size_t charge = parcel.used_bytes();
   charged_bytes_ += charge;
-  const engine::StandIn offer = OfferFor(parcel);
-  engine_.Submit(parcel.requests(), offer);
-  loop_.ExpectPost(offer != engine::StandIn::kNo);
+  engine_.Submit(parcel.requests());
+  loop_.ExpectPost();
   return charge;
-}
-
-// While the loop waits for a disk it reads nothing, so messages that could
-// share a barrier would each get their own. It therefore stands in only for
-// those that come alone, and hands one over now and then to see whether they
-// still do.
-engine::StandIn AppendGate::OfferFor(const Parcel& parcel) {
-  using enum engine::StandIn;
-  if (parcel.used_bytes() > kMaxStandInBytes || engine_.replicated())
-    return kNo;
-  if (quick_barrier_) return kYes;
-  lone_messages_ = submitted_.size() == 1 ? lone_messages_ + 1 : 0;
-  if (lone_messages_ < kLoneMessagesPerProbe) return kNo;
-  return lone_messages_ % kLoneMessagesPerProbe == 0 ? kNextTime : kYes;
 }
 
 void AppendGate::Deliver(Parcel& parcel) {

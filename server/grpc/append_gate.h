@@ -37,8 +37,7 @@ class Appender {
 // none. For the loop's thread only.
 class AppendGate {
  public:
-  // See GrpcOptions for `quick_barrier`.
-  AppendGate(engine::Engine& engine, EventLoop& loop, bool quick_barrier);
+  AppendGate(engine::Engine& engine, EventLoop& loop);
   ~AppendGate();
 
   // Calls TakeTurn(), perhaps before it returns.
@@ -53,13 +52,10 @@ class AppendGate {
  private:
   class Parcel;
 
-  engine::StandIn OfferFor(const Parcel& parcel);
   void Deliver(Parcel& parcel);
 
   engine::Engine& engine_;
   EventLoop& loop_;
-  const bool quick_barrier_;
-  size_t lone_messages_ = 0;  // In a row, each with no other in the engine.
   size_t charged_bytes_ = 0;
   std::deque<Appender*> waiting_;
   std::deque<std::unique_ptr<Parcel>> submitted_;

@@ -18,7 +18,7 @@ Lane::Lane(LaneCommons& commons,
            std::chrono::nanoseconds spin)
     : commons_(commons),
       loop_(std::move(queue), spin),
-      gate_(commons.engine, loop_, commons.quick_barrier) {}
+      gate_(commons.engine, loop_) {}
 
 Lane::~Lane() = default;
 

@@ -21,7 +21,7 @@ void EventLoop::Run() {
   while (!quitting_ || alarm_due_) {
     if (posted_.load(std::memory_order_relaxed) != nullptr) {
       FirePosted();
-    } else if ((expected_posts_ > 0 || stands_in_) &&
+    } else if (expected_posts_ > 0 &&
                std::chrono::steady_clock::now() < spin_until_) {
       PollQueue();
     } else {
@@ -43,18 +43,17 @@ void EventLoop::Post(Event& event) {
   }
 }
 
-void EventLoop::ExpectPost(bool stands_in) {
-  stands_in_ = stands_in;
+void EventLoop::ExpectPost() {
   ++expected_posts_;
   spin_until_ = std::chrono::steady_clock::now() + spin_;
 }
 
-bool EventLoop::AwaitLonePost(bool patient) {
+bool EventLoop::AwaitLonePost() {
   if (expected_posts_ != 1) return false;
   const auto deadline =
       std::chrono::steady_clock::now() + std::min(spin_, kLonePostWait);
   while (posted_.load(std::memory_order_relaxed) == nullptr) {
-    if (!patient || std::chrono::steady_clock::now() >= deadline) return false;
+    if (std::chrono::steady_clock::now() >= deadline) return false;
     sched_yield();  // As in PollQueue().
   }
   return true;

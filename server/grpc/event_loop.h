@@ -35,14 +35,12 @@ class EventLoop {
   void Post(Event& event);
 
   // A post is due within about a barrier. Polling for it saves the sequencer a
-  // system call, and the answer a wake-up. A loop that stands in for the
-  // sequencer also polls for the next request, as that would.
-  void ExpectPost(bool stands_in);
+  // system call, and the answer a wake-up.
+  void ExpectPost();
   void ExpectedPostArrived() { --expected_posts_; }
-  // Whether just one post is expected and a post has come, which fires once the
-  // caller has returned to the loop. If `patient`, it polls for a few
-  // microseconds.
-  bool AwaitLonePost(bool patient);
+  // If just one post is expected, polls for a few microseconds. Returns whether
+  // a post has come, which fires once the caller has returned to the loop.
+  bool AwaitLonePost();
 
  private:
   void FirePosted();
@@ -54,7 +52,6 @@ class EventLoop {
   const std::chrono::nanoseconds spin_;
   std::chrono::steady_clock::time_point spin_until_;
   size_t expected_posts_ = 0;
-  bool stands_in_ = false;
   bool quitting_ = false;
 
   // Whoever clears `asleep_` from outside sets the alarm. The loop does not set

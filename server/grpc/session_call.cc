@@ -54,8 +54,8 @@ class SessionCall final : public Call, Appender {
     }
     // A read begun ahead of the answer sends its HTTP/2 window update in a
     // packet of its own. TakeAnswers() will advance.
-    if (unanswered_batches_ > 0 &&
-        lane().loop().AwaitLonePost(lane().commons().quick_barrier)) {
+    if (unanswered_batches_ > 0 && lane().commons().quick_barrier &&
+        lane().loop().AwaitLonePost()) {
       return;
     }
     Advance();

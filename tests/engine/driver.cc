@@ -114,9 +114,9 @@ OwnedAppend::OwnedAppend(std::string log_name, const AppendOp& append)
   expected_key_lsn = append.expected_key_lsn;
 }
 
-void OwnedAppend::SubmitTo(engine::Engine& engine, engine::StandIn stand_in) {
+void OwnedAppend::SubmitTo(engine::Engine& engine) {
   engine::AppendRequest* const request = this;
-  engine.Submit({&request, 1}, stand_in);
+  engine.Submit({&request, 1});
 }
 
 TextAnswer OwnedAppend::Answer() const {

@@ -21,8 +21,7 @@ class OwnedAppend final : public engine::AppendRequest {
   OwnedAppend& operator=(const OwnedAppend&) = delete;
   ~OwnedAppend() = default;
 
-  void SubmitTo(engine::Engine& engine,
-                engine::StandIn stand_in = engine::StandIn::kNo);
+  void SubmitTo(engine::Engine& engine);
   void Done() override { done_.store(true, std::memory_order_release); }
   bool done() const { return done_.load(std::memory_order_acquire); }
   absl::StatusOr<std::string> Answer() const;

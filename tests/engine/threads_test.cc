@@ -12,7 +12,6 @@
 #include "server/engine/core.h"
 #include "tests/engine/driver.h"
 #include "tests/engine/simulation.h"
-#include "tests/support/eventually.h"
 #include "tests/support/status_macros.h"
 #include "tests/support/temp_dir.h"
 
@@ -26,14 +25,13 @@ std::string BodyFor(uint64_t sequence) {
   return absl::StrCat(sequence, std::string(sequence % 300, '.'));
 }
 
-void Write(engine::Engine& engine, const std::string& name,
-           engine::StandIn stand_in) {
+void Write(engine::Engine& engine, const std::string& name) {
   std::deque<OwnedAppend> in_flight;
   for (uint64_t next = 1; next <= kAppendsEach || !in_flight.empty();) {
     if (next <= kAppendsEach && in_flight.size() < 20) {
       in_flight
           .emplace_back("log", AppendOp{{{name, BodyFor(next)}}, name, next})
-          .SubmitTo(engine, stand_in);
+          .SubmitTo(engine);
       ++next;
     } else if (in_flight.front().done()) {
       EXPECT_OK(in_flight.front().status);
@@ -68,29 +66,9 @@ void Follow(engine::Engine& engine, const std::string& name) {
   }
 }
 
-bool IsAnsweredOnThisThread(engine::Engine& engine) {
-  struct Request final : engine::AppendRequest {
-    void Done() override { answerer = std::this_thread::get_id(); }
-    std::atomic<std::thread::id> answerer;
-  } request;
-  std::string packed;
-  EXPECT_OK(PackRecord("body", "", {}, packed));
-  request.log = "lone";
-  request.records = packed;
-  engine::AppendRequest* const pointer = &request;
-  engine.Submit({&pointer, 1}, engine::StandIn::kYes);
-  while (request.answerer.load() == std::thread::id())
-    std::this_thread::yield();
-  EXPECT_OK(request.status);
-  return request.answerer.load() == std::this_thread::get_id();
-}
+class ThreadsTest : public testing::TestWithParam<pmem::MediumKind> {};
 
-class ThreadsTest : public testing::TestWithParam<pmem::MediumKind> {
- protected:
-  static void WriteFollowAndTrim(engine::StandIn stand_in);
-};
-
-void ThreadsTest::WriteFollowAndTrim(engine::StandIn stand_in) {
+TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
   const TempDir directory;
   const auto medium = Must(pmem::OpenMedium(GetParam(), directory.path()));
   engine::Tuning tuning = TinyTuning();
@@ -106,10 +84,6 @@ void ThreadsTest::WriteFollowAndTrim(engine::StandIn stand_in) {
   auto engine = open();
   ASSERT_OK(
       engine->CreateLog("log", {.index_keys = true, .trim_consumed = true}));
-  if (stand_in == engine::StandIn::kYes) {
-    ASSERT_OK(engine->CreateLog("lone", {}));
-    EXPECT_TRUE(Eventually([&] { return IsAnsweredOnThisThread(*engine); }));
-  }
   {
     std::vector<std::jthread> threads;
     for (int i = 0; i < kWriters; ++i) {
@@ -117,8 +91,7 @@ void ThreadsTest::WriteFollowAndTrim(engine::StandIn stand_in) {
           engine->SetCursor("log", absl::StrCat("w", i), {.holds = true}));
     }
     for (int i = 0; i < kWriters; ++i) {
-      threads.emplace_back(Write, std::ref(*engine), absl::StrCat("w", i),
-                           stand_in);
+      threads.emplace_back(Write, std::ref(*engine), absl::StrCat("w", i));
       threads.emplace_back(Follow, std::ref(*engine), absl::StrCat("w", i));
     }
   }
@@ -127,14 +100,6 @@ void ThreadsTest::WriteFollowAndTrim(engine::StandIn stand_in) {
   const LogInfo info = Must(open()->DescribeLog("log"));
   EXPECT_EQ(info.next_lsn, kWriters * kAppendsEach + 1);
   EXPECT_GT(info.first_lsn, kAppendsEach);
-}
-
-TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
-  WriteFollowAndTrim(engine::StandIn::kNo);
-}
-
-TEST_P(ThreadsTest, TheyAgreeWhenWritersStandInForTheSequencer) {
-  WriteFollowAndTrim(engine::StandIn::kYes);
 }
 
 INSTANTIATE_TEST_SUITE_P(Media, ThreadsTest,
