@@ -1,4 +1,4 @@
-# Builds and tests all C++ against conda-forge's current gRPC. It needs micromamba.
+# Builds and tests the C++ against conda-forge's current gRPC. It needs micromamba.
 packages=("${cpp_packages[@]}" "${grpcurl_packages[@]}")
 
 run() {
