@@ -15,5 +15,5 @@ run() {
 
   install_grpcurl
   build new-grpc
-  FIRMLOG_POWER_LOSSES=1500 FIRMLOG_GROUP_RUNS=20 run_ctest new-grpc
+  FIRMLOG_POWER_LOSSES=1500 FIRMLOG_GROUP_RUNS=20 run_ctest new-grpc -j $((jobs + 1))
 }

@@ -4,4 +4,4 @@ find_package(OpenSSL 3 REQUIRED)
 add_library(firmlog_security STATIC guard.cc rules.cc security.cc tls_store.cc)
 target_link_libraries(firmlog_security
   PUBLIC firmlog_common absl::flat_hash_map
-  PRIVATE OpenSSL::SSL Threads::Threads)
+  PRIVATE OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
