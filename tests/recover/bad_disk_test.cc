@@ -81,6 +81,7 @@ struct Truth {
   std::string dump;
   std::string later_dump;
   RecordMap records;
+  uint64_t sequence = 0;
   // Where the journal's last group is.
   std::string last_path;
   size_t last_offset = 0;
@@ -117,6 +118,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     {
       LooseStore store(GetParam(), image);
       ASSERT_OK(store.Open());
+      truth.sequence = store.core->journal().last_sequence();
       FindLastGroup(image, store, truth);
       // Recovery has completed a torn entry with zeros, which it need not have.
       if (LastGroupOf(ImageOf(store.medium), truth) !=
@@ -141,7 +143,8 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
       if (harm == Harm::kUnreadableFile) {
         CheckUnreadable(store, path, truth);
       } else {
-        Check(store, truth, at_the_end);
+        Check(store, truth, at_the_end,
+              harm == Harm::kOldFile || harm == Harm::kLostWrite);
       }
     }
   }
@@ -242,13 +245,20 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     EXPECT_EQ(Must(Dump(*store.engine)), truth.dump);
   }
 
-  void Check(LooseStore& store, const Truth& truth, bool at_the_end) {
+  void Check(LooseStore& store, const Truth& truth, bool at_the_end,
+             bool has_old_bytes) {
     const Image before = ImageOf(store.medium);
     if (const absl::Status opened = store.Open(); !opened.ok()) {
       ++counts_["-> refused at start"];
       EXPECT_TRUE(absl::StrContains(opened.message(), "/data")) << opened;
       EXPECT_TRUE(before == ImageOf(store.medium)) << opened;
       CheckRepair(store, truth, at_the_end);
+      return;
+    }
+    // They held whole what the crash has torn. Nobody was told its outcome.
+    if (has_old_bytes &&
+        store.core->journal().last_sequence() > truth.sequence) {
+      ++counts_["-> an unanswered write kept"];
       return;
     }
     const absl::StatusOr<std::string> dump = Dump(*store.engine);
