@@ -2,7 +2,6 @@
 
 import argparse
 import signal
-import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +11,15 @@ from papers.measure import FULL, QUICK, SMOKE, Bench
 from papers.plots import plot
 from papers.report import figure_tables, ratio_tables
 from papers.results import Results
-from peers.command import BUILD, ROOT, fill_in, machine, some_of
+from peers.command import (
+    BUILD,
+    ROOT,
+    add_directories,
+    exiting_on_failure,
+    fill_in,
+    machine,
+    some_of,
+)
 from peers.server import BenchError
 
 
@@ -28,13 +35,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--keep", action="store_true", help="keep the last results that this run does not replace")
     add("--no-build", action="store_true", help="use what is installed and built already")
     add("--publish", action="store_true", help="measure nothing; put the last results in docs/")
-    for flag, default, meaning in (
+    add_directories(
+        parser,
         ("--out", BUILD / "papers", "for the JSON, the tables and the plots"),
         ("--disk", BUILD, "on the disk to measure"),
         ("--memory", Path("/dev/shm"), "on tmpfs or on DAX"),
         ("--bin", BUILD / "bin", "with papers_bench, firmlogd and firmlog"),
-    ):
-        add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
+    )
     parser.set_defaults(plan=FULL)
     return parser.parse_args()
 
@@ -72,16 +79,12 @@ def publish(source: Path, docs: Path) -> None:
 def main() -> None:
     # Unwinding stops the programs and removes their files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with exiting_on_failure("bench/papers/run"):
         arguments = parse_arguments()
         if arguments.publish:
             publish(arguments.out / "results.json", ROOT / "docs")
         else:
             run(arguments)
-    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
-        sys.exit(f"bench/papers/run: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":

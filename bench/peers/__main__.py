@@ -3,13 +3,12 @@
 import argparse
 import os
 import signal
-import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from peers import others
-from peers.command import BUILD, ROOT, machine, some_of
+from peers.command import BUILD, ROOT, add_directories, exiting_on_failure, machine, some_of
 from peers.measure import SYSTEMS, measure
 from peers.plots import plot
 from peers.publish import publish
@@ -35,13 +34,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-build", action="store_true", help="use what is installed and built already")
     add("--build-only", action="store_true", help="install and build, and measure nothing")
     add("--publish", action="store_true", help="measure nothing; put the last results in docs/")
-    for flag, default, meaning in (
+    add_directories(
+        parser,
         ("--out", BUILD / "peers/results", "for the JSON, the tables and the plot"),
         ("--disk", BUILD / "peers", "on the disk to measure"),
         ("--tmpfs", Path("/dev/shm"), "in memory"),
         ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
-    ):
-        add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
+    )
     parser.set_defaults(plan=FULL)
     return parser.parse_args()
 
@@ -80,16 +79,12 @@ def run(arguments: argparse.Namespace) -> None:
 def main() -> None:
     # Unwinding stops the servers and removes their files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with exiting_on_failure("bench/peers/run"):
         arguments = parse_arguments()
         if arguments.publish:
             publish(arguments.out / "results.json", ROOT / "docs")
         elif not arguments.build_only:
             run(arguments)
-    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
-        sys.exit(f"bench/peers/run: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """What bench/peers/run and bench/papers/run share."""
 
 import argparse
+import contextlib
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from peers.server import BenchError
@@ -21,6 +24,22 @@ def some_of(names: Iterable[str]) -> Callable[[str], list[str]]:
         return text.split(",")
 
     return parse
+
+
+def add_directories(parser: argparse.ArgumentParser, *flags: tuple[str, Path, str]) -> None:
+    for flag, default, meaning in flags:
+        text = f"{meaning} (%(default)s)"
+        parser.add_argument(flag, type=Path, default=default, metavar="DIR", help=text)
+
+
+@contextlib.contextmanager
+def exiting_on_failure(program: str) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
+        sys.exit(f"{program}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def machine() -> str:

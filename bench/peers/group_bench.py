@@ -4,16 +4,15 @@ import argparse
 import os
 import signal
 import statistics
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from peers.command import add_directories, exiting_on_failure
 from peers.groups import FirmlogGroup, NatsGroup
 from peers.report import amount
 from peers.results import Results
 from peers.rows import MEDIA, RATE
-from peers.server import BenchError, Setup, check_directory
+from peers.server import Setup, check_directory
 from peers.work import FULL, WORKS, Key
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
@@ -70,27 +69,23 @@ def main() -> None:
     parts = (*MEDIA, "fail-over")
     add("--only", choices=parts, help="one part, of about a minute")
     add("--no-build", action="store_true", help="use what is installed and built already")
-    for flag, default, meaning in (
+    add_directories(
+        parser,
         ("--disk", BUILD / "peers", "on the disk to measure"),
         ("--tmpfs", Path("/dev/shm"), "in memory"),
         ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
-    ):
-        add(flag, type=Path, default=default, metavar="DIR", help=f"{meaning} (%(default)s)")
+    )
     arguments = parser.parse_args()
     directories = {medium: getattr(arguments, medium).resolve() for medium in MEDIA}
     setup = Setup(FULL, arguments.bin.resolve(), BUILD, directories)
     # Unwinding stops the servers and removes their files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with exiting_on_failure(parser.prog):
         for part in [arguments.only] if arguments.only else parts:
             medium = part if part in MEDIA else "disk"
             check_directory(medium, directories[medium])
             lines = compare(setup, part) if part in MEDIA else fail_over(setup)
             print(*lines, sep="\n", end="\n\n", flush=True)
-    except (BenchError, OSError, subprocess.TimeoutExpired) as error:
-        sys.exit(f"{parser.prog}: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":
