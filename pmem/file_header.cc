@@ -91,6 +91,16 @@ absl::Status CheckFileHeader(std::string_view bytes, const FileLabel& expected,
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> HasLabel(std::string_view bytes, const FileLabel& expected,
+                              std::string_view path) {
+  if (bytes.size() < sizeof(FileHeader)) return false;
+  const auto header = Load<FileHeader>(bytes.data());
+  if (header.magic != kFileMagic || header.crc != HeaderCrc(header))
+    return false;
+  FIRMLOG_ASSIGN_OR_RETURN(const FileLabel label, ParseFileHeader(bytes, path));
+  return label == expected;
+}
+
 absl::Status CreateLabelledFile(Medium& medium, const std::string& path,
                                 const FileLabel& label, uint64_t size) {
   const std::string temporary = path + ".tmp";

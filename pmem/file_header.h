@@ -65,6 +65,12 @@ absl::StatusOr<FileLabel> ParseFileHeader(std::string_view bytes,
 absl::Status CheckFileHeader(std::string_view bytes, const FileLabel& expected,
                              std::string_view path);
 
+// For those who look for damage: false if the header is damaged or another
+// file's. Fails if it is intact but of a newer format, which must be left
+// alone.
+absl::StatusOr<bool> HasLabel(std::string_view bytes, const FileLabel& expected,
+                              std::string_view path);
+
 // Writes a file of `size` bytes, a header and then zeros, under a temporary
 // name, and renames it to `path`. The caller syncs the directory.
 absl::Status CreateLabelledFile(Medium& medium, const std::string& path,

@@ -74,10 +74,14 @@ absl::Status JournalScan::OpenFiles() {
         std::make_unique<PaddedFile>(*std::move(file), file_bytes_));
     std::string header(sizeof(pmem::FileHeader), '\0');
     FIRMLOG_RETURN_IF_ERROR(regions_.back()->Read(0, header));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const bool labelled,
+        pmem::HasLabel(
+            header,
+            pmem::RegionLabel(pmem::FileKind::kJournal, store_.id, i, size),
+            path));
     // Its entries are read even so, since they have checksums of their own.
-    if (size != file_bytes_ ||
-        header != pmem::BytesOf(pmem::MakeFileHeader(pmem::RegionLabel(
-                      pmem::FileKind::kJournal, store_.id, i, size)))) {
+    if (size != file_bytes_ || !labelled) {
       problems_.push_back(path + " has the wrong header or size");
       used_paths_.insert(path);
     }

@@ -14,14 +14,19 @@ constexpr char kJournalPath[] = "/store/journal";
 constexpr FileLabel kJournalLabel =
     RegionLabel(FileKind::kJournal, kTestStore, 5, 2 * kBlockBytes);
 
-// Checks a header that some other firmlog wrote.
+// A header that some other firmlog wrote.
 template <typename Edit>
-absl::Status CheckEdited(Edit edit) {
+std::string Edited(Edit edit) {
   FileHeader header = MakeFileHeader(kJournalLabel);
   edit(header);
   header.crc = 0;
   header.crc = Crc32c(0, BytesOf(header));
-  return CheckFileHeader(BytesOf(header), kJournalLabel, "the/path");
+  return std::string(BytesOf(header));
+}
+
+template <typename Edit>
+absl::Status CheckEdited(Edit edit) {
+  return CheckFileHeader(Edited(edit), kJournalLabel, "the/path");
 }
 
 TEST(FileHeader, HasTheseBytes) {
@@ -42,6 +47,21 @@ TEST(FileHeader, RefusesOnlyRequiredFeatures) {
   EXPECT_TRUE(Fails(CheckEdited([](FileHeader& h) { h.required_features = 4; }),
                     absl::StatusCode::kFailedPrecondition,
                     "the/path needs features (0x4)"));
+}
+
+TEST(FileHeader, ANewerFormatIsNotDamage) {
+  const auto has_label = [](const std::string& bytes) {
+    return HasLabel(bytes, kJournalLabel, "the/path");
+  };
+  EXPECT_TRUE(
+      Must(has_label(Edited([](FileHeader& h) { h.optional_features = 4; }))));
+  EXPECT_FALSE(
+      Must(has_label(Edited([](FileHeader& h) { h.label.store[0] = 9; }))));
+  std::string newer = Edited([](FileHeader& h) { h.version = 2; });
+  EXPECT_TRUE(
+      Fails(has_label(newer), absl::StatusCode::kFailedPrecondition, "newer"));
+  newer[offsetof(FileHeader, version)] = 3;
+  EXPECT_FALSE(Must(has_label(newer)));
 }
 
 TEST(FileHeader, NamesBothStoresWhenTheyDiffer) {
