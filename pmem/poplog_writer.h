@@ -13,6 +13,7 @@
 #include "pmem/mapping.h"
 #include "pmem/medium.h"
 #include "pmem/poplog_format.h"
+#include "pmem/prefetch.h"
 
 namespace firmlog::pmem {
 
@@ -134,6 +135,11 @@ class PopLogWriter {
   // Call when a group has been persisted.
   void MarkDurable(const Group& group) {
     durable_sequence_ = group.last_sequence;
+  }
+
+  // Readies the buffer for a small entry. Its reader may have those lines.
+  void Prefetch() const {
+    PrefetchForWrite(At(buffered_end()), 4 * kLineBytes);
   }
 
   size_t group_bytes() const { return group_bytes_; }

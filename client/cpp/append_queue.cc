@@ -23,8 +23,7 @@ constexpr Duration kResendLimit =
     std::chrono::seconds(kTemporaryProducerSeconds - 60);
 
 // What is kept for reuse.
-constexpr size_t kMaxRetiredBatches = 256;
-constexpr size_t kMaxRetiredBatchBytes = size_t{32} << 10;
+constexpr size_t kMaxRetiredBytes = size_t{8} << 20;
 
 bool IsTemporary(const std::string& producer) {
   return producer.starts_with(kTemporaryProducerPrefix);
@@ -140,7 +139,7 @@ Batch& AppendQueue::NewBatch(const std::shared_ptr<Lane>& lane,
                              const Call& call) {
   const bool reuse = !retired_.empty() && retired_.front()->references.load(
                                               std::memory_order_acquire) == 1;
-  Batch& batch = reuse ? retired_.PopFront() : *new Batch;
+  Batch& batch = reuse ? TakeRetired() : *new Batch;
   batch.state.store(0, std::memory_order_relaxed);
   batch.lane = lane;
   batch.ordinal = ++last_ordinal_;
@@ -159,11 +158,17 @@ Batch& AppendQueue::NewBatch(const std::shared_ptr<Lane>& lane,
 void AppendQueue::Retire(Batch& batch) {
   batch.stop = {};
   batch.records.clear();
-  if (batch.records.capacity() > kMaxRetiredBatchBytes) {
+  if (batch.records.capacity() > 2 * kMaxMergedBytes) {
     batch.records.shrink_to_fit();
   }
   retired_.PushBack(batch);
-  if (retired_.size() > kMaxRetiredBatches) retired_.PopFront().Release();
+  retired_bytes_ += sizeof(Batch) + batch.records.capacity();
+  while (retired_bytes_ > kMaxRetiredBytes) TakeRetired().Release();
+}
+
+Batch& AppendQueue::TakeRetired() {
+  retired_bytes_ -= sizeof(Batch) + retired_.front()->records.capacity();
+  return retired_.PopFront();
 }
 
 void AppendQueue::Send(Transport& transport) {

@@ -88,6 +88,7 @@ class AppendQueue final : private AnswerSink {
 
   Batch& NewBatch(const std::shared_ptr<Lane>& lane, const Call& call);
   void Retire(Batch& batch);
+  Batch& TakeRetired();
 
   // Moves the batches in flight back to the queue. `error` says whether this
   // attempt may have stored them.
@@ -109,6 +110,7 @@ class AppendQueue final : private AnswerSink {
   BatchList queued_;
   // Done, and reusable once their futures are gone.
   BatchList retired_;
+  size_t retired_bytes_ = 0;
 
   // Answers still to come to batches that were behind a failed one.
   size_t answers_to_skip_ = 0;

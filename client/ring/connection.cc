@@ -13,6 +13,7 @@
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
 #include "pmem/check.h"
+#include "pmem/prefetch.h"
 
 namespace firmlog::ring {
 namespace {
@@ -84,9 +85,10 @@ bool Connection::TrySubmit(const BatchView& batch) {
   char* const data = Reserve(
       number, log.size() + batch.producer.size() + batch.records.size());
   if (data == nullptr) return false;
-  char* end = std::ranges::copy(log, data).out;
-  end = std::ranges::copy(batch.producer, end).out;
-  std::ranges::copy(batch.records, end);
+  // Not std::ranges::copy, which goes byte by byte in libstdc++ 12.
+  char* end = data + log.copy(data, log.size());
+  end += batch.producer.copy(end, batch.producer.size());
+  batch.records.copy(end, batch.records.size());
 
   // The daemon polls this line, so it is written last and in one go.
   Submission& slot = mapping_->submissions[SlotOf(number)];
@@ -111,6 +113,9 @@ bool Connection::TrySubmit(const BatchView& batch) {
     const char doorbell = 0;
     send(socket_.get(), &doorbell, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
+  // The daemon read these lines a lap ago, and still has copies.
+  auto& next = mapping_->submissions[SlotOf(number + 2)].inline_data;
+  pmem::PrefetchForWrite(next.data(), next.size());
   return true;
 }
 

@@ -47,6 +47,13 @@ void ArchiveFile::AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
   std::array<char, kFramePrefixBytes> prefix{};
   pmem::Store(time, pmem::Store(crc, prefix.data()));
 
+  if (const size_t size = prefix.size() + packed.size();
+      link.empty() && size <= block_room_) {
+    waiting_.append(prefix.data(), prefix.size()).append(packed);
+    block_room_ -= size;
+    stream_bytes_ += size;
+    return;
+  }
   const Stamp stamp{position, time};
   AddSplitting({prefix.data(), prefix.size()}, stamp);
   AddSplitting(packed, stamp);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pmem/prefetch.h"
 #include "server/engine/errors.h"
 
 namespace firmlog::engine {
@@ -9,6 +10,7 @@ namespace {
 
 // Readers wait for the lock while this much is taken in.
 constexpr size_t kIngestSliceBytes = size_t{128} << 10;
+constexpr size_t kPrefetchDistance = 2048;
 
 }  // namespace
 
@@ -202,6 +204,9 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   std::string_view links(entry.links,
                          entry.fields.link_count * sizeof(KeyLink));
   for (std::string_view rest = entry.records; !rest.empty(); ++end.lsn) {
+    // The sequencer wrote these lines, from another core.
+    pmem::PrefetchForRead(rest.data() + kPrefetchDistance,
+                          3 * pmem::kLineBytes);
     const RecordView record = NextRecord(rest);
     const std::string_view link =
         links.substr(0, record.key.empty() ? 0 : sizeof(KeyLink));

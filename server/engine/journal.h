@@ -54,6 +54,7 @@ class Journal {
     writer_.Append(payload_bytes, std::forward<Fill>(fill));
   }
   size_t group_bytes() const { return writer_.group_bytes(); }
+  void Prefetch() const { writer_.Prefetch(); }
   pmem::Group CloseGroup() { return writer_.CloseGroup(); }
   // The group is durable, which on a single node commits it.
   void Commit(const pmem::Group& group);

@@ -364,6 +364,7 @@ bool Sequencer::AnswerCommitted() {
     return false;
   }
   client_shares_cpu_ = source_ != nullptr && source_->Flush();
+  journal_.Prefetch();
   for (const auto& [command, retired] : finished_) {
     if (retired != nullptr) retired->Flush();
     command->completion->CountDown();
