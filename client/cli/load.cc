@@ -43,6 +43,8 @@ class LoadLoop {
   }
 
  private:
+  static constexpr uint64_t kOverduePerPoll = 256;
+
   struct Slot {
     AppendFuture answer;
     LoadClock::time_point due;
@@ -54,7 +56,12 @@ class LoadLoop {
     const LoadClock::time_point due = std::min(
         plan_.end, plan_.start + std::chrono::round<LoadClock::duration>(
                                      *plan_.interval * sent_));
+    // Looking for answers between overdue calls would keep it from catching up.
+    if (due <= now_ && due < plan_.end && ++overdue_ % kOverduePerPoll != 0) {
+      return Send(due);
+    }
     if (in_flight_ > 0 && window_[oldest_].answer.WaitUntil(due)) {
+      overdue_ = kOverduePerPoll - 1;  // The next may be answered too.
       return TakeOldest();
     }
     now_ = SleepUntil(due);
@@ -101,6 +108,7 @@ class LoadLoop {
   size_t oldest_ = 0;
   size_t in_flight_ = 0;
   uint64_t sent_ = 0;
+  uint64_t overdue_ = 0;
   LoadClock::time_point now_;
   LoadResult result_;
 };
