@@ -382,16 +382,6 @@ void ToProto(const RecordView& record, v1::Record& out) {
   }
 }
 
-absl::StatusOr<size_t> PackRecord(const v1::Record& record,
-                                  std::string& batch) {
-  std::vector<HeaderView> headers;
-  headers.reserve(record.headers_size());
-  for (const v1::Header& header : record.headers()) {
-    headers.push_back({header.name(), header.value()});
-  }
-  return PackRecord(record.body(), record.key(), headers, batch);
-}
-
 void ToProto(const absl::Status& status, v1::Error& out) {
   const ErrorDetail detail = DetailOf(status);
   out.set_reason(static_cast<v1::Reason>(detail.reason));

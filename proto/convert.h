@@ -79,8 +79,6 @@ ReadOptions FromProto(const v1::ReadRequest& request);
 
 // Sets the body, key and headers of a checked record.
 void ToProto(const RecordView& record, v1::Record& out);
-// As the PackRecord() of firmlog/records.h.
-absl::StatusOr<size_t> PackRecord(const v1::Record& record, std::string& batch);
 
 // `status` is a failure. Bytes of its message that are not ASCII are escaped.
 void ToProto(const absl::Status& status, v1::Error& out);

@@ -4,6 +4,7 @@
 
 #include "client/cpp/connector.h"
 #include "client/cpp/pipeline.h"
+#include "client/cpp/wire.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
@@ -157,7 +158,8 @@ absl::StatusOr<LatestRecord> Client::GetLatest(LogRef log, std::string_view key,
                                                  kReads, request, call));
   LatestRecord latest{.lsn = response.lsn()};
   if (response.has_record()) {
-    client::TakeRecord(*response.mutable_record(), latest.record.emplace());
+    FIRMLOG_RETURN_IF_ERROR(client::DecodeRecord(
+        response.record().SerializeAsString(), latest.record.emplace()));
   }
   return latest;
 }

@@ -208,6 +208,7 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto channel, NewChannel(endpoint));
   link = std::make_shared<Link>();
+  link->channel = channel;
   link->stub = v1::LogService::NewStub(channel);
   link->endpoint = endpoint;
   FIRMLOG_RETURN_IF_ERROR(Probe(*link, patience));

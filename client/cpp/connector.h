@@ -31,6 +31,7 @@ using Stub = v1::LogService::Stub;
 // A channel that has reached a daemon. One that fails is replaced, so that the
 // client's own back-off applies and not gRPC's.
 struct Link {
+  std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<Stub> stub;
   Endpoint endpoint;
   std::atomic<Time> last_heard;
@@ -147,9 +148,6 @@ absl::StatusOr<std::unique_ptr<Transport>> OpenGrpcTransport(
 
 std::unique_ptr<Reader> NewReader(std::shared_ptr<Connector> connector,
                                   LogRef log, const ReadOptions& options);
-
-// Moves the bytes of `from`.
-void TakeRecord(v1::Record& from, Record& to);
 
 }  // namespace firmlog::client
 

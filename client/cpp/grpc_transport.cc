@@ -2,6 +2,7 @@
 // the socket, so an answer reaches its caller with no hand-off.
 
 #include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/generic_stub.h>
 
 #include <deque>
 #include <memory>
@@ -9,8 +10,8 @@
 #include <utility>
 
 #include "client/cpp/connector.h"
+#include "client/cpp/wire.h"
 #include "firmlog/limits.h"
-#include "firmlog/records.h"
 #include "proto/convert.h"
 
 namespace firmlog::client {
@@ -23,9 +24,9 @@ constexpr size_t kBatchOverheadBytes = 2 * kMaxNameBytes + 64;
 // concurrent calls merge while they wait for their turn.
 constexpr size_t kSmallMessageBytes = size_t{64} << 10;
 constexpr size_t kMaxSmallMessages = 2;
-// A reused message keeps every buffer that it has grown, so it is replaced now
-// and then.
-constexpr size_t kMessageLifetimeBytes = size_t{8} << 20;
+
+using SessionStub =
+    grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::AppendSessionResponse>;
 
 class GrpcTransport final : public Transport {
  public:
@@ -33,8 +34,11 @@ class GrpcTransport final : public Transport {
       : connector_(connector),
         link_(std::move(link)),
         context_(connector, {}, link_.get()),
-        stream_(
-            link_->stub->AsyncAppendSession(&context_, &events_, &request_)) {}
+        stream_(SessionStub(link_->channel)
+                    .PrepareCall(&context_, MethodPath("AppendSession"),
+                                 &events_)) {
+    stream_->StartCall(&request_);
+  }
 
   ~GrpcTransport() override {
     context_.TryCancel();
@@ -54,39 +58,24 @@ class GrpcTransport final : public Transport {
   bool Send(const BatchView& batch) override {
     const size_t bytes = batch.records.size() + kBatchOverheadBytes;
     if (writing_ || ended_ || small_messages_.size() == kMaxSmallMessages ||
-        request_.batches_size() == kMaxSessionMessageBatches ||
+        request_batches_ == kMaxSessionMessageBatches ||
         (request_bytes_ > 0 && request_bytes_ + bytes > kMaxMessageBytes)) {
       return false;
     }
-    v1::AppendRequest& out = *request_.add_batches();
-    SetLogRef(batch.log, out);
-    out.set_producer(batch.producer.data(), batch.producer.size());
-    out.set_sequence(batch.sequence);
-    out.set_fence_token(batch.fence_token);
-    out.set_expected_next_lsn(batch.expected_next_lsn);
-    if (batch.expected_key_lsn) {
-      out.set_expected_key_lsn(*batch.expected_key_lsn);
-    }
-    out.set_resume(batch.resume);
-    for (std::string_view rest = batch.records; !rest.empty();) {
-      ToProto(NextRecord(rest), *out.add_records());
-    }
+    EncodeSessionBatch(batch, request_);
+    ++request_batches_;
     request_bytes_ += bytes;
     return true;
   }
 
   void Flush() override {
     if (request_bytes_ == 0) return;
-    stream_->Write(request_, &request_);  // Serializes before it returns.
+    stream_->Write(wire::ToByteBuffer(request_.bytes()), &request_);
     writing_ = true;
-    sent_ += request_.batches_size();
+    sent_ += std::exchange(request_batches_, 0);
     if (request_bytes_ < kSmallMessageBytes) small_messages_.push_back(sent_);
-    lifetime_bytes_ += std::exchange(request_bytes_, 0);
+    request_bytes_ = 0;
     request_.Clear();
-    if (lifetime_bytes_ > kMessageLifetimeBytes) {
-      v1::AppendSessionRequest().Swap(&request_);
-      lifetime_bytes_ = 0;
-    }
   }
 
   absl::Status Poll(AnswerSink& sink) override {
@@ -143,7 +132,7 @@ class GrpcTransport final : public Transport {
   }
 
   void Deliver(AnswerSink& sink) {
-    for (const v1::AppendResult& result : response_.results()) {
+    for (const v1::AppendSessionResult& result : response_.results()) {
       if (result.has_stored()) {
         sink.OnStored(FromProto(result.stored()));
       } else {
@@ -160,18 +149,18 @@ class GrpcTransport final : public Transport {
   const std::shared_ptr<Link> link_;
   grpc::CompletionQueue events_;
   Connector::Context context_;
-  v1::AppendSessionRequest request_;
+  wire::MessageBuffer request_;
   v1::AppendSessionResponse response_;
   grpc::Status status_;
   const std::unique_ptr<grpc::ClientAsyncReaderWriter<
-      v1::AppendSessionRequest, v1::AppendSessionResponse>>
+      grpc::ByteBuffer, v1::AppendSessionResponse>>
       stream_;
 
   std::optional<Event> awaited_;
   bool writing_ = false;
   bool ended_ = false;
   size_t request_bytes_ = 0;
-  size_t lifetime_bytes_ = 0;
+  size_t request_batches_ = 0;
   // Counts of batches. A small message is known by `sent_` just after it.
   uint64_t sent_ = 0;
   uint64_t answered_ = 0;

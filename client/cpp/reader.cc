@@ -1,5 +1,7 @@
 #include "firmlog/reader.h"
 
+#include <grpcpp/generic/generic_stub.h>
+
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -7,6 +9,7 @@
 #include <utility>
 
 #include "client/cpp/connector.h"
+#include "client/cpp/wire.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
@@ -28,6 +31,55 @@ absl::Status CheckRead(LogRef log, const ReadOptions& options) {
                  "the end and a cursor");
 }
 
+// One call of Read. Each of its methods waits for its one operation.
+class ReadCall {
+ public:
+  ReadCall(Connector& connector, const Link& link, const std::stop_token& stop,
+           const v1::ReadRequest& request)
+      : context_(connector, {.stop = stop}, &link),
+        stream_(grpc::GenericStub(link.channel)
+                    .PrepareCall(&context_, MethodPath("Read"), &events_)) {
+    stream_->StartCall(this);
+    if (!Await()) return;
+    stream_->WriteLast(wire::ToByteBuffer(request.SerializeAsString()), {},
+                       this);
+    Await();
+  }
+  ~ReadCall() {
+    context_.TryCancel();
+    events_.Shutdown();
+    Await();
+  }
+
+  // The next response, valid until the next call. Null once there are no more.
+  std::optional<std::string_view> Next() {
+    grpc::ByteBuffer response;
+    stream_->Read(&response, this);
+    if (!Await()) return std::nullopt;
+    return flattener_.Take(response);
+  }
+
+  // After the last response.
+  absl::Status Finish() {
+    grpc::Status status;
+    stream_->Finish(&status, this);
+    Await();
+    return FromGrpcStatus(status);
+  }
+
+ private:
+  bool Await() {
+    void* tag = nullptr;
+    bool ok = false;
+    return events_.Next(&tag, &ok) && ok;
+  }
+
+  grpc::CompletionQueue events_;
+  Connector::Context context_;
+  const std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  wire::Flattener flattener_;
+};
+
 class ResumingReader final : public Reader {
  public:
   ResumingReader(std::shared_ptr<Connector> connector, LogRef log,
@@ -39,11 +91,6 @@ class ResumingReader final : public Reader {
     ToProto(options, request_);
   }
 
-  ~ResumingReader() override {
-    Cancel();
-    if (stream_ != nullptr) EndCall().IgnoreError();
-  }
-
   bool Next(ReadBatch& batch) override {
     Backoff backoff;
     std::optional<Patience> patience;
@@ -51,18 +98,21 @@ class ResumingReader final : public Reader {
     while (!ended_) {
       absl::Status failure = connector_->CheckCancelled(stop_.get_token());
       if (!failure.ok()) return End(failure);
-      if (stream_ == nullptr) {
+      if (!call_.has_value()) {
         if (!patience) patience = NewPatience();
         failure = StartCall(*patience);
         if (IsPermanent(failure)) return End(failure);
       }
-      if (stream_ != nullptr) {
-        if (stream_->Read(&response_)) {
+      if (call_.has_value()) {
+        if (const auto response = call_->Next()) {
           link_->last_heard = CoarseNow();
-          Deliver(batch);
+          failure = DecodeReadResponse(*response, batch);
+          if (!failure.ok()) return End(failure);
+          ResumeAfter(batch);
           return true;
         }
-        failure = EndCall();
+        failure = call_->Finish();
+        call_.reset();
         if (IsConnectionLoss(failure) && stop_.stop_requested()) continue;
         if (FoundLaggard(failure)) {
           request_.set_allow_stale(false);
@@ -102,19 +152,8 @@ class ResumingReader final : public Reader {
 
   absl::Status StartCall(const Patience& patience) {
     FIRMLOG_ASSIGN_OR_RETURN(link_, connector_->GetLink(patience));
-    context_.emplace(*connector_, Patience{.stop = patience.stop}, link_.get());
-    stream_ = link_->stub->Read(&*context_, request_);
+    call_.emplace(*connector_, *link_, patience.stop, request_);
     return absl::OkStatus();
-  }
-
-  absl::Status EndCall() {
-    // Finish() waits for responses that have not been read.
-    while (stream_->Read(&response_)) {
-    }
-    absl::Status status = FromGrpcStatus(stream_->Finish());
-    stream_.reset();
-    context_.reset();
-    return status;
   }
 
   bool End(const absl::Status& status) {
@@ -123,17 +162,8 @@ class ResumingReader final : public Reader {
     return false;
   }
 
-  // Also turns the request into the one that resumes after this response.
-  void Deliver(ReadBatch& batch) {
-    const size_t count = response_.records_size();
-    batch.records.resize(count);
-    for (size_t i = 0; i < count; ++i) {
-      TakeRecord(*response_.mutable_records(i), batch.records[i]);
-    }
-    batch.next_lsn = response_.next_lsn();
-    batch.caught_up = response_.caught_up();
-    batch.log_id = response_.log_id();
-
+  void ResumeAfter(const ReadBatch& batch) {
+    const size_t count = batch.records.size();
     begun_ = true;
     request_.set_from_lsn(batch.next_lsn);
     request_.set_log_id(batch.log_id);
@@ -149,26 +179,12 @@ class ResumingReader final : public Reader {
   bool begun_ = false;
   std::stop_source stop_;
   v1::ReadRequest request_;
-  v1::ReadResponse response_;
 
   std::shared_ptr<Link> link_;
-  std::optional<Connector::Context> context_;
-  std::unique_ptr<grpc::ClientReader<v1::ReadResponse>> stream_;
+  std::optional<ReadCall> call_;
 };
 
 }  // namespace
-
-void TakeRecord(v1::Record& from, Record& to) {
-  to.lsn = from.lsn();
-  to.time_unix_nanos = from.time_unix_nanos();
-  to.key = from.key();
-  to.body.swap(*from.mutable_body());
-  to.headers.clear();
-  for (v1::Header& header : *from.mutable_headers()) {
-    to.headers.push_back({std::move(*header.mutable_name()),
-                          std::move(*header.mutable_value())});
-  }
-}
 
 std::unique_ptr<Reader> NewReader(std::shared_ptr<Connector> connector,
                                   LogRef log, const ReadOptions& options) {

@@ -142,7 +142,7 @@ func (s *grpcSession) lose(err *Error) {
 	s.p.endSession(s, err.withOutcome(ErrOutcomeUnknown))
 }
 
-func (s *grpcSession) deliver(results []*pb.AppendResult) {
+func (s *grpcSession) deliver(results []*pb.AppendSessionResult) {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	if !s.live() {

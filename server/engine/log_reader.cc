@@ -56,8 +56,8 @@ class LogReader final : public Reader {
   bool Watch(std::function<void()> wake) override {
     if (finished() || history_.has_value()) return false;
     watcher_.wake = std::move(wake);
-    Archive& archive =
-        archive_;  // Once woken, this reader is another thread's.
+    // Once woken, this reader is another thread's.
+    Archive& archive = archive_;
     if (!archive.catalog().Watch(watcher_, next_lsn_)) return false;
     // The sequencer did not know of this watch when it last committed.
     archive.CatchUpSoon();
@@ -95,6 +95,11 @@ class LogReader final : public Reader {
           scanner.FrameAt(scan_, std::min(stop - scan_.offset, wanted)));
       Deliver(frame.stored, visit);
       scan_ = frame.next;
+      if (finished() || scan_.offset >= stop) break;
+      scan_ = scanner.VisitBuffered(scan_, [&](const Frame& next) {
+        Deliver(next.stored, visit);
+        return !finished() && next.next.offset < stop;
+      });
     }
     return absl::OkStatus();
   }

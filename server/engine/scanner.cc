@@ -58,10 +58,11 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
     if (intact && offset == std::max(file.first.offset, log_.first.offset)) {
       std::string header(sizeof(pmem::FileHeader), '\0');
       FIRMLOG_RETURN_IF_ERROR(ReadFile(file, 0, header));
-      intact =
-          header ==
-          pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
-              archive_.catalog().store_id(), log_.salt, file.first.offset)));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          intact, pmem::HasLabel(header,
+                                 ArchiveLabel(archive_.catalog().store_id(),
+                                              log_.salt, file.first.offset),
+                                 archive_.PathOf(file)));
       // Lost zeros would read the same, but a short file stops the next start.
       const uint64_t written = archive_.catalog().WrittenBytes(file);
       intact &= archive_.medium().FileSize(archive_.PathOf(file)).value_or(0) >=
@@ -161,7 +162,26 @@ absl::StatusOr<std::optional<Frame>> Scanner::TryFrame(Position position,
     FIRMLOG_ASSIGN_OR_RETURN(bytes, Stream(position.offset, size, read_ahead));
     if (bytes.size() < size) return std::nullopt;
   }
-  return Check(position, bytes.substr(0, size));
+  Frame frame;
+  if (!Check(position, bytes.substr(0, size), frame)) return std::nullopt;
+  return frame;
+}
+
+[[gnu::flatten]] Position Scanner::VisitBuffered(
+    Position position, absl::FunctionRef<bool(const Frame&)> visit) const {
+  Frame frame;
+  while (position.offset >= buffer_begin_ &&
+         position.offset + kMinFrameBytes <= buffer_end_) {
+    const char* const bytes = &buffer_[position.offset - buffer_begin_];
+    const size_t size = FrameSize(bytes);
+    if (size > kMaxFrameBytes || position.offset + size > buffer_end_ ||
+        !Check(position, {bytes, size}, frame) || frame.lost()) {
+      break;
+    }
+    position = {position.lsn + 1, position.offset + size};
+    if (!visit(frame)) break;
+  }
+  return position;
 }
 
 size_t Scanner::FrameSize(const char* frame) const {
@@ -171,26 +191,28 @@ size_t Scanner::FrameSize(const char* frame) const {
          (linked ? sizeof(KeyLink) : 0);
 }
 
-std::optional<Frame> Scanner::Check(Position position,
-                                    std::string_view bytes) const {
+bool Scanner::Check(Position position, std::string_view bytes,
+                    Frame& frame) const {
   const auto time = pmem::Load<int64_t>(bytes.data() + sizeof(uint32_t));
   std::string_view rest = bytes.substr(kFramePrefixBytes);
   if (pmem::Crc32c(FrameSeed(log_.salt, position, time), rest) !=
       pmem::Load<uint32_t>(bytes.data())) {
-    return std::nullopt;
+    return false;
   }
   // A body alone has no parts that could overrun it.
   const auto word = pmem::Load<uint32_t>(rest.data());
   if (word > kMaxRecordBytes && (word & ~kRecordSizeMask) != kRecordIsLost &&
       !CheckBatch(rest.substr(0, kRecordWordBytes + (word & kRecordSizeMask)))
            .ok()) {
-    return std::nullopt;
+    return false;
   }
-  Frame frame{.stored = {position.lsn, time, NextRecord(rest)},
-              .next = {position.lsn + 1, position.offset + bytes.size()}};
-  if (!rest.empty()) frame.link = pmem::Load<KeyLink>(rest.data());
-  if (frame.link.lsn >= position.lsn) return std::nullopt;
-  return frame;
+  // Field by field: copying whole structs just after building them stalls.
+  frame.stored.lsn = position.lsn;
+  frame.stored.time_unix_nanos = time;
+  frame.stored.record = NextRecord(rest);
+  frame.link = rest.empty() ? KeyLink{} : pmem::Load<KeyLink>(rest.data());
+  frame.next = {position.lsn + 1, position.offset + bytes.size()};
+  return frame.link.lsn < position.lsn;
 }
 
 absl::StatusOr<Position> Scanner::Resume(Position damaged) {
@@ -227,7 +249,8 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
     const uint64_t room = resume.offset - (begin + at);
     if (room < kMinFrameBytes || FrameSize(&bytes[at]) != room) continue;
     const Position candidate{resume.lsn - 1, begin + at};
-    if (Check(candidate, bytes.substr(at, room))) resume = candidate;
+    if (Frame frame; Check(candidate, bytes.substr(at, room), frame))
+      resume = candidate;
   }
   return resume;
 }

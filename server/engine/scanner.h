@@ -51,6 +51,11 @@ class Scanner {
   // next call. If it has to read, it reads at least `read_ahead` bytes.
   absl::StatusOr<Frame> FrameAt(Position position, size_t read_ahead = 512);
 
+  // Visits the frames from `position` on that need no read and are intact,
+  // until `visit` returns false. Returns where it stopped.
+  Position VisitBuffered(Position position,
+                         absl::FunctionRef<bool(const Frame&)> visit) const;
+
   // The first record at or after the target, or the log's end.
   absl::StatusOr<Position> SeekLsn(uint64_t lsn);
   absl::StatusOr<Position> SeekTime(int64_t time);
@@ -86,7 +91,8 @@ class Scanner {
   absl::StatusOr<Position> LastStampBefore(IsBefore is_before);
 
   size_t FrameSize(const char* frame) const;
-  std::optional<Frame> Check(Position position, std::string_view bytes) const;
+  // Sets `frame` if it returns true.
+  bool Check(Position position, std::string_view bytes, Frame& frame) const;
   // Where intact frames go on after a damaged one.
   absl::StatusOr<Position> Resume(Position damaged);
   absl::Status ReportGap(Position lost);

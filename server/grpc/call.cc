@@ -114,29 +114,17 @@ absl::Status StoppingError() {
 
 absl::StatusOr<std::string_view> TakeBytes(grpc::ByteBuffer& message,
                                            size_t max_bytes) {
-  thread_local std::vector<grpc::Slice> slices;
-  thread_local std::string bytes;
+  thread_local wire::Flattener flattener;
   if (message.Length() > max_bytes) {
     return Refusal(
         Reason::kTooLarge,
         absl::StrFormat("the request has %d bytes, and the limit is %d",
                         message.Length(), max_bytes));
   }
-  if (!message.Dump(&slices).ok()) {
+  if (!message.Valid()) {
     return Refusal(Reason::kInvalidArgument, "the request cannot be read");
   }
-  bytes.clear();
-  for (const grpc::Slice& slice : slices) {
-    bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
-  }
-  slices.clear();
-  message.Clear();
-  return bytes;
-}
-
-grpc::ByteBuffer ToByteBuffer(std::string_view bytes) {
-  const grpc::Slice slice(bytes.data(), bytes.size());
-  return {&slice, 1};
+  return flattener.Take(message);
 }
 
 }  // namespace firmlog::server

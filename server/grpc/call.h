@@ -18,6 +18,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "proto/wire_fields.h"
 #include "server/engine/engine.h"
 #include "server/grpc/access.h"
 #include "server/grpc/append_gate.h"
@@ -159,7 +160,6 @@ absl::Status StoppingError();
 // thread's next call. A message of more than `max_bytes` is refused.
 absl::StatusOr<std::string_view> TakeBytes(grpc::ByteBuffer& message,
                                            size_t max_bytes);
-grpc::ByteBuffer ToByteBuffer(std::string_view bytes);
 
 }  // namespace firmlog::server
 

@@ -31,7 +31,7 @@ class ServerStreamCall : public Call {
     return TakeBytes(request_, max_bytes);
   }
   void Write(std::string_view response) {
-    writer_.Write(ToByteBuffer(response), &written_);
+    writer_.Write(wire::ToByteBuffer(response), &written_);
   }
   void Finish(const absl::Status& status) final {
     writer_.Finish(ToGrpcStatus(status), &finished_);

@@ -101,7 +101,8 @@ class SessionCall final : public Call, Appender {
   void Advance() {
     if (!writing_ && unsent_results_ > 0) {
       writing_ = !broken_;
-      if (writing_) stream_.Write(ToByteBuffer(response_.bytes()), &written_);
+      if (writing_)
+        stream_.Write(wire::ToByteBuffer(response_.bytes()), &written_);
       response_.Clear();
       unsent_results_ = 0;
     }

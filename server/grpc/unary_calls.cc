@@ -17,7 +17,8 @@ class UnaryCallBase : public Call {
   using Call::Call;
 
   void Respond(std::string_view response) {
-    responder_.Finish(ToByteBuffer(response), grpc::Status::OK, &finished_);
+    responder_.Finish(wire::ToByteBuffer(response), grpc::Status::OK,
+                      &finished_);
   }
   void Finish(const absl::Status& status) final {
     responder_.FinishWithError(ToGrpcStatus(status), &finished_);

@@ -1,8 +1,5 @@
 #include "server/grpc/wire.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
@@ -12,75 +9,16 @@
 namespace firmlog::server {
 namespace {
 
-constexpr uint32_t kVarintType = 0;
-constexpr uint32_t kFixed64Type = 1;
-constexpr uint32_t kBytesType = 2;
-constexpr uint32_t kFixed32Type = 5;
+using wire::BytesTag;
+using wire::FieldReader;
+using wire::VarintTag;
 
-constexpr uint32_t VarintTag(int field) { return field << 3 | kVarintType; }
-constexpr uint32_t BytesTag(int field) { return field << 3 | kBytesType; }
-
-// Walks the fields of an untrusted message.
-class FieldReader {
- public:
-  explicit FieldReader(std::string_view message) : rest_(message) {}
-
-  // False at the end, or at a malformed field.
-  bool Next() {
-    if (rest_.empty()) return false;
-    malformed_ = !TakeVarint(tag_) || tag_ < 8 || !TakeValue();
-    return !malformed_;
-  }
-  absl::Status status() const {
-    if (!malformed_) return absl::OkStatus();
-    return Refusal(Reason::kInvalidArgument,
-                   "the request is not a well-formed protobuf message");
-  }
-
-  uint64_t tag() const { return tag_; }
-  uint64_t number() const { return number_; }
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  bool TakeVarint(uint64_t& value) {
-    value = 0;
-    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(rest_.front());
-      rest_.remove_prefix(1);
-      value |= uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) return true;
-    }
-    return false;
-  }
-
-  bool TakeBytes(uint64_t size) {
-    if (size > rest_.size()) return false;
-    bytes_ = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return true;
-  }
-
-  bool TakeValue() {
-    switch (tag_ & 7) {
-      case kVarintType:
-        return TakeVarint(number_);
-      case kBytesType:
-        return TakeVarint(number_) && TakeBytes(number_);
-      case kFixed64Type:
-        return TakeBytes(8);
-      case kFixed32Type:
-        return TakeBytes(4);
-      default:
-        return false;
-    }
-  }
-
-  std::string_view rest_;
-  bool malformed_ = false;
-  uint64_t tag_ = 0;
-  uint64_t number_ = 0;
-  std::string_view bytes_;
-};
+[[gnu::cold]] absl::Status UnknownField(const char* message, uint64_t tag) {
+  return Refusal(Reason::kInvalidArgument,
+                 absl::StrFormat("%s has field %d, which this daemon does not "
+                                 "know: it may be older than the client",
+                                 message, tag >> 3));
+}
 
 absl::Status DecodeHeader(std::string_view message, HeaderView& header) {
   FieldReader field(message);
@@ -89,6 +27,8 @@ absl::Status DecodeHeader(std::string_view message, HeaderView& header) {
       header.name = field.bytes();
     } else if (field.tag() == BytesTag(v1::Header::kValueFieldNumber)) {
       header.value = field.bytes();
+    } else {
+      return UnknownField("a header", field.tag());
     }
   }
   return field.status();
@@ -116,6 +56,10 @@ absl::Status DecodeRecord(std::string_view message,
       }
       FIRMLOG_RETURN_IF_ERROR(
           DecodeHeader(field.bytes(), headers.emplace_back()));
+    } else if (field.tag() != VarintTag(v1::Record::kLsnFieldNumber) &&
+               field.tag() !=
+                   wire::Fixed64Tag(v1::Record::kTimeUnixNanosFieldNumber)) {
+      return UnknownField("a record", field.tag());
     }
   }
   FIRMLOG_RETURN_IF_ERROR(field.status());
@@ -160,7 +104,7 @@ absl::Status DecodeAppendFields(std::string_view message, std::string& batch,
         request.resume = field.number() != 0;
         break;
       default:
-        break;
+        status.Update(UnknownField("the batch", field.tag()));
     }
   }
   return status.ok() ? field.status() : status;
@@ -171,62 +115,6 @@ std::string_view KeepIn(std::string& bytes, std::string_view text) {
   return std::string_view(bytes).substr(bytes.size() - text.size());
 }
 
-// Each message is written twice: to a SizeCounter, and then to a FieldWriter.
-// Every field's number is below 16, so that its tag is one byte.
-class SizeCounter {
- public:
-  void Number(int /*field*/, uint64_t value) {
-    size_ += 1 + (std::bit_width(value | 1) + 6) / 7;
-  }
-  void Bytes(int field, std::string_view bytes) {
-    Number(field, bytes.size());
-    size_ += bytes.size();
-  }
-  template <typename Fields>
-  void Message(int field, const Fields& fields) {
-    const size_t size = Of(fields);
-    Number(field, size);
-    size_ += size;
-  }
-
-  template <typename Fields>
-  static size_t Of(const Fields& fields) {
-    SizeCounter counter;
-    fields(counter);
-    return counter.size_;
-  }
-
- private:
-  size_t size_ = 0;
-};
-
-class FieldWriter {
- public:
-  explicit FieldWriter(char* out) : out_(out) {}
-
-  void Number(int field, uint64_t value) { Put(VarintTag(field), value); }
-  void Bytes(int field, std::string_view bytes) {
-    Put(BytesTag(field), bytes.size());
-    out_ = std::copy(bytes.begin(), bytes.end(), out_);
-  }
-  template <typename Fields>
-  void Message(int field, const Fields& fields) {
-    Put(BytesTag(field), SizeCounter::Of(fields));
-    fields(*this);
-  }
-
- private:
-  void Put(uint32_t tag, uint64_t value) {
-    char* out = out_;
-    *out++ = static_cast<char>(tag);
-    for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
-    *out++ = static_cast<char>(value);
-    out_ = out;
-  }
-
-  char* out_;
-};
-
 auto ResponseFields(const AppendResult& result) {
   return [&result](auto& out) {
     using Message = v1::AppendResponse;
@@ -235,24 +123,6 @@ auto ResponseFields(const AppendResult& result) {
     out.Number(Message::kTimeUnixNanosFieldNumber, result.time_unix_nanos);
     if (result.duplicate) out.Number(Message::kDuplicateFieldNumber, 1);
     out.Number(Message::kLogIdFieldNumber, result.log_id);
-  };
-}
-
-auto RecordFields(const engine::StoredRecord& stored) {
-  return [&stored](auto& out) {
-    using Message = v1::Record;
-    const RecordView& record = stored.record;
-    out.Bytes(Message::kBodyFieldNumber, record.body);
-    if (!record.key.empty()) out.Bytes(Message::kKeyFieldNumber, record.key);
-    for (std::string_view rest = record.headers; !rest.empty();) {
-      const HeaderView header = NextHeader(rest);
-      out.Message(Message::kHeadersFieldNumber, [&header](auto& inner) {
-        inner.Bytes(v1::Header::kNameFieldNumber, header.name);
-        inner.Bytes(v1::Header::kValueFieldNumber, header.value);
-      });
-    }
-    out.Number(Message::kLsnFieldNumber, stored.lsn);
-    out.Number(Message::kTimeUnixNanosFieldNumber, stored.time_unix_nanos);
   };
 }
 
@@ -287,15 +157,6 @@ void DecodeAppend(std::string_view message, std::string& bytes,
   FIRMLOG_CHECK(bytes.data() == base);
 }
 
-template <typename Fields>
-void WireWriter::Add(const Fields& fields) {
-  const size_t start = size_;
-  size_ += SizeCounter::Of(fields);
-  if (size_ > buffer_.size()) buffer_.resize(2 * size_);
-  FieldWriter writer(buffer_.data() + start);
-  fields(writer);
-}
-
 void WireWriter::AddAppendResponse(const AppendResult& result) {
   Add(ResponseFields(result));
 }
@@ -309,10 +170,10 @@ void WireWriter::AddSessionResult(const engine::AppendRequest& answered) {
   }
   const auto result = [&](auto& out) {
     if (answered.status.ok()) {
-      out.Message(v1::AppendResult::kStoredFieldNumber,
+      out.Message(v1::AppendSessionResult::kStoredFieldNumber,
                   ResponseFields(answered.result));
     } else {
-      out.Bytes(v1::AppendResult::kErrorFieldNumber, error);
+      out.Bytes(v1::AppendSessionResult::kErrorFieldNumber, error);
     }
   };
   Add([&](auto& out) {
@@ -320,9 +181,15 @@ void WireWriter::AddSessionResult(const engine::AppendRequest& answered) {
   });
 }
 
-void WireWriter::AddReadRecord(const engine::StoredRecord& stored) {
+[[gnu::flatten]] void WireWriter::AddReadRecord(
+    const engine::StoredRecord& stored) {
   Add([&](auto& out) {
-    out.Message(v1::ReadResponse::kRecordsFieldNumber, RecordFields(stored));
+    out.Message(v1::ReadResponse::kRecordsFieldNumber, [&](auto& record) {
+      wire::PutRecord(stored.record, record);
+      record.Number(v1::Record::kLsnFieldNumber, stored.lsn);
+      record.Fixed64(v1::Record::kTimeUnixNanosFieldNumber,
+                     stored.time_unix_nanos);
+    });
   });
 }
 

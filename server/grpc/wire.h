@@ -1,6 +1,5 @@
 // The messages that carry records, straight between protobuf's wire form and
-// the packed form. Generated classes would allocate for each record, and could
-// be made to take forty times the size of a message.
+// the packed form.
 
 #ifndef FIRMLOG_SERVER_GRPC_WIRE_H_
 #define FIRMLOG_SERVER_GRPC_WIRE_H_
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "proto/wire_fields.h"
 #include "server/engine/reader.h"
 #include "server/engine/request.h"
 
@@ -32,12 +32,9 @@ constexpr size_t MaxDecodedBytes(size_t message_bytes) {
 void DecodeAppend(std::string_view message, std::string& bytes,
                   engine::AppendRequest& request);
 
-// Encodes a message into a buffer that it keeps for the next one.
-class WireWriter {
+// Encodes the daemon's answers.
+class WireWriter : public wire::MessageBuffer {
  public:
-  std::string_view bytes() const { return {buffer_.data(), size_}; }
-  void Clear() { size_ = 0; }
-
   // The fields of a firmlog.v1.AppendResponse.
   void AddAppendResponse(const AppendResult& result);
   // One result of a firmlog.v1.AppendSessionResponse.
@@ -46,13 +43,6 @@ class WireWriter {
   // One record of a firmlog.v1.ReadResponse, and its other fields.
   void AddReadRecord(const engine::StoredRecord& stored);
   void AddReadPosition(uint64_t next_lsn, bool caught_up, uint64_t log_id);
-
- private:
-  template <typename Fields>
-  void Add(const Fields& fields);
-
-  std::string buffer_;
-  size_t size_ = 0;
 };
 
 }  // namespace firmlog::server

@@ -129,7 +129,7 @@ bool SessionStream::Receive(absl::StatusOr<v1::AppendResponse>& result) {
     response_.Clear();
     if (!stream_->Read(&response_)) return false;
   }
-  const v1::AppendResult& next = response_.results(taken_++);
+  const v1::AppendSessionResult& next = response_.results(taken_++);
   if (next.has_stored()) {
     result = next.stored();
   } else {

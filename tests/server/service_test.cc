@@ -180,7 +180,7 @@ absl::Status CallWithBytes(Rpc& rpc, const std::string& method,
       grpc::ByteBuffer(&slice, 1), &response));
 }
 
-TEST_F(ServiceTest, RefusesATruncatedMessageAndSkipsUnknownFields) {
+TEST_F(ServiceTest, RefusesATruncatedMessage) {
   const std::string whole = BatchOf("log", {"body"}).SerializeAsString();
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_TRUE(Refused(CallWithBytes(rpc_, "Append", whole.substr(0, size)),
@@ -188,13 +188,29 @@ TEST_F(ServiceTest, RefusesATruncatedMessageAndSkipsUnknownFields) {
   }
   EXPECT_TRUE(Refused(CallWithBytes(rpc_, "CreateLog", whole.substr(0, 3)),
                       Reason::kInvalidArgument));
+}
+
+TEST_F(ServiceTest, RefusesAnAppendWithAFieldThatItDoesNotKnow) {
   // Field 15, in each of the four wire types.
-  EXPECT_OK(CallWithBytes(rpc_, "Append",
-                          "\x78\x01\x79"
-                          "12345678\x7a\x01?\x7d"
-                          "1234" +
-                              whole));
-  EXPECT_EQ(Must(rpc_.Read("log: 'log'")), Bodies{"body"});
+  for (const std::string field : {"\x78\x01", "y12345678", "z\x01?", "}1234"}) {
+    for (int depth = 0; depth < 3; ++depth) {
+      v1::AppendRequest batch = BatchOf("log", {"body"});
+      v1::Record& record = *batch.mutable_records(0);
+      record.add_headers()->set_name("name");
+      const std::array<google::protobuf::Message*, 3> parts = {
+          &batch, &record, record.mutable_headers(0)};
+      ASSERT_TRUE(parts[depth]->MergeFromString(field));
+      const absl::Status status = rpc_.Call(&Stub::Append, batch).status();
+      EXPECT_TRUE(Refused(status, Reason::kInvalidArgument));
+      EXPECT_NE(status.message().find("field 15"), std::string::npos) << status;
+    }
+  }
+  // What a read has set is known, so a record can be copied as it came.
+  v1::AppendRequest batch = BatchOf("log", {"copy"});
+  batch.mutable_records(0)->set_lsn(7);
+  batch.mutable_records(0)->set_time_unix_nanos(7);
+  EXPECT_OK(rpc_.Call(&Stub::Append, batch));
+  EXPECT_EQ(Must(rpc_.Read("log: 'log'")), Bodies{"copy"});
 }
 
 TEST_F(ServiceTest, AProducersRetryIsStoredOnce) {

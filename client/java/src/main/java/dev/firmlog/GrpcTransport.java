@@ -167,7 +167,7 @@ final class GrpcTransport implements Transport {
       unansweredBytes -= bytes;
       smallMessages -= bytes < SMALL_MESSAGE_BYTES ? 1 : 0;
     }
-    for (dev.firmlog.v1.AppendResult result : response.getResultsList()) {
+    for (dev.firmlog.v1.AppendSessionResult result : response.getResultsList()) {
       if (result.hasStored()) {
         AppendResponse stored = result.getStored();
         sink.onStored(

@@ -1,0 +1,120 @@
+#include "client/cpp/wire.h"
+
+#include "pmem/check.h"
+
+namespace firmlog::client {
+namespace {
+
+using wire::BytesTag;
+using wire::FieldReader;
+using wire::VarintTag;
+
+absl::Status DecodeHeader(std::string_view message, Header& header) {
+  FieldReader field(message);
+  while (field.Next()) {
+    if (field.tag() == BytesTag(v1::Header::kNameFieldNumber)) {
+      header.name = field.bytes();
+    } else if (field.tag() == BytesTag(v1::Header::kValueFieldNumber)) {
+      header.value = field.bytes();
+    }
+  }
+  return field.status();
+}
+
+template <typename Out>
+void PutBatch(const BatchView& batch, Out& out) {
+  using Message = v1::AppendRequest;
+  const auto number = [&out](int field, uint64_t value) {
+    if (value != 0) out.Number(field, value);
+  };
+  out.Bytes(Message::kLogFieldNumber, batch.log.name);
+  number(Message::kLogIdFieldNumber, batch.log.id);
+  out.Bytes(Message::kProducerFieldNumber, batch.producer);
+  number(Message::kSequenceFieldNumber, batch.sequence);
+  number(Message::kFenceTokenFieldNumber, batch.fence_token);
+  number(Message::kExpectedNextLsnFieldNumber, batch.expected_next_lsn);
+  if (batch.expected_key_lsn.has_value()) {
+    out.Number(Message::kExpectedKeyLsnFieldNumber, *batch.expected_key_lsn);
+  }
+  number(Message::kResumeFieldNumber, batch.resume ? 1 : 0);
+  for (std::string_view rest = batch.records; !rest.empty();) {
+    const RecordView record = NextRecord(rest);
+    out.Message(Message::kRecordsFieldNumber,
+                [&record](auto& inner) { wire::PutRecord(record, inner); });
+  }
+}
+
+}  // namespace
+
+[[gnu::flatten]] void EncodeSessionBatch(const BatchView& batch,
+                                         wire::MessageBuffer& request) {
+  request.Add([&](auto& out) {
+    out.Message(v1::AppendSessionRequest::kBatchesFieldNumber,
+                [&](auto& inner) { PutBatch(batch, inner); });
+  });
+}
+
+absl::Status DecodeRecord(std::string_view message, Record& record) {
+  using Message = v1::Record;
+  record.lsn = 0;
+  record.time_unix_nanos = 0;
+  record.key.clear();
+  record.headers.clear();
+  record.body.clear();
+  FieldReader field(message);
+  while (field.Next()) {
+    switch (field.tag()) {
+      case BytesTag(Message::kBodyFieldNumber):
+        record.body = field.bytes();
+        break;
+      case BytesTag(Message::kKeyFieldNumber):
+        record.key = field.bytes();
+        break;
+      case BytesTag(Message::kHeadersFieldNumber):
+        FIRMLOG_RETURN_IF_ERROR(
+            DecodeHeader(field.bytes(), record.headers.emplace_back()));
+        break;
+      case VarintTag(Message::kLsnFieldNumber):
+        record.lsn = field.number();
+        break;
+      case wire::Fixed64Tag(Message::kTimeUnixNanosFieldNumber):
+        record.time_unix_nanos = static_cast<int64_t>(field.number());
+        break;
+      default:
+        break;
+    }
+  }
+  return field.status();
+}
+
+absl::Status DecodeReadResponse(std::string_view message, ReadBatch& batch) {
+  using Message = v1::ReadResponse;
+  batch.next_lsn = batch.log_id = 0;
+  batch.caught_up = false;
+  size_t count = 0;
+  FieldReader field(message);
+  while (field.Next()) {
+    switch (field.tag()) {
+      case BytesTag(Message::kRecordsFieldNumber):
+        if (count == batch.records.size()) batch.records.emplace_back();
+        FIRMLOG_RETURN_IF_ERROR(
+            DecodeRecord(field.bytes(), batch.records[count++]));
+        break;
+      case VarintTag(Message::kNextLsnFieldNumber):
+        batch.next_lsn = field.number();
+        break;
+      case VarintTag(Message::kCaughtUpFieldNumber):
+        batch.caught_up = field.number() != 0;
+        break;
+      case VarintTag(Message::kLogIdFieldNumber):
+        batch.log_id = field.number();
+        break;
+      default:
+        break;
+    }
+  }
+  batch.records.resize(count);
+  return field.status();
+}
+
+}  // namespace firmlog::client

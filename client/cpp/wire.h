@@ -1,0 +1,30 @@
+// The client's side of the messages that carry records.
+
+#ifndef FIRMLOG_CLIENT_CPP_WIRE_H_
+#define FIRMLOG_CLIENT_CPP_WIRE_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "client/cpp/transport.h"
+#include "firmlog/reader.h"
+#include "proto/wire_fields.h"
+
+namespace firmlog::client {
+
+// What a generic stub calls a method of firmlog.v1.LogService.
+inline std::string MethodPath(const char* method) {
+  return std::string("/firmlog.v1.LogService/") + method;
+}
+
+// Adds a batch to a firmlog.v1.AppendSessionRequest.
+void EncodeSessionBatch(const BatchView& batch, wire::MessageBuffer& request);
+
+// These reuse the memory of what they overwrite.
+absl::Status DecodeRecord(std::string_view message, Record& record);
+absl::Status DecodeReadResponse(std::string_view message, ReadBatch& batch);
+
+}  // namespace firmlog::client
+
+#endif  // FIRMLOG_CLIENT_CPP_WIRE_H_
