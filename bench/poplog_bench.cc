@@ -11,10 +11,10 @@
 #include <string>
 
 #include "bench/pmem_bench.h"
+#include "bench/poplog_appender.h"
 #include "pmem/file_header.h"
 #include "pmem/group_barrier.h"
 #include "pmem/poplog_reader.h"
-#include "pmem/poplog_writer.h"
 
 namespace firmlog::bench {
 namespace {
@@ -31,21 +31,15 @@ std::string RandomPayload(size_t size) {
 }
 
 // One region, used round and round, with the engine's buffer and window.
-class Ring {
+class Ring : public PopLogAppender {
  public:
-  explicit Ring(pmem::Region& region) : region_(region) { StartLap(); }
-
-  uint64_t Append(std::string_view payload) {
-    return writer_.Append(
-        payload.size(), [payload](char* to) { pmem::StoreBytes(payload, to); });
-  }
-
-  // Returns the last durable sequence number.
-  uint64_t Commit() {
-    const pmem::Group group = writer_.CloseGroup();
-    Must(group.Persist());
-    writer_.MarkDurable(group);
-    return group.last_sequence;
+  explicit Ring(pmem::Region& region)
+      : PopLogAppender({.window_bytes = kWindowBytes,
+                        .buffer_bytes = kBufferBytes,
+                        .epoch = 1},
+                       Must(pmem::Mapping::Mirrored(kBufferBytes))),
+        region_(region) {
+    StartLap();
   }
 
   // Call between groups.
@@ -95,9 +89,6 @@ class Ring {
     if (state_ != nullptr) state_->ResumeTiming();
   }
 
-  pmem::PopLogWriter writer_{
-      {.window_bytes = kWindowBytes, .buffer_bytes = kBufferBytes, .epoch = 1},
-      Must(pmem::Mapping::Mirrored(kBufferBytes))};
   pmem::Region& region_;
   benchmark::State* state_ = nullptr;
   uint64_t base_ = 0;

@@ -5,39 +5,30 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "bench/papers/harness.h"
+#include "bench/poplog_appender.h"
 #include "pmem/poplog_reader.h"
-#include "pmem/poplog_writer.h"
 
 namespace firmlog::bench {
 
-class Journal {
+class Journal : public PopLogAppender {
  public:
   // With room for `count` payloads of `size` bytes. `medium` must outlive it.
   Journal(pmem::Medium& medium, const std::string& path, size_t count,
           size_t size)
-      : unit_bytes_(medium.traits().unit_bytes),
-        entry_bytes_(pmem::AlignUp(pmem::PaddedEntryBytes(size), unit_bytes_)) {
+      : PopLogAppender({.unit_bytes = medium.traits().unit_bytes,
+                        .window_bytes = kWindowBytes,
+                        .buffer_bytes = kWindowBytes,
+                        .epoch = 1},
+                       NewBuffer()),
+        entry_bytes_(pmem::AlignUp(pmem::PaddedEntryBytes(size),
+                                   medium.traits().unit_bytes)) {
     NewWrittenFile(path, count * entry_bytes_);
     region_ = Must(medium.OpenRegion(path));
     Must(region_->Zero(0, region_->size()));
     Must(region_->Barrier());
     writer_.MoveTo(*region_, 0, 0);
-  }
-
-  uint64_t Append(std::string_view payload) {
-    return writer_.Append(
-        payload.size(), [payload](char* to) { pmem::StoreBytes(payload, to); });
-  }
-
-  // One barrier for all since the last. Returns the last sequence number.
-  uint64_t Commit() {
-    const pmem::Group group = writer_.CloseGroup();
-    Must(group.Persist());
-    writer_.MarkDurable(group);
-    return group.last_sequence;
   }
 
   // Requires that it holds Payload(0, size) and so on. On a disk, each must
@@ -62,14 +53,8 @@ class Journal {
     return buffer;
   }
 
-  const size_t unit_bytes_;
   const size_t entry_bytes_;
   std::unique_ptr<pmem::Region> region_;
-  pmem::PopLogWriter writer_{{.unit_bytes = unit_bytes_,
-                              .window_bytes = kWindowBytes,
-                              .buffer_bytes = kWindowBytes,
-                              .epoch = 1},
-                             NewBuffer()};
 };
 
 }  // namespace firmlog::bench
