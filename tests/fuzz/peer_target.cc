@@ -7,23 +7,13 @@
 #include "server/replication/driver.h"
 #include "tests/fuzz/sample_store.h"
 #include "tests/fuzz/target.h"
+#include "tests/replication/cut_off_environment.h"
 
 namespace firmlog::fuzz {
 namespace {
 
 constexpr uint64_t kOwnId = 1;  // From the tuning's seed.
 constexpr uint64_t kBoot = 7;
-
-class Void final : public replication::Environment {
- public:
-  void Send(const replication::Member& /*to*/,
-            replication::Message /*message*/) override {}
-  void ReadRecord() override {}
-  void SwapRecord(int64_t /*expected_revision*/,
-                  const replication::GroupRecord& /*record*/) override {}
-  void RequestRestart(replication::Restart /*how*/) override {}
-  void Notice(std::string_view /*message*/) override {}
-};
 
 std::string PeerSeed(const std::string& leader,
                      std::vector<decltype(replication::Message::body)> bodies) {
@@ -77,7 +67,7 @@ bool RunPeer(std::string_view input) {
   }
   FIRMLOG_CHECK(cluster::ParseRecord(cluster::FormatRecord(*record)) == record);
 
-  Void environment;
+  test::CutOffEnvironment environment;
   replication::Time now;
   replication::Driver driver({.self = {"a", "a:1", "a:2"}}, environment, kBoot,
                              [&now] { return now; });

@@ -2,11 +2,12 @@
 
 #include "server/replication/driver.h"
 #include "tests/engine/simulated_store.h"
+#include "tests/replication/cut_off_environment.h"
 
 namespace firmlog::test {
 namespace {
 
-class FollowerTest : public StoreTest, private replication::Environment {
+class FollowerTest : public StoreTest {
  protected:
   ~FollowerTest() override { Stop(); }
 
@@ -16,22 +17,14 @@ class FollowerTest : public StoreTest, private replication::Environment {
     EXPECT_OK(Open());
     driver_.Deliver({core_->store().id, "leader", 200, std::move(append)});
     core_->Pump();
-    return restart_;
+    return environment_.restart();
   }
 
   static constexpr uint64_t kBoot = 7;
 
  private:
-  void Send(const replication::Member& /*to*/,
-            replication::Message /*message*/) override {}
-  void ReadRecord() override {}
-  void SwapRecord(int64_t /*expected_revision*/,
-                  const replication::GroupRecord& /*record*/) override {}
-  void RequestRestart(replication::Restart how) override { restart_ = how; }
-  void Notice(std::string_view /*message*/) override {}
-
-  replication::Driver driver_{{}, *this, kBoot};
-  std::optional<replication::Restart> restart_;
+  CutOffEnvironment environment_;
+  replication::Driver driver_{{}, environment_, kBoot};
 };
 
 TEST_P(FollowerTest, KeepsItsArchiveIfItIsOnlyFarBehind) {
