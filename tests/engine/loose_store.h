@@ -1,5 +1,5 @@
-// A store on a simulated medium of its own, for code that runs outside a test
-// fixture.
+// A store on a simulated medium of its own. It needs no test fixture; StoreTest
+// wraps one.
 
 #ifndef FIRMLOG_TESTS_ENGINE_LOOSE_STORE_H_
 #define FIRMLOG_TESTS_ENGINE_LOOSE_STORE_H_

@@ -15,7 +15,7 @@
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
 #include "tests/engine/driver.h"
-#include "tests/engine/simulation.h"
+#include "tests/engine/loose_store.h"
 #include "tests/engine/store_image.h"
 #include "tests/support/status_macros.h"
 
@@ -25,32 +25,24 @@ inline constexpr int64_t kNanosInSecond = 1'000'000'000;
 
 // The parameter is the medium's unit.
 class StoreTest : public testing::TestWithParam<size_t> {
+ private:
+  LooseStore store_{GetParam(), {}};
+
  protected:
   using Op = pmem::SimulatedMedium::Operation;
   using Verdict = pmem::SimulatedMedium::Verdict;
+
+  StoreTest() { now_ = 1000 * kNanosInSecond; }
 
   void SetUp() override {
     ASSERT_OK(Open());
     ASSERT_OK(engine_->CreateLog("log", {}));
   }
 
-  absl::Status Open() {
-    FIRMLOG_ASSIGN_OR_RETURN(auto core,
-                             engine::Core::Open(medium_, options_, tuning_));
-    core_ = core.get();
-    engine_ = std::make_unique<engine::Engine>(std::move(core));
-    return absl::OkStatus();
-  }
-  void Stop() { engine_.reset(); }
-  void LosePower() {
-    medium_.Crash();
-    Stop();
-    medium_.RestartAfterPowerLoss();
-  }
-  void Checkpoint() {
-    core_->checkpointer().Request();
-    for (int i = 0; i < 10; ++i) core_->Pump();
-  }
+  absl::Status Open() { return store_.Open(); }
+  void Stop() { store_.Stop(); }
+  void LosePower() { store_.LosePower(); }
+  void Checkpoint() { store_.Checkpoint(); }
 
   // The answer's text; see driver.h.
   std::string Append(const AppendOp& op, const std::string& log = "log") {
@@ -100,13 +92,12 @@ class StoreTest : public testing::TestWithParam<size_t> {
     ASSERT_EQ(found, 1);
   }
 
-  int64_t now_ = 1000 * kNanosInSecond;
-  pmem::SimulatedMedium medium_{GetParam(), 1};
-  engine::Options options_{.data_dir = "/data",
-                           .clock = [this] { return now_; }};
-  engine::Tuning tuning_ = TinyTuning();
-  std::unique_ptr<engine::Engine> engine_;
-  engine::Core* core_ = nullptr;
+  int64_t& now_ = store_.now;
+  pmem::SimulatedMedium& medium_ = store_.medium;
+  engine::Options& options_ = store_.options;
+  engine::Tuning& tuning_ = store_.tuning;
+  std::unique_ptr<engine::Engine>& engine_ = store_.engine;
+  engine::Core*& core_ = store_.core;
 };
 
 }  // namespace firmlog::test
