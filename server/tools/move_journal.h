@@ -15,6 +15,7 @@ namespace firmlog::tools {
 
 // Each that is left out stays as it is.
 struct JournalMove {
+  // If it is one of the store's own, it must be spelled as in the options.
   std::string directory;
   std::optional<engine::JournalGeometry> geometry;
 };

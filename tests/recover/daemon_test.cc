@@ -197,6 +197,28 @@ TEST_P(JournalRecoveryTest, TheJournalIsMovedAndResized) {
   EXPECT_EQ(sh_.Out("firmlog read log"), Lines(1, 1010));
 }
 
+TEST_P(RecoveryTest, AMoveKnowsTheStoresOwnDirectoriesByAnyPath) {
+  AppendLines(1, 10);
+  ASSERT_EQ(daemon_.Stop(), 0);
+  const std::string journal = data_ + "/journal";
+  const std::string move = "firmlog move-journal --json" + at_data_;
+  sh_.Out("ln -s " + journal + " link");
+  int mebibytes = 16;
+  for (const std::string& path : {journal + "/", std::string("link")}) {
+    mebibytes += 4;
+    const std::string moved = sh_.Out(absl::StrCat(
+        move, " --to ", path, " --journal-size ", mebibytes, "MiB"));
+    EXPECT_EQ(JsonNumber(moved, "journal_bytes"), mebibytes << 20);
+    EXPECT_TRUE(absl::StrContains(moved, '"' + journal + '"')) << moved;
+  }
+
+  sh_.Out(move + " --to " + data_ + "/.");
+  EXPECT_EQ(sh_.Out("ls " + journal), "");
+  sh_.Out(move + " --journal " + data_ + " --to link --journal-size 16MiB");
+  daemon_.Start();
+  EXPECT_EQ(sh_.Out("firmlog read log"), Lines(1, 10));
+}
+
 TEST_P(RecoveryTest, MistakesAreRefusedAndChangeNothing) {
   AppendLines(1, 10);
   for (const char* command :
