@@ -1,7 +1,8 @@
 firmlog_test(cluster_test
   SOURCES backup_test.cc
           encoding_test.cc failover_test.cc group_fixture.cc membership_test.cc
-          setup_test.cc
-  LIBRARIES firmlog_cluster firmlog_cluster_proto firmlog_ring firmlog_test_rpc
+          setup_test.cc stale_read_test.cc
+  LIBRARIES firmlog_client firmlog_cluster firmlog_cluster_proto firmlog_ring
+            firmlog_test_rpc
   LABEL cluster)
 add_dependencies(cluster_test firmlog_cli)

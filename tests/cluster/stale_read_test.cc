@@ -1,0 +1,91 @@
+// A client's stale read that has to move from one member to another.
+
+#include <future>
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "firmlog/client.h"
+#include "tests/cluster/group_fixture.h"
+
+namespace firmlog::test {
+namespace {
+
+// The next batch that has records. It cancels the reader after kPatience.
+absl::StatusOr<ReadBatch> NextRecords(Reader& reader) {
+  ReadBatch batch;
+  auto found = std::async(std::launch::async, [&] {
+    while (reader.Next(batch)) {
+      if (!batch.records.empty()) return true;
+    }
+    return false;
+  });
+  if (found.wait_for(kPatience) != std::future_status::ready) reader.Cancel();
+  if (!found.get()) return reader.status();
+  return batch;
+}
+
+using StaleReadTest = GroupTest;
+
+TEST_F(StaleReadTest, TurnsToTheLeaderIfItResumesOnALaggard) {
+  // No election may disturb who is who.
+  common_flags_ = {"--failover-timeout=5s"};
+  FormGroup();
+  TestMember& leader = Leader();
+  TestMember& first = *AllBut(leader).front();
+  TestMember& laggard = *AllBut(leader).back();
+  Rpc rpc(leader.address());
+  rpc.Create("replaced");
+  Append("one");
+  AwaitCopy(laggard, {"one"});
+
+  // Once it is removed it is sent nothing, but still answers stale reads.
+  ASSERT_EQ(leader.Cli({"cluster", "min-in-sync", "1"}).exit_code, 0);
+  ASSERT_EQ(leader.Cli({"cluster", "remove", laggard.name()}).exit_code, 0);
+  ASSERT_OK(rpc.Call(&Stub::DeleteLog, "log: 'replaced'"));
+  for (const char* log : {"replaced", "new"}) {
+    rpc.Create(log);
+    ASSERT_OK(rpc.Append(log, {"two"}));
+  }
+  Append("two");
+  AwaitCopy(first, {"one", "two"});
+
+  // A client each, or the first to find the leader would lead the rest there.
+  struct Tail {
+    std::string log;
+    Reason refusal;  // The laggard's, when the read resumes.
+    std::unique_ptr<Client> client;
+    std::unique_ptr<Reader> reader;
+  };
+  Tail tails[] = {{"log", Reason::kOutOfRange},
+                  {"new", Reason::kLogNotFound},
+                  {"replaced", Reason::kLogReplaced}};
+  for (Tail& tail : tails) {
+    SCOPED_TRACE(tail.log);
+    tail.client =
+        Must(Client::Connect(first.address() + "," + laggard.address()));
+    tail.reader = tail.client->Read(
+        tail.log, {.last = 1, .follow = true, .allow_stale = true});
+    const ReadBatch batch = Must(NextRecords(*tail.reader));
+    ASSERT_EQ(batch.records.back().body, "two");
+    const std::string resumption =
+        absl::StrFormat("log: '%s' log_id: %d from_lsn: %d allow_stale: true",
+                        tail.log, batch.log_id, batch.next_lsn);
+    ASSERT_TRUE(
+        FailsWith(Rpc(laggard.address()).Read(resumption), tail.refusal));
+  }
+
+  // Now only the laggard can tell the clients where the leader is.
+  ASSERT_EQ(first.Stop(), 0);
+  AwaitInSync(leader.name());
+  for (const Tail& tail : tails) {
+    SCOPED_TRACE(tail.log);
+    ASSERT_OK(rpc.Append(tail.log, {"three"}));
+    const ReadBatch batch = Must(NextRecords(*tail.reader));
+    ASSERT_EQ(batch.records.size(), 1);
+    EXPECT_EQ(batch.records.front().body, "three");
+  }
+}
+
+}  // namespace
+}  // namespace firmlog::test
