@@ -10,6 +10,7 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "server/engine/core.h"
+#include "server/engine/entropy.h"
 
 namespace firmlog::engine {
 

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <random>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "server/engine/archive_format.h"
+#include "server/engine/entropy.h"
 #include "server/engine/entry_format.h"
 #include "server/engine/row_checks.h"
 
@@ -231,20 +232,6 @@ absl::StatusOr<pmem::PageRoot> CreatePages(pmem::Medium& medium,
 }
 
 }  // namespace
-
-uint64_t Entropy::Next() {
-  if (seeded_.has_value()) return (*seeded_)();
-  std::random_device device;
-  return uint64_t{device()} << 32 | device();
-}
-
-pmem::StoreId Entropy::NextStoreId() {
-  pmem::StoreId id;
-  for (uint8_t& byte : id) byte = Next();
-  id[6] = (id[6] & 0x0f) | 0x40;  // A version 4 UUID.
-  id[8] = (id[8] & 0x3f) | 0x80;
-  return id;
-}
 
 absl::StatusOr<JournalGeometry> GeometryFor(uint64_t journal_bytes) {
   if (journal_bytes < kMinJournalBytes || journal_bytes > kMaxJournalBytes) {

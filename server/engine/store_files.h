@@ -4,10 +4,9 @@
 #ifndef FIRMLOG_SERVER_ENGINE_STORE_FILES_H_
 #define FIRMLOG_SERVER_ENGINE_STORE_FILES_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
-#include <optional>
-#include <random>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -121,20 +120,6 @@ struct StoreFiles {
   bool is_new = false;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
-};
-
-// For ids and salts: repeatable with a seed, and else unpredictable.
-class Entropy {
- public:
-  explicit Entropy(std::optional<uint64_t> seed) {
-    if (seed.has_value()) seeded_.emplace(*seed);
-  }
-
-  uint64_t Next();
-  pmem::StoreId NextStoreId();
-
- private:
-  std::optional<std::mt19937_64> seeded_;
 };
 
 // How a journal of this size is divided into files.

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/engine/archive_recovery.h"
+#include "server/engine/entropy.h"
 #include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/rewind.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/engine/entropy.h"
 #include "server/engine/snapshot.h"
 #include "server/tools/manifest.h"
 #include "server/tools/rewind.h"
