@@ -1,7 +1,6 @@
 // The commands for the positions that a log keeps: its readers' cursors and its
 // writers' producers.
 
-#include <optional>
 #include <string>
 #include <vector>
 

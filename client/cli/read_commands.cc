@@ -4,9 +4,7 @@
 #include <array>
 #include <chrono>
 #include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"

@@ -4,7 +4,6 @@
 #define FIRMLOG_SERVER_CLUSTER_ETCD_CLIENT_H_
 
 #include <atomic>
-#include <chrono>
 #include <memory>
 #include <stop_token>
 #include <string>

@@ -2,13 +2,11 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <future>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
-#include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
 #include "server/cluster/etcd_client.h"

@@ -15,7 +15,6 @@
 #define FIRMLOG_SERVER_CLUSTER_NODE_H_
 
 #include <condition_variable>
-#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>

@@ -8,7 +8,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
 
 #include "peer.grpc.pb.h"
 #include "server/cluster/options.h"

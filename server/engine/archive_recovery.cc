@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/engine/errors.h"
 

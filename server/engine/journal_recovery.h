@@ -3,11 +3,8 @@
 #ifndef FIRMLOG_SERVER_ENGINE_JOURNAL_RECOVERY_H_
 #define FIRMLOG_SERVER_ENGINE_JOURNAL_RECOVERY_H_
 
-#include <array>
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"

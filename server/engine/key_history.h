@@ -4,7 +4,6 @@
 #define FIRMLOG_SERVER_ENGINE_KEY_HISTORY_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"

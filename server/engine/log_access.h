@@ -4,7 +4,6 @@
 #define FIRMLOG_SERVER_ENGINE_LOG_ACCESS_H_
 
 #include <optional>
-#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"

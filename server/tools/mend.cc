@@ -1,7 +1,5 @@
 #include "server/tools/mend.h"
 
-#include <algorithm>
-
 #include "pmem/check.h"
 #include "server/engine/errors.h"
 #include "server/engine/scanner.h"

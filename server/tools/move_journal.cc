@@ -3,7 +3,6 @@
 #include <bit>
 #include <iterator>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"

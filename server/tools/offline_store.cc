@@ -1,6 +1,5 @@
 #include "server/tools/offline_store.h"
 
-#include <algorithm>
 #include <bit>
 #include <utility>
 

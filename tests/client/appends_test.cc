@@ -1,6 +1,5 @@
 // Appending while the daemon is well.
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <random>

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "firmlog/limits.h"
 #include "tests/engine/simulated_store.h"
 
 namespace firmlog::test {

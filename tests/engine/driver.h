@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"

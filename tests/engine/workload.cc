@@ -1,8 +1,6 @@
 #include "tests/engine/workload.h"
 
-#include <algorithm>
 #include <array>
-#include <vector>
 
 namespace firmlog::test {
 

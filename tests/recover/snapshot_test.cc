@@ -2,8 +2,6 @@
 
 #include "server/engine/snapshot.h"
 
-#include <algorithm>
-
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {

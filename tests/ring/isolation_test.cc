@@ -9,7 +9,6 @@
 #include <random>
 #include <thread>
 
-#include "firmlog/limits.h"
 #include "tests/ring/ring_clients.h"
 #include "tests/ring/ring_host.h"
 #include "tests/support/status_macros.h"

@@ -1,7 +1,5 @@
 // TLS, client certificates and their reloading, and keeping secrets.
 
-#include <filesystem>
-
 #include "absl/strings/str_split.h"
 #include "tests/security/fixture.h"
 #include "tests/support/eventually.h"
