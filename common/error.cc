@@ -103,7 +103,8 @@ ErrorDetail DetailOf(const absl::Status& status) {
 
 absl::Status WithLeader(absl::Status status, std::string_view address) {
   if (!address.empty()) {
-    status.SetPayload(kLeaderPayloadUrl, absl::Cord(std::string(address)));
+    status.SetPayload(kLeaderPayloadUrl, absl::Cord(absl::string_view(
+                                             address.data(), address.size())));
   }
   return status;
 }
