@@ -188,6 +188,11 @@ struct LatencySeries {
   Series p99;
 };
 
+// Short, because a host moves its virtual CPUs several times a second, and the
+// cost of a round trip with them.
+constexpr int kSpinTurns = 75;
+constexpr Clock::duration kSpinTurn = 20ms;
+
 void MeasureSpinning(const char* title, std::vector<std::string> flags,
                      int client_cpu) {
   absl::PrintF("emulated, one in flight, %s (target: 2.5x)\n", title);
@@ -196,14 +201,14 @@ void MeasureSpinning(const char* title, std::vector<std::string> flags,
   Series baseline;
   LatencySeries cpp;
   LatencySeries c;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int turn = 0; turn < kSpinTurns; ++turn) {
     // In latency mode it would take one of the baseline's two cores.
     rig.daemon().process().Signal(SIGSTOP);
-    baseline.push_back(SpinningRoundTrip(kRound / 2).p50_us + BarrierMicros());
+    baseline.push_back(SpinningRoundTrip(kSpinTurn).p50_us + BarrierMicros());
     rig.daemon().process().Signal(SIGCONT);
     const PinnedThread pinned(client_cpu);
-    cpp.Add(LatencyOf(kRound, [&] { rig.Append(); }));
-    c.Add(LatencyOf(kRound, [&] { raw.Append(); }));
+    cpp.Add(LatencyOf(kSpinTurn, [&] { rig.Append(); }));
+    c.Add(LatencyOf(kSpinTurn, [&] { raw.Append(); }));
   }
   Print("baseline: round trip and one barrier", baseline, "us");
   cpp.Report("C++ client", baseline);

@@ -23,17 +23,23 @@ Archive::Archive(pmem::Medium& medium, std::string path,
   MeasureSpace();
 }
 
-void Archive::CatchUp() {
+void Archive::CatchUp() { Ingest(/*writing=*/false); }
+
+void Archive::Ingest(bool writing) {
   auto [wanted, taken] = catalog_.Ingest(journal_);
   while (taken != 0) {
     // On a full disk the buffers grow instead, up to what the journal holds:
     // the entries that free space must be able to pass.
-    if (catalog_.buffered_bytes() >
-            kBufferedWrites * tuning_.archive_write_bytes &&
-        !signals_.checkpoint_stalled.load()) {
+    const bool has_space = !signals_.checkpoint_stalled.load();
+    if (has_space && catalog_.buffered_bytes() >
+                         kBufferedWrites * tuning_.archive_write_bytes) {
       DoChores(/*all=*/true).IgnoreError();
     }
     if (taken >= wanted) break;
+    // While the bytes are in the cache, and before their buffer has to grow.
+    if (writing && has_space && catalog_.has_full_buffer()) {
+      DoChores(/*all=*/false).IgnoreError();
+    }
     wanted -= taken;
     taken = catalog_.Ingest(journal_).second;
   }
@@ -44,7 +50,7 @@ void Archive::CatchUpSoon() {
 }
 
 void Archive::Step() {
-  CatchUp();
+  Ingest(/*writing=*/true);
   DoChores(/*all=*/false).IgnoreError();
   MeasureSpace();
 }

@@ -50,6 +50,8 @@ class Archive : public ArchiveFiles {
   uint64_t free_bytes() const { return free_bytes_.get(); }
 
  private:
+  // CatchUp(). With `writing`, it also writes the buffers that fill meanwhile.
+  void Ingest(bool writing);
   struct OpenFile {
     ArchiveFileId id;
     std::shared_ptr<pmem::File> file;

@@ -151,6 +151,11 @@ size_t Catalog::buffered_bytes() const {
   return buffered_bytes_;
 }
 
+bool Catalog::has_full_buffer() const {
+  const std::lock_guard lock(mutex_);
+  return has_full_buffer_;
+}
+
 // The state has accepted the entry, so it needs no checks.
 void Catalog::Apply(std::string_view payload) {
   if (const auto append = AppendEntry::Decode(payload)) {
@@ -214,6 +219,7 @@ void Catalog::AddRecords(const AppendEntry& entry) {
     file.AddFrame(end.lsn, entry.fields.time, record.packed, link);
   }
   buffered_bytes_ += file.buffered_bytes() - buffered_before;
+  has_full_buffer_ |= file.buffered_bytes() >= tuning_.archive_write_bytes;
   end.offset = file.end_offset();
   log.view.last_time = entry.fields.time;
   if (!log.watchers.empty()) WakeWatchers(log);
@@ -335,6 +341,7 @@ void Catalog::WakeWatchers(Log& log) {
 
 std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
   const std::lock_guard lock(mutex_);
+  has_full_buffer_ = false;
   std::vector<Chore> chores;
   std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
     ArchiveFile& file = holding->file;

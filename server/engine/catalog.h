@@ -115,6 +115,8 @@ class Catalog {
   // them were waiting before, and how many it took.
   std::pair<size_t, size_t> Ingest(Journal& journal);
   size_t buffered_bytes() const;
+  // Whether a file has had a write's worth waiting since the last TakeChores().
+  bool has_full_buffer() const;
 
   // Fails with the typed error for a bad, unknown or replaced log.
   absl::StatusOr<LogView> View(LogRef log) const;
@@ -168,6 +170,7 @@ class Catalog {
   std::vector<std::shared_ptr<Holding>> touched_;  // They may have chores.
   std::vector<Pin*> open_pins_;                    // Not yet narrowed.
   size_t buffered_bytes_ = 0;
+  bool has_full_buffer_ = false;
   // Saves a busy log from growing a new buffer for each write.
   std::string spare_buffer_;
 };

@@ -50,6 +50,8 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
       full_group_bytes_(journal.byte_addressable()
                             ? kFullByteAddressableGroup
                             : journal.geometry().window_bytes),
+      archiver_step_bytes_(tuning.journal_buffer_bytes /
+                           (journal.byte_addressable() ? 64 : 8)),
       released_(journal.committed_sequence()) {
   signals_.log_count.Set(state_.logs().size());
 }
@@ -206,7 +208,9 @@ void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
     signals_.appended_batches.Add(1);
     signals_.appended_records.Add(result.last_lsn - result.first_lsn + 1);
     signals_.appended_bytes.Add(request.records.size());
-    archiver_due_ |= signals_.watchers(result.log_id).load() != 0;
+    if (grown_logs_.empty() || grown_logs_.back() != result.log_id) {
+      grown_logs_.push_back(result.log_id);
+    }
   }
   if (!request.status.ok()) meter_.Refused(request.status);
   request.Done();
@@ -350,12 +354,9 @@ void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
     return;
   }
   journal_.Commit(group);
-  // A reader that starts to watch after Answer() has looked must see this.
-  journal_.FenceCommits();
   released_ = group.last_sequence;
   bytes_since_archiver_rung_ += group.bytes.size();
-  archiver_due_ |=
-      bytes_since_archiver_rung_ >= tuning_.journal_buffer_bytes / 8;
+  archiver_due_ |= bytes_since_archiver_rung_ >= archiver_step_bytes_;
 }
 
 bool Sequencer::AnswerCommitted() {
@@ -370,6 +371,12 @@ bool Sequencer::AnswerCommitted() {
     command->completion->CountDown();
   }
   finished_.clear();
+  // A reader that starts to watch after this has looked must see the commit.
+  journal_.FenceCommits();
+  for (const uint64_t log_id : grown_logs_) {
+    archiver_due_ |= signals_.watchers(log_id).load() != 0;
+  }
+  grown_logs_.clear();
   if (std::exchange(archiver_due_, false)) {
     bytes_since_archiver_rung_ = 0;
     signals_.archiver.Ring();

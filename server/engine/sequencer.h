@@ -110,6 +110,10 @@ class Sequencer final : private Intake, private Turn {
   Replica* const replica_;
   // A group this large is closed without looking for more.
   const size_t full_group_bytes_;
+  // The archiver is woken for this much. Where answers are quick, its turns are
+  // short: it may take a spinning side's CPU, and must be done before the other
+  // side goes to sleep, or the two end up sharing one.
+  const size_t archiver_step_bytes_;
 
   Inbox inbox_;
   std::atomic<bool> stopping_{false};
@@ -132,6 +136,7 @@ class Sequencer final : private Intake, private Turn {
 
   // Answered commands, each with the source that it has retired, if any.
   std::vector<std::pair<Command*, Source*>> finished_;
+  std::vector<uint64_t> grown_logs_;  // By the answers of this step.
   size_t bytes_since_archiver_rung_ = 0;
   bool archiver_due_ = false;
 };
