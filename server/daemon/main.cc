@@ -16,6 +16,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/daemon/daemon.h"
+#include "server/daemon/memory_trimmer.h"
 #include "server/daemon/open_files.h"
 #include "server/daemon/preflight.h"
 #include "server/daemon/settings.h"
@@ -64,7 +65,8 @@ int StartFailureCode(const absl::Status& status) {
 }
 
 // Returns at a signal, or once records would go where no start will find them.
-absl::Status AwaitStop(const sigset_t& signals, const Daemon& daemon) {
+absl::Status AwaitStop(const sigset_t& signals, const Daemon& daemon,
+                       MemoryTrimmer& trimmer) {
   constexpr timespec kCheckInterval{.tv_sec = 1, .tv_nsec = 0};
   for (;;) {
     if (const int signal = sigtimedwait(&signals, nullptr, &kCheckInterval);
@@ -73,6 +75,7 @@ absl::Status AwaitStop(const sigset_t& signals, const Daemon& daemon) {
       return absl::OkStatus();
     }
     FIRMLOG_RETURN_IF_ERROR(daemon.CheckJournal());
+    trimmer.Tick();
   }
 }
 
@@ -83,6 +86,7 @@ int Serve(Settings settings) {
   std::signal(SIGXFSZ, SIG_IGN);
   ExitOnBusError(settings.engine.JournalDir());
   RaiseOpenFileLimit();
+  MemoryTrimmer trimmer;
   spdlog::set_default_logger(spdlog::stderr_logger_mt("firmlogd"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
                       spdlog::pattern_time_type::utc);
@@ -109,7 +113,8 @@ int Serve(Settings settings) {
   int exit_code = EXIT_SUCCESS;
   // Even then it stops in order: the checkpoint puts every record in the
   // archive.
-  if (const absl::Status loss = AwaitStop(stop_signals, *daemon); !loss.ok()) {
+  if (const absl::Status loss = AwaitStop(stop_signals, *daemon, trimmer);
+      !loss.ok()) {
     exit_code = Fail(loss, kExitDamaged);
   }
   NotifyStopping();

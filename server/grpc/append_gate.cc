@@ -11,7 +11,7 @@ namespace firmlog::server {
 namespace {
 
 // How much memory is kept for later messages.
-constexpr size_t kSpareParcelBytes = size_t{16} << 20;
+constexpr size_t kSpareParcelBytes = size_t{2} << 20;
 
 }  // namespace
 
