@@ -4,12 +4,14 @@ import argparse
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
 from peers import others
 from peers.command import BUILD, ROOT, add_directories, exiting_on_failure, machine, some_of
 from peers.measure import SYSTEMS, measure
+from peers.memory import warm_memory
 from peers.plots import plot
 from peers.publish import publish
 from peers.report import tables
@@ -67,8 +69,9 @@ def run(arguments: argparse.Namespace) -> None:
     if not keys:
         raise BenchError("those rows have nothing for those media, systems and works")
     arguments.out.mkdir(parents=True, exist_ok=True)
-    for _ in measure(setup, keys, results):
-        results.save(path)
+    with nullcontext() if arguments.plan is SMOKE else warm_memory():
+        for _ in measure(setup, keys, results):
+            results.save(path)
     text = tables(results)
     (arguments.out / "tables.md").write_text(text)
     plot(results, arguments.out / "peers.png")

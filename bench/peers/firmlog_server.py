@@ -1,4 +1,4 @@
-"""firmlogd, as the systems "ring", "grpc" and "pinned" (the ring in latency mode)."""
+"""firmlogd, as the systems "ring", "pinned" (in latency mode), "grpc" and "go" (Go's client)."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from peers.others import peers_load
-from peers.server import Server, free_port, output_of
+from peers.server import Command, Server, free_port, output_of
 from peers.work import Sample, Work
 
 
@@ -28,14 +28,19 @@ class Firmlog(Server):
         self._launch()
         self._cli("create", "bench")
 
+    def load_command(self) -> Command:
+        return [self.setup.build / "peers/bin/load", "firmlog", self.address]
+
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
         before = self._journal_bytes()
         cpus = os.sched_getaffinity(0)
         with running_on(cpus - {max(cpus)} if self.system == "pinned" else cpus):
             # `firmlog bench` has one log, and a connection for each thread. Work that is
             # compared with its spread form must come from the same program.
-            pipelined = work.depth > 64 and work.rate == 0
-            if work.kind != "append" or work.clients != work.threads or pipelined:
+            pipelined = work.depth > 1 and work.rate == 0
+            if self.system == "go":
+                sample = super().run(work, warmup, seconds)
+            elif work.kind != "append" or work.clients != work.threads or pipelined:
                 sample = peers_load(self.setup, self._target(), work, warmup, seconds)
             else:
                 sample = self._bench(work, warmup, seconds)
@@ -95,7 +100,7 @@ class Firmlog(Server):
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _target(self) -> str:
-        return self.address if self.system == "grpc" else f"ring:{self.scratch}/socket"
+        return self.address if self.system in ("grpc", "go") else f"ring:{self.scratch}/socket"
 
     def _cli(self, *arguments: str, seconds: float = 0) -> str:
         program = self.setup.firmlog_bin / "firmlog"

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <span>
 #include <sstream>
 #include <string>
@@ -64,27 +63,31 @@ LogInfo EnsureLog(Client& client, const std::string& name) {
 
 // Independent appends, to each log in turn from `next_log`.
 void AppendInTurn(Client& client, std::span<const std::string> logs,
-                  size_t next_log, size_t depth, Meter& meter) {
+                  size_t next_log, const LoadRequest& request, Meter& meter) {
+  const size_t depth = request.depth;
   const std::string body(kRecordBytes, 'x');
+  RecordBatch batch;
+  for (size_t i = 0; i < request.batch; ++i) Must(batch.Add(body));
+  const Records records = request.batch == 1 ? Records(body) : Records(batch);
   const auto log = [&]() -> const std::string& {
     if (++next_log >= logs.size()) next_log = 0;
     return logs[next_log];
   };
   if (depth == 1) {
     while (meter.running()) {
-      Must(client.Append(log(), body));
-      meter.Answered(meter.now());
+      Must(client.Append(log(), records));
+      meter.Answered(meter.now(), request.batch);
     }
     return;
   }
   std::vector<std::pair<AppendFuture, Clock::time_point>> window(depth);
   for (auto& slot : window) {
-    slot = {client.AppendAsync(log(), body), meter.now()};
+    slot = {client.AppendAsync(log(), records), meter.now()};
   }
   for (size_t i = 0; meter.running(); i = i + 1 == depth ? 0 : i + 1) {
     Must(window[i].first.Wait());
-    meter.Answered(window[i].second);
-    window[i] = {client.AppendAsync(log(), body), meter.now()};
+    meter.Answered(window[i].second, request.batch);
+    window[i] = {client.AppendAsync(log(), records), meter.now()};
   }
 }
 
@@ -102,8 +105,8 @@ Meter MeasureAppends(const std::string& address, const LoadRequest& request) {
     std::vector<std::jthread> threads(request.threads);
     for (size_t i = 0; i < threads.size(); ++i) {
       threads[i] = std::jthread([&, i] {
-        AppendInTurn(*client, logs, i * logs.size() / request.threads,
-                     request.depth, meters[i]);
+        AppendInTurn(*client, logs, i * logs.size() / request.threads, request,
+                     meters[i]);
       });
     }
   }
@@ -176,9 +179,8 @@ bool Answer(const std::string& target, const std::string& line) {
   words >> request.kind >> request.clients >> request.threads >>
       request.depth >> request.batch >> request.logs >> request.rate >>
       request.warmup >> request.seconds;
-  if (!words || request.clients != 1 || request.batch != 1 ||
-      request.rate != 0 ||
-      request.threads * request.depth * request.logs == 0) {
+  if (!words || request.clients != 1 || request.rate != 0 ||
+      request.threads * request.depth * request.batch * request.logs == 0) {
     return false;
   }
   if (request.kind == "append") {
@@ -240,7 +242,8 @@ int main(int argc, char** argv) {
     return 0;
   }
   std::fputs(
-      "usage: peers_load TARGET KIND 1 THREADS DEPTH 1 LOGS 0 WARMUP SECONDS\n",
+      "usage: peers_load TARGET KIND 1 THREADS DEPTH BATCH LOGS 0 WARMUP "
+      "SECONDS\n",
       stderr);
   return 2;
 }

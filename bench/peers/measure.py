@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,9 @@ from peers.rows import RATE, peak_of, sustained
 from peers.server import BenchError, Server, Setup
 from peers.work import FULL, OPEN, OPEN_DEPTH, RESTART, WORKS, WRAPS, Key, Sample, Work
 
+# Past the checkpoint that a quiet store takes.
+REST_SECONDS = 7
+
 # In the order that they run: firmlog is offered rates that come from its peers' peaks.
 SYSTEMS: dict[str, type[Server]] = {
     "kafka": others.Kafka,
@@ -25,6 +29,7 @@ SYSTEMS: dict[str, type[Server]] = {
     "pinned": Firmlog,
     "empty": others.EmptyService,
     "grpc": Firmlog,
+    "go": Firmlog,
 }
 
 
@@ -73,6 +78,7 @@ def rounds_of(server: Server, key: Key, results: Results) -> list[Sample]:
         if key.work == "rested":
             for name in ("batched", "separate"):
                 server.run(WORKS[name], 0, plan.round_seconds)
+            time.sleep(REST_SECONDS)
         return [server.idle(plan.round_seconds * 2)]
 
     work = work_of(key, results)

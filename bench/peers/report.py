@@ -8,6 +8,7 @@ NAMES = {
     "ring": "ring",
     "pinned": "ring",
     "grpc": "gRPC",
+    "go": "gRPC from Go",
     "aeron": "Aeron",
     "kafka": "Kafka",
     "nats": "NATS",

@@ -62,7 +62,9 @@ def grpc_latency() -> Iterator[Check]:
 
 
 def writers() -> Iterator[Check]:
-    yield compare("64 writers, one client", Key("disk", "grpc", "shared"), RATE, NETWORK_PEERS, 3)
+    for system, label in (("go", "64 goroutines"), ("grpc", "64 threads")):
+        ours = Key("disk", system, "shared")
+        yield compare(f"{label}, one client", ours, RATE, NETWORK_PEERS, 3)
     yield compare("64 connections", Key("disk", "grpc", "separate"), RATE, NETWORK_PEERS)
 
 
@@ -73,8 +75,13 @@ def batched() -> Iterator[Check]:
 
 
 def spread() -> Iterator[Check]:
-    cases = [(Key(m, s, "pipelined"), "4,096 in flight") for m in MEDIA for s in ("ring", "grpc")]
-    for one_log, label in [*cases, (Key("disk", "grpc", "shared"), "64 writers")]:
+    cases = [
+        *((Key(medium, "grpc", "batched"), "batched") for medium in MEDIA),
+        (Key("disk", "grpc", "shared"), "64 writers"),
+        (Key("disk", "ring", "window"), "64 in flight"),
+        *((Key(m, s, "pipelined"), "4,096 in flight") for m in MEDIA for s in ("ring", "grpc")),
+    ]
+    for one_log, label in cases:
         ours = one_log._replace(work=one_log.work + "-spread")
         yield Check(f"1,000 logs, {label}", ours, RATE, (one_log,), 0.5)
 

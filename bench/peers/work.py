@@ -41,6 +41,8 @@ WORKS = {
     "shared": Work(threads=64),
     "separate": Work(threads=64, clients=64),
     "batched": Work(batch=1000, depth=8),
+    "window-spread": Work(depth=64, logs=1000),
+    "batched-spread": Work(batch=1000, depth=8, logs=1000),
     "pipelined-spread": Work(depth=4096, logs=1000),
     "shared-spread": Work(threads=64, logs=1000),
     "read": Work("read"),

@@ -1,6 +1,6 @@
-// Command load puts load on NATS JetStream or Valkey, through that server's own client.
+// Command load puts load on NATS JetStream, Valkey or firmlog, through that server's own client.
 //
-//	load nats|valkey HOST:PORT
+//	load nats|valkey|firmlog HOST:PORT
 //	load nats HOST:PORT,HOST:PORT,...   A cluster, with a replica on each server.
 //
 // It answers each line of standard input with a line of JSON. See ../work.py for both.
@@ -136,10 +136,10 @@ func openLoop(c client, r request, m *meter) {
 
 func main() {
 	connectors := map[string]func(address string, body []byte) (client, error){
-		"nats": connectNATS, "valkey": connectValkey,
+		"nats": connectNATS, "valkey": connectValkey, "firmlog": connectFirmlog,
 	}
 	if len(os.Args) != 3 || connectors[os.Args[1]] == nil {
-		log.Fatal("usage: load nats|valkey HOST:PORT")
+		log.Fatal("usage: load nats|valkey|firmlog HOST:PORT")
 	}
 	body := make([]byte, recordBytes)
 	for i := range body {
