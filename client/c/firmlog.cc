@@ -134,7 +134,11 @@ int firmlog_append(firmlog_ring* ring, const char* log, const void* body,
 }
 
 int firmlog_submit(firmlog_ring* ring, const firmlog_batch* batch) {
-  if (batch->log_size > firmlog::kMaxNameBytes ||
+  // A flag from a newer header may be a condition, which must not be skipped.
+  constexpr uint64_t kKnownFlags =
+      FIRMLOG_BATCH_RESUME | FIRMLOG_BATCH_EXPECTS_KEY_LSN;
+  if ((batch->flags & ~kKnownFlags) != 0 ||
+      batch->log_size > firmlog::kMaxNameBytes ||
       batch->producer_size > firmlog::kMaxNameBytes ||
       batch->records_size > firmlog::kMaxPackedBatchBytes) {
     return FIRMLOG_INVALID;

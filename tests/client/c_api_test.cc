@@ -117,6 +117,20 @@ TEST_F(CApiTest, EveryFieldOfABatchReachesTheDaemon) {
   EXPECT_EQ(Answer(), "invalid_argument");
 }
 
+TEST_F(CApiTest, ABatchWithAnUnknownFlagIsNotSent) {
+  const RecordBatch refused = BatchOf({"refused"});
+  for (int bit = 2; bit < 64; ++bit) {
+    const uint64_t flags =
+        (uint64_t{1} << bit) | uint64_t{FIRMLOG_BATCH_RESUME};
+    EXPECT_EQ(Submit(refused.packed(), {.flags = flags}), FIRMLOG_INVALID)
+        << bit;
+  }
+  ASSERT_EQ(Submit(BatchOf({"1"}).packed()), FIRMLOG_OK);
+  ASSERT_EQ(Reap(), 1);
+  EXPECT_EQ(Answer(), "stored 1");
+  EXPECT_EQ(Stored(), Numbers(1, 1));
+}
+
 // Small batches run out of slots, and large ones out of arena.
 TEST_F(CApiTest, AFullRingPushesBackAndLosesNothing) {
   Strings expected;

@@ -23,14 +23,14 @@ extern "C" {
 /* What the functions return. */
 enum {
   FIRMLOG_OK = 0,
-  FIRMLOG_FAILED = -1,  /* The firmlog_result says why. */
-  FIRMLOG_FULL = -2,    /* No room until an answer has been reaped. */
-  FIRMLOG_INVALID = -3, /* A name or a batch is longer than any valid one. */
+  FIRMLOG_FAILED = -1,      /* The firmlog_result says why. */
+  FIRMLOG_FULL = -2,        /* No room until an answer has been reaped. */
+  FIRMLOG_INVALID = -3,     /* An argument that no valid call has. */
   FIRMLOG_INTERRUPTED = -4, /* See firmlog_interrupt(). */
   FIRMLOG_CLOSED = -5       /* The daemon has gone; unanswered is unknown. */
 };
 
-/* firmlog_batch.flags */
+/* firmlog_batch.flags. Any other bit is refused. */
 enum {
   FIRMLOG_BATCH_RESUME = 1,         /* Ends the refusals after a failure. */
   FIRMLOG_BATCH_EXPECTS_KEY_LSN = 2 /* expected_key_lsn is present. */
@@ -109,7 +109,9 @@ int firmlog_append(firmlog_ring* ring, const char* log, const void* body,
  * later ones are refused as aborted until one has FIRMLOG_BATCH_RESUME. */
 
 /* Copies the batch into the ring, and never waits. Returns FIRMLOG_OK,
- * FIRMLOG_FULL or FIRMLOG_INVALID. An empty ring takes any valid batch. */
+ * FIRMLOG_FULL, or FIRMLOG_INVALID if a name or the records are longer than any
+ * valid ones or a flag is unknown to this library. Only with FIRMLOG_OK will
+ * there be an answer. An empty ring takes any valid batch. */
 int firmlog_submit(firmlog_ring* ring, const firmlog_batch* batch);
 
 /* Waits for an answer, even to a batch that is yet to be submitted, and takes
