@@ -13,7 +13,7 @@
 #include "pmem/check.h"
 
 static_assert(sizeof(firmlog_batch) == 96);
-static_assert(sizeof(firmlog_result) == 576);
+static_assert(sizeof(firmlog_result) == 640);
 static_assert(FIRMLOG_RESULT_FAILED == firmlog::ring::kCompletionFailed);
 static_assert(FIRMLOG_RESULT_DUPLICATE == firmlog::ring::kCompletionDuplicate);
 
@@ -48,6 +48,7 @@ int Report(const Completion& answer, firmlog_result& result) {
     return Report(ErrorOf(answer), result);
   }
   std::memset(&result, 0, offsetof(firmlog_result, message) + 1);
+  std::memset(result.reserved, 0, sizeof(result.reserved));
   result.flags = answer.flags;
   result.first_lsn = answer.first_lsn;
   result.last_lsn = answer.last_lsn;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <future>
 
 #include "firmlog.h"
@@ -75,6 +76,15 @@ TEST_F(CApiTest, AppendStoresARecordOrSaysWhyNot) {
   EXPECT_EQ(Append("log", largest), FIRMLOG_OK);
   EXPECT_EQ(Answer(), "stored 2");
   EXPECT_TRUE(Stored() == (Strings{"", largest}));
+}
+
+// A program built for a later version finds its fields absent.
+TEST_F(CApiTest, TheReservedWordsOfAResultAreZero) {
+  for (const char* const name : {"log", "typo"}) {
+    std::memset(&result_, 0xff, sizeof(result_));
+    Append(name, "a");
+    for (const uint64_t word : result_.reserved) EXPECT_EQ(word, 0U) << name;
+  }
 }
 
 TEST_F(CApiTest, AnAnswerThatComesLateIsNotTakenForTheNext) {

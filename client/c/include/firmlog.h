@@ -65,7 +65,7 @@ typedef struct firmlog_batch {
   uint64_t flags;
 } firmlog_batch;
 
-/* A firmlog.v1.AppendResponse or, if it failed, a firmlog.v1.Error; 576 bytes.
+/* A firmlog.v1.AppendResponse or, if it failed, a firmlog.v1.Error; 640 bytes.
  */
 typedef struct firmlog_result {
   uint32_t flags;
@@ -78,8 +78,9 @@ typedef struct firmlog_result {
   uint64_t log_id;
   uint64_t actual;
   uint64_t actual_end;
-  char message[384]; /* Ends with a NUL. */
-  char leader[128];  /* The same. Set only if it failed. */
+  char message[384];    /* Ends with a NUL. */
+  char leader[128];     /* The same. Set only if it failed. */
+  uint64_t reserved[8]; /* Set to 0. Later versions may put fields here. */
 } firmlog_result;
 
 /* The library's version, such as "1.2.3". */

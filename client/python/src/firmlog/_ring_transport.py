@@ -20,8 +20,8 @@ from firmlog.v1 import firmlog_pb2 as pb
 _OK, _FULL, _CLOSED = 0, -2, -5
 _BATCH_RESUME, _BATCH_EXPECTS_KEY_LSN = 1, 2
 _RESULT_FAILED, _RESULT_DUPLICATE = 1, 2
-_RESULT_BYTES = 576
-_RESULT_LEADER_OFFSET = 448
+_RESULT_BYTES = 640
+_RESULT_LEADER_OFFSET, _RESULT_LEADER_BYTES = 448, 128
 _RESULT = struct.Struct("=4IQQqQQQ")  # A firmlog_result, up to its message.
 
 # From docs/format.md.
@@ -136,7 +136,8 @@ class RingTransport:
         _, reason, outcome, size, *_, actual, end = _RESULT.unpack_from(self._results, offset)
         start = self._results_address + offset
         message = ctypes.string_at(start + _RESULT.size, size).decode(errors="replace")
-        leader = ctypes.string_at(start + _RESULT_LEADER_OFFSET).decode(errors="replace")
+        padded = ctypes.string_at(start + _RESULT_LEADER_OFFSET, _RESULT_LEADER_BYTES)
+        leader = padded.partition(b"\0")[0].decode(errors="replace")
         error = pb.Error(
             reason=reason,
             outcome=outcome,

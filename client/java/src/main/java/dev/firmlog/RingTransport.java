@@ -13,7 +13,7 @@ final class RingTransport implements Transport {
   private static final int BATCH_EXPECTS_KEY_LSN = 2;
 
   // firmlog_result, and the offsets of its fields.
-  private static final int RESULT_BYTES = 576;
+  private static final int RESULT_BYTES = 640;
   private static final int FLAGS = 0;
   private static final int REASON = 4;
   private static final int OUTCOME = 8;
@@ -26,6 +26,7 @@ final class RingTransport implements Transport {
   private static final int ACTUAL_END = 56;
   private static final int MESSAGE = 64;
   private static final int LEADER = 448;
+  private static final int LEADER_BYTES = 128;
   private static final int RESULT_FAILED = 1;
   private static final int RESULT_DUPLICATE = 2;
 
@@ -165,7 +166,7 @@ final class RingTransport implements Transport {
   private static FirmlogException errorAt(ByteBuffer results, int at) {
     ByteBuffer message = results.slice(at + MESSAGE, results.getInt(at + MESSAGE_SIZE));
     int leaderSize = 0;
-    while (results.get(at + LEADER + leaderSize) != 0) {
+    while (leaderSize < LEADER_BYTES && results.get(at + LEADER + leaderSize) != 0) {
       leaderSize++;
     }
     ByteBuffer leader = results.slice(at + LEADER, leaderSize);
