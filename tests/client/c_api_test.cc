@@ -48,7 +48,7 @@ class CApiTest : public testing::Test {
   std::string Answer() const {
     if ((result_.flags & FIRMLOG_RESULT_FAILED) != 0) {
       return std::string(firmlog_reason_name(result_.reason)) +
-             (result_.outcome == FIRMLOG_NOT_WRITTEN ? "" : "?");
+             (result_.outcome == FIRMLOG_OUTCOME_NOT_WRITTEN ? "" : "?");
     }
     const bool duplicate = (result_.flags & FIRMLOG_RESULT_DUPLICATE) != 0;
     return (duplicate ? "duplicate " : "stored ") +

@@ -40,7 +40,7 @@ enum {
 enum { FIRMLOG_RESULT_FAILED = 1, FIRMLOG_RESULT_DUPLICATE = 2 };
 
 /* firmlog_result.outcome */
-enum { FIRMLOG_NOT_WRITTEN = 1, FIRMLOG_OUTCOME_UNKNOWN = 2 };
+enum { FIRMLOG_OUTCOME_NOT_WRITTEN = 1, FIRMLOG_OUTCOME_UNKNOWN = 2 };
 
 enum { FIRMLOG_DEFAULT_SPIN = 500000 };
 
@@ -90,8 +90,10 @@ const char* firmlog_version(void);
 const char* firmlog_reason_name(uint32_t reason);
 
 /* Attaches to the daemon whose socket is at `path`; NULL or "" means the
- * default socket. A wait polls for `spin` before it sleeps. Returns FIRMLOG_OK,
- * or FIRMLOG_FAILED with `*ring` NULL and the cause in `*error`. */
+ * default socket. A wait polls for `spin` before it sleeps: with 0 it sleeps at
+ * once, and with a negative spin it never sleeps, and keeps a core busy until
+ * the wait ends. Returns FIRMLOG_OK, or FIRMLOG_FAILED with `*ring` NULL and
+ * the cause in `*error`. */
 int firmlog_attach(const char* path, int64_t spin, int64_t timeout,
                    firmlog_ring** ring, firmlog_result* error);
 
