@@ -17,8 +17,12 @@ install(TARGETS firmlog_client firmlog_common firmlog_proto firmlog_ring
         ARCHIVE COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
+# No public header needs the excluded ones.
 install(DIRECTORY ../c/include/ ../cpp/include/ ${FIRMLOG_ROOT}/common/include/
-        TYPE INCLUDE COMPONENT development)
+        TYPE INCLUDE COMPONENT development
+        PATTERN names.h EXCLUDE
+        PATTERN socket_path.h EXCLUDE
+        PATTERN units.h EXCLUDE)
 install(FILES ${FIRMLOG_ROOT}/proto/firmlog/v1/firmlog.proto
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/firmlog/v1 COMPONENT development)
 

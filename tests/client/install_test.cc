@@ -12,6 +12,7 @@ for component in runtime development; do
   "$CMAKE" --install "$BUILD" --prefix staged --component $component >&2
 done
 mv staged prefix
+find prefix/include -type f -printf '%P\n' | LC_ALL=C sort
 cp -r "$SOURCE" source
 prefix/bin/firmlog create orders
 
@@ -32,6 +33,19 @@ LD_LIBRARY_PATH=$(pkg-config --variable=libdir firmlog) ./append_c "$SOCKET"
 prefix/bin/firmlog read orders
 )sh";
 
+// Programs may come to depend on whatever is installed.
+constexpr char kInstalledHeaders[] = R"(firmlog.h
+firmlog/append.h
+firmlog/client.h
+firmlog/error.h
+firmlog/limits.h
+firmlog/reader.h
+firmlog/records.h
+firmlog/types.h
+firmlog/v1/firmlog.proto
+firmlog/writer.h
+)";
+
 TEST(InstallTest, CAndCppProgramsBuildWithCMakeAndWithPkgConfig) {
   const TestDaemon daemon;
   Process build({"bash", "-euc", kBuildAndRun},
@@ -46,7 +60,8 @@ TEST(InstallTest, CAndCppProgramsBuildWithCMakeAndWithPkgConfig) {
                                  {"CXX", FIRMLOG_TEST_CXX}}});
   const ProcessResult result = build.Wait(4 * kPatience);
   EXPECT_EQ(result.exit_code, 0) << result.err;
-  EXPECT_EQ(result.out, "1\n2\n3\n4\nfrom C\nfrom C++\nfrom C\nfrom C++\n");
+  EXPECT_EQ(result.out, std::string(kInstalledHeaders) +
+                            "1\n2\n3\n4\nfrom C\nfrom C++\nfrom C\nfrom C++\n");
 }
 
 }  // namespace

@@ -55,10 +55,10 @@ struct ErrorDetail {
   uint64_t actual_end = 0;
 };
 
-// A status with the code that goes with `detail.reason`.
+// Not API. A status with the code that goes with `detail.reason`.
 absl::Status MakeError(const ErrorDetail& detail, std::string_view message);
 
-// An error whose request certainly changed nothing.
+// Not API. An error whose request certainly changed nothing.
 absl::Status Refusal(Reason reason, std::string_view message,
                      uint64_t actual = 0);
 
@@ -66,9 +66,10 @@ absl::Status Refusal(Reason reason, std::string_view message,
 // outcome and the reason nearest to its code.
 ErrorDetail DetailOf(const absl::Status& status);
 
-// Adds the address of the group's leader to a failure, unless it is empty.
+// Not API. Adds the address of the group's leader to a failure, unless it is
+// empty.
 absl::Status WithLeader(absl::Status status, std::string_view address);
-// Empty if it has none.
+// The address of the group's leader in a failure; empty if it has none.
 std::string LeaderOf(const absl::Status& status);
 
 // Whether `status` is a failure with this reason.

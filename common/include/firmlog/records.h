@@ -5,6 +5,9 @@
 //   word    : bits 0-23 size of what follows, bit 24 key, bit 25 headers
 //   key     = u16 size, bytes
 //   headers = u8 count, count * (u8 name size, u16 value size, name, value)
+//
+// Only HeaderView is API. The rest is for firmlog itself and may change, and
+// NextHeader() and NextRecord() trust their input.
 
 #ifndef FIRMLOG_RECORDS_H_
 #define FIRMLOG_RECORDS_H_

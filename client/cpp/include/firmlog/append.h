@@ -40,7 +40,7 @@ class RecordBatch {
   uint32_t count() const { return count_; }
   // The size that counts towards kMaxBatchBytes.
   size_t bytes() const { return bytes_; }
-  // See firmlog/records.h.
+  // Not API. See firmlog/records.h.
   std::string_view packed() const { return packed_; }
 
  private:

@@ -167,9 +167,9 @@ class Client {
                             const CallOptions& call = {});
   absl::Status SetMinInSync(uint32_t count, const CallOptions& call = {});
 
-  // For `firmlog backup`. Gives `take` each chunk, until either side fails. The
-  // timeout is only for reaching the daemon, or a group's leader. Nothing is
-  // retried after the first chunk.
+  // Not API: it is for `firmlog backup`. Gives `take` each chunk, until either
+  // side fails. The timeout is only for reaching the daemon, or a group's
+  // leader. Nothing is retried after the first chunk.
   absl::Status Backup(std::string_view held_files,
                       const std::function<absl::Status(std::string_view)>& take,
                       const CallOptions& call = {});
