@@ -10,27 +10,41 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 
 /**
- * TLS for HOST:PORT endpoints. Start from {@link #DEFAULT}. The files are PEM, and are read once,
- * by {@link FirmlogClient#connect}. Any component may be null.
- *
- * @param caFile the authorities to trust, if not the JVM's
- * @param certFile the client's own certificate
- * @param keyFile its key, as unencrypted PKCS #8
- * @param serverName the name that the daemon's certificate must have, if not the address's
+ * TLS for HOST:PORT endpoints. Immutable; start from {@link #DEFAULT}. The files are PEM, and are
+ * read once, by {@link FirmlogClient#connect}. Null sets a value back to its default.
  */
-public record TlsOptions(Path caFile, Path certFile, Path keyFile, String serverName) {
+public final class TlsOptions {
   public static final TlsOptions DEFAULT = new TlsOptions(null, null, null, null);
 
+  private final Path caFile;
+  private final Path certFile;
+  private final Path keyFile;
+  private final String serverName;
+
+  private TlsOptions(Path caFile, Path certFile, Path keyFile, String serverName) {
+    this.caFile = caFile;
+    this.certFile = certFile;
+    this.keyFile = keyFile;
+    this.serverName = serverName;
+  }
+
+  /** The authorities to trust, if not the JVM's. */
   public TlsOptions withCaFile(Path file) {
     return new TlsOptions(file, certFile, keyFile, serverName);
   }
 
+  /** The client's own certificate, and its key as unencrypted PKCS #8. */
   public TlsOptions withCertificate(Path cert, Path key) {
     return new TlsOptions(caFile, cert, key, serverName);
   }
 
+  /** The name that the daemon's certificate must have, if not the address's. */
   public TlsOptions withServerName(String name) {
     return new TlsOptions(caFile, certFile, keyFile, name);
+  }
+
+  String serverName() {
+    return serverName;
   }
 
   ChannelCredentials load() {

@@ -47,7 +47,6 @@ import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.TimeUnit;
@@ -149,11 +148,10 @@ public final class Driver {
       JsonObject tls = request.getAsJsonObject("tls");
       options =
           options.withTls(
-              new TlsOptions(
-                  Path.of(text(tls, "ca_file")),
-                  Path.of(text(tls, "cert_file")),
-                  Path.of(text(tls, "key_file")),
-                  text(tls, "server_name")));
+              TlsOptions.DEFAULT
+                  .withCaFile(Path.of(text(tls, "ca_file")))
+                  .withCertificate(Path.of(text(tls, "cert_file")), Path.of(text(tls, "key_file")))
+                  .withServerName(text(tls, "server_name")));
     }
     if (request.has("timeout_ms")) {
       options = options.withTimeout(timeoutOf(request));
@@ -167,24 +165,24 @@ public final class Driver {
   private static LogWriter openWriter(FirmlogClient timed, JsonObject request) {
     return timed.openWriter(
         text(request, "log"),
-        new WriterOptions(
-            number(request, "log_id"),
-            text(request, "producer"),
-            number(request, "sequence"),
-            number(request, "fence_token")));
+        WriterOptions.DEFAULT
+            .withLogId(number(request, "log_id"))
+            .withProducer(text(request, "producer"))
+            .withSequence(number(request, "sequence"))
+            .withFenceToken(number(request, "fence_token")));
   }
 
   private JsonObject append(FirmlogClient timed, JsonObject request) {
     AppendRequest batch = read(request, AppendRequest.newBuilder()).build();
     List<Record> records = batch.getRecordsList();
     AppendOptions options =
-        new AppendOptions(
-            batch.getLogId(),
-            batch.getFenceToken(),
-            batch.getExpectedNextLsn(),
-            batch.hasExpectedKeyLsn()
-                ? OptionalLong.of(batch.getExpectedKeyLsn())
-                : OptionalLong.empty());
+        AppendOptions.NONE
+            .withLogId(batch.getLogId())
+            .withFenceToken(batch.getFenceToken())
+            .withExpectedNextLsn(batch.getExpectedNextLsn());
+    if (batch.hasExpectedKeyLsn()) {
+      options = options.withExpectedKeyLsn(batch.getExpectedKeyLsn());
+    }
     LogWriter writer = writers.get(text(request, "writer"));
     if (writer != null && request.has("timeout_ms")) {
       writer = writer.withTimeout(timeoutOf(request));
