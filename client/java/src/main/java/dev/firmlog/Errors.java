@@ -89,6 +89,8 @@ final class Errors {
         switch (status.getCode()) {
           // A daemon that is stopping cancels calls, and a broken connection has no fixed code.
           case UNAVAILABLE, CANCELLED, UNKNOWN, INTERNAL -> Reason.REASON_UNAVAILABLE;
+          case INVALID_ARGUMENT -> Reason.REASON_INVALID_ARGUMENT;
+          case DATA_LOSS -> Reason.REASON_CORRUPT;
           case DEADLINE_EXCEEDED -> Reason.REASON_DEADLINE_EXCEEDED;
           case PERMISSION_DENIED, UNAUTHENTICATED -> Reason.REASON_PERMISSION_DENIED;
           default -> Reason.REASON_UNSPECIFIED;
