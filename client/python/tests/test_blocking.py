@@ -5,7 +5,7 @@ import itertools
 import logging
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -54,6 +54,13 @@ def test_bad_input_names_its_cause(log: firmlog.Log) -> None:
         with pytest.raises(kind, match=cause):
             call()
     assert log.append(b"still works", timeout=float("inf")).lsn == 2
+
+
+def test_values_are_not_tuples(log: firmlog.Log) -> None:
+    """A caller that unpacked one would break when it gained a field."""
+    for value in firmlog.NewRecord(b"x"), log.append(b"x"), next(log.read()):
+        assert not isinstance(value, Iterable)
+        assert pickle.loads(pickle.dumps(value)) == value
 
 
 def test_times_as_datetimes(log: firmlog.Log) -> None:

@@ -48,16 +48,18 @@ async def result_of(future: Any) -> Any:
     return await future if ASYNCIO else future.result()
 
 
+def fields_of(value: Any) -> Json:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
 def to_json(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, firmlog.Record):
         headers = [{"name": name, "value": content} for name, content in value.headers]
-        return to_json(value._asdict() | {"headers": headers})
-    if isinstance(value, firmlog.AppendResult):
-        return value._asdict()
+        return to_json(fields_of(value) | {"headers": headers})
     if dataclasses.is_dataclass(value):
-        return to_json(vars(value))
+        return to_json(fields_of(value))
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items() if item is not None}
     return [to_json(item) for item in value] if isinstance(value, list) else value
@@ -136,7 +138,7 @@ class Driver:
             batch = [to_record(record) for record in records]
             verb = "submit" if future else "append"
             if len(batch) == 1:
-                started = getattr(target, verb)(**batch[0]._asdict(), **request)
+                started = getattr(target, verb)(**fields_of(batch[0]), **request)
             else:
                 started = getattr(target, verb + "_batch")(batch, **request)
             outcome = await started if ASYNCIO else started

@@ -134,7 +134,8 @@ class Call(Promise):
         if isinstance(answer, FirmlogError):
             raise _errors.duplicate(answer)
         first = answer.first_lsn + self.offset
-        return AppendResult(first, first + self.count - 1, *answer[2:])
+        last = first + self.count - 1
+        return AppendResult(first, last, answer.time_unix_nanos, answer.duplicate, answer.log_id)
 
 
 class Batch:

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta, timezone
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 from firmlog._errors import FirmlogError, InvalidArgumentError
 from firmlog.v1 import firmlog_pb2 as pb
@@ -20,7 +20,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _T = TypeVar("_T")
 
 
-class NewRecord(NamedTuple):
+# These three are not frozen, which would make each slower to build.
+@dataclasses.dataclass(slots=True)
+class NewRecord:
     """A record of a batch that needs a key or headers."""
 
     body: Data
@@ -28,7 +30,8 @@ class NewRecord(NamedTuple):
     headers: Headers = ()
 
 
-class Record(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Record:
     """A stored record. It can be appended again as part of a batch."""
 
     body: bytes
@@ -43,7 +46,8 @@ class Record(NamedTuple):
         return _EPOCH + timedelta(microseconds=self.time_unix_nanos // 1000)
 
 
-class AppendResult(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class AppendResult:
     """The call's records are durable from `first_lsn` to `last_lsn`, inclusive."""
 
     first_lsn: int
