@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
@@ -19,6 +20,9 @@ namespace firmlog::cluster {
 namespace {
 
 using replication::GroupRecord;
+
+// The highest required_version that this build can honour.
+constexpr uint32_t kGroupRecordVersion = 0;
 
 uint32_t ChecksumOf(const replication::Append& append) {
   return pmem::Crc32c(pmem::SeedFrom(append.previous), append.entries);
@@ -179,9 +183,18 @@ std::string FormatRecord(const GroupRecord& record) {
 
 absl::StatusOr<GroupRecord> ParseRecord(const std::string& text) {
   peer::GroupRecord in;
-  const auto parsed = google::protobuf::util::JsonStringToMessage(text, &in);
+  google::protobuf::util::JsonParseOptions lenient;
+  lenient.ignore_unknown_fields = true;
+  const auto parsed =
+      google::protobuf::util::JsonStringToMessage(text, &in, lenient);
   if (!parsed.ok()) {
     return absl::InvalidArgumentError(Quote(std::string(parsed.message())));
+  }
+  if (in.required_version() > kGroupRecordVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("its required_version is %d, and this firmlogd knows "
+                        "only %d: upgrade it",
+                        in.required_version(), kGroupRecordVersion));
   }
   const std::optional<pmem::StoreId> store_id = StoreIdFromUuid(in.store_id());
   if (!store_id) return absl::InvalidArgumentError("store_id is not a UUID");

@@ -18,7 +18,8 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope);
 
 // One line of JSON.
 std::string FormatRecord(const replication::GroupRecord& record);
-// Refuses a field that it does not know, which the next swap would erase.
+// Ignores a field that it does not know, which the next swap erases. Refuses a
+// record whose required_version is newer than this build.
 absl::StatusOr<replication::GroupRecord> ParseRecord(const std::string& text);
 
 }  // namespace firmlog::cluster

@@ -49,7 +49,7 @@ EtcdClient::Reply EtcdClient::RecordIn(
   auto record = ParseRecord(range.kvs(0).value());
   if (!record.ok()) {
     return absl::FailedPreconditionError(
-        absl::StrFormat("%s in etcd is not a group's record: %s", key_,
+        absl::StrFormat("cannot use the group's record %s in etcd: %s", key_,
                         record.status().message()));
   }
   return replication::VersionedRecord{range.kvs(0).mod_revision(),
