@@ -105,7 +105,7 @@ absl::StatusOr<Node::Status> Operations::Await(
     } else if (status->role != Role::kLeader) {
       obstacle = "this member lost the lead";
     }
-    return MakeError({Reason::kConflict, Outcome::kUnknown},
+    return MakeError({Reason::kUnavailable, Outcome::kUnknown},
                      std::string("the change was not confirmed: ") + obstacle);
   }
 }

@@ -170,5 +170,16 @@ TEST_F(MembershipTest, SaysWhereThingsStandAndWhyItRefuses) {
               HasSubstr("no answer from the leader"));
 }
 
+TEST_F(MembershipTest, AnUnconfirmedChangeIsUnavailableAndMayHaveBeenMade) {
+  FormGroup();
+  TestMember& leader = Leader();
+  etcd_.Kill();
+  const ProcessResult result = leader.Cli({"cluster", "min-in-sync", "3"});
+  EXPECT_EQ(result.exit_code, 3);
+  // A client that sent it again would go on until its own deadline.
+  EXPECT_THAT(result.err, HasSubstr("the change was not confirmed"));
+  EXPECT_THAT(result.err, HasSubstr("may or may not have been made"));
+}
+
 }  // namespace
 }  // namespace firmlog::test
