@@ -82,7 +82,7 @@ void AddSummary(const TopInterval& in, std::vector<TopLine>& lines) {
       100 * Rate(in, "process_cpu_seconds_total"))});
   lines.push_back({StrFormat("barriers %s/s   entries each %s   padding %.0f%%",
                              Amount(Rate(in, "firmlog_barriers_total")),
-                             Amount(in.growth.Mean("firmlog_group_entries")),
+                             Amount(in.growth.Mean("firmlog_barrier_entries")),
                              100 * PaddingShare(in))});
   const double size = in.now.Sum("firmlog_journal_size_bytes");
   lines.push_back(
@@ -196,7 +196,8 @@ Fields TopFields(const TopInterval& in) {
                      Rate(in, "firmlog_appended_bytes_total")),
       Field::Decimal("refusals_per_second", Rate(in, kRefusals)),
       Field::Decimal("barriers_per_second", Rate(in, "firmlog_barriers_total")),
-      Field::Decimal("group_entries", in.growth.Mean("firmlog_group_entries")),
+      Field::Decimal("barrier_entries",
+                     in.growth.Mean("firmlog_barrier_entries")),
       Field::Decimal("padding_percent", 100 * PaddingShare(in)),
       gauge("journal_used_bytes"),
       gauge("archive_lag_bytes"),

@@ -93,7 +93,7 @@ void CollectJournal(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
   sheet.Counter("firmlog_barriers_total", "Groups made durable.")
       .Add(info.barriers);
-  sheet.Histogram("firmlog_group_entries", "Entries that share one barrier.")
+  sheet.Histogram("firmlog_barrier_entries", "Entries that share one barrier.")
       .Add(seen.measurements.group_entries);
   sheet
       .Counter("firmlog_journal_written_bytes_total",

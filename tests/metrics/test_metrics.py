@@ -36,7 +36,7 @@ def test_counts_what_was_done(medium):
         assert seen['firmlog_append_refusals_total{reason="fenced"}'] == 0
         assert seen[LATENCY + '_count{transport="grpc"}'] == 2
         assert seen[LATENCY + '_count{transport="ring"}'] == 1
-        assert seen["firmlog_barriers_total"] == seen["firmlog_group_entries_count"] == 5
+        assert seen["firmlog_barriers_total"] == seen["firmlog_barrier_entries_count"] == 5
         assert seen['firmlog_log_records_total{log="a"}'] == 4
         assert seen['firmlog_log_stored_bytes{log="a"}'] == described["stored_bytes"]
         assert seen['firmlog_log_quota_bytes{log="a"}'] == 1 << 20
