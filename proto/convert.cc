@@ -2,6 +2,8 @@
 
 #include <grpcpp/support/status.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -65,10 +67,12 @@ std::optional<T> OptionalIf(bool present, T value) {
   return present ? std::optional<T>(value) : std::nullopt;
 }
 
-std::optional<WhenFull> KnownWhenFull(v1::WhenFull when_full) {
-  return OptionalIf(when_full == v1::WHEN_FULL_DROP_OLDEST ||
-                        when_full == v1::WHEN_FULL_REFUSE,
-                    static_cast<WhenFull>(when_full));
+std::optional<WhenFull> GivenWhenFull(v1::WhenFull when_full) {
+  // A value that does not fit must not wrap round to a known one.
+  const uint32_t value =
+      std::min<uint32_t>(static_cast<uint32_t>(when_full), UINT8_MAX);
+  return OptionalIf(when_full != v1::WHEN_FULL_UNSPECIFIED,
+                    static_cast<WhenFull>(value));
 }
 
 // A protobuf string must be UTF-8, and a path in a message need not be.
@@ -119,7 +123,7 @@ LogSettings FromProto(const v1::LogSettings& settings) {
       .max_age_seconds = settings.max_age_seconds(),
       .max_bytes = settings.max_bytes(),
       .when_full =
-          KnownWhenFull(settings.when_full()).value_or(WhenFull::kDropOldest),
+          GivenWhenFull(settings.when_full()).value_or(WhenFull::kDropOldest),
       .trim_consumed = settings.trim_consumed(),
       .is_protected = settings.is_protected()};
 }
@@ -315,7 +319,7 @@ SettingsUpdate FromProto(const v1::UpdateLogRequest& request) {
   return {.max_age_seconds = OptionalIf(request.has_max_age_seconds(),
                                         request.max_age_seconds()),
           .max_bytes = OptionalIf(request.has_max_bytes(), request.max_bytes()),
-          .when_full = KnownWhenFull(request.when_full()),
+          .when_full = GivenWhenFull(request.when_full()),
           .trim_consumed =
               OptionalIf(request.has_trim_consumed(), request.trim_consumed()),
           .is_protected =

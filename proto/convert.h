@@ -34,8 +34,8 @@ void SetLogRef(LogRef log, Request& request) {
   request.set_log_id(log.id);
 }
 
-// Refuses a `when_full` that this build does not know. FromProto() reads one
-// as if it were unspecified.
+// Refuses a `when_full` that this build does not know. FromProto() passes one
+// through.
 absl::Status CheckWhenFull(v1::WhenFull when_full);
 
 void ToProto(const LogSettings& settings, v1::LogSettings& out);

@@ -55,6 +55,15 @@ std::string FormatKeep(uint64_t seconds) {
   return FormatDuration(std::chrono::seconds(seconds));
 }
 
+Field WhenFullField(WhenFull when_full) {
+  if (when_full == WhenFull::kDropOldest) {
+    return Field::Text("when_full", "drop-oldest");
+  }
+  if (when_full == WhenFull::kRefuse) return Field::Text("when_full", "refuse");
+  // From a newer daemon.
+  return Field::Text("when_full", std::to_string(static_cast<int>(when_full)));
+}
+
 Fields FieldsOf(const LogInfo& log) {
   const LogSettings& settings = log.settings;
   return {Field::Text("name", log.name),
@@ -73,9 +82,7 @@ Fields FieldsOf(const LogInfo& log) {
           Field::Number("max_bytes", settings.max_bytes)
               .Shown(settings.max_bytes == 0 ? "unlimited"
                                              : FormatSize(settings.max_bytes)),
-          Field::Text("when_full", settings.when_full == WhenFull::kRefuse
-                                       ? "refuse"
-                                       : "drop-oldest"),
+          WhenFullField(settings.when_full),
           Field::Flag("trim_consumed", settings.trim_consumed),
           Field::Flag("protected", settings.is_protected),
           Field::Text("held_by", log.held_by),

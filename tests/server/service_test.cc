@@ -61,6 +61,18 @@ TEST_F(ServiceTest, RefusesASettingThatItDoesNotKnow) {
                       Reason::kInvalidArgument));
 }
 
+// What a client makes of a newer daemon's answer.
+TEST(ConvertTest, AnUnknownWhenFullIsNotTakenForAKnownOne) {
+  const auto converted = [](const std::string& text) {
+    return static_cast<int>(
+        FromProto(FromText<v1::LogSettings>(text)).when_full);
+  };
+  EXPECT_EQ(converted(""), static_cast<int>(WhenFull::kDropOldest));
+  EXPECT_EQ(converted("when_full: 2"), static_cast<int>(WhenFull::kRefuse));
+  EXPECT_EQ(converted("when_full: 9"), 9);
+  EXPECT_EQ(converted("when_full: 257"), 255);
+}
+
 TEST_F(ServiceTest, ListsLogsAPageAtATime) {
   for (const char* name : {"p.c", "p.a", "q", "p.b"}) rpc_.Create(name);
   auto request = FromText<v1::ListLogsRequest>("prefix: 'p.' page_size: 2");

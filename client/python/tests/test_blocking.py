@@ -12,6 +12,8 @@ from typing import Any
 import pytest
 
 import firmlog
+from firmlog import _types
+from firmlog.v1 import firmlog_pb2 as pb
 from harness import Daemon, eventually
 
 
@@ -61,6 +63,15 @@ def test_values_are_not_tuples(log: firmlog.Log) -> None:
     for value in firmlog.NewRecord(b"x"), log.append(b"x"), next(log.read()):
         assert not isinstance(value, Iterable)
         assert pickle.loads(pickle.dumps(value)) == value
+
+
+def test_an_unknown_when_full_passes_through(client: firmlog.Client) -> None:
+    newer = pb.Log(settings=pb.LogSettings.FromString(b"\x20\x09"))  # when_full: 9
+    settings = _types.log_info(newer).settings
+    assert settings.when_full == 9
+    with pytest.raises(firmlog.InvalidArgumentError, match="unknown value 9"):
+        client.log("copy").create(settings)
+    assert _types.log_info(pb.Log()).settings.when_full == "drop_oldest"
 
 
 def test_times_as_datetimes(log: firmlog.Log) -> None:

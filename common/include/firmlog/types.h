@@ -26,6 +26,7 @@ struct LogRef {
   uint64_t id = 0;
 };
 
+// A newer daemon may give other values.
 enum class WhenFull : uint8_t { kDropOldest = 1, kRefuse = 2 };
 
 struct LogSettings {

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta, timezone
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, cast
 
 from firmlog._errors import FirmlogError, InvalidArgumentError
 from firmlog.v1 import firmlog_pb2 as pb
@@ -18,6 +18,11 @@ WhenFull: TypeAlias = Literal["drop_oldest", "refuse"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _T = TypeVar("_T")
+_WHEN_FULL_NAMES: dict[int, WhenFull] = {
+    pb.WHEN_FULL_UNSPECIFIED: "drop_oldest",
+    pb.WHEN_FULL_DROP_OLDEST: "drop_oldest",
+    pb.WHEN_FULL_REFUSE: "refuse",
+}
 
 
 # These three are not frozen, which would make each slower to build.
@@ -79,7 +84,8 @@ class LogSettings:
     index_keys: bool = False
     max_age_seconds: int = 0
     max_bytes: int = 0
-    when_full: WhenFull = "drop_oldest"
+    # A value from a newer daemon, with no name here, is its number.
+    when_full: WhenFull | int = "drop_oldest"
     trim_consumed: bool = False
     is_protected: bool = False
 
@@ -202,8 +208,7 @@ def copy_fields(kind: type[_T], message: object, **given: object) -> _T:
 
 
 def log_info(log: pb.Log) -> LogInfo:
-    refuses = log.settings.when_full == pb.WHEN_FULL_REFUSE
-    when_full = "refuse" if refuses else "drop_oldest"
+    when_full = _WHEN_FULL_NAMES.get(log.settings.when_full, log.settings.when_full)
     settings = copy_fields(LogSettings, log.settings, when_full=when_full)
     return copy_fields(LogInfo, log, settings=settings)
 
@@ -213,8 +218,10 @@ def record(stored: pb.Record) -> Record:
     return Record(stored.body, stored.key, headers, stored.lsn, stored.time_unix_nanos)
 
 
-def when_full_value(name: WhenFull | None) -> pb.WhenFull:
-    values = {
+def when_full_value(name: WhenFull | int | None) -> pb.WhenFull:
+    if isinstance(name, int) and name not in _WHEN_FULL_NAMES:
+        return cast(pb.WhenFull, name)  # The daemon judges it.
+    values: dict[object, pb.WhenFull] = {
         None: pb.WHEN_FULL_UNSPECIFIED,
         "drop_oldest": pb.WHEN_FULL_DROP_OLDEST,
         "refuse": pb.WHEN_FULL_REFUSE,
