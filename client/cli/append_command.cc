@@ -158,8 +158,7 @@ absl::Status ReportAppend(const Globals& globals, std::string_view noun,
   const absl::Status printed = PrintBrief(
       globals,
       {Field::Number("last_lsn", last_lsn), Field::Number("durable", durable),
-       Field::Number("skipped", skipped),
-       Field::Number("uncertain", uncertain)},
+       Field::Number("skipped", skipped), Field::Number("unknown", uncertain)},
       status.ok() && durable > 0 ? std::to_string(last_lsn) : "");
   if (status.ok() && printed.ok()) return status;
   std::string counts = absl::StrFormat("%d %s durable", durable, noun);

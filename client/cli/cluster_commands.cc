@@ -9,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "firmlog/names.h"
+#include "firmlog/units.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {
@@ -50,12 +51,13 @@ Fields RowOf(const GroupInfo& group, const GroupMember& member) {
   Fields row = {Field::Text("name", member.name),
                 Field::Text("role", leads ? "leader" : "follower"),
                 Field::Flag("in_sync", member.in_sync),
-                Field::Text("address", member.client_address),
+                Field::Text("client_address", member.client_address),
                 Field::Text("peer_address", member.peer_address)};
   if (group.role != "leader") return row;
   row.push_back(Field::Number("lag_entries", member.lag_entries));
-  row.push_back(Field::Number(
-      "lag_ms", std::chrono::floor<std::chrono::milliseconds>(lag).count()));
+  row.push_back(Field::Number("lag_nanos", member.lag_nanos)
+                    .Shown(FormatDuration(
+                        std::chrono::floor<std::chrono::milliseconds>(lag))));
   return row;
 }
 
@@ -79,10 +81,10 @@ absl::Status RunClusterStatus(const Globals& globals,
   for (const GroupMember& member : group.members) {
     rows.push_back(RowOf(group, member));
   }
-  std::vector<std::string_view> columns = {"name", "role", "in_sync", "address",
-                                           "peer_address"};
+  std::vector<std::string_view> columns = {"name", "role", "in_sync",
+                                           "client_address", "peer_address"};
   if (group.role == "leader") {
-    columns.insert(columns.begin() + 3, {"lag_entries", "lag_ms"});
+    columns.insert(columns.begin() + 3, {"lag_entries", "lag_nanos"});
   }
   return PrintTable(globals, rows, columns);
 }

@@ -39,7 +39,10 @@ absl::StatusOr<uint64_t> ParseKeep(std::string_view text) {
 }
 
 absl::StatusOr<WhenFull> ParseWhenFull(std::string_view text) {
-  if (text == "drop-oldest") return WhenFull::kDropOldest;
+  // The second is how --json prints it.
+  if (text == "drop-oldest" || text == "drop_oldest") {
+    return WhenFull::kDropOldest;
+  }
   if (text == "refuse") return WhenFull::kRefuse;
   return BadUsage(Quote(text) + " is neither drop-oldest nor refuse");
 }
@@ -57,7 +60,7 @@ std::string FormatKeep(uint64_t seconds) {
 
 Field WhenFullField(WhenFull when_full) {
   if (when_full == WhenFull::kDropOldest) {
-    return Field::Text("when_full", "drop-oldest");
+    return Field::Text("when_full", "drop_oldest").Shown("drop-oldest");
   }
   if (when_full == WhenFull::kRefuse) return Field::Text("when_full", "refuse");
   // From a newer daemon.
@@ -93,22 +96,24 @@ Fields FieldsOf(const LogInfo& log) {
 absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(const ServerInfo info, client->GetInfo());
-  return PrintFields(
-      globals, {Field::Text("version", info.version),
-                Field::Text("store_id", info.store_id),
-                Field::Text("role", info.role)
-                    .Shown(info.group.empty()
-                               ? info.role
-                               : info.role + " in the group " + info.group),
-                Field::Text("medium", info.medium),
-                Field::Text("survives", info.survives),
-                Field::Size("journal_bytes", info.journal_bytes),
-                Field::Size("journal_used_bytes", info.journal_used_bytes),
-                Field::Number("log_count", info.log_count),
-                Field::Number("appended_batches", info.appended_batches),
-                Field::Number("appended_records", info.appended_records),
-                Field::Number("barriers", info.barriers),
-                Field::Flag("disk_full", info.disk_full)});
+  Fields fields = {Field::Text("version", info.version),
+                   Field::Text("store_id", info.store_id),
+                   Field::Text("role", info.role)
+                       .Shown(info.group.empty()
+                                  ? info.role
+                                  : info.role + " in the group " + info.group),
+                   Field::Text("medium", info.medium),
+                   Field::Text("survives", info.survives),
+                   Field::Size("journal_bytes", info.journal_bytes),
+                   Field::Size("journal_used_bytes", info.journal_used_bytes),
+                   Field::Number("log_count", info.log_count),
+                   Field::Number("appended_batches", info.appended_batches),
+                   Field::Number("appended_records", info.appended_records),
+                   Field::Number("barriers", info.barriers),
+                   Field::Flag("disk_full", info.disk_full)};
+  // People read it beside the role.
+  if (globals.json) fields.push_back(Field::Text("group", info.group));
+  return PrintFields(globals, fields);
 }
 
 absl::Status RunCreate(const Globals& globals, const SettingsOptions& options) {

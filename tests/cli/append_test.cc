@@ -24,7 +24,7 @@ TEST_P(CliTest, AppendTakesArgumentsLiterallyAndAtomically) {
   EXPECT_TRUE(Exits(sh_.Run("firmlog append log $(seq 32769)"), 2,
                     "0 records durable, 0 uncertain"));
   EXPECT_EQ(sh_.Out("firmlog append log $(seq 32768) --json"),
-            R"({"last_lsn":32778,"durable":32768,"skipped":0,"uncertain":0})"
+            R"({"last_lsn":32778,"durable":32768,"skipped":0,"unknown":0})"
             "\n");
 }
 

@@ -11,6 +11,8 @@ TEST_P(CliTest, GlobalOptionsGoBeforeOrAfterTheCommand) {
       firmlog info --json --server "$server" --timeout 30s | jq .log_count
       firmlog info --server="$server" | grep survives | tr -s ' ')"),
             "emulated\n1\nsurvives: process crash\n");
+  EXPECT_EQ(sh_.Out("firmlog info --json | jq -c '[.role, .group]'"),
+            "[\"single\",\"\"]\n");
 }
 
 TEST_P(CliTest, CreateUpdateListAndDelete) {
@@ -18,7 +20,7 @@ TEST_P(CliTest, CreateUpdateListAndDelete) {
       " --json | jq -c '[.index_keys, .max_age_seconds, .max_bytes, "
       ".when_full, .trim_consumed, .protected]'";
   EXPECT_EQ(sh_.Out("firmlog describe log" + settings),
-            "[false,0,0,\"drop-oldest\",false,false]\n");
+            "[false,0,0,\"drop_oldest\",false,false]\n");
   // A log may have a command's name.
   EXPECT_EQ(sh_.Out("firmlog create list --index-keys --keep 1h30m --max-size "
                     "10gb --when-full refuse --trim-consumed" +
@@ -27,6 +29,11 @@ TEST_P(CliTest, CreateUpdateListAndDelete) {
   EXPECT_EQ(sh_.Out("firmlog update list --keep 1500ms --no-trim-consumed" +
                     settings),
             "[true,2,10000000000,\"refuse\",false,false]\n");
+  for (const std::string word : {"drop-oldest", "drop_oldest"}) {
+    sh_.Out("firmlog update list --when-full refuse");
+    EXPECT_EQ(sh_.Out("firmlog update list --when-full " + word + settings),
+              "[true,2,10000000000,\"drop_oldest\",false,false]\n");
+  }
   EXPECT_TRUE(Exits(sh_.Run("firmlog create list"), 5, "list"));
   EXPECT_EQ(sh_.Out("firmlog list | tr -s ' '"),
             "NAME RECORDS FIRST_LSN NEXT_LSN STORED_BYTES\n"

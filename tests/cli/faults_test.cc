@@ -69,7 +69,7 @@ TEST_P(CliCrashTest, AcknowledgedLinesOutlastTenWrapsAndAKill) {
   EXPECT_GT(stored.size(), 10 * kJournalBytes);
   const auto lines = static_cast<double>(std::ranges::count(stored, '\n'));
   EXPECT_GE(lines, durable);
-  EXPECT_LE(lines, durable + JsonNumber(counts, "uncertain"));
+  EXPECT_LE(lines, durable + JsonNumber(counts, "unknown"));
   for (size_t at = 0; at < stored.size(); at += text.size()) {
     ASSERT_TRUE(
         text.starts_with(std::string_view(stored).substr(at, text.size())))

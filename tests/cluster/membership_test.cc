@@ -157,13 +157,16 @@ TEST_F(MembershipTest, SaysWhereThingsStandAndWhyItRefuses) {
   EXPECT_THAT(refusal("remove", "b"), ContainsRegex("^5 .*3 are needed"));
 
   EXPECT_THAT(leader.Cli({"info"}).out, HasSubstr("leader in the group test"));
-  EXPECT_THAT(follower.Cli({"info", "--json"}).out,
-              HasSubstr(R"("role":"follower")"));
+  const std::string info = follower.Cli({"info", "--json"}).out;
+  EXPECT_THAT(info, HasSubstr(R"("role":"follower")"));
+  EXPECT_THAT(info, HasSubstr(R"("group":"test")"));
   const std::string status = follower.Cli({"cluster", "status", "--json"}).out;
   EXPECT_THAT(status, HasSubstr(R"("state":"serving","leader":"a")"));
   EXPECT_THAT(status,
               HasSubstr(R"("name":"c","role":"follower","in_sync":true)"));
   EXPECT_THAT(status, HasSubstr("lag_entries"));
+  EXPECT_THAT(status, ContainsRegex(R"("lag_nanos":[0-9]+)"));
+  EXPECT_THAT(status, HasSubstr(R"("client_address":")" + follower.address()));
 
   leader.Kill();
   EXPECT_THAT(follower.Cli({"cluster", "status"}).out,
