@@ -194,8 +194,8 @@ func (l Log) Delete(ctx context.Context, fenceToken uint64) error {
 
 // A Fence says that nothing sent with an older token commits at or after NextLSN.
 type Fence struct {
-	Token   uint64
-	NextLSN uint64
+	FenceToken uint64
+	NextLSN    uint64
 }
 
 // Fence takes the log over from its earlier writers. From then on append, trim

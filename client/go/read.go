@@ -62,8 +62,9 @@ type ReadOptions struct {
 	AllowStale bool
 }
 
-// A Page is one response of the daemon. It may have no records; the first never has.
-type Page struct {
+// A ReadBatch is one response of the daemon. It may have no records; the first
+// never has.
+type ReadBatch struct {
 	Records []Record
 	// NextLSN is where to resume, or to set a cursor, once these are handled.
 	NextLSN uint64
@@ -94,19 +95,19 @@ func (l Log) Read(ctx context.Context, options ReadOptions) iter.Seq2[Record, er
 	}
 }
 
-// ReadPages is [Log.Read] a page at a time, for a caller that keeps a position
+// ReadBatches is [Log.Read] a batch at a time, for a caller that keeps a position
 // or needs to know when it has caught up.
-func (l Log) ReadPages(ctx context.Context, options ReadOptions) iter.Seq2[Page, error] {
-	return func(yield func(Page, error) bool) {
+func (l Log) ReadBatches(ctx context.Context, options ReadOptions) iter.Seq2[ReadBatch, error] {
+	return func(yield func(ReadBatch, error) bool) {
 		err := l.read(ctx, options, func(response *pb.ReadResponse) bool {
 			records := make([]Record, len(response.Records))
 			for i, r := range response.Records {
 				records[i] = recordFromProto(r)
 			}
-			return yield(Page{records, response.NextLsn, response.CaughtUp, response.LogId}, nil)
+			return yield(ReadBatch{records, response.NextLsn, response.CaughtUp, response.LogId}, nil)
 		})
 		if err != nil {
-			yield(Page{}, err)
+			yield(ReadBatch{}, err)
 		}
 	}
 }

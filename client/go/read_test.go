@@ -31,10 +31,10 @@ func TestAnErrorEndsTheLoop(t *testing.T) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
 	var errs []error
-	for page, err := range f.log.ReadPages(ctx, ReadOptions{Follow: true}) {
+	for batch, err := range f.log.ReadBatches(ctx, ReadOptions{Follow: true}) {
 		if err != nil {
 			errs = append(errs, err)
-		} else if page.CaughtUp && page.NextLSN == 2 {
+		} else if batch.CaughtUp && batch.NextLSN == 2 {
 			cancel()
 		}
 	}

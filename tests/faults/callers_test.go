@@ -58,14 +58,14 @@ func (l *library) read(ctx context.Context, log string, count uint64) (records [
 		info, err := l.client.Log(log).Describe(ctx)
 		return nil, info.NextLSN, err
 	}
-	for page, err := range l.client.Log(log).ReadPages(ctx, firmlog.ReadOptions{Start: firmlog.Last(count)}) {
+	for batch, err := range l.client.Log(log).ReadBatches(ctx, firmlog.ReadOptions{Start: firmlog.Last(count)}) {
 		if err != nil {
 			return nil, 0, err
 		}
-		for _, record := range page.Records {
+		for _, record := range batch.Records {
 			records = append(records, string(record.Body))
 		}
-		next = page.NextLSN
+		next = batch.NextLSN
 	}
 	return records, next, nil
 }

@@ -76,7 +76,7 @@ func relay(ctx context.Context, db *sql.DB, events firmlog.Log) error {
 	if err != nil {
 		return err
 	}
-	writer, err := events.NewWriter(ctx, firmlog.WriterOptions{Producer: "outbox", FenceToken: fence.Token})
+	writer, err := events.NewWriter(ctx, firmlog.WriterOptions{Producer: "outbox", FenceToken: fence.FenceToken})
 	if err != nil {
 		return err
 	}

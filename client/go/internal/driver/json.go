@@ -138,7 +138,7 @@ func resultObject(r firmlog.Result, err error) (object, error) {
 }
 
 func fenceObject(f firmlog.Fence, err error) (object, error) {
-	return object{"fence_token": f.Token, "next_lsn": f.NextLSN}, err
+	return object{"fence_token": f.FenceToken, "next_lsn": f.NextLSN}, err
 }
 
 func recordObject(r firmlog.Record) object {
