@@ -39,7 +39,7 @@ def symbols():
 def metrics():
     with running_group() as group:
         group.settle()
-        group.leader.cli("create", "log", "--max-size=1GiB")
+        group.leader.cli("create", "log", "--max-size=1GiB", "--when-full=refuse")
         group.leader.cli("append", "log", "record")
         group.leader.cli("cursor", "set", "log", "cursor")
         eventually(lambda: b'cursor="cursor"' in group.leader.cli("metrics"))
