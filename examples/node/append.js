@@ -19,6 +19,8 @@ const { LogService } = grpc.loadPackageDefinition(definition).firmlog.v1;
 const client = new LogService(
   process.env.FIRMLOG_SERVER || "127.0.0.1:7420",
   grpc.credentials.createInsecure(),
+  // Otherwise $http_proxy would take even a connection to this host.
+  { "grpc.enable_http_proxy": 0 },
 );
 
 function call(method, request) {
