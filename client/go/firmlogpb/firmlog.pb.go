@@ -2,8 +2,9 @@
 // are durable.
 //
 // A record's position in its log is its log sequence number (LSN). LSNs start
-// at 1, have no gaps and are never reused. Ranges are half-open. Times are
-// nanoseconds since 1970-01-01T00:00:00Z.
+// at 1, have no gaps and are never reused under one log id: a log that is
+// rewound may give some out again, under a new id (see Log.previous_id). Ranges
+// are half-open. Times are nanoseconds since 1970-01-01T00:00:00Z.
 //
 // Names of logs, producers and cursors are 1 to 128 ASCII letters, digits and
 // "._-:", and start with a letter, a digit or "_".
@@ -33,7 +34,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What happens when a log holds more than `max_bytes`.
+// What happens when a log holds more than `max_bytes`. Later versions may add
+// values. A daemon refuses one that it does not know.
 type WhenFull int32
 
 const (
@@ -104,9 +106,11 @@ const (
 	// FAILED_PRECONDITION. The log was deleted and created again, or rewound (see
 	// Log.previous_id). `actual` is the new id.
 	Reason_REASON_LOG_REPLACED Reason = 5
-	// ABORTED. An expected LSN or cursor position was wrong. `actual` is the real one.
+	// ABORTED. An expected LSN or cursor position was wrong. `actual` is the real
+	// one. Or the group's state does not allow a change to it, and `actual` is 0.
 	Reason_REASON_CONFLICT Reason = 6
-	// FAILED_PRECONDITION. The fence token was wrong. `actual` is the current one.
+	// FAILED_PRECONDITION. `fence_token` or `expected_token` was wrong. `actual`
+	// is the current token.
 	Reason_REASON_FENCED Reason = 7
 	// FAILED_PRECONDITION. The sequence is ahead of the producer, or the producer
 	// is unknown. `actual` is its next sequence.
@@ -127,17 +131,19 @@ const (
 	Reason_REASON_CURSOR_NOT_FOUND Reason = 14
 	// FAILED_PRECONDITION. The log is protected.
 	Reason_REASON_PROTECTED Reason = 15
-	// RESOURCE_EXHAUSTED. The log is at `max_bytes`. `actual` is its stored bytes.
+	// RESOURCE_EXHAUSTED. The log is at `max_bytes`. `actual` is its stored
+	// bytes.
 	Reason_REASON_QUOTA_EXCEEDED Reason = 16
 	// RESOURCE_EXHAUSTED. The daemon's disk is full.
 	Reason_REASON_DISK_FULL Reason = 17
 	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors or clients.
-	// `actual` is the limit.
+	// `actual` is the limit, but is absent (0) when attaching a ring fails.
 	Reason_REASON_LIMIT_REACHED Reason = 18
 	// DATA_LOSS. The records [actual, actual_end) are damaged, or are a gap that
 	// a repair left.
 	Reason_REASON_CORRUPT Reason = 19
-	// UNAVAILABLE. The daemon is stopping, has failed or cannot be reached.
+	// UNAVAILABLE. The daemon is stopping, has failed or cannot be reached, or
+	// could not confirm a change to its group.
 	Reason_REASON_UNAVAILABLE Reason = 20
 	// PERMISSION_DENIED. The caller may not do this.
 	Reason_REASON_PERMISSION_DENIED Reason = 21
@@ -247,7 +253,8 @@ const (
 	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
 	// This request certainly changed nothing.
 	Outcome_OUTCOME_NOT_WRITTEN Outcome = 1
-	// It may have taken effect. A retry with the same producer and sequence tells.
+	// It may have taken effect. A retry with the same producer and sequence
+	// tells.
 	Outcome_OUTCOME_UNKNOWN Outcome = 2
 )
 
@@ -361,7 +368,7 @@ type Record struct {
 	Lsn uint64 `protobuf:"varint,4,opt,name=lsn,proto3" json:"lsn,omitempty"`
 	// When the server took the record. Never decreases within a log. Ignored in
 	// an append.
-	TimeUnixNanos int64 `protobuf:"varint,5,opt,name=time_unix_nanos,json=timeUnixNanos,proto3" json:"time_unix_nanos,omitempty"`
+	TimeUnixNanos int64 `protobuf:"fixed64,5,opt,name=time_unix_nanos,json=timeUnixNanos,proto3" json:"time_unix_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,7 +746,8 @@ type GetInfoResponse struct {
 	AppendedBatches uint64 `protobuf:"varint,8,opt,name=appended_batches,json=appendedBatches,proto3" json:"appended_batches,omitempty"`
 	// Records appended since the daemon started.
 	AppendedRecords uint64 `protobuf:"varint,9,opt,name=appended_records,json=appendedRecords,proto3" json:"appended_records,omitempty"`
-	// Journal barriers since the daemon started: one for each group.
+	// Journal barriers since the daemon started. Each makes one or more journal
+	// entries durable.
 	Barriers uint64 `protobuf:"varint,10,opt,name=barriers,proto3" json:"barriers,omitempty"`
 	// Whether appends are being refused for lack of disk space.
 	DiskFull bool `protobuf:"varint,11,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
@@ -1409,7 +1417,7 @@ type ListLogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only names that start with this.
 	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	// At most 1,000, which is also what 0 means.
+	// The most logs to return. 0, or anything over 1,000, means 1,000.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// `next_page_token` of the page before.
 	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -1523,7 +1531,9 @@ func (x *ListLogsResponse) GetNextPageToken() string {
 	return ""
 }
 
-// One batch: all of its records are stored, with consecutive LSNs, or none.
+// One batch: all of its records are stored, with consecutive LSNs, or none. A
+// field that the daemon does not know, here or in a record, gets
+// REASON_INVALID_ARGUMENT: ignoring it could skip a condition or lose data.
 type AppendRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The log's name.
@@ -1734,7 +1744,8 @@ func (x *AppendResponse) GetLogId() uint64 {
 // The next batches of a session.
 type AppendSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 1,024. The whole message is at most 4 MiB.
+	// At most 1,024, and the whole message at most 4 MiB. More ends the stream
+	// with REASON_TOO_LARGE or, past 16 MiB, with gRPC's own RESOURCE_EXHAUSTED.
 	Batches       []*AppendRequest `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1778,33 +1789,33 @@ func (x *AppendSessionRequest) GetBatches() []*AppendRequest {
 }
 
 // The answer to one batch of a session.
-type AppendResult struct {
+type AppendSessionResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One or the other.
 	//
 	// Types that are valid to be assigned to Result:
 	//
-	//	*AppendResult_Stored
-	//	*AppendResult_Error
-	Result        isAppendResult_Result `protobuf_oneof:"result"`
+	//	*AppendSessionResult_Stored
+	//	*AppendSessionResult_Error
+	Result        isAppendSessionResult_Result `protobuf_oneof:"result"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *AppendResult) Reset() {
-	*x = AppendResult{}
+func (x *AppendSessionResult) Reset() {
+	*x = AppendSessionResult{}
 	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *AppendResult) String() string {
+func (x *AppendSessionResult) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*AppendResult) ProtoMessage() {}
+func (*AppendSessionResult) ProtoMessage() {}
 
-func (x *AppendResult) ProtoReflect() protoreflect.Message {
+func (x *AppendSessionResult) ProtoReflect() protoreflect.Message {
 	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1816,59 +1827,59 @@ func (x *AppendResult) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use AppendResult.ProtoReflect.Descriptor instead.
-func (*AppendResult) Descriptor() ([]byte, []int) {
+// Deprecated: Use AppendSessionResult.ProtoReflect.Descriptor instead.
+func (*AppendSessionResult) Descriptor() ([]byte, []int) {
 	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *AppendResult) GetResult() isAppendResult_Result {
+func (x *AppendSessionResult) GetResult() isAppendSessionResult_Result {
 	if x != nil {
 		return x.Result
 	}
 	return nil
 }
 
-func (x *AppendResult) GetStored() *AppendResponse {
+func (x *AppendSessionResult) GetStored() *AppendResponse {
 	if x != nil {
-		if x, ok := x.Result.(*AppendResult_Stored); ok {
+		if x, ok := x.Result.(*AppendSessionResult_Stored); ok {
 			return x.Stored
 		}
 	}
 	return nil
 }
 
-func (x *AppendResult) GetError() *Error {
+func (x *AppendSessionResult) GetError() *Error {
 	if x != nil {
-		if x, ok := x.Result.(*AppendResult_Error); ok {
+		if x, ok := x.Result.(*AppendSessionResult_Error); ok {
 			return x.Error
 		}
 	}
 	return nil
 }
 
-type isAppendResult_Result interface {
-	isAppendResult_Result()
+type isAppendSessionResult_Result interface {
+	isAppendSessionResult_Result()
 }
 
-type AppendResult_Stored struct {
+type AppendSessionResult_Stored struct {
 	// The batch is durable.
 	Stored *AppendResponse `protobuf:"bytes,1,opt,name=stored,proto3,oneof"`
 }
 
-type AppendResult_Error struct {
+type AppendSessionResult_Error struct {
 	// The batch failed.
 	Error *Error `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
 }
 
-func (*AppendResult_Stored) isAppendResult_Result() {}
+func (*AppendSessionResult_Stored) isAppendSessionResult_Result() {}
 
-func (*AppendResult_Error) isAppendResult_Result() {}
+func (*AppendSessionResult_Error) isAppendSessionResult_Result() {}
 
-// The next results of a session, however their batches were grouped.
+// The next results of a session, whichever messages their batches came in.
 type AppendSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The results.
-	Results       []*AppendResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	Results       []*AppendSessionResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1903,7 +1914,7 @@ func (*AppendSessionResponse) Descriptor() ([]byte, []int) {
 	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{22}
 }
 
-func (x *AppendSessionResponse) GetResults() []*AppendResult {
+func (x *AppendSessionResponse) GetResults() []*AppendSessionResult {
 	if x != nil {
 		return x.Results
 	}
@@ -1931,7 +1942,8 @@ type ReadRequest struct {
 	UntilUnixNanos *int64 `protobuf:"varint,7,opt,name=until_unix_nanos,json=untilUnixNanos,proto3,oneof" json:"until_unix_nanos,omitempty"`
 	// If not 0, ends after this many records.
 	Limit uint64 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
-	// If not empty, only records with this key. Scans, unless the log indexes keys.
+	// If not empty, only records with this key. Scans, unless the log indexes
+	// keys.
 	Key []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	// Waits for new records. Otherwise the read ends where the log ended when
 	// the read began.
@@ -2081,7 +2093,8 @@ type ReadRequest_SinceUnixNanos struct {
 }
 
 type ReadRequest_Last struct {
-	// This many records before the log's end, whatever their keys; 0 is the end.
+	// This many records before the log's end, whatever their keys; 0 is the
+	// end.
 	Last uint64 `protobuf:"varint,5,opt,name=last,proto3,oneof"`
 }
 
@@ -2178,7 +2191,8 @@ type FenceRequest struct {
 	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
 	// If not 0, the id that the log must have.
 	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
-	// If present, the token that the log must have now (0: never fenced).
+	// If present, the token that the log must have now (0: never fenced). A wrong
+	// one gives REASON_FENCED.
 	ExpectedToken *uint64 `protobuf:"varint,3,opt,name=expected_token,json=expectedToken,proto3,oneof" json:"expected_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2852,7 +2866,8 @@ type SetCursorRequest struct {
 	// The new position, at most the log's `next_lsn`; 0 means the oldest record.
 	// A holding cursor cannot be put below the oldest record.
 	NextLsn uint64 `protobuf:"varint,4,opt,name=next_lsn,json=nextLsn,proto3" json:"next_lsn,omitempty"`
-	// If present, the position that it must have now; 0 means that it must not exist.
+	// If present, the position that it must have now; 0 means that it must not
+	// exist.
 	ExpectedNextLsn *uint64 `protobuf:"varint,5,opt,name=expected_next_lsn,json=expectedNextLsn,proto3,oneof" json:"expected_next_lsn,omitempty"`
 	// If absent, stays as it is; a new cursor does not hold.
 	Holds         *bool `protobuf:"varint,6,opt,name=holds,proto3,oneof" json:"holds,omitempty"`
@@ -4123,7 +4138,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12,\n" +
 	"\aheaders\x18\x03 \x03(\v2\x12.firmlog.v1.HeaderR\aheaders\x12\x10\n" +
 	"\x03lsn\x18\x04 \x01(\x04R\x03lsn\x12&\n" +
-	"\x0ftime_unix_nanos\x18\x05 \x01(\x03R\rtimeUnixNanos\"\xec\x01\n" +
+	"\x0ftime_unix_nanos\x18\x05 \x01(\x10R\rtimeUnixNanos\"\xec\x01\n" +
 	"\vLogSettings\x12\x1d\n" +
 	"\n" +
 	"index_keys\x18\x01 \x01(\bR\tindexKeys\x12&\n" +
@@ -4226,13 +4241,13 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tduplicate\x18\x04 \x01(\bR\tduplicate\x12\x15\n" +
 	"\x06log_id\x18\x05 \x01(\x04R\x05logId\"K\n" +
 	"\x14AppendSessionRequest\x123\n" +
-	"\abatches\x18\x01 \x03(\v2\x19.firmlog.v1.AppendRequestR\abatches\"y\n" +
-	"\fAppendResult\x124\n" +
+	"\abatches\x18\x01 \x03(\v2\x19.firmlog.v1.AppendRequestR\abatches\"\x80\x01\n" +
+	"\x13AppendSessionResult\x124\n" +
 	"\x06stored\x18\x01 \x01(\v2\x1a.firmlog.v1.AppendResponseH\x00R\x06stored\x12)\n" +
 	"\x05error\x18\x02 \x01(\v2\x11.firmlog.v1.ErrorH\x00R\x05errorB\b\n" +
-	"\x06result\"K\n" +
-	"\x15AppendSessionResponse\x122\n" +
-	"\aresults\x18\x01 \x03(\v2\x18.firmlog.v1.AppendResultR\aresults\"\xdd\x02\n" +
+	"\x06result\"R\n" +
+	"\x15AppendSessionResponse\x129\n" +
+	"\aresults\x18\x01 \x03(\v2\x1f.firmlog.v1.AppendSessionResultR\aresults\"\xdd\x02\n" +
 	"\vReadRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x1b\n" +
@@ -4480,7 +4495,7 @@ var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(*AppendRequest)(nil),          // 21: firmlog.v1.AppendRequest
 	(*AppendResponse)(nil),         // 22: firmlog.v1.AppendResponse
 	(*AppendSessionRequest)(nil),   // 23: firmlog.v1.AppendSessionRequest
-	(*AppendResult)(nil),           // 24: firmlog.v1.AppendResult
+	(*AppendSessionResult)(nil),    // 24: firmlog.v1.AppendSessionResult
 	(*AppendSessionResponse)(nil),  // 25: firmlog.v1.AppendSessionResponse
 	(*ReadRequest)(nil),            // 26: firmlog.v1.ReadRequest
 	(*ReadResponse)(nil),           // 27: firmlog.v1.ReadResponse
@@ -4530,9 +4545,9 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	6,  // 8: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
 	4,  // 9: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
 	21, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
-	22, // 11: firmlog.v1.AppendResult.stored:type_name -> firmlog.v1.AppendResponse
-	58, // 12: firmlog.v1.AppendResult.error:type_name -> firmlog.v1.Error
-	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendResult
+	22, // 11: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
+	58, // 12: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
+	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
 	4,  // 14: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
 	4,  // 15: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
 	38, // 16: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
@@ -4605,8 +4620,8 @@ func file_firmlog_v1_firmlog_proto_init() {
 	file_firmlog_v1_firmlog_proto_msgTypes[10].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[18].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[21].OneofWrappers = []any{
-		(*AppendResult_Stored)(nil),
-		(*AppendResult_Error)(nil),
+		(*AppendSessionResult_Stored)(nil),
+		(*AppendSessionResult_Error)(nil),
 	}
 	file_firmlog_v1_firmlog_proto_msgTypes[23].OneofWrappers = []any{
 		(*ReadRequest_FromLsn)(nil),

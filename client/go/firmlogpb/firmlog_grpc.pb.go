@@ -2,8 +2,9 @@
 // are durable.
 //
 // A record's position in its log is its log sequence number (LSN). LSNs start
-// at 1, have no gaps and are never reused. Ranges are half-open. Times are
-// nanoseconds since 1970-01-01T00:00:00Z.
+// at 1, have no gaps and are never reused under one log id: a log that is
+// rewound may give some out again, under a new id (see Log.previous_id). Ranges
+// are half-open. Times are nanoseconds since 1970-01-01T00:00:00Z.
 //
 // Names of logs, producers and cursors are 1 to 128 ASCII letters, digits and
 // "._-:", and start with a letter, a digit or "_".
@@ -82,7 +83,9 @@ type LogServiceClient interface {
 	// Appends batches to any logs without waiting for each answer. Every batch
 	// gets one result, in order. After a batch fails, each later one is answered
 	// REASON_ABORTED and not written, until one sets `resume`. A failed batch
-	// does not end the stream.
+	// does not end the stream. A message that is malformed or over the limits of
+	// AppendSessionRequest does, and its batches get no result and are not
+	// written.
 	AppendSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AppendSessionRequest, AppendSessionResponse], error)
 	// Streams durable records in LSN order.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
@@ -110,7 +113,8 @@ type LogServiceClient interface {
 	GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error)
 	// Makes another member the leader. This and the next two need the leader.
 	// They return once etcd has the change, and give REASON_CONFLICT if the
-	// group's state does not allow it.
+	// group's state does not allow it. A change that is not confirmed in time
+	// gives REASON_UNAVAILABLE with OUTCOME_UNKNOWN: GetGroup tells if it landed.
 	HandOver(ctx context.Context, in *HandOverRequest, opts ...grpc.CallOption) (*HandOverResponse, error)
 	// Takes a member other than the leader out of the group.
 	RemoveMember(ctx context.Context, in *RemoveMemberRequest, opts ...grpc.CallOption) (*RemoveMemberResponse, error)
@@ -414,7 +418,9 @@ type LogServiceServer interface {
 	// Appends batches to any logs without waiting for each answer. Every batch
 	// gets one result, in order. After a batch fails, each later one is answered
 	// REASON_ABORTED and not written, until one sets `resume`. A failed batch
-	// does not end the stream.
+	// does not end the stream. A message that is malformed or over the limits of
+	// AppendSessionRequest does, and its batches get no result and are not
+	// written.
 	AppendSession(grpc.BidiStreamingServer[AppendSessionRequest, AppendSessionResponse]) error
 	// Streams durable records in LSN order.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
@@ -442,7 +448,8 @@ type LogServiceServer interface {
 	GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error)
 	// Makes another member the leader. This and the next two need the leader.
 	// They return once etcd has the change, and give REASON_CONFLICT if the
-	// group's state does not allow it.
+	// group's state does not allow it. A change that is not confirmed in time
+	// gives REASON_UNAVAILABLE with OUTCOME_UNKNOWN: GetGroup tells if it landed.
 	HandOver(context.Context, *HandOverRequest) (*HandOverResponse, error)
 	// Takes a member other than the leader out of the group.
 	RemoveMember(context.Context, *RemoveMemberRequest) (*RemoveMemberResponse, error)

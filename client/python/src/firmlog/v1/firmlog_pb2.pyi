@@ -74,14 +74,6 @@ class AppendResponse(_message.Message):
     time_unix_nanos: int
     def __init__(self, first_lsn: _Optional[int] = ..., last_lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ..., duplicate: bool = ..., log_id: _Optional[int] = ...) -> None: ...
 
-class AppendResult(_message.Message):
-    __slots__ = ["error", "stored"]
-    ERROR_FIELD_NUMBER: _ClassVar[int]
-    STORED_FIELD_NUMBER: _ClassVar[int]
-    error: Error
-    stored: AppendResponse
-    def __init__(self, stored: _Optional[_Union[AppendResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
-
 class AppendSessionRequest(_message.Message):
     __slots__ = ["batches"]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
@@ -91,8 +83,16 @@ class AppendSessionRequest(_message.Message):
 class AppendSessionResponse(_message.Message):
     __slots__ = ["results"]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
-    results: _containers.RepeatedCompositeFieldContainer[AppendResult]
-    def __init__(self, results: _Optional[_Iterable[_Union[AppendResult, _Mapping]]] = ...) -> None: ...
+    results: _containers.RepeatedCompositeFieldContainer[AppendSessionResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[AppendSessionResult, _Mapping]]] = ...) -> None: ...
+
+class AppendSessionResult(_message.Message):
+    __slots__ = ["error", "stored"]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    error: Error
+    stored: AppendResponse
+    def __init__(self, stored: _Optional[_Union[AppendResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class BackupRequest(_message.Message):
     __slots__ = ["held_files"]
