@@ -6,3 +6,14 @@ firmlog_test(pmem_test
   LABEL pmem)
 set_target_properties(pmem_test PROPERTIES
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# A program of its own, since the wrappers apply to all that it links.
+pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+firmlog_test(pmem_sync_calls_test
+  SOURCES sync_calls_test.cc
+  LIBRARIES firmlog_pmem firmlog_test_support PkgConfig::LIBPMEM
+  LABEL pmem)
+foreach(call pwritev2 pwritev64v2 fdatasync fsync syncfs
+             pmem_memcpy pmem_memset pmem_flush pmem_drain)
+  target_link_options(pmem_sync_calls_test PRIVATE LINKER:--wrap=${call})
+endforeach()
