@@ -84,7 +84,8 @@ class Directory {
 
   // Makes created, renamed and removed names durable.
   virtual absl::Status Sync() = 0;
-  // Makes everything on its filesystem durable, in one step.
+  // Makes everything on its filesystem durable, in one step. Open the directory
+  // before the writes: it may not hear of a writeback that failed earlier.
   virtual absl::Status SyncFilesystem() = 0;
   virtual absl::StatusOr<uint64_t> FreeBytes() = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "pmem/bytes.h"
 #include "pmem/check.h"
@@ -243,8 +244,12 @@ class SimulatedMedium::SimulatedFile final : public File, Handle {
 
 class SimulatedMedium::SimulatedDirectory final : public Directory {
  public:
+  // Under the medium's lock.
   SimulatedDirectory(SimulatedMedium& medium, std::string path, bool locked)
-      : medium_(medium), path_(std::move(path)), locked_(locked) {}
+      : medium_(medium),
+        path_(std::move(path)),
+        locked_(locked),
+        known_failures_(medium.failed_writebacks_) {}
   ~SimulatedDirectory() override {
     const std::lock_guard lock(medium_.mutex_);
     if (locked_) medium_.locked_.erase(path_);
@@ -260,6 +265,10 @@ class SimulatedMedium::SimulatedDirectory final : public Directory {
   // Each directory stands for a filesystem of its own: the harshest layout.
   absl::Status SyncFilesystem() override {
     return medium_.Run(Operation::kBarrier, path_, [this](bool) {
+      const uint64_t failures = medium_.failed_writebacks_;
+      if (std::exchange(known_failures_, failures) != failures) {
+        return absl::InternalError("simulated writeback error in " + path_);
+      }
       medium_.SyncNames(path_);
       for (const auto& [path, inode] : medium_.names_) {
         if (ParentOf(path) == path_) inode->FenceAll();
@@ -277,6 +286,7 @@ class SimulatedMedium::SimulatedDirectory final : public Directory {
   SimulatedMedium& medium_;
   const std::string path_;
   const bool locked_;
+  uint64_t known_failures_;
 };
 
 SimulatedMedium::SimulatedMedium(size_t unit_bytes, uint64_t seed)
@@ -287,6 +297,11 @@ SimulatedMedium::~SimulatedMedium() = default;
 void SimulatedMedium::SetFreeBytes(uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   free_bytes_ = bytes;
+}
+
+void SimulatedMedium::FailWriteback() {
+  const std::lock_guard lock(mutex_);
+  ++failed_writebacks_;
 }
 
 void SimulatedMedium::Crash() {

@@ -55,6 +55,9 @@ class SimulatedMedium final : public Medium {
   void SetHook(Hook hook) { hook_ = std::move(hook); }
   // Writes that need more space than this fail.
   void SetFreeBytes(uint64_t bytes);
+  // As if a writeback had failed, and another process had been told. The next
+  // SyncFilesystem() fails only on the directories that are open now.
+  void FailWriteback();
 
   // Makes every operation fail until a restart.
   void Crash();
@@ -114,6 +117,7 @@ class SimulatedMedium final : public Medium {
   std::mt19937_64 random_;
   bool crashed_ = false;
   uint64_t free_bytes_ = uint64_t{1} << 50;
+  uint64_t failed_writebacks_ = 0;
   std::set<std::string> directories_;
   std::set<std::string> locked_;
   Names names_;

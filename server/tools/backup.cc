@@ -65,7 +65,10 @@ class BackupWriter final : public engine::SnapshotSink {
     FIRMLOG_RETURN_IF_ERROR(
         medium_.OpenFile(draft_, pmem::OpenMode::kCreate).status());
     FIRMLOG_RETURN_IF_ERROR(lock_->Sync());
-    return medium_.CreateDirectory(archive_);
+    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(archive_));
+    FIRMLOG_ASSIGN_OR_RETURN(opened_archive_,
+                             medium_.OpenDirectory(archive_, /*lock=*/false));
+    return absl::OkStatus();
   }
 
   absl::Status Write(const engine::FilePiece& piece,
@@ -87,9 +90,7 @@ class BackupWriter final : public engine::SnapshotSink {
   }
 
   absl::Status Finish() override {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto archive,
-                             medium_.OpenDirectory(archive_, /*lock=*/false));
-    FIRMLOG_RETURN_IF_ERROR(archive->SyncFilesystem());
+    FIRMLOG_RETURN_IF_ERROR(opened_archive_->SyncFilesystem());
     FIRMLOG_RETURN_IF_ERROR(next_.Write(medium_, draft_));
     FIRMLOG_RETURN_IF_ERROR(
         medium_.Rename(draft_, Manifest::PathIn(directory_)));
@@ -222,6 +223,8 @@ class BackupWriter final : public engine::SnapshotSink {
   const std::string archive_;
   const std::string draft_;
   std::unique_ptr<pmem::Directory> lock_;
+  // From before the first write, so that its sync hears of every failure.
+  std::unique_ptr<pmem::Directory> opened_archive_;
 
   std::optional<engine::SnapshotInfo> previous_;
   std::map<std::string, engine::SnapshotFile> held_;  // By name.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <set>
 #include <utility>
 
@@ -73,17 +74,20 @@ class Repairer {
     return store_.control_block().Write(
         std::bit_cast<pmem::ControlBlock::Value>(control_));
   }
-  absl::Status SyncAll(const std::string& path) {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
+  absl::Status CreateAndOpen(const std::string& path,
+                             std::unique_ptr<pmem::Directory>& opened) {
+    if (opened != nullptr) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path));
+    FIRMLOG_ASSIGN_OR_RETURN(opened,
                              medium_.OpenDirectory(path, /*lock=*/false));
-    return directory->SyncFilesystem();
+    return absl::OkStatus();
   }
 
   // It may be visible without being durable.
   absl::Status SettleCheckpoint() {
     FIRMLOG_RETURN_IF_ERROR(WriteControl());
     FIRMLOG_RETURN_IF_ERROR(store_.page_store().Settle());
-    return medium_.CreateDirectory(files_.ArchiveDir());
+    return CreateAndOpen(files_.ArchiveDir(), opened_archive_);
   }
 
   // A copy from an earlier run is closer to what was found, and is kept.
@@ -105,7 +109,7 @@ class Repairer {
   }
 
   absl::Status SaveEvidence(const Report& report) {
-    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(aside_));
+    FIRMLOG_RETURN_IF_ERROR(CreateAndOpen(aside_, opened_aside_));
     const std::string path = aside_ + "/report.txt";
     if (!medium_.FileSize(path).ok()) {
       std::string text;
@@ -116,7 +120,7 @@ class Repairer {
       }));
     }
     const JournalDamage& journal = store_.journal_damage();
-    if (journal.problems.empty()) return SyncAll(aside_);
+    if (journal.problems.empty()) return opened_aside_->SyncFilesystem();
     if (journal.end_lost) {
       FIRMLOG_RETURN_IF_ERROR(
           medium_.OpenFile(aside_ + kEndLostNote, pmem::OpenMode::kCreate)
@@ -139,7 +143,7 @@ class Repairer {
             CopyAside(store_.archive().PathOf(extents[i].file)));
       }
     }
-    return SyncAll(aside_);
+    return opened_aside_->SyncFilesystem();
   }
 
   // Leaves the files just as the catalog describes them.
@@ -155,7 +159,7 @@ class Repairer {
       catalog.FinishWrite(chore);
     }
     // First, as the rest may be where those records were found.
-    FIRMLOG_RETURN_IF_ERROR(SyncAll(files_.ArchiveDir()));
+    FIRMLOG_RETURN_IF_ERROR(opened_archive_->SyncFilesystem());
     for (const auto& [id, extents] : store_.found()) {
       for (const engine::Extent& found : extents) {
         const uint64_t begin = found.file.first.offset;
@@ -187,10 +191,10 @@ class Repairer {
       FIRMLOG_RETURN_IF_ERROR(
           MendLog(store_.archive(), log, [this](const std::string& path) {
             FIRMLOG_RETURN_IF_ERROR(CopyAside(path));
-            return SyncAll(aside_);
+            return opened_aside_->SyncFilesystem();
           }));
     }
-    return SyncAll(files_.ArchiveDir());
+    return opened_archive_->SyncFilesystem();
   }
 
   // A new salt makes the journal's files as good as empty.
@@ -249,7 +253,7 @@ class Repairer {
                            archive.PathOf({row.id, old.file.first})));
       }
     }
-    return SyncAll(files_.ArchiveDir());
+    return opened_archive_->SyncFilesystem();
   }
 
   OfflineStore& store_;
@@ -258,6 +262,9 @@ class Repairer {
   const engine::Options& options_;
   engine::Control control_;
   const std::string aside_;
+  // From before the first write, so that their syncs hear of every failure.
+  std::unique_ptr<pmem::Directory> opened_archive_;
+  std::unique_ptr<pmem::Directory> opened_aside_;
 };
 
 }  // namespace

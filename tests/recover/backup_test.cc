@@ -234,6 +234,21 @@ TEST_P(BackupTest, AnUnfinishedRestoreNeverOpensAndCanBeDoneAgain) {
   EXPECT_GT(refusals, 20);
 }
 
+TEST_P(BackupTest, AFailedWritebackFailsABackupAndARestore) {
+  Populate();
+  const auto back_up = [this] { return BackUp(medium_).status(); };
+  EXPECT_EQ(
+      WithFailedWriteback("/backup/archive", back_up),
+      absl::InternalError("simulated writeback error in /backup/archive"));
+  EXPECT_FALSE(RecordsIn(medium_, "/backup").ok());
+
+  ASSERT_OK(back_up());
+  const auto restore = [this] { return Restore(medium_, "/new"); };
+  EXPECT_EQ(WithFailedWriteback("/new/archive", restore),
+            absl::InternalError("simulated writeback error in /new/archive"));
+  EXPECT_FALSE(medium_.FileSize("/new/store").ok());
+}
+
 FIRMLOG_ON_BOTH_MEDIA(BackupTest);
 
 }  // namespace

@@ -79,6 +79,20 @@ class BusyStoreTest : public StoreTest {
     return absl::OkStatus();
   }
 
+  // Runs `work`, and has the writeback of what it writes in `directory` fail.
+  absl::Status WithFailedWriteback(const std::string& directory,
+                                   absl::FunctionRef<absl::Status()> work) {
+    medium_.SetHook([&](Op op, const std::string& path) {
+      if (op == Op::kWrite && path.starts_with(directory)) {
+        medium_.FailWriteback();
+      }
+      return Verdict::kProceed;
+    });
+    absl::Status status = work();
+    medium_.SetHook(nullptr);
+    return status;
+  }
+
   // Runs `work` with a crash at its `count`th operation that changes anything,
   // and restarts the medium. False if it got through first, in which case the
   // power fails just after it.

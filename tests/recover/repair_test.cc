@@ -486,6 +486,24 @@ TEST_P(RepairTest, ALostJournalIsReplacedFromTheArchiveWithACrashAtAnyStep) {
   }
 }
 
+TEST_P(RepairTest, AFailedWritebackStopsItWhileTheJournalHasTheRecords) {
+  Populate();
+  HoldArchive();
+  Fill(601, 610);
+  LosePower();
+  Rot("/data/archive", Body(450));
+  const auto repair = [this] {
+    return tools::Repair(medium_, options_, tuning_).status();
+  };
+  EXPECT_EQ(WithFailedWriteback("/data/archive", repair),
+            absl::InternalError("simulated writeback error in /data/archive"));
+
+  LosePower();
+  ASSERT_OK(repair());
+  ASSERT_OK(Open());
+  EXPECT_EQ(Must(Lsns("log", {.from_lsn = 601})).size(), 10);
+}
+
 FIRMLOG_ON_BOTH_MEDIA(RepairTest);
 
 }  // namespace
