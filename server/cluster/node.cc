@@ -63,8 +63,6 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Start(Options options,
       PeerNetwork::Start(node->options_,
                          {std::bind_front(&Node::Deliver, node.get()),
                           std::bind_front(&Node::SendSnapshot, node.get())}));
-  std::string& advertised = node->options_.protocol.self.peer_address;
-  if (advertised.empty()) advertised = node->network_->address();
   node->etcd_thread_ =
       std::jthread(std::bind_front(&Node::RunEtcdRequests, node.get()));
   return node;

@@ -23,6 +23,7 @@
 #include <stop_token>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/cluster/options.h"
@@ -39,7 +40,7 @@ class Node final : private replication::Environment {
  public:
   using Status = replication::MemberStatus;
 
-  // Listens for peers. `medium` must outlive it, and it every engine.
+  // `medium` must outlive it, and it every engine.
   static absl::StatusOr<std::unique_ptr<Node>> Start(Options options,
                                                      pmem::Medium& medium,
                                                      engine::Options store);
@@ -63,7 +64,10 @@ class Node final : private replication::Environment {
   // The rest are thread-safe.
 
   const Options& options() const { return options_; }
-  const std::string& listening_on() const { return network_->address(); }
+  // See PeerNetwork::Adopt().
+  void AdoptPeer(int listener, pmem::UniqueFd connection) {
+    network_->Adopt(listener, std::move(connection));
+  }
   // Does nothing while the store is closed. A restart waits for `use`.
   void WithEngine(absl::FunctionRef<void(engine::Engine&)> use);
   // Runs `action` on the sequencer's thread, and gives the status after it. If

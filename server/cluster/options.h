@@ -27,7 +27,6 @@ using Notify = std::function<void(std::string_view)>;
 
 struct Options {
   std::string group;
-  // Without a peer address, a member advertises the one that it listens on.
   replication::Settings protocol;
   std::vector<std::string> etcd_endpoints;  // Each is HOST:PORT.
   std::string peer_listen;                  // HOST:PORT

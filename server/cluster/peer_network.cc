@@ -2,7 +2,10 @@
 
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
+#include <sys/socket.h>
 
 #include <chrono>
 #include <list>
@@ -29,13 +32,13 @@ constexpr size_t kMaxInboundStreams = 16 * replication::kMaxMembers;
 // Each keeps a copy of the state, and trimmed files.
 constexpr int kMaxSnapshots = 2;
 constexpr std::chrono::milliseconds kSnapshotPatience{5000};
+constexpr int kInboundPatienceMs = 10'000;
 
 void ConfigureListener(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxPacketBytes);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kInboundPatienceMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kInboundPatienceMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
@@ -59,21 +62,16 @@ class GrpcPeerNetwork final
     thread_.join();
   }
 
-  absl::Status Listen() {
-    const std::string& wanted = options_.peer_listen;
+  absl::Status Serve() {
     grpc::ServerBuilder builder;
     ConfigureListener(builder);
-    int port = 0;
-    builder.AddListeningPort(wanted, ListenerCredentials(options_.peer_tls),
-                             &port);
+    entrance_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        ListenerCredentials(options_.peer_tls));
     builder.RegisterService(this);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return absl::FailedPreconditionError("cannot listen for peers on " +
-                                           wanted);
-    }
-    address_ = absl::StrCat(wanted.substr(0, wanted.rfind(':')), ":", port);
+    if (server_ == nullptr) return absl::InternalError("gRPC did not start");
     AwaitStream();
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), "peers");
@@ -87,7 +85,16 @@ class GrpcPeerNetwork final
     return absl::OkStatus();
   }
 
-  const std::string& address() const override { return address_; }
+  void Adopt(int listener, pmem::UniqueFd connection) override {
+    // A ping cannot pass a snapshot that is stuck on its way to a dead member.
+    setsockopt(connection.get(), IPPROTO_TCP, TCP_USER_TIMEOUT,
+               &kInboundPatienceMs, sizeof(kInboundPatienceMs));
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
+        parameters;
+    parameters.listener_fd = listener;
+    parameters.fd = connection.Release();
+    entrance_->HandleNewConnection(&parameters);
+  }
 
   void Send(const replication::Member& to,
             replication::Message message) override {
@@ -221,9 +228,9 @@ class GrpcPeerNetwork final
 
   const Options& options_;
   const Handlers handlers_;
-  std::string address_;
   std::counting_semaphore<kMaxSnapshots> snapshot_slots_{kMaxSnapshots};
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance_;
   std::unique_ptr<grpc::Server> server_;
 
   std::mutex links_mutex_;
@@ -242,7 +249,7 @@ absl::StatusOr<std::unique_ptr<PeerNetwork>> PeerNetwork::Start(
     const Options& options, Handlers handlers) {
   auto network =
       std::make_unique<GrpcPeerNetwork>(options, std::move(handlers));
-  FIRMLOG_RETURN_IF_ERROR(network->Listen());
+  FIRMLOG_RETURN_IF_ERROR(network->Serve());
   return network;
 }
 

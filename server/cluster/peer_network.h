@@ -1,4 +1,4 @@
-// A member's listener for its peers, and its links to them.
+// A member's server for its peers, and its links to them.
 
 #ifndef FIRMLOG_SERVER_CLUSTER_PEER_NETWORK_H_
 #define FIRMLOG_SERVER_CLUSTER_PEER_NETWORK_H_
@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "pmem/unique_fd.h"
 #include "server/cluster/options.h"
 #include "server/engine/snapshot_format.h"
 
@@ -41,8 +42,9 @@ class PeerNetwork {
   // Like ~GrpcServer(), it may wait for a peer that has stalled.
   virtual ~PeerNetwork() = default;
 
-  // The host that it was given, with the port that it really has.
-  virtual const std::string& address() const = 0;
+  // Serves a non-blocking socket that somebody else has accepted. gRPC's own
+  // listener has no bound, and in 1.51 stops for good if descriptors run out.
+  virtual void Adopt(int listener, pmem::UniqueFd connection) = 0;
 
   // See PeerLink::Send().
   virtual void Send(const replication::Member& to,

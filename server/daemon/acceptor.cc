@@ -13,7 +13,6 @@
 
 #include "absl/strings/str_format.h"
 #include "client/ring/layout.h"
-#include "server/daemon/open_files.h"
 
 namespace firmlog::server {
 namespace {
@@ -45,7 +44,6 @@ absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Start(Wiring wiring) {
 
 Acceptor::Acceptor(Wiring wiring)
     : wiring_(std::move(wiring)),
-      max_connection_fd_(MaxConnectionFd()),
       events_(epoll_create1(EPOLL_CLOEXEC)),
       stop_(eventfd(0, EFD_CLOEXEC)) {}
 
@@ -87,17 +85,15 @@ void Acceptor::Accept(int listener) {
                          std::strerror(errno)));
     // The connection is still waiting, and would make this thread spin.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  } else if (fd > max_connection_fd_) {
+  } else if (fd > wiring_.max_connection_fd) {
     Warn(
         absl::StrFormat("refused a connection: %d files are open; raise the "
                         "limit on open files",
                         fd));
-  } else if (wiring_.grpc == nullptr) {
-    return;
   } else if (listener != wiring_.unix_listener) {
-    wiring_.lent->Add(fd);
-    wiring_.grpc->AdoptTcp(listener, std::move(socket));
-  } else if (WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
+    if (wiring_.adopt_tcp) wiring_.adopt_tcp(listener, std::move(socket));
+  } else if (wiring_.grpc != nullptr &&
+             WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
     newcomers_[fd] = {std::move(socket), Clock::now() + kGreetingTimeout};
   }
 }

@@ -25,9 +25,13 @@ class Acceptor {
  public:
   // All of it is borrowed, and must outlive the acceptor.
   struct Wiring {
+    // A connection with a higher descriptor is refused.
+    int max_connection_fd = 0;
     std::vector<int> tcp_listeners;
+    // Without it, their connections are closed at once.
+    std::function<void(int listener, pmem::UniqueFd)> adopt_tcp;
     int unix_listener = -1;
-    // Without it, every connection is closed at once.
+    // Without it, that listener's connections are closed at once.
     GrpcServer* grpc = nullptr;
     LentSockets* lent = nullptr;
     RingServer* rings = nullptr;
@@ -54,7 +58,6 @@ class Acceptor {
   void Warn(std::string_view message);
 
   const Wiring wiring_;
-  const int max_connection_fd_;
   const pmem::UniqueFd events_;
   const pmem::UniqueFd stop_;
   std::map<int, Newcomer> newcomers_;  // By socket: those yet to say enough.

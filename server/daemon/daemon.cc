@@ -7,6 +7,7 @@
 #include <functional>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "firmlog/names.h"
 #include "firmlog/units.h"
@@ -208,12 +209,19 @@ absl::Status Daemon::StartTransports() {
 }
 
 Acceptor::Wiring Daemon::AcceptorWiring() {
-  Acceptor::Wiring wiring{.grpc = grpc_.get(),
+  Acceptor::Wiring wiring{.max_connection_fd = MaxConnectionFd(),
+                          .grpc = grpc_.get(),
                           .lent = &lent_sockets_,
                           .rings = rings_.get(),
                           .warn = Warn};
   for (const TcpListener& listener : tcp_listeners_) {
     wiring.tcp_listeners.push_back(listener.socket.get());
+  }
+  if (grpc_) {
+    wiring.adopt_tcp = [this](int listener, pmem::UniqueFd connection) {
+      lent_sockets_.Add(connection.get());
+      grpc_->AdoptTcp(listener, std::move(connection));
+    };
   }
   if (unix_listener_) wiring.unix_listener = unix_listener_->socket();
   return wiring;

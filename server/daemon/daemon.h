@@ -66,6 +66,9 @@ class Daemon {
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
   std::unique_ptr<cluster::Node> node_;  // Null on a single node.
+  std::vector<TcpListener> peer_listeners_;
+  // Apart from the clients' acceptor, which is replaced at each restart.
+  std::unique_ptr<Acceptor> peer_acceptor_;
   std::unique_ptr<GroupControl> operations_;
   std::unique_ptr<engine::Engine> engine_;
   std::shared_ptr<Metrics> metrics_;

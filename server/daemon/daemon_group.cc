@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "server/cluster/operations.h"
 #include "server/daemon/daemon.h"
 #include "server/daemon/group_settings.h"
+#include "server/daemon/open_files.h"
 
 namespace firmlog::server {
 namespace {
@@ -30,17 +32,31 @@ void Pause(replication::Duration duration, const std::stop_token& stop) {
 }  // namespace
 
 absl::Status Daemon::ListenForPeers() {
-  FIRMLOG_ASSIGN_OR_RETURN(cluster::Options options,
-                           ResolveGroupOptions(settings_, tcp_listeners_));
+  FIRMLOG_ASSIGN_OR_RETURN(const HostPort where,
+                           ParseHostPort(settings_.group->peer_listen));
+  FIRMLOG_ASSIGN_OR_RETURN(peer_listeners_, ListenOnTcp(where));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      cluster::Options options,
+      ResolveGroupOptions(settings_, tcp_listeners_, peer_listeners_));
   options.inform = [](std::string_view text) { spdlog::info("{}", text); };
   options.warn = [](std::string_view text) { spdlog::warn("{}", text); };
   FIRMLOG_ASSIGN_OR_RETURN(
       node_,
       cluster::Node::Start(std::move(options), *medium_, settings_.engine));
+  Acceptor::Wiring wiring{
+      .max_connection_fd = MaxPeerConnectionFd(),
+      .adopt_tcp = std::bind_front(&cluster::Node::AdoptPeer, node_.get()),
+      .warn = [](std::string_view text) {
+        spdlog::warn("on the peers' address: {}", text);
+      }};
+  for (const TcpListener& listener : peer_listeners_) {
+    wiring.tcp_listeners.push_back(listener.socket.get());
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(peer_acceptor_, Acceptor::Start(std::move(wiring)));
   operations_ = std::make_unique<cluster::Operations>(*node_);
   spdlog::info("member {} of the group {}, for peers on {}",
                node_->options().protocol.self.name, node_->options().group,
-               node_->listening_on());
+               node_->options().peer_listen);
   return absl::OkStatus();
 }
 

@@ -238,13 +238,11 @@ absl::Status CheckGroupSettings(const Settings& settings) {
 }
 
 absl::StatusOr<cluster::Options> ResolveGroupOptions(
-    const Settings& settings,
-    const std::vector<TcpListener>& client_listeners) {
+    const Settings& settings, const std::vector<TcpListener>& client_listeners,
+    const std::vector<TcpListener>& peer_listeners) {
   FIRMLOG_CHECK(settings.group && settings.listen);
   cluster::Options group = *settings.group;
   replication::Member& self = group.protocol.self;
-  FIRMLOG_ASSIGN_OR_RETURN(const HostPort peers,
-                           ParseHostPort(group.peer_listen));
   if (self.client_address.empty()) {
     const std::string& host = settings.listen->host;
     const std::string& bound = client_listeners.front().address;
@@ -257,10 +255,12 @@ absl::StatusOr<cluster::Options> ResolveGroupOptions(
                                         " needs --advertise HOST:PORT");
     }
   }
-  // gRPC makes its own sockets, and does not say why it cannot.
-  FIRMLOG_ASSIGN_OR_RETURN(const auto trials, ListenOnTcp(peers));
+  const std::string& for_peers = peer_listeners.front().address;
+  group.peer_listen.resize(group.peer_listen.rfind(':'));
+  group.peer_listen += for_peers.substr(for_peers.rfind(':'));
+  if (self.peer_address.empty()) self.peer_address = group.peer_listen;
   // A name may resolve differently now from when the settings were checked.
-  if (!std::ranges::all_of(trials, &TcpListener::loopback)) {
+  if (!std::ranges::all_of(peer_listeners, &TcpListener::loopback)) {
     FIRMLOG_RETURN_IF_ERROR(CheckPeerExposure(settings));
     if (!group.peer_tls.on()) {
       spdlog::warn("whoever can reach {} could copy or overwrite the store",

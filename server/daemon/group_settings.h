@@ -19,9 +19,11 @@ std::span<const Setting> GroupSettings();
 // listener.
 absl::Status CheckGroupSettings(const Settings& settings);
 
-// Checks the peers' address, and works out what to advertise to clients.
+// Checks the peers' address, gives it the port that it really has, and works
+// out what to advertise.
 absl::StatusOr<cluster::Options> ResolveGroupOptions(
-    const Settings& settings, const std::vector<TcpListener>& client_listeners);
+    const Settings& settings, const std::vector<TcpListener>& client_listeners,
+    const std::vector<TcpListener>& peer_listeners);
 
 }  // namespace firmlog::server
 

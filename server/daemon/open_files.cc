@@ -30,6 +30,12 @@ int MaxConnectionFd() {
   return limit - std::min(limit / 2, 1024);
 }
 
+int MaxPeerConnectionFd() {
+  const auto limit = static_cast<int>(sysconf(_SC_OPEN_MAX));
+  const int for_clients = MaxConnectionFd();
+  return for_clients + (limit - for_clients) / 4;
+}
+
 absl::Status CheckRoomForConnections() {
   const pmem::UniqueFd lowest(eventfd(0, EFD_CLOEXEC));
   if (lowest.valid() && lowest.get() + kLeastSpareFds <= MaxConnectionFd()) {

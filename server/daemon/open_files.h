@@ -12,6 +12,8 @@ void RaiseOpenFileLimit();
 // The kernel hands out the lowest free descriptor, so a bound on a connection's
 // number keeps the rest for the store's files.
 int MaxConnectionFd();
+// Somewhat higher, so that clients cannot crowd out a group's members.
+int MaxPeerConnectionFd();
 
 // Fails unless the transports could start now, and then take some clients.
 absl::Status CheckRoomForConnections();
