@@ -34,6 +34,10 @@ def test_the_exposure_is_at_most_2() -> None:
     output("systemd-analyze", "security", "--offline=true", "--threshold=20", UNIT)
 
 
+def test_no_core_is_dumped_even_to_a_pipe() -> None:
+    assert unit_setting("LimitCORE") == ["1"]
+
+
 def test_systemd_understands_every_line(directory: Path) -> None:
     unit = directory / UNIT.name
     unit.write_text(UNIT.read_text().replace("/usr/bin", str(BUILD / "bin")))
