@@ -48,11 +48,16 @@ using RingDaemonTest = DaemonTest;
 
 TEST_F(RingDaemonTest, AThousandKilledClientsLeaveNothingBehind) {
   // Dies at one of four points: attached, mid-record, unanswered or answered.
-  const auto attach_and_die = [this](int cycle) {
+  const std::string published(300, 'x');
+  const std::string unpublished(300, 'u');
+  const auto attach_and_die = [&](int cycle) {
     const int status = RunInChild([&] {
       RawRing raw(daemon_.socket_path());
-      if (cycle % 4 > 0) raw.Prepare(1, "log", std::string(300, 'x'));
-      if (cycle % 4 > 1) raw.Publish(1);
+      if (cycle % 4 > 0) raw.Prepare(1, "log", unpublished);
+      if (cycle % 4 > 1) {
+        raw.Prepare(1, "log", published);
+        raw.Publish(1);
+      }
       if (cycle % 4 > 2) Must(raw.Await(1));
       return raise(SIGKILL) == 0;
     });
@@ -74,7 +79,12 @@ TEST_F(RingDaemonTest, AThousandKilledClientsLeaveNothingBehind) {
       Eventually([&] { return daemon_.CountDescriptors() <= descriptors; }));
   // The records themselves pass through the daemon's buffers.
   EXPECT_LT(daemon_.ResidentBytes() - resident, 2 * kMiB);
-  EXPECT_GT(rpc_.NextLsn("log"), 255);
+
+  // Of the clients, 255 were answered, and 255 more had published.
+  const Bodies stored = Must(rpc_.Read("log: 'log'"));
+  EXPECT_GE(stored.size(), 255);
+  EXPECT_LE(stored.size(), 510);
+  for (const std::string& body : stored) ASSERT_EQ(body, published);
 }
 
 TEST_F(RingDaemonTest, SaturatedRingsLeaveRoomForGrpcAndForEachOther) {
