@@ -89,6 +89,12 @@ absl::StatusOr<std::unique_ptr<Region>> OpenMappedRegion(
   // Kernels before 5.14 lack this, and there the first lap takes the faults.
   if (madvise(mapping.data(), size, MADV_POPULATE_WRITE) != 0 &&
       errno != EINVAL) {
+    // A store to one of its pages would have raised SIGBUS.
+    if (errno == EFAULT || errno == EHWPOISON) {
+      return absl::InternalError(absl::StrFormat(
+          "cannot pre-fault %s: it has a media error or has lost its space",
+          path));
+    }
     return ErrnoError("pre-fault", path);
   }
   FIRMLOG_ASSIGN_OR_RETURN(auto ticket, watch.Add(file.fd(), path));

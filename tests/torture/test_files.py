@@ -195,7 +195,8 @@ def test_sigbus_from_a_page_that_cannot_be_had_costs_no_record(volume: Path) -> 
         assert "SIGBUS" in daemon.output()
         assert not daemon.try_start()
         assert daemon.exit_code == 1
-        assert f"{volume}/journal/journal-000" in daemon.output()
+        cause = "it has a media error or has lost its space"
+        assert f"{volume}/journal/journal-000: {cause}" in daemon.output()
         filler.unlink()
         daemon.start()
         ledger.check()
