@@ -137,7 +137,13 @@ absl::Status Daemon::OpenStore() {
   if (node_) node_->Attach(*engine_);
 
   const ServerInfo info = engine_->GetInfo();
-  const pmem::MediumTraits& traits = medium_->traits();
+  pmem::MediumTraits traits = medium_->traits();
+  // The medium is the journal's, but records end up in the archive.
+  if (traits.survives_power_loss &&
+      pmem::IsInMemory(settings_.engine.data_dir)) {
+    traits.survives_power_loss = false;
+    traits.remark = "the data directory's filesystem is in memory";
+  }
   spdlog::info("firmlogd {}, store {} in {}, journal {}, logs: {}",
                info.version, info.store_id, Quote(settings_.engine.data_dir),
                FormatSize(info.journal_bytes), info.log_count);

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "pmem/file_header.h"
+#include "pmem/medium.h"
 #include "tests/server/rpc.h"
 
 namespace firmlog::test {
@@ -99,6 +100,19 @@ TEST_F(StartTest, SaysItsMediumAndWhatThatSurvives) {
   EXPECT_TRUE(daemon_.process().WaitForErr(
       "warning medium emulated: an acknowledged record survives process "
       "crash"));
+}
+
+TEST_F(StartTest, WarnsOfADataDirectoryInMemory) {
+  if (pmem::IsInMemory(daemon_.dir().path()) || !pmem::IsInMemory("/dev/shm")) {
+    GTEST_SKIP() << "it needs one directory on a disk, and one in memory";
+  }
+  const TempDir memory("/dev/shm");
+  Process process(CommandWith({"--medium=block", "--data", memory.path(),
+                               "--journal", daemon_.dir() / "journal"}));
+  EXPECT_TRUE(process.WaitForErr(
+      "warning medium block: an acknowledged record survives process crash; "
+      "the data directory's filesystem is in memory"))
+      << process.err();
 }
 
 TEST_F(StartTest, BadFlags) {
