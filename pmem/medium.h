@@ -124,6 +124,11 @@ class Medium {
   // With `lock`, a directory that is locked already gives kUnavailable.
   virtual absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(
       const std::string& path, bool lock) = 0;
+  // Whether both paths lead to one directory, which cannot be locked twice.
+  virtual bool IsSameDirectory(const std::string& one,
+                               const std::string& other) {
+    return one == other;
+  }
 
   // Creates a directory and its missing parents, durably.
   virtual absl::Status CreateDirectory(const std::string& path) = 0;

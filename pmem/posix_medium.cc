@@ -112,6 +112,16 @@ class PosixMedium final : public Medium {
     return std::make_unique<PosixDirectory>(std::move(directory));
   }
 
+  bool IsSameDirectory(const std::string& one,
+                       const std::string& other) override {
+    struct stat first{};
+    struct stat second{};
+    if (stat(one.c_str(), &first) != 0 || stat(other.c_str(), &second) != 0) {
+      return one == other;
+    }
+    return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  }
+
   absl::Status CreateDirectory(const std::string& path) override {
     for (size_t end = 0; end != std::string::npos;) {
       end = path.find('/', end + 1);

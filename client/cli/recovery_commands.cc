@@ -4,11 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -249,24 +247,12 @@ absl::Status RunDump(const Globals& globals, const RecoveryOptions& options) {
                           : Damaged("what was printed may not be all");
 }
 
-// The store's own path for `directory`, if it has one. Under a second path it
-// would be locked twice, and so seem to be in use by another process.
-std::string AsStoreNamesIt(const std::string& directory,
-                           const engine::Options& store) {
-  for (const std::string& own : {store.JournalDir(), store.data_dir}) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(directory, own, missing)) return own;
-  }
-  return directory;
-}
-
 absl::Status RunMoveJournal(const Globals& globals,
                             const RecoveryOptions& options) {
   if (options.to.empty() && !options.journal_bytes.has_value()) {
     return BadUsage("give --to, --journal-size or both");
   }
-  tools::JournalMove move{.directory =
-                              AsStoreNamesIt(options.to, options.store)};
+  tools::JournalMove move{.directory = options.to};
   if (options.journal_bytes.has_value()) {
     FIRMLOG_ASSIGN_OR_RETURN(move.geometry,
                              engine::GeometryFor(*options.journal_bytes));
@@ -275,11 +261,11 @@ absl::Status RunMoveJournal(const Globals& globals,
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
   FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry geometry,
                            tools::MoveJournal(*medium, options.store, move));
-  return PrintFields(globals,
-                     {Field::Text("journal", move.directory.empty()
-                                                 ? options.store.JournalDir()
-                                                 : move.directory),
-                      Field::Size("journal_bytes", geometry.total_bytes())});
+  return PrintFields(
+      globals,
+      {Field::Text("journal", options.to.empty() ? options.store.JournalDir()
+                                                 : options.to),
+       Field::Size("journal_bytes", geometry.total_bytes())});
 }
 
 void DeclareStore(Command& command, RecoveryOptions& options,

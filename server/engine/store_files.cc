@@ -123,10 +123,10 @@ absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
 }
 
 absl::Status LockJournalDir(pmem::Medium& medium, StoreFiles& store) {
+  const bool locked = medium.IsSameDirectory(store.journal_dir, store.data_dir);
   FIRMLOG_ASSIGN_OR_RETURN(
       store.journal_lock,
-      medium.OpenDirectory(store.journal_dir,
-                           /*lock=*/store.journal_dir != store.data_dir));
+      medium.OpenDirectory(store.journal_dir, /*lock=*/!locked));
   return absl::OkStatus();
 }
 

@@ -136,9 +136,10 @@ absl::StatusOr<engine::JournalGeometry> MoveJournal(
       .data_dir = from.data_dir,
       .journal_dir = move.directory.empty() ? from.journal_dir : move.directory,
       .id = from.id};
-  FIRMLOG_RETURN_IF_ERROR(to.journal_dir == from.journal_dir
-                              ? Resize(medium, from, move, tuning)
-                              : Relocate(medium, from, to, move, tuning));
+  FIRMLOG_RETURN_IF_ERROR(
+      medium.IsSameDirectory(to.journal_dir, from.journal_dir)
+          ? Resize(medium, from, move, tuning)
+          : Relocate(medium, from, to, move, tuning));
   FIRMLOG_RETURN_IF_ERROR(from.MarkDone(medium, kMoveTask));
   FIRMLOG_ASSIGN_OR_RETURN(
       const pmem::ControlBlock block,

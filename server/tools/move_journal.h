@@ -15,7 +15,6 @@ namespace firmlog::tools {
 
 // Each that is left out stays as it is.
 struct JournalMove {
-  // If it is one of the store's own, it must be spelled as in the options.
   std::string directory;
   std::optional<engine::JournalGeometry> geometry;
 };

@@ -47,6 +47,11 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
                                              const engine::Tuning& tuning,
                                              const Progress& progress) {
   FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
+  if (medium.IsSameDirectory(backup, options.data_dir) ||
+      medium.IsSameDirectory(backup, options.JournalDir())) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "cannot restore %s into itself: give an empty directory", backup));
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const auto lock,
                            medium.OpenDirectory(backup, /*lock=*/true));
   FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Read(medium, backup));

@@ -209,7 +209,7 @@ TEST_P(RecoveryTest, AMoveKnowsTheStoresOwnDirectoriesByAnyPath) {
     const std::string moved = sh_.Out(absl::StrCat(
         move, " --to ", path, " --journal-size ", mebibytes, "MiB"));
     EXPECT_EQ(JsonNumber(moved, "journal_bytes"), mebibytes << 20);
-    EXPECT_TRUE(absl::StrContains(moved, '"' + journal + '"')) << moved;
+    EXPECT_TRUE(absl::StrContains(moved, '"' + path + '"')) << moved;
   }
 
   sh_.Out(move + " --to " + data_ + "/.");
@@ -243,6 +243,10 @@ TEST_P(RecoveryTest, MistakesAreRefusedAndChangeNothing) {
   EXPECT_TRUE(
       Exits(sh_.Run("firmlog restore saved --data new --journal-size 1MiB"), 2,
             "16MiB"));
+  for (const char* to : {"--data saved/", "--data new --journal ./saved"}) {
+    EXPECT_TRUE(Exits(sh_.Run(absl::StrCat("firmlog restore saved ", to)), 1,
+                      "into itself"));
+  }
   ASSERT_EQ(daemon_.Stop(), 0);
   EXPECT_TRUE(
       Exits(sh_.Run("firmlog restore saved" + at_data_), 1, "holds a store"));

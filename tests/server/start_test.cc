@@ -203,6 +203,17 @@ TEST_F(StartTest, AMissingJournal) {
   EXPECT_EQ(Rpc(daemon_.address()).NextLsn("log"), 1);
 }
 
+TEST_F(StartTest, TheJournalMayBeInTheDataDirectoryByAnyPath) {
+  const std::string data = daemon_.data_dir();
+  const std::string link = daemon_.dir() / "link";
+  fs::create_directory_symlink(data, link);
+  // The first start makes the store.
+  for (const std::string& journal : {data + "/", link, data}) {
+    Process process(CommandWith({"--journal", journal}));
+    ASSERT_TRUE(process.WaitForErr(" ready\n")) << process.err();
+  }
+}
+
 TEST_F(StartTest, AnotherStoresJournal) {
   TestDaemon other;
   ASSERT_EQ(other.Stop(), 0);
