@@ -104,15 +104,15 @@ void Acceptor::Route(int socket) {
     return;
   epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
   pmem::UniqueFd owned = std::move(newcomers_.extract(socket).mapped().socket);
+  absl::Status status;
   if (std::string_view(bytes.data(), bytes.size())
           .starts_with(kHttp2Greeting)) {
     wiring_.lent->Add(socket);
-    wiring_.grpc->AdoptUnix(wiring_.unix_listener, std::move(owned));
-  } else if (const absl::Status status =
-                 wiring_.rings->Attach(std::move(owned));
-             !status.ok()) {
-    Warn(std::string(status.message()));
+    status = wiring_.grpc->AdoptUnix(wiring_.unix_listener, std::move(owned));
+  } else {
+    status = wiring_.rings->Attach(std::move(owned));
   }
+  if (!status.ok()) Warn(std::string(status.message()));
 }
 
 void Acceptor::Warn(std::string_view message) {

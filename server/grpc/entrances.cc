@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "server/grpc/bounds.h"
 
 namespace firmlog::server {
@@ -21,6 +22,8 @@ namespace {
 
 constexpr char kUserProperty[] = "firmlog_user";
 constexpr unsigned kCertificateRefreshSeconds = 1;
+// So that users without rights cannot crowd out those who have some.
+constexpr size_t kMaxUnnamedUsers = kMaxSocketUsers / 4;
 
 // Newer gRPC has replaced the calls that 1.51 needs.
 template <typename Options, typename Provider>
@@ -122,25 +125,35 @@ void Entrances::AdoptTcp(int listener, pmem::UniqueFd connection) {
   Enter(*tcp_, listener, std::move(connection));
 }
 
-void Entrances::AdoptUnix(grpc::Server& server, int listener,
-                          pmem::UniqueFd connection) {
+absl::Status Entrances::AdoptUnix(grpc::Server& server, int listener,
+                                  pmem::UniqueFd connection) {
+  absl::Status status;
   ucred peer{};
   socklen_t size = sizeof(peer);
   if (guard_.restricts() && getsockopt(connection.get(), SOL_SOCKET,
                                        SO_PEERCRED, &peer, &size) == 0) {
-    if (UserEntrance* const own = EntranceOf(peer.uid))
-      return Enter(*own->entrance, listener, std::move(connection));
+    if (UserEntrance* const own = EntranceOf(peer.uid)) {
+      Enter(*own->entrance, listener, std::move(connection));
+      return absl::OkStatus();
+    }
+    status = absl::ResourceExhaustedError(absl::StrFormat(
+        "user %d is not recognised: the limit on users of the socket in one "
+        "run is %d, and %d for one that the access file does not name",
+        peer.uid, kMaxSocketUsers, kMaxUnnamedUsers));
   }
   grpc::AddInsecureChannelFromFd(&server, connection.Release());
+  return status;
 }
 
 Entrances::UserEntrance* Entrances::EntranceOf(uid_t user) {
   const std::lock_guard lock(mutex_);
   const size_t index = std::ranges::find(users_, user) - users_.begin();
   if (index < users_.size()) return &local_[index];
-  // Users without rights cannot crowd out those who have some.
-  const bool known = guard_.Knows(security::UserIdentity(user));
-  if (index >= (known ? local_.size() : local_.size() / 4)) return nullptr;
+  if (index == local_.size()) return nullptr;
+  if (index >= kMaxUnnamedUsers &&
+      !guard_.Knows(security::UserIdentity(user))) {
+    return nullptr;
+  }
   users_.push_back(user);
   local_[index].mark->SetUser(user);
   return &local_[index];

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "pmem/unique_fd.h"
 #include "server/security/security.h"
 
@@ -27,7 +28,9 @@ class Entrances {
   ~Entrances();
 
   void AdoptTcp(int listener, pmem::UniqueFd connection);
-  void AdoptUnix(grpc::Server& server, int listener, pmem::UniqueFd connection);
+  // See GrpcServer::AdoptUnix().
+  absl::Status AdoptUnix(grpc::Server& server, int listener,
+                         pmem::UniqueFd connection);
 
  private:
   class UserMark;

@@ -115,8 +115,8 @@ class QueueServer final : public GrpcServer {
     entrances_->AdoptTcp(listener, std::move(connection));
   }
 
-  void AdoptUnix(int listener, pmem::UniqueFd connection) override {
-    entrances_->AdoptUnix(*server_, listener, std::move(connection));
+  absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) override {
+    return entrances_->AdoptUnix(*server_, listener, std::move(connection));
   }
 
   bool Drain(std::chrono::milliseconds timeout) override {

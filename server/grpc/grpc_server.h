@@ -42,7 +42,8 @@ class GrpcServer {
 
   // Each takes a non-blocking socket.
   virtual void AdoptTcp(int listener, pmem::UniqueFd connection) = 0;
-  virtual void AdoptUnix(int listener, pmem::UniqueFd connection) = 0;
+  // Fails if there is no room to recognise its user. It is served even so.
+  virtual absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) = 0;
 
   // Refuses new calls, ends reads, and ends each session once what it submitted
   // is answered. Returns whether every call ended in time. Call it once.

@@ -228,6 +228,41 @@ TEST_F(AccessTest, UsersOfOneSocketAreToldApart) {
   EXPECT_TRUE(Denied(WithToken("")));
 }
 
+TEST_F(AccessTest, TheSocketsUsersAreRecognisedUpToTheLimit) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  constexpr uid_t kNamed = 54000;
+  constexpr uid_t kUnnamed = 55000;
+  std::string rules;
+  for (uid_t user = kNamed; user <= kNamed + 256; ++user) {
+    rules += "user:" + std::to_string(user) + " read *\n";
+  }
+  Start({AccessFlag(rules), "--socket-group=" + std::to_string(getegid())});
+  ASSERT_EQ(chmod(daemon_->dir().path().c_str(), 0755), 0);
+  const auto call_as = [this](uid_t user) {
+    EXPECT_EQ(seteuid(user), 0);
+    absl::Status status =
+        Rpc(daemon_->unix_address()).Call(&Stub::GetInfo, "").status();
+    EXPECT_EQ(seteuid(0), 0);
+    return status;
+  };
+
+  for (uid_t user = kNamed; user < kNamed + 256; ++user) {
+    ASSERT_OK(call_as(user)) << user;
+  }
+  EXPECT_TRUE(Denied(call_as(kNamed + 256), "no certificate or token"));
+  EXPECT_TRUE(daemon_->process().WaitForErr(
+      "user 54256 is not recognised: the limit on users of the socket in one "
+      "run is 256"));
+  EXPECT_OK(call_as(kNamed));
+
+  daemon_->Restart();
+  for (uid_t user = kUnnamed; user < kUnnamed + 64; ++user) {
+    ASSERT_TRUE(Denied(call_as(user), "user:" + std::to_string(user)));
+  }
+  EXPECT_TRUE(Denied(call_as(kUnnamed + 64), "no certificate or token"));
+  EXPECT_OK(call_as(kNamed + 256));
+}
+
 TEST_F(AccessTest, ABadFileIsNamedByLineAndNeverQuoted) {
   const std::map<std::string, std::string> problems = {
       {"hunter2", "expected WHO RIGHTS LOGS"},
