@@ -107,6 +107,13 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
     }
     context_.environment.Notice("in sync:" + names);
   }
+  if (before.record.members.size() < kMaxMembers &&
+      reply->record.members.size() >= kMaxMembers &&
+      reply->record.Find(context_.settings.self.name) == nullptr) {
+    context_.environment.Notice(absl::StrFormat(
+        "cannot join: the group has %d members, which is the limit",
+        kMaxMembers));
+  }
   ObeyRecord(before.record.leader);
 }
 

@@ -5,6 +5,8 @@
 
 #include <deque>
 
+#include "client/ring/connection.h"
+#include "firmlog/records.h"
 #include "peer.grpc.pb.h"
 #include "tests/cluster/group_fixture.h"
 
@@ -71,6 +73,63 @@ TEST_F(GroupLimitsTest, ClientsLeaveRoomForPeersAndPeersForTheStore) {
 
   peers.clear();
   EXPECT_TRUE(ComesToAcceptPeers(member));
+}
+
+TEST_F(GroupLimitsTest, AnEighthMemberWaitsForAPlace) {
+  FormGroup();
+  for (const char* name : {"d", "e", "f", "g"}) Start(NewMember(name));
+  AwaitInSync("a b c d e f g");
+  Append("one");
+  TestMember& eighth = NewMember("h");
+  Start(eighth);
+  EXPECT_TRUE(eighth.process().WaitForErr(
+      "cannot join: the group has 7 members, which is the limit"));
+  EXPECT_EQ(Must(Call(&Stub::GetGroup, "")).members_size(), 7);
+
+  TestMember& old = *AllBut(Leader()).front();
+  ASSERT_EQ(old.Stop(), 0);
+  AwaitInSync(NamesBut(eighth));
+  const ProcessResult removed = Leader().Cli({"cluster", "remove", old.name()});
+  ASSERT_EQ(removed.exit_code, 0) << removed.err;
+  AwaitCopy(eighth, {"one"});
+}
+
+// The same address, with zeros before its port.
+std::string PaddedAddress(std::string address, size_t size) {
+  address.insert(address.rfind(':') + 1, size - address.size(), '0');
+  return address;
+}
+
+TEST_F(GroupLimitsTest, AnAdvertisedAddressHasAtMost127Bytes) {
+  common_flags_ = {"--failover-timeout=5s"};
+  TestMember& leader = NewMember("a");
+  for (const std::string flag : {"--advertise=", "--peer-advertise="}) {
+    const ProcessResult refused = RunProcess(leader.Command(
+        GroupFlags(leader, {flag + PaddedAddress(leader.address(), 128)})));
+    EXPECT_EQ(refused.exit_code, 2) << flag;
+    EXPECT_THAT(refused.err, testing::HasSubstr("at most 127 bytes"));
+  }
+
+  etcd_.Start();
+  const std::string longest = PaddedAddress(leader.address(), 127);
+  Start(leader,
+        {"--bootstrap", "--advertise=" + longest,
+         "--peer-advertise=" + PaddedAddress(leader.peer_address(), 127)});
+  TestMember& follower = NewMember("b");
+  Start(follower);
+  AwaitInSync("a b");
+  ASSERT_TRUE(Eventually([&] {
+    return LeaderOf(Rpc(follower.address()).Append("log", {"x"}).status()) ==
+           longest;
+  }));
+
+  const auto connection = Must(ring::Connection::Attach(
+      follower.daemon().socket_path(), ring::Clock::now() + kPatience));
+  std::string packed;
+  ASSERT_OK(PackRecord("x", "", {}, packed));
+  ASSERT_TRUE(connection->TrySubmit({.log = "log", .records = packed}));
+  ASSERT_EQ(connection->Wait(kPatience, {}), ring::WaitResult::kReady);
+  EXPECT_EQ(LeaderOf(ring::ErrorOf(*connection->Peek())), longest);
 }
 
 }  // namespace
