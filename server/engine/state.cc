@@ -1,6 +1,7 @@
 #include "server/engine/state.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
@@ -12,6 +13,16 @@
 #include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
+namespace {
+
+// Rows are reused in the order that they were freed, and a hash table's order
+// differs between runs.
+void FreeInOrder(RowHeap& heap, std::vector<RowRef> rows) {
+  std::ranges::sort(rows);
+  for (const RowRef row : rows) heap.Free(row);
+}
+
+}  // namespace
 
 State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     : heap_(std::move(pages)), keys_(heap_), counters_(counters) {
@@ -201,13 +212,15 @@ bool State::Apply(const ChangeEntry& entry) {
   const ChangeFields& fields = entry.fields;
   if (fields.type == EntryType::kCreateLog) return CreateLog(entry);
   if (fields.type == EntryType::kExpireProducers) {
+    std::vector<RowRef> expired;
     for (const auto& [id, log] : by_id_) {
       producer_count_ -= absl::erase_if(log->producers, [&](const auto& item) {
         if (!IsExpired(item.second, fields.time)) return false;
-        heap_.Free(item.second);
+        expired.push_back(item.second);
         return true;
       });
     }
+    FreeInOrder(heap_, std::move(expired));
     return true;
   }
 
@@ -271,7 +284,11 @@ bool State::CreateLog(const ChangeEntry& entry) {
 void State::DeleteLog(Log& log) {
   const LogRow row = Row(log);
   if (row.key_count != 0) keys_.EraseLog(row.id);
-  for (const auto& [name, producer] : log.producers) heap_.Free(producer);
+  std::vector<RowRef> producers;
+  producers.reserve(log.producers.size());
+  for (const auto& [name, producer] : log.producers)
+    producers.push_back(producer);
+  FreeInOrder(heap_, std::move(producers));
   for (const auto& [name, cursor] : log.cursors) heap_.Free(cursor);
   producer_count_ -= log.producers.size();
   cursor_count_ -= log.cursors.size();

@@ -1,5 +1,7 @@
 // Retention, the bounds on the state, and a full disk.
 
+#include <deque>
+
 #include "firmlog/limits.h"
 #include "tests/engine/simulated_store.h"
 
@@ -31,6 +33,28 @@ TEST_P(SpaceTest, AQuietLogsFilesGoWhenItsRecordsExpire) {
   LosePower();
   ASSERT_OK(Open());
   EXPECT_TRUE(Append({{{"", "next"}}}).starts_with("stored 501"));
+}
+
+TEST_P(SpaceTest, WhereARowGoesFollowsFromTheRequestsAlone) {
+  // Each table has its own order while they all exist.
+  std::deque<LooseStore> stores;
+  const auto add_producers = [](const LooseStore& store, const char* log) {
+    ASSERT_OK(store.engine->CreateLog(log, {}));
+    for (int i = 0; i < 40; ++i) {
+      ASSERT_OK(store.Append(log, {{{"", "x"}}, absl::StrCat("p", i), 1}));
+    }
+  };
+  for (int i = 0; i < 4; ++i) {
+    LooseStore& store = stores.emplace_back(GetParam(), Image());
+    ASSERT_OK(store.Open());
+    add_producers(store, "old");
+  }
+  for (LooseStore& store : stores) {
+    ASSERT_OK(store.engine->DeleteLog("old", 0));
+    add_producers(store, "new");
+    store.Checkpoint();
+    EXPECT_TRUE(ImageOf(store.medium) == ImageOf(stores.front().medium));
+  }
 }
 
 TEST_P(SpaceTest, AReaderThatATrimOvertakesIsTold) {
