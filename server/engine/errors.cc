@@ -72,7 +72,14 @@ absl::Status NoRoomForState() {
                  "cursors or logs: free some space there, or delete some");
 }
 
-absl::Status DiskFull() {
+absl::Status DiskFull(const absl::Status& cause) {
+  if (!cause.ok()) {
+    return Refusal(
+        Reason::kDiskFull,
+        absl::StrFormat(
+            "the daemon is short of disk space or of descriptors: %s",
+            cause.message()));
+  }
   return Refusal(
       Reason::kDiskFull,
       "the daemon's disk is full: free some space, or trim or delete "

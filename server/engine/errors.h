@@ -21,7 +21,8 @@ absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn);
 absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn);
 absl::Status NoKeyIndex(std::string_view log);
 absl::Status LimitReached(std::string_view what, uint64_t limit);
-absl::Status DiskFull();
+// `cause` is the write that failed, if one did.
+absl::Status DiskFull(const absl::Status& cause);
 absl::Status NoRoomForState();
 absl::Status Stopped();
 absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);

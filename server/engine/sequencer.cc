@@ -161,7 +161,8 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
   FIRMLOG_RETURN_IF_ERROR(
       PlanAppend(state_, options_.limits, now_, count, request, plan));
   if (plan.log == nullptr) return absl::OkStatus();
-  if (!has_room_ || signals_.disk_full()) return DiskFull();
+  if (!has_room_ || signals_.disk_full())
+    return DiskFull(signals_.stall_cause());
   meter_.Wrote(plan.entry.size());
   journal_.Append(plan.entry.size(), [&](char* payload) {
     plan.entry.Encode(payload);
@@ -172,7 +173,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 }
 
 absl::Status Sequencer::Write(const ChangeEntry& entry) {
-  if (!std::exchange(has_room_, false)) return DiskFull();
+  if (!std::exchange(has_room_, false)) return DiskFull(signals_.stall_cause());
   FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
   // The name may lie in a row that the entry frees, so it is copied first.
   std::array<char, kMaxChangeBytes> bytes{};

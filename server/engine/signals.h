@@ -42,13 +42,25 @@ class Signals {
     if (options_.on_notice) options_.on_notice(message);
   }
 
-  // A write found the disk full. The next checkpoint to succeed ends the stall.
+  // A write found no space, or no descriptor. The next checkpoint to succeed
+  // ends the stall.
   void Stall(const absl::Status& cause) {
+    {
+      const std::lock_guard lock(stall_mutex_);
+      stall_cause_ = cause;
+    }
     if (checkpoint_stalled.exchange(true)) return;
     Notice("refusing appends until there is space: " +
            std::string(cause.message()));
     checkpointer.Ring();
     sequencer.Ring();
+  }
+
+  // OK unless a stall is all that makes disk_full() true.
+  absl::Status stall_cause() const {
+    if (disk_low.load() || !checkpoint_stalled.load()) return absl::OkStatus();
+    const std::lock_guard lock(stall_mutex_);
+    return stall_cause_;
   }
 
   // A read has come upon damage. The same damage is not told twice in a row.
@@ -104,6 +116,8 @@ class Signals {
   std::atomic<bool> failed_{false};
   std::once_flag fail_once_;
   absl::Status failure_;
+  mutable std::mutex stall_mutex_;
+  absl::Status stall_cause_;  // Guarded by `stall_mutex_`.
   std::atomic<size_t> last_damage_{0};
   std::array<std::atomic<uint32_t>, 16384> watchers_{};
 };

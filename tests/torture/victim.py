@@ -133,12 +133,12 @@ class Ledger:
             return error_of(failure)
         return None
 
-    def await_refusal(self, rpc: Rpc, reason: int) -> None:
+    def await_refusal(self, rpc: Rpc, reason: int) -> pb.Error:
         """Appends until that is refused, which must be before two journals' worth."""
         for _ in range(32 * MIB // (20 * self._size)):
             if error := self.try_append(rpc, 20):
                 assert (error.reason, error.outcome) == (reason, pb.OUTCOME_NOT_WRITTEN), error
-                return
+                return error
         pytest.fail("no append was refused")
 
     def await_room(self, rpc: Rpc) -> None:
