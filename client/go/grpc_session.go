@@ -2,6 +2,7 @@ package firmlog
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	pb "firmlog.dev/firmlog/firmlogpb"
@@ -16,6 +17,7 @@ const (
 	// concurrent calls merge while they wait for their turn.
 	smallMessageBytes = 64 << 10
 	maxSmallMessages  = 2
+	maxGatherYields   = 8
 )
 
 // A grpcSession appends through an AppendSession call. One goroutine sends and
@@ -82,6 +84,7 @@ func (s *grpcSession) drive(context.Context, *batch) { s.send() }
 
 func (s *grpcSession) sendMessages() {
 	for range s.work {
+		s.gather()
 		for s.fillMessage() {
 			// Unknown fields are sent as they are, which saves building a
 			// message for each record. A failure shows in Recv too.
@@ -92,6 +95,27 @@ func (s *grpcSession) sendMessages() {
 			}
 		}
 	}
+}
+
+// gather lets the callers that were just answered run, for as long as they come
+// back with more. Their calls then share a message and a barrier.
+func (s *grpcSession) gather() {
+	s.p.mu.Lock()
+	defer s.p.mu.Unlock()
+	q := &s.p.queue
+	for range maxGatherYields {
+		before := q.returning
+		if before < 2 {
+			break
+		}
+		s.p.mu.Unlock()
+		runtime.Gosched()
+		s.p.mu.Lock()
+		if q.returning == before {
+			break
+		}
+	}
+	q.returning = 0
 }
 
 // fillMessage reports whether there is anything to send.

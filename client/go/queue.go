@@ -41,6 +41,9 @@ type queue struct {
 	resume        bool
 	writerStopped bool // Since the last sweep.
 
+	// Blocking calls that were answered, less the calls made since.
+	returning int
+
 	pending      int
 	pendingBytes int
 	lastOrdinal  uint64
@@ -68,6 +71,7 @@ func (q *queue) accept(l *lane, c *call) *batch {
 		b.Records = packRecord(b.Records, &c.Records[i])
 	}
 	b.calls++
+	q.returning = max(q.returning-1, 0)
 	b.count += len(c.Records)
 	b.async = b.async || c.async
 	b.deadline = max(b.deadline, c.deadline)
@@ -176,6 +180,9 @@ func (q *queue) stored(result Result) {
 	b.lane.inFlight--
 	if !b.done.Load() {
 		b.result = result
+		if !b.async {
+			q.returning += b.calls
+		}
 		b.lane.progress.Durable += uint64(b.count)
 		b.lane.progress.LastLSN = result.LastLSN
 		q.finish(b)
