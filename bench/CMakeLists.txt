@@ -28,5 +28,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   pkg_check_modules(LIBURING REQUIRED IMPORTED_TARGET liburing)
   add_executable(trials_bench trials_bench.cc)
   target_link_libraries(trials_bench PRIVATE
-    firmlog_grpc_server PkgConfig::LIBPMEM PkgConfig::LIBURING)
+    firmlog_grpc_server firmlog_proto PkgConfig::LIBPMEM PkgConfig::LIBURING)
 endif()

@@ -50,8 +50,6 @@ class Archive : public ArchiveFiles {
   uint64_t free_bytes() const { return free_bytes_.get(); }
 
  private:
-  // CatchUp(). With `writing`, it also writes the buffers that fill meanwhile.
-  void Ingest(bool writing);
   struct OpenFile {
     ArchiveFileId id;
     std::shared_ptr<pmem::File> file;
@@ -64,6 +62,8 @@ class Archive : public ArchiveFiles {
     bool names = false;
   };
 
+  // CatchUp(). With `writing`, it also writes the buffers that fill meanwhile.
+  void Ingest(bool writing);
   absl::Status DoChores(bool all);
   absl::Status Remove(const ArchiveFileId& id);
   absl::Status Write(const Catalog::Chore& chore);

@@ -16,6 +16,12 @@ constexpr size_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
 constexpr size_t kMaxFrameBytes =
     kFramePrefixBytes + kMaxPackedRecordBytes + sizeof(KeyLink);
 
+// A stamp's checksum does not show that it agrees with the frames.
+bool IsAfter(const std::optional<Stamp>& stamp, Position position) {
+  return stamp.has_value() && stamp->position.lsn > position.lsn &&
+         stamp->position.offset > position.offset;
+}
+
 }  // namespace
 
 Scanner::Scanner(ArchiveFiles& archive, LogView log, Cache cache)
@@ -80,7 +86,7 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
 absl::StatusOr<std::optional<Position>> Scanner::NextStamp(Position after) {
   for (uint64_t offset = after.offset; offset < log_.end.offset;) {
     FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
-    if (block.stamp && block.stamp->position.lsn > after.lsn) {
+    if (IsAfter(block.stamp, after)) {
       return block.stamp->position;
     }
     offset = block.end;
@@ -170,7 +176,7 @@ absl::StatusOr<std::optional<Frame>> Scanner::TryFrame(Position position,
 [[gnu::flatten]] Position Scanner::VisitBuffered(
     Position position, absl::FunctionRef<bool(const Frame&)> visit) const {
   Frame frame;
-  while (position.offset >= buffer_begin_ &&
+  while (position.offset >= buffer_begin_ && position.offset < buffer_end_ &&
          position.offset + kMinFrameBytes <= buffer_end_) {
     const char* const bytes = &buffer_[position.offset - buffer_begin_];
     const size_t size = FrameSize(bytes);
@@ -232,11 +238,10 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
   if (extent && extent->end.lsn < resume.lsn) resume = extent->end;
   for (uint64_t offset = damaged.offset; offset < resume.offset;) {
     FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
-    if (block.stamp && block.stamp->position.lsn > damaged.lsn) {
-      resume = block.stamp->position;
-    }
+    if (IsAfter(block.stamp, damaged)) resume = block.stamp->position;
     offset = block.end;
   }
+  if (resume.offset <= damaged.offset) return resume;
 
   // Going backwards from a known frame gives each candidate its LSN.
   const uint64_t size =
@@ -314,7 +319,8 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
 
 absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
                                                  size_t read_ahead) {
-  if (offset >= buffer_begin_ && offset + size <= buffer_end_) {
+  if (offset >= buffer_begin_ && offset <= buffer_end_ &&
+      size <= buffer_end_ - offset) {
     return std::string_view(&buffer_[offset - buffer_begin_],
                             buffer_end_ - offset);
   }

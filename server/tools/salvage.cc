@@ -30,6 +30,8 @@ class Salvager {
   absl::StatusOr<JournalDamage> Run() {
     const auto control =
         std::bit_cast<engine::Control>(store_.control_block().value());
+    max_entry_records_ = std::min<uint64_t>(
+        kMaxBatchRecords, control.geometry.window_bytes / kRecordWordBytes);
     JournalScan scan(store_.medium(), store_.files(), control);
     bool replayed = false;
     FIRMLOG_RETURN_IF_ERROR(scan.Run(
@@ -99,7 +101,8 @@ class Salvager {
   absl::Status TakeAppend(const AppendEntry& entry) {
     const engine::AppendFields& fields = entry.fields;
     const Log* const log = FindOrAdopt(fields.log_id);
-    if (log == nullptr || fields.first_lsn < state_.Row(*log).end.lsn) {
+    if (log == nullptr || fields.first_lsn < state_.Row(*log).end.lsn ||
+        !MayReach(*log, fields.first_lsn)) {
       return absl::DataLossError(absl::StrFormat(
           "corrupt: the journal's LSN %d of the log with id %d does not follow "
           "from the entries before it",
@@ -125,6 +128,12 @@ class Salvager {
                 .log_id = state_.Row(*replaced).id}});
       }
     } else if (const Log* const log = FindOrAdopt(fields.log_id)) {
+      if (!MayReach(*log, fields.position.lsn)) {
+        return absl::DataLossError(absl::StrFormat(
+            "corrupt: the journal names LSN %d of the log with id %d, which "
+            "cannot have been so long",
+            fields.position.lsn, fields.log_id));
+      }
       // A trim or a cursor may show that the log was longer.
       FIRMLOG_RETURN_IF_ERROR(
           Reach(*log, fields.position.lsn, state_.Row(*log).last_time));
@@ -180,6 +189,12 @@ class Salvager {
                             .first_lsn = row.end.lsn,
                             .time = time},
                  .records = records});
+  }
+
+  // Whether the lost entries could have held the log's records up to `lsn`.
+  bool MayReach(const Log& log, uint64_t lsn) const {
+    const uint64_t end = std::min(lsn, state_.Row(log).end.lsn);
+    return (lsn - end) / max_entry_records_ <= lost_entries_;
   }
 
   // Makes `lsn` the log's next, if it is past that.
@@ -308,6 +323,7 @@ class Salvager {
   engine::State& state_;
   engine::Catalog& catalog_;
   JournalDamage damage_;
+  uint64_t max_entry_records_ = 0;
   uint64_t lost_entries_ = 0;
   uint64_t explained_ = 0;  // Those that are known to have been appends.
   // The rest are by log id.

@@ -9,6 +9,8 @@ firmlog_test(mutation_test
   SOURCES mutation_test.cc
   LIBRARIES firmlog_fuzz_targets
   LABEL fuzz)
+target_compile_definitions(mutation_test PRIVATE
+  FIRMLOG_FOUND="${CMAKE_CURRENT_SOURCE_DIR}/found")
 
 # An object, so that it is linted where there is no libFuzzer.
 add_library(firmlog_fuzzer_main OBJECT fuzzer_main.cc)

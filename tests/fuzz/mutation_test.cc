@@ -2,7 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
 #include <random>
 
 #include "tests/fuzz/target.h"
@@ -52,6 +56,23 @@ TEST_P(MutationTest, SeedsAreAcceptedAndNoChangeBreaksAPromise) {
   }
   EXPECT_GT(accepted, 0);
   EXPECT_LT(accepted, rounds);
+}
+
+// Each file is an input that once broke a promise, named after its target.
+TEST(Found, InputsBreakNoPromise) {
+  int runs = 0;
+  for (const auto& file : std::filesystem::directory_iterator(FIRMLOG_FOUND)) {
+    const std::string name = file.path().filename();
+    const std::string target_name = name.substr(0, name.find('-'));
+    const auto* const target = std::ranges::find_if(
+        kTargets,
+        [&](const Target* known) { return known->name == target_name; });
+    ASSERT_NE(target, std::end(kTargets)) << name;
+    std::ifstream input(file.path(), std::ios::binary);
+    (*target)->run(std::string(std::istreambuf_iterator<char>(input), {}));
+    ++runs;
+  }
+  EXPECT_GT(runs, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Parsers, MutationTest, testing::ValuesIn(kTargets),
