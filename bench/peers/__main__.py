@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from peers import others
@@ -32,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     choices = {"--rows": ROWS, "--media": MEDIA, "--systems": SYSTEMS, "--works": works}
     for flag, names in choices.items():
         add(flag, type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
+    add("--passes", type=int, choices=range(1, 10), metavar="N", help="in place of the mode's own")
     add("--keep", action="store_true", help="keep the last results that this run does not replace")
     add("--no-build", action="store_true", help="use what is installed and built already")
     add("--build-only", action="store_true", help="install and build, and measure nothing")
@@ -53,7 +54,8 @@ def run(arguments: argparse.Namespace) -> None:
         check_directory(medium, directories[medium])
     if len(os.sched_getaffinity(0)) < 2:
         raise BenchError("it needs two CPUs")
-    setup = Setup(arguments.plan, arguments.bin.resolve(), BUILD, directories)
+    plan = replace(arguments.plan, passes=arguments.passes or arguments.plan.passes)
+    setup = Setup(plan, arguments.bin.resolve(), BUILD, directories)
     about = {"plan": asdict(setup.plan), "machine": machine(), "versions": others.versions(setup)}
     path = arguments.out / "results.json"
     results = Results.load(path) if arguments.keep and path.exists() else Results(about)

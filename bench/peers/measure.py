@@ -13,7 +13,7 @@ from peers.firmlog_server import Firmlog
 from peers.results import Results
 from peers.rows import RATE, peak_of, sustained
 from peers.server import BenchError, Server, Setup
-from peers.work import FULL, OPEN, OPEN_DEPTH, RESTART, WORKS, WRAPS, Key, Sample, Work
+from peers.work import DEFAULT_JOURNAL_MIB, OPEN, OPEN_DEPTH, RESTART, WORKS, WRAPS, Key, Sample, Work
 
 # Past the checkpoint that a quiet store takes.
 REST_SECONDS = 7
@@ -97,7 +97,7 @@ def rounds_of(server: Server, key: Key, results: Results) -> list[Sample]:
 
 def restarts(setup: Setup, key: Key) -> list[Sample]:
     # Replay grows with the journal, so this always has the default one.
-    setup = replace(setup, plan=replace(setup.plan, journal_mib=FULL.journal_mib))
+    setup = replace(setup, plan=replace(setup.plan, journal_mib=DEFAULT_JOURNAL_MIB))
     with started(setup, key.medium, key.system) as server:
         assert isinstance(server, Firmlog)
         server.fill(int(key.work.removeprefix(RESTART)) * 10**9)

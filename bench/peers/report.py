@@ -98,7 +98,8 @@ def table(checks: list[Check], results: Results) -> list[str]:
 
 def tables(results: Results) -> str:
     about = results.about
-    lines = [f"{about['plan']['name'].capitalize()} run on {about['machine']}.", ""]
+    name, passes = about["plan"]["name"].capitalize(), about["plan"]["passes"]
+    lines = [f"{name} run of {passes} pass{'' if passes == 1 else 'es'} on {about['machine']}.", ""]
     lines += ["; ".join(about["versions"]), ""]
     flushes = [
         f"{NAMES[key.system]} {results.figure(key, 'flushes_per_append'):.1f}"

@@ -54,6 +54,7 @@ OPEN_DEPTH = 65536
 # "restart@N" has N GB of history.
 RESTART = "restart@"
 WRAPS = 10
+DEFAULT_JOURNAL_MIB = 256
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,6 @@ class Plan:
 
 
 QUICK = Plan("quick", 1, 3, 0.4, 0.1, 30, 3, 64, 4)
-FULL = Plan("full", 3, 3, 1.5, 0.3, 90, 6, 256, 60)
+FULL = Plan("full", 3, 3, 1.5, 0.3, 90, 6, 64, 45)
 # Shows that everything runs. Its figures mean nothing.
 SMOKE = Plan("smoke", 1, 1, 0.5, 0.1, 0, 0, 16, 0)

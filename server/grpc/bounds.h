@@ -31,7 +31,7 @@ inline constexpr size_t kLaneAppendBytes = size_t{32} << 20;
 
 // A reader has one response under way. Responses shrink once those of all
 // readers add up to the budget.
-inline constexpr size_t kReadChunkBytes = size_t{256} << 10;
+inline constexpr size_t kReadChunkBytes = size_t{512} << 10;
 inline constexpr size_t kSmallReadChunkBytes = size_t{16} << 10;
 inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;
 
