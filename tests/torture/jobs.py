@@ -34,12 +34,16 @@ def chunks(numbers: range, size: int) -> Iterator[range]:
     return (numbers[at : at + size] for at in range(0, len(numbers), size))
 
 
+def filler(tag: bytes, size: int) -> bytes:
+    """A field of zeros that takes that many bytes, five of them for its length."""
+    room = size - len(tag) - 5
+    length = bytes((room >> shift & 0x7F) | 0x80 for shift in range(0, 28, 7)) + b"\0"
+    return tag + length + bytes(room)
+
+
 def padded(message: Message, size: int) -> Any:
     """Grows it to that size with fields that no version knows."""
-    room = size - message.ByteSize() - 7
-    # Field 1000, of a length that is written in five bytes.
-    length = bytes((room >> shift & 0x7F) | 0x80 for shift in range(0, 28, 7)) + b"\0"
-    message.MergeFromString(b"\xc2\x3e" + length + bytes(room))
+    message.MergeFromString(filler(b"\xc2\x3e", size - message.ByteSize()))  # Field 1000.
     assert message.ByteSize() == size
     return message
 
@@ -127,8 +131,10 @@ class Jobs:
         assert self._session([padded(pb.AppendSessionRequest(batches=[batch]), size)]) == 1
 
     def append_message_bytes(self, size: int) -> None:
-        request = padded(pb.AppendRequest(log="a", records=[pb.Record()]), size)
-        bind(self._rpc.channel.unary_unary, "Append")(request, PATIENCE_SECONDS)
+        request = pb.AppendRequest(log="a", records=[pb.Record()]).SerializeToString()
+        # An append refuses unknown fields. Of two names for the log, the second counts.
+        request = filler(b"\x0a", size - len(request)) + request
+        self._rpc.channel.unary_unary("/firmlog.v1.LogService/Append")(request, PATIENCE_SECONDS)
 
     def other_message_bytes(self, size: int) -> None:
         request = padded(pb.DescribeLogRequest(log="a"), size)
