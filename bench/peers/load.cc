@@ -6,6 +6,9 @@
 
 #include "bench/peers/load.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +22,7 @@
 #include "absl/strings/str_join.h"
 #include "firmlog/client.h"
 #include "pmem/check.h"
+#include "pmem/unique_fd.h"
 
 namespace firmlog::bench {
 namespace {
@@ -171,6 +175,23 @@ Meter MeasureDevice(const std::string& directory, const LoadRequest& request) {
   return meter;
 }
 
+// Each window of records is one write to a growing file, and one sync.
+Meter MeasureFile(const std::string& directory, const LoadRequest& request) {
+  const std::string path = directory + "/plain";
+  const pmem::UniqueFd file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  FIRMLOG_CHECK(file.valid() && std::remove(path.c_str()) == 0);
+  const std::string window(request.depth * kRecordBytes, 'x');
+  Meter meter = request.Start();
+  while (meter.running()) {
+    FIRMLOG_CHECK(write(file.get(), window.data(), window.size()) ==
+                      std::ssize(window) &&
+                  fdatasync(file.get()) == 0);
+    meter.Answered(meter.now(), request.depth);
+  }
+  return meter;
+}
+
 // Returns whether it understood the request.
 bool Answer(const std::string& target, const std::string& line) {
   if (line == "serve") ServeNothing(target);
@@ -191,6 +212,8 @@ bool Answer(const std::string& target, const std::string& line) {
     MeasureFollower(target, request).PrintJson();
   } else if (request.kind == "device") {
     MeasureDevice(target, request).PrintJson();
+  } else if (request.kind == "file") {
+    MeasureFile(target, request).PrintJson();
   } else if (request.kind == "barrier") {
     // Too short to time singly, so the mean stands in.
     std::printf("{\"p50_us\":%f}\n", BarrierMicros());

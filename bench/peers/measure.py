@@ -25,6 +25,7 @@ SYSTEMS: dict[str, type[Server]] = {
     "valkey": others.Valkey,
     "aeron": others.Aeron,
     "barrier": others.Barrier,
+    "file": others.PlainFile,
     "ring": Firmlog,
     "pinned": Firmlog,
     "empty": others.EmptyService,

@@ -171,3 +171,11 @@ class Barrier(Server):
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
         work = replace(work, kind="device" if self.medium == "disk" else "barrier")
         return peers_load(self.setup, str(self.directory), work, warmup, seconds)
+
+
+class PlainFile(Barrier):
+    """One thread that does nothing but append records to a file, and sync it."""
+
+    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+        work = replace(work, kind="file")
+        return peers_load(self.setup, str(self.directory), work, warmup, seconds)

@@ -15,6 +15,7 @@ NAMES = {
     "valkey": "Valkey",
     "empty": "Empty service",
     "barrier": "One barrier",
+    "file": "Plain file",
 }
 UNITS = {"_us": " µs", "_ms": " ms", "_mib": " MiB", "_percent": "%", "_second": "/s"}
 

@@ -49,6 +49,8 @@ def ring_rate() -> Iterator[Check]:
     yield compare("64 in flight", Key("tmpfs", "ring", "window"), RATE, ("aeron",))
     yield compare("4,096 in flight", Key("disk", "ring", "pipelined"), RATE, ("aeron",))
     yield compare("64 in flight", Key("disk", "ring", "window"), RATE, ("aeron",), 2.5)
+    for medium in MEDIA:
+        yield compare("4,096 in flight", Key(medium, "ring", "pipelined"), RATE, ("file",))
 
 
 def grpc_latency() -> Iterator[Check]:
