@@ -9,7 +9,6 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "firmlog/names.h"
-#include "firmlog/units.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {
@@ -47,7 +46,6 @@ std::string StateOf(const GroupInfo& group) {
 
 Fields RowOf(const GroupInfo& group, const GroupMember& member) {
   const bool leads = member.name == group.leader;
-  const std::chrono::nanoseconds lag(member.lag_nanos);
   Fields row = {Field::Text("name", member.name),
                 Field::Text("role", leads ? "leader" : "follower"),
                 Field::Flag("in_sync", member.in_sync),
@@ -55,9 +53,7 @@ Fields RowOf(const GroupInfo& group, const GroupMember& member) {
                 Field::Text("peer_address", member.peer_address)};
   if (group.role != "leader") return row;
   row.push_back(Field::Number("lag_entries", member.lag_entries));
-  row.push_back(Field::Number("lag_nanos", member.lag_nanos)
-                    .Shown(FormatDuration(
-                        std::chrono::floor<std::chrono::milliseconds>(lag))));
+  row.push_back(Field::Number("lag_nanos", member.lag_nanos));
   return row;
 }
 

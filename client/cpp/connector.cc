@@ -187,10 +187,12 @@ absl::Status Connector::Probe(Link& link, const Patience& patience) {
   if (HasReason(status, Reason::kPermissionDenied)) {
     return WithOutcome(status, Outcome::kNotWritten);
   }
-  return Refusal(
-      Reason::kUnavailable,
-      absl::StrFormat("cannot reach a daemon at %s: %s",
-                      Quote(link.endpoint.target), status.message()));
+  return Refusal(Reason::kUnavailable,
+                 absl::StrFormat("cannot reach a daemon at %s: %s",
+                                 link.endpoint.target.empty()
+                                     ? "the default socket"
+                                     : Quote(link.endpoint.target),
+                                 status.message()));
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(

@@ -102,7 +102,7 @@ absl::Status Checkpointer::Write(bool clean_shutdown) {
   page_bytes_written_.Set(pages_->bytes_written());
   count_.Add(1);
   if (signals_.checkpoint_stalled.exchange(false)) {
-    signals_.Notice("there is space again, and checkpoints go on");
+    signals_.Notice("the store can be written again, and checkpoints go on");
   }
   Reserve(kSpareSlots).IgnoreError();
   return absl::OkStatus();

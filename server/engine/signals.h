@@ -50,7 +50,7 @@ class Signals {
       stall_cause_ = cause;
     }
     if (checkpoint_stalled.exchange(true)) return;
-    Notice("refusing appends until there is space: " +
+    Notice("refusing appends until this is resolved: " +
            std::string(cause.message()));
     checkpointer.Ring();
     sequencer.Ring();
