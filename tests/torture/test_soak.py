@@ -98,7 +98,9 @@ class Soak:
                     await client.log("sized").append_batch([body] * 50)
                     await client.log("aged").append_batch([keyed] * 10)
                     stored = await client.log("consumed").append_batch([body] * 10)
-                    await client.log("consumed").set_cursor("c", stored.lsn, holds=True)
+                    # With two, the slower could set it to a record that the faster let go.
+                    if transport == "grpc":
+                        await client.log("consumed").set_cursor("c", stored.lsn, holds=True)
                     self.counts["bytes"] += 70 * len(body)
                     await asyncio.sleep(TICK_SECONDS)
 
