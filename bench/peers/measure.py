@@ -110,13 +110,15 @@ def measure_system(
 ) -> Iterator[tuple[Key, list[Sample]]]:
     """Measures keys that have the same medium and system."""
     medium, system, _ = keys[0]
-    if SYSTEMS[system] is Firmlog:
-        # It has no compiler to warm, and a new store for each bounds the space that it takes.
+    if SYSTEMS[system] is Firmlog or system == "aeron":
+        # These two write so much that one store for all their work would outgrow the warm memory.
         for key in keys:
             if key.work.startswith(RESTART):
                 yield key, restarts(setup, key)
                 continue
             with started(setup, medium, system) as server:
+                if key.work != "idle":
+                    server.warm_up()
                 yield key, rounds_of(server, key, results)
         return
     with started(setup, medium, system) as server:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-MOST_BYTES = 8 << 30
+MOST_BYTES = 14 << 30
 STRIDE_BYTES = 1 << 20
 
 PAGES_IN_PIPE = 256
@@ -28,13 +28,13 @@ def pin(addresses: range, stack: ExitStack) -> None:
 
 @contextmanager
 def warm_memory() -> Iterator[None]:
-    """Touches up to half of the free memory, and frees all but a page of each MiB.
+    """Touches up to two thirds of the free memory, and frees all but a page of each MiB.
 
     A hypervisor may take back free blocks of 2 MiB, and each page then costs a fault in the host.
     That would hold every system that fills the page cache to the same 200 MB/s. Smaller blocks
     stay with the guest, whose kernel uses them first.
     """
-    size = min(MOST_BYTES, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
+    size = min(MOST_BYTES, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE * 2 // 3)
     size -= size % STRIDE_BYTES
     with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory, ExitStack() as stack:
         memory.madvise(mmap.MADV_NOHUGEPAGE)

@@ -28,7 +28,7 @@ LoadClock::time_point SleepUntil(LoadClock::time_point time) {
   }
 }
 
-// The loop reads the clock once per step and allocates nothing.
+// The loop reads the clock at most once per step and allocates nothing.
 class LoadLoop {
  public:
   LoadLoop(Writer& writer, const Records& records, const LoadPlan& plan)
@@ -77,13 +77,15 @@ class LoadLoop {
     }
     window_[Wrapped(oldest_ + in_flight_)] = {writer_.AppendAsync(records_),
                                               due};
-    if (++in_flight_ < plan_.depth) now_ = LoadClock::now();
+    ++in_flight_;
+    if (in_flight_ < plan_.depth && !plan_.interval) now_ = LoadClock::now();
     return absl::OkStatus();
   }
 
   absl::Status TakeOldest() {
     Slot& slot = window_[oldest_];
-    FIRMLOG_RETURN_IF_ERROR(slot.answer.Wait().status());
+    // A future that is kept stops the client from reusing its batch.
+    FIRMLOG_RETURN_IF_ERROR(std::exchange(slot.answer, {}).Wait().status());
     Answered(slot.due);
     oldest_ = Wrapped(oldest_ + 1);
     --in_flight_;
