@@ -163,7 +163,11 @@ void AppendQueue::Retire(Batch& batch) {
   }
   retired_.PushBack(batch);
   retired_bytes_ += sizeof(Batch) + batch.records.capacity();
-  while (retired_bytes_ > kMaxRetiredBytes) TakeRetired().Release();
+  while (retired_bytes_ > kMaxRetiredBytes) {
+    Batch& oldest = TakeRetired();
+    oldest.records.shrink_to_fit();  // A future may keep the batch.
+    oldest.Release();
+  }
 }
 
 Batch& AppendQueue::TakeRetired() {

@@ -1,5 +1,7 @@
 // Appending while the daemon is well.
 
+#include <malloc.h>
+
 #include <array>
 #include <csignal>
 #include <random>
@@ -35,6 +37,17 @@ TEST_P(ClientTest, AnAppendReturnsWhereAndWhenItWasStored) {
   EXPECT_EQ(records[1].key, binary);
   EXPECT_EQ(records[1].headers,
             (std::vector<Header>{{"a", binary}, {"b", ""}, {"a", "again"}}));
+}
+
+TEST_P(ClientTest, AFutureThatIsKeptDoesNotKeepItsRecords) {
+  const std::string body(100 << 10, 'x');
+  const size_t before = mallinfo2().uordblks;
+  std::vector<AppendFuture> kept(400);
+  for (AppendFuture& future : kept) {
+    future = client_->AppendAsync("log", body);
+    ASSERT_OK(future.Wait());
+  }
+  EXPECT_LT(mallinfo2().uordblks, before + kept.size() * body.size() / 2);
 }
 
 // Every size across a ring slot and several lines, then both sides of each
