@@ -89,6 +89,11 @@ class LogReader final : public Reader {
     // A read of a few records should not fetch many.
     const uint64_t wanted =
         options_.key.empty() && remaining_ < 64 ? 4096 : size_t{1} << 20;
+    // Waiting for LSNs that have no bytes left to lie in would never end.
+    if (const Position end = scanner.log().end;
+        !finished() && scan_.lsn < end.lsn && scan_.offset >= end.offset) {
+      return scanner.Report(scan_, end);
+    }
     while (!finished() && scan_.offset < stop) {
       FIRMLOG_ASSIGN_OR_RETURN(
           const Frame frame,

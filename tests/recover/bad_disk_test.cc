@@ -275,7 +275,14 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     }
     ++counts_["-> reported by a read"];
     ASSERT_TRUE(FailsWith(dump.status(), Reason::kCorrupt, "LSN"));
+    // That limit again: a trim was dropped, after it had freed some space.
+    const bool untrimmed =
+        at_the_end && store.core->journal().last_sequence() < truth.sequence;
+    if (untrimmed) ++counts_["   after a tail taken for torn"];
     for (const auto& [place, record] : Must(ReadableRecords(*store.engine))) {
+      if (untrimmed && !truth.records.contains(place)) continue;
+      ASSERT_TRUE(truth.records.contains(place))
+          << place.first << " " << place.second;
       ASSERT_EQ(record, truth.records.at(place));
     }
     store.Stop();
