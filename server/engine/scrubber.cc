@@ -63,7 +63,11 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
 
   Scanner scanner(archive_, log, Scanner::Cache::kBypass);
   bool damaged = false;
-  while (next_.offset < stop && !damaged) {
+  // LSNs that have no bytes left to lie in are damage too.
+  const auto unplaced = [&] {
+    return next_.lsn < listed.end.lsn && next_.offset >= listed.end.offset;
+  };
+  while (!damaged && (next_.offset < stop || unplaced())) {
     FIRMLOG_ASSIGN_OR_RETURN(
         const Span span,
         scanner.SpanAt(next_, std::min(stop - next_.offset, kScrubReadBytes)));
