@@ -13,7 +13,17 @@ from peers.firmlog_server import Firmlog
 from peers.results import Results
 from peers.rows import RATE, peak_of, sustained
 from peers.server import BenchError, Server, Setup
-from peers.work import DEFAULT_JOURNAL_MIB, OPEN, OPEN_DEPTH, RESTART, WORKS, WRAPS, Key, Sample, Work
+from peers.work import (
+    DEFAULT_JOURNAL_MIB,
+    OPEN,
+    OPEN_DEPTH,
+    RESTART,
+    WORKS,
+    WRAPS,
+    Key,
+    Sample,
+    Work,
+)
 
 # Past the checkpoint that a quiet store takes.
 REST_SECONDS = 7

@@ -1,5 +1,6 @@
 // The commands that manage logs, cursors and producers.
 
+#include "absl/strings/str_cat.h"
 #include "tests/cli/cli_fixture.h"
 
 namespace firmlog::test {
@@ -31,7 +32,8 @@ TEST_P(CliTest, CreateUpdateListAndDelete) {
             "[true,2,10000000000,\"refuse\",false,false]\n");
   for (const std::string word : {"drop-oldest", "drop_oldest"}) {
     sh_.Out("firmlog update list --when-full refuse");
-    EXPECT_EQ(sh_.Out("firmlog update list --when-full " + word + settings),
+    EXPECT_EQ(sh_.Out(absl::StrCat("firmlog update list --when-full ", word,
+                                   settings)),
               "[true,2,10000000000,\"drop_oldest\",false,false]\n");
   }
   EXPECT_TRUE(Exits(sh_.Run("firmlog create list"), 5, "list"));
