@@ -38,6 +38,27 @@ class PaddedFile final : public pmem::Region {
   const uint64_t size_;
 };
 
+// Whether entries follow the one at `offset` without a gap, out of its block or
+// its group. Then no recovery has dropped it.
+absl::StatusOr<bool> GoesOn(pmem::PopLogReader& reader, uint64_t offset,
+                            pmem::EntryHeader first) {
+  const uint64_t block_end = pmem::AlignUp(offset + 1, pmem::kBlockBytes);
+  for (pmem::EntryHeader last = first;
+       offset < block_end &&
+       last.durable_sequence() == first.durable_sequence();) {
+    offset += pmem::AlignUp(last.size, pmem::kLineBytes);
+    const uint64_t next = last.sequence + 1;
+    FIRMLOG_ASSIGN_OR_RETURN(auto entry, reader.EntryAt(offset, next, next));
+    if (!entry.has_value()) {
+      offset = pmem::AlignUp(offset, pmem::kBlockBytes);
+      FIRMLOG_ASSIGN_OR_RETURN(entry, reader.EntryAt(offset, next, next));
+    }
+    if (!entry.has_value()) return false;
+    last = entry->header;
+  }
+  return true;
+}
+
 }  // namespace
 
 JournalScan::JournalScan(pmem::Medium& medium, const engine::StoreFiles& store,
@@ -100,13 +121,26 @@ absl::Status JournalScan::ForEachIntact(Visitor visit) {
     reader.MoveTo(*region, base);
     uint64_t offset =
         std::max(control_.point.position, base + kFirstEntry) - base;
+    uint64_t last_block_end = pmem::AlignUp(offset, pmem::kBlockBytes);
     while (offset < file_bytes_) {
       if (std::ranges::count(control_.cuts, base + offset) != 0) {
         offset = pmem::AlignUp(offset, pmem::kBlockBytes);
       }
       FIRMLOG_ASSIGN_OR_RETURN(
-          const auto entry,
-          reader.EntryAt(offset, sequence + 1, max_sequence_));
+          auto entry, reader.EntryAt(offset, sequence + 1, max_sequence_));
+      // On `block`, recovery cannot erase what a torn group left in the block
+      // of its last good entry, and later entries use those sequences again.
+      if (entry.has_value() && entry->header.sequence != sequence + 1 &&
+          entry->header.durable_sequence() < sequence &&
+          offset < last_block_end) {
+        FIRMLOG_ASSIGN_OR_RETURN(const bool kept,
+                                 GoesOn(reader, offset, entry->header));
+        entry.reset();
+        if (kept) {
+          FIRMLOG_ASSIGN_OR_RETURN(
+              entry, reader.EntryAt(offset, sequence + 1, max_sequence_));
+        }
+      }
       if (!entry.has_value()) {
         offset += pmem::kLineBytes;
         continue;
@@ -115,6 +149,7 @@ absl::Status JournalScan::ForEachIntact(Visitor visit) {
       if (!more) return absl::OkStatus();
       sequence = entry->header.sequence;
       offset += entry->padded_bytes();
+      last_block_end = pmem::AlignUp(offset, pmem::kBlockBytes);
     }
   }
   return absl::OkStatus();

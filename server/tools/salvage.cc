@@ -56,7 +56,12 @@ class Salvager {
     if (scan.end_unknown())
       damage_.LoseEnd("the journal's last entries may be missing");
     FIRMLOG_RETURN_IF_ERROR(TakeArchivedEnds());
-    damage_.rewinds |= explained_ != lost_entries_;
+    if (explained_ != lost_entries_) {
+      damage_.rewinds = true;
+      Complain(
+          "the lost entries may also have held settings, cursors, fences, "
+          "or a whole new log with its records");
+    }
     if (control.clean_shutdown == 0 || replayed)
       damage_.paths = scan.used_paths();
     return std::move(damage_);

@@ -149,6 +149,19 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     }
   }
 
+  void RunSeed(uint64_t seed) {
+    SimulationCounts crashes;
+    SCOPED_TRACE(absl::StrCat("FIRMLOG_SEED=", seed));
+    random_.seed(seed);
+    earlier_.clear();
+    const auto examine = [this](pmem::SimulatedMedium& medium) {
+      if (!HasFailure()) Examine(ImageOf(medium));
+    };
+    ASSERT_OK(Simulate(
+        {.unit_bytes = GetParam(), .seed = seed, .after_crash = examine},
+        crashes));
+  }
+
   uint64_t trials_ = 0;
   std::map<std::string, uint64_t> counts_;
   std::mt19937_64 random_{1};
@@ -313,6 +326,11 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     ++counts_[rewound ? "   and repaired, back in time" : "   and repaired"];
     if (rewound || at_the_end) return;
     for (const auto& [place, record] : truth.records) {
+      // Nothing is left that could name such a log.
+      if (absl::StrContains(report, "a whole new log") &&
+          !store.engine->DescribeLog(place.first).ok()) {
+        continue;
+      }
       const auto names = [&place](const tools::Finding& finding) {
         return finding.log == place.first &&
                finding.first_lsn <= place.second &&
@@ -322,26 +340,30 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
           << place.first << " " << place.second << "\n"
           << report;
       if (found.contains(place)) {
-        ASSERT_EQ(found.at(place), record);
+        ASSERT_TRUE(found.at(place) == record)
+            << place.first << " " << place.second << "\n"
+            << report;
       }
     }
   }
 };
 
+// Longer runs have found these: what a torn group left behind taken for an
+// entry, a log made and lost in one hole, and a last trim that was dropped.
+TEST_P(BadDiskTest, SeedsThatOnceFailed) {
+  for (const uint64_t seed : GetParam() == pmem::kBlockBytes
+                                 ? std::array{195, 75}
+                                 : std::array{43, 27}) {
+    RunSeed(seed);
+  }
+  EXPECT_GT(trials_, 0);
+}
+
 TEST_P(BadDiskTest, GivesTheRightDataOrAReport) {
   const uint64_t wanted = FromEnvironment("FIRMLOG_DAMAGES", 2000);
-  SimulationCounts crashes;
   for (uint64_t seed = FromEnvironment("FIRMLOG_SEED", 1);
        trials_ < wanted && !HasFailure(); ++seed) {
-    SCOPED_TRACE(absl::StrCat("FIRMLOG_SEED=", seed));
-    random_.seed(seed);
-    earlier_.clear();
-    const auto examine = [this](pmem::SimulatedMedium& medium) {
-      if (!HasFailure()) Examine(ImageOf(medium));
-    };
-    ASSERT_OK(Simulate(
-        {.unit_bytes = GetParam(), .seed = seed, .after_crash = examine},
-        crashes));
+    RunSeed(seed);
   }
   if (HasFailure()) return;
   std::cout << "damaged stores: " << trials_ << "\n";

@@ -134,7 +134,8 @@ class Jobs:
         request = pb.AppendRequest(log="a", records=[pb.Record()]).SerializeToString()
         # An append refuses unknown fields. Of two names for the log, the second counts.
         request = filler(b"\x0a", size - len(request)) + request
-        self._rpc.channel.unary_unary("/firmlog.v1.LogService/Append")(request, PATIENCE_SECONDS)
+        call: Any = self._rpc.channel.unary_unary("/firmlog.v1.LogService/Append")
+        call(request, PATIENCE_SECONDS)
 
     def other_message_bytes(self, size: int) -> None:
         request = padded(pb.DescribeLogRequest(log="a"), size)
