@@ -20,6 +20,13 @@ using engine::EntryType;
 using engine::LogRow;
 using Log = engine::State::Log;
 
+absl::Status Malformed(const engine::AppendFields& fields) {
+  return absl::DataLossError(
+      absl::StrFormat("corrupt: the journal's entry for LSN %d of the log with "
+                      "id %d is malformed",
+                      fields.first_lsn, fields.log_id));
+}
+
 class Salvager {
  public:
   explicit Salvager(OfflineStore& store)
@@ -113,9 +120,18 @@ class Salvager {
           "from the entries before it",
           fields.first_lsn, fields.log_id));
     }
-    const bool has_keys = engine::CountKeys(entry.records) != 0;
-    if (has_keys) DecideKeys(*log, fields.link_count != 0);
+    if (fields.record_count == 0 ||
+        CheckBatch(entry.records).value_or(0) != fields.record_count ||
+        (!entry.producer.empty() && !CheckProducerName(entry.producer).ok())) {
+      return Malformed(fields);
+    }
+    const uint32_t keys = engine::CountKeys(entry.records);
+    if (keys != 0) DecideKeys(*log, fields.link_count != 0);
     FIRMLOG_RETURN_IF_ERROR(Reach(*log, fields.first_lsn, fields.time));
+    if (fields.link_count !=
+        (state_.Row(*log).settings.index_keys != 0 ? keys : 0)) {
+      return Malformed(fields);
+    }
     // Each gap took an entry at least. If that makes all, no other was lost.
     explained_ += open_gaps_.erase(fields.log_id);
     heads_.erase(fields.log_id);
