@@ -84,6 +84,11 @@ class RowChecker {
 
 }  // namespace
 
+bool HasItsRecords(const AppendEntry& entry) {
+  return entry.fields.record_count != 0 &&
+         CheckBatch(entry.records).value_or(0) == entry.fields.record_count;
+}
+
 bool IsRun(Position from, Position to) {
   constexpr uint64_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
   if (from.lsn > to.lsn || from.offset > to.offset ||

@@ -20,6 +20,9 @@ inline constexpr uint64_t kMaxStoredNumber = uint64_t{1} << 62;
 // Whether some records could start at `from` and end at `to`.
 bool IsRun(Position from, Position to);
 
+// Whether the entry holds valid records, as many as it says and at least one.
+bool HasItsRecords(const AppendEntry& entry);
+
 // A checksum shows only that a page is as it was written. This shows that it is
 // safe to use, whoever wrote it.
 bool RowsAreConsistent(std::span<const std::unique_ptr<pmem::Page>> pages,

@@ -189,9 +189,7 @@ bool State::Replay(std::string_view payload) {
   if (!entry.has_value()) return false;
   const Log* const log = FindById(entry->fields.log_id);
   if (log == nullptr || entry->fields.first_lsn != Row(*log).end.lsn ||
-      entry->fields.time < Row(*log).last_time ||
-      entry->fields.record_count == 0 ||
-      CheckBatch(entry->records).value_or(0) != entry->fields.record_count ||
+      entry->fields.time < Row(*log).last_time || !HasItsRecords(*entry) ||
       entry->fields.link_count != (Row(*log).settings.index_keys != 0
                                        ? CountKeys(entry->records)
                                        : 0)) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "server/engine/row_checks.h"
 #include "server/engine/scanner.h"
 #include "server/tools/journal_scan.h"
 #include "server/tools/rebuild.h"
@@ -120,8 +121,7 @@ class Salvager {
           "from the entries before it",
           fields.first_lsn, fields.log_id));
     }
-    if (fields.record_count == 0 ||
-        CheckBatch(entry.records).value_or(0) != fields.record_count ||
+    if (!engine::HasItsRecords(entry) ||
         (!entry.producer.empty() && !CheckProducerName(entry.producer).ok())) {
       return Malformed(fields);
     }
