@@ -39,7 +39,8 @@ class PaddedFile final : public pmem::Region {
 };
 
 // Whether entries follow the one at `offset` without a gap, out of its block or
-// its group. Then no recovery has dropped it.
+// its group. Then no recovery has dropped it. The next file is no evidence: its
+// first entry may have the next sequence by chance.
 absl::StatusOr<bool> GoesOn(pmem::PopLogReader& reader, uint64_t offset,
                             pmem::EntryHeader first) {
   const uint64_t block_end = pmem::AlignUp(offset + 1, pmem::kBlockBytes);

@@ -5,6 +5,8 @@
 
 #include "pmem/poplog_format.h"
 #include "server/engine/archive_format.h"
+#include "server/engine/scrubber.h"
+#include "server/engine/snapshot.h"
 
 namespace firmlog::fuzz {
 namespace {
@@ -92,6 +94,16 @@ void ReadInEveryWay(engine::Engine& engine, const LogInfo& log, int64_t now) {
   }
 }
 
+// These too may find damage, but must end.
+void ScrubAndCopy(test::LooseStore& store) {
+  engine::Scrubber scrubber(store.core->archive(),
+                            {.interval = std::chrono::seconds(1)});
+  while (store.core->signals().scrub_passes.get() == 0) scrubber.Step();
+  const auto snapshot = store.engine->TakeSnapshot();
+  while (snapshot.ok() && !(*snapshot)->done() && (*snapshot)->Next().ok()) {
+  }
+}
+
 }  // namespace
 
 const Sample& TheSample() {
@@ -101,6 +113,7 @@ const Sample& TheSample() {
 
 void Exercise(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
+  ScrubAndCopy(store);
   const LogPage page = *engine.ListLogs("", 0, "");
   for (const LogInfo& log : page.logs) {
     ReadInEveryWay(engine, log, store.now);
