@@ -31,7 +31,7 @@ foreach(name IN ITEMS c client)
           DESTINATION ${package_dir} COMPONENT development)
 endforeach()
 write_basic_package_version_file(firmlog-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES firmlog-config.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/firmlog-config-version.cmake
         DESTINATION ${package_dir} COMPONENT development)

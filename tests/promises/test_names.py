@@ -1,21 +1,10 @@
-"""The names that programs and scripts depend on. A line may be added to names.txt, never removed.
+"""The commands, flags, metrics and symbols that programs and scripts depend on."""
 
-FIRMLOG_ADD_NAMES=1 adds those that are new.
-"""
-
-import os
 import re
-import subprocess
-from pathlib import Path
 
 from group import running_group
 from harness import BUILD, LIBRARY, eventually
-
-PINNED = Path(__file__).with_name("names.txt")
-
-
-def output(*command):
-    return subprocess.check_output(command, text=True)
+from pinned import check_against, output
 
 
 def commands_and_flags(program, *words):
@@ -51,11 +40,5 @@ def metrics():
 
 
 def test_no_name_is_lost_and_each_new_one_is_pinned():
-    found = {*commands_and_flags("firmlogd"), *commands_and_flags("firmlog")}
-    found |= {*symbols(), *metrics()}
-    pinned = {*PINNED.read_text().splitlines()}
-    assert not pinned - found
-    if os.environ.get("FIRMLOG_ADD_NAMES"):
-        PINNED.write_text("".join(f"{name}\n" for name in sorted(found)))
-    else:
-        assert not found - pinned
+    commands = *commands_and_flags("firmlogd"), *commands_and_flags("firmlog")
+    check_against("names.txt", [*commands, *symbols(), *metrics()])
