@@ -31,7 +31,8 @@ void Scrubber::Step() {
     const absl::Status status = ScrubLog(budget);
     // The next step starts from the log's new front.
     if (HasReason(status, Reason::kTrimmed)) continue;
-    if (HasReason(status, Reason::kUnavailable)) {
+    if (!status.ok() && !HasReason(status, Reason::kLogNotFound) &&
+        !HasReason(status, Reason::kLogReplaced)) {
       ++pass_damage_;
       archive_.signals().NoticeCorruption(absl::DataLossError(absl::StrFormat(
           "the scrub must skip the rest of a log: %s", status.message())));

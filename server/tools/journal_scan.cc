@@ -38,6 +38,22 @@ class PaddedFile final : public pmem::Region {
   const uint64_t size_;
 };
 
+// On `block`, recovery cannot erase what a torn group left in the block of its
+// last good entry, and later entries use those sequences again. Such a leftover
+// comes after a good entry and a torn one of its own group. `sequence` and
+// `block_end` are those of the last intact entry before `offset`.
+bool MayBeLeftover(const pmem::EntryHeader& entry, uint64_t offset,
+                   uint64_t sequence, uint64_t block_end) {
+  if (offset % pmem::kBlockBytes == 0 ||
+      entry.sequence <= std::max(sequence + 1, entry.durable_sequence() + 2)) {
+    return false;
+  }
+  const bool good_entry_is_intact =
+      entry.durable_sequence() < sequence && offset < block_end;
+  const bool good_entry_may_be_lost = entry.sequence > sequence + 2;
+  return good_entry_is_intact || good_entry_may_be_lost;
+}
+
 // Whether entries follow the one at `offset` without a gap, out of its block or
 // its group. Then no recovery has dropped it. The next file is no evidence: its
 // first entry may have the next sequence by chance.
@@ -129,11 +145,11 @@ absl::Status JournalScan::ForEachIntact(Visitor visit) {
       }
       FIRMLOG_ASSIGN_OR_RETURN(
           auto entry, reader.EntryAt(offset, sequence + 1, max_sequence_));
-      // On `block`, recovery cannot erase what a torn group left in the block
-      // of its last good entry, and later entries use those sequences again.
-      if (entry.has_value() && entry->header.sequence != sequence + 1 &&
-          entry->header.durable_sequence() < sequence &&
-          offset < last_block_end) {
+      if (entry.has_value()) {
+        durable_ = std::max(durable_, entry->header.durable_sequence());
+      }
+      if (entry.has_value() &&
+          MayBeLeftover(entry->header, offset, sequence, last_block_end)) {
         FIRMLOG_ASSIGN_OR_RETURN(const bool kept,
                                  GoesOn(reader, offset, entry->header));
         entry.reset();
@@ -160,31 +176,30 @@ absl::Status JournalScan::Run(
     absl::FunctionRef<absl::Status(const pmem::Entry&)> on_entry,
     absl::FunctionRef<void(const Hole&)> on_hole) {
   FIRMLOG_RETURN_IF_ERROR(OpenFiles());
-  uint64_t durable = 0;
+  // A first pass, for `durable_`.
   FIRMLOG_RETURN_IF_ERROR(
-      ForEachIntact([&](const pmem::Entry& entry, uint64_t) {
-        durable = std::max(durable, entry.header.durable_sequence());
-        return true;
-      }));
+      ForEachIntact([](const pmem::Entry&, uint64_t) { return true; }));
 
   engine::JournalPoint tail = control_.point;
+  const auto report_hole = [&](uint64_t end_sequence) -> absl::Status {
+    if (end_sequence <= tail.sequence + 1) return absl::OkStatus();
+    FIRMLOG_ASSIGN_OR_RETURN(const Hole hole, Examine(tail, end_sequence));
+    on_hole(hole);
+    used_paths_.insert(hole.path);
+    return absl::OkStatus();
+  };
   FIRMLOG_RETURN_IF_ERROR(ForEachIntact(
       [&](const pmem::Entry& entry, uint64_t position) -> absl::StatusOr<bool> {
         const uint64_t sequence = entry.header.sequence;
-        if (sequence != tail.sequence + 1) {
-          if (durable <= tail.sequence) return false;
-          // What follows a tear was never acknowledged.
-          const uint64_t end = std::min(sequence, durable + 1);
-          FIRMLOG_ASSIGN_OR_RETURN(const Hole hole, Examine(tail, end));
-          on_hole(hole);
-          used_paths_.insert(hole.path);
-          if (end != sequence) return false;
-        }
+        // What follows a tear was never acknowledged.
+        if (sequence > std::max(tail.sequence, durable_) + 1) return false;
+        FIRMLOG_RETURN_IF_ERROR(report_hole(sequence));
         FIRMLOG_RETURN_IF_ERROR(on_entry(entry));
         tail = {position + entry.padded_bytes(), sequence};
         used_paths_.insert(PathOf(SegmentOf(tail.position)));
         return true;
       }));
+  FIRMLOG_RETURN_IF_ERROR(report_hole(durable_ + 1));
 
   const uint64_t last = SegmentOf(tail.position);
   for (uint64_t segment = last; segment < std::min(last + 2, segment_limit_);

@@ -71,6 +71,8 @@ class JournalScan {
   const uint64_t file_bytes_;
   const uint64_t segment_limit_;
   uint64_t max_sequence_;
+  // The last entry that an intact one, even a leftover, knows to be durable.
+  uint64_t durable_ = 0;
   std::vector<std::unique_ptr<pmem::Region>> regions_;
   std::vector<std::string> problems_;
   std::set<std::string> used_paths_;

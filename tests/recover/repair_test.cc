@@ -238,6 +238,38 @@ TEST_P(RepairTest, ALostAppendLeavesAGapAndLaterEntriesCount) {
   EXPECT_TRUE(Append({{{"", ""}}}).starts_with("stored 602"));
 }
 
+TEST_P(RepairTest, WhatATornGroupLeftIsNotTakenForARecord) {
+  const auto append_group = [this](const std::vector<std::string>& bodies) {
+    std::deque<OwnedAppend> group;
+    for (const std::string& body : bodies) {
+      group.emplace_back("log", AppendOp{{{"", body}}}).SubmitTo(*engine_);
+    }
+    while (!group.back().done()) core_->Pump();
+  };
+  HoldArchive();
+  append_group({"<kept>", "<torn>", "<left over>"});
+  LosePower();
+  Rot("/data/journal", "<torn>");
+  const Image torn = ImageOf(medium_);
+
+  using Groups = std::vector<std::vector<std::string>>;
+  for (const Groups& groups :
+       {Groups{{"<2>"}}, Groups{{"<2>"}, {"<3>"}, {"<4>"}},
+        Groups{{"<2>", "<3>"}, {"<4>"}}, Groups{{"<2>", "<3>", "<4>"}}}) {
+    PutImage(medium_, torn);
+    ASSERT_OK(Open());
+    core_->SetPump([this] { core_->sequencer().Step(); });
+    for (const auto& bodies : groups) append_group(bodies);
+    std::set<std::string> lines = Lines(Must(Records(*engine_)));
+    ASSERT_EQ(lines.erase("log 1 <kept>"), 1);
+    LosePower();
+    Rot("/data/journal", "<kept>");
+    EXPECT_EQ(RepairAndOpen(), "lost log 1-2;");
+    EXPECT_EQ(Lines(Must(Records(*engine_))), lines);
+    Stop();
+  }
+}
+
 TEST_P(RepairTest, ATrimAfterAGapLandsOnItsRecord) {
   HoldArchive();
   Fill(1, 6);

@@ -1,6 +1,7 @@
 // The scrub, a step at a time.
 
 #include "absl/strings/match.h"
+#include "pmem/digest.h"
 #include "server/engine/scrubber.h"
 #include "tests/recover/busy_store.h"
 
@@ -53,6 +54,25 @@ TEST_P(ScrubTest, FindsEachKindOfRotAndKeepsToItsRate) {
        {std::string("LSN 450:"), std::string("LSN 452:"), "size of " + keyed}) {
     EXPECT_TRUE(absl::StrContains(notices_, part)) << notices_;
   }
+}
+
+TEST_P(ScrubTest, SaysWhatItHadToSkip) {
+  Populate();
+  Checkpoint();
+  const std::string path = Files("/data/archive").back();
+  std::string contents = medium_.Contents(path);
+  auto header = pmem::Load<pmem::FileHeader>(contents.data());
+  ++header.version;
+  header.crc = 0;
+  header.crc = pmem::Crc32c(0, pmem::BytesOf(header));
+  medium_.SetContents(
+      path, contents.replace(0, sizeof(header), pmem::BytesOf(header)));
+
+  engine::Scrubber scrubber(core_->archive(), {std::chrono::seconds(1), 1000});
+  RunPass(scrubber);
+  EXPECT_EQ(core_->signals().corruptions.load(), 1);
+  EXPECT_TRUE(absl::StrContains(notices_, "skip the rest of a log: " + path))
+      << notices_;
 }
 
 TEST_P(ScrubTest, TrimsAndDeletesUnderItAreNotDamage) {
