@@ -107,14 +107,26 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
     }
     context_.environment.Notice("in sync:" + names);
   }
-  if (before.record.members.size() < kMaxMembers &&
-      reply->record.members.size() >= kMaxMembers &&
-      reply->record.Find(context_.settings.self.name) == nullptr) {
+  ExplainIfUnlisted(before);
+  ObeyRecord(before.record.leader);
+}
+
+void Protocol::ExplainIfUnlisted(const VersionedRecord& before) {
+  const std::string& self = context_.settings.self.name;
+  const GroupRecord& record = context_.record();
+  if (record.Find(self) != nullptr) return;
+  if (context_.log.marks().registered != 0) {
+    if (before.revision == 0 || before.record.Find(self) != nullptr) {
+      context_.environment.Notice(
+          "this member was removed, or comes from another group: it can join "
+          "only with empty directories");
+    }
+  } else if (before.record.members.size() < kMaxMembers &&
+             record.members.size() >= kMaxMembers) {
     context_.environment.Notice(absl::StrFormat(
         "cannot join: the group has %d members, which is the limit",
         kMaxMembers));
   }
-  ObeyRecord(before.record.leader);
 }
 
 bool Protocol::CheckRecord(const VersionedRecord& reply) {

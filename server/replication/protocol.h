@@ -69,6 +69,7 @@ class Protocol {
  private:
   void OnAppend(const std::string& from, uint64_t epoch, Append append);
   bool CheckRecord(const VersionedRecord& reply);
+  void ExplainIfUnlisted(const VersionedRecord& before);
   void ObeyRecord(const std::string& previous_leader);
   bool EnterEpoch(uint64_t epoch);
   void RefuseRequests();

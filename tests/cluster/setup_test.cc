@@ -54,6 +54,9 @@ TEST_F(SetupTest, TheOldGroupCannotDisturbOneFoundedOnItsSurvivor) {
   EXPECT_TRUE(
       others[0]->process().WaitForErr("it belongs to the group \"new\""));
   others[0]->Kill();
+  Start(*others[1], {"--group=new"});
+  EXPECT_TRUE(others[1]->process().WaitForErr("only with empty directories"));
+  others[1]->Kill();
   EXPECT_EQ(Append("later"), 3);
   EXPECT_EQ(Must(survivor.View()).epoch(), epoch);
 }
