@@ -111,6 +111,55 @@ def test_a_future_can_be_polled(client: firmlog.Client, log: firmlog.Log, daemon
     assert seen == [RuntimeError, 2]
 
 
+def test_a_callback_cannot_hang_the_client(
+    client: firmlog.Client, log: firmlog.Log, daemon: Daemon
+) -> None:
+    refusals: list[RuntimeError] = []
+
+    def append_and_exit(_: firmlog.AppendFuture) -> None:
+        try:
+            log.append(b"no", expected_next_lsn=1)
+        except RuntimeError as error:
+            refusals.append(error)
+        raise SystemExit
+
+    with daemon.paused():
+        futures = [log.submit(b"x") for _ in range(3)]
+        for future in futures:
+            future.add_done_callback(append_and_exit)
+    client.flush()
+    assert len(refusals) == 3
+    assert log.append(b"last").lsn == 5
+
+
+def test_a_callback_may_log_while_another_thread_waits_in_the_handler(
+    client: firmlog.Client, log: firmlog.Log, daemon: Daemon, capsys: pytest.CaptureFixture[str]
+) -> None:
+    logger = logging.Logger("shop")
+    logger.addHandler(firmlog.LogHandler(log, wait=True))
+    waiter = threading.Thread(target=logger.error, args=["waits"], daemon=True)
+    lane = log._known_lane()
+    assert lane
+    with daemon.paused():
+        log.submit(b"x").add_done_callback(lambda _: logger.error("cannot wait"))
+        waiter.start()
+        eventually(lambda: lane.submitted == 3)
+    eventually(lambda: not waiter.is_alive())
+    assert bodies(log) == [b"x", b"waits"]
+    assert "a callback of an append cannot wait" in capsys.readouterr().err
+
+
+def test_a_cancelled_read_never_looks_complete(log: firmlog.Log) -> None:
+    log.append(b"second")
+    with log.read(limit=2) as reader:
+        next(reader)
+    with pytest.raises(firmlog.CancelledError):
+        next(reader)
+    with log.read(limit=2) as reader:
+        assert len(list(reader)) == 2
+    assert not list(reader)
+
+
 def test_no_failure_goes_unreported(client: firmlog.Client, log: firmlog.Log) -> None:
     with pytest.raises(firmlog.ConflictError):
         log.submit(b"", expected_next_lsn=9).result()

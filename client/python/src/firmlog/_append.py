@@ -221,6 +221,9 @@ class Writer(Appender):
         start: Where a named producer stood when the writer was opened.
     """
 
+    log_id: int
+    start: ProducerInfo
+
     def __init__(self, client: Client, lane: Lane, fence_token: int, start: ProducerInfo) -> None:
         super().__init__(client, fence_token)
         self._lane = lane

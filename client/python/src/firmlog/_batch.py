@@ -70,7 +70,7 @@ class Promise:
         if self.done:
             self.run_callbacks()
 
-    def run_callbacks(self) -> None:
+    def run_callbacks(self, caught: type[BaseException] = Exception) -> None:
         while self.callbacks:
             try:
                 callback = self.callbacks.pop(0)
@@ -78,7 +78,7 @@ class Promise:
                 return
             try:
                 callback()
-            except Exception:
+            except caught:
                 logging.getLogger("firmlog").exception("a callback of an append failed")
 
     def wait(self, timeout: float | None = None) -> bool:

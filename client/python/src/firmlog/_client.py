@@ -181,6 +181,9 @@ class Log(Appender):
         log_id: If not 0, the id that the log must have.
     """
 
+    name: str
+    log_id: int
+
     def __init__(self, client: Client, name: str, log_id: int) -> None:
         super().__init__(client, 0)
         self.name = name

@@ -26,6 +26,11 @@ class FirmlogError(Exception):
     """
 
     reason: ClassVar[str] = "unspecified"
+    message: str
+    outcome: Outcome
+    actual: int
+    actual_end: int
+    leader: str
 
     def __init__(
         self,

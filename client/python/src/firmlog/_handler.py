@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 
 from firmlog._append import AppendFuture
@@ -27,9 +26,15 @@ class LogHandler(logging.Handler):
         super().__init__(level)
         self._log = log
         self._wait = wait
-        self._last: AppendFuture | None = None
         # What the client logs while it appends must not cause another append.
         self.addFilter(lambda r: r.name != "firmlog" and r.name.partition(".")[0] != "grpc")
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Takes no lock: a call that waits with one would block a callback that logs."""
+        passed: object = self.filter(record)
+        if passed:
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return bool(passed)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Appends the record."""
@@ -39,8 +44,8 @@ class LogHandler(logging.Handler):
             if self._wait:
                 self._log.append(body, headers=headers)
             else:
-                self._last = self._log.submit(body, headers=headers)
-                self._last.add_done_callback(lambda future: self._check(future, record))
+                submitted = self._log.submit(body, headers=headers)
+                submitted.add_done_callback(lambda future: self._check(future, record))
         except Exception:
             self.handleError(record)
 
@@ -52,9 +57,10 @@ class LogHandler(logging.Handler):
 
     def flush(self) -> None:
         """Waits until every record so far is durable or has failed."""
-        if last := self._last:
-            with contextlib.suppress(FirmlogError):  # handleError() has it.
-                last.result()
+        if not self._wait:
+            pipeline = self._log._pipeline
+            pipeline.check_may_wait()
+            pipeline.barrier(None).wait()
 
     def close(self) -> None:
         """Flushes."""

@@ -171,12 +171,12 @@ class Pipeline:
 
         Without a result, `call.accepted` says whether the session thread has the call.
         """
-        if not self._spare:
+        me = threading.get_ident()
+        if not self._spare or me == self._thread.ident:
             return None
         lane = call.lane
         batch = Batch(call, 0)
         batch.first_sent = time.monotonic()
-        me = threading.get_ident()
         try:
             with self._mutex:
                 transport = self._spare
@@ -428,7 +428,8 @@ class Pipeline:
         for promise in promises:
             promise.done = True
             if promise.callbacks:
-                promise.run_callbacks()
+                # Not even sys.exit() may strand the other waiters.
+                promise.run_callbacks(BaseException)
 
     def _keep_unseen(self, failed: list[Call]) -> None:
         self._unseen += failed

@@ -47,6 +47,7 @@ class Reader:
         self._records: deque[Record] = deque()
         self._begun = False
         self._ended = False
+        self._end_seen = False
         self._failure: FirmlogError | None = None
 
     def __enter__(self) -> Reader:
@@ -129,6 +130,9 @@ class Reader:
             if not cause or time.monotonic() < give_up:
                 cause = _errors.blame(cause, failure)
             self._connector.pause(next(pauses), give_up, cause)
+        if self._scope.event.is_set() and not self._end_seen:
+            self._connector.check_live()  # Records may have been dropped.
+        self._end_seen = True
         self._hang_up()
         return None
 

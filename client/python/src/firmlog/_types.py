@@ -90,7 +90,7 @@ class LogSettings:
     is_protected: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class LogInfo:
     """A log at one moment. It holds the LSNs from `first_lsn` up to `next_lsn`."""
 
@@ -110,7 +110,7 @@ class LogInfo:
     rewound_to_lsn: int
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ServerInfo:
     """The daemon and its store."""
 
@@ -125,6 +125,8 @@ class ServerInfo:
     appended_records: int
     barriers: int
     disk_full: bool
+    role: str
+    group: str
 
 
 @dataclasses.dataclass(frozen=True)
