@@ -28,9 +28,6 @@ constexpr Duration kAttemptLimit = std::chrono::seconds(5);
 // for the period is asked for a sign of life, and has as long to give it.
 constexpr Duration kSilenceLimit = std::chrono::seconds(2);
 constexpr Duration kWatchPeriod = std::chrono::milliseconds(500);
-// A call that cannot be retried first checks a link that has been quiet for
-// longer. Otherwise every restart of the daemon would cost one unknown outcome.
-constexpr Duration kFreshLink = std::chrono::milliseconds(5);
 constexpr int kKeepaliveMillis = 20'000;
 constexpr int kKeepaliveTimeoutMillis = 10'000;
 

@@ -42,6 +42,10 @@ struct Patience {
   std::stop_token stop;
 };
 
+// A call that changes something first checks a link that has been quiet for
+// longer. Otherwise every restart of the daemon could cost one unknown outcome.
+inline constexpr Duration kFreshLink = std::chrono::milliseconds(5);
+
 // Appends poll their stop tokens this often. A callback would have to take the
 // pipeline's mutex, which is held when an append ends and removes its callback.
 inline constexpr Duration kStopPoll = std::chrono::milliseconds(10);

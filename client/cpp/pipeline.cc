@@ -102,6 +102,7 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
                   DeadlineIn(options.timeout.value_or(options_.timeout)),
                   asynchronous};
   Guard guard(*this);
+  CheckIdleSession(guard);
   const absl::StatusOr<Batch*> accepted = [&]() -> absl::StatusOr<Batch*> {
     FIRMLOG_RETURN_IF_ERROR(AwaitRoom(guard, call));
     const std::shared_ptr<Lane>* lane = &writer;
@@ -146,6 +147,16 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
     if (transport_ != nullptr) driving_ ? queue_.Send(*transport_) : Exchange();
   }
   return future;
+}
+
+// A batch sent to a daemon that left while nobody polled would have an unknown
+// outcome.
+void Pipeline::CheckIdleSession(Guard& guard) {
+  if (queue_.pending() > 0 || transport_ == nullptr || driving_) return;
+  const Time now = CoarseNow();
+  if (now - std::exchange(idle_session_used_at_, now) > kFreshLink) {
+    Drive(guard, Duration::zero(), Duration::zero());
+  }
 }
 
 void Pipeline::StopStreaming() {

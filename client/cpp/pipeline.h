@@ -74,6 +74,7 @@ class Pipeline final : private AppendQueue::Observer {
   AppendFuture NewFuture(Batch& batch, uint32_t count);
   void Drive(Guard& guard, Duration timeout, Duration spin);
   void Exchange();
+  void CheckIdleSession(Guard& guard);
   void StopStreaming();
   void ExpireOverdue(Time now);
   void OnConnectionFailure(const absl::Status& failure);
@@ -105,6 +106,7 @@ class Pipeline final : private AppendQueue::Observer {
   Backoff backoff_;
   Time next_attempt_;
   uint64_t answers_when_connected_ = 0;
+  Time idle_session_used_at_;
 
   size_t sleepers_ = 0;
   Batch* recruited_ = nullptr;  // One of its sleepers was woken to drive.

@@ -96,11 +96,11 @@ def test_a_silent_daemon_leaves_the_outcome_unknown(client: Driver, daemon: Daem
 def test_what_was_never_sent_is_not_written(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"1"))
     daemon.kill()
-    # This one may still go into the dead session.
-    with fails("deadline_exceeded", None):
-        client.append(log="a", records=batch(b"no"), timeout_ms=100)
-    with fails("deadline_exceeded"):
-        client.append(log="a", records=batch(b"no"), timeout_ms=30)
+    with fails("deadline_exceeded"):  # Also lets the session go idle.
+        client.describe_log(log="a", timeout_ms=300)
+    for _ in range(2):
+        with fails("deadline_exceeded"):
+            client.append(log="a", records=batch(b"no"), timeout_ms=30)
     with fails("deadline_exceeded"):
         client.create_log(log="b", timeout_ms=30)
     patient = submit(client, log="a", records=batch(b"2"))

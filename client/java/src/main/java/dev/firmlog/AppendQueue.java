@@ -86,16 +86,19 @@ final class AppendQueue implements Transport.Sink {
     writer.stop(++lastOrdinal, error);
   }
 
-  /** One call gives up, which stops its writer. The batch goes on while another call wants it. */
+  /**
+   * One call gives up, which stops its writer. The batch goes on while another call wants it, or if
+   * it may be stored, since its producer's later batches depend on it.
+   */
   void abandon(Batch batch, FirmlogException error) {
     if (batch.done()) {
       return;
     }
-    if (--batch.wanted > 0) {
+    if (--batch.wanted > 0 || batch.inFlight || batch.uncertain) {
       writerStopped |= batch.lane.stop(batch.ordinal, error.withOutcome(true));
     } else {
       queued.remove(batch);
-      fail(batch, error, batch.inFlight || batch.uncertain);
+      fail(batch, error, false);
     }
     abortStoppedWriters();
   }

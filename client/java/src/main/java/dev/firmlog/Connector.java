@@ -42,10 +42,10 @@ final class Connector {
   private static final long START_LIMIT = 20 * Time.SECOND;
 
   /**
-   * A call that cannot be retried first checks a link that has been quiet for longer. Otherwise
-   * every restart of the daemon would cost one unknown outcome.
+   * A call that changes something first checks a link that has been quiet for longer. Otherwise
+   * every restart of the daemon could cost one unknown outcome.
    */
-  private static final long FRESH_LINK = 5 * Time.MILLISECOND;
+  static final long FRESH_LINK = 5 * Time.MILLISECOND;
 
   enum Effect {
     READS,

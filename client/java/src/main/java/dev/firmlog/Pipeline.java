@@ -51,6 +51,7 @@ final class Pipeline {
   private final Time.Backoff backoff = new Time.Backoff();
   private long nextAttempt;
   private long answersWhenConnected;
+  private long idleSessionUsedAt;
 
   /** When the session thread will wake by itself. */
   private long sessionWakesAt;
@@ -222,6 +223,9 @@ final class Pipeline {
     } catch (FirmlogException e) {
       reject(call, e);
       throw e;
+    } catch (RuntimeException e) {
+      reject(call, Errors.refusal(Reason.REASON_INVALID_ARGUMENT, e.toString()));
+      throw e;
     }
   }
 
@@ -248,6 +252,7 @@ final class Pipeline {
         }
         batch.futures.add(call.future);
       }
+      checkIdleSession();
       if (transport != null && call.offset == 0) {
         queue.send(transport);
       }
@@ -257,6 +262,17 @@ final class Pipeline {
       return true;
     } finally {
       lock.unlock();
+    }
+  }
+
+  /** A batch sent to a daemon that left while nobody polled would have an unknown outcome. */
+  private void checkIdleSession() {
+    if (transport != null && transport.isPolled() && !driving && !queue.expectsAnswers()) {
+      long before = idleSessionUsedAt;
+      idleSessionUsedAt = Time.now();
+      if (idleSessionUsedAt - before > Connector.FRESH_LINK) {
+        exchange(transport.await(0));
+      }
     }
   }
 

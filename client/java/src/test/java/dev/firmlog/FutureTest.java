@@ -2,6 +2,7 @@ package dev.firmlog;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.google.protobuf.ByteString;
@@ -116,6 +117,26 @@ class FutureTest extends DaemonTestBase {
     cancelled.cancel(false);
     daemon.start();
     assertEquals("kept", bodyAt(kept.get().lastLsn()));
+  }
+
+  @OnBothTransports
+  void cancellingASentCallLeavesThoseBehindIt(String transport) throws Exception {
+    connect(transport);
+    daemon.pause();
+    CompletableFuture<AppendResult> cancelled = client.appendAsync(LOG, bytes("cancelled"));
+    CompletableFuture<AppendResult> behind = client.appendAsync(LOG, bytes("behind"));
+    cancelled.cancel(false);
+    daemon.kill();
+    daemon.start();
+    assertEquals("behind", bodyAt(behind.get().lastLsn()));
+  }
+
+  @OnBothTransports
+  void aNullStopsItsWriter(String transport) {
+    connect(transport);
+    LogWriter writer = client.openWriter(LOG);
+    assertThrows(NullPointerException.class, () -> writer.append((byte[]) null));
+    assertFails(Reason.REASON_ABORTED, () -> writer.append(ONE));
   }
 
   private String bodyAt(long lsn) {
