@@ -54,7 +54,7 @@ class Group:
 
 
 @contextlib.contextmanager
-def running_group() -> Iterator[Group]:
+def running_group(*flags: str) -> Iterator[Group]:
     etcd = shutil.which("etcd", path=f"{os.environ['PATH']}:{ROOT}/build/tools/bin")
     if not etcd:
         raise RuntimeError("there is no etcd: run scripts/test conformance")
@@ -88,6 +88,7 @@ def running_group() -> Iterator[Group]:
                     f"--etcd={clients}",
                     f"--peer-listen={new_address()}",
                     *(["--bootstrap"] if name == "a" else []),
+                    *flags,
                 )
             )
             for name in "abc"

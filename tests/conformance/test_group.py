@@ -1,11 +1,13 @@
 """A replicated group whose leader is elsewhere, is killed or goes silent."""
 
+import subprocess
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import pytest
 
 from group import Group, refusal_of, running_group
-from harness import LANGUAGES, Driver, RefusedError, eventually
+from harness import LANGUAGES, Daemon, Driver, RefusedError, eventually
 from steps import await_progress, batch, bodies, check_loads, fails, start_loads, submit, unique
 
 
@@ -37,6 +39,13 @@ def log(group: Group, driver: Driver) -> Iterator[str]:
         for member in group.members:
             member.revive()
         driver.close()
+
+
+def holds(member: Daemon, log: str, last_body: bytes) -> bool:
+    try:
+        return member.cli("tail", log, "-n1", "--stale") == last_body + b"\n"
+    except subprocess.CalledProcessError:
+        return False
 
 
 def test_exactly_once_and_in_order_through_a_fail_over(
@@ -127,6 +136,37 @@ def test_a_stale_read_waits_out_a_restarted_member(driver: Driver, group: Group,
     first.cli("append", log, "3")
     seen += driver.receive().records
     assert [record.body for record in seen] == [b"1", b"2", b"3"]
+
+
+def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Driver) -> None:
+    # No election may disturb who is who.
+    with running_group("--failover-timeout=2s") as group:
+        group.settle()
+        leader, (first, laggard) = group.leader, group.followers
+        for log in ("replaced", "longer"):
+            leader.cli("create", log)
+        leader.cli("append", "longer", "1")
+        eventually(lambda: holds(laggard, "longer", b"1"))
+
+        # Once it is removed it is sent nothing, but still answers stale reads.
+        leader.cli("cluster", "min-in-sync", "1")
+        leader.cli("cluster", "remove", "abc"[group.members.index(laggard)])
+        leader.cli("delete", "replaced")
+        for log in ("replaced", "new"):
+            leader.cli("create", log)
+
+        # The laggard refuses these as out_of_range, log_not_found and log_replaced.
+        for log in ("longer", "new", "replaced"):
+            leader.cli("append", log, "2")
+            eventually(partial(holds, first, log, b"2"))
+            driver.connect(address=f"{first.tcp},{laggard.tcp}")
+            driver.open_reader(reader="r", log=log, last=1, follow=True, allow_stale=True)
+            assert [record.body for record in driver.next(reader="r", count=1).records] == [b"2"]
+            first.stop()
+            leader.cli("append", log, "3")
+            assert [record.body for record in driver.next(reader="r", count=1).records] == [b"3"]
+            first.start()
+        driver.close()
 
 
 def test_a_lone_ring_reports_the_leader(driver: Driver, group: Group, log: str) -> None:
