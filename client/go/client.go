@@ -154,6 +154,9 @@ type ServerInfo struct {
 	Barriers        uint64
 	// DiskFull means that appends are being refused for lack of space.
 	DiskFull bool
+	// Role is "single" or the daemon's role in its Group.
+	Role  string
+	Group string
 }
 
 // Info describes the daemon.
@@ -166,7 +169,7 @@ func (c *Client) Info(ctx context.Context) (ServerInfo, error) {
 		Version: r.Version, StoreID: r.StoreId, Medium: r.Medium, Survives: r.Survives,
 		JournalBytes: r.JournalBytes, JournalUsedBytes: r.JournalUsedBytes, LogCount: r.LogCount,
 		AppendedBatches: r.AppendedBatches, AppendedRecords: r.AppendedRecords, Barriers: r.Barriers,
-		DiskFull: r.DiskFull,
+		DiskFull: r.DiskFull, Role: r.Role, Group: r.Group,
 	}, nil
 }
 

@@ -14,6 +14,7 @@ from harness import ROOT
 from pinned import check_against, output
 
 INSTALLED_COMMON_HEADERS = ("error", "limits", "records", "types")
+PYTHON_PLUMBING = {"ABC", "BaseException", "Filterer", "Generic", "object"}
 PYTHON_PROTOCOLS = {f"__{a}{b}__" for a in ("", "a") for b in ("enter", "iter", "next", "wait")}
 
 
@@ -59,7 +60,8 @@ def go():
                 yield f"{package} {block} {code}"
             elif re.match(r"(const|var) \($|type \w+ \w+ \{$", line):
                 block = code[:-2]
-                yield f"{package} {block}"
+                if block.startswith("type"):
+                    yield f"{package} {block}"
             elif re.match(r"(func|type|const|var) ", line):
                 yield f"{package} {code}"
 
@@ -86,17 +88,21 @@ def python_arguments(name, function):
             yield line + ("" if argument.default is argument.empty else " optional")
 
 
+def is_internal(kind):
+    return kind.__module__.startswith("firmlog") and kind.__name__ not in firmlog.__all__
+
+
 def python_members(name, kind):
-    yield from (
-        f"{name} is {base.__name__}" for base in kind.__mro__[1:] if base.__name__[0] != "_"
-    )
+    for base in kind.__mro__[1:]:
+        if base.__name__ not in PYTHON_PLUMBING and not is_internal(base):
+            yield f"{name} is {base.__name__}"
     if issubclass(kind, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in kind)
     elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
         yield from python_arguments(name, kind)
     for base in kind.__mro__:
         # A public base has its own lines.
-        if base is kind or (base.__module__.startswith("firmlog") and base.__name__[0] == "_"):
+        if base is kind or is_internal(base):
             for member in {*vars(base), *inspect.get_annotations(base)}:
                 value = getattr(kind, member, None)
                 if member[0] != "_" or member in PYTHON_PROTOCOLS:
