@@ -22,6 +22,8 @@ constexpr uint64_t kMinJournalBytes = 16 * kMiB;
 // One to checkpoint, one to write meanwhile, and one as headroom.
 constexpr uint32_t kMinJournalFiles = 3;
 constexpr uint64_t kMaxJournalBytes = 4096 * kMiB;
+constexpr uint64_t kLargeJournalFileBytes = 16 * kMiB;
+constexpr uint32_t kMaxJournalFiles = kMaxJournalBytes / kLargeJournalFileBytes;
 static_assert(kMaxPackedBatchBytes + kMaxBatchRecords * sizeof(KeyLink) +
                       2 * pmem::kBlockBytes <=
                   kWindowBytes,
@@ -198,7 +200,7 @@ absl::Status LoadIdentity(pmem::Medium& medium, StoreFiles& store) {
 bool IsPossible(const Control& control) {
   const auto [file_bytes, file_count, window_bytes] = control.geometry;
   const uint64_t position = control.point.position;
-  return file_count >= kMinJournalFiles &&
+  return file_count >= kMinJournalFiles && file_count <= kMaxJournalFiles &&
          file_bytes <= kMaxJournalBytes / file_count &&
          window_bytes > pmem::kBlockBytes && window_bytes <= kWindowBytes &&
          window_bytes <= file_bytes &&
@@ -241,7 +243,7 @@ absl::StatusOr<JournalGeometry> GeometryFor(uint64_t journal_bytes) {
   }
   const auto count = static_cast<uint32_t>(
       std::max(std::min<uint64_t>(journal_bytes / kWindowBytes, 16),
-               journal_bytes / (16 * kMiB)));
+               journal_bytes / kLargeJournalFileBytes));
   return JournalGeometry{
       pmem::AlignDown(journal_bytes / count, pmem::kBlockBytes), count,
       kWindowBytes};

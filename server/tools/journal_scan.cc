@@ -103,11 +103,13 @@ absl::Status JournalScan::OpenFiles() {
       problems_.push_back(path + " is missing");
       incomplete_.insert(path);
       regions_.emplace_back();
+      stored_bytes_.push_back(0);
       continue;
     }
     FIRMLOG_RETURN_IF_ERROR(file.status());
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, medium_.FileSize(path));
     if (size < file_bytes_) incomplete_.insert(path);
+    stored_bytes_.push_back(std::min(size, file_bytes_));
     regions_.push_back(
         std::make_unique<PaddedFile>(*std::move(file), file_bytes_));
     std::string header(sizeof(pmem::FileHeader), '\0');
@@ -139,7 +141,7 @@ absl::Status JournalScan::ForEachIntact(Visitor visit) {
     uint64_t offset =
         std::max(control_.point.position, base + kFirstEntry) - base;
     uint64_t last_block_end = pmem::AlignUp(offset, pmem::kBlockBytes);
-    while (offset < file_bytes_) {
+    while (offset < stored_bytes_[segment % stored_bytes_.size()]) {
       if (std::ranges::count(control_.cuts, base + offset) != 0) {
         offset = pmem::AlignUp(offset, pmem::kBlockBytes);
       }

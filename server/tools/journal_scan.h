@@ -74,6 +74,8 @@ class JournalScan {
   // The last entry that an intact one, even a leftover, knows to be durable.
   uint64_t durable_ = 0;
   std::vector<std::unique_ptr<pmem::Region>> regions_;
+  // How much of each region its file really has.
+  std::vector<uint64_t> stored_bytes_;
   std::vector<std::string> problems_;
   std::set<std::string> used_paths_;
   std::set<std::string> incomplete_;  // Missing or short.

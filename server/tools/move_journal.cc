@@ -56,9 +56,7 @@ absl::StatusOr<Control> Moved(const pmem::ControlBlock& block,
 absl::Status Resize(pmem::Medium& medium, StoreFiles& store,
                     const JournalMove& move, const engine::Tuning& tuning) {
   FIRMLOG_RETURN_IF_ERROR(store.OpenJournalDir(medium));
-  FIRMLOG_ASSIGN_OR_RETURN(
-      pmem::ControlBlock block,
-      pmem::ControlBlock::Open(medium, store.ControlPath(), store.id));
+  FIRMLOG_ASSIGN_OR_RETURN(pmem::ControlBlock block, store.OpenControl(medium));
   FIRMLOG_ASSIGN_OR_RETURN(const Control control, Moved(block, move, tuning));
   FIRMLOG_RETURN_IF_ERROR(store.MarkBegun(medium, kMoveTask));
   FIRMLOG_RETURN_IF_ERROR(
@@ -75,9 +73,8 @@ absl::Status CopyJournal(pmem::Medium& medium, const StoreFiles& from,
     return absl::FailedPreconditionError(absl::StrFormat(
         "%s holds a journal already: give an empty directory", to.journal_dir));
   }
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const pmem::ControlBlock block,
-      pmem::ControlBlock::Open(medium, from.ControlPath(), from.id));
+  FIRMLOG_ASSIGN_OR_RETURN(const pmem::ControlBlock block,
+                           from.OpenControl(medium));
   FIRMLOG_ASSIGN_OR_RETURN(const Control control, Moved(block, move, tuning));
   std::vector<std::unique_ptr<pmem::Page>> pages;
   FIRMLOG_RETURN_IF_ERROR(pmem::PageStore::Open(medium, from.journal_dir,
@@ -141,9 +138,8 @@ absl::StatusOr<engine::JournalGeometry> MoveJournal(
           ? Resize(medium, from, move, tuning)
           : Relocate(medium, from, to, move, tuning));
   FIRMLOG_RETURN_IF_ERROR(from.MarkDone(medium, kMoveTask));
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const pmem::ControlBlock block,
-      pmem::ControlBlock::Open(medium, to.ControlPath(), to.id));
+  FIRMLOG_ASSIGN_OR_RETURN(const pmem::ControlBlock block,
+                           to.OpenControl(medium));
   return std::bit_cast<Control>(block.value()).geometry;
 }
 

@@ -3,9 +3,11 @@
 #include "server/tools/repair.h"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -33,6 +35,17 @@ class RepairTest : public BusyStoreTest {
     FIRMLOG_ASSIGN_OR_RETURN(
         const auto store, tools::OfflineStore::Open(medium, options_, tuning_));
     return tools::Verify(*store);
+  }
+  // Changes the control block alone, and keeps its checksum right.
+  void ClaimGeometry(const engine::JournalGeometry& geometry) {
+    const auto files = Must(engine::StoreFiles::OpenDataDir(medium_, options_));
+    auto block =
+        pmem::ControlBlock::Open(medium_, files.ControlPath(), files.id);
+    ASSERT_OK(block);
+    auto control = std::bit_cast<engine::Control>(block->value());
+    control.geometry = geometry;
+    control.point.position = pmem::kBlockBytes;
+    ASSERT_OK(block->Write(std::bit_cast<pmem::ControlBlock::Value>(control)));
   }
   static std::string Summary(const tools::Report& report) {
     std::string text;
@@ -534,6 +547,31 @@ TEST_P(RepairTest, AFailedWritebackStopsItWhileTheJournalHasTheRecords) {
   ASSERT_OK(repair());
   ASSERT_OK(Open());
   EXPECT_EQ(Must(Lsns("log", {.from_lsn = 601})).size(), 10);
+}
+
+TEST_P(RepairTest, WorkFollowsTheJournalsFilesAndNotItsClaimedSize) {
+  Populate();
+  Stop();
+  int reads = 0;
+  medium_.SetHook([&reads](auto, const std::string& path) {
+    reads += absl::StrContains(path, "/journal-") ? 1 : 0;
+    return pmem::SimulatedMedium::Verdict::kProceed;
+  });
+  EXPECT_FALSE(Must(Verify(medium_)).damaged());
+  const int usual = std::exchange(reads, 0);
+
+  ClaimGeometry({1 << 30, 4, 8 << 10});
+  EXPECT_TRUE(Must(Verify(medium_)).damaged());
+  EXPECT_LE(reads, 2 * usual);
+  medium_.SetHook(nullptr);
+
+  const auto largest = Must(engine::GeometryFor(uint64_t{4} << 30));
+  ClaimGeometry(largest);
+  EXPECT_OK(Verify(medium_));
+  ClaimGeometry({8 << 10, largest.file_count + 1, 8 << 10});
+  EXPECT_EQ(Verify(medium_).status(),
+            absl::DataLossError("/data/journal/control is corrupt: it "
+                                "describes no valid journal"));
 }
 
 FIRMLOG_ON_BOTH_MEDIA(RepairTest);
