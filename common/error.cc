@@ -1,6 +1,7 @@
 #include "firmlog/error.h"
 
 #include <array>
+#include <cstddef>
 #include <cstring>
 
 #include "absl/strings/cord.h"
@@ -81,8 +82,15 @@ Reason NearestReason(StatusCode code) {
 absl::Status MakeError(const ErrorDetail& detail, std::string_view message) {
   absl::Status status(TraitsOf(detail.reason).code,
                       {message.data(), message.size()});
-  const absl::string_view bytes(reinterpret_cast<const char*>(&detail),
-                                sizeof(detail));
+  // Statuses compare by their payloads, so the padding must not be copied.
+  std::string bytes(sizeof(detail), '\0');
+  const auto put = [&bytes](size_t offset, auto field) {
+    std::memcpy(&bytes[offset], &field, sizeof(field));
+  };
+  put(offsetof(ErrorDetail, reason), detail.reason);
+  put(offsetof(ErrorDetail, outcome), detail.outcome);
+  put(offsetof(ErrorDetail, actual), detail.actual);
+  put(offsetof(ErrorDetail, actual_end), detail.actual_end);
   status.SetPayload(kPayloadUrl, absl::Cord(bytes));
   return status;
 }

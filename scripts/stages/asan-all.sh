@@ -5,5 +5,6 @@ run() {
   install_grpcurl
   install_etcd build/tools/bin
   build asan
-  run_ctest asan
+  # Freed memory that ASan holds back would count against the daemon's bounds.
+  ASAN_OPTIONS=quarantine_size_mb=16 run_ctest asan
 }

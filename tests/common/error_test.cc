@@ -1,5 +1,6 @@
 #include "firmlog/error.h"
 
+#include <cstring>
 #include <set>
 
 #include "gtest/gtest.h"
@@ -44,6 +45,16 @@ TEST(ErrorTest, APlainStatusHasAnUnknownOutcome) {
   EXPECT_EQ(detail.reason, Reason::kUnavailable);
   EXPECT_EQ(detail.outcome, Outcome::kUnknown);
   EXPECT_FALSE(HasReason(absl::OkStatus(), Reason::kUnspecified));
+}
+
+TEST(Error, EqualErrorsCompareEqualWhateverTheirPadding) {
+  ErrorDetail detail;
+  std::memset(static_cast<void*>(&detail), 0xff, sizeof(detail));
+  detail.reason = Reason::kConflict;
+  detail.outcome = Outcome::kNotWritten;
+  detail.actual = 7;
+  detail.actual_end = 0;
+  EXPECT_EQ(MakeError(detail, "no"), Refusal(Reason::kConflict, "no", 7));
 }
 
 }  // namespace
