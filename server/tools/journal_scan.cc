@@ -101,14 +101,12 @@ absl::Status JournalScan::OpenFiles() {
     auto file = medium_.OpenFile(path, pmem::OpenMode::kRead);
     if (absl::IsNotFound(file.status())) {
       problems_.push_back(path + " is missing");
-      incomplete_.insert(path);
       regions_.emplace_back();
       stored_bytes_.push_back(0);
       continue;
     }
     FIRMLOG_RETURN_IF_ERROR(file.status());
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, medium_.FileSize(path));
-    if (size < file_bytes_) incomplete_.insert(path);
     stored_bytes_.push_back(std::min(size, file_bytes_));
     regions_.push_back(
         std::make_unique<PaddedFile>(*std::move(file), file_bytes_));
@@ -141,7 +139,7 @@ absl::Status JournalScan::ForEachIntact(Visitor visit) {
     uint64_t offset =
         std::max(control_.point.position, base + kFirstEntry) - base;
     uint64_t last_block_end = pmem::AlignUp(offset, pmem::kBlockBytes);
-    while (offset < stored_bytes_[segment % stored_bytes_.size()]) {
+    while (offset < StoredBytesOf(segment)) {
       if (std::ranges::count(control_.cuts, base + offset) != 0) {
         offset = pmem::AlignUp(offset, pmem::kBlockBytes);
       }
@@ -207,7 +205,7 @@ absl::Status JournalScan::Run(
   for (uint64_t segment = last; segment < std::min(last + 2, segment_limit_);
        ++segment) {
     end_unknown_ |=
-        control_.clean_shutdown == 0 && incomplete_.contains(PathOf(segment));
+        control_.clean_shutdown == 0 && StoredBytesOf(segment) < file_bytes_;
   }
   if (RegionOf(last) != nullptr) used_paths_.insert(PathOf(last));
   return absl::OkStatus();

@@ -61,6 +61,9 @@ class JournalScan {
   pmem::Region* RegionOf(uint64_t segment) const {
     return regions_[segment % regions_.size()].get();
   }
+  uint64_t StoredBytesOf(uint64_t segment) const {
+    return stored_bytes_[segment % stored_bytes_.size()];
+  }
   std::string PathOf(uint64_t segment) const {
     return store_.JournalPath(segment % regions_.size());
   }
@@ -78,7 +81,6 @@ class JournalScan {
   std::vector<uint64_t> stored_bytes_;
   std::vector<std::string> problems_;
   std::set<std::string> used_paths_;
-  std::set<std::string> incomplete_;  // Missing or short.
   bool end_unknown_ = false;
 };
 

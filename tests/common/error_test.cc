@@ -47,7 +47,7 @@ TEST(ErrorTest, APlainStatusHasAnUnknownOutcome) {
   EXPECT_FALSE(HasReason(absl::OkStatus(), Reason::kUnspecified));
 }
 
-TEST(Error, EqualErrorsCompareEqualWhateverTheirPadding) {
+TEST(ErrorTest, EqualErrorsCompareEqualWhateverTheirPadding) {
   ErrorDetail detail;
   std::memset(static_cast<void*>(&detail), 0xff, sizeof(detail));
   detail.reason = Reason::kConflict;
