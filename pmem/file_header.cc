@@ -19,7 +19,7 @@ uint32_t HeaderCrc(FileHeader header) {
 }
 
 absl::Status FillFile(Medium& medium, const std::string& path,
-                      const FileLabel& label, uint64_t size) {
+                      const FileHeader& header, uint64_t size) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto file,
                            medium.OpenFile(path, OpenMode::kCreate));
   const std::string zeros(std::min<uint64_t>(size, 1 << 20), '\0');
@@ -27,7 +27,7 @@ absl::Status FillFile(Medium& medium, const std::string& path,
     FIRMLOG_RETURN_IF_ERROR(
         file->Write(done, std::string_view(zeros).substr(0, size - done)));
   }
-  FIRMLOG_RETURN_IF_ERROR(file->Write(0, BytesOf(MakeFileHeader(label))));
+  FIRMLOG_RETURN_IF_ERROR(file->Write(0, BytesOf(header)));
   return file->Sync();
 }
 
@@ -42,9 +42,8 @@ std::string FormatStoreId(const StoreId& id) {
   return text;
 }
 
-FileHeader MakeFileHeader(const FileLabel& label) {
-  FileHeader header{
-      .magic = kFileMagic, .version = kFormatVersion, .label = label};
+FileHeader MakeFileHeader(const FileLabel& label, uint32_t version) {
+  FileHeader header{.magic = kFileMagic, .version = version, .label = label};
   header.crc = HeaderCrc(header);
   return header;
 }
@@ -102,10 +101,12 @@ absl::StatusOr<bool> HasLabel(std::string_view bytes, const FileLabel& expected,
 }
 
 absl::Status CreateLabelledFile(Medium& medium, const std::string& path,
-                                const FileLabel& label, uint64_t size) {
+                                const FileLabel& label, uint64_t size,
+                                uint32_t version) {
   const std::string temporary = path + ".tmp";
   FIRMLOG_RETURN_IF_ERROR(medium.Remove(temporary));
-  const absl::Status status = FillFile(medium, temporary, label, size);
+  const absl::Status status =
+      FillFile(medium, temporary, MakeFileHeader(label, version), size);
   if (status.ok()) return medium.Rename(temporary, path);
   medium.Remove(temporary).IgnoreError();
   return status;

@@ -14,7 +14,8 @@
 
 namespace firmlog::pmem {
 
-inline constexpr uint32_t kFormatVersion = 1;
+// The newest that can be read. A file is stamped with the oldest that suffices.
+inline constexpr uint32_t kFormatVersion = 2;
 
 using StoreId = std::array<uint8_t, 16>;
 
@@ -28,6 +29,7 @@ enum class FileKind : uint32_t {
   kPages = 4,
   kMicroLog = 5,
   kArchive = 6,
+  kWatermark = 7,
   kBackup = 16,
 };
 
@@ -54,7 +56,7 @@ struct FileHeader {
 };
 static_assert(sizeof(FileHeader) == 64);
 
-FileHeader MakeFileHeader(const FileLabel& label);
+FileHeader MakeFileHeader(const FileLabel& label, uint32_t version = 1);
 
 // kDataLoss if `bytes` do not start with a header, kFailedPrecondition if it is
 // of a newer format. `path` is for messages.
@@ -74,7 +76,8 @@ absl::StatusOr<bool> HasLabel(std::string_view bytes, const FileLabel& expected,
 // Writes a file of `size` bytes, a header and then zeros, under a temporary
 // name, and renames it to `path`. The caller syncs the directory.
 absl::Status CreateLabelledFile(Medium& medium, const std::string& path,
-                                const FileLabel& label, uint64_t size);
+                                const FileLabel& label, uint64_t size,
+                                uint32_t version = 1);
 
 // The label of a region file, whose first block holds only the header.
 constexpr FileLabel RegionLabel(FileKind kind, const StoreId& store,

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -26,6 +27,17 @@ class PosixFile final : public File {
   absl::Status Write(uint64_t offset, std::string_view bytes) override {
     return file_.Write(offset, bytes);
   }
+  absl::Status WriteMapped(uint64_t offset, std::string_view bytes) override {
+    FIRMLOG_CHECK(offset + bytes.size() <= kBlockBytes);
+    if (first_block_ == nullptr) {
+      void* const mapped = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
+                                MAP_SHARED, file_.fd(), 0);
+      if (mapped == MAP_FAILED) return ErrnoError("map", file_.path());
+      first_block_.reset(static_cast<char*>(mapped));
+    }
+    bytes.copy(first_block_.get() + offset, bytes.size());
+    return absl::OkStatus();
+  }
   absl::Status Truncate(uint64_t size) override {
     if (ftruncate(file_.fd(), size) == 0) return absl::OkStatus();
     return ErrnoError("truncate", file_.path());
@@ -46,7 +58,12 @@ class PosixFile final : public File {
   absl::Status Sync() override { return file_.SyncData(); }
 
  private:
+  struct Unmap {
+    void operator()(char* block) const { munmap(block, kBlockBytes); }
+  };
+
   const Descriptor file_;
+  std::unique_ptr<char, Unmap> first_block_;
 };
 
 class PosixDirectory final : public Directory {

@@ -32,7 +32,8 @@ LogView ViewOf(const pmem::StoreId& store, const LogRow& row) {
           row.end,
           row.last_time,
           LogSalt(store, row),
-          row.gaps_end_lsn};
+          row.gaps_end_lsn,
+          row.ceilings};
 }
 
 Catalog::Pin::Pin(Catalog& catalog) : catalog_(catalog) {
@@ -176,6 +177,10 @@ void Catalog::ApplyChange(const ChangeEntry& entry) {
     NewLog(ViewOf(store_id_, row));
   } else if (fields.type == EntryType::kUpdateLog) {
     logs_.at(fields.log_id)->view.settings = fields.settings.Get();
+  } else if (fields.type == EntryType::kRedate) {
+    LogView& view = logs_.at(fields.log_id)->view;
+    view.ceilings.Add({view.end.lsn, fields.time});
+    view.last_time = fields.time;
   } else if (fields.type == EntryType::kTrim) {
     Log& log = *logs_.at(fields.log_id);
     log.view.first = fields.position;

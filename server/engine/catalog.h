@@ -37,6 +37,7 @@ struct LogView {
   int64_t last_time = 0;
   uint64_t salt = 0;
   uint64_t gaps_end_lsn = 0;
+  TimeCeilings ceilings{};
 };
 
 LogView ViewOf(const pmem::StoreId& store, const LogRow& row);

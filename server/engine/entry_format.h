@@ -20,15 +20,16 @@ namespace firmlog::engine {
 // The first byte of a payload.
 enum class EntryType : uint8_t {
   kAppend = 1,
-  kCreateLog = 2,        // name, settings, time
-  kUpdateLog = 3,        // settings
-  kDeleteLog = 4,        //
-  kFence = 5,            // token
-  kTrim = 6,             // position
-  kSetCursor = 7,        // name, position.lsn, holds
-  kDeleteCursor = 8,     // name
-  kDeleteProducer = 9,   // name
-  kExpireProducers = 10  // time: temporary ones last used before it; no log
+  kCreateLog = 2,         // name, settings, time
+  kUpdateLog = 3,         // settings
+  kDeleteLog = 4,         //
+  kFence = 5,             // token
+  kTrim = 6,              // position
+  kSetCursor = 7,         // name, position.lsn, holds, token: its owner or 0
+  kDeleteCursor = 8,      // name
+  kDeleteProducer = 9,    // name
+  kExpireProducers = 10,  // time: temporary ones last used before it; no log
+  kRedate = 11,           // time: no record so far is later than it
 };
 
 // A record's LSN and where its frame starts. A log's frames form one stream of

@@ -9,6 +9,7 @@
 #include "firmlog/names.h"
 #include "server/engine/archive_format.h"
 #include "server/engine/key_index.h"
+#include "server/engine/levels.h"
 #include "server/engine/row_heap.h"
 #include "server/engine/rows.h"
 
@@ -30,6 +31,8 @@ class RowChecker {
         return CheckAs<CursorRow>(row);
       case kEpochsRow:
         return CheckAs<EpochsRow>(row);
+      case kLevelRow:
+        return CheckAs<LevelRow>(row);
       case kKeyRow:
         return CheckKey(row);
       default:
@@ -64,6 +67,7 @@ class RowChecker {
   static bool Check(const EpochsRow& epochs) {
     return epochs.count <= epochs.starts.size();
   }
+  static bool Check(const LevelRow& row) { return row.level <= kLatestLevel; }
   bool CheckKey(std::string_view row) const {
     if (!KeyIndex::IsWholeRow(row)) return false;
     const auto key = pmem::Load<KeyRow>(row.data());

@@ -9,6 +9,7 @@
 
 #include "firmlog/limits.h"
 #include "server/engine/entry_format.h"
+#include "server/engine/time_ceilings.h"
 
 namespace firmlog::engine {
 
@@ -18,6 +19,7 @@ enum RowKind : uint16_t {
   kCursorRow = 3,
   kKeyRow = 4,
   kEpochsRow = 16,
+  kLevelRow = 17,
 };
 
 struct StoredName {
@@ -51,7 +53,8 @@ struct LogRow {
   // Both 0, unless a repair has left a gap in the log.
   uint64_t gaps_end_lsn;       // Where the last gap ends.
   uint64_t repaired_sequence;  // The journal's, just after that repair.
-  std::array<uint64_t, 6> reserved;
+
+  TimeCeilings ceilings;
 
   uint64_t stored_bytes() const { return end.offset - first.offset; }
 };
@@ -85,10 +88,14 @@ struct ProducerRow {
 };
 static_assert(sizeof(ProducerRow) == 1704);
 
+inline constexpr int kCursorOwnerBits = 56;
+
 struct CursorRow {
   uint64_t log_id;
   uint64_t next_lsn;
-  uint64_t holds;
+  uint64_t holds : 8;
+  // A digest of the caller whose holding cursor it is, or 0.
+  uint64_t owner : kCursorOwnerBits;
   StoredName name;
 };
 static_assert(sizeof(CursorRow) == 160);
@@ -108,6 +115,11 @@ struct EpochsRow {
   std::array<EpochStart, 120> starts;
 };
 static_assert(sizeof(EpochsRow) == 1928);
+
+// Without this row, the state is of the first level.
+struct LevelRow {
+  uint64_t level;
+};
 
 // Followed by a u16 size, the key, and zeros up to a multiple of 8 bytes.
 struct KeyRow {

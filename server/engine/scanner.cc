@@ -147,7 +147,9 @@ absl::StatusOr<Position> Scanner::LastStampBefore(IsBefore is_before) {
     while (!block.stamp.has_value() && block.end < high) {
       FIRMLOG_ASSIGN_OR_RETURN(block, BlockAt(block.end));
     }
-    if (block.stamp && is_before(block.stamp->position, block.stamp->time)) {
+    if (block.stamp && is_before(block.stamp->position,
+                                 log_.ceilings.Limit(block.stamp->position.lsn,
+                                                     block.stamp->time))) {
       if (block.stamp->position.lsn > best.lsn) best = block.stamp->position;
       low = block.end;
     } else {
@@ -214,7 +216,7 @@ bool Scanner::Check(Position position, std::string_view bytes,
   }
   // Field by field: copying whole structs just after building them stalls.
   frame.stored.lsn = position.lsn;
-  frame.stored.time_unix_nanos = time;
+  frame.stored.time_unix_nanos = log_.ceilings.Limit(position.lsn, time);
   frame.stored.record = NextRecord(rest);
   frame.link = rest.empty() ? KeyLink{} : pmem::Load<KeyLink>(rest.data());
   frame.next = {position.lsn + 1, position.offset + bytes.size()};

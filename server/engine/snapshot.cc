@@ -11,6 +11,7 @@
 #include "pmem/check.h"
 #include "server/engine/core.h"
 #include "server/engine/entropy.h"
+#include "server/engine/levels.h"
 
 namespace firmlog::engine {
 
@@ -44,6 +45,7 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
   const auto describe = [&](const State& state) {
     info.epoch = std::max(state.last_epoch(), core.promised_epoch());
     info.counters = state.counters();
+    snapshot->level_ = state.level();
     rows.clear();
     rows.reserve(state.logs().size());
     for (const auto& [name, log] : state.logs()) rows.push_back(state.Row(log));
@@ -109,7 +111,7 @@ absl::StatusOr<std::string> Snapshot::Next() {
   } else {
     FIRMLOG_RETURN_IF_ERROR(AddPiece(chunk));
   }
-  SealChunk(kind, chunks_++, chunk);
+  SealChunk(kind, chunks_++, level_, chunk);
   return chunk;
 }
 
@@ -186,7 +188,8 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
   }
   FIRMLOG_ASSIGN_OR_RETURN(
       store_, StoreFiles::BeginInstall(medium_, options_, info.store,
-                                       info.archive_block_bytes, replace_));
+                                       info.archive_block_bytes,
+                                       LevelOfPages(pages), replace_));
   FIRMLOG_ASSIGN_OR_RETURN(
       archive_, medium_.OpenDirectory(store_->ArchiveDir(), /*lock=*/false));
   FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(held_ends_));

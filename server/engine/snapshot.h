@@ -71,6 +71,7 @@ class Snapshot {
   Archive& archive_;
   Catalog::Pin pin_;
   SnapshotInfo info_;
+  uint32_t level_ = 0;
   SharedPages pages_;
   std::vector<FilePiece> files_;  // Each with the place of its next piece.
   uint64_t chunks_ = 0;

@@ -6,6 +6,7 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
+#include "server/engine/levels.h"
 
 namespace firmlog::engine {
 namespace {
@@ -21,8 +22,12 @@ absl::Status BadChunk(std::string_view problem) {
 
 }  // namespace
 
-void SealChunk(ChunkKind kind, uint64_t index, std::string& chunk) {
-  pmem::Store(ChunkHeader{.kind = kind, .index = index}, chunk.data());
+void SealChunk(ChunkKind kind, uint64_t index, uint32_t level,
+               std::string& chunk) {
+  pmem::Store(
+      ChunkHeader{
+          .level = static_cast<uint16_t>(level), .kind = kind, .index = index},
+      chunk.data());
   pmem::Store(ChunkCrc(chunk), chunk.data());
 }
 
@@ -35,10 +40,11 @@ absl::Status SnapshotDecoder::Decode(std::string_view chunk) {
   if (chunk.size() < sizeof(ChunkHeader)) return BadChunk("is damaged");
   const auto header = pmem::Load<ChunkHeader>(chunk.data());
   if (header.crc != ChunkCrc(chunk)) return BadChunk("is damaged");
-  if (header.version != pmem::kFormatVersion) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the snapshot has format version %d, and this firmlog reads %d",
-        header.version, pmem::kFormatVersion));
+  if (header.level > kLatestLevel) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("the snapshot has format version %d, newer than this "
+                        "firmlog's %d: upgrade firmlog",
+                        header.level, kLatestLevel));
   }
   const ChunkKind due = chunks_ == 0 ? ChunkKind::kInfo
                         : begun_     ? ChunkKind::kFile

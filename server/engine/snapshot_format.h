@@ -29,8 +29,8 @@ inline constexpr size_t kMaxSnapshotChunkBytes = size_t{1} << 20;
 enum class ChunkKind : uint16_t { kInfo = 1, kPages = 2, kFile = 3 };
 
 struct ChunkHeader {
-  uint32_t crc = 0;  // Of the rest of the chunk.
-  uint16_t version = pmem::kFormatVersion;
+  uint32_t crc = 0;    // Of the rest of the chunk.
+  uint16_t level = 0;  // The store's.
   ChunkKind kind{};
   uint64_t index = 0;  // From 0.
 };
@@ -76,7 +76,8 @@ inline constexpr uint64_t kHeldOverlapBytes = 256;
 inline constexpr size_t kMaxHeldFilesBytes = size_t{8} << 20;
 
 // Fills in the header at the start of `chunk`.
-void SealChunk(ChunkKind kind, uint64_t index, std::string& chunk);
+void SealChunk(ChunkKind kind, uint64_t index, uint32_t level,
+               std::string& chunk);
 
 // Takes a snapshot's parts, in the order of these calls.
 class SnapshotSink {

@@ -39,6 +39,7 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     ++cursor_count_;
   });
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
+  heap_.ForEach(kLevelRow, [this](RowRef row) { level_row_ = row; });
   last_epoch_ = Epochs().back().epoch;
 }
 
@@ -207,6 +208,16 @@ bool State::Replay(std::string_view payload) {
 }
 
 bool State::Apply(const ChangeEntry& entry) {
+  if (!Change(entry)) return false;
+  if (const uint32_t needed = LevelOf(entry.fields); needed > level()) {
+    if (level_row_ == 0)
+      level_row_ = heap_.Allocate(kLevelRow, sizeof(LevelRow));
+    heap_.Edit<LevelRow>(level_row_).level = needed;
+  }
+  return true;
+}
+
+bool State::Change(const ChangeEntry& entry) {
   const ChangeFields& fields = entry.fields;
   if (fields.type == EntryType::kCreateLog) return CreateLog(entry);
   if (fields.type == EntryType::kExpireProducers) {
@@ -249,15 +260,35 @@ bool State::Apply(const ChangeEntry& entry) {
       heap_.Edit<LogRow>(log.row).first = fields.position;
       return true;
     case EntryType::kSetCursor:
-      if (!CheckCursorName(entry.name).ok()) return false;
+      if (!CheckCursorName(entry.name).ok() ||
+          fields.token >> kCursorOwnerBits != 0) {
+        return false;
+      }
       SetCursor(log, entry);
       return true;
     case EntryType::kDeleteCursor:
       return DeleteCursor(log, entry.name);
     case EntryType::kDeleteProducer:
       return DeleteProducer(log, entry.name);
+    case EntryType::kRedate:
+      if (fields.time >= Row(log).last_time) return false;
+      Redate(log, fields.time);
+      return true;
     default:
       return false;
+  }
+}
+
+void State::Redate(const Log& log, int64_t time) {
+  LogRow& row = heap_.Edit<LogRow>(log.row);
+  row.ceilings.Add({row.end.lsn, time});
+  row.last_time = time;
+  row.created_time = std::min(row.created_time, time);
+  for (const auto& [name, producer] : log.producers) {
+    if (Producer(producer).Batch(0).time <= time) continue;
+    for (ProducerBatch& batch : heap_.Edit<ProducerRow>(producer).window) {
+      batch.time = std::min(batch.time, time);
+    }
   }
 }
 
@@ -307,6 +338,7 @@ void State::SetCursor(Log& log, const ChangeEntry& entry) {
   cursor.log_id = entry.fields.log_id;
   cursor.next_lsn = entry.fields.position.lsn;
   cursor.holds = entry.fields.holds;
+  cursor.owner = entry.fields.token;
   cursor.name.Set(entry.name);
 }
 

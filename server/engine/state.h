@@ -16,6 +16,7 @@
 #include "firmlog/types.h"
 #include "server/engine/entry_format.h"
 #include "server/engine/key_index.h"
+#include "server/engine/levels.h"
 #include "server/engine/row_heap.h"
 #include "server/engine/rows.h"
 #include "server/engine/store_files.h"
@@ -72,6 +73,10 @@ class State {
   const KeyIndex& keys() const { return keys_; }
 
   const Counters& counters() const { return counters_; }
+  uint32_t level() const {
+    return level_row_ == 0 ? kFirstLevel
+                           : heap_.Get<LevelRow>(level_row_).level;
+  }
   uint64_t producer_count() const { return producer_count_; }
   uint64_t cursor_count() const { return cursor_count_; }
   // Whether kExpireProducers with this time would do anything.
@@ -100,6 +105,8 @@ class State {
 
   void ChangeEpoch(EpochStart next);
   void AddLog(RowRef row);
+  bool Change(const ChangeEntry& entry);
+  void Redate(const Log& log, int64_t time);
   bool CreateLog(const ChangeEntry& entry);
   void DeleteLog(Log& log);
   void SetCursor(Log& log, const ChangeEntry& entry);
@@ -119,6 +126,7 @@ class State {
   uint64_t producer_count_ = 0;
   uint64_t cursor_count_ = 0;
   RowRef epochs_row_ = 0;
+  RowRef level_row_ = 0;
   uint64_t last_epoch_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "server/engine/archive_format.h"
 #include "server/engine/entropy.h"
 #include "server/engine/entry_format.h"
+#include "server/engine/levels.h"
 #include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
@@ -143,13 +144,14 @@ absl::Status RemoveMatching(pmem::Medium& medium, const std::string& directory,
 }
 
 absl::Status WriteIdentity(pmem::Medium& medium, const StoreFiles& store,
-                           const std::string& path) {
+                           const std::string& path,
+                           uint32_t level = kLatestLevel) {
   FIRMLOG_RETURN_IF_ERROR(
       pmem::CreateLabelledFile(medium, path,
                                {.kind = pmem::FileKind::kIdentity,
                                 .store = store.id,
                                 .fields = {store.archive_block_bytes, 0}},
-                               sizeof(pmem::FileHeader)));
+                               sizeof(pmem::FileHeader), level));
   return store.data_lock->Sync();
 }
 
@@ -325,7 +327,7 @@ absl::StatusOr<bool> StoreFiles::MendIdentity(pmem::Medium& medium,
 
 absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
     pmem::Medium& medium, const Options& options, const pmem::StoreId& id,
-    uint64_t archive_block_bytes, bool replace) {
+    uint64_t archive_block_bytes, uint32_t level, bool replace) {
   StoreFiles store{.data_dir = options.data_dir,
                    .journal_dir = options.JournalDir(),
                    .id = id,
@@ -356,7 +358,8 @@ absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
   // While the mark still says whose these files are.
   FIRMLOG_RETURN_IF_ERROR(store.RemoveJournal(medium));
   FIRMLOG_RETURN_IF_ERROR(medium.Remove(DraftPath(store)));
-  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, InstallPath(store)));
+  FIRMLOG_RETURN_IF_ERROR(
+      WriteIdentity(medium, store, InstallPath(store), level));
   FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.ArchiveDir()));
   return store;
 }
@@ -365,6 +368,11 @@ absl::Status StoreFiles::FinishInstall(pmem::Medium& medium) const {
   FIRMLOG_RETURN_IF_ERROR(
       medium.Rename(InstallPath(*this), IdentityPath(*this)));
   return data_lock->Sync();
+}
+
+absl::Status StoreFiles::RequireLevel(pmem::Medium& medium,
+                                      uint32_t level) const {
+  return WriteIdentity(medium, *this, IdentityPath(*this), level);
 }
 
 absl::Status StoreFiles::MarkBegun(pmem::Medium& medium, Task task) const {

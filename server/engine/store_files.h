@@ -79,9 +79,13 @@ struct StoreFiles {
                                                  const Options& options,
                                                  const pmem::StoreId& id,
                                                  uint64_t archive_block_bytes,
-                                                 bool replace);
+                                                 uint32_t level, bool replace);
   // The caller has made every file durable.
   absl::Status FinishInstall(pmem::Medium& medium) const;
+
+  // Durably closes the store to daemons below `level`. Call it before an entry
+  // of that level is stored.
+  absl::Status RequireLevel(pmem::Medium& medium, uint32_t level) const;
 
   // While a task is marked as begun, the store refuses to open.
   enum class Task : uint8_t { kRepair, kMoveJournal };

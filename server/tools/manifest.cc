@@ -7,6 +7,7 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
+#include "server/engine/levels.h"
 
 namespace firmlog::tools {
 
@@ -70,7 +71,8 @@ absl::Status Manifest::Write(pmem::Medium& medium,
     return file->Write(offset - bytes.size(), bytes);
   };
   FIRMLOG_RETURN_IF_ERROR(put(pmem::MakeFileHeader(
-      {.kind = pmem::FileKind::kBackup, .store = info.store})));
+      {.kind = pmem::FileKind::kBackup, .store = info.store},
+      engine::LevelOfPages(pages))));
   FIRMLOG_RETURN_IF_ERROR(put(info));
   for (const auto& page : pages) FIRMLOG_RETURN_IF_ERROR(put(*page));
   for (const auto& each : files) FIRMLOG_RETURN_IF_ERROR(put(each));

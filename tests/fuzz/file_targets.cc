@@ -248,7 +248,7 @@ bool RunSnapshot(std::string_view input) {
       std::string_view body = TakePart(input);
       const auto kind = static_cast<engine::ChunkKind>(Take<uint8_t>(body));
       std::string chunk(sizeof(engine::ChunkHeader), '\0');
-      engine::SealChunk(kind, index, chunk.append(body));
+      engine::SealChunk(kind, index, engine::kLatestLevel, chunk.append(body));
       if (!decoder.Add(chunk).ok()) return false;
     }
   }

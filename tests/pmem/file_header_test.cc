@@ -39,7 +39,7 @@ TEST(FileHeader, HasTheseBytes) {
 TEST(FileHeader, RefusesANewerFormat) {
   EXPECT_TRUE(Fails(CheckEdited([](FileHeader& h) { h.version = 2; }),
                     absl::StatusCode::kFailedPrecondition,
-                    "the/path has format version 2, newer"));
+                    "the/path has format version 3, newer"));
 }
 
 TEST(FileHeader, RefusesOnlyRequiredFeatures) {
@@ -57,10 +57,11 @@ TEST(FileHeader, ANewerFormatIsNotDamage) {
       Must(has_label(Edited([](FileHeader& h) { h.optional_features = 4; }))));
   EXPECT_FALSE(
       Must(has_label(Edited([](FileHeader& h) { h.label.store[0] = 9; }))));
-  std::string newer = Edited([](FileHeader& h) { h.version = 2; });
+  std::string newer =
+      Edited([](FileHeader& h) { h.version = kFormatVersion + 1; });
   EXPECT_TRUE(
       Fails(has_label(newer), absl::StatusCode::kFailedPrecondition, "newer"));
-  newer[offsetof(FileHeader, version)] = 3;
+  newer[offsetof(FileHeader, version)] = kFormatVersion + 2;
   EXPECT_FALSE(Must(has_label(newer)));
 }
 
