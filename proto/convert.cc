@@ -185,6 +185,7 @@ void ToProto(const ServerInfo& info, v1::GetInfoResponse& out) {
   out.set_disk_full(info.disk_full);
   out.set_role(info.role);
   out.set_group(info.group);
+  out.set_format_level(info.format_level);
 }
 
 ServerInfo FromProto(const v1::GetInfoResponse& info) {
@@ -200,7 +201,8 @@ ServerInfo FromProto(const v1::GetInfoResponse& info) {
           .barriers = info.barriers(),
           .disk_full = info.disk_full(),
           .role = info.role(),
-          .group = info.group()};
+          .group = info.group(),
+          .format_level = info.format_level()};
 }
 
 void ToProto(const GroupInfo& group, v1::GetGroupResponse& out) {
@@ -213,6 +215,7 @@ void ToProto(const GroupInfo& group, v1::GetGroupResponse& out) {
   out.set_epoch(group.epoch);
   out.set_leader(group.leader);
   out.set_min_in_sync(group.min_in_sync);
+  out.set_problem(AsciiMessage(group.problem));
   for (const GroupMember& member : group.members) {
     v1::GroupMember& added = *out.add_members();
     added.set_name(member.name);
@@ -221,6 +224,7 @@ void ToProto(const GroupInfo& group, v1::GetGroupResponse& out) {
     added.set_in_sync(member.in_sync);
     added.set_lag_entries(member.lag_entries);
     added.set_lag_nanos(member.lag_nanos);
+    added.set_format_level(member.format_level);
   }
 }
 
@@ -233,14 +237,16 @@ GroupInfo FromProto(const v1::GetGroupResponse& group) {
                 .etcd_reachable = group.etcd_reachable(),
                 .epoch = group.epoch(),
                 .leader = group.leader(),
-                .min_in_sync = group.min_in_sync()};
+                .min_in_sync = group.min_in_sync(),
+                .problem = group.problem()};
   for (const v1::GroupMember& member : group.members()) {
     out.members.push_back({.name = member.name(),
                            .client_address = member.client_address(),
                            .peer_address = member.peer_address(),
                            .in_sync = member.in_sync(),
                            .lag_entries = member.lag_entries(),
-                           .lag_nanos = member.lag_nanos()});
+                           .lag_nanos = member.lag_nanos(),
+                           .format_level = member.format_level()});
   }
   return out;
 }
@@ -313,6 +319,7 @@ void ToProto(const SettingsUpdate& update, v1::UpdateLogRequest& out) {
   }
   if (update.trim_consumed) out.set_trim_consumed(*update.trim_consumed);
   if (update.is_protected) out.set_is_protected(*update.is_protected);
+  out.set_fence_token(update.fence_token);
 }
 
 SettingsUpdate FromProto(const v1::UpdateLogRequest& request) {
@@ -323,7 +330,8 @@ SettingsUpdate FromProto(const v1::UpdateLogRequest& request) {
           .trim_consumed =
               OptionalIf(request.has_trim_consumed(), request.trim_consumed()),
           .is_protected =
-              OptionalIf(request.has_is_protected(), request.is_protected())};
+              OptionalIf(request.has_is_protected(), request.is_protected()),
+          .fence_token = request.fence_token()};
 }
 
 void ToProto(const CursorUpdate& update, v1::SetCursorRequest& out) {

@@ -32,7 +32,14 @@ GroupInfo PreferLeadersView(Globals globals, GroupInfo view) {
   globals.server = leader->client_address;
   globals.timeout = std::min<std::chrono::nanoseconds>(globals.timeout,
                                                        std::chrono::seconds(1));
-  return AskAboutGroup(globals).value_or(std::move(view));
+  absl::StatusOr<GroupInfo> leaders = AskAboutGroup(globals);
+  if (!leaders.ok()) return view;
+  // The leader does not know what troubles the member that was asked.
+  if (!view.problem.empty() && view.problem != leaders->problem) {
+    if (!leaders->problem.empty()) leaders->problem += "; ";
+    leaders->problem += view.member + ": " + view.problem;
+  }
+  return *std::move(leaders);
 }
 
 std::string StateOf(const GroupInfo& group) {
@@ -54,6 +61,7 @@ Fields RowOf(const GroupInfo& group, const GroupMember& member) {
   if (group.role != "leader") return row;
   row.push_back(Field::Number("lag_entries", member.lag_entries));
   row.push_back(Field::Number("lag_nanos", member.lag_nanos));
+  row.push_back(Field::Number("format_level", member.format_level));
   return row;
 }
 
@@ -61,13 +69,17 @@ absl::Status RunClusterStatus(const Globals& globals,
                               const ClusterOptions& /*options*/) {
   FIRMLOG_ASSIGN_OR_RETURN(GroupInfo group, AskAboutGroup(globals));
   group = PreferLeadersView(globals, std::move(group));
-  FIRMLOG_RETURN_IF_ERROR(PrintFields(
-      globals,
-      {Field::Text("group", group.group), Field::Text("state", StateOf(group)),
-       Field::Text("leader", group.leader), Field::Number("epoch", group.epoch),
-       Field::Number("min_in_sync", group.min_in_sync),
-       Field::Text("seen_by", group.member),
-       Field::Flag("etcd_reachable", group.etcd_reachable)}));
+  Fields fields = {Field::Text("group", group.group),
+                   Field::Text("state", StateOf(group)),
+                   Field::Text("leader", group.leader),
+                   Field::Number("epoch", group.epoch),
+                   Field::Number("min_in_sync", group.min_in_sync),
+                   Field::Text("seen_by", group.member),
+                   Field::Flag("etcd_reachable", group.etcd_reachable)};
+  if (!group.problem.empty()) {
+    fields.push_back(Field::Text("problem", group.problem));
+  }
+  FIRMLOG_RETURN_IF_ERROR(PrintFields(globals, fields));
   if (group.suspect) {
     Say(group.member + " is suspect: it cannot lead until it has caught up");
   }
@@ -81,6 +93,7 @@ absl::Status RunClusterStatus(const Globals& globals,
                                            "client_address", "peer_address"};
   if (group.role == "leader") {
     columns.insert(columns.begin() + 3, {"lag_entries", "lag_nanos"});
+    columns.emplace_back("format_level");
   }
   return PrintTable(globals, rows, columns);
 }

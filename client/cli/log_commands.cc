@@ -102,6 +102,7 @@ absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
                        .Shown(info.group.empty()
                                   ? info.role
                                   : info.role + " in the group " + info.group),
+                   Field::Number("format_level", info.format_level),
                    Field::Text("medium", info.medium),
                    Field::Text("survives", info.survives),
                    Field::Size("journal_bytes", info.journal_bytes),
@@ -225,7 +226,9 @@ void AddLogCommands(Command& program) {
   DeclareSettings(create, created);
 
   Command& update = program.Add("update", "Change a log's settings");
-  DeclareSettings(update, update.Runs(RunUpdate));
+  SettingsOptions& updated = update.Runs(RunUpdate);
+  DeclareSettings(update, updated);
+  update.FenceOption(updated.settings.fence_token);
 
   Command& remove = program.Add("delete", "Delete a log and all its records");
   LogOptions& removed = remove.Runs(RunDelete);

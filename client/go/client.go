@@ -157,6 +157,8 @@ type ServerInfo struct {
 	// Role is "single" or the daemon's role in its Group.
 	Role  string
 	Group string
+	// FormatLevel is the store's. A daemon that supports only a lower one cannot open it.
+	FormatLevel uint32
 }
 
 // Info describes the daemon.
@@ -169,7 +171,7 @@ func (c *Client) Info(ctx context.Context) (ServerInfo, error) {
 		Version: r.Version, StoreID: r.StoreId, Medium: r.Medium, Survives: r.Survives,
 		JournalBytes: r.JournalBytes, JournalUsedBytes: r.JournalUsedBytes, LogCount: r.LogCount,
 		AppendedBatches: r.AppendedBatches, AppendedRecords: r.AppendedRecords, Barriers: r.Barriers,
-		DiskFull: r.DiskFull, Role: r.Role, Group: r.Group,
+		DiskFull: r.DiskFull, Role: r.Role, Group: r.Group, FormatLevel: r.FormatLevel,
 	}, nil
 }
 

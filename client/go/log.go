@@ -85,6 +85,8 @@ type SettingsUpdate struct {
 	WhenFull     WhenFull
 	TrimConsumed *bool
 	Protected    *bool
+	// FenceToken is the log's. A fenced log needs it for a change that can drop records.
+	FenceToken uint64
 }
 
 // LogInfo is a log at one moment. It holds the LSNs [FirstLSN, NextLSN).
@@ -164,7 +166,7 @@ func (l Log) Create(ctx context.Context, s Settings) (LogInfo, error) {
 func (l Log) Update(ctx context.Context, u SettingsUpdate) (LogInfo, error) {
 	request := &pb.UpdateLogRequest{
 		Log: l.name, LogId: l.id, MaxBytes: u.MaxBytes, WhenFull: pb.WhenFull(u.WhenFull),
-		TrimConsumed: u.TrimConsumed, IsProtected: u.Protected,
+		TrimConsumed: u.TrimConsumed, IsProtected: u.Protected, FenceToken: u.FenceToken,
 	}
 	if u.MaxAge != nil {
 		seconds, err := wholeSeconds(*u.MaxAge)
@@ -198,8 +200,8 @@ type Fence struct {
 	NextLSN    uint64
 }
 
-// Fence takes the log over from its earlier writers. From then on append, trim
-// and delete need the new token.
+// Fence takes the log over from its earlier writers. From then on append, trim,
+// delete and settings that drop records need the new token.
 func (l Log) Fence(ctx context.Context) (Fence, error) { return l.fence(ctx, nil) }
 
 // FenceIf is [Log.Fence], but fails as [ErrFenced] unless the log has this

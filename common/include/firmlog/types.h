@@ -46,6 +46,7 @@ struct SettingsUpdate {
   std::optional<WhenFull> when_full;
   std::optional<bool> trim_consumed;
   std::optional<bool> is_protected;
+  uint64_t fence_token = 0;
 };
 
 struct LogInfo {
@@ -83,6 +84,7 @@ struct ServerInfo {
   bool disk_full = false;
   std::string role = "single";
   std::string group;
+  uint32_t format_level = 0;
 };
 
 struct GroupMember {
@@ -92,6 +94,7 @@ struct GroupMember {
   bool in_sync = false;
   uint64_t lag_entries = 0;
   int64_t lag_nanos = 0;
+  uint32_t format_level = 0;
 };
 
 // A firmlog.v1.GetGroupResponse.
@@ -106,6 +109,7 @@ struct GroupInfo {
   std::string leader;
   uint32_t min_in_sync = 0;
   std::vector<GroupMember> members;
+  std::string problem;
 };
 
 struct AppendResult {

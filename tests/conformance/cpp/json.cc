@@ -70,7 +70,8 @@ SettingsUpdate UpdateOf(Fields request) {
           .max_bytes = request.Optional<uint64_t>("max_bytes"),
           .when_full = WhenFullOf(request),
           .trim_consumed = request.Optional<bool>("trim_consumed"),
-          .is_protected = request.Optional<bool>("is_protected")};
+          .is_protected = request.Optional<bool>("is_protected"),
+          .fence_token = request.Number("fence_token")};
 }
 
 ReadOptions ReadOptionsOf(Fields request) {
@@ -164,7 +165,8 @@ Json ToJson(const ServerInfo& info) {
           {"appended_batches", info.appended_batches},
           {"appended_records", info.appended_records},
           {"barriers", info.barriers},
-          {"disk_full", info.disk_full}};
+          {"disk_full", info.disk_full},
+          {"format_level", info.format_level}};
 }
 
 Json ToJson(const TrimResult& result) {

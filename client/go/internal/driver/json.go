@@ -177,6 +177,6 @@ func infoObject(i firmlog.ServerInfo) object {
 		"version": i.Version, "store_id": i.StoreID, "medium": i.Medium, "survives": i.Survives,
 		"journal_bytes": i.JournalBytes, "journal_used_bytes": i.JournalUsedBytes, "log_count": i.LogCount,
 		"appended_batches": i.AppendedBatches, "appended_records": i.AppendedRecords,
-		"barriers": i.Barriers, "disk_full": i.DiskFull,
+		"barriers": i.Barriers, "disk_full": i.DiskFull, "format_level": i.FormatLevel,
 	}
 }

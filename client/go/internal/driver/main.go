@@ -121,7 +121,9 @@ func (d *driver) unary(ctx context.Context, l firmlog.Log, r *request) (object, 
 		info, err := l.Create(ctx, r.Settings.whole())
 		return object{"log": logObject(info)}, err
 	case "update_log":
-		info, err := l.Update(ctx, r.update())
+		update := r.update()
+		update.FenceToken = r.FenceToken
+		info, err := l.Update(ctx, update)
 		return object{"log": logObject(info)}, err
 	case "describe_log":
 		info, err := l.Describe(ctx)

@@ -225,9 +225,10 @@ class Log(Appender):
         when_full: WhenFull | None = None,
         trim_consumed: bool | None = None,
         is_protected: bool | None = None,
+        fence_token: int = 0,
         timeout: float | None = None,
     ) -> LogInfo:
-        """Changes the settings that are given."""
+        """Changes the given settings. Those that can drop records need a fenced log's token."""
         response = self._change(
             pb.UpdateLogRequest,
             pb.UpdateLogResponse,
@@ -237,6 +238,7 @@ class Log(Appender):
             when_full=_types.when_full_value(when_full),
             trim_consumed=trim_consumed,
             is_protected=is_protected,
+            fence_token=fence_token,
         )
         return _types.log_info(response.log)
 

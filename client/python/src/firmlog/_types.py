@@ -127,6 +127,7 @@ class ServerInfo:
     disk_full: bool
     role: str
     group: str
+    format_level: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -243,7 +243,7 @@ class GetGroupRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetGroupResponse(_message.Message):
-    __slots__ = ["epoch", "etcd_reachable", "group", "leader", "member", "members", "min_in_sync", "role", "serving", "suspect"]
+    __slots__ = ["epoch", "etcd_reachable", "group", "leader", "member", "members", "min_in_sync", "problem", "role", "serving", "suspect"]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     ETCD_REACHABLE_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -251,6 +251,7 @@ class GetGroupResponse(_message.Message):
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     MIN_IN_SYNC_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     SERVING_FIELD_NUMBER: _ClassVar[int]
     SUSPECT_FIELD_NUMBER: _ClassVar[int]
@@ -261,21 +262,23 @@ class GetGroupResponse(_message.Message):
     member: str
     members: _containers.RepeatedCompositeFieldContainer[GroupMember]
     min_in_sync: int
+    problem: str
     role: str
     serving: bool
     suspect: bool
-    def __init__(self, group: _Optional[str] = ..., member: _Optional[str] = ..., role: _Optional[str] = ..., serving: bool = ..., suspect: bool = ..., etcd_reachable: bool = ..., epoch: _Optional[int] = ..., leader: _Optional[str] = ..., min_in_sync: _Optional[int] = ..., members: _Optional[_Iterable[_Union[GroupMember, _Mapping]]] = ...) -> None: ...
+    def __init__(self, group: _Optional[str] = ..., member: _Optional[str] = ..., role: _Optional[str] = ..., serving: bool = ..., suspect: bool = ..., etcd_reachable: bool = ..., epoch: _Optional[int] = ..., leader: _Optional[str] = ..., min_in_sync: _Optional[int] = ..., members: _Optional[_Iterable[_Union[GroupMember, _Mapping]]] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class GetInfoRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "group", "journal_bytes", "journal_used_bytes", "log_count", "medium", "role", "store_id", "survives", "version"]
+    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "format_level", "group", "journal_bytes", "journal_used_bytes", "log_count", "medium", "role", "store_id", "survives", "version"]
     APPENDED_BATCHES_FIELD_NUMBER: _ClassVar[int]
     APPENDED_RECORDS_FIELD_NUMBER: _ClassVar[int]
     BARRIERS_FIELD_NUMBER: _ClassVar[int]
     DISK_FULL_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_LEVEL_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     JOURNAL_BYTES_FIELD_NUMBER: _ClassVar[int]
     JOURNAL_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -289,6 +292,7 @@ class GetInfoResponse(_message.Message):
     appended_records: int
     barriers: int
     disk_full: bool
+    format_level: int
     group: str
     journal_bytes: int
     journal_used_bytes: int
@@ -298,7 +302,7 @@ class GetInfoResponse(_message.Message):
     store_id: str
     survives: str
     version: str
-    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ..., role: _Optional[str] = ..., group: _Optional[str] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ..., role: _Optional[str] = ..., group: _Optional[str] = ..., format_level: _Optional[int] = ...) -> None: ...
 
 class GetLatestRequest(_message.Message):
     __slots__ = ["key", "log", "log_id"]
@@ -349,20 +353,22 @@ class GetProducerResponse(_message.Message):
     def __init__(self, next_sequence: _Optional[int] = ..., last_lsn: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class GroupMember(_message.Message):
-    __slots__ = ["client_address", "in_sync", "lag_entries", "lag_nanos", "name", "peer_address"]
+    __slots__ = ["client_address", "format_level", "in_sync", "lag_entries", "lag_nanos", "name", "peer_address"]
     CLIENT_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_LEVEL_FIELD_NUMBER: _ClassVar[int]
     IN_SYNC_FIELD_NUMBER: _ClassVar[int]
     LAG_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     LAG_NANOS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PEER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     client_address: str
+    format_level: int
     in_sync: bool
     lag_entries: int
     lag_nanos: int
     name: str
     peer_address: str
-    def __init__(self, name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., in_sync: bool = ..., lag_entries: _Optional[int] = ..., lag_nanos: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., in_sync: bool = ..., lag_entries: _Optional[int] = ..., lag_nanos: _Optional[int] = ..., format_level: _Optional[int] = ...) -> None: ...
 
 class HandOverRequest(_message.Message):
     __slots__ = ["member"]
@@ -594,7 +600,8 @@ class TrimResponse(_message.Message):
     def __init__(self, first_lsn: _Optional[int] = ..., held_by: _Optional[str] = ...) -> None: ...
 
 class UpdateLogRequest(_message.Message):
-    __slots__ = ["is_protected", "log", "log_id", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    __slots__ = ["fence_token", "is_protected", "log", "log_id", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
@@ -602,6 +609,7 @@ class UpdateLogRequest(_message.Message):
     MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
     TRIM_CONSUMED_FIELD_NUMBER: _ClassVar[int]
     WHEN_FULL_FIELD_NUMBER: _ClassVar[int]
+    fence_token: int
     is_protected: bool
     log: str
     log_id: int
@@ -609,7 +617,7 @@ class UpdateLogRequest(_message.Message):
     max_bytes: int
     trim_consumed: bool
     when_full: WhenFull
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ..., fence_token: _Optional[int] = ...) -> None: ...
 
 class UpdateLogResponse(_message.Message):
     __slots__ = ["log"]
