@@ -2,8 +2,8 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
 
 add_executable(firmlog_cli
-  append_command.cc bench_command.cc cluster_commands.cc command.cc globals.cc
-  interrupt.cc line_reader.cc load.cc log_commands.cc main.cc output.cc position_commands.cc
+  append_command.cc bench_command.cc cluster_commands.cc command.cc counted_output.cc
+  cursor_printer.cc globals.cc interrupt.cc line_reader.cc load.cc log_commands.cc main.cc output.cc position_commands.cc
   probe_command.cc probe_device.cc
   read_commands.cc recovery_commands.cc scrape.cc text.cc top_command.cc top_frame.cc upload.cc values.cc)
 set_target_properties(firmlog_cli PROPERTIES OUTPUT_NAME firmlog)

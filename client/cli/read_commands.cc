@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
+#include "client/cli/cursor_printer.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/output.h"
 #include "client/cli/record_printer.h"
@@ -24,80 +25,6 @@ struct ReadCommandOptions {
   // Apart from `read`, where 0 means that they were not given.
   std::optional<uint64_t> from_lsn;
   std::optional<uint64_t> limit;
-};
-
-// A cursor that this process alone moves. It borrows the client and the names.
-class OwnedCursor {
- public:
-  // Creates the cursor at the oldest record if it is new.
-  static absl::StatusOr<OwnedCursor> Open(Client& client, std::string_view log,
-                                          std::string_view name) {
-    FIRMLOG_ASSIGN_OR_RETURN(const LogInfo info, client.DescribeLog(log));
-    const LogRef bound(log, info.id);
-    auto cursor = client.GetCursor(bound, name);
-    if (HasReason(cursor.status(), Reason::kCursorNotFound)) {
-      cursor = client.SetCursor(bound, name, {.expected_next_lsn = 0});
-    }
-    FIRMLOG_RETURN_IF_ERROR(cursor.status());
-    return OwnedCursor(client, bound, name, cursor->next_lsn);
-  }
-
-  LogRef log() const { return log_; }
-  uint64_t next_lsn() const { return next_lsn_; }
-
-  // A long read commits now and then, so that a crash repeats little of it.
-  bool Stale() const {
-    return std::chrono::steady_clock::now() - committed_at_ >
-           std::chrono::seconds(1);
-  }
-
-  // Everything below `next_lsn` must have been written out.
-  absl::Status Commit(uint64_t next_lsn) {
-    if (next_lsn <= next_lsn_) return absl::OkStatus();
-    // The cursor is durable, so a file has to be first.
-    absl::Status status = SyncOut();
-    if (status.ok()) status = CompareAndSet(next_lsn);
-    if (!status.ok()) {
-      return WithNote(
-          status,
-          absl::StrFormat("could not move cursor %s from LSN %d to %d, so "
-                          "those records may be read again",
-                          Quote(name_), next_lsn_, next_lsn));
-    }
-    next_lsn_ = next_lsn;
-    committed_at_ = std::chrono::steady_clock::now();
-    return absl::OkStatus();
-  }
-
- private:
-  OwnedCursor(Client& client, LogRef log, std::string_view name,
-              uint64_t next_lsn)
-      : client_(&client), log_(log), name_(name), next_lsn_(next_lsn) {}
-
-  absl::Status CompareAndSet(uint64_t next_lsn) {
-    const CursorUpdate update{next_lsn, next_lsn_};
-    absl::Status status = client_->SetCursor(log_, name_, update).status();
-    if (status.ok() || Interrupted()) return status;
-    // The daemon may be restarting, or its group failing over, and may have
-    // made the change before that.
-    const bool maybe_moved = DetailOf(status).outcome == Outcome::kUnknown;
-    const bool deposed = HasReason(status, Reason::kNotLeader) ||
-                         HasReason(status, Reason::kTooFewReplicas);
-    if (!HasReason(status, Reason::kUnavailable) && !(deposed && maybe_moved)) {
-      return status;
-    }
-    status = client_->SetCursor(log_, name_, update).status();
-    const bool moved = maybe_moved && HasReason(status, Reason::kConflict) &&
-                       DetailOf(status).actual == next_lsn;
-    return moved ? absl::OkStatus() : status;
-  }
-
-  Client* client_;
-  LogRef log_;
-  std::string_view name_;
-  uint64_t next_lsn_;
-  std::chrono::steady_clock::time_point committed_at_ =
-      std::chrono::steady_clock::now();
 };
 
 // Says how to get past records that cannot be read. Only the user may skip
@@ -119,34 +46,32 @@ absl::Status WithWayOn(const absl::Status& status,
                                  cursor, lsn)));
 }
 
-// Prints all that `reader` gives. `cursor` may be null.
-absl::Status PrintAll(Reader& reader, bool json, OwnedCursor* cursor) {
-  CatchInterrupts();
+// Gives `print` all that `reader` gives. Call CatchInterrupts() first.
+absl::Status PrintAll(Reader& reader,
+                      absl::FunctionRef<absl::Status(const ReadBatch&)> print) {
   const StopWatcher watcher([&reader] { reader.Cancel(); });
-  RecordPrinter printer(json);
-  uint64_t printed_below = 0;
   absl::Status status;
-  for (ReadBatch batch; reader.Next(batch);) {
-    status = printer.Print(batch.records);
-    if (!status.ok()) {
-      if (printer.printed() > 0) {
-        printed_below = batch.records[printer.printed() - 1].lsn + 1;
-      }
-      break;
-    }
-    printed_below = batch.next_lsn;
-    if (cursor != nullptr && (batch.caught_up || cursor->Stale())) {
-      FIRMLOG_RETURN_IF_ERROR(cursor->Commit(printed_below));
-    }
-  }
+  for (ReadBatch batch; status.ok() && reader.Next(batch);)
+    status = print(batch);
   if (status.ok()) status = reader.status();
-  if (HasReason(status, Reason::kCancelled)) {
-    status = Interrupted() ? Interruption() : BrokenPipe();
+  if (!HasReason(status, Reason::kCancelled)) return status;
+  return Interrupted() ? Interruption() : BrokenPipe();
+}
+
+// `cursor` may be null.
+absl::Status PrintRecords(Reader& reader, bool json, bool follow,
+                          OwnedCursor* cursor) {
+  CatchInterrupts();
+  if (cursor == nullptr) {
+    RecordPrinter printer(json);
+    return PrintAll(reader, [&printer](const ReadBatch& batch) {
+      return printer.Print(batch.records);
+    });
   }
-  if (cursor == nullptr) return status;
-  absl::Status committed = cursor->Commit(printed_below);
-  if (status.ok() || committed.ok()) return status.ok() ? committed : status;
-  return WithNote(status, std::string(committed.message()));
+  CursorPrinter printer(json, follow, *cursor, reader);
+  return printer.Finish(PrintAll(reader, [&printer](const ReadBatch& batch) {
+    return printer.Print(batch);
+  }));
 }
 
 absl::Status RunRead(const Globals& globals,
@@ -179,8 +104,9 @@ absl::Status RunRead(const Globals& globals,
     read.from_lsn = cursor->next_lsn();
     read.cursor.clear();
   }
-  const absl::Status status = PrintAll(*client->Read(log, read), globals.json,
-                                       cursor ? &*cursor : nullptr);
+  const absl::Status status =
+      PrintRecords(*client->Read(log, read), globals.json, read.follow,
+                   cursor ? &*cursor : nullptr);
   return status.ok() ? status : WithWayOn(status, options);
 }
 
@@ -221,7 +147,7 @@ void AddReadCommands(Command& program) {
               "Start at this time: 2026-01-31, 2026-01-31T15:04Z, 15m (ago)",
               Into(options.read.since_unix_nanos, ParseTimeFromNow));
   read.Option("--cursor", "NAME",
-              "Start at this cursor, and move it past what is written out",
+              "Start at this cursor, and move it past what has been taken",
               Checked(options.read.cursor, CheckCursorName));
   read.Option("--until", "TIME", "Stop before this time",
               Into(options.read.until_unix_nanos, ParseTimeFromNow));

@@ -5,9 +5,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -18,12 +18,17 @@
 
 namespace firmlog::cli {
 
-// Prints records, one to a line, and knows how many got out.
+// Prints records, one to a line.
 class RecordPrinter {
  public:
   explicit RecordPrinter(bool json) : json_(json) {}
 
   absl::Status Print(std::span<const Record> records) {
+    return cli::Print(Format(records));
+  }
+
+  // The text lasts until the next call.
+  std::string_view Format(std::span<const Record> records) {
     text_.clear();
     ends_.clear();
     for (const Record& record : records) {
@@ -37,16 +42,11 @@ class RecordPrinter {
       text_.push_back('\n');
       ends_.push_back(text_.size());
     }
-    std::string_view unwritten = text_;
-    absl::Status status = WriteOut(unwritten);
-    printed_ =
-        std::ranges::upper_bound(ends_, text_.size() - unwritten.size()) -
-        ends_.begin();
-    return status;
+    return text_;
   }
 
-  // How many records the last Print() wrote whole.
-  size_t printed() const { return printed_; }
+  // Where each record ends in that text.
+  const std::vector<size_t>& ends() const { return ends_; }
 
  private:
   void AppendJson(const Record& record) {
@@ -75,7 +75,6 @@ class RecordPrinter {
   const bool terminal_ = isatty(STDOUT_FILENO) != 0;
   std::string text_;
   std::vector<size_t> ends_;
-  size_t printed_ = 0;
   int64_t time_unix_nanos_ = 0;
   std::string time_;
 };

@@ -78,18 +78,49 @@ TEST_P(CliTest, ACursorPassesOnlyWhatWasWrittenOut) {
   ASSERT_EQ(sh_.Out("cat part"), Seq(1, 300).substr(0, 1024));
   EXPECT_EQ(cursor(), 284U);
 
-  // A signal comes while the pipe is full.
+  // A signal comes while the pipe is full of what nobody has come back for.
   const std::string piped = sh_.Out("mkfifo pipe; " + read + R"( >pipe &
       exec <pipe; head -c 1; kill -TERM $!; wait $! || [ $? = 143 ]; cat)");
   const uint64_t next = 284 + std::ranges::count(piped, '\n');
   EXPECT_LT(next, 300000U);
   EXPECT_TRUE(piped.starts_with(Seq(284, next - 1)));
-  EXPECT_EQ(cursor(), next);
+  EXPECT_EQ(cursor(), 284U);
 
   const ProcessResult closed = sh_.Run(read + " | head -n 1");
   EXPECT_EQ(closed.exit_code, 128 + SIGPIPE);
-  EXPECT_EQ(closed.out + closed.err, Seq(next, next));
-  EXPECT_LT(cursor(), 300000U);
+  EXPECT_EQ(closed.out + closed.err, Seq(284, 284));
+  EXPECT_EQ(cursor(), 284U);
+
+  EXPECT_EQ(sh_.Out(read + " | wc -l"), "299717\n");
+  EXPECT_EQ(cursor(), 300001U);
+}
+
+TEST_P(CliTest, ACursorIsNeverAheadOfAPipesReader) {
+  sh_.Out("seq 2000 | firmlog append log");
+  int cursors = 0;
+  // How many records the cursor passes. The reader must print `count`.
+  const auto passed = [&](const std::string& rest, uint64_t count) {
+    const std::string name = "c" + std::to_string(++cursors);
+    EXPECT_EQ(sh_.Run("firmlog read log --cursor " + name + rest).out,
+              Seq(1, count))
+        << rest;
+    return std::stoull(sh_.Out("firmlog cursor get log " + name)) - 1;
+  };
+  EXPECT_EQ(passed(" | true", 0), 0U);
+  EXPECT_EQ(passed(" --limit 2 | head -n 1", 1), 0U);
+  EXPECT_LE(passed(" -f | head -n 100", 100), 100U);
+  EXPECT_LE(passed(" | head -n 1999", 1999), 1999U);
+  // It dies with a record that it has read and not handled.
+  EXPECT_LE(passed(" | while read n; do [ $n = 50 ] && kill -KILL $BASHPID; "
+                   "echo $n; done",
+                   49),
+            49U);
+  // The same with the last record that a follower has.
+  EXPECT_LE(passed(" -f | sed -n '2000q; p'", 1999), 1999U);
+
+  EXPECT_EQ(passed(" --limit 1 | head -n 1", 1), 1U);
+  EXPECT_EQ(passed(" | while read n; do echo $n; done", 2000), 2000U);
+  EXPECT_EQ(passed(" -f --limit 2000 | cat", 2000), 2000U);
 }
 
 TEST_P(CliTest, AFollowerOutlastsARestartButNotAnotherOwner) {
