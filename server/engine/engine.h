@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "firmlog/types.h"
 #include "pmem/medium.h"
+#include "server/engine/cursor_rights.h"
 #include "server/engine/options.h"
 #include "server/engine/reader.h"
 #include "server/engine/request.h"
@@ -76,7 +77,8 @@ class Engine {
   absl::Status DeleteProducer(LogRef log, std::string_view producer);
 
   absl::StatusOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
-                                       const CursorUpdate& update);
+                                       const CursorUpdate& update,
+                                       const CursorRights& rights = {});
   absl::StatusOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor);
   absl::Status DeleteCursor(LogRef log, std::string_view cursor);
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log);

@@ -56,6 +56,19 @@ absl::Status CheckMayDrop(const LogRow& row, uint64_t fence_token) {
   return WrongFenceToken(row.name.view(), fence_token, row.fence_token);
 }
 
+// Whether retention could drop a record under `after` that `before` keeps.
+bool KeepsLess(const LogSettings& before, const LogSettings& after) {
+  // 0 is no limit.
+  const auto lower = [](uint64_t from, uint64_t to) {
+    return to != 0 && (from == 0 || to < from);
+  };
+  return lower(before.max_age_seconds, after.max_age_seconds) ||
+         lower(before.max_bytes, after.max_bytes) ||
+         (before.when_full != after.when_full &&
+          after.when_full == WhenFull::kDropOldest) ||
+         (after.trim_consumed && !before.trim_consumed);
+}
+
 LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
   settings.max_age_seconds =
       update.max_age_seconds.value_or(settings.max_age_seconds);
@@ -109,6 +122,10 @@ absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
         if (std::exchange(before.is_protected, after.is_protected) &&
             before != after) {
           return ProtectedError(row);
+        }
+        if (update.fence_token != row.fence_token &&
+            (update.fence_token != 0 || KeepsLess(before, after))) {
+          return WrongFenceToken(log.name, update.fence_token, row.fence_token);
         }
         FIRMLOG_RETURN_IF_ERROR(
             turn.Write({{.type = EntryType::kUpdateLog,

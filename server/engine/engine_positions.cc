@@ -1,5 +1,6 @@
 // Engine: the positions of producers and cursors.
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,47 @@ absl::Status CheckRoomForCursor(const State& state, const State::Log& log,
   if (!state.HasRoomForRow(kCursorRow, sizeof(CursorRow)))
     return NoRoomForState();
   return absl::OkStatus();
+}
+
+// Never 0, which is nobody.
+uint64_t AsOwner(uint64_t digest) {
+  return std::max<uint64_t>(digest % (uint64_t{1} << kCursorOwnerBits), 1);
+}
+
+// Who owns a cursor once `caller` has set it, if it may. `current` may be null.
+absl::StatusOr<uint64_t> OwnerAfter(const CursorRights& caller,
+                                    const LogRow& log, std::string_view name,
+                                    const CursorRow* current, bool holds) {
+  using enum CursorRights::Level;
+  const auto deny = [&](const char* why) {
+    return Refusal(Reason::kPermissionDenied,
+                   absl::StrFormat("%s of log %s %s", Quote(name),
+                                   Quote(log.name.view()), why));
+  };
+  if (current != nullptr && current->holds != 0) {
+    const uint64_t owner = current->owner;
+    if (owner == 0 && caller.level == kRead) {
+      return deny(
+          "holds records and has no owner, so it takes the right \"hold\"");
+    }
+    if (owner != 0 && caller.level != kAdmin &&
+        std::ranges::count(caller.identities, owner, AsOwner) == 0) {
+      return deny("holds records for another caller");
+    }
+    return holds ? owner : 0;
+  }
+  // An admin mostly makes a cursor for somebody else.
+  if (!holds || caller.level == kAdmin) return 0;
+  if (caller.level == kRead && current != nullptr) {
+    return deny(
+        "may be another caller's, so to make it hold takes the right \"hold\"");
+  }
+  if (caller.level == kRead && log.settings.trim_consumed != 0) {
+    return deny(
+        "would decide which records are dropped, so to make it hold takes the "
+        "right \"hold\"");
+  }
+  return AsOwner(caller.identities.front());
 }
 
 }  // namespace
@@ -68,13 +110,18 @@ absl::Status Engine::DeleteProducer(LogRef log, std::string_view producer) {
 
 absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
                                              std::string_view cursor,
-                                             const CursorUpdate& update) {
+                                             const CursorUpdate& update,
+                                             const CursorRights& rights) {
   FIRMLOG_RETURN_IF_ERROR(CheckCursorName(cursor));
   CursorInfo info;
-  const auto set = [&](Turn& turn, const State::Log& found) {
+  const auto set = [&](Turn& turn, const State::Log& found) -> absl::Status {
     const State& state = turn.state();
     const LogRow& row = state.Row(found);
     const CursorRow* const current = state.FindCursor(found, cursor);
+    const bool holds =
+        update.holds.value_or(current != nullptr && current->holds != 0);
+    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t owner,
+                             OwnerAfter(rights, row, cursor, current, holds));
     const uint64_t actual = current == nullptr ? 0 : current->next_lsn;
     if (update.expected_next_lsn.value_or(actual) != actual) {
       return Refusal(
@@ -85,8 +132,6 @@ absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
           actual);
     }
     const uint64_t lsn = update.next_lsn == 0 ? row.first.lsn : update.next_lsn;
-    const bool holds =
-        update.holds.value_or(current != nullptr && current->holds != 0);
     if (lsn > row.end.lsn) return PastTheEnd(log.name, lsn, row.end.lsn);
     if (holds && lsn < row.first.lsn) {
       return Trimmed(log.name, lsn, row.first.lsn);
@@ -99,7 +144,8 @@ absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
     return turn.Write({{.type = EntryType::kSetCursor,
                         .holds = holds,
                         .log_id = row.id,
-                        .position = {.lsn = lsn}},
+                        .position = {.lsn = lsn},
+                        .token = owner},
                        cursor});
   };
   FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kChange, set));

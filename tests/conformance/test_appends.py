@@ -160,6 +160,26 @@ def test_fencing(client: Driver) -> None:
     client.delete_log(log="a", fence_token=token)
 
 
+def test_settings_that_drop_records_need_the_fence_token(client: Driver) -> None:
+    client.update_log(log="a", max_bytes=1 << 30, when_full="refuse")
+    token = client.fence(log="a").fence_token
+    changes: list[dict[str, object]] = [
+        {"max_age_seconds": 7200},
+        {"max_age_seconds": 3600},
+        {"max_bytes": 1 << 20},
+        {"when_full": "drop_oldest"},
+        {"trim_consumed": True},
+    ]
+    for change in changes:
+        with fails("fenced", actual=token):
+            client.update_log(log="a", **change)
+        settings = client.update_log(log="a", fence_token=token, **change).log.settings
+        assert change.items() <= settings.items()
+    with fails("fenced", actual=token):
+        client.update_log(log="a", max_bytes=0, fence_token=token + 1)
+    client.update_log(log="a", max_age_seconds=7200, max_bytes=0, trim_consumed=False)
+
+
 def test_a_named_producer_resumes_and_repeats(client: Driver, address: str) -> None:
     client.open_writer(writer="w", log="a", producer="p")
     first = client.append(writer="w", records=batch(b"1", b"2"))

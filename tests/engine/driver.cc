@@ -44,7 +44,8 @@ struct Caller {
     return absl::StrCat("first ", trim.first_lsn);
   }
   TextAnswer operator()(const SetCursorOp& op) const {
-    return OkOr(engine.SetCursor(log, op.cursor, op.update).status());
+    return OkOr(
+        engine.SetCursor(log, op.cursor, op.update, op.rights).status());
   }
   TextAnswer operator()(const DeleteCursorOp& op) const {
     return OkOr(engine.DeleteCursor(log, op.cursor));

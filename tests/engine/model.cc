@@ -127,6 +127,16 @@ struct Visitor {
     after.when_full = op.update.when_full.value_or(after.when_full);
     after.trim_consumed = op.update.trim_consumed.value_or(after.trim_consumed);
     if (after.is_protected && after != log.settings) return "protected 0";
+    const LogSettings& before = log.settings;
+    // Less one, so that no limit is the highest.
+    const bool drops = after.max_age_seconds - 1 < before.max_age_seconds - 1 ||
+                       after.max_bytes - 1 < before.max_bytes - 1 ||
+                       after.when_full < before.when_full ||
+                       (after.trim_consumed && !before.trim_consumed);
+    if ((drops || op.update.fence_token != 0) &&
+        op.update.fence_token != log.fence_token) {
+      return StrCat("fenced ", log.fence_token);
+    }
     after.is_protected = op.update.is_protected.value_or(after.is_protected);
     log.settings = after;
     return "ok";
@@ -159,15 +169,30 @@ struct Visitor {
     return StrCat("first ", log.first_lsn);
   }
 
+  bool MaySet(const SetCursorOp& op, const Model::Cursor& cursor) const {
+    using enum engine::CursorRights::Level;
+    if (op.rights.level == kAdmin) return true;
+    if (cursor.owner != 0) return cursor.owner == op.rights.identities[0];
+    if (op.rights.level == kHold) return true;
+    if (cursor.holds) return false;
+    return !op.update.holds.value_or(false) ||
+           (cursor.next_lsn == 0 && !log.settings.trim_consumed);
+  }
+
   std::string operator()(const SetCursorOp& op) const {
     Model::Cursor cursor;
     if (log.cursors.contains(op.cursor)) cursor = log.cursors[op.cursor];
+    if (!MaySet(op, cursor)) return "permission_denied 0";
     if (op.update.expected_next_lsn.value_or(cursor.next_lsn) !=
         cursor.next_lsn) {
       return StrCat("conflict ", cursor.next_lsn);
     }
-    cursor = {op.update.next_lsn == 0 ? log.first_lsn : op.update.next_lsn,
-              op.update.holds.value_or(cursor.holds)};
+    if (!cursor.holds && !op.rights.identities.empty())
+      cursor.owner = op.rights.identities[0];
+    cursor.next_lsn =
+        op.update.next_lsn == 0 ? log.first_lsn : op.update.next_lsn;
+    cursor.holds = op.update.holds.value_or(cursor.holds);
+    if (!cursor.holds) cursor.owner = 0;
     if (cursor.next_lsn > log.next_lsn()) {
       return StrCat("out_of_range ", log.next_lsn());
     }

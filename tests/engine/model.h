@@ -26,6 +26,7 @@ class Model {
   struct Cursor {
     uint64_t next_lsn = 0;
     bool holds = false;
+    uint64_t owner = 0;
   };
   struct Log {
     uint64_t id = 0;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "firmlog/types.h"
+#include "server/engine/cursor_rights.h"
 
 namespace firmlog::test {
 
@@ -45,6 +46,7 @@ struct TrimOp {
 struct SetCursorOp {
   std::string cursor;
   CursorUpdate update;
+  engine::CursorRights rights;
 };
 struct DeleteCursorOp {
   std::string cursor;

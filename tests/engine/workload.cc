@@ -19,8 +19,9 @@ std::string Workload::AnyBody() {
   return body;
 }
 
-SettingsUpdate Workload::AnyUpdate() {
-  SettingsUpdate update{.is_protected = OneIn(8)};
+SettingsUpdate Workload::AnyUpdate(const Model::Log& log) {
+  SettingsUpdate update{.is_protected = OneIn(8),
+                        .fence_token = OneIn(4) ? 0 : Near(log.fence_token)};
   if (OneIn(3)) update.max_age_seconds = Below(3) * 20;
   if (OneIn(3)) update.max_bytes = Below(3) * 9000;
   if (OneIn(3)) {
@@ -86,7 +87,7 @@ Operation Workload::Next(const Model& model, int64_t now) {
       if (OneIn(2)) return {name, CreateOp{}};
       return {name, DeleteOp{Near(log.fence_token)}};
     case 1:
-      return {name, UpdateOp{AnyUpdate()}};
+      return {name, UpdateOp{AnyUpdate(log)}};
     case 2:
       return {name, FenceOp{}};
     case 3:
@@ -96,6 +97,10 @@ Operation Workload::Next(const Model& model, int64_t now) {
     case 6: {
       SetCursorOp set{cursor, {.next_lsn = AnyLsn(log)}};
       if (OneIn(2)) set.update.holds = OneIn(2);
+      if (OneIn(2)) {
+        using enum engine::CursorRights::Level;
+        set.rights = {OneIn(2) ? kRead : kHold, {1 + Below(2)}};
+      }
       if (OneIn(2) && log.cursors.contains(cursor)) {
         set.update.expected_next_lsn = Near(log.cursors.at(cursor).next_lsn);
       }

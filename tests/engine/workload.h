@@ -27,7 +27,7 @@ class Workload {
   }
   uint64_t AnyLsn(const Model::Log& log);
   std::string AnyBody();
-  SettingsUpdate AnyUpdate();
+  SettingsUpdate AnyUpdate(const Model::Log& log);
   AppendOp AnyAppend(const Model::Log& log);
   ReadOp AnyRead(const Model::Log& log, int64_t now);
 
