@@ -101,13 +101,6 @@ void InitGrpcProcess() {
   });
 }
 
-absl::Status CheckWhenFull(v1::WhenFull when_full) {
-  if (v1::WhenFull_IsValid(when_full)) return absl::OkStatus();
-  return Refusal(Reason::kInvalidArgument,
-                 absl::StrFormat("when_full has the unknown value %d",
-                                 static_cast<int>(when_full)));
-}
-
 void ToProto(const LogSettings& settings, v1::LogSettings& out) {
   out.set_index_keys(settings.index_keys);
   out.set_max_age_seconds(settings.max_age_seconds);

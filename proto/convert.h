@@ -34,10 +34,7 @@ void SetLogRef(LogRef log, Request& request) {
   request.set_log_id(log.id);
 }
 
-// Refuses a `when_full` that this build does not know. FromProto() passes one
-// through.
-absl::Status CheckWhenFull(v1::WhenFull when_full);
-
+// FromProto() passes on a `when_full` that this build does not know.
 void ToProto(const LogSettings& settings, v1::LogSettings& out);
 LogSettings FromProto(const v1::LogSettings& settings);
 

@@ -49,6 +49,7 @@ class FieldReader {
   }
 
   uint64_t tag() const { return tag_; }
+  uint64_t field_number() const { return tag_ >> 3; }
   uint64_t number() const { return number_; }
   std::string_view bytes() const { return {next_ - number_, number_}; }
 

@@ -5,7 +5,7 @@
 product_packages=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev
   protobuf-compiler protobuf-compiler-grpc libabsl-dev libpmem-dev libcli11-dev
-  libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev
+  libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev libcivetweb-dev
 )
 
 # For the C++ tests and benchmarks as well.

@@ -91,7 +91,11 @@ void Acceptor::Accept(int listener) {
                         "limit on open files",
                         fd));
   } else if (listener != wiring_.unix_listener) {
-    if (wiring_.adopt_tcp) wiring_.adopt_tcp(listener, std::move(socket));
+    if (!wiring_.adopt_tcp) return;
+    const absl::Status status = wiring_.adopt_tcp(listener, std::move(socket));
+    if (!status.ok() && !absl::IsCancelled(status)) {
+      Warn("refused a connection: " + std::string(status.message()));
+    }
   } else if (wiring_.grpc != nullptr &&
              WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
     newcomers_[fd] = {std::move(socket), Clock::now() + kGreetingTimeout};

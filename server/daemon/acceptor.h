@@ -28,8 +28,9 @@ class Acceptor {
     // A connection with a higher descriptor is refused.
     int max_connection_fd = 0;
     std::vector<int> tcp_listeners;
-    // Without it, their connections are closed at once.
-    std::function<void(int listener, pmem::UniqueFd)> adopt_tcp;
+    // Without it, their connections are closed at once. It fails for one that
+    // it refuses, with kCancelled if that is not worth a warning.
+    std::function<absl::Status(int listener, pmem::UniqueFd)> adopt_tcp;
     int unix_listener = -1;
     // Without it, that listener's connections are closed at once.
     GrpcServer* grpc = nullptr;

@@ -45,6 +45,9 @@ absl::Status Daemon::Start() {
   FIRMLOG_RETURN_IF_ERROR(CheckRoomForConnections());
   FIRMLOG_ASSIGN_OR_RETURN(
       security_, security::Security::Start(settings_.security, Inform, Warn));
+  local_gate_ = std::make_unique<security::LocalGate>(
+      security_->guard(),
+      settings_.socket ? std::nullopt : settings_.socket_group);
   FIRMLOG_ASSIGN_OR_RETURN(
       medium_,
       pmem::OpenMedium(settings_.medium, settings_.engine.JournalDir()));
@@ -85,17 +88,23 @@ absl::Status Daemon::ClaimAddresses() {
   if (settings_.socket->empty()) {
     auto listener = UnixListener::ListenOnDefault(settings_.socket_group);
     if (listener.ok()) {
-      unix_listener_ = *std::move(listener);
+      UseSocket(*std::move(listener));
     } else {
       spdlog::warn("{}; trying the data directory",
                    std::string(listener.status().message()));
     }
   } else if (!IsDirectlyIn(*settings_.socket, settings_.engine.data_dir)) {
     FIRMLOG_ASSIGN_OR_RETURN(
-        unix_listener_,
+        auto listener,
         UnixListener::Listen(*settings_.socket, settings_.socket_group));
+    UseSocket(std::move(listener));
   }
   return absl::OkStatus();
+}
+
+void Daemon::UseSocket(std::unique_ptr<UnixListener> listener) {
+  local_gate_->SetSocket(listener->path());
+  unix_listener_ = std::move(listener);
 }
 
 absl::Status Daemon::ListenForScrapes() {
@@ -111,6 +120,7 @@ absl::Status Daemon::ListenForScrapes() {
     if (!trial.loopback) {
       FIRMLOG_RETURN_IF_ERROR(
           security::CheckMetricsExposure(settings_.security, hosts.back()));
+      metrics_are_public_ = true;
       spdlog::warn(
           "whoever can reach the metrics on {} sees the names of logs and "
           "cursors",
@@ -168,7 +178,7 @@ absl::Status Daemon::ListenInDataDirectory() {
             : Normalized(settings_.engine.data_dir + "/firmlog.sock").string(),
       settings_.socket_group);
   if (listener.ok()) {
-    unix_listener_ = *std::move(listener);
+    UseSocket(*std::move(listener));
   } else if (named || tcp_listeners_.empty()) {
     return listener.status();
   } else {
@@ -192,7 +202,19 @@ std::vector<Metrics::Collector> Daemon::Collectors() {
 
 void Daemon::StartMetrics() {
   if (!metrics_server_) return;
-  metrics_server_->Serve(metrics_);
+  metrics_server_->Serve(metrics_, [this](const security::TcpEnds& ends) {
+    if (metrics_are_public_) return true;
+    const absl::Status status = local_gate_->Check(ends, security::kRead);
+    if (!status.ok() && !absl::IsCancelled(status)) {
+      std::call_once(warned_of_scraper_, [&status] {
+        spdlog::warn(
+            "a scraper gets no series of logs and cursors, unless the daemon "
+            "has --public-metrics: {}",
+            std::string(status.message()));
+      });
+    }
+    return status.ok();
+  });
   for (const std::string& url : metrics_server_->urls()) {
     spdlog::info("metrics at {}", url);
   }
@@ -223,14 +245,34 @@ Acceptor::Wiring Daemon::AcceptorWiring() {
   for (const TcpListener& listener : tcp_listeners_) {
     wiring.tcp_listeners.push_back(listener.socket.get());
   }
-  if (grpc_) {
-    wiring.adopt_tcp = [this](int listener, pmem::UniqueFd connection) {
-      lent_sockets_.Add(connection.get());
-      grpc_->AdoptTcp(listener, std::move(connection));
-    };
-  }
+  if (grpc_) wiring.adopt_tcp = std::bind_front(&Daemon::AdoptClient, this);
   if (unix_listener_) wiring.unix_listener = unix_listener_->socket();
   return wiring;
+}
+
+absl::Status Daemon::AdoptClient(int listener, pmem::UniqueFd connection) {
+  const absl::Status status =
+      settings_.security.authenticates()
+          ? absl::OkStatus()
+          : local_gate_->Check(connection.get(), security::kAdmin);
+  if (absl::IsCancelled(status)) return status;
+  lent_sockets_.Add(connection.get());
+  if (status.ok()) {
+    grpc_->AdoptTcp(listener, std::move(connection));
+  } else {
+    grpc_->RefuseTcp(listener, std::move(connection));
+  }
+  return status;
+}
+
+// A member can copy or overwrite the store, so it needs every right.
+absl::Status Daemon::AdoptPeer(int listener, pmem::UniqueFd connection) {
+  if (!node_->options().peer_tls.on()) {
+    FIRMLOG_RETURN_IF_ERROR(
+        local_gate_->Check(connection.get(), security::kAdmin));
+  }
+  node_->AdoptPeer(listener, std::move(connection));
+  return absl::OkStatus();
 }
 
 void Daemon::ReportAddresses() const {

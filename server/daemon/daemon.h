@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_DAEMON_DAEMON_H_
 
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -19,6 +20,7 @@
 #include "server/grpc/grpc_server.h"
 #include "server/metrics/metrics.h"
 #include "server/ring/ring_server.h"
+#include "server/security/local_gate.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {
@@ -47,10 +49,13 @@ class Daemon {
   absl::Status OpenStore();
   absl::Status CloseStore();
   absl::Status ListenInDataDirectory();
+  void UseSocket(std::unique_ptr<UnixListener> listener);
   std::vector<Metrics::Collector> Collectors();
   void StartMetrics();
   absl::Status StartTransports();
   Acceptor::Wiring AcceptorWiring();
+  absl::Status AdoptClient(int listener, pmem::UniqueFd connection);
+  absl::Status AdoptPeer(int listener, pmem::UniqueFd connection);
   void ReportAddresses() const;
 
   // In a group; see daemon_group.cc.
@@ -62,6 +67,7 @@ class Daemon {
 
   const Settings settings_;
   std::unique_ptr<security::Security> security_;
+  std::unique_ptr<security::LocalGate> local_gate_;
   std::vector<TcpListener> tcp_listeners_;
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
@@ -72,6 +78,8 @@ class Daemon {
   std::unique_ptr<GroupControl> operations_;
   std::unique_ptr<engine::Engine> engine_;
   std::shared_ptr<Metrics> metrics_;
+  bool metrics_are_public_ = settings_.security.public_metrics;
+  std::once_flag warned_of_scraper_;
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_;
   std::unique_ptr<RingServer> rings_;

@@ -45,7 +45,7 @@ absl::Status Daemon::ListenForPeers() {
       cluster::Node::Start(std::move(options), *medium_, settings_.engine));
   Acceptor::Wiring wiring{
       .max_connection_fd = MaxPeerConnectionFd(),
-      .adopt_tcp = std::bind_front(&cluster::Node::AdoptPeer, node_.get()),
+      .adopt_tcp = std::bind_front(&Daemon::AdoptPeer, this),
       .warn = [](std::string_view text) {
         spdlog::warn("on the peers' address: {}", text);
       }};

@@ -133,8 +133,9 @@ absl::Status SetLatencyCpu(const std::string& value, Settings& settings) {
   return absl::OkStatus();
 }
 
-absl::Status SetInsecure(const std::string& value, Settings& settings) {
-  FIRMLOG_ASSIGN_OR_RETURN(settings.security.insecure, ParseSwitch(value));
+template <bool security::Options::* kSwitch>
+absl::Status SetSecuritySwitch(const std::string& value, Settings& settings) {
+  FIRMLOG_ASSIGN_OR_RETURN(settings.security.*kSwitch, ParseSwitch(value));
   return absl::OkStatus();
 }
 
@@ -184,7 +185,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Default: firmlog.sock in /run/firmlog for root, else in\n"
      "$XDG_RUNTIME_DIR/firmlog, else in /tmp/firmlog-UID."},
     {"socket-group", "GROUP", SetSocketGroup,
-     "The group that may use the socket. Default: none."},
+     "The group that may use the socket and, if nobody is\n"
+     "authenticated, TCP from this host. Default: none."},
     {"tls-cert", "FILE", SetSecurityFile<&security::Options::tls_cert>,
      "Serve TCP with TLS, using this PEM certificate chain."},
     {"tls-key", "FILE", SetSecurityFile<&security::Options::tls_key>,
@@ -194,13 +196,17 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Require client certificates from these authorities."},
     {"access", "FILE", SetSecurityFile<&security::Options::access>,
      "Who may read, append to and administer which logs.\n"
-     "Default: whoever can connect may do anything.\n"
+     "Default: whoever may open the socket may do anything.\n"
      "These four files are read again when they change."},
-    {"insecure", "", SetInsecure,
+    {"insecure", "", SetSecuritySwitch<&security::Options::insecure>,
      "Listen beyond loopback without TLS and authentication."},
     {"metrics", "HOST:PORT", SetMetrics,
      "The HTTP address for Prometheus, or off.\n"
      "Default: 127.0.0.1:7421, if that is free."},
+    {"public-metrics", "",
+     SetSecuritySwitch<&security::Options::public_metrics>,
+     "Show the names of logs and cursors to every scraper, and\n"
+     "allow a metrics address beyond loopback."},
     {"scrub-every", "TIME", SetScrubEvery,
      "How often to check the archive, or off. Default: 24h."},
     {"scrub-rate", "SIZE", SetScrubRate,

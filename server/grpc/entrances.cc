@@ -69,6 +69,13 @@ auto AddEntrance(grpc::ServerBuilder& builder,
       std::move(credentials));
 }
 
+}  // namespace
+
+Entrance AddTcpEntrance(grpc::ServerBuilder& builder,
+                        const security::TlsStore* tls) {
+  return AddEntrance(builder, TcpCredentials(tls));
+}
+
 void Enter(grpc::experimental::ExternalConnectionAcceptor& entrance,
            int listener, pmem::UniqueFd connection) {
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
@@ -77,8 +84,6 @@ void Enter(grpc::experimental::ExternalConnectionAcceptor& entrance,
   parameters.fd = connection.Release();
   entrance.HandleNewConnection(&parameters);
 }
-
-}  // namespace
 
 // gRPC runs it before each call, on what it knows of the call's connection.
 class Entrances::UserMark final : public grpc::AuthMetadataProcessor {
@@ -107,8 +112,7 @@ class Entrances::UserMark final : public grpc::AuthMetadataProcessor {
 };
 
 Entrances::Entrances(grpc::ServerBuilder& builder, security::Security& security)
-    : guard_(security.guard()),
-      tcp_(AddEntrance(builder, TcpCredentials(security.tls()))) {
+    : guard_(security.guard()), tcp_(AddTcpEntrance(builder, security.tls())) {
   // None can be added to a server that has started.
   while (guard_.restricts() && local_.size() < kMaxSocketUsers) {
     auto mark = std::make_shared<UserMark>();

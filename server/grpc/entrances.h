@@ -17,6 +17,15 @@
 
 namespace firmlog::server {
 
+using Entrance =
+    std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>;
+
+// `tls` may be null.
+Entrance AddTcpEntrance(grpc::ServerBuilder& builder,
+                        const security::TlsStore* tls);
+void Enter(grpc::experimental::ExternalConnectionAcceptor& entrance,
+           int listener, pmem::UniqueFd connection);
+
 // gRPC does not say which socket a call came on, but it does keep the
 // credentials that the connection entered with. So while there are access
 // rules, each user of the Unix socket has an entrance that marks its calls.
@@ -34,8 +43,6 @@ class Entrances {
 
  private:
   class UserMark;
-  using Entrance =
-      std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>;
 
   struct UserEntrance {
     std::shared_ptr<UserMark> mark;

@@ -20,6 +20,7 @@
 #include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
 #include "server/grpc/entrances.h"
+#include "server/grpc/refusal_server.h"
 
 namespace firmlog::server {
 namespace {
@@ -115,6 +116,10 @@ class QueueServer final : public GrpcServer {
     entrances_->AdoptTcp(listener, std::move(connection));
   }
 
+  void RefuseTcp(int listener, pmem::UniqueFd connection) override {
+    refusals_.Adopt(listener, std::move(connection));
+  }
+
   absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) override {
     return entrances_->AdoptUnix(*server_, listener, std::move(connection));
   }
@@ -175,6 +180,7 @@ class QueueServer final : public GrpcServer {
   }
 
   security::Security& security_;
+  RefusalServer refusals_{security_.tls()};
   std::deque<Method> methods_;
   RawService log_service_;
   RawService health_service_;

@@ -42,6 +42,8 @@ class GrpcServer {
 
   // Each takes a non-blocking socket.
   virtual void AdoptTcp(int listener, pmem::UniqueFd connection) = 0;
+  // Its calls get kPermissionDenied, and are told how access is granted.
+  virtual void RefuseTcp(int listener, pmem::UniqueFd connection) = 0;
   // Fails if there is no room to recognise its user. It is served even so.
   virtual absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) = 0;
 

@@ -8,11 +8,15 @@
 #include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
+#include "server/grpc/known_fields.h"
 
 namespace firmlog::server {
 namespace {
 
 using engine::Engine;
+
+// Only a call that changes nothing may ignore a field that it does not know.
+enum class Effect : uint8_t { kChanges, kReads };
 
 template <typename Value, typename Message>
 absl::Status Fill(const absl::StatusOr<Value>& value, Message& out) {
@@ -22,14 +26,12 @@ absl::Status Fill(const absl::StatusOr<Value>& value, Message& out) {
 
 absl::Status CreateLog(Engine& engine, const v1::CreateLogRequest& in,
                        v1::CreateLogResponse& out) {
-  FIRMLOG_RETURN_IF_ERROR(CheckWhenFull(in.settings().when_full()));
   return Fill(engine.CreateLog(in.log(), FromProto(in.settings())),
               *out.mutable_log());
 }
 
 absl::Status UpdateLog(Engine& engine, const v1::UpdateLogRequest& in,
                        v1::UpdateLogResponse& out) {
-  FIRMLOG_RETURN_IF_ERROR(CheckWhenFull(in.when_full()));
   return Fill(engine.UpdateLog(LogRefOf(in), FromProto(in)),
               *out.mutable_log());
 }
@@ -111,10 +113,28 @@ absl::Status GetLatest(Engine& engine, const v1::GetLatestRequest& in,
   return absl::OkStatus();
 }
 
-absl::Status SetCursor(Engine& engine, const v1::SetCursorRequest& in,
-                       v1::SetCursorResponse& out) {
-  return Fill(engine.SetCursor(LogRefOf(in), in.cursor(), FromProto(in)),
-              *out.mutable_cursor());
+absl::StatusOr<std::string> SetCursor(Engine& engine, std::string_view bytes,
+                                      security::Caller& caller) {
+  v1::SetCursorRequest in;
+  FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, in));
+  FIRMLOG_RETURN_IF_ERROR(CheckFieldsAreKnown(in));
+  engine::CursorRights rights;
+  if (!caller.May(security::kAdmin, in.log())) {
+    using enum engine::CursorRights::Level;
+    rights = {caller.May(security::kHold, in.log()) ? kHold : kRead,
+              caller.OwnerDigests(in.log())};
+    // The rules may have changed since the call was admitted.
+    if (rights.identities.empty()) return caller.Deny("set this cursor");
+  }
+  const absl::StatusOr<CursorInfo> cursor =
+      engine.SetCursor(LogRefOf(in), in.cursor(), FromProto(in), rights);
+  if (HasReason(cursor.status(), Reason::kPermissionDenied)) {
+    return caller.Deny("set the cursor: " +
+                       std::string(cursor.status().message()));
+  }
+  v1::SetCursorResponse out;
+  FIRMLOG_RETURN_IF_ERROR(Fill(cursor, *out.mutable_cursor()));
+  return out.SerializeAsString();
 }
 
 absl::Status GetCursor(Engine& engine, const v1::GetCursorRequest& in,
@@ -139,12 +159,16 @@ absl::Status ListCursors(Engine& engine, const v1::ListCursorsRequest& in,
 template <typename Target, typename Request, typename Response>
 UnaryMethod::Handler Bind(Target& target,
                           absl::Status (*handle)(Target&, const Request&,
-                                                 Response&)) {
-  return [&target, handle](
+                                                 Response&),
+                          Effect effect = Effect::kChanges) {
+  return [&target, handle, effect](
              std::string_view bytes,
              security::Caller& /*caller*/) -> absl::StatusOr<std::string> {
     Request request;
     FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+    if (effect == Effect::kChanges) {
+      FIRMLOG_RETURN_IF_ERROR(CheckFieldsAreKnown(request));
+    }
     Response response;
     FIRMLOG_RETURN_IF_ERROR(handle(target, request, response));
     return response.SerializeAsString();
@@ -189,8 +213,9 @@ absl::Status SetMinInSync(GroupControl& group,
 }
 
 template <typename Method>
-UnaryMethod::Handler BindToGroup(GroupControl* group, Method method) {
-  if (group != nullptr) return Bind(*group, method);
+UnaryMethod::Handler BindToGroup(GroupControl* group, Method method,
+                                 Effect effect = Effect::kChanges) {
+  if (group != nullptr) return Bind(*group, method, effect);
   return [](std::string_view, security::Caller&) {
     return Refusal(
         Reason::kInvalidArgument,
@@ -229,24 +254,24 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
        .handler = BindGetInfo(engine, group),
        .blocks = false},
       {"GetMetrics", BindGetMetrics(std::move(metrics))},
-      {"GetGroup", BindToGroup(group, GetGroup)},
+      {"GetGroup", BindToGroup(group, GetGroup, Effect::kReads)},
       {"HandOver", BindToGroup(group, HandOver)},
       {"RemoveMember", BindToGroup(group, RemoveMember)},
       {"SetMinInSync", BindToGroup(group, SetMinInSync)},
       {"CreateLog", Bind(engine, CreateLog)},
       {"UpdateLog", Bind(engine, UpdateLog)},
       {"DeleteLog", Bind(engine, DeleteLog)},
-      {"DescribeLog", Bind(engine, DescribeLog)},
+      {"DescribeLog", Bind(engine, DescribeLog, Effect::kReads)},
       {"ListLogs", std::bind_front(ListLogs, std::ref(engine))},
       {"Fence", Bind(engine, Fence)},
       {"Trim", Bind(engine, Trim)},
-      {"GetProducer", Bind(engine, GetProducer)},
+      {"GetProducer", Bind(engine, GetProducer, Effect::kReads)},
       {"DeleteProducer", Bind(engine, DeleteProducer)},
-      {"GetLatest", Bind(engine, GetLatest)},
-      {"SetCursor", Bind(engine, SetCursor)},
-      {"GetCursor", Bind(engine, GetCursor)},
+      {"GetLatest", Bind(engine, GetLatest, Effect::kReads)},
+      {"SetCursor", std::bind_front(SetCursor, std::ref(engine))},
+      {"GetCursor", Bind(engine, GetCursor, Effect::kReads)},
       {"DeleteCursor", Bind(engine, DeleteCursor)},
-      {"ListCursors", Bind(engine, ListCursors)},
+      {"ListCursors", Bind(engine, ListCursors, Effect::kReads)},
   };
 }
 

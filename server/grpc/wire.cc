@@ -5,6 +5,7 @@
 #include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
+#include "server/grpc/known_fields.h"
 
 namespace firmlog::server {
 namespace {
@@ -12,13 +13,6 @@ namespace {
 using wire::BytesTag;
 using wire::FieldReader;
 using wire::VarintTag;
-
-[[gnu::cold]] absl::Status UnknownField(const char* message, uint64_t tag) {
-  return Refusal(Reason::kInvalidArgument,
-                 absl::StrFormat("%s has field %d, which this daemon does not "
-                                 "know: it may be older than the client",
-                                 message, tag >> 3));
-}
 
 absl::Status DecodeHeader(std::string_view message, HeaderView& header) {
   FieldReader field(message);
@@ -28,7 +22,7 @@ absl::Status DecodeHeader(std::string_view message, HeaderView& header) {
     } else if (field.tag() == BytesTag(v1::Header::kValueFieldNumber)) {
       header.value = field.bytes();
     } else {
-      return UnknownField("a header", field.tag());
+      return UnknownField("a header", field.field_number());
     }
   }
   return field.status();
@@ -59,7 +53,7 @@ absl::Status DecodeRecord(std::string_view message,
     } else if (field.tag() != VarintTag(v1::Record::kLsnFieldNumber) &&
                field.tag() !=
                    wire::Fixed64Tag(v1::Record::kTimeUnixNanosFieldNumber)) {
-      return UnknownField("a record", field.tag());
+      return UnknownField("a record", field.field_number());
     }
   }
   FIRMLOG_RETURN_IF_ERROR(field.status());
@@ -104,7 +98,7 @@ absl::Status DecodeAppendFields(std::string_view message, std::string& batch,
         request.resume = field.number() != 0;
         break;
       default:
-        status.Update(UnknownField("the batch", field.tag()));
+        status.Update(UnknownField("the batch", field.field_number()));
     }
   }
   return status.ok() ? field.status() : status;
@@ -133,8 +127,10 @@ absl::Status SplitSessionRequest(std::string_view message,
   batches.clear();
   FieldReader field(message);
   while (field.Next()) {
-    if (field.tag() != BytesTag(v1::AppendSessionRequest::kBatchesFieldNumber))
-      continue;
+    if (field.tag() !=
+        BytesTag(v1::AppendSessionRequest::kBatchesFieldNumber)) {
+      return UnknownField("a session's message", field.field_number());
+    }
     if (batches.size() == kMaxSessionMessageBatches) {
       return Refusal(
           Reason::kTooLarge,

@@ -11,18 +11,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "prometheus/collectable.h"
 #include "server/metrics/sheet.h"
-
-namespace prometheus {
-class Exposer;
-}  // namespace prometheus
+#include "server/security/tcp_peer.h"
 
 namespace firmlog::server {
 
 // Nothing is kept between scrapes: each collector reads its own numbers when
 // it is called. Thread-safe.
-class Metrics final : public prometheus::Collectable {
+class Metrics {
  public:
   // Called on any thread, by several at once. It must not wait without bound.
   using Collector = std::function<void(Sheet&)>;
@@ -30,17 +26,23 @@ class Metrics final : public prometheus::Collectable {
   explicit Metrics(std::vector<Collector> collectors)
       : collectors_(std::move(collectors)) {}
 
-  std::vector<prometheus::MetricFamily> Collect() const override;
   // In Prometheus's text format.
   std::string Text() const;
+  // The same, less the series that name a log.
+  std::string TextWithoutNames() const;
 
  private:
+  std::vector<prometheus::MetricFamily> Collect() const;
+
   const std::vector<Collector> collectors_;
 };
 
 // Serves /metrics, on threads of its own. One thread at a time.
 class MetricsServer {
  public:
+  // Called on any thread, by several at once.
+  using MaySeeNames = std::function<bool(const security::TcpEnds&)>;
+
   // `hosts` are numeric IPv4 addresses. Port 0 takes any free one.
   // It answers 404 until Serve().
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Listen(
@@ -48,15 +50,20 @@ class MetricsServer {
   // Waits for the scrapes in progress.
   ~MetricsServer();
 
-  void Serve(const std::shared_ptr<Metrics>& metrics);
+  // Call it once.
+  void Serve(std::shared_ptr<Metrics> metrics, MaySeeNames may_see_names);
   // One for each host.
   const std::vector<std::string>& urls() const { return urls_; }
 
  private:
+  class Site;
+
   MetricsServer();
 
-  std::unique_ptr<prometheus::Exposer> exposer_;
+  std::shared_ptr<Metrics> metrics_;
+  MaySeeNames may_see_names_;
   std::vector<std::string> urls_;
+  std::vector<std::unique_ptr<Site>> sites_;
 };
 
 }  // namespace firmlog::server

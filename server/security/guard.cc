@@ -1,5 +1,8 @@
 #include "server/security/guard.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "firmlog/error.h"
@@ -19,6 +22,7 @@ const char* VerbOf(Rights rights) {
       return "append to";
     case kAdmin:
       return "administer";
+    case kHold:
     case kAnyRight:
       break;
   }
@@ -76,6 +80,26 @@ absl::Status Caller::CheckKnown() {
   if (guard_->version_.load() != version_) Refresh();
   if (version_ == 0 || !grants_.empty()) return absl::OkStatus();
   return Deny("use this daemon");
+}
+
+std::vector<uint64_t> Caller::OwnerDigests(std::string_view log) {
+  if (!May(kRead, log)) return {};
+  std::vector<const Grant*> readers;
+  for (const Grant& grant : grants_) {
+    if ((grant.rights & kRead) != 0 && grant.Covers(log))
+      readers.push_back(&grant);
+  }
+  // An identity that many share may have the lesser right. A name outlasts a
+  // token.
+  std::ranges::stable_sort(readers, std::greater(), [](const Grant* grant) {
+    return std::pair(grant->rights & kHold, grant->is_named);
+  });
+  std::vector<uint64_t> digests;
+  digests.reserve(readers.size() + 1);
+  for (const Grant* const grant : readers) digests.push_back(grant->owner);
+  // For the cursors that its token made before it had a name.
+  if (token_line_ != 0) digests.push_back(DigestOf(credentials_.token));
+  return digests;
 }
 
 absl::Status Caller::DenyLog(Rights rights, std::string_view log) {

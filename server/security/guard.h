@@ -79,6 +79,9 @@ class Caller {
   absl::Status CheckEveryLog(Rights rights);
   // Passes if it has any right to any log.
   absl::Status CheckKnown();
+  // The digests by which it may own that log's cursors, with the best for a new
+  // one first. Empty if it may not read the log, or there are no rules.
+  std::vector<uint64_t> OwnerDigests(std::string_view log);
   // Fails, as "CALLER may not `action`".
   absl::Status Deny(std::string_view action);
 

@@ -18,6 +18,12 @@ struct Options {
   std::string tls_client_ca;
   std::string access;
   bool insecure = false;
+  bool public_metrics = false;
+
+  // Whether TCP clients must say who they are.
+  bool authenticates() const {
+    return !tls_client_ca.empty() || !access.empty();
+  }
 };
 
 // Never called with a secret.
@@ -27,7 +33,7 @@ using Notify = std::function<void(std::string_view)>;
 // if only `insecure` allows that.
 absl::Status CheckExposure(const Options& options, std::string_view address,
                            const Notify& warn);
-// The same for the metrics, which only `insecure` allows there.
+// The same for the metrics, which need `public_metrics` or `insecure` there.
 absl::Status CheckMetricsExposure(const Options& options,
                                   std::string_view address);
 

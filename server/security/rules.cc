@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -19,6 +20,17 @@ namespace firmlog::security {
 namespace {
 
 using absl::InvalidArgumentError;
+
+constexpr absl::string_view kTokenPrefix = "token-sha256:";
+
+using Hash = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+
+Hash HashOf(std::string_view text) {
+  Hash hash{};
+  FIRMLOG_CHECK(SHA256(reinterpret_cast<const unsigned char*>(text.data()),
+                       text.size(), hash.data()) != nullptr);
+  return hash;
+}
 
 // From the right, since a certificate's name may have spaces.
 absl::string_view TakeLastWord(absl::string_view& line) {
@@ -52,9 +64,20 @@ absl::StatusOr<std::string> ParseTokenHash(absl::string_view hash) {
   return identity;
 }
 
+// Takes any ":NAME" off "token-sha256:HASH:NAME".
+absl::StatusOr<std::string> TakeTokenName(absl::string_view& who) {
+  const size_t colon = who.find(':', kTokenPrefix.size());
+  if (colon == absl::string_view::npos) return "";
+  std::string name(who.substr(colon + 1));
+  who = who.substr(0, colon);
+  if (CheckCursorName(name).ok()) return name;
+  return InvalidArgumentError(
+      "a token's name must be one that a cursor could have");
+}
+
 absl::StatusOr<std::string> ParseIdentity(absl::string_view who) {
   if (absl::ConsumePrefix(&who, "user:")) return ParseUser(std::string(who));
-  if (absl::ConsumePrefix(&who, "token-sha256:")) return ParseTokenHash(who);
+  if (absl::ConsumePrefix(&who, kTokenPrefix)) return ParseTokenHash(who);
   if (absl::ConsumePrefix(&who, "cert:") && !who.empty()) {
     return CertificateIdentity(std::string(who));
   }
@@ -69,12 +92,14 @@ absl::StatusOr<uint8_t> ParseRights(absl::string_view list) {
       rights |= kRead;
     } else if (word == "append") {
       rights |= kAppend;
+    } else if (word == "hold") {
+      rights |= kHold | kRead;
     } else if (word == "admin") {
       rights |= kAnyRight;
     } else {
       return InvalidArgumentError(
-          "RIGHTS must be read, append or admin, joined by commas without "
-          "spaces");
+          "RIGHTS must be read, hold, append or admin, joined by commas "
+          "without spaces");
     }
   }
   return rights;
@@ -85,7 +110,11 @@ absl::Status AddRule(absl::string_view line, int number, Rules& rules) {
   const absl::string_view words = TakeLastWord(line);
   if (line.empty()) return InvalidArgumentError("expected WHO RIGHTS LOGS");
   FIRMLOG_ASSIGN_OR_RETURN(const uint8_t rights, ParseRights(words));
+  const bool is_token = absl::StartsWith(line, kTokenPrefix);
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string name,
+                           is_token ? TakeTokenName(line) : std::string());
   FIRMLOG_ASSIGN_OR_RETURN(const std::string identity, ParseIdentity(line));
+  const uint64_t owner = DigestOf(name.empty() ? identity : "token:" + name);
   for (absl::string_view pattern : absl::StrSplit(logs, ',')) {
     const bool is_prefix = absl::ConsumeSuffix(&pattern, "*");
     const std::string log(pattern);
@@ -94,7 +123,8 @@ absl::Status AddRule(absl::string_view line, int number, Rules& rules) {
           "LOGS must be a log's name, PREFIX* or *, joined by commas without "
           "spaces");
     }
-    rules[identity].push_back({rights, log, is_prefix, number});
+    rules[identity].push_back(
+        {rights, log, is_prefix, number, owner, !is_token || !name.empty()});
   }
   return absl::OkStatus();
 }
@@ -108,12 +138,18 @@ std::string CertificateIdentity(std::string_view name) {
 std::string UserIdentity(uid_t user) { return "user:" + std::to_string(user); }
 
 std::string TokenIdentity(std::string_view token) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  FIRMLOG_CHECK(SHA256(reinterpret_cast<const unsigned char*>(token.data()),
-                       token.size(), hash.data()) != nullptr);
+  const Hash hash = HashOf(token);
   return "token-sha256:" +
          absl::BytesToHexString(
              {reinterpret_cast<const char*>(hash.data()), hash.size()});
+}
+
+uint64_t DigestOf(std::string_view identity) {
+  const Hash hash = HashOf(identity);
+  uint64_t digest = 0;
+  for (size_t i = 0; i < sizeof(digest); ++i)
+    digest |= uint64_t{hash[i]} << 8 * i;
+  return digest;
 }
 
 absl::StatusOr<Rules> ParseRules(const std::string& text) {

@@ -68,8 +68,7 @@ bool HasModeBit(const std::string& path, mode_t bit) {
 absl::Status CheckExposure(const Options& options, std::string_view address,
                            const Notify& warn) {
   const bool tls = !options.tls_cert.empty();
-  const bool authenticates =
-      !options.tls_client_ca.empty() || !options.access.empty();
+  const bool authenticates = options.authenticates();
   if (tls && authenticates) return absl::OkStatus();
   if (options.insecure) {
     warn(authenticates ? "tokens and records reach " + std::string(address) +
@@ -88,10 +87,10 @@ absl::Status CheckExposure(const Options& options, std::string_view address,
 
 absl::Status CheckMetricsExposure(const Options& options,
                                   std::string_view address) {
-  if (options.insecure) return absl::OkStatus();
+  if (options.public_metrics || options.insecure) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "the metrics have no TLS or authentication, and " + std::string(address) +
-      " is not a loopback address; --insecure serves them anyway");
+      " is not a loopback address; --public-metrics serves them anyway");
 }
 
 absl::StatusOr<std::unique_ptr<Security>> Security::Start(Options options,

@@ -96,6 +96,37 @@ TEST_F(AccessTest, EachMethodAdmitsExactlyItsCallers) {
   EXPECT_OK(CallWithBytes(rpc, "/grpc.health.v1.Health/Check", "", ""));
 }
 
+TEST_F(AccessTest, OnlyACallThatChangesNothingIgnoresAnUnknownField) {
+  Start({}, {"log"});
+  Rpc rpc(daemon_->address());
+  const std::string field_99 = "\x98\x06\x01";
+  const auto refuses = [&](const std::string& method,
+                           const std::string& bytes) {
+    return FailsWith(
+        CallWithBytes(rpc, "/firmlog.v1.LogService/" + method, "", bytes),
+        Reason::kInvalidArgument, "field 99");
+  };
+  for (const char* method :
+       {"CreateLog", "UpdateLog", "DeleteLog", "Append", "Fence", "Trim",
+        "DeleteProducer", "SetCursor", "DeleteCursor"}) {
+    EXPECT_TRUE(refuses(method, Naming("log") + field_99)) << method;
+  }
+  EXPECT_TRUE(refuses("AppendSession", field_99));
+  // In the settings, in a record, and in a record's header.
+  EXPECT_TRUE(refuses("CreateLog", Naming("new") + "\x12\x03" + field_99));
+  EXPECT_TRUE(refuses("Append", Naming("log") + "\x12\x03" + field_99));
+  EXPECT_TRUE(refuses("Append", Naming("log") + "\x12\x05\x1a\x03" + field_99));
+  for (const std::string method :
+       {"DescribeLog", "ListCursors", "ListLogs", "Read"}) {
+    EXPECT_OK(CallWithBytes(rpc, "/firmlog.v1.LogService/" + method, "",
+                            Naming("log") + field_99));
+  }
+  const auto logs = Must(rpc.Call(&Stub::ListLogs, "")).logs();
+  ASSERT_EQ(logs.size(), 1);
+  EXPECT_EQ(logs[0].next_lsn(), 1);
+  EXPECT_EQ(logs[0].fence_token(), 0);
+}
+
 TEST(MethodAccessTest, AMethodThatIsNotListedIsDeniedEvenToAnAdmin) {
   security::Guard guard;
   guard.SetRules(Must(security::ParseRules("user:0 admin *")));
@@ -270,6 +301,7 @@ TEST_F(AccessTest, ABadFileIsNamedByLineAndNeverQuoted) {
       {"cert: read *", "WHO must be"},
       {"token-sha256:hunter2 read *", "token-sha256: takes"},
       {Token("") + " read *", "that is the hash of an empty token"},
+      {Token("t") + ":hunter2! read *", "a token's name must"},
       {"user:hunter2 read *", "there is no such user"},
       {"user:0 hunter2 *", "RIGHTS must be"},
       {"user:0 read a*hunter2", "LOGS must be"},

@@ -53,6 +53,10 @@ TEST_F(ExposureTest, BeyondLoopbackItNeedsTlsAndAuthentication) {
                    "the metrics have no TLS"));
   EXPECT_TRUE(
       Says(started({"--listen=off", metrics, "--insecure"}), "sees the names"));
+  EXPECT_TRUE(Says(started({"--listen=off", metrics, "--public-metrics"}),
+                   "sees the names"));
+  EXPECT_TRUE(
+      Says(RefusedStart({open, "--public-metrics"}, alone), "needs TLS"));
 }
 
 TEST_F(ExposureTest, FilesAndTheSocketArePrivateWhateverTheUmask) {

@@ -48,6 +48,12 @@ def padded(message: Message, size: int) -> Any:
     return message
 
 
+def append_of_size(size: int) -> bytes:
+    """An append refuses unknown fields. Of two names for the log, the second counts."""
+    request = pb.AppendRequest(log="a", records=[pb.Record()]).SerializeToString()
+    return filler(b"\x0a", size - len(request)) + request
+
+
 class Jobs:
     """Those that take a size do it in one request. Those that take a range add to a count."""
 
@@ -127,15 +133,16 @@ class Jobs:
         assert self._session([pb.AppendSessionRequest(batches=[batch] * size)]) == size
 
     def session_message_bytes(self, size: int) -> None:
-        batch = pb.AppendRequest(log="a", records=[pb.Record()])
-        assert self._session([padded(pb.AppendSessionRequest(batches=[batch]), size)]) == 1
+        batch = append_of_size(size - 6)
+        message = filler(b"\x0a", size)[:6] + batch
+        call: Any = self._rpc.channel.stream_stream("/firmlog.v1.LogService/AppendSession")
+        (answer,) = call(iter([message]), PATIENCE_SECONDS)
+        (result,) = pb.AppendSessionResponse.FromString(answer).results
+        assert result.HasField("stored"), result
 
     def append_message_bytes(self, size: int) -> None:
-        request = pb.AppendRequest(log="a", records=[pb.Record()]).SerializeToString()
-        # An append refuses unknown fields. Of two names for the log, the second counts.
-        request = filler(b"\x0a", size - len(request)) + request
         call: Any = self._rpc.channel.unary_unary("/firmlog.v1.LogService/Append")
-        call(request, PATIENCE_SECONDS)
+        call(append_of_size(size), PATIENCE_SECONDS)
 
     def other_message_bytes(self, size: int) -> None:
         request = padded(pb.DescribeLogRequest(log="a"), size)
