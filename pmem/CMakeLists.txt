@@ -11,22 +11,27 @@ add_library(firmlog_pmem STATIC
   digest.cc
   fam.cc
   file_header.cc
+  filesystem.cc
+  lock_file.cc
   mapped_region.cc
   mapping.cc
   open_medium.cc
+  padded_reader.cc
   page_store.cc
   poplog_reader.cc
   posix.cc
+  posix_file.cc
   posix_medium.cc
   region_watch.cc
-  simulated_medium.cc)
+  simulated_medium.cc
+  unsynced_files.cc)
 target_compile_features(firmlog_pmem PUBLIC cxx_std_20)
 target_include_directories(firmlog_pmem PUBLIC
   $<BUILD_INTERFACE:${FIRMLOG_ROOT}>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/firmlog_pmem>)
 target_link_libraries(firmlog_pmem
   PUBLIC absl::status absl::statusor
-  PRIVATE absl::str_format PkgConfig::ISAL PkgConfig::LIBPMEM)
+  PRIVATE absl::cord absl::str_format absl::strings PkgConfig::ISAL PkgConfig::LIBPMEM)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/firmlog_pmem)
@@ -35,5 +40,6 @@ if(PROJECT_IS_TOP_LEVEL)
   install(FILES firmlog_pmem-config.cmake DESTINATION ${package_dir})
   install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/firmlog_pmem/pmem
           FILES_MATCHING PATTERN *.h PATTERN posix.h EXCLUDE
+          PATTERN filesystem.h EXCLUDE PATTERN lock_file.h EXCLUDE
           PATTERN region_watch.h EXCLUDE)
 endif()

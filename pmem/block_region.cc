@@ -12,10 +12,19 @@
 namespace firmlog::pmem {
 namespace {
 
+// gVisor refuses the flag, even in a write of nothing.
+bool CanWriteThrough(const Descriptor& file) {
+  const iovec nothing{};
+  return pwritev2(file.fd(), &nothing, 1, 0, RWF_DSYNC) == 0;
+}
+
 class BlockRegion final : public Region {
  public:
   BlockRegion(Descriptor file, uint64_t size, RegionWatch::Ticket ticket)
-      : file_(std::move(file)), size_(size), ticket_(std::move(ticket)) {}
+      : file_(std::move(file)),
+        size_(size),
+        write_through_(CanWriteThrough(file_)),
+        ticket_(std::move(ticket)) {}
 
   uint64_t size() const override { return size_; }
 
@@ -45,6 +54,7 @@ class BlockRegion final : public Region {
 
   // One system call, and one command on a device that can write through.
   absl::Status Persist(uint64_t offset, std::string_view bytes) override {
+    if (!write_through_) return Region::Persist(offset, bytes);
     CheckRange(offset, bytes.size());
     return file_.Write(offset, bytes, RWF_DSYNC);
   }
@@ -60,6 +70,7 @@ class BlockRegion final : public Region {
 
   const Descriptor file_;
   const uint64_t size_;
+  const bool write_through_;
   const RegionWatch::Ticket ticket_;
 };
 

@@ -2,7 +2,7 @@
 //
 // Failures: kNotFound for a missing path, kResourceExhausted for a full disk,
 // kDataLoss for a file that ends too early, and kInternal for any failed sync
-// or barrier. Every message names its path.
+// or barrier. Every message names its path. See also IsUnreadable().
 
 #ifndef FIRMLOG_PMEM_MEDIUM_H_
 #define FIRMLOG_PMEM_MEDIUM_H_
@@ -29,6 +29,13 @@ constexpr uint64_t AlignDown(uint64_t value, uint64_t power_of_two) {
 constexpr uint64_t AlignUp(uint64_t value, uint64_t power_of_two) {
   return AlignDown(value + power_of_two - 1, power_of_two);
 }
+
+// Whether the failure is the device's, or a checksum's in the filesystem, and
+// so of certain bytes. Reading them again is unlikely to help.
+bool IsUnreadable(const absl::Status& status);
+absl::Status UnreadableError(
+    std::string_view message,
+    absl::StatusCode code = absl::StatusCode::kInternal);
 
 // A file of fixed size whose space is already written. Offsets, sizes and the
 // addresses of written bytes are multiples of the medium's unit. Any part of a
@@ -76,10 +83,13 @@ class File {
   virtual void Discard(uint64_t offset, uint64_t size) = 0;
   // A hint that shortens a later Sync().
   virtual void StartWriteback() = 0;
-  // A hint that the page cache should forget what it has written of the range.
-  virtual void Evict(uint64_t /*offset*/, uint64_t /*size*/) {}
   // Never retry a failure.
   virtual absl::Status Sync() = 0;
+
+  // kNotFound if its path no longer leads to it. Writes succeed all the same.
+  virtual absl::StatusOr<uint64_t> SizeAtPath() = 0;
+  // Whether the process can spare its descriptor, and that many more.
+  virtual bool MayStayOpenWith(size_t others) const = 0;
 };
 
 // An open directory, locked against other processes if it was asked to be.
@@ -90,10 +100,11 @@ class Directory {
 
   // Makes created, renamed and removed names durable.
   virtual absl::Status Sync() = 0;
-  // Makes everything on its filesystem durable, in one step. Open the directory
-  // before the writes: it may not hear of a writeback that failed earlier.
-  virtual absl::Status SyncFilesystem() = 0;
   virtual absl::StatusOr<uint64_t> FreeBytes() = 0;
+  // Whether its path still leads to it.
+  virtual bool IsAtPath() const { return true; }
+  // Tells filesystems apart.
+  virtual uint64_t device() const { return 0; }
 };
 
 struct MediumTraits {
@@ -109,7 +120,12 @@ struct MediumTraits {
   bool byte_addressable() const { return unit_bytes == kLineBytes; }
 };
 
-enum class OpenMode : uint8_t { kRead, kWrite, kCreate };
+enum class OpenMode : uint8_t {
+  kRead,
+  kReadDirect,  // Past the page cache, where the filesystem allows that.
+  kWrite,
+  kCreate,  // For writing, and it creates the file if it is missing.
+};
 
 // Thread-safe. It must outlive what it opens.
 class Medium {
@@ -117,6 +133,11 @@ class Medium {
   virtual ~Medium() = default;
 
   virtual const MediumTraits& traits() const = 0;
+  // Why a power cut may take synced files from `directory`, which need not
+  // exist yet. Empty if there is no such doubt.
+  virtual std::string DoubtAbout(const std::string& /*directory*/) const {
+    return "";
+  }
 
   // Opens a file that was filled through OpenFile(), and pre-faults it.
   virtual absl::StatusOr<std::unique_ptr<Region>> OpenRegion(
@@ -124,9 +145,10 @@ class Medium {
   // kDataLoss if the file of an open region is no longer at its path, or has
   // changed size. Writes to it may succeed all the same, and be lost.
   virtual absl::Status CheckRegions() const { return absl::OkStatus(); }
-  // kCreate opens for writing, and creates the file if it is missing.
   virtual absl::StatusOr<std::unique_ptr<File>> OpenFile(
       const std::string& path, OpenMode mode) = 0;
+  // File::Sync() for each, but quicker.
+  virtual absl::Status SyncFiles(std::span<File* const> files) = 0;
   // With `lock`, a directory that is locked already gives kUnavailable.
   virtual absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(
       const std::string& path, bool lock) = 0;
@@ -153,9 +175,6 @@ enum class MediumKind : uint8_t { kAuto, kDax, kBlock, kEmulated };
 // asked for by name is granted or refused, never replaced. Changes nothing.
 absl::StatusOr<std::unique_ptr<Medium>> OpenMedium(
     MediumKind kind, const std::string& directory);
-
-// Whether `directory` is, or would be, on a filesystem such as tmpfs.
-bool IsInMemory(const std::string& directory);
 
 }  // namespace firmlog::pmem
 

@@ -1,10 +1,8 @@
 // Finds out what a directory's storage is, and what it survives.
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -14,6 +12,7 @@
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
+#include "pmem/filesystem.h"
 #include "pmem/posix.h"
 
 namespace firmlog::pmem {
@@ -32,15 +31,6 @@ absl::Status CheckEnvironment() {
     }
   }
   return absl::OkStatus();
-}
-
-fs::path NearestExisting(const std::string& directory) {
-  std::error_code error;
-  fs::path path = fs::absolute(directory, error);
-  while (!fs::is_directory(path, error) && path.has_relative_path()) {
-    path = path.parent_path();
-  }
-  return path;
 }
 
 // Asks for MAP_SYNC on an unnamed file, which leaves no trace.
@@ -87,19 +77,12 @@ MediumTraits DaxTraits(const fs::path& directory) {
 }
 
 MediumTraits BlockTraits(const fs::path& directory) {
-  if (IsInMemory(directory)) {
-    return {"block", kBlockBytes, false, "the filesystem is in memory"};
-  }
-  return {"block", kBlockBytes, true, ""};
+  const std::string doubt = Filesystem::Of(directory).Doubt();
+  if (doubt.empty()) return {"block", kBlockBytes, true, ""};
+  return {"block", kBlockBytes, false, "the filesystem " + doubt};
 }
 
 }  // namespace
-
-bool IsInMemory(const std::string& directory) {
-  struct statfs info{};
-  return statfs(NearestExisting(directory).c_str(), &info) == 0 &&
-         (info.f_type == TMPFS_MAGIC || info.f_type == RAMFS_MAGIC);
-}
 
 absl::StatusOr<std::unique_ptr<Medium>> OpenMedium(
     MediumKind kind, const std::string& directory) {

@@ -8,10 +8,26 @@
 #include <cerrno>
 #include <system_error>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 
 namespace firmlog::pmem {
+namespace {
+
+constexpr char kUnreadableUrl[] = "firmlog.pmem/unreadable";
+
+}  // namespace
+
+bool IsUnreadable(const absl::Status& status) {
+  return status.GetPayload(kUnreadableUrl).has_value();
+}
+
+absl::Status UnreadableError(std::string_view message, absl::StatusCode code) {
+  absl::Status status(code, std::string(message));
+  status.SetPayload(kUnreadableUrl, absl::Cord());
+  return status;
+}
 
 absl::Status ErrnoError(std::string_view action, std::string_view path) {
   const int error = errno;
@@ -31,6 +47,16 @@ absl::Status ErrnoError(std::string_view action, std::string_view path) {
       return absl::PermissionDeniedError(message);
     case EINVAL:
       return absl::InvalidArgumentError(message);
+    case EIO:
+    // Direct I/O passes on the device's medium and integrity errors.
+    case ENODATA:
+    case EILSEQ:
+    case EHWPOISON:
+    // The checksums of ext4 and XFS, their other checks, and those of ZFS.
+    case EBADMSG:
+    case EUCLEAN:
+    case EBADE:
+      return UnreadableError(message);
     default:
       return absl::InternalError(message);
   }
@@ -51,6 +77,16 @@ absl::StatusOr<uint64_t> Descriptor::Size() const {
   struct stat info{};
   if (fstat(fd(), &info) != 0) return ErrnoError("examine", path_);
   return info.st_size;
+}
+
+absl::StatusOr<uint64_t> Descriptor::SizeAtPath() const {
+  struct stat opened{};
+  struct stat named{};
+  if (fstat(fd(), &opened) != 0 || stat(path_.c_str(), &named) != 0) {
+    return ErrnoError("examine", path_);
+  }
+  if (IsSameFile(opened, named)) return named.st_size;
+  return absl::NotFoundError(path_ + " has been replaced");
 }
 
 absl::StatusOr<size_t> Descriptor::Read(uint64_t offset,
@@ -93,6 +129,10 @@ absl::Status Descriptor::Write(uint64_t offset, std::string_view bytes,
 
 absl::Status Descriptor::SyncData() const {
   return fdatasync(fd()) == 0 ? absl::OkStatus() : SyncError("sync", path_);
+}
+
+absl::Status Descriptor::SyncAll() const {
+  return fsync(fd()) == 0 ? absl::OkStatus() : SyncError("sync", path_);
 }
 
 }  // namespace firmlog::pmem

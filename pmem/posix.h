@@ -3,6 +3,8 @@
 #ifndef FIRMLOG_PMEM_POSIX_H_
 #define FIRMLOG_PMEM_POSIX_H_
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -23,6 +25,10 @@ absl::Status ErrnoError(std::string_view action, std::string_view path);
 // has dropped the pages, and a retry would succeed without them.
 absl::Status SyncError(std::string_view action, std::string_view path);
 
+inline bool IsSameFile(const struct stat& one, const struct stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
 // An open file that knows its name, for messages. Thread-safe.
 class Descriptor {
  public:
@@ -32,12 +38,16 @@ class Descriptor {
   const std::string& path() const { return path_; }
 
   absl::StatusOr<uint64_t> Size() const;
+  // See File::SizeAtPath().
+  absl::StatusOr<uint64_t> SizeAtPath() const;
   absl::StatusOr<size_t> Read(uint64_t offset, std::span<char> out) const;
   absl::Status ReadExactly(uint64_t offset, std::span<char> out) const;
   // `flags` are pwritev2's.
   absl::Status Write(uint64_t offset, std::string_view bytes,
                      int flags = 0) const;
   absl::Status SyncData() const;
+  // With all of its metadata, as a directory needs.
+  absl::Status SyncAll() const;
 
  private:
   Descriptor(UniqueFd fd, std::string path)
@@ -46,6 +56,11 @@ class Descriptor {
   UniqueFd fd_;
   std::string path_;
 };
+
+absl::StatusOr<std::unique_ptr<File>> OpenPosixFile(const std::string& path,
+                                                    OpenMode mode);
+// See Medium::SyncFiles().
+absl::Status SyncTogether(std::span<File* const> files);
 
 absl::StatusOr<std::unique_ptr<Region>> OpenBlockRegion(const std::string& path,
                                                         RegionWatch& watch);

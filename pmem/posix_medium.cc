@@ -1,84 +1,58 @@
-// Files and directories of the real filesystem.
+// Directories and names of the real filesystem.
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
 #include "pmem/check.h"
+#include "pmem/filesystem.h"
+#include "pmem/lock_file.h"
 #include "pmem/posix.h"
 
 namespace firmlog::pmem {
 namespace {
 
-class PosixFile final : public File {
- public:
-  explicit PosixFile(Descriptor file) : file_(std::move(file)) {}
+uint64_t DeviceOf(const Descriptor& file) {
+  struct stat info{};
+  return fstat(file.fd(), &info) == 0 ? info.st_dev : 0;
+}
 
-  absl::StatusOr<size_t> Read(uint64_t offset, std::span<char> out) override {
-    return file_.Read(offset, out);
+// Syncs the directory, and each above it that this user may have made.
+absl::Status SyncWithParents(const std::string& path) {
+  FIRMLOG_ASSIGN_OR_RETURN(const Descriptor leaf,
+                           Descriptor::Open(path, O_RDONLY | O_DIRECTORY));
+  FIRMLOG_RETURN_IF_ERROR(leaf.SyncAll());
+  std::error_code error;
+  for (auto above = std::filesystem::canonical(path, error);
+       above.has_relative_path();) {
+    above = above.parent_path();
+    if (access(above.c_str(), R_OK | W_OK) != 0) break;
+    FIRMLOG_ASSIGN_OR_RETURN(const Descriptor parent,
+                             Descriptor::Open(above, O_RDONLY | O_DIRECTORY));
+    if (DeviceOf(parent) != DeviceOf(leaf)) break;
+    FIRMLOG_RETURN_IF_ERROR(parent.SyncAll());
   }
-  absl::Status Write(uint64_t offset, std::string_view bytes) override {
-    return file_.Write(offset, bytes);
-  }
-  absl::Status WriteMapped(uint64_t offset, std::string_view bytes) override {
-    FIRMLOG_CHECK(offset + bytes.size() <= kBlockBytes);
-    if (first_block_ == nullptr) {
-      void* const mapped = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
-                                MAP_SHARED, file_.fd(), 0);
-      if (mapped == MAP_FAILED) return ErrnoError("map", file_.path());
-      first_block_.reset(static_cast<char*>(mapped));
-    }
-    bytes.copy(first_block_.get() + offset, bytes.size());
-    return absl::OkStatus();
-  }
-  absl::Status Truncate(uint64_t size) override {
-    if (ftruncate(file_.fd(), size) == 0) return absl::OkStatus();
-    return ErrnoError("truncate", file_.path());
-  }
-  void Discard(uint64_t offset, uint64_t size) override {
-    fallocate(file_.fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
-              size);
-  }
-  void StartWriteback() override {
-    sync_file_range(file_.fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
-  }
-  void Evict(uint64_t offset, uint64_t size) override {
-    const uint64_t begin = AlignDown(offset, kBlockBytes);
-    posix_fadvise(file_.fd(), begin,
-                  AlignUp(offset + size, kBlockBytes) - begin,
-                  POSIX_FADV_DONTNEED);
-  }
-  absl::Status Sync() override { return file_.SyncData(); }
-
- private:
-  struct Unmap {
-    void operator()(char* block) const { munmap(block, kBlockBytes); }
-  };
-
-  const Descriptor file_;
-  std::unique_ptr<char, Unmap> first_block_;
-};
+  return error ? absl::ErrnoToStatus(error.value(), "cannot resolve " + path)
+               : absl::OkStatus();
+}
 
 class PosixDirectory final : public Directory {
  public:
-  explicit PosixDirectory(Descriptor directory)
-      : directory_(std::move(directory)) {}
+  PosixDirectory(Descriptor directory, std::unique_ptr<LockFile> lock_file)
+      : directory_(std::move(directory)),
+        device_(DeviceOf(directory_)),
+        lock_file_(std::move(lock_file)) {}
 
-  absl::Status Sync() override {
-    if (fsync(directory_.fd()) == 0) return absl::OkStatus();
-    return SyncError("sync", directory_.path());
-  }
-  absl::Status SyncFilesystem() override {
-    if (syncfs(directory_.fd()) == 0) return absl::OkStatus();
-    return SyncError("sync the filesystem of", directory_.path());
-  }
+  absl::Status Sync() override { return directory_.SyncAll(); }
+  bool IsAtPath() const override { return directory_.SizeAtPath().ok(); }
+  uint64_t device() const override { return device_; }
   absl::StatusOr<uint64_t> FreeBytes() override {
     struct statvfs info{};
     if (fstatvfs(directory_.fd(), &info) != 0) {
@@ -92,6 +66,8 @@ class PosixDirectory final : public Directory {
 
  private:
   const Descriptor directory_;
+  const uint64_t device_;
+  const std::unique_ptr<LockFile> lock_file_;  // May be null.
 };
 
 class PosixMedium final : public Medium {
@@ -100,6 +76,12 @@ class PosixMedium final : public Medium {
       : kind_(kind), traits_(std::move(traits)) {}
 
   const MediumTraits& traits() const override { return traits_; }
+
+  std::string DoubtAbout(const std::string& directory) const override {
+    const std::string doubt = Filesystem::Of(directory).Doubt();
+    if (doubt.empty()) return "";
+    return "the filesystem of " + directory + " " + doubt;
+  }
 
   absl::StatusOr<std::unique_ptr<Region>> OpenRegion(
       const std::string& path) override {
@@ -111,22 +93,27 @@ class PosixMedium final : public Medium {
 
   absl::StatusOr<std::unique_ptr<File>> OpenFile(const std::string& path,
                                                  OpenMode mode) override {
-    const int flags = (mode == OpenMode::kRead ? O_RDONLY : O_RDWR) |
-                      (mode == OpenMode::kCreate ? O_CREAT : 0);
-    FIRMLOG_ASSIGN_OR_RETURN(Descriptor file, Descriptor::Open(path, flags));
-    return std::make_unique<PosixFile>(std::move(file));
+    return OpenPosixFile(path, mode);
+  }
+
+  absl::Status SyncFiles(std::span<File* const> files) override {
+    return SyncTogether(files);
   }
 
   absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(
       const std::string& path, bool lock) override {
     FIRMLOG_ASSIGN_OR_RETURN(Descriptor directory,
                              Descriptor::Open(path, O_RDONLY | O_DIRECTORY));
-    if (lock && flock(directory.fd(), LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK) return ErrnoError("lock", path);
-      return absl::UnavailableError(
-          path + " is locked: it is in use by another firmlog process");
+    std::unique_ptr<LockFile> lock_file;
+    if (lock) {
+      // On every filesystem, since older versions lock nothing else.
+      FIRMLOG_RETURN_IF_ERROR(Lock(directory.fd(), LOCK_EX, path));
+      if (!Filesystem::Of(path).is_local()) {
+        FIRMLOG_ASSIGN_OR_RETURN(lock_file, LockFile::Acquire(path));
+      }
     }
-    return std::make_unique<PosixDirectory>(std::move(directory));
+    return std::make_unique<PosixDirectory>(std::move(directory),
+                                            std::move(lock_file));
   }
 
   bool IsSameDirectory(const std::string& one,
@@ -136,7 +123,7 @@ class PosixMedium final : public Medium {
     if (stat(one.c_str(), &first) != 0 || stat(other.c_str(), &second) != 0) {
       return one == other;
     }
-    return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    return IsSameFile(first, second);
   }
 
   absl::Status CreateDirectory(const std::string& path) override {
@@ -149,9 +136,7 @@ class PosixMedium final : public Medium {
       }
     }
     // Unconditional, since an earlier process may have died after its mkdir.
-    // This covers the new names in every parent, readable or not.
-    FIRMLOG_ASSIGN_OR_RETURN(const auto directory, OpenDirectory(path, false));
-    return directory->SyncFilesystem();
+    return SyncWithParents(path);
   }
 
   absl::StatusOr<std::vector<std::string>> List(
@@ -167,7 +152,8 @@ class PosixMedium final : public Medium {
       const dirent* entry = readdir(stream.get());
       if (entry == nullptr) break;
       const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") names.emplace_back(name);
+      if (name != "." && name != ".." && name != LockFile::kName)
+        names.emplace_back(name);
     }
     if (errno != 0) return ErrnoError("list", directory);
     return names;

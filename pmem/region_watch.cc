@@ -26,7 +26,7 @@ absl::Status RegionWatch::Check() const {
     const char* fate = nullptr;
     if (struct stat now{}; stat(path.c_str(), &now) != 0) {
       if (errno == ENOENT || errno == ENOTDIR) fate = "deleted or moved";
-    } else if (now.st_dev != opened.st_dev || now.st_ino != opened.st_ino) {
+    } else if (!IsSameFile(now, opened)) {
       fate = "replaced";
     } else if (now.st_size != opened.st_size) {
       fate = "resized";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "pmem/bytes.h"
@@ -11,6 +12,8 @@ namespace firmlog::pmem {
 namespace {
 
 constexpr size_t kSectorBytes = 512;
+// So few that a handful of logs needs several rounds of syncs.
+constexpr size_t kSpareDescriptors = 3;
 
 std::string ParentOf(const std::string& path) {
   return path.substr(0, path.rfind('/'));
@@ -51,9 +54,6 @@ struct SimulatedMedium::Inode {
     }
     unfenced = std::move(left);
   }
-  void FenceAll() {
-    Fence([](const Change&) { return true; });
-  }
 
   static void Supersede(Change& older, const Change& newer) {
     const uint64_t begin = std::max(older.offset, newer.offset);
@@ -64,9 +64,16 @@ struct SimulatedMedium::Inode {
                         begin - newer.offset, end - begin);
   }
 
+  bool IsUnreadable(uint64_t offset, uint64_t size) const {
+    const auto bad = bad_blocks.lower_bound(AlignDown(offset, kBlockBytes));
+    return bad != bad_blocks.end() && *bad < offset + size;
+  }
+
   std::string visible;
   std::string durable;
   std::vector<Change> unfenced;
+  std::set<uint64_t> bad_blocks;
+  std::atomic<uint64_t> failed_writebacks{0};
 };
 
 template <typename Act>
@@ -97,6 +104,9 @@ class SimulatedMedium::Handle {
   absl::Status Put(Operation operation, Change::Kind kind, uint64_t offset,
                    std::string_view bytes) {
     return medium_.Run(operation, path_, [&](bool whole) {
+      if (offset % kBlockBytes != 0 && inode_->IsUnreadable(offset, 1)) {
+        return UnreadableError("cannot write " + path_ + ": a bad sector");
+      }
       if (!whole) {
         bytes = bytes.substr(0, medium_.random_() % (bytes.size() + 1) / 8 * 8);
       }
@@ -117,6 +127,9 @@ class SimulatedMedium::Handle {
   absl::StatusOr<size_t> Get(uint64_t offset, std::span<char> out) {
     size_t count = 0;
     FIRMLOG_RETURN_IF_ERROR(medium_.Run(Operation::kRead, path_, [&](bool) {
+      if (inode_->IsUnreadable(offset, out.size())) {
+        return UnreadableError("cannot read " + path_ + ": a bad sector");
+      }
       if (offset < inode_->visible.size()) {
         count = inode_->visible.copy(out.data(), out.size(), offset);
       }
@@ -206,7 +219,8 @@ class SimulatedMedium::SimulatedFile final : public File, Handle {
  public:
   SimulatedFile(SimulatedMedium& medium, const std::string& path,
                 const std::shared_ptr<Inode>& inode)
-      : Handle(medium, path, inode) {}
+      : Handle(medium, path, inode),
+        known_failures_(inode->failed_writebacks.load()) {}
 
   absl::StatusOr<size_t> Read(uint64_t offset, std::span<char> out) override {
     return Get(offset, out);
@@ -238,18 +252,34 @@ class SimulatedMedium::SimulatedFile final : public File, Handle {
   void StartWriteback() override {}
 
   absl::Status Sync() override {
+    const uint64_t failures = inode_->failed_writebacks.load();
+    if (known_failures_.exchange(failures) != failures) {
+      return absl::InternalError("simulated writeback error in " +
+                                 ParentOf(path_));
+    }
     return Fence([](const Change&) { return true; });
   }
+
+  absl::StatusOr<uint64_t> SizeAtPath() override {
+    if (medium_.Find(path_).value_or(nullptr) != inode_) {
+      return absl::NotFoundError(path_ + " has been removed or replaced");
+    }
+    return medium_.FileSize(path_);
+  }
+
+  bool MayStayOpenWith(size_t others) const override {
+    return others < kSpareDescriptors;
+  }
+
+ private:
+  std::atomic<uint64_t> known_failures_;
 };
 
 class SimulatedMedium::SimulatedDirectory final : public Directory {
  public:
   // Under the medium's lock.
   SimulatedDirectory(SimulatedMedium& medium, std::string path, bool locked)
-      : medium_(medium),
-        path_(std::move(path)),
-        locked_(locked),
-        known_failures_(medium.failed_writebacks_) {}
+      : medium_(medium), path_(std::move(path)), locked_(locked) {}
   ~SimulatedDirectory() override {
     const std::lock_guard lock(medium_.mutex_);
     if (locked_) medium_.locked_.erase(path_);
@@ -258,21 +288,6 @@ class SimulatedMedium::SimulatedDirectory final : public Directory {
   absl::Status Sync() override {
     return medium_.Run(Operation::kDirectorySync, path_, [this](bool) {
       medium_.SyncNames(path_);
-      return absl::OkStatus();
-    });
-  }
-
-  // Each directory stands for a filesystem of its own: the harshest layout.
-  absl::Status SyncFilesystem() override {
-    return medium_.Run(Operation::kBarrier, path_, [this](bool) {
-      const uint64_t failures = medium_.failed_writebacks_;
-      if (std::exchange(known_failures_, failures) != failures) {
-        return absl::InternalError("simulated writeback error in " + path_);
-      }
-      medium_.SyncNames(path_);
-      for (const auto& [path, inode] : medium_.names_) {
-        if (ParentOf(path) == path_) inode->FenceAll();
-      }
       return absl::OkStatus();
     });
   }
@@ -286,7 +301,6 @@ class SimulatedMedium::SimulatedDirectory final : public Directory {
   SimulatedMedium& medium_;
   const std::string path_;
   const bool locked_;
-  uint64_t known_failures_;
 };
 
 SimulatedMedium::SimulatedMedium(size_t unit_bytes, uint64_t seed)
@@ -299,9 +313,14 @@ void SimulatedMedium::SetFreeBytes(uint64_t bytes) {
   free_bytes_ = bytes;
 }
 
-void SimulatedMedium::FailWriteback() {
+void SimulatedMedium::FailWriteback(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  ++failed_writebacks_;
+  ++names_.at(path)->failed_writebacks;
+}
+
+void SimulatedMedium::MakeUnreadable(const std::string& path, uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  names_.at(path)->bad_blocks.insert(AlignDown(offset, kBlockBytes));
 }
 
 void SimulatedMedium::Crash() {
@@ -427,6 +446,11 @@ absl::StatusOr<std::unique_ptr<File>> SimulatedMedium::OpenFile(
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto inode, Find(path));
   return std::make_unique<SimulatedFile>(*this, path, inode);
+}
+
+absl::Status SimulatedMedium::SyncFiles(std::span<File* const> files) {
+  for (File* const file : files) FIRMLOG_RETURN_IF_ERROR(file->Sync());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<Directory>> SimulatedMedium::OpenDirectory(

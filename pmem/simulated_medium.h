@@ -55,9 +55,11 @@ class SimulatedMedium final : public Medium {
   void SetHook(Hook hook) { hook_ = std::move(hook); }
   // Writes that need more space than this fail.
   void SetFreeBytes(uint64_t bytes);
-  // As if a writeback had failed, and another process had been told. The next
-  // SyncFilesystem() fails only on the directories that are open now.
-  void FailWriteback();
+  // As if a writeback of the file had failed, and another process had been
+  // told. The next Sync() fails only for those who have it open now.
+  void FailWriteback(const std::string& path);
+  // The file's block with this byte can no longer be read, or written in part.
+  void MakeUnreadable(const std::string& path, uint64_t offset);
 
   // Makes every operation fail until a restart.
   void Crash();
@@ -75,6 +77,7 @@ class SimulatedMedium final : public Medium {
       const std::string& path) override;
   absl::StatusOr<std::unique_ptr<File>> OpenFile(const std::string& path,
                                                  OpenMode mode) override;
+  absl::Status SyncFiles(std::span<File* const> files) override;
   absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(
       const std::string& path, bool lock) override;
   absl::Status CreateDirectory(const std::string& path) override;
@@ -117,7 +120,6 @@ class SimulatedMedium final : public Medium {
   std::mt19937_64 random_;
   bool crashed_ = false;
   uint64_t free_bytes_ = uint64_t{1} << 50;
-  uint64_t failed_writebacks_ = 0;
   std::set<std::string> directories_;
   std::set<std::string> locked_;
   Names names_;

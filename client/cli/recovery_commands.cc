@@ -107,6 +107,10 @@ absl::StatusOr<tools::Report> VerifyStore(pmem::Medium& medium,
 absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  if (const std::string doubt = medium->DoubtAbout(options.backup);
+      !doubt.empty()) {
+    Say("the backup may not survive a power cut: " + doubt);
+  }
   const auto source = [&client](std::span<const engine::HeldFile> held,
                                 const tools::ChunkTaker& take) {
     return client->Backup(
@@ -169,7 +173,8 @@ absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
   }
   const auto result =
       tools::Repair(*medium, options.store, {}, ProgressOf("checked"));
-  if (absl::IsDataLoss(result.status())) {
+  if (absl::IsDataLoss(result.status()) &&
+      !pmem::IsUnreadable(result.status())) {
     return WithNote(
         result.status(),
         "restore a backup, or see --new-journal in 'firmlog repair --help'");

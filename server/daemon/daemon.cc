@@ -14,6 +14,7 @@
 #include "pmem/check.h"
 #include "server/cluster/collector.h"
 #include "server/daemon/open_files.h"
+#include "server/engine/store_traits.h"
 #include "server/metrics/collectors.h"
 
 namespace firmlog::server {
@@ -147,13 +148,8 @@ absl::Status Daemon::OpenStore() {
   if (node_) node_->Attach(*engine_);
 
   const ServerInfo info = engine_->GetInfo();
-  pmem::MediumTraits traits = medium_->traits();
-  // The medium is the journal's, but records end up in the archive.
-  if (traits.survives_power_loss &&
-      pmem::IsInMemory(settings_.engine.data_dir)) {
-    traits.survives_power_loss = false;
-    traits.remark = "the data directory's filesystem is in memory";
-  }
+  const pmem::MediumTraits traits =
+      engine::StoreTraits(*medium_, settings_.engine.data_dir);
   spdlog::info("firmlogd {}, store {} in {}, journal {}, logs: {}",
                info.version, info.store_id, Quote(settings_.engine.data_dir),
                FormatSize(info.journal_bytes), info.log_count);

@@ -10,6 +10,7 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/engine/store_traits.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {
@@ -92,8 +93,8 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
   FIRMLOG_ASSIGN_OR_RETURN(const bool stored, HasStore(settings));
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto medium, pmem::OpenMedium(settings.medium, store.JournalDir()));
-  const bool power_safe =
-      medium->traits().survives_power_loss && !pmem::IsInMemory(store.data_dir);
+  const pmem::MediumTraits traits =
+      engine::StoreTraits(*medium, store.data_dir);
 
   std::string report;
   const auto add = [&report](const char* name, const std::string& value) {
@@ -106,8 +107,9 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
     add("journal-size",
         FormatSize(store.journal_bytes.value_or(engine::kDefaultJournalBytes)));
   }
-  add("medium", std::string(medium->traits().name) + ", which survives " +
-                    (power_safe ? "power loss" : "process crash"));
+  add("medium",
+      std::string(traits.name) + ", which survives " +
+          (traits.survives_power_loss ? "power loss" : "process crash"));
   add("listen", ShowAddress(settings.listen));
   add("socket", ShowSocket(settings.socket));
   add("metrics", ShowAddress(settings.metrics));
@@ -115,6 +117,7 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
     add("group", group->group + ", as " + group->protocol.self.name);
     add("peer-listen", group->peer_listen);
   }
+  if (!traits.remark.empty()) add("remark", traits.remark);
   FIRMLOG_ASSIGN_OR_RETURN(const auto notes, CheckSecurity(settings));
   for (const std::string& note : notes) add("security", note);
   return report;

@@ -25,6 +25,7 @@ add_library(firmlog_engine STATIC
   row_checks.cc
   row_heap.cc
   scanner.cc
+  scrub_hint.cc
   scrubber.cc
   sequencer.cc
   snapshot.cc

@@ -4,6 +4,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 
@@ -102,6 +103,41 @@ std::string ArchiveFile::EndWrite() {
   emptied.swap(writing_);
   emptied.clear();
   return emptied;
+}
+
+ArchiveFile ArchiveFile::Split(const pmem::StoreId& store, uint64_t end_lsn,
+                               bool index_keys) {
+  // Writes end between frames.
+  const uint64_t written = layout_.StreamBytes(disk_bytes_);
+  const uint64_t step = layout_.stream_bytes_per_block();
+  std::string stream(stream_bytes_ - written, '\0');
+  for (uint64_t at = written, size = 0; at < stream_bytes_; at += size) {
+    size = std::min(step - at % step, stream_bytes_ - at);
+    CopyBuffered(layout_.Place(at), {&stream[at - written], size});
+  }
+  stream_bytes_ = written;
+  Abandon();
+
+  struct Parts {
+    int64_t time;
+    std::string_view packed;
+    std::string_view link;
+  };
+  std::vector<Parts> frames;
+  for (std::string_view rest = stream; !rest.empty();) {
+    const auto time = pmem::Load<int64_t>(rest.data() + sizeof(uint32_t));
+    rest.remove_prefix(kFramePrefixBytes);
+    const RecordView record = NextRecord(rest);
+    const size_t link = index_keys && !record.key.empty() ? sizeof(KeyLink) : 0;
+    frames.push_back({time, record.packed, rest.substr(0, link)});
+    rest.remove_prefix(link);
+  }
+  uint64_t lsn = end_lsn - frames.size();
+  ArchiveFile next({id_.log_id, {lsn, end_offset()}}, store, salt_, layout_, 0);
+  for (const auto& [time, packed, link] : frames) {
+    next.AddFrame(lsn++, time, packed, link);
+  }
+  return next;
 }
 
 }  // namespace firmlog::engine

@@ -38,7 +38,11 @@ class ArchiveFile {
   uint64_t stream_bytes() const { return stream_bytes_; }
   uint64_t end_offset() const { return id_.first.offset + stream_bytes_; }
   uint64_t disk_bytes() const { return disk_bytes_; }
-  size_t buffered_bytes() const { return writing_.size() + waiting_.size(); }
+  uint64_t salt() const { return salt_; }
+  bool abandoned() const { return abandoned_; }
+  size_t buffered_bytes() const {
+    return abandoned_ ? 0 : writing_.size() + waiting_.size();
+  }
 
   // `link` is empty, or the bytes of a KeyLink.
   void AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
@@ -54,6 +58,13 @@ class ArchiveFile {
   // Returns the emptied buffer.
   std::string EndWrite();
 
+  // Nothing more will be written. What waits stays for the readers under way.
+  void Abandon() { abandoned_ = true; }
+  // Abandons it, ends it with what was written, which is not nothing, and
+  // returns a new file with the other frames. `end_lsn` is the LSN after those.
+  ArchiveFile Split(const pmem::StoreId& store, uint64_t end_lsn,
+                    bool index_keys);
+
  private:
   void AddSplitting(std::string_view bytes, Stamp stamp);
 
@@ -63,6 +74,7 @@ class ArchiveFile {
   uint64_t stream_bytes_;
   uint64_t block_room_;  // Until the next stamp is due.
   uint64_t disk_bytes_;
+  bool abandoned_ = false;
   std::string writing_;
   std::string waiting_;
 };

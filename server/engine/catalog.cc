@@ -201,11 +201,9 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   const ArchiveFile* const last =
       log.files.empty() ? nullptr : &log.files.back()->file;
   if (last == nullptr || last->end_offset() != end.offset ||
-      last->stream_bytes() >= tuning_.archive_file_bytes) {
-    log.files.push_back(std::make_shared<Holding>(
-        Holding{{{log.view.id, end}, store_id_, log.view.salt, layout_, 0}}));
-    buffered_bytes_ += log.files.back()->file.buffered_bytes();
-    for (Pin* const pin : open_pins_) pin->Add(log.files.back());
+      last->stream_bytes() >= tuning_.archive_file_bytes || last->abandoned()) {
+    InsertFile(log, log.files.size(),
+               {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
   }
   ArchiveFile& file = log.files.back()->file;
   Touch(log.files.back());
@@ -228,6 +226,14 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   end.offset = file.end_offset();
   log.view.last_time = entry.fields.time;
   if (!log.watchers.empty()) WakeWatchers(log);
+}
+
+void Catalog::InsertFile(Log& log, size_t index, ArchiveFile file) {
+  buffered_bytes_ += file.buffered_bytes();
+  const auto holding = std::make_shared<Holding>(Holding{std::move(file)});
+  log.files.insert(log.files.begin() + static_cast<ptrdiff_t>(index), holding);
+  for (Pin* const pin : open_pins_) pin->Add(holding);
+  Touch(holding);
 }
 
 void Catalog::Reclaim(Log& log) {
@@ -278,6 +284,12 @@ size_t Catalog::FileIndex(const Log& log, uint64_t offset) {
          log.files.begin();
 }
 
+uint64_t Catalog::EndLsn(const Log& log, size_t index) {
+  return index + 1 < log.files.size()
+             ? log.files[index + 1]->file.id().first.lsn
+             : log.view.end.lsn;
+}
+
 std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
                                         uint64_t offset) const {
   const std::lock_guard lock(mutex_);
@@ -287,10 +299,7 @@ std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
   const size_t index = FileIndex(log, offset);
   if (index == log.files.size()) return std::nullopt;
   const ArchiveFile& file = log.files[index]->file;
-  const uint64_t end_lsn = index + 1 < log.files.size()
-                               ? log.files[index + 1]->file.id().first.lsn
-                               : log.view.end.lsn;
-  return Extent{file.id(), {end_lsn, file.end_offset()}};
+  return Extent{file.id(), {EndLsn(log, index), file.end_offset()}};
 }
 
 size_t Catalog::CopyBuffered(const ArchiveFileId& file, uint64_t place,
@@ -298,6 +307,17 @@ size_t Catalog::CopyBuffered(const ArchiveFileId& file, uint64_t place,
   const std::lock_guard lock(mutex_);
   const ArchiveFile* const found = Find(file);
   return found == nullptr ? out.size() : found->CopyBuffered(place, out);
+}
+
+std::vector<ArchiveFileId> Catalog::Files() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<ArchiveFileId> files;
+  for (const auto& [id, log] : logs_) {
+    for (const auto& holding : log->files) {
+      if (!holding->file.abandoned()) files.push_back(holding->file.id());
+    }
+  }
+  return files;
 }
 
 uint64_t Catalog::WrittenBytes(const ArchiveFileId& file) const {
@@ -350,7 +370,8 @@ std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
   std::vector<Chore> chores;
   std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
     ArchiveFile& file = holding->file;
-    Chore chore{.file = file.id(), .place = file.disk_bytes()};
+    Chore chore{
+        .file = file.id(), .salt = file.salt(), .place = file.disk_bytes()};
     // Appends matter more than a snapshot, which can be taken again.
     const bool pinned = holding->pins != 0 && !signals_.disk_full();
     if (holding->dropped && !pinned) {
@@ -359,6 +380,10 @@ std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
       chore.remove = true;
       chores.push_back(std::move(chore));
       return true;
+    }
+    if (file.abandoned()) {
+      holding->touched = holding->dropped;
+      return !holding->touched;
     }
     const bool busy = file.buffered_bytes() >= tuning_.archive_write_bytes;
     if (!pinned) chore.trimmed_place = holding->trimmed_place;
@@ -389,6 +414,32 @@ void Catalog::FinishWrite(const Chore& chore) {
   if (buffer.capacity() <= 4 * tuning_.archive_write_bytes) {
     spare_buffer_.swap(buffer);
   }
+}
+
+std::optional<Catalog::Loss> Catalog::Abandon(const ArchiveFileId& file) {
+  const std::lock_guard lock(mutex_);
+  if (Find(file) == nullptr) {
+    // It has been dropped. Only a snapshot wants the rest, and has the copy.
+    for (const auto& holding : touched_) {
+      if (holding->file.id() != file) continue;
+      buffered_bytes_ -= holding->file.buffered_bytes();
+      holding->file.Abandon();
+    }
+    return std::nullopt;
+  }
+  Log& log = *logs_.at(file.log_id);
+  const size_t index = FileIndex(log, file.first.offset);
+  ArchiveFile& old = log.files[index]->file;
+  if (old.abandoned()) return std::nullopt;
+  buffered_bytes_ -= old.buffered_bytes();
+  ArchiveFile next =
+      old.Split(store_id_, EndLsn(log, index), log.view.settings.index_keys);
+  Loss loss{log.view, std::max(file.first.lsn, log.view.first.lsn),
+            next.id().first.lsn};
+  if (next.stream_bytes() != 0) InsertFile(log, index + 1, std::move(next));
+  Reclaim(log);
+  if (loss.first_lsn >= loss.end_lsn) return std::nullopt;
+  return loss;
 }
 
 }  // namespace firmlog::engine

@@ -62,12 +62,20 @@ class Catalog {
   struct Chore {
     std::shared_ptr<Holding> holding;
     ArchiveFileId file;
+    uint64_t salt = 0;
     bool remove = false;
     // To write.
     uint64_t place = 0;
     std::string_view bytes;
     // The file's bytes before this place are trimmed; 0 if that is no news.
     uint64_t trimmed_place = 0;
+  };
+
+  // The records of a log that were left in an abandoned file.
+  struct Loss {
+    LogView log;
+    uint64_t first_lsn = 0;
+    uint64_t end_lsn = 0;
   };
 
   // Keeps files whole through trims and deletes, until the disk is full. It
@@ -129,6 +137,8 @@ class Catalog {
   // file is gone.
   size_t CopyBuffered(const ArchiveFileId& file, uint64_t place,
                       std::span<char> out) const;
+  // Those that are not abandoned, in no order.
+  std::vector<ArchiveFileId> Files() const;
   // How much of the file should be on disk by now; 0 if it is gone.
   uint64_t WrittenBytes(const ArchiveFileId& file) const;
 
@@ -142,6 +152,10 @@ class Catalog {
   // are left for later. A write that is not finished is handed out again.
   std::vector<Chore> TakeChores(bool all);
   void FinishWrite(const Chore& chore);
+  // For that thread too, in place of a write. Nothing more goes into this file,
+  // which has been written to: what waits for it goes into a new one. Null if
+  // it is abandoned already, or all that it was given is trimmed.
+  std::optional<Loss> Abandon(const ArchiveFileId& file);
 
  private:
   struct Log {
@@ -151,6 +165,8 @@ class Catalog {
   };
 
   static size_t FileIndex(const Log& log, uint64_t offset);
+  static uint64_t EndLsn(const Log& log, size_t index);
+  void InsertFile(Log& log, size_t index, ArchiveFile file);
   const ArchiveFile* Find(const ArchiveFileId& file) const;
   Log& NewLog(LogView view);
   void Apply(std::string_view payload);

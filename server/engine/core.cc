@@ -18,6 +18,7 @@
 #include "server/engine/journal_recovery.h"
 #include "server/engine/pulse.h"
 #include "server/engine/scrubber.h"
+#include "server/engine/store_traits.h"
 #include "server/engine/undecided_tail.h"
 
 namespace firmlog::engine {
@@ -65,8 +66,8 @@ Core::Core(pmem::Medium& medium, Options options, Tuning tuning,
       options_(std::move(options)),
       tuning_(tuning),
       store_(std::move(store)),
-      survives_power_loss_(medium.traits().survives_power_loss &&
-                           !pmem::IsInMemory(options_.data_dir)),
+      survives_power_loss_(
+          StoreTraits(medium, options_.data_dir).survives_power_loss),
       signals_(options_),
       catalog_(store_, tuning_, signals_),
       syncer_(signals_),
@@ -88,11 +89,11 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Open(pmem::Medium& medium,
     FIRMLOG_RETURN_IF_ERROR(CheckLatencyCpu(*options.latency_cpu));
   }
   const auto start = std::chrono::steady_clock::now();
-  FIRMLOG_ASSIGN_OR_RETURN(StoreFiles store,
-                           StoreFiles::Open(medium, options, tuning));
+  auto store = StoreFiles::Open(medium, options, tuning);
+  FIRMLOG_RETURN_IF_ERROR(UnreadableAsCorrupt(store.status()));
   std::unique_ptr<Core> core(
-      new Core(medium, std::move(options), tuning, std::move(store)));
-  FIRMLOG_RETURN_IF_ERROR(core->Recover());
+      new Core(medium, std::move(options), tuning, *std::move(store)));
+  FIRMLOG_RETURN_IF_ERROR(UnreadableAsCorrupt(core->Recover()));
   core->recovery_time_ = std::chrono::steady_clock::now() - start;
   return core;
 }
@@ -135,6 +136,11 @@ absl::Status Core::Recover() {
   FIRMLOG_RETURN_IF_ERROR(archive.Load(*state_));
   FIRMLOG_RETURN_IF_ERROR(journal.Replay(sink));
   FIRMLOG_RETURN_IF_ERROR(archive.Verify(*state_));
+  for (const absl::Status& loss : archive.losses()) {
+    // The other members have those records, and serve every log meanwhile.
+    if (replica_file_ != nullptr) return loss;
+    signals_.NoticeCorruption(loss);
+  }
   if (journal.tail().sequence < marks.committed) {
     return absl::DataLossError(absl::StrFormat(
         "corrupt: the journal in %s ends at entry %d, but %d was committed",
@@ -323,6 +329,7 @@ void Core::RunJanitor() {
     signals_.janitor.Wait(kTick);
     if (janitor_stopping_.load()) return;
     janitor_->Step();
+    archive_->Patrol();
     scrubber.Step();
   }
 }
@@ -368,6 +375,7 @@ absl::Status Core::Close() {
       sequencer_->Stop();
       while (!sequencer_->stopped()) pump_();
     }
+    archive_->Patrol(/*all=*/true);
     const absl::Status status = checkpointer_->Finish();
     close_status_ = signals_.failure();
     if (!status.ok() && close_status_.ok()) {

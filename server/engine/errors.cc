@@ -4,6 +4,7 @@
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "pmem/medium.h"
 
 namespace firmlog::engine {
 
@@ -111,6 +112,16 @@ absl::Status Corrupt(std::string_view log, uint64_t first_lsn, uint64_t end_lsn,
       {.reason = Reason::kCorrupt, .actual = first_lsn, .actual_end = end_lsn},
       absl::StrFormat("corrupt: %s: %s", DescribeRange(log, first_lsn, end_lsn),
                       cause));
+}
+
+absl::Status UnreadableAsCorrupt(absl::Status status) {
+  if (!pmem::IsUnreadable(status) || absl::IsDataLoss(status)) return status;
+  return pmem::UnreadableError(
+      absl::StrFormat("corrupt: %s. If that lasts, copy the file with a tool "
+                      "such as ddrescue, "
+                      "put the copy in its place, and repair the store",
+                      status.message()),
+      absl::StatusCode::kDataLoss);
 }
 
 }  // namespace firmlog::engine

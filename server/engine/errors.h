@@ -34,6 +34,8 @@ std::string DescribeRange(std::string_view log, uint64_t first_lsn,
                           uint64_t end_lsn);
 absl::Status Corrupt(std::string_view log, uint64_t first_lsn, uint64_t end_lsn,
                      std::string_view cause);
+// For those who cannot go on without the bytes. It passes any other status on.
+absl::Status UnreadableAsCorrupt(absl::Status status);
 
 }  // namespace firmlog::engine
 

@@ -262,8 +262,17 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
   return resume;
 }
 
+std::string Scanner::DescribeDamage(Position damaged) const {
+  std::string where = archive_.DescribeDamage(log_.id, damaged.offset);
+  const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
+  if (!unreadable_.ok() && extent && extent->file == unreadable_id_) {
+    absl::StrAppendFormat(&where, " (%s)", unreadable_.message());
+  }
+  return where;
+}
+
 absl::Status Scanner::Report(Position damaged, Position resume) {
-  const std::string where = archive_.DescribeDamage(log_.id, damaged.offset);
+  const std::string where = DescribeDamage(damaged);
   FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
   const absl::Status status =
       Corrupt(log_.name, damaged.lsn, resume.lsn, where);
@@ -357,26 +366,21 @@ absl::Status Scanner::ReadFile(const ArchiveFileId& file, uint64_t place,
                                std::span<char> out) {
   out = out.first(archive_.catalog().CopyBuffered(file, place, out));
   if (out.empty()) return absl::OkStatus();
-  const auto read = [&]() -> absl::StatusOr<size_t> {
-    if (open_file_ == nullptr || open_id_ != file) {
-      FIRMLOG_ASSIGN_OR_RETURN(
-          open_file_, archive_.medium().OpenFile(archive_.PathOf(file),
-                                                 pmem::OpenMode::kRead));
-      open_id_ = file;
-    }
-    if (cache_ == Cache::kUse) return open_file_->Read(place, out);
-    // Before, so as to see the disk; after, to leave the cache to readers.
-    open_file_->Evict(place, out.size());
-    const auto size = open_file_->Read(place, out);
-    open_file_->Evict(place, out.size());
-    return size;
-  }();
-  if (!read.ok() && !absl::IsNotFound(read.status()) &&
-      !absl::IsDataLoss(read.status())) {
-    return Refusal(Reason::kUnavailable, std::string(read.status().message()));
+  if (!open_file_.has_value() || open_id_ != file) {
+    open_file_.emplace(archive_.medium(), archive_.PathOf(file),
+                       cache_ == Cache::kUse ? pmem::OpenMode::kRead
+                                             : pmem::OpenMode::kReadDirect);
+    open_id_ = file;
   }
-  std::ranges::fill(out.subspan(read.value_or(0)), '\0');
-  return absl::OkStatus();
+  const absl::StatusOr<bool> whole = open_file_->Read(place, out);
+  if (!whole.ok()) {
+    return Refusal(Reason::kUnavailable, std::string(whole.status().message()));
+  }
+  if (*whole || open_file_->unreadable().ok()) return absl::OkStatus();
+  unreadable_ = open_file_->unreadable();
+  unreadable_id_ = file;
+  if (archive_.unreadable() == Unreadable::kIsDamage) return absl::OkStatus();
+  return UnreadableAsCorrupt(unreadable_);
 }
 
 }  // namespace firmlog::engine

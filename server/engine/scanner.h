@@ -7,10 +7,12 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "pmem/padded_reader.h"
 #include "server/engine/archive_files.h"
 #include "server/engine/reader.h"
 
@@ -74,6 +76,10 @@ class Scanner {
                                                                 uint64_t end);
   // The first later record that an intact stamp describes, if there is one.
   absl::StatusOr<std::optional<Position>> NextStamp(Position after);
+  // The latest failure of the disk to read something, which then read as zeros.
+  const absl::Status& unreadable() const { return unreadable_; }
+  // Says what is wrong where a damaged frame starts.
+  std::string DescribeDamage(Position damaged) const;
   // Tells the operator of damage, and returns the error for it.
   absl::Status Report(Position damaged, Position resume);
 
@@ -103,7 +109,7 @@ class Scanner {
   // The stream from `offset` on: at least `size` bytes, unless its file ends.
   absl::StatusOr<std::string_view> Stream(uint64_t offset, size_t size,
                                           size_t read_ahead);
-  // What the disk has lost reads as zeros.
+  // What the disk has lost, or cannot read, reads as zeros.
   absl::Status ReadFile(const ArchiveFileId& file, uint64_t place,
                         std::span<char> out);
 
@@ -118,7 +124,9 @@ class Scanner {
   uint64_t buffer_end_ = 0;
 
   ArchiveFileId open_id_;
-  std::unique_ptr<pmem::File> open_file_;
+  std::optional<pmem::PaddedReader> open_file_;
+  absl::Status unreadable_;
+  ArchiveFileId unreadable_id_;
 };
 
 }  // namespace firmlog::engine

@@ -9,6 +9,7 @@
 #include "firmlog/error.h"
 #include "pmem/bytes.h"
 #include "pmem/check.h"
+#include "pmem/padded_reader.h"
 #include "server/engine/core.h"
 #include "server/engine/entropy.h"
 #include "server/engine/levels.h"
@@ -24,9 +25,12 @@ absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files) {
     for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
          extent.has_value() && holdings.files.size() < max_files;
          extent = catalog.ExtentAt(log.id, extent->end.offset)) {
-      holdings.files.push_back(
-          {extent->file, catalog.layout().FileBytes(
-                             extent->end.offset - extent->file.first.offset)});
+      const uint64_t end = catalog.layout().FileBytes(
+          extent->end.offset - extent->file.first.offset);
+      // One that is missing or too short is sent anew.
+      const std::string path = core.archive().PathOf(extent->file);
+      if (core.medium().FileSize(path).value_or(0) < end) continue;
+      holdings.files.push_back({extent->file, end});
     }
   }
   return holdings;
@@ -148,16 +152,14 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
   out = out.first(pin_.CopyBuffered(piece.place, out));
   if (out.empty()) return absl::OkStatus();
   const std::string path = archive_.PathOf(piece.file.id);
-  const auto file = archive_.medium().OpenFile(path, pmem::OpenMode::kRead);
-  if (!absl::IsNotFound(file.status())) {
-    FIRMLOG_RETURN_IF_ERROR(file.status());
-    FIRMLOG_ASSIGN_OR_RETURN(const size_t size,
-                             (*file)->Read(piece.place, out));
-    if (size == out.size()) return absl::OkStatus();
-  }
-  return MakeError(
-      {.reason = Reason::kCorrupt},
-      absl::StrFormat("corrupt: %s is missing or too short", path));
+  pmem::PaddedReader reader(archive_.medium(), path);
+  FIRMLOG_ASSIGN_OR_RETURN(const bool whole, reader.Read(piece.place, out));
+  if (whole || !pin_.Kept(piece.place)) return absl::OkStatus();
+  archive_.signals().NoticeCorruption(absl::DataLossError(
+      reader.unreadable().ok()
+          ? absl::StrFormat("corrupt: %s is missing or too short", path)
+          : absl::StrFormat("corrupt: %s", reader.unreadable().message())));
+  return absl::OkStatus();
 }
 
 void Installer::Keep(const Holdings& holdings) {
@@ -204,20 +206,26 @@ absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
   if (file_ == nullptr) {
     const std::string name = file.id.Name();
     installed_ends_[name] = file.end;
-    if (piece.place != file.begin && piece.place > held_ends_[name]) {
+    held_end_ = held_ends_[name];
+    if (piece.place != file.begin && piece.place > held_end_) {
       return absl::InvalidArgumentError(
           "a store can only be made from a whole snapshot");
     }
     FIRMLOG_ASSIGN_OR_RETURN(file_,
-                             medium_.OpenFile(store_->ArchiveDir() + "/" + name,
-                                              pmem::OpenMode::kCreate));
+                             unsynced_.Open(store_->ArchiveDir() + "/" + name,
+                                            pmem::OpenMode::kCreate));
     FIRMLOG_RETURN_IF_ERROR(
         file_->Write(0, pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
                             store_->id, file.salt, file.id.first.offset)))));
   }
-  FIRMLOG_RETURN_IF_ERROR(file_->Write(piece.place, bytes));
-  file_->StartWriteback();
-  if (piece.place + bytes.size() == file.end) file_.reset();
+  // What it holds stays, since the source's copy may be damaged.
+  const uint64_t end = piece.place + bytes.size();
+  if (const uint64_t from = std::max(held_end_, piece.place); from < end) {
+    FIRMLOG_RETURN_IF_ERROR(
+        file_->Write(from, bytes.substr(from - piece.place)));
+    file_->StartWriteback();
+  }
+  if (end == file.end) file_ = nullptr;
   return absl::OkStatus();
 }
 
@@ -233,7 +241,8 @@ absl::Status Installer::RemoveFilesBut(const Ends& kept) {
 
 absl::Status Installer::Finish() {
   FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(installed_ends_));
-  FIRMLOG_RETURN_IF_ERROR(archive_->SyncFilesystem());
+  FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
+  FIRMLOG_RETURN_IF_ERROR(archive_->Sync());
   FIRMLOG_RETURN_IF_ERROR(store_->FinishInstall(medium_));
   archive_.reset();
   store_.reset();

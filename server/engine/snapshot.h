@@ -20,6 +20,7 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
+#include "pmem/unsynced_files.h"
 #include "server/engine/archive.h"
 #include "server/engine/catalog.h"
 #include "server/engine/snapshot_format.h"
@@ -55,7 +56,8 @@ class Snapshot {
 
   // The next chunk, of at most kMaxSnapshotChunkBytes. May wait for the disk.
   // Fails with Reason::kDiskFull if the store had to take back trimmed records'
-  // space. Files are copied as they are: frames carry their own checksums.
+  // space. Files are copied as they are: frames carry their own checksums. What
+  // the disk has lost or cannot read becomes zeros, and so stays damage.
   absl::StatusOr<std::string> Next();
 
  private:
@@ -117,7 +119,9 @@ class Installer final : public SnapshotSink {
   Ends installed_ends_;
   std::optional<StoreFiles> store_;
   std::unique_ptr<pmem::Directory> archive_;
-  std::unique_ptr<pmem::File> file_;  // Within a file.
+  pmem::UnsyncedFiles unsynced_{medium_};
+  pmem::File* file_ = nullptr;  // Within a file, of `unsynced_`.
+  uint64_t held_end_ = 0;       // Of that file.
 };
 
 }  // namespace firmlog::engine

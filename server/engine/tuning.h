@@ -46,8 +46,6 @@ struct Tuning {
   // A file is written when it has this much waiting, and all are when together
   // they have 64 times as much.
   size_t archive_write_bytes = size_t{256} << 10;
-  // With more unsynced files than this, one call syncs the whole filesystem.
-  size_t archive_sync_files = 8;
   // A key's history is held in memory this many records at a time.
   size_t key_history_span = 4096;
 

@@ -12,6 +12,7 @@
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "pmem/unsynced_files.h"
 #include "server/tools/manifest.h"
 #include "server/tools/offline_store.h"
 
@@ -21,6 +22,11 @@ namespace {
 // The next manifest. It is made before anything else, so it also marks a first
 // backup that was cut short.
 constexpr char kManifestDraftName[] = "backup.new";
+
+// A zero may stand for a byte that one of the two disks has lost.
+bool MayBeSame(char one, char other) {
+  return one == other || one == '\0' || other == '\0';
+}
 
 // Files only grow past the ends that the manifest gives, and go only after the
 // next manifest has replaced it.
@@ -79,18 +85,22 @@ class BackupWriter final : public engine::SnapshotSink {
     std::string had(std::clamp(held_end_, piece.place, end) - piece.place,
                     '\0');
     FIRMLOG_RETURN_IF_ERROR(file_->Read(piece.place, had).status());
-    if (!bytes.starts_with(had)) return Differs(file);
+    if (!std::ranges::equal(had, bytes.substr(0, had.size()), MayBeSame)) {
+      return Differs(file);
+    }
     if (had.size() < bytes.size()) {
       FIRMLOG_RETURN_IF_ERROR(
           file_->Write(piece.place + had.size(), bytes.substr(had.size())));
       file_->StartWriteback();
     }
-    if (end == file.end) file_.reset();
+    if (end == file.end) file_ = nullptr;
     return absl::OkStatus();
   }
 
   absl::Status Finish() override {
-    FIRMLOG_RETURN_IF_ERROR(opened_archive_->SyncFilesystem());
+    FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
+    FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
+    FIRMLOG_RETURN_IF_ERROR(CheckNothingIsGivenUp());
     FIRMLOG_RETURN_IF_ERROR(next_.Write(medium_, draft_));
     FIRMLOG_RETURN_IF_ERROR(
         medium_.Rename(draft_, Manifest::PathIn(directory_)));
@@ -176,10 +186,48 @@ class BackupWriter final : public engine::SnapshotSink {
     return status;
   }
 
+  // A store that has lost a file no longer lists it, and Prune() would then
+  // remove what may be the only copy.
+  absl::Status CheckNothingIsGivenUp() {
+    std::map<std::string, engine::SnapshotFile> dropped = held_;
+    for (const auto& file : next_.files) dropped.erase(file.id.Name());
+    if (dropped.empty()) return absl::OkStatus();
+    Manifest copy{.info = next_.info, .files = next_.files};
+    for (const auto& page : next_.pages) {
+      copy.pages.push_back(std::make_unique<pmem::Page>(*page));
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto store,
+        OfflineStore::FromBackup(medium_, directory_, std::move(copy)));
+    const engine::BlockLayout& layout = store->archive().catalog().layout();
+    for (const auto& [name, file] : dropped) {
+      const engine::State::Log* const log =
+          store->state().FindById(file.id.log_id);
+      if (log == nullptr) continue;
+      engine::LogView view = store->ViewOf(*log);
+      const uint64_t end = file.id.first.offset + layout.StreamBytes(file.end);
+      if (end <= view.first.offset) continue;
+      // Another member may only have divided the same records differently.
+      if (file.id.first.lsn > view.first.lsn) view.first = file.id.first;
+      engine::Scanner scanner(store->archive(), view);
+      for (engine::Position at = view.first;
+           at.offset < std::min(end, view.end.offset);) {
+        FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
+                                 scanner.TryFrame(at, size_t{1} << 20));
+        if (!frame.has_value()) {
+          return Diverged(absl::StrFormat(
+              "the daemon has lost records that its %s holds", name));
+        }
+        at = frame->next;
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status OpenFile(const engine::SnapshotFile& file) {
     const std::string name = file.id.Name();
-    FIRMLOG_ASSIGN_OR_RETURN(file_, medium_.OpenFile(archive_ + "/" + name,
-                                                     pmem::OpenMode::kCreate));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file_, unsynced_.Open(archive_ + "/" + name, pmem::OpenMode::kCreate));
     next_.files.push_back(file);
     held_end_ = 0;
     if (const auto held = held_.find(name); held != held_.end()) {
@@ -223,7 +271,6 @@ class BackupWriter final : public engine::SnapshotSink {
   const std::string archive_;
   const std::string draft_;
   std::unique_ptr<pmem::Directory> lock_;
-  // From before the first write, so that its sync hears of every failure.
   std::unique_ptr<pmem::Directory> opened_archive_;
 
   std::optional<engine::SnapshotInfo> previous_;
@@ -231,8 +278,9 @@ class BackupWriter final : public engine::SnapshotSink {
   std::map<uint64_t, engine::Position> checked_;      // By log.
 
   Manifest next_;
-  std::unique_ptr<pmem::File> file_;  // Within a file.
-  uint64_t held_end_ = 0;             // Of that file.
+  pmem::UnsyncedFiles unsynced_{medium_};
+  pmem::File* file_ = nullptr;  // Within a file, of `unsynced_`.
+  uint64_t held_end_ = 0;       // Of that file.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -54,14 +55,15 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
   const auto lost = first_lost.find(log.id);
   const uint64_t new_from =
       lost == first_lost.end() ? UINT64_MAX : lost->second;
+  const size_t found_before = findings.size();
   engine::Scanner scanner(store.archive(), log);
   for (engine::Position at = log.first; at.lsn < log.end.lsn;) {
     FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
                              scanner.SpanAt(at, kInspectReadBytes));
     if (!span.frame.has_value()) {
-      AddRange({kLost, log.name, at.lsn, span.end.lsn,
-                store.archive().DescribeDamage(log.id, at.offset)},
-               findings);
+      AddRange(
+          {kLost, log.name, at.lsn, span.end.lsn, scanner.DescribeDamage(at)},
+          findings);
     } else if (span.frame->lost()) {
       const bool is_new = at.lsn >= new_from;
       AddRange({is_new ? kLost : kGap, log.name, at.lsn, span.end.lsn,
@@ -85,6 +87,14 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
                  .catalog()
                  .ExtentAt(log.id, file->first.offset)
                  ->end.offset;
+  }
+  // A bad sector that held only zeros has cost no record.
+  const auto is_gap = [](const Finding& each) { return each.kind == kGap; };
+  if (!scanner.unreadable().ok() &&
+      std::ranges::all_of(std::span(findings).subspan(found_before), is_gap)) {
+    findings.push_back({.kind = kDamaged,
+                        .log = log.name,
+                        .detail = std::string(scanner.unreadable().message())});
   }
   return absl::OkStatus();
 }

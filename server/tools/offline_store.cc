@@ -5,16 +5,18 @@
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
+#include "server/engine/errors.h"
 #include "server/tools/salvage.h"
 
 namespace firmlog::tools {
 
 OfflineStore::OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
-                           const engine::Tuning& tuning)
+                           const engine::Tuning& tuning,
+                           engine::Unreadable unreadable)
     : tuning_(tuning),
       files_(std::move(files)),
       catalog_(files_, tuning_, signals_),
-      archive_(medium, files_.ArchiveDir(), catalog_, signals_) {}
+      archive_(medium, files_.ArchiveDir(), catalog_, signals_, unreadable) {}
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
     pmem::Medium& medium, const engine::Options& options,
@@ -36,11 +38,12 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
     store->files_.data_lock = std::move(lock);
     return store;
   }
-  FIRMLOG_RETURN_IF_ERROR(files.status());
+  FIRMLOG_RETURN_IF_ERROR(engine::UnreadableAsCorrupt(files.status()));
   FIRMLOG_RETURN_IF_ERROR(files->CheckDone(medium, Task::kRepair));
-  FIRMLOG_ASSIGN_OR_RETURN(auto store,
-                           FromCheckpoint(medium, *std::move(files), tuning));
-  FIRMLOG_RETURN_IF_ERROR(store->LoadRecords());
+  auto store = FromCheckpoint(medium, *std::move(files), tuning,
+                              engine::Unreadable::kIsDamage);
+  FIRMLOG_RETURN_IF_ERROR(engine::UnreadableAsCorrupt(
+      store.ok() ? (*store)->LoadRecords() : store.status()));
   return store;
 }
 
@@ -52,7 +55,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
                        {.data_dir = directory,
                         .id = info.store,
                         .archive_block_bytes = info.archive_block_bytes},
-                       {}));
+                       {}, engine::Unreadable::kIsDamage));
   FIRMLOG_ASSIGN_OR_RETURN(
       store->state_,
       engine::State::Load(std::move(manifest.pages), info.counters, directory));
@@ -67,12 +70,12 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
     pmem::Medium& medium, engine::StoreFiles files,
-    const engine::Tuning& tuning) {
+    const engine::Tuning& tuning, engine::Unreadable unreadable) {
   FIRMLOG_RETURN_IF_ERROR(
       files.CheckDone(medium, engine::StoreFiles::Task::kMoveJournal));
   FIRMLOG_RETURN_IF_ERROR(files.OpenJournalDir(medium));
   std::unique_ptr<OfflineStore> store(
-      new OfflineStore(medium, std::move(files), tuning));
+      new OfflineStore(medium, std::move(files), tuning, unreadable));
   const engine::StoreFiles& opened = store->files_;
   FIRMLOG_ASSIGN_OR_RETURN(store->control_block_, opened.OpenControl(medium));
   const auto control =
@@ -98,21 +101,7 @@ absl::Status OfflineStore::LoadRecords() {
 }
 
 void OfflineStore::Cover(const engine::LogRow& row) {
-  std::vector<engine::Extent> files;
-  if (const auto found = found_.find(row.id); found != found_.end()) {
-    files = found->second;
-  }
-  std::erase_if(files, [&row](const engine::Extent& extent) {
-    return extent.file.first.offset >= row.end.offset;
-  });
-  if (row.first.lsn < row.end.lsn &&
-      (files.empty() || files.front().file.first.offset > row.first.offset)) {
-    files.insert(files.begin(), {.file = {row.id, row.first}});
-  }
-  for (size_t i = 0; i < files.size(); ++i) {
-    files[i].end = i + 1 < files.size() ? files[i + 1].file.first : row.end;
-  }
-  catalog_.AddLog(row, files);
+  catalog_.AddLog(row, engine::CoverLog(row, found_));
 }
 
 std::vector<engine::LogView> OfflineStore::Logs() const {

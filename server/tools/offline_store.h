@@ -55,10 +55,12 @@ class OfflineStore {
       const engine::Tuning& tuning = {});
   static absl::StatusOr<std::unique_ptr<OfflineStore>> FromBackup(
       pmem::Medium& medium, const std::string& directory, Manifest manifest);
-  // The first of two steps, for a repair. `files` has no journal lock yet.
+  // The first of two steps, for a repair. `files` has no journal lock yet. To
+  // the two above, an unreadable block of the archive is damage.
   static absl::StatusOr<std::unique_ptr<OfflineStore>> FromCheckpoint(
       pmem::Medium& medium, engine::StoreFiles files,
-      const engine::Tuning& tuning);
+      const engine::Tuning& tuning,
+      engine::Unreadable unreadable = engine::Unreadable::kFails);
   // The second: finds the archive's files, and salvages the journal.
   absl::Status LoadRecords();
 
@@ -82,7 +84,7 @@ class OfflineStore {
 
  private:
   OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
-               const engine::Tuning& tuning);
+               const engine::Tuning& tuning, engine::Unreadable unreadable);
 
   void Cover(const engine::LogRow& row);
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
+#include "pmem/unsynced_files.h"
 #include "server/engine/archive_recovery.h"
 #include "server/engine/entropy.h"
 #include "server/tools/mend.h"
@@ -120,7 +121,7 @@ class Repairer {
       }));
     }
     const JournalDamage& journal = store_.journal_damage();
-    if (journal.problems.empty()) return opened_aside_->SyncFilesystem();
+    if (journal.problems.empty()) return opened_aside_->Sync();
     if (journal.end_lost) {
       FIRMLOG_RETURN_IF_ERROR(
           medium_.OpenFile(aside_ + kEndLostNote, pmem::OpenMode::kCreate)
@@ -143,23 +144,25 @@ class Repairer {
             CopyAside(store_.archive().PathOf(extents[i].file)));
       }
     }
-    return opened_aside_->SyncFilesystem();
+    return opened_aside_->Sync();
   }
 
   // Leaves the files just as the catalog describes them.
   absl::Status WriteJournalRecords() {
     engine::ArchiveFiles& archive = store_.archive();
     engine::Catalog& catalog = archive.catalog();
+    pmem::UnsyncedFiles unsynced(medium_);
     for (const engine::Catalog::Chore& chore : catalog.TakeChores(true)) {
       if (chore.remove || chore.bytes.empty()) continue;
-      FIRMLOG_ASSIGN_OR_RETURN(const auto file,
-                               medium_.OpenFile(archive.PathOf(chore.file),
-                                                pmem::OpenMode::kCreate));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          pmem::File* const file,
+          unsynced.Open(archive.PathOf(chore.file), pmem::OpenMode::kCreate));
       FIRMLOG_RETURN_IF_ERROR(file->Write(chore.place, chore.bytes));
       catalog.FinishWrite(chore);
     }
     // First, as the rest may be where those records were found.
-    FIRMLOG_RETURN_IF_ERROR(opened_archive_->SyncFilesystem());
+    FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
+    FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
     for (const auto& [id, extents] : store_.found()) {
       for (const engine::Extent& found : extents) {
         const uint64_t begin = found.file.first.offset;
@@ -167,15 +170,18 @@ class Repairer {
         const auto kept = catalog.ExtentAt(id, begin);
         if (!kept.has_value() || kept->file.Name() != found.file.Name()) {
           FIRMLOG_RETURN_IF_ERROR(medium_.Remove(path));
-        } else if (found.end.offset > kept->end.offset) {
-          FIRMLOG_ASSIGN_OR_RETURN(
-              const auto file, medium_.OpenFile(path, pmem::OpenMode::kWrite));
+          continue;
+        }
+        // Also if it is whole: an earlier run may have cut it, and not synced.
+        FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file,
+                                 unsynced.Open(path, pmem::OpenMode::kWrite));
+        if (found.end.offset > kept->end.offset) {
           FIRMLOG_RETURN_IF_ERROR(file->Truncate(
               catalog.layout().FileBytes(kept->end.offset - begin)));
         }
       }
     }
-    return absl::OkStatus();
+    return unsynced.Sync();
   }
 
   absl::Status MendFiles(const Report& report) {
@@ -191,10 +197,10 @@ class Repairer {
       FIRMLOG_RETURN_IF_ERROR(
           MendLog(store_.archive(), log, [this](const std::string& path) {
             FIRMLOG_RETURN_IF_ERROR(CopyAside(path));
-            return opened_aside_->SyncFilesystem();
+            return opened_aside_->Sync();
           }));
     }
-    return opened_archive_->SyncFilesystem();
+    return opened_archive_->Sync();
   }
 
   // A new salt makes the journal's files as good as empty.
@@ -253,7 +259,7 @@ class Repairer {
                            archive.PathOf({row.id, old.file.first})));
       }
     }
-    return opened_archive_->SyncFilesystem();
+    return opened_archive_->Sync();
   }
 
   OfflineStore& store_;
@@ -262,7 +268,6 @@ class Repairer {
   const engine::Options& options_;
   engine::Control control_;
   const std::string aside_;
-  // From before the first write, so that their syncs hear of every failure.
   std::unique_ptr<pmem::Directory> opened_archive_;
   std::unique_ptr<pmem::Directory> opened_aside_;
 };

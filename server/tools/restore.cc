@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "pmem/padded_reader.h"
 #include "server/engine/entropy.h"
 #include "server/engine/snapshot.h"
 #include "server/tools/manifest.h"
@@ -16,23 +17,18 @@
 namespace firmlog::tools {
 namespace {
 
-// What the backup lacks of the file becomes zeros, which read as damage.
+// What the backup lacks of the file, or its disk cannot read, becomes zeros,
+// which read as damage.
 absl::Status InstallFile(pmem::Medium& medium, const std::string& path,
                          const engine::SnapshotFile& file,
                          engine::Installer& installer,
                          absl::FunctionRef<void(uint64_t)> copied) {
-  const auto source = medium.OpenFile(path, pmem::OpenMode::kRead);
-  if (!absl::IsNotFound(source.status())) {
-    FIRMLOG_RETURN_IF_ERROR(source.status());
-  }
+  pmem::PaddedReader source(medium, path);
   std::string bytes;
   for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
-    bytes.assign(
-        std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes),
-        '\0');
-    if (source.ok()) {
-      FIRMLOG_RETURN_IF_ERROR((*source)->Read(place, bytes).status());
-    }
+    bytes.resize(
+        std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes));
+    FIRMLOG_RETURN_IF_ERROR(source.Read(place, bytes).status());
     FIRMLOG_RETURN_IF_ERROR(installer.Write({file, place}, bytes));
     copied(bytes.size());
   }

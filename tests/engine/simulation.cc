@@ -115,6 +115,10 @@ class Simulation {
     core_ = core->get();
     engine_ = std::make_unique<engine::Engine>(*std::move(core));
     if (!running()) return false;
+    if (core_->signals().corruptions.load() != 0) {
+      verdict_.Update(absl::DataLossError("recovery has reported a lost file"));
+      return false;
+    }
     CheckRecovered();
     core_->SetPump([this] { Pump(); });
     allowed_.fill(true);
@@ -325,7 +329,7 @@ class Simulation {
 
   Verdict BeforeOperation(MediumOperation operation, const std::string& path) {
     CheckWroteOnZeros(operation, path);
-    Interleave(operation, path);
+    Interleave();
     if (operation == MediumOperation::kWrite && InJournal(path) &&
         medium_.traits().byte_addressable()) {
       overwritten_ = medium_.Contents(path);
@@ -359,15 +363,13 @@ class Simulation {
   }
 
   // Lets other parts run while one waits for the medium, as threads would.
-  void Interleave(MediumOperation operation, const std::string& path) {
+  void Interleave() {
     if (interleaving_) return;
     interleaving_ = true;
-    const bool holds_archive_lock = path.starts_with("/data/archive") &&
-                                    (operation == MediumOperation::kWrite ||
-                                     operation == MediumOperation::kChangeName);
     while (OneIn(3)) {
       const Part part = AnyPart();
-      if (allowed_[part] && !(holds_archive_lock && part >= kArchive)) {
+      if (allowed_[part] &&
+          !(part >= kArchive && core_->archive().in_chores())) {
         Step(part);
       }
     }
@@ -439,7 +441,6 @@ engine::Tuning TinyTuning() {
           .archive_block_bytes = 1024,
           .archive_file_bytes = 6000,
           .archive_write_bytes = 1500,
-          .archive_sync_files = 3,
           .key_history_span = 3,
           .pages = {.micro_log_bytes = 8 << 10, .min_file_slots = 4}};
 }

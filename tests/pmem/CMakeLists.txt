@@ -13,7 +13,7 @@ firmlog_test(pmem_sync_calls_test
   SOURCES sync_calls_test.cc
   LIBRARIES firmlog_pmem firmlog_test_support PkgConfig::LIBPMEM
   LABEL pmem)
-foreach(call pwritev2 pwritev64v2 fdatasync fsync syncfs
+foreach(call pwritev2 pwritev64v2 fdatasync fsync close
              pmem_memcpy pmem_memset pmem_flush pmem_drain)
   target_link_options(pmem_sync_calls_test PRIVATE LINKER:--wrap=${call})
 endforeach()

@@ -1,3 +1,5 @@
+#include <linux/magic.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -6,7 +8,10 @@
 #include <vector>
 
 #include "pmem/control_block.h"
+#include "pmem/filesystem.h"
+#include "pmem/lock_file.h"
 #include "pmem/mapping.h"
+#include "pmem/padded_reader.h"
 #include "pmem/page_store.h"
 #include "tests/pmem/harness.h"
 #include "tests/support/temp_dir.h"
@@ -138,6 +143,22 @@ TEST_P(RealMediumTest, HandlesFilesAndNames) {
                     absl::StatusCode::kInternal, "Not a directory"));
 }
 
+TEST_P(RealMediumTest, ReadsAnyRangePastTheCacheAndPadsIt) {
+  std::string contents;
+  for (int i = 0; contents.size() < 9000; ++i) contents += std::to_string(i);
+  PutDurableFile(*medium_, path_, contents);
+  const std::string padded = contents + std::string(9000, '\0');
+  PaddedReader reader(*medium_, path_, OpenMode::kReadDirect);
+  for (const size_t offset : {0, 1, 4095, 4096, 8999, 12288}) {
+    for (const size_t size : {1, 4096, 5000}) {
+      std::string found(size, '.');
+      EXPECT_EQ(Must(reader.Read(offset, found)),
+                offset + size <= contents.size());
+      EXPECT_EQ(found, padded.substr(offset, size));
+    }
+  }
+}
+
 TEST_P(RealMediumTest, LocksADirectoryUntilItIsClosed) {
   const std::string& folder = directory_.path();
   auto holder = Must(medium_->OpenDirectory(folder, true));
@@ -172,7 +193,43 @@ TEST(OpenMedium, SaysWhatEachMediumSurvives) {
   EXPECT_EQ(traits(MediumKind::kEmulated).name, "emulated");
   EXPECT_FALSE(traits(MediumKind::kEmulated).survives_power_loss);
   EXPECT_EQ(traits(MediumKind::kBlock).survives_power_loss,
-            !IsInMemory(directory.path()));
+            Filesystem::Of(directory.path()).Doubt().empty());
+  EXPECT_EQ(Must(OpenMedium(MediumKind::kBlock, directory.path()))
+                ->DoubtAbout(kInMemory),
+            std::string("the filesystem of ") + kInMemory + " is in memory");
+}
+
+TEST(Filesystem, IsTrustedOnlyIfItIsLocalAndItsSyncsReachTheDisk) {
+  EXPECT_EQ(Filesystem::Of(kInMemory).type, "tmpfs");
+  const auto doubt = [](uint32_t magic, const char* type, const char* options) {
+    return Filesystem{magic, type, options}.Doubt();
+  };
+  EXPECT_EQ(doubt(EXT4_SUPER_MAGIC, "ext4", "rw,discard"), "");
+  EXPECT_EQ(doubt(OVERLAYFS_SUPER_MAGIC, "overlay", "rw,workdir=/volatile"),
+            "");
+  for (const char* options :
+       {"rw,volatile", "fsync=volatile,rw", "rw,upperdir=/dev/shm"}) {
+    EXPECT_NE(doubt(OVERLAYFS_SUPER_MAGIC, "overlay", options), "") << options;
+  }
+  EXPECT_NE(doubt(EXT4_SUPER_MAGIC, "ext4", "rw,nobarrier"), "");
+  EXPECT_TRUE(doubt(NFS_SUPER_MAGIC, "nfs4", "rw").starts_with("is nfs4,"));
+  EXPECT_NE(doubt(V9FS_MAGIC, "", ""), "");
+}
+
+TEST(LockFile, ExcludesOthersAndLeavesItsDirectoryAsItWas) {
+  const test::TempDir directory;
+  const auto medium = Must(OpenMedium(MediumKind::kBlock, directory.path()));
+  auto holder = Must(LockFile::Acquire(directory.path()));
+  EXPECT_TRUE(Fails(LockFile::Acquire(directory.path()),
+                    absl::StatusCode::kUnavailable, "in use"));
+  EXPECT_TRUE(Must(medium->List(directory.path())).empty());
+  holder.reset();
+  EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+
+  // As a killed process leaves it.
+  PutDurableFile(*medium, directory / "firmlog.lock", "");
+  EXPECT_OK(LockFile::Acquire(directory.path()));
+  EXPECT_FALSE(std::filesystem::is_empty(directory.path()));
 }
 
 TEST(OpenMedium, RefusesLibpmemsOverrides) {

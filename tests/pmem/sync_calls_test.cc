@@ -8,11 +8,13 @@
 #include <cerrno>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "pmem/bytes.h"
+#include "pmem/unsynced_files.h"
 #include "tests/pmem/harness.h"
 #include "tests/support/temp_dir.h"
 
@@ -23,9 +25,13 @@ using Calls = std::vector<std::string>;
 Calls noted_calls;
 // For one call only, as the kernel would let a retry succeed.
 int next_error = 0;
+int close_error = 0;
+bool has_write_through = true;
 
 // False if the call is to fail.
 bool Admit(std::string call) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   noted_calls.push_back(std::move(call));
   if (next_error == 0) return true;
   errno = std::exchange(next_error, 0);
@@ -33,6 +39,10 @@ bool Admit(std::string call) {
 }
 
 bool AdmitWrite(int flags) {
+  if ((flags & RWF_DSYNC) != 0 && !has_write_through) {
+    errno = EOPNOTSUPP;
+    return false;
+  }
   return Admit((flags & RWF_DSYNC) != 0 ? "pwritev2 DSYNC" : "pwritev2");
 }
 
@@ -50,7 +60,7 @@ decltype(pwritev2) __real_pwritev2;
 decltype(pwritev64v2) __real_pwritev64v2;
 decltype(fdatasync) __real_fdatasync;
 decltype(fsync) __real_fsync;
-decltype(syncfs) __real_syncfs;
+decltype(close) __real_close;
 decltype(pmem_memcpy) __real_pmem_memcpy;
 decltype(pmem_memset) __real_pmem_memset;
 decltype(pmem_flush) __real_pmem_flush;
@@ -75,7 +85,12 @@ int __wrap_fdatasync(int fd) {
 
 int __wrap_fsync(int fd) { return Admit("fsync") ? __real_fsync(fd) : -1; }
 
-int __wrap_syncfs(int fd) { return Admit("syncfs") ? __real_syncfs(fd) : -1; }
+int __wrap_close(int fd) {
+  const int result = __real_close(fd);
+  if (close_error == 0) return result;
+  errno = std::exchange(close_error, 0);
+  return -1;
+}
 
 void* __wrap_pmem_memcpy(void* to, const void* from, size_t size,
                          unsigned flags) {
@@ -139,14 +154,27 @@ class SyncCallsTest : public testing::Test {
 };
 
 TEST_F(SyncCallsTest, ABlockRegion) {
-  ExpectOneSync("fdatasync",
-                [&] { return medium_->OpenRegion(path_).status(); });
+  const auto open = [&] { return medium_->OpenRegion(path_).status(); };
+  // The write is of nothing, to see if its flag is known.
+  EXPECT_EQ(CallsOf(open), (Calls{"fdatasync", "pwritev2 DSYNC"}));
+  for (const int error : {EIO, ENOSPC}) {
+    next_error = error;
+    EXPECT_TRUE(Fails(open(), absl::StatusCode::kInternal, "cannot sync"));
+  }
   const auto region = Must(medium_->OpenRegion(path_));
   ExpectOneSync("pwritev2 DSYNC",
                 [&] { return region->Persist(0, block_.view()); });
   EXPECT_EQ(CallsOf([&] { return region->Write(0, block_.view()); }),
             Calls{"pwritev2"});
   ExpectOneSync("fdatasync", [&] { return region->Barrier(); });
+}
+
+TEST_F(SyncCallsTest, ABlockRegionWithoutWriteThrough) {
+  has_write_through = false;
+  const auto region = Must(medium_->OpenRegion(path_));
+  EXPECT_EQ(CallsOf([&] { return region->Persist(0, block_.view()); }),
+            (Calls{"pwritev2", "fdatasync"}));
+  has_write_through = true;
 }
 
 TEST_F(SyncCallsTest, AMappedRegion) {
@@ -169,9 +197,36 @@ TEST_F(SyncCallsTest, FilesAndDirectories) {
   ExpectOneSync("fdatasync", [&] { return file->Sync(); });
   const auto folder = Must(medium_->OpenDirectory(directory_.path(), false));
   ExpectOneSync("fsync", [&] { return folder->Sync(); });
-  ExpectOneSync("syncfs", [&] { return folder->SyncFilesystem(); });
-  ExpectOneSync("syncfs",
-                [&] { return medium_->CreateDirectory(directory_ / "new"); });
+  close_error = EIO;
+  EXPECT_TRUE(Fails(file->Sync(), absl::StatusCode::kInternal, "cannot close"));
+}
+
+TEST_F(SyncCallsTest, ANewDirectoryAndThoseAboveIt) {
+  const auto create = [&](const char* name) {
+    return CallsOf([&] { return medium_->CreateDirectory(directory_ / name); });
+  };
+  const size_t shallow = create("a").size();
+  EXPECT_GE(shallow, 2);
+  EXPECT_EQ(create("b/c/d"), Calls(shallow + 2, "fsync"));
+  next_error = EIO;
+  EXPECT_TRUE(Fails(medium_->CreateDirectory(directory_ / "a"),
+                    absl::StatusCode::kInternal));
+}
+
+TEST_F(SyncCallsTest, EachOfManyFilesIsSyncedAndOneFailureLasts) {
+  constexpr size_t kFiles = 100;
+  UnsyncedFiles files(*medium_);
+  const auto sync_all = [&]() -> absl::Status {
+    for (size_t i = 0; i < kFiles; ++i) {
+      FIRMLOG_RETURN_IF_ERROR(
+          files.Open(path_ + std::to_string(i), OpenMode::kCreate).status());
+    }
+    return files.Sync();
+  };
+  EXPECT_EQ(CallsOf(sync_all), Calls(kFiles, "fdatasync"));
+  next_error = EIO;
+  EXPECT_TRUE(Fails(sync_all(), absl::StatusCode::kInternal));
+  EXPECT_TRUE(Fails(files.Sync(), absl::StatusCode::kInternal));
 }
 
 }  // namespace

@@ -8,3 +8,10 @@ firmlog_test(recover_daemon_test
   LIBRARIES firmlog_engine firmlog_test_daemon
   LABEL recover)
 add_dependencies(recover_daemon_test firmlog_cli)
+# A sanitized program lets nothing be preloaded.
+if(NOT FIRMLOG_SANITIZE)
+  add_library(bad_sector MODULE bad_sector.c)
+  add_dependencies(recover_daemon_test bad_sector)
+  target_compile_definitions(recover_daemon_test PRIVATE
+    FIRMLOG_TEST_BAD_SECTOR="$<TARGET_FILE:bad_sector>")
+endif()

@@ -3,6 +3,7 @@
 #include "server/tools/backup.h"
 
 #include "server/engine/snapshot.h"
+#include "server/tools/repair.h"
 #include "server/tools/restore.h"
 #include "tests/recover/busy_store.h"
 
@@ -232,6 +233,54 @@ TEST_P(BackupTest, AnUnfinishedRestoreNeverOpensAndCanBeDoneAgain) {
     ASSERT_EQ(Must(Records(*Must(OpenOn(medium, options_)))), records);
   }
   EXPECT_GT(refusals, 20);
+}
+
+TEST_P(BackupTest, EveryToolNamesTheSameRangeForABadSectorButRepairRefuses) {
+  Fill(1, 600);
+  Checkpoint();
+  medium_.MakeUnreadable("/data/archive/1-1-0.log", pmem::kBlockBytes);
+  const ErrorDetail lost = DetailOf(Lsns("log", {}).status());
+  ASSERT_EQ(lost.reason, Reason::kCorrupt);
+  const auto names_it = [&lost](const std::vector<tools::Finding>& findings) {
+    return !findings.empty() && findings[0].first_lsn == lost.actual &&
+           findings[0].end_lsn == lost.actual_end;
+  };
+  const auto verify = [this](const std::string& directory) {
+    const auto store = Must(
+        tools::OfflineStore::Open(medium_, {.data_dir = directory}, tuning_));
+    return Must(tools::Verify(*store)).findings;
+  };
+  EXPECT_TRUE(names_it(Must(BackUp(medium_)).damage));
+  Stop();
+  EXPECT_TRUE(names_it(verify("/data")));
+  const Image before = ImageOf(medium_);
+  EXPECT_TRUE(FailsWith(tools::Repair(medium_, options_, tuning_).status(),
+                        Reason::kCorrupt, "ddrescue"));
+  EXPECT_TRUE(before == ImageOf(medium_));
+
+  medium_.MakeUnreadable("/backup/archive/1-1-0.log", pmem::kBlockBytes);
+  ASSERT_OK(Restore(medium_, "/restored"));
+  EXPECT_TRUE(names_it(verify("/restored")));
+}
+
+TEST_P(BackupTest, ABackupKeepsWhatTheStoreHasLostSince) {
+  Fill(1, 600);
+  Checkpoint();
+  ASSERT_OK(BackUp(medium_));
+  Fill(601, 610);
+  const std::string records = Must(Records(*engine_));
+  const std::vector<std::string> files = Files("/data/archive");
+  medium_.MakeUnreadable(files[0], pmem::kBlockBytes);
+  ASSERT_OK(medium_.Remove(files[1]));
+  EXPECT_TRUE(Must(BackUp(medium_)).damage.empty());
+  EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
+
+  // Lost while it was stopped, the file is not even known by name.
+  Stop();
+  ASSERT_OK(medium_.Remove(files[1]));
+  ASSERT_OK(Open());
+  EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(medium_).status()));
+  EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
 }
 
 TEST_P(BackupTest, AFailedWritebackFailsABackupAndARestore) {

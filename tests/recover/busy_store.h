@@ -84,7 +84,7 @@ class BusyStoreTest : public StoreTest {
                                    absl::FunctionRef<absl::Status()> work) {
     medium_.SetHook([&](Op op, const std::string& path) {
       if (op == Op::kWrite && path.starts_with(directory)) {
-        medium_.FailWriteback();
+        medium_.FailWriteback(path);
       }
       return Verdict::kProceed;
     });

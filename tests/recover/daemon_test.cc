@@ -291,6 +291,44 @@ TEST_P(RecoveryTest, AMembersStoreIsReadButNeverRewritten) {
             "member of a group"));
 }
 
+TEST_P(RecoveryTest, TheArchivesDirectoryIsRemovedUnderTheDaemon) {
+  AppendLines(1, 30000);
+  ASSERT_EQ(daemon_.Stop(), 0);
+  daemon_.Start();
+  sh_.Out("mv " + data_ + "/archive away");
+  AppendLines(30001, 30010);
+  ASSERT_EQ(daemon_.Stop(), 0);
+  daemon_.Start();
+  EXPECT_TRUE(
+      Exits(sh_.Run("firmlog read log"), kExitDamaged, "LSNs 1 to 30000:"));
+  EXPECT_EQ(sh_.Out("firmlog read log --from 30001"), Lines(30001, 30010));
+
+  ASSERT_EQ(daemon_.Stop(), 0);
+  sh_.Out("mv away/* " + data_ + "/archive");
+  EXPECT_EQ(sh_.Out("firmlog dump log" + at_data_), Lines(1, 30010));
+}
+
+#ifdef FIRMLOG_TEST_BAD_SECTOR
+TEST(BadSectorTest, AClientIsToldTheRangeAndABackupIsStillMade) {
+  const TempDir marks;
+  TestDaemon daemon(
+      {.process = {.environment = {{"LD_PRELOAD", FIRMLOG_TEST_BAD_SECTOR},
+                                   {"FIRMLOG_BAD_SECTOR", marks / "bad"}}}});
+  Shell sh(daemon.address());
+  sh.Out("firmlog create log; seq -f '%084g' 1000 | firmlog append log");
+  ASSERT_EQ(daemon.Stop(), 0);
+  sh.Out("touch " + marks / "bad");
+  daemon.Start();
+  // Each frame has 100 bytes, and the sixth block holds parts of these.
+  constexpr char kLost[] = "LSNs 204 to 245:";
+  EXPECT_TRUE(Exits(sh.Run("firmlog read log"), kExitDamaged, kLost));
+  EXPECT_EQ(sh.Out("firmlog read log --from 246 | wc -l"), "755\n");
+  EXPECT_TRUE(Exits(sh.Run("firmlog backup saved"), kExitDamaged, kLost));
+  sh.Out("rm " + marks / "bad");
+  EXPECT_EQ(sh.Out("firmlog read log | wc -l"), "1000\n");
+}
+#endif
+
 INSTANTIATE_TEST_SUITE_P(On, RecoveryTest, testing::Values("block"),
                          [](const auto& test) { return test.param; });
 INSTANTIATE_TEST_SUITE_P(On, JournalRecoveryTest,

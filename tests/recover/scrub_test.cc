@@ -62,7 +62,7 @@ TEST_P(ScrubTest, SaysWhatItHadToSkip) {
   const std::string path = Files("/data/archive").back();
   std::string contents = medium_.Contents(path);
   auto header = pmem::Load<pmem::FileHeader>(contents.data());
-  ++header.version;
+  header.version = pmem::kFormatVersion + 1;
   header.crc = 0;
   header.crc = pmem::Crc32c(0, pmem::BytesOf(header));
   medium_.SetContents(
@@ -73,6 +73,72 @@ TEST_P(ScrubTest, SaysWhatItHadToSkip) {
   EXPECT_EQ(core_->signals().corruptions.load(), 1);
   EXPECT_TRUE(absl::StrContains(notices_, "skip the rest of a log: " + path))
       << notices_;
+}
+
+TEST_P(ScrubTest, ABadSectorIsDamageAndAPassingFailureIsNot) {
+  Fill(1, 600);
+  Checkpoint();
+  const std::string first = "/data/archive/1-1-0.log";
+  const engine::Signals& signals = core_->signals();
+  engine::Scrubber scrubber(core_->archive(), {std::chrono::seconds(1)});
+  int failures = 3;
+  medium_.SetHook([&](Op op, const std::string& path) {
+    return op == Op::kRead && path == first && failures-- > 0
+               ? Verdict::kFail
+               : Verdict::kProceed;
+  });
+  RunPass(scrubber);
+  EXPECT_EQ(signals.scrubbed_bytes.get(), Describe().stored_bytes);
+  // One that lasts costs only that file's turn.
+  failures = 1000;
+  RunPass(scrubber);
+  medium_.SetHook(nullptr);
+  const uint64_t before = signals.scrubbed_bytes.get();
+  EXPECT_GT(before, Describe().stored_bytes * 3 / 2);
+  EXPECT_TRUE(absl::StrContains(notices_, "files skipped: 1")) << notices_;
+  EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
+
+  medium_.MakeUnreadable(first, pmem::kBlockBytes);
+  Rot("/data/archive", Body(590));
+  RunPass(scrubber);
+  EXPECT_EQ(signals.scrubbed_bytes.get() - before, Describe().stored_bytes);
+  EXPECT_EQ(signals.corruptions.load(), 2) << notices_;
+  EXPECT_TRUE(absl::StrContains(notices_, "a bad sector")) << notices_;
+  EXPECT_TRUE(absl::StrContains(notices_, "LSN 590:")) << notices_;
+}
+
+TEST_P(ScrubTest, RestartsNeitherStarveALogNorRepeatAPass) {
+  Populate();
+  Checkpoint();
+  const engine::Signals& signals = core_->signals();
+  const auto run_briefly = [this] {
+    engine::Scrubber scrubber(core_->archive(),
+                              {std::chrono::seconds(1000), 500});
+    for (int i = 0; i < 3; ++i, now_ += kNanosInSecond) scrubber.Step();
+  };
+  const uint64_t stored = Describe().stored_bytes +
+                          Must(engine_->DescribeLog("keyed")).stored_bytes;
+  for (int run = 0; run < 100; ++run) run_briefly();
+  EXPECT_EQ(signals.scrub_passes.get(), 1);
+  EXPECT_EQ(signals.scrubbed_bytes.get(), stored);
+
+  // Nor does a log that grows faster than it is read hold the pass up.
+  now_ += 1000 * kNanosInSecond;
+  for (int run = 0; run < 15; ++run) {
+    run_briefly();
+    Append({{{"", std::string(2000, 'x')}}}, "keyed");
+    core_->archive().CatchUp();
+  }
+  EXPECT_EQ(signals.scrub_passes.get(), 2);
+
+  // A damaged hint, or a clock that has gone back, brings the next pass on.
+  medium_.SetContents("/data/scrub", "garbage");
+  for (int run = 0; run < 100; ++run) run_briefly();
+  EXPECT_EQ(signals.scrub_passes.get(), 3);
+  now_ -= 900 * kNanosInSecond;
+  for (int run = 0; run < 100; ++run) run_briefly();
+  EXPECT_EQ(signals.scrub_passes.get(), 4);
+  EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
 }
 
 TEST_P(ScrubTest, TrimsAndDeletesUnderItAreNotDamage) {

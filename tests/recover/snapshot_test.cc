@@ -89,6 +89,35 @@ TEST_P(SnapshotTest, AFullDiskTakesBackWhatASnapshotHolds) {
   EXPECT_TRUE(FailsWith(Drain(*snapshot), Reason::kDiskFull));
 }
 
+TEST_P(SnapshotTest, ABadSectorIsDamageInTheCopyUnlessThatHoldsTheFile) {
+  Fill(1, 600);
+  Checkpoint();
+  const std::string expected = Must(Dump(*engine_));
+  ASSERT_OK(Install(other_, TakeChunks()));
+  auto behind = Must(engine::Core::Open(other_, options_, tuning_));
+  ASSERT_OK(behind->Close());
+  const engine::Holdings holdings = Must(engine::ListHoldings(*behind, 100));
+  behind.reset();
+
+  medium_.MakeUnreadable("/data/archive/1-1-0.log", pmem::kBlockBytes);
+  engine::Installer installer(other_, options_, tuning_, /*replace=*/true);
+  installer.Keep(holdings);
+  engine::SnapshotDecoder decoder(installer);
+  for (const std::string& chunk :
+       Must(Drain(*Must(engine_->TakeSnapshot(holdings.files))))) {
+    ASSERT_OK(decoder.Add(chunk));
+  }
+  EXPECT_EQ(Must(DumpOf(other_)), expected);
+
+  pmem::SimulatedMedium empty(GetParam(), 3);
+  ASSERT_OK(Install(empty, TakeChunks()));
+  const ErrorDetail here = DetailOf(Dump(*engine_).status());
+  const ErrorDetail there = DetailOf(DumpOf(empty).status());
+  EXPECT_EQ(there.reason, Reason::kCorrupt);
+  EXPECT_EQ(there.actual, here.actual);
+  EXPECT_EQ(there.actual_end, here.actual_end);
+}
+
 TEST_P(SnapshotTest, DamagedMissingAndRepeatedChunksAreRefused) {
   Populate();
   const Chunks chunks = TakeChunks();

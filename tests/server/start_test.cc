@@ -103,7 +103,9 @@ TEST_F(StartTest, SaysItsMediumAndWhatThatSurvives) {
 }
 
 TEST_F(StartTest, WarnsOfADataDirectoryInMemory) {
-  if (pmem::IsInMemory(daemon_.dir().path()) || !pmem::IsInMemory("/dev/shm")) {
+  const auto medium = Must(pmem::OpenMedium(pmem::MediumKind::kBlock, "/"));
+  if (!medium->DoubtAbout(daemon_.dir().path()).empty() ||
+      medium->DoubtAbout("/dev/shm").empty()) {
     GTEST_SKIP() << "it needs one directory on a disk, and one in memory";
   }
   const TempDir memory("/dev/shm");
@@ -111,7 +113,8 @@ TEST_F(StartTest, WarnsOfADataDirectoryInMemory) {
                                "--journal", daemon_.dir() / "journal"}));
   EXPECT_TRUE(process.WaitForErr(
       "warning medium block: an acknowledged record survives process crash; "
-      "the data directory's filesystem is in memory"))
+      "the filesystem of " +
+      memory.path() + " is in memory"))
       << process.err();
 }
 

@@ -64,7 +64,8 @@ def stock(daemon: Victim) -> Ledger:
 
 
 def contents(daemon: Victim) -> dict[str, int]:
-    files = (path for path in daemon.data.rglob("*") if path.is_file())
+    # The scrub's hint appears after a second, and may be lost at no cost.
+    files = (path for path in daemon.data.rglob("*") if path.is_file() and path.name != "scrub")
     return {str(path.relative_to(daemon.data)): hash(path.read_bytes()) for path in files}
 
 
@@ -94,6 +95,18 @@ def intact_records(ledger: Ledger, records: Iterator[pb.Record]) -> int:
     return count
 
 
+def check_goes_on(daemon: Victim, ledger: Ledger, kept_from: int) -> None:
+    """A start must name the loss, and the log must keep and take later records."""
+    daemon.start()
+    assert 'log "ledger"' in daemon.output()
+    rpc = Rpc(daemon)
+    ledger.append(rpc, 5)
+    assert intact_records(ledger, rpc.read(log="ledger")) < 50
+    later = [(record.lsn, record.body) for record in rpc.read(log="ledger", from_lsn=kept_from)]
+    assert later == [(n, ledger.body(n)) for n in range(kept_from, ledger.acknowledged + 1)]
+    daemon.stop()
+
+
 def test_while_stopped(name: str, cases: list[list[str]]) -> None:
     for medium, harm in cases:
         for end in Victim.stop, Victim.kill:
@@ -102,7 +115,11 @@ def test_while_stopped(name: str, cases: list[list[str]]) -> None:
                 ledger = stock(daemon)
                 end(daemon)
                 HARMS[harm](daemon.data / name)
-                check_refused(daemon, name)
+                # Without its only file, an archive looks as if it were not mounted.
+                if name.startswith("archive") and harm != "deleted":
+                    check_goes_on(daemon, ledger, kept_from=56)
+                else:
+                    check_refused(daemon, name)
                 assert daemon.tool("verify").returncode != 0
                 if name == "store":
                     assert b"/store" in daemon.tool("repair").stdout
@@ -137,12 +154,10 @@ def test_while_running(name: str, cases: list[list[str]]) -> None:
             else:
                 count = intact_records(ledger, rpc.read(log="ledger"))
                 assert (count == ledger.acknowledged) == (name == "store")
-                ledger.try_append(rpc)
-                assert daemon.terminate() in (0, 1)
-            if name.startswith("archive") and daemon.try_start():
-                # A later write has made the file long again, around a hole.
-                assert intact_records(ledger, Rpc(daemon).read(log="ledger")) < 50
-                daemon.stop()
+                ledger.append(rpc, 1)
+                assert daemon.terminate() == 0
+            if name.startswith("archive"):
+                check_goes_on(daemon, ledger, kept_from=56)
             else:
                 check_refused(daemon, name)
             assert daemon.tool("verify").returncode != 0
