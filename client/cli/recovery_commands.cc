@@ -188,6 +188,20 @@ absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
   return absl::OkStatus();
 }
 
+absl::Status RunStartOver(const Globals& globals,
+                          const RecoveryOptions& options) {
+  FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  const auto result =
+      tools::StartOver(*medium, options.store, {}, ProgressOf("checked"));
+  FIRMLOG_RETURN_IF_ERROR(result.status());
+  FIRMLOG_RETURN_IF_ERROR(PrintFindings(globals, result->report.findings));
+  Say("every log has a new id. Start this member as before, and then the "
+      "others "
+      "with empty directories");
+  return absl::OkStatus();
+}
+
 absl::Status DumpLogs(const Globals& globals, tools::OfflineStore& store) {
   std::vector<Fields> rows;
   for (const engine::LogView& log : store.Logs()) {
@@ -330,6 +344,12 @@ void AddRecoveryCommands(Command& program) {
   repair.Option("--journal-size", "SIZE",
                 "With --new-journal: its size (default: 256MiB)",
                 Into(repaired.store.journal_bytes, ParseSize));
+
+  Command& start_over = program.Add(
+      "start-over",
+      "Have a stopped member found its group anew, without the others' data");
+  DeclareStore(start_over, start_over.Runs(RunStartOver),
+               "The survivor's store");
 
   Command& move = program.Add("move-journal",
                               "Move or resize the journal of a stopped store");

@@ -22,6 +22,10 @@ void CollectMember(const Node& node, const Node::Status& status,
         status.suspect || status.member_id == 0);
   gauge("etcd_reachable", "1 if etcd answered its last request.",
         status.etcd_reachable);
+  gauge("etcd_faulty",
+        "1 if etcd has lost the group's record or gone back, is another "
+        "cluster, or takes no change in good time.",
+        !node.EtcdProblem(status).empty());
   sheet
       .Counter("firmlog_replica_elections_won_total",
                "Epochs that it has led, hand-overs included.")

@@ -15,14 +15,12 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
+#include "server/engine/levels.h"
 
 namespace firmlog::cluster {
 namespace {
 
 using replication::GroupRecord;
-
-// The highest required_version that this build can honour.
-constexpr uint32_t kGroupRecordVersion = 0;
 
 uint32_t ChecksumOf(const replication::Append& append) {
   return pmem::Crc32c(pmem::SeedFrom(append.previous), append.entries);
@@ -45,6 +43,15 @@ void EncloseBody(replication::Append& append, peer::Envelope& envelope) {
   out.set_boot(append.boot);
   out.set_catch_up_to(append.catch_up_to);
   out.set_reseed(append.reseed);
+  out.set_canvass(append.canvass);
+  if (!append.clock.has_value()) return;
+  out.mutable_clock()->set_time(append.clock->time);
+  for (const engine::ClockState::Skip& skip : append.clock->skips) {
+    if (skip.size() == 0) break;
+    peer::Clock::Skip& added = *out.mutable_clock()->add_skips();
+    added.set_from(skip.from);
+    added.set_to(skip.to);
+  }
 }
 
 void EncloseBody(const replication::Ack& ack, peer::Envelope& envelope) {
@@ -57,13 +64,30 @@ void EncloseBody(const replication::Ack& ack, peer::Envelope& envelope) {
   out.set_round(ack.round);
   out.set_missed_attempt(ack.missed_attempt);
   out.set_leaving(ack.leaving);
+  out.set_level(ack.level);
 }
 
 void EncloseBody(const replication::Report& report, peer::Envelope& envelope) {
   peer::Report& out = *envelope.mutable_report();
   out.set_member_id(report.member_id);
-  out.set_last_epoch(report.last_epoch);
+  out.set_synced_epoch(report.synced_epoch);
   out.set_end(report.end);
+  out.set_committed(report.committed);
+  out.set_in_sync_since(report.in_sync_since);
+  out.set_suspect(report.suspect);
+  out.set_vouched(report.vouched);
+  out.set_fresh(report.fresh);
+  out.set_abstains(report.abstains);
+}
+
+absl::StatusOr<engine::ClockState> ExtractClock(const peer::Clock& in) {
+  engine::ClockState clock{.time = in.time()};
+  for (int i = 0; i < std::min<int>(in.skips_size(), clock.skips.size()); ++i) {
+    clock.skips[i] = {in.skips(i).from(), in.skips(i).to()};
+  }
+  if (!clock.IsPossible())
+    return absl::InvalidArgumentError("its time is impossible");
+  return clock;
 }
 
 absl::StatusOr<replication::Append> ExtractAppend(peer::Append& in) {
@@ -75,12 +99,16 @@ absl::StatusOr<replication::Append> ExtractAppend(peer::Append& in) {
                              .attempt = in.attempt(),
                              .boot = in.boot(),
                              .catch_up_to = in.catch_up_to(),
-                             .reseed = in.reseed()};
+                             .reseed = in.reseed(),
+                             .canvass = in.canvass()};
   if (ChecksumOf(append) != in.checksum()) {
     return absl::DataLossError("its entries do not match their checksum");
   }
   for (const peer::Append::EpochStart& start : in.history()) {
     append.history.push_back({start.epoch(), start.sequence()});
+  }
+  if (in.has_clock()) {
+    FIRMLOG_ASSIGN_OR_RETURN(append.clock, ExtractClock(in.clock()));
   }
   return append;
 }
@@ -137,18 +165,27 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope) {
                              ExtractAppend(*envelope.mutable_append()));
   } else if (envelope.has_ack()) {
     const peer::Ack& in = envelope.ack();
-    message.body = replication::Ack{.member_id = in.member_id(),
-                                    .boot = in.boot(),
-                                    .aligned = in.aligned(),
-                                    .received = in.received(),
-                                    .durable = in.durable(),
-                                    .round = in.round(),
-                                    .missed_attempt = in.missed_attempt(),
-                                    .leaving = in.leaving()};
+    message.body =
+        replication::Ack{.member_id = in.member_id(),
+                         .boot = in.boot(),
+                         .aligned = in.aligned(),
+                         .received = in.received(),
+                         .durable = in.durable(),
+                         .round = in.round(),
+                         .missed_attempt = in.missed_attempt(),
+                         .leaving = in.leaving(),
+                         .level = std::max(in.level(), engine::kFirstLevel)};
   } else if (envelope.has_report()) {
     const peer::Report& in = envelope.report();
-    message.body =
-        replication::Report{in.member_id(), in.last_epoch(), in.end()};
+    message.body = replication::Report{.member_id = in.member_id(),
+                                       .synced_epoch = in.synced_epoch(),
+                                       .end = in.end(),
+                                       .committed = in.committed(),
+                                       .in_sync_since = in.in_sync_since(),
+                                       .suspect = in.suspect(),
+                                       .vouched = in.vouched(),
+                                       .fresh = in.fresh(),
+                                       .abstains = in.abstains()};
   } else {
     return absl::InvalidArgumentError("it is of an unknown kind");
   }
@@ -165,6 +202,7 @@ std::string FormatRecord(const GroupRecord& record) {
     added.set_name(member.name);
     added.set_peer_address(member.peer_address);
     added.set_client_address(member.client_address);
+    added.set_level(member.level);
   }
   for (const replication::Incarnation& member : record.in_sync) {
     peer::GroupRecord::Incarnation& added = *out.add_in_sync();
@@ -172,6 +210,8 @@ std::string FormatRecord(const GroupRecord& record) {
     added.set_id(member.id);
   }
   out.set_min_in_sync(record.min_in_sync);
+  out.set_in_sync_since(record.in_sync_since);
+  out.set_required_version(record.required_version);
 
   google::protobuf::util::JsonPrintOptions style;
   style.preserve_proto_field_names = true;
@@ -190,21 +230,23 @@ absl::StatusOr<GroupRecord> ParseRecord(const std::string& text) {
   if (!parsed.ok()) {
     return absl::InvalidArgumentError(Quote(std::string(parsed.message())));
   }
-  if (in.required_version() > kGroupRecordVersion) {
+  if (in.required_version() > engine::kLatestLevel) {
     return absl::FailedPreconditionError(
         absl::StrFormat("its required_version is %d, and this firmlogd knows "
                         "only %d: upgrade it",
-                        in.required_version(), kGroupRecordVersion));
+                        in.required_version(), engine::kLatestLevel));
   }
   const std::optional<pmem::StoreId> store_id = StoreIdFromUuid(in.store_id());
   if (!store_id) return absl::InvalidArgumentError("store_id is not a UUID");
   GroupRecord record{.store_id = *store_id,
                      .epoch = in.epoch(),
                      .leader = in.leader(),
-                     .min_in_sync = in.min_in_sync()};
+                     .min_in_sync = in.min_in_sync(),
+                     .in_sync_since = in.in_sync_since(),
+                     .required_version = in.required_version()};
   for (const peer::GroupRecord::Member& member : in.members()) {
-    record.members.push_back(
-        {member.name(), member.peer_address(), member.client_address()});
+    record.members.push_back({member.name(), member.peer_address(),
+                              member.client_address(), member.level()});
   }
   for (const peer::GroupRecord::Incarnation& member : in.in_sync()) {
     record.in_sync.push_back({member.name(), member.id()});

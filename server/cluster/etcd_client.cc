@@ -12,6 +12,8 @@ namespace firmlog::cluster {
 namespace {
 
 constexpr std::chrono::milliseconds kLeastEtcdTimeout{300};
+// About what etcd allows itself for a commit.
+constexpr std::chrono::seconds kLongEtcdTimeout{8};
 // etcd hangs up on a client that pings more often than every 5 seconds.
 constexpr std::chrono::seconds kEtcdPatience{10};
 
@@ -19,8 +21,10 @@ constexpr std::chrono::seconds kEtcdPatience{10};
 
 EtcdClient::EtcdClient(const Options& options)
     : key_("/firmlog/groups/" + options.group),
-      timeout_(std::max<replication::Duration>(options.protocol.timeout / 2,
-                                               kLeastEtcdTimeout)) {
+      failover_timeout_(options.protocol.timeout),
+      least_timeout_(std::max<replication::Duration>(failover_timeout_ / 2,
+                                                     kLeastEtcdTimeout)),
+      timeout_(least_timeout_) {
   for (const std::string& address : options.etcd_endpoints) {
     endpoints_.push_back(
         {address, etcdserverpb::KV::NewStub(
@@ -34,18 +38,25 @@ absl::Status EtcdClient::Call(
   size_t turn = turn_.load();
   const Endpoint& endpoint = endpoints_[turn % endpoints_.size()];
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + timeout_);
+  const replication::Duration timeout = timeout_.load();
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
   const grpc::Status status = call(*endpoint.stub, context);
   if (status.ok()) return absl::OkStatus();
+  if (status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED &&
+      ++timeouts_ % endpoints_.size() == 0 && timeout < kLongEtcdTimeout) {
+    timeout_ = 2 * timeout;
+  }
   turn_.compare_exchange_strong(turn, turn + 1);
   return absl::UnavailableError(absl::StrFormat(
       "etcd at %s: %s", endpoint.address, status.error_message()));
 }
 
 EtcdClient::Reply EtcdClient::RecordIn(
-    const etcdserverpb::RangeResponse& range) const {
-  if (range.kvs().empty()) return replication::VersionedRecord();
+    const etcdserverpb::RangeResponse& range,
+    const etcdserverpb::ResponseHeader& header) const {
+  if (range.kvs().empty())
+    return replication::VersionedRecord{.cluster = header.cluster_id()};
   auto record = ParseRecord(range.kvs(0).value());
   if (!record.ok()) {
     return absl::FailedPreconditionError(
@@ -53,7 +64,7 @@ EtcdClient::Reply EtcdClient::RecordIn(
                         record.status().message()));
   }
   return replication::VersionedRecord{range.kvs(0).mod_revision(),
-                                      *std::move(record)};
+                                      *std::move(record), header.cluster_id()};
 }
 
 EtcdClient::Reply EtcdClient::Read(const std::stop_token& stop) {
@@ -64,7 +75,7 @@ EtcdClient::Reply EtcdClient::Read(const std::stop_token& stop) {
       Call(stop, [&](Stub& stub, grpc::ClientContext& context) {
         return stub.Range(&context, request, &response);
       }));
-  return RecordIn(response);
+  return RecordIn(response, response.header());
 }
 
 EtcdClient::Reply EtcdClient::Swap(int64_t expected_revision,
@@ -86,12 +97,29 @@ EtcdClient::Reply EtcdClient::Swap(int64_t expected_revision,
         return stub.Txn(&context, request, &response);
       }));
   if (response.succeeded()) {
-    return replication::VersionedRecord{response.header().revision(), record};
+    return replication::VersionedRecord{response.header().revision(), record,
+                                        response.header().cluster_id()};
   }
   if (response.responses().empty()) {
     return absl::InternalError("etcd refused a swap, and gave no record");
   }
-  return RecordIn(response.responses(0).range());
+  return RecordIn(response.responses(0).range(), response.header());
+}
+
+// etcd checks a swap's rights and room, and commits it, before it compares. So
+// one that cannot match meets all that a real one would.
+absl::Status EtcdClient::Probe(const std::stop_token& stop) {
+  const auto start = std::chrono::steady_clock::now();
+  FIRMLOG_RETURN_IF_ERROR(Swap(/*expected_revision=*/-1, {}, stop).status());
+  const auto took = std::chrono::steady_clock::now() - start;
+  if (took < least_timeout_ / 2) {
+    timeout_ = least_timeout_;
+    timeouts_ = 0;
+  }
+  if (took <= std::max(failover_timeout_, least_timeout_))
+    return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      "a swap takes longer than the fail-over timeout");
 }
 
 }  // namespace firmlog::cluster

@@ -29,6 +29,9 @@ class EtcdClient {
   Reply Swap(int64_t expected_revision, const replication::GroupRecord& record,
              const std::stop_token& stop);
 
+  // Whether a swap would be taken, and in good time. It changes nothing.
+  absl::Status Probe(const std::stop_token& stop);
+
  private:
   using Stub = etcdserverpb::KV::Stub;
 
@@ -40,10 +43,15 @@ class EtcdClient {
   absl::Status Call(
       const std::stop_token& stop,
       absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)> call);
-  Reply RecordIn(const etcdserverpb::RangeResponse& range) const;
+  Reply RecordIn(const etcdserverpb::RangeResponse& range,
+                 const etcdserverpb::ResponseHeader& header) const;
 
   const std::string key_;
-  const replication::Duration timeout_;
+  const replication::Duration failover_timeout_;
+  const replication::Duration least_timeout_;
+  // It grows while every endpoint is too slow for it.
+  std::atomic<replication::Duration> timeout_;
+  std::atomic<size_t> timeouts_ = 0;  // Since the last good probe.
   std::vector<Endpoint> endpoints_;
   std::atomic<size_t> turn_ = 0;
 };

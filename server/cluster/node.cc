@@ -21,6 +21,7 @@ using replication::Protocol;
 
 constexpr std::chrono::seconds kAskTimeout{1};
 constexpr std::chrono::seconds kComplaintInterval{30};
+constexpr int kReadsPerProbe = 10;
 
 absl::Status StoreNotOpen() {
   return Refusal(Reason::kUnavailable, "this member's store is not open");
@@ -56,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Start(Options options,
                                                   pmem::Medium& medium,
                                                   engine::Options store) {
   InitGrpcProcess();
+  options.protocol.self.level = engine::kLatestLevel;
   std::unique_ptr<Node> node(
       new Node(std::move(options), medium, std::move(store)));
   FIRMLOG_ASSIGN_OR_RETURN(
@@ -301,7 +303,7 @@ void Node::AskEtcd(EtcdRequest request) {
 
 void Node::RunEtcdRequests(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "etcd");
-  for (;;) {
+  for (int reads = 0;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, stop, [this] { return etcd_request_.has_value(); });
     const std::optional<EtcdRequest> request =
@@ -324,7 +326,28 @@ void Node::RunEtcdRequests(const std::stop_token& stop) {
           Remember(protocol.Status());
         },
         request->run);
+    if (reply.ok() && !request->record && ++reads == kReadsPerProbe) {
+      reads = 0;
+      ProbeEtcd(stop);
+    }
   }
+}
+
+void Node::ProbeEtcd(const std::stop_token& stop) {
+  const absl::Status probe = etcd_->Probe(stop);
+  if (stop.stop_requested()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    probe_ = probe;
+  }
+  if (!probe.ok()) Complain(EtcdProblem({}));
+}
+
+std::string Node::EtcdProblem(const Status& status) const {
+  const std::lock_guard lock(mutex_);
+  if (!status.etcd_fault.empty() || probe_.ok()) return status.etcd_fault;
+  return absl::StrFormat("etcd can be read, but not changed in good time: %s",
+                         probe_.message());
 }
 
 // A successor, or the leader of a newcomer, would learn of this member's swap
@@ -339,7 +362,7 @@ void Node::NudgeLeader(const replication::GroupRecord& record) {
 void Node::NoteEtcdReply(const EtcdReply& reply) {
   if (!reply.ok()) return Complain(std::string(reply.status().message()));
   const std::lock_guard lock(mutex_);
-  if (reply->revision > latest_.revision) latest_ = *reply;
+  if (reply->revision != 0) latest_ = *reply;
 }
 
 Node::EtcdReply Node::ReadFromAnyEndpoint(const std::stop_token& stop) {

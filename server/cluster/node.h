@@ -76,6 +76,8 @@ class Node final : private replication::Environment {
   // Never blocks. Its role and record are up to date, and its positions are
   // from the last request to etcd.
   Status LastStatus() const;
+  // What would keep the group from failing over, though etcd answers; or empty.
+  std::string EtcdProblem(const Status& status) const;
   // Since the process started.
   uint64_t elections_won() const;
   uint64_t reseeds() const { return reseeds_.load(); }
@@ -112,6 +114,7 @@ class Node final : private replication::Environment {
   void Remember(const Status& status);
   void AskEtcd(EtcdRequest request);
   void RunEtcdRequests(const std::stop_token& stop);
+  void ProbeEtcd(const std::stop_token& stop);
   void NudgeLeader(const replication::GroupRecord& record);
   void NoteEtcdReply(const EtcdReply& reply);
   EtcdReply ReadFromAnyEndpoint(const std::stop_token& stop);
@@ -136,6 +139,7 @@ class Node final : private replication::Environment {
   std::optional<replication::Restart> restart_;
   replication::VersionedRecord latest_;
   Status status_;
+  absl::Status probe_;  // The last one's result.
   uint64_t earlier_elections_won_ = 0;
   std::chrono::steady_clock::time_point complain_at_;
   // Those being sent, which Detach() takes from under their senders.

@@ -53,17 +53,21 @@ absl::StatusOr<GroupInfo> Operations::GetGroup() {
                  .epoch = record.epoch,
                  .leader = record.leader,
                  .min_in_sync = record.min_in_sync};
+  info.problem = node_.EtcdProblem(status);
+  if (info.problem.empty()) info.problem = status.obstacle;
   for (const replication::Member& member : record.members) {
     info.members.push_back({.name = member.name,
                             .client_address = member.client_address,
                             .peer_address = member.peer_address,
-                            .in_sync = ListsInSync(record, member.name)});
+                            .in_sync = ListsInSync(record, member.name),
+                            .format_level = member.level});
   }
   std::ranges::sort(info.members, {}, &GroupMember::name);
   for (const Node::Status::Peer& peer : status.followers) {
     const auto found =
         std::ranges::find(info.members, peer.name, &GroupMember::name);
     if (found == info.members.end()) continue;
+    if (peer.level != 0) found->format_level = peer.level;
     found->lag_entries = status.end - peer.durable;
     found->lag_nanos = std::chrono::nanoseconds(peer.since_kept_up).count();
   }
@@ -102,6 +106,8 @@ absl::StatusOr<Node::Status> Operations::Await(
       continue;
     } else if (!status->etcd_reachable) {
       obstacle = "etcd does not answer";
+    } else if (!node_.EtcdProblem(*status).empty()) {
+      obstacle = "etcd is faulty, as the group's status shows";
     } else if (status->role != Role::kLeader) {
       obstacle = "this member lost the lead";
     }

@@ -5,7 +5,7 @@ add_executable(firmlogd
   listeners.cc main.cc open_files.cc settings.cc)
 target_link_libraries(firmlogd PRIVATE
   firmlog_cluster firmlog_grpc_server firmlog_metrics firmlog_ring_server
-  firmlog_standard_streams spdlog::spdlog)
+  firmlog_standard_streams firmlog_tools spdlog::spdlog)
 install(TARGETS firmlogd)
 
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)

@@ -16,6 +16,7 @@
 #include "server/daemon/open_files.h"
 #include "server/engine/store_traits.h"
 #include "server/metrics/collectors.h"
+#include "server/tools/repair.h"
 
 namespace firmlog::server {
 namespace {
@@ -142,9 +143,17 @@ absl::Status Daemon::ListenForScrapes() {
 absl::Status Daemon::OpenStore() {
   engine::Options options = settings_.engine;
   options.on_notice = Warn;
-  if (node_) options.replication = node_->BeginRun();
-  FIRMLOG_ASSIGN_OR_RETURN(engine_,
-                           engine::Engine::Open(*medium_, std::move(options)));
+  const auto open = [&] {
+    if (node_) options.replication = node_->BeginRun();
+    return engine::Engine::Open(*medium_, options);
+  };
+  auto opened = open();
+  if (absl::IsAborted(opened.status())) {
+    Warn("this store has been taken out of a group: giving its logs new ids");
+    FIRMLOG_RETURN_IF_ERROR(tools::RewindFormerMember(*medium_, options));
+    opened = open();
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(engine_, std::move(opened));
   if (node_) node_->Attach(*engine_);
 
   const ServerInfo info = engine_->GetInfo();

@@ -5,6 +5,7 @@ add_library(firmlog_engine STATIC
   archive_recovery.cc
   catalog.cc
   checkpointer.cc
+  clock.cc
   core.cc
   doorbell.cc
   engine.cc
@@ -31,7 +32,8 @@ add_library(firmlog_engine STATIC
   snapshot.cc
   snapshot_format.cc
   state.cc
-  store_files.cc)
+  store_files.cc
+  watermark.cc)
 target_link_libraries(firmlog_engine PUBLIC
   firmlog_common firmlog_pmem absl::flat_hash_map absl::flat_hash_set
   absl::function_ref absl::hash Threads::Threads)

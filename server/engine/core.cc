@@ -147,10 +147,15 @@ absl::Status Core::Recover() {
         store_.journal_dir, journal.tail().sequence, marks.committed));
   }
 
+  FIRMLOG_ASSIGN_OR_RETURN(const auto found, Watermark::Read(medium_, store_));
+  FIRMLOG_RETURN_IF_ERROR(CheckEnd(journal.tail().sequence, found));
+  const Watermark::Mark mark = found.value_or(Watermark::Mark{});
+  const bool end_lost = journal.tail().sequence < mark.committed;
+
   // Before the signs of damage are erased.
   if (replica_file_ != nullptr) {
     FIRMLOG_RETURN_IF_ERROR(replica_file_->Update([&](ReplicaMarks& stored) {
-      if (journal.tail_is_damaged()) stored.suspect = 1;
+      if (journal.tail_is_damaged() || end_lost) stored.suspect = 1;
     }));
   }
 
@@ -171,14 +176,18 @@ absl::Status Core::Recover() {
         block.Write(std::bit_cast<pmem::ControlBlock::Value>(control)));
   }
   FIRMLOG_RETURN_IF_ERROR(SettleReplicaFile(tail.sequence));
-  if (crashed) {
+  FIRMLOG_RETURN_IF_ERROR(OpenWatermark(mark, tail.sequence));
+  if (end_lost) {
+    signals_.Notice(absl::StrFormat(
+        "this member has entries up to %d, but %d was committed: it needs the "
+        "rest from another",
+        tail.sequence, mark.committed));
+  } else if (crashed) {
     signals_.Notice(absl::StrFormat(
         "the store was not closed: recovered %d entries from the journal%s",
         tail.sequence - control.point.sequence,
-        journal.tail_is_damaged()
-            ? ", and dropped a torn write after them, which was never "
-              "acknowledged unless the device has damaged it since"
-            : ""));
+        journal.tail_is_damaged() ? ", and dropped a torn write after them"
+                                  : ""));
   }
 
   journal_ = std::make_unique<Journal>(std::move(files), control, tail,
@@ -192,13 +201,54 @@ absl::Status Core::Recover() {
   checkpointer_ =
       std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
                                      *state_, *journal_, *archive_, signals_);
+  gate_ =
+      std::make_unique<LevelGate>(medium_, store_, signals_, state_->level());
   if (replica_file_ != nullptr) JoinGroup();
-  sequencer_ = std::make_unique<Sequencer>(options_, tuning_, *state_,
-                                           *journal_, syncer_, *checkpointer_,
-                                           signals_, replica_.get());
-  janitor_ = std::make_unique<Janitor>(*archive_, *this);
+  sequencer_ = std::make_unique<Sequencer>(
+      options_, tuning_, *state_, *journal_, syncer_, *checkpointer_,
+      watermark_, *gate_, signals_, replica_.get());
+  janitor_ = std::make_unique<Janitor>(*archive_, watermark_, *this);
   checkpointer_->Request();
   return absl::OkStatus();
+}
+
+// A member gets what it has lost from the others.
+absl::Status Core::CheckEnd(uint64_t last_sequence,
+                            const std::optional<Watermark::Mark>& mark) const {
+  if (replica_file_ != nullptr) return absl::OkStatus();
+  if (mark.has_value() && last_sequence < mark->committed) {
+    return absl::DataLossError(absl::StrFormat(
+        "corrupt: the journal in %s ends at entry %d, but %d was acknowledged: "
+        "its end is damaged, or it is an older copy",
+        store_.journal_dir, last_sequence, mark->committed));
+  }
+  // Without a mark only its epochs tell, and they may be from long ago.
+  if (mark.has_value()
+          ? mark->in_group != 0
+          : options_.replication != nullptr && state_->last_epoch() > 1) {
+    return absl::AbortedError(absl::StrFormat(
+        "the store in %s has been taken out of a group, which may have gone on "
+        "without it: start a daemon on it, so that its logs get new ids",
+        store_.data_dir));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Core::OpenWatermark(Watermark::Mark mark, uint64_t last_sequence) {
+  int64_t latest = 0;
+  for (const auto& [name, log] : state_->logs()) {
+    const LogRow& row = state_->Row(log);
+    latest = std::max({latest, row.created_time, row.last_time});
+  }
+  // A record's time may be wrong, so it never puts the clock forward.
+  if (mark.clock.time == 0 || !mark.clock.IsPossible()) {
+    mark.clock = {.time = std::min(latest, signals_.Now())};
+  }
+  if (!state_->logs().empty()) signals_.clock.Resume(mark.clock);
+  mark.clock = signals_.clock.state();
+  mark.in_group = replica_file_ != nullptr;
+  if (replica_file_ == nullptr) mark.committed = last_sequence;
+  return watermark_.Open(medium_, store_, mark);
 }
 
 absl::StatusOr<ReplicaMarks> Core::OpenReplicaFile() {
@@ -235,9 +285,9 @@ void Core::JoinGroup() {
       marks.committed = journal_->committed_sequence();
     });
   });
-  replica_ = std::make_unique<Replica>(*options_.replication, *replica_file_,
-                                       *state_, *journal_, signals_,
-                                       tuning_.journal_buffer_bytes / 8);
+  replica_ = std::make_unique<Replica>(
+      *options_.replication, *replica_file_, *state_, *journal_, watermark_,
+      *gate_, signals_, tuning_.journal_buffer_bytes / 8);
 }
 
 absl::StatusOr<std::unique_ptr<State>> Core::RebuildCommitted(
@@ -264,10 +314,16 @@ absl::StatusOr<std::unique_ptr<State>> Core::RebuildCommitted(
   return state;
 }
 
+uint64_t Core::NumberAfter(uint64_t last) const {
+  if (last != 0 || tuning_.seed.has_value()) return last + 1;
+  const uint64_t micros = std::max<int64_t>(signals_.Now(), 0) / 1000;
+  return micros - micros % kFirstNumberStep + 1;
+}
+
 absl::Status Core::Start() {
   for (const Doorbell* doorbell :
        {&signals_.sequencer, &signals_.syncer, &signals_.archiver,
-        &signals_.checkpointer, &signals_.janitor}) {
+        &signals_.checkpointer, &signals_.janitor, &signals_.watermark}) {
     if (!doorbell->valid()) {
       return absl::ResourceExhaustedError("too many open files");
     }
@@ -284,6 +340,7 @@ absl::Status Core::Start() {
   checkpointer_thread_ =
       StartThread("checkpointer", [this] { RunCheckpointer(); });
   janitor_thread_ = StartThread("janitor", [this] { RunJanitor(); });
+  watermark_thread_ = StartThread("watermark", [this] { RunWatermark(); });
   if (!options_.latency_cpu.has_value()) return absl::OkStatus();
 
   cpu_set_t only;
@@ -325,12 +382,20 @@ void Core::RunCheckpointer() {
 
 void Core::RunJanitor() {
   Scrubber scrubber(*archive_, options_.scrub);
+  janitor_->TakeBackFutureTimes();
   for (;;) {
     signals_.janitor.Wait(kTick);
     if (janitor_stopping_.load()) return;
     janitor_->Step();
     archive_->Patrol();
     scrubber.Step();
+  }
+}
+
+void Core::RunWatermark() {
+  while (!helpers_stopping_.load()) {
+    signals_.watermark.Wait(watermark_.Step() ? std::optional(Watermark::kTick)
+                                              : std::nullopt);
   }
 }
 
@@ -362,6 +427,8 @@ void Core::StopThreads() {
   signals_.syncer.Ring();
   signals_.archiver.Ring();
   signals_.checkpointer.Ring();
+  signals_.watermark.Ring();
+  watermark_thread_.join();
   syncer_thread_.join();
   archiver_thread_.join();
   checkpointer_thread_.join();
@@ -376,6 +443,7 @@ absl::Status Core::Close() {
       while (!sequencer_->stopped()) pump_();
     }
     archive_->Patrol(/*all=*/true);
+    watermark_.Save();
     const absl::Status status = checkpointer_->Finish();
     close_status_ = signals_.failure();
     if (!status.ok() && close_status_.ok()) {

@@ -20,6 +20,7 @@
 #include "server/engine/command.h"
 #include "server/engine/janitor.h"
 #include "server/engine/journal.h"
+#include "server/engine/level_gate.h"
 #include "server/engine/observer.h"
 #include "server/engine/options.h"
 #include "server/engine/replica.h"
@@ -29,6 +30,7 @@
 #include "server/engine/store_files.h"
 #include "server/engine/syncer.h"
 #include "server/engine/tuning.h"
+#include "server/engine/watermark.h"
 
 namespace firmlog::engine {
 
@@ -36,7 +38,8 @@ namespace firmlog::engine {
 // calls the steps itself, in an order of its choosing.
 class Core final : public CommandRunner {
  public:
-  // Creates or recovers the store. `medium` must outlive the core.
+  // Creates or recovers the store. `medium` must outlive the core. kAborted
+  // means that it has been taken out of a group, and must be rewound first.
   static absl::StatusOr<std::unique_ptr<Core>> Open(pmem::Medium& medium,
                                                     Options options,
                                                     Tuning tuning = {});
@@ -62,6 +65,8 @@ class Core final : public CommandRunner {
   const Options& options() const { return options_; }
   const Tuning& tuning() const { return tuning_; }
   const StoreFiles& store() const { return store_; }
+  // The log id or fence token that follows `last`, which is 0 before the first.
+  uint64_t NumberAfter(uint64_t last) const;
   // 0 on a single node.
   uint64_t promised_epoch() const {
     return replica_file_ ? replica_file_->marks().promise : 0;
@@ -75,6 +80,7 @@ class Core final : public CommandRunner {
   Syncer& syncer() { return syncer_; }
   Checkpointer& checkpointer() { return *checkpointer_; }
   Sequencer& sequencer() { return *sequencer_; }
+  Watermark& watermark() { return watermark_; }
   Janitor& janitor() { return *janitor_; }
 
  private:
@@ -83,10 +89,14 @@ class Core final : public CommandRunner {
   absl::Status Recover();
   absl::StatusOr<ReplicaMarks> OpenReplicaFile();
   absl::Status SettleReplicaFile(uint64_t last_sequence);
+  absl::Status CheckEnd(uint64_t last_sequence,
+                        const std::optional<Watermark::Mark>& mark) const;
+  absl::Status OpenWatermark(Watermark::Mark mark, uint64_t last_sequence);
   void JoinGroup();
   void RunArchiver();
   void RunCheckpointer();
   void RunJanitor();
+  void RunWatermark();
   void StopThreads();
 
   pmem::Medium& medium_;
@@ -97,12 +107,14 @@ class Core final : public CommandRunner {
   Signals signals_;
   Catalog catalog_;
   Syncer syncer_;
+  Watermark watermark_{signals_};
   // Recovery makes these.
   std::unique_ptr<ReplicaFile> replica_file_;  // Null on a single node.
   std::unique_ptr<State> state_;
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Archive> archive_;
   std::unique_ptr<Checkpointer> checkpointer_;
+  std::unique_ptr<LevelGate> gate_;
   std::unique_ptr<Replica> replica_;  // Null on a single node.
   std::unique_ptr<Sequencer> sequencer_;
   std::unique_ptr<Janitor> janitor_;
@@ -118,6 +130,7 @@ class Core final : public CommandRunner {
   std::thread archiver_thread_;
   std::thread checkpointer_thread_;
   std::thread janitor_thread_;
+  std::thread watermark_thread_;
   std::once_flag close_once_;
   absl::Status close_status_;
 };

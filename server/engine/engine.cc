@@ -89,7 +89,8 @@ ServerInfo Engine::GetInfo() const {
       .appended_batches = signals.appended_batches.get(),
       .appended_records = signals.appended_records.get(),
       .barriers = signals.barriers.get(),
-      .disk_full = signals.disk_full()};
+      .disk_full = signals.disk_full(),
+      .format_level = static_cast<uint32_t>(signals.level.get())};
 }
 
 absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,

@@ -99,7 +99,7 @@ absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
     if (!state.HasRoomForRow(kLogRow, sizeof(LogRow))) return NoRoomForState();
     FIRMLOG_RETURN_IF_ERROR(
         turn.Write({{.type = EntryType::kCreateLog,
-                     .log_id = state.counters().last_log_id + 1,
+                     .log_id = core_->NumberAfter(state.counters().last_log_id),
                      .time = core_->signals().Now(),
                      .settings = StoredSettings::From(settings)},
                     name}));
@@ -189,7 +189,8 @@ absl::StatusOr<FenceResult> Engine::Fence(
         if (expected_token.has_value() && *expected_token != row.fence_token) {
           return WrongFenceToken(log.name, *expected_token, row.fence_token);
         }
-        result = {turn.state().counters().last_fence_token + 1, row.end.lsn};
+        result = {core_->NumberAfter(turn.state().counters().last_fence_token),
+                  row.end.lsn};
         return turn.Write({{.type = EntryType::kFence,
                             .log_id = row.id,
                             .token = result.fence_token}});

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr uint64_t kStepsPerProducerSweep = 30;
+constexpr int64_t kClockSaveNanos = 60 * kNanosPerSecond;
 
 bool DropsOldest(const LogSettings& settings) {
   return settings.max_bytes != 0 && settings.when_full != WhenFull::kRefuse;
@@ -22,7 +23,7 @@ bool HasRetention(const LogSettings& settings) {
 }
 
 bool IsOverSize(const LogView& log) {
-  return DropsOldest(log.settings) &&
+  return DropsOldest(log.settings) && log.end.lsn - log.first.lsn > 1 &&
          log.end.offset - log.first.offset > log.settings.max_bytes;
 }
 
@@ -44,13 +45,50 @@ absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
 }  // namespace
 
 void Janitor::Step() {
-  const int64_t now = archive_.signals().Now();
-  ApplyRetention(now);
-  ExpireProducers(now);
+  CheckClock();
+  TakeBackFutureTimes();
+  ApplyRetention();
+  ExpireProducers(clock_.Now());
 }
 
-void Janitor::ApplyRetention(int64_t now) {
-  std::vector<Candidate> candidates = FindCandidates(now);
+void Janitor::CheckClock() {
+  clock_.Check();
+  const uint64_t jumps = clock_.jumps();
+  if (std::exchange(clock_jumps_, jumps) != jumps ||
+      clock_.Now() - clock_saved_at_ >= kClockSaveNanos) {
+    clock_saved_at_ = clock_.Now();
+    watermark_.Save();
+    future_times_due_ = true;
+  }
+}
+
+void Janitor::TakeBackFutureTimes() {
+  if (!future_times_due_) return;
+  archive_.CatchUp();
+  std::vector<Command> commands;
+  for (const LogView& view :
+       archive_.catalog().Views([](const LogSettings&) { return true; })) {
+    if (!clock_.RulesOut(view.last_time)) continue;
+    commands.emplace_back(Priority::kReclaim, [this, id = view.id](Turn& turn) {
+      const State::Log* const log = turn.state().FindById(id);
+      const int64_t now = clock_.Now();
+      if (log == nullptr || turn.state().Row(*log).last_time <= now) {
+        return absl::OkStatus();
+      }
+      return turn.Write(
+          {{.type = EntryType::kRedate, .log_id = id, .time = now}});
+    });
+  }
+  future_times_due_ = false;
+  if (commands.empty()) return;
+  runner_.RunAll(commands);
+  oldest_.clear();
+  future_times_due_ = !std::ranges::all_of(
+      commands, [](const Command& command) { return command.status.ok(); });
+}
+
+void Janitor::ApplyRetention() {
+  std::vector<Candidate> candidates = FindCandidates();
   if (candidates.empty()) return;
   const absl::Status status = runner_.Read([&](Turn& turn) {
     for (Candidate& candidate : candidates) {
@@ -74,14 +112,14 @@ void Janitor::ApplyRetention(int64_t now) {
   runner_.RunAll(trims);
 }
 
-std::vector<Janitor::Candidate> Janitor::FindCandidates(int64_t now) {
+std::vector<Janitor::Candidate> Janitor::FindCandidates() {
   archive_.CatchUp();
   std::vector<LogView> logs = archive_.catalog().Views(HasRetention);
   if (oldest_.size() > 2 * logs.size()) oldest_.clear();
   std::vector<Candidate> candidates;
   for (LogView& log : logs) {
     if (log.first.lsn == log.end.lsn) continue;
-    const std::optional<int64_t> expired_before = ExpiredBefore(log, now);
+    const std::optional<int64_t> expired_before = ExpiredBefore(log);
     if (expired_before || IsOverSize(log) || log.settings.trim_consumed) {
       candidates.push_back({std::move(log), expired_before});
     }
@@ -90,12 +128,12 @@ std::vector<Janitor::Candidate> Janitor::FindCandidates(int64_t now) {
 }
 
 // Null if no record can be too old.
-std::optional<int64_t> Janitor::ExpiredBefore(const LogView& log, int64_t now) {
+std::optional<int64_t> Janitor::ExpiredBefore(const LogView& log) {
   const uint64_t age = log.settings.max_age_seconds;
-  if (age == 0 || now < 0 || std::cmp_greater(age, now / kNanosPerSecond)) {
+  if (age == 0 || std::cmp_greater(age, clock_.Now() / kNanosPerSecond)) {
     return std::nullopt;
   }
-  const int64_t cutoff = now - static_cast<int64_t>(age) * kNanosPerSecond;
+  const int64_t cutoff = clock_.Ago(std::chrono::seconds(age));
   Oldest& oldest = oldest_[log.id];
   if (oldest.lsn != log.first.lsn) {
     Scanner scanner(archive_, log);
@@ -123,6 +161,10 @@ absl::StatusOr<Position> Janitor::FindTarget(const Candidate& candidate) {
       log.end.offset - target.offset > log.settings.max_bytes) {
     FIRMLOG_ASSIGN_OR_RETURN(
         target, scanner.SeekOffset(log.end.offset - log.settings.max_bytes));
+    // The newest record stays, however large it is.
+    if (target.lsn == log.end.lsn) {
+      FIRMLOG_ASSIGN_OR_RETURN(target, scanner.SeekLsn(log.end.lsn - 1));
+    }
   }
   if (candidate.held_from.has_value() && *candidate.held_from < target.lsn) {
     return scanner.SeekLsn(*candidate.held_from);

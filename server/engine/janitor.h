@@ -1,4 +1,5 @@
-// Applies retention, and forgets temporary producers.
+// All that time does to a store: retention, forgetting temporary producers, and
+// mending what a wrong clock has left.
 
 #ifndef FIRMLOG_SERVER_ENGINE_JANITOR_H_
 #define FIRMLOG_SERVER_ENGINE_JANITOR_H_
@@ -14,6 +15,7 @@
 #include "server/engine/catalog.h"
 #include "server/engine/command.h"
 #include "server/engine/scanner.h"
+#include "server/engine/watermark.h"
 
 namespace firmlog::engine {
 
@@ -22,11 +24,16 @@ namespace firmlog::engine {
 class Janitor {
  public:
   // The arguments must outlive it.
-  Janitor(Archive& archive, CommandRunner& runner)
-      : archive_(archive), runner_(runner) {}
+  Janitor(Archive& archive, Watermark& watermark, CommandRunner& runner)
+      : archive_(archive),
+        clock_(archive.signals().clock),
+        watermark_(watermark),
+        runner_(runner) {}
 
   // Call it once a second, and no more often.
   void Step();
+  // Part of a step, which may also come at any other time.
+  void TakeBackFutureTimes();
 
  private:
   struct Oldest {
@@ -39,14 +46,20 @@ class Janitor {
     std::optional<uint64_t> held_from;
   };
 
-  std::vector<Candidate> FindCandidates(int64_t now);
-  std::optional<int64_t> ExpiredBefore(const LogView& log, int64_t now);
+  void CheckClock();
+  std::vector<Candidate> FindCandidates();
+  std::optional<int64_t> ExpiredBefore(const LogView& log);
   absl::StatusOr<Position> FindTarget(const Candidate& candidate);
-  void ApplyRetention(int64_t now);
+  void ApplyRetention();
   void ExpireProducers(int64_t now);
 
   Archive& archive_;
+  Clock& clock_;
+  Watermark& watermark_;
   CommandRunner& runner_;
+  uint64_t clock_jumps_ = 0;
+  int64_t clock_saved_at_ = clock_.Now();
+  bool future_times_due_ = true;
   // By log, so that a log with nothing due costs no read.
   absl::flat_hash_map<uint64_t, Oldest> oldest_;
   // The times of the latest steps, oldest first.

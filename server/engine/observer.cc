@@ -42,6 +42,8 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
           .scrubbed_bytes = signals.scrubbed_bytes.get(),
           .scrub_passes = signals.scrub_passes.get(),
           .recovery = core_.recovery_time(),
+          .clock_disagreement = signals.clock.disagreement(),
+          .clock_skipped = signals.clock.lately_skipped(),
           .limits = core_.options().limits,
           .census = finished_,
           .stall = stalled ? waited : Clock::duration::zero()};

@@ -55,6 +55,8 @@ struct Observation {
   uint64_t scrubbed_bytes = 0;
   uint64_t scrub_passes = 0;
   std::chrono::nanoseconds recovery{0};
+  std::chrono::nanoseconds clock_disagreement{0};
+  std::chrono::nanoseconds clock_skipped{0};
   StateLimits limits;
   // The last one that was finished.
   Census census;

@@ -58,6 +58,9 @@ struct Options {
   std::function<void(std::string_view)> on_notice;
   // Nanoseconds since the Unix epoch. Null means the system's clock.
   std::function<int64_t()> clock;
+  // Nanoseconds that never step, to check that clock by. Null means those since
+  // the system's boot; but a clock that is given alone is not checked.
+  std::function<int64_t()> steady_clock;
 
   int64_t Now() const {
     if (clock) return clock();

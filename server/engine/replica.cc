@@ -9,11 +9,14 @@
 namespace firmlog::engine {
 
 Replica::Replica(Replication& replication, ReplicaFile& file, State& state,
-                 Journal& journal, Signals& signals, size_t archive_batch_bytes)
+                 Journal& journal, const Watermark& watermark, LevelGate& gate,
+                 Signals& signals, size_t archive_batch_bytes)
     : replication_(replication),
       file_(file),
       state_(state),
       journal_(journal),
+      watermark_(watermark),
+      gate_(gate),
       signals_(signals),
       archive_batch_bytes_(archive_batch_bytes),
       marks_(file.marks()),
@@ -73,7 +76,7 @@ std::vector<EpochStart> Replica::history() const {
   return epochs;
 }
 
-bool Replica::Update(absl::FunctionRef<void(ReplicaMarks&)> change) {
+bool Replica::Mark(absl::FunctionRef<void(ReplicaMarks&)> change) {
   if (signals_.failed()) return false;
   if (const absl::Status status = file_.Update(change); !status.ok()) {
     signals_.Fail(status);
@@ -83,20 +86,8 @@ bool Replica::Update(absl::FunctionRef<void(ReplicaMarks&)> change) {
   return true;
 }
 
-bool Replica::Promise(uint64_t epoch) {
-  return Update([epoch](ReplicaMarks& marks) { marks.promise = epoch; });
-}
-
-bool Replica::SetSuspect(bool suspect) {
-  return Update([suspect](ReplicaMarks& marks) { marks.suspect = suspect; });
-}
-
-bool Replica::SetRegistered() {
-  return Update([](ReplicaMarks& marks) { marks.registered = 1; });
-}
-
 bool Replica::CutAtRestart(uint64_t sequence) {
-  return Update([&](ReplicaMarks& marks) {
+  return Mark([&](ReplicaMarks& marks) {
     marks.cut_after = sequence;
     marks.cut_end_position = journal_.end().position;
     marks.committed = std::max(marks.committed, committed());
@@ -111,6 +102,10 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
                                 is_append ? Priority::kAppend
                                           : Priority::kReclaim) != Room::kNow) {
     if (journal_.HasUnconsumed()) signals_.archiver.Ring();
+    return false;
+  }
+  if (const auto change = ChangeEntry::Decode(payload);
+      change.has_value() && !gate_.Admit(change->fields).ok()) {
     return false;
   }
   if (!fits || !state_.Replay(payload)) {

@@ -10,10 +10,12 @@
 
 #include "pmem/poplog_writer.h"
 #include "server/engine/journal.h"
+#include "server/engine/level_gate.h"
 #include "server/engine/replica_file.h"
 #include "server/engine/replication.h"
 #include "server/engine/signals.h"
 #include "server/engine/state.h"
+#include "server/engine/watermark.h"
 
 namespace firmlog::engine {
 
@@ -23,7 +25,8 @@ namespace firmlog::engine {
 class Replica final : private ReplicaLog {
  public:
   Replica(Replication& replication, ReplicaFile& file, State& state,
-          Journal& journal, Signals& signals, size_t archive_batch_bytes);
+          Journal& journal, const Watermark& watermark, LevelGate& gate,
+          Signals& signals, size_t archive_batch_bytes);
 
   // `busy` says whether the sequencer has unanswered requests.
   bool Step(bool busy);
@@ -50,11 +53,17 @@ class Replica final : private ReplicaLog {
   uint64_t end() const override { return journal_.last_sequence(); }
   uint64_t durable() const override { return journal_.durable_sequence(); }
   uint64_t committed() const override { return journal_.committed_sequence(); }
+  uint64_t known_committed() const override {
+    return std::max(committed(), watermark_.committed());
+  }
   std::vector<EpochStart> history() const override;
+  Clock& clock() override { return signals_.clock; }
+  uint32_t level() const override { return state_.level(); }
+  void LimitLevel(uint32_t level, std::string member) override {
+    gate_.Limit(level, std::move(member));
+  }
   const ReplicaMarks& marks() const override { return marks_; }
-  bool Promise(uint64_t epoch) override;
-  bool SetSuspect(bool suspect) override;
-  bool SetRegistered() override;
+  bool Mark(absl::FunctionRef<void(ReplicaMarks&)> change) override;
   bool CutAtRestart(uint64_t sequence) override;
   bool Copy(uint64_t epoch, std::string_view payload) override;
   void Commit(uint64_t sequence) override;
@@ -68,13 +77,14 @@ class Replica final : private ReplicaLog {
   void ConfirmRound(uint64_t round) override;
   void Fail(const absl::Status& cause) override { signals_.Fail(cause); }
 
-  bool Update(absl::FunctionRef<void(ReplicaMarks&)> change);
   void Release();
 
   Replication& replication_;
   ReplicaFile& file_;
   State& state_;
   Journal& journal_;
+  const Watermark& watermark_;
+  LevelGate& gate_;
   Signals& signals_;
   const size_t archive_batch_bytes_;
 

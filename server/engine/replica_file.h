@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "pmem/control_block.h"
+#include "server/engine/rows.h"
 
 namespace firmlog::engine {
 
@@ -30,7 +31,17 @@ struct ReplicaMarks {
   // `cut_after`, which end there.
   uint64_t cut_after = 0;
   uint64_t cut_end_position = 0;
-  std::array<uint64_t, 15> reserved{};
+  // It has had every entry before this start, as that epoch's leader had them.
+  // The last of them was made in `synced_after`.
+  EpochStart synced;
+  uint64_t synced_after = 0;
+  // The latest that it has seen of etcd, which must never go back.
+  uint64_t etcd_cluster = 0;
+  int64_t etcd_revision = 0;
+  int64_t in_sync_since = 0;
+  // If not 0, it is to found its group anew, in this epoch.
+  uint64_t founding_epoch = 0;
+  std::array<uint64_t, 8> reserved{};
 };
 static_assert(sizeof(ReplicaMarks) == sizeof(pmem::ControlBlock::Value));
 

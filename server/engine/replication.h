@@ -9,8 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "firmlog/error.h"
+#include "server/engine/clock.h"
 #include "server/engine/replica_file.h"
 #include "server/engine/rows.h"
 
@@ -34,14 +36,19 @@ class ReplicaLog {
   virtual uint64_t end() const = 0;  // The last entry.
   virtual uint64_t durable() const = 0;
   virtual uint64_t committed() const = 0;
+  // Also counts its earlier runs, and so may be past the end.
+  virtual uint64_t known_committed() const = 0;
   // The latest epochs that have entries, oldest first.
   virtual std::vector<EpochStart> history() const = 0;
 
+  virtual Clock& clock() = 0;
+  virtual uint32_t level() const = 0;
+  // Refuses requests that need more than `level`, which is all `member` has.
+  virtual void LimitLevel(uint32_t level, std::string member) = 0;
+
   virtual const ReplicaMarks& marks() const = 0;
-  // These three are durable when they return true.
-  virtual bool Promise(uint64_t epoch) = 0;
-  virtual bool SetSuspect(bool suspect) = 0;
-  virtual bool SetRegistered() = 0;
+  // Durable when it returns true.
+  virtual bool Mark(absl::FunctionRef<void(ReplicaMarks&)> change) = 0;
   // Has the next start erase the entries after `sequence`. Nothing may be added
   // before then.
   virtual bool CutAtRestart(uint64_t sequence) = 0;

@@ -37,14 +37,16 @@ bool HasOneCpu() {
 
 Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
                      Journal& journal, Syncer& syncer,
-                     Checkpointer& checkpointer, Signals& signals,
-                     Replica* replica)
+                     Checkpointer& checkpointer, Watermark& watermark,
+                     LevelGate& gate, Signals& signals, Replica* replica)
     : options_(options),
       tuning_(tuning),
       state_(state),
       journal_(journal),
       syncer_(syncer),
       checkpointer_(checkpointer),
+      watermark_(watermark),
+      gate_(gate),
       signals_(signals),
       replica_(replica),
       full_group_bytes_(journal.byte_addressable()
@@ -175,6 +177,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 absl::Status Sequencer::Write(const ChangeEntry& entry) {
   if (!std::exchange(has_room_, false)) return DiskFull(signals_.stall_cause());
   FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
+  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(entry.fields));
   // The name may lie in a row that the entry frees, so it is copied first.
   std::array<char, kMaxChangeBytes> bytes{};
   entry.Encode(bytes.data());
@@ -238,7 +241,9 @@ bool Sequencer::Step() {
   worked |= stopping ? Drain() : TakeIn();
   worked |= Persist();
   if (replica_ != nullptr) worked |= Replicate();
+  const bool advanced = watermark_.Advance(journal_.committed_sequence());
   worked |= AnswerCommitted();
+  if (advanced) watermark_.Wake();
   checkpointer_.Advance();
   if (syncer_.idle() && awaiting_room_.empty()) {
     signals_.unhindered_steps.Add(1);

@@ -18,6 +18,7 @@
 #include "server/engine/command.h"
 #include "server/engine/inbox.h"
 #include "server/engine/journal.h"
+#include "server/engine/level_gate.h"
 #include "server/engine/meter.h"
 #include "server/engine/options.h"
 #include "server/engine/regrouper.h"
@@ -27,6 +28,7 @@
 #include "server/engine/state.h"
 #include "server/engine/syncer.h"
 #include "server/engine/tuning.h"
+#include "server/engine/watermark.h"
 
 namespace firmlog::engine {
 
@@ -38,7 +40,8 @@ class Sequencer final : private Intake, private Turn {
   // The arguments must outlive it. `replica` is null on a single node.
   Sequencer(const Options& options, const Tuning& tuning, State& state,
             Journal& journal, Syncer& syncer, Checkpointer& checkpointer,
-            Signals& signals, Replica* replica);
+            Watermark& watermark, LevelGate& gate, Signals& signals,
+            Replica* replica);
 
   // Any thread. False, with nothing queued, once it has stopped.
   template <typename Derived>
@@ -106,6 +109,8 @@ class Sequencer final : private Intake, private Turn {
   Journal& journal_;
   Syncer& syncer_;
   Checkpointer& checkpointer_;
+  Watermark& watermark_;
+  LevelGate& gate_;
   Signals& signals_;
   Replica* const replica_;
   // A group this large is closed without looking for more.

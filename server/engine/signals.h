@@ -11,6 +11,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "server/engine/clock.h"
 #include "server/engine/doorbell.h"
 #include "server/engine/instruments.h"
 #include "server/engine/meter.h"
@@ -22,7 +23,8 @@ namespace firmlog::engine {
 class Signals {
  public:
   // `options` must outlive it.
-  explicit Signals(const Options& options) : options_(options) {}
+  explicit Signals(const Options& options)
+      : clock(options), options_(options) {}
 
   // Stops all writing, for good. The first cause is kept and reported.
   void Fail(const absl::Status& cause) {
@@ -72,18 +74,21 @@ class Signals {
   }
 
   // Nanoseconds since the Unix epoch.
-  int64_t Now() const { return options_.Now(); }
+  int64_t Now() const { return clock.Now(); }
 
   // How many readers wait for the log. Logs may share a counter.
   std::atomic<uint32_t>& watchers(uint64_t log_id) {
     return watchers_[log_id % watchers_.size()];
   }
 
+  Clock clock;
+
   Doorbell sequencer;
   Doorbell syncer;
   Doorbell archiver;
   Doorbell checkpointer;
   Doorbell janitor;
+  Doorbell watermark;
 
   // Written by the sequencer.
   alignas(64) Gauge appended_batches;
@@ -92,6 +97,7 @@ class Signals {
   Gauge barriers;
   Gauge unhindered_steps;  // After which nothing waited for a disk.
   Gauge log_count;
+  Gauge level;
   Measurements measurements;
 
   // Damaged ranges that reads have come upon.

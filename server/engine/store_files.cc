@@ -45,7 +45,8 @@ std::string InstallPath(const StoreFiles& store) {
 }
 
 std::string_view TaskCommand(StoreFiles::Task task) {
-  return task == StoreFiles::Task::kRepair ? "repair" : "move-journal";
+  return std::array{"repair", "move-journal",
+                    "start-over"}[static_cast<size_t>(task)];
 }
 std::string MarkPath(const StoreFiles& store, StoreFiles::Task task) {
   return absl::StrFormat("%s/unfinished-%s", store.data_dir, TaskCommand(task));
@@ -275,6 +276,7 @@ absl::StatusOr<StoreFiles> StoreFiles::Open(pmem::Medium& medium,
         CreateStore(medium, store, tuning.geometry.value_or(geometry), tuning));
   } else {
     FIRMLOG_RETURN_IF_ERROR(identity);
+    FIRMLOG_RETURN_IF_ERROR(store.CheckDone(medium, Task::kStartOver));
     FIRMLOG_RETURN_IF_ERROR(store.CheckDone(medium, Task::kRepair));
     FIRMLOG_RETURN_IF_ERROR(store.CheckDone(medium, Task::kMoveJournal));
     FIRMLOG_RETURN_IF_ERROR(store.OpenJournalDir(medium));

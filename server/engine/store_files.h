@@ -33,6 +33,11 @@ struct Counters {
   uint64_t last_fence_token = 0;
 };
 
+// A counter's first number is a time in microseconds, so that a new store does
+// not repeat one that it replaces. It is one more than a multiple of this, so
+// that a repair can tell where they began.
+inline constexpr uint64_t kFirstNumberStep = 1000;
+
 // What the control block holds.
 struct Control {
   JournalGeometry geometry;
@@ -88,7 +93,7 @@ struct StoreFiles {
   absl::Status RequireLevel(pmem::Medium& medium, uint32_t level) const;
 
   // While a task is marked as begun, the store refuses to open.
-  enum class Task : uint8_t { kRepair, kMoveJournal };
+  enum class Task : uint8_t { kRepair, kMoveJournal, kStartOver };
   absl::Status MarkBegun(pmem::Medium& medium, Task task) const;
   absl::Status MarkDone(pmem::Medium& medium, Task task) const;
   // Fails, saying what to do, if the task is marked as begun.

@@ -48,6 +48,18 @@ void CollectStore(const ServerInfo& info, const Observation& seen,
       .Gauge("firmlog_sequencer_stall_seconds",
              "How long the sequencer has not answered; 0 if under a second.")
       .Add(Seconds(seen.stall).count());
+  sheet
+      .Gauge("firmlog_format_level",
+             "The lowest format that can hold the store's state.")
+      .Add(info.format_level);
+  sheet
+      .Gauge("firmlog_clock_offset_seconds",
+             "How far the system's clock is ahead of the store's time.")
+      .Add(Seconds(seen.clock_disagreement).count());
+  sheet
+      .Gauge("firmlog_clock_skipped_seconds",
+             "Time that was skipped in the last hour, and did not age records.")
+      .Add(Seconds(seen.clock_skipped).count());
 }
 
 void CollectAppends(const ServerInfo& info, const Observation& seen,

@@ -20,7 +20,8 @@ struct Context {
   engine::ReplicaLog& log;
   Backlog& backlog;
   Time now;
-  VersionedRecord known;  // The latest that it has seen.
+  VersionedRecord known;  // The latest that it has adopted.
+  bool vouched = false;   // See Report.
 
   const GroupRecord& record() const { return known.record; }
   Incarnation self() const {

@@ -12,7 +12,7 @@
 
 namespace firmlog::replication {
 
-// Only progress depends on time; safety never does.
+// Safety depends on time only through Settings::freshness().
 using Duration = std::chrono::microseconds;
 using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 
@@ -28,6 +28,8 @@ struct Settings {
   size_t in_flight_bytes = size_t{16} << 20;  // For each follower.
 
   Duration heartbeat() const { return timeout / 10; }
+  // For this long after its leader went, a member trusts etcd to be the same.
+  Duration freshness() const { return timeout * 10; }
   Duration lag_limit() const { return timeout * 3 / 2; }
 };
 

@@ -23,6 +23,7 @@ std::optional<Restart> Follower::OnAppend(Append append) {
   // Entries are acknowledged once they are durable, and need nothing before.
   ack_due_ |= append.entries.empty() || append.round > ack_.round;
   ack_.round = std::max(ack_.round, append.round);
+  if (append.clock.has_value()) context_.log.clock().Follow(*append.clock);
   if (!ack_.aligned) {
     ack_due_ = true;
     if (append.history.empty()) return std::nullopt;
@@ -55,16 +56,18 @@ std::optional<Restart> Follower::Align(
     std::span<const engine::EpochStart> history) {
   engine::ReplicaLog& log = context_.log;
   const auto shared = LastSharedEntry(log.history(), log.end(), history);
-  if (!shared.has_value()) {
+  const uint64_t committed = std::min(log.known_committed(), log.end());
+  // If the leader remembers back to a committed entry, they share its epoch.
+  if (!shared.has_value() && history.front().sequence > committed) {
     context_.environment.Notice(
         "this member has missed more epochs than the leader remembers");
     return Restart::kReplace;
   }
-  if (*shared < log.committed()) {
+  if (shared.value_or(0) < committed || !shared.has_value()) {
     log.Fail(absl::DataLossError(absl::StrFormat(
         "this member has committed entries up to %d, but its leader, %s, "
         "shares only those up to %d: the group has lost data that may be here",
-        log.committed(), leader_, *shared)));
+        committed, leader_, shared.value_or(0))));
     return std::nullopt;
   }
   if (*shared < log.end()) {
@@ -74,6 +77,8 @@ std::optional<Restart> Follower::Align(
     if (!log.CutAtRestart(*shared)) return std::nullopt;
     return Restart::kReopen;
   }
+  start_ = history.back();
+  if (history.size() > 1) epoch_before_ = history[history.size() - 2].epoch;
   ack_.aligned = true;
   ack_.received = log.end();
   return std::nullopt;
@@ -109,17 +114,31 @@ bool Follower::Step() {
   engine::ReplicaLog& log = context_.log;
   const bool copied = CopyIncoming();
   if (ack_.aligned) {
+    // Before the leader hears of it: what it then commits must rank this
+    // journal above any that a leader of an earlier epoch has left.
+    if (log.marks().synced != start_ && log.durable() + 1 >= start_.sequence &&
+        !log.Mark([this](engine::ReplicaMarks& marks) {
+          marks.synced = start_;
+          marks.synced_after = epoch_before_;
+        })) {
+      return false;
+    }
     log.Commit(committed_);
     context_.backlog.Trim(all_have_, log.committed());
     ack_due_ |= std::exchange(ack_.durable, log.durable()) != log.durable();
   }
   if (catch_up_to_.has_value() && log.durable() >= *catch_up_to_) {
-    if (log.marks().suspect != 0 && !log.SetSuspect(false)) return false;
+    if (log.marks().suspect != 0 &&
+        !log.Mark([](engine::ReplicaMarks& marks) { marks.suspect = 0; })) {
+      return false;
+    }
+    context_.vouched = true;
     if (log.committed() >= *catch_up_to_) log.AllowStaleReads();
   }
   if (std::exchange(ack_due_, false)) {
     ack_.member_id = log.marks().member_id;
     ack_.boot = context_.boot;
+    ack_.level = context_.settings.self.level;
     context_.Send(leader_, ack_);
   }
   return copied;

@@ -47,6 +47,9 @@ class Follower {
 
   Context& context_;
   const std::string leader_;
+  // Of the leader's history, once it is aligned.
+  engine::EpochStart start_;
+  uint64_t epoch_before_ = 0;
   Ack ack_;
   bool ack_due_ = false;
   std::deque<Incoming> incoming_;

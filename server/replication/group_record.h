@@ -19,6 +19,8 @@ struct Member {
   std::string name;
   std::string peer_address;
   std::string client_address;
+  // The highest format level that its daemon reads; 0 if it has not said.
+  uint32_t level = 0;
 
   bool operator==(const Member&) const = default;
 };
@@ -31,16 +33,21 @@ struct Incarnation {
   auto operator<=>(const Incarnation&) const = default;
 };
 
-// It changes only by compare-and-swap. Every one of `in_sync` holds every
-// committed entry, or knows that it is suspect.
+// It changes only by compare-and-swap. Every one of `in_sync` has made every
+// committed entry durable, though its disk may have lost some since.
 struct GroupRecord {
   pmem::StoreId store_id{};
   uint64_t epoch = 0;
-  // Empty in an epoch that only fences, while suspects compare their journals.
-  std::string leader;
+  std::string leader;  // It leads once it has compared journals.
   std::vector<Member> members;
   std::vector<Incarnation> in_sync;  // Sorted.
   uint32_t min_in_sync = 0;
+  // Just past the revision from which those two were last changed, or 0 if that
+  // is not known. Elections keep it, so it gives away an etcd that has gone
+  // back.
+  int64_t in_sync_since = 0;
+  // The store's format level, if it is past the first.
+  uint32_t required_version = 0;
 
   const Member* Find(std::string_view name) const {
     const auto found = std::ranges::find(members, name, &Member::name);
@@ -55,6 +62,7 @@ struct GroupRecord {
 struct VersionedRecord {
   int64_t revision = 0;  // The key's mod_revision; 0 if there is no key.
   GroupRecord record;
+  uint64_t cluster = 0;  // etcd's id.
 };
 
 }  // namespace firmlog::replication

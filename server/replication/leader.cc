@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "server/engine/levels.h"
 
 namespace firmlog::replication {
 namespace {
@@ -36,10 +37,27 @@ void Leader::OnNewRevision() {
     return follower.first == context_.settings.self.name ||
            record.Find(follower.first) == nullptr;
   });
+  LimitLevel();
+}
+
+// A follower's own word counts, and for one that is away, the record's.
+void Leader::LimitLevel() {
+  std::pair<uint32_t, std::string> lowest{engine::kLatestLevel, ""};
+  for (const auto& [name, follower] : followers_) {
+    const uint32_t level = follower.level != 0
+                               ? follower.level
+                               : context_.record().Find(name)->level;
+    lowest = std::min(lowest, {std::max(level, engine::kFirstLevel), name});
+  }
+  context_.log.LimitLevel(lowest.first, lowest.second);
+}
+
+bool Leader::IsTooOld(const Progress& follower) const {
+  return follower.level != 0 && follower.level < context_.log.level();
 }
 
 // A late one from an earlier run does no harm: if that run's entries are gone,
-// the member is suspect until it has everything that was ever sent to it.
+// it is as if the disk had lost them afterwards.
 void Leader::OnAck(const std::string& from, const Ack& ack) {
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
@@ -50,13 +68,15 @@ void Leader::OnAck(const std::string& from, const Ack& ack) {
     follower = {.member_id = ack.member_id,
                 .boot = ack.boot,
                 .catch_up_to = end,
+                .level = ack.level,
                 .attempt = follower.attempt + 1,
                 .target = end,
                 .kept_up_at = follower.kept_up_at};
+    LimitLevel();
   }
   follower.round = std::max(follower.round, ack.round);
   follower.leaving |= ack.leaving;
-  if (!ack.aligned) return;
+  if (!ack.aligned || IsTooOld(follower)) return;
   follower.durable = std::max(follower.durable, ack.durable);
   if (!std::exchange(follower.aligned, true) ||
       ack.missed_attempt == follower.attempt) {
@@ -145,7 +165,8 @@ void Leader::Commit() {
     sequence = std::min(sequence, follower ? follower->durable : 0);
     round = std::min(round, follower ? follower->round : 0);
   }
-  log.Commit(sequence);
+  // An earlier epoch's entries are safe only once all are synced to this one.
+  if (sequence + 1 >= history_.back().sequence) log.Commit(sequence);
   log.ConfirmRound(round);
   if (log.committed() + 1 >= history_.back().sequence) log.AllowStaleReads();
   context_.backlog.Trim(all_have_, log.committed());
@@ -193,7 +214,8 @@ void Leader::ShipTo(const std::string& name, Progress& follower,
                     uint64_t round) {
   const Backlog& backlog = context_.backlog;
   const uint64_t committed = context_.log.committed();
-  const bool streams = follower.aligned && backlog.Reaches(follower.sent);
+  const bool reads = follower.aligned && !IsTooOld(follower);
+  const bool streams = reads && backlog.Reaches(follower.sent);
   for (;;) {
     const bool has_entries =
         streams && follower.sent < backlog.end() &&
@@ -213,8 +235,13 @@ void Leader::ShipTo(const std::string& name, Progress& follower,
                   .attempt = follower.attempt,
                   .boot = follower.boot,
                   .catch_up_to = follower.catch_up_to,
-                  .reseed = follower.aligned && !streams};
+                  .reseed = reads && !streams};
     if (!follower.aligned) append.history = history_;
+    if (context_.now >= follower.clock_due_at) {
+      follower.clock_due_at = context_.now + context_.settings.timeout;
+      const engine::ClockState clock = context_.log.clock().state();
+      if (clock.IsPossible()) append.clock = clock;
+    }
     if (has_entries) {
       Backlog::Slice slice = backlog.After(follower.sent, kMaxAppendBytes);
       follower.sent = slice.last;
@@ -278,6 +305,10 @@ std::optional<GroupRecord> Leader::Propose() {
   if (std::ranges::count(record.in_sync, remove, &Incarnation::name) == 0) {
     std::erase_if(record.members,
                   [&](const Member& member) { return member.name == remove; });
+  }
+  if (const uint32_t level = context_.log.level();
+      level > engine::kFirstLevel) {
+    record.required_version = std::max(record.required_version, level);
   }
   // Even a swap that changes nothing settles one that is in doubt.
   if (record == context_.record() && !swap_in_doubt_) return std::nullopt;

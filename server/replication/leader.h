@@ -23,6 +23,7 @@ class Leader {
     uint64_t catch_up_to = 0;
     bool aligned = false;
     bool leaving = false;
+    uint32_t level = 0;  // 0 until it answers.
     uint64_t durable = 0;
     uint64_t round = 0;
 
@@ -31,6 +32,7 @@ class Leader {
     uint64_t sent_round = 0;
     uint64_t sent_committed = 0;
     Time sent_at;
+    Time clock_due_at;
 
     // It keeps up if it reaches each target, the leader's end, in good time.
     uint64_t target = 0;
@@ -68,6 +70,8 @@ class Leader {
   const Progress* Of(const Incarnation& incarnation) const;
   bool KeepsUp(const Incarnation& incarnation, Duration limit) const;
   std::vector<Incarnation> Healthy() const;
+  void LimitLevel();
+  bool IsTooOld(const Progress& follower) const;
   void Commit();
   void DecideService();
   void ShipTo(const std::string& name, Progress& follower, uint64_t round);

@@ -4,11 +4,13 @@
 #define FIRMLOG_SERVER_REPLICATION_MESSAGES_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "pmem/file_header.h"
+#include "server/engine/clock.h"
 #include "server/engine/rows.h"
 
 namespace firmlog::replication {
@@ -32,6 +34,9 @@ struct Append {
   uint64_t catch_up_to = 0;
   // What that run needs next has left the leader's backlog.
   bool reseed = false;
+  // The sender does not lead yet, and asks for a Report. All else is empty.
+  bool canvass = false;
+  std::optional<engine::ClockState> clock;  // Now and then.
 };
 
 // From a follower.
@@ -45,13 +50,24 @@ struct Ack {
   uint64_t round = 0;
   uint64_t missed_attempt = 0;  // The last in which entries went missing.
   bool leaving = false;         // It is shutting down.
+  uint32_t level = 0;           // The highest that it reads.
 };
 
-// From a suspect, in an epoch with no leader.
+// To a candidate. The sender's journal stays as it is until somebody leads.
 struct Report {
   uint64_t member_id = 0;
-  uint64_t last_epoch = 0;
+  // The latest epoch whose leader's journal its own is a prefix of, and with
+  // all that this leader started from. With `end`, it ranks the journal.
+  uint64_t synced_epoch = 0;
   uint64_t end = 0;
+  uint64_t committed = 0;     // As far as it has ever known.
+  int64_t in_sync_since = 0;  // The highest that it has seen.
+  bool suspect = false;
+  // It has caught up since it started, so its disk cannot have gone back.
+  bool vouched = false;
+  bool fresh = false;  // It has heard from a leader just lately.
+  // It may have spoken for another in this epoch, and needs a later one.
+  bool abstains = false;
 };
 
 struct Message {

@@ -1,10 +1,10 @@
 #include "server/replication/protocol.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "server/replication/etcd_watch.h"
 
 namespace firmlog::replication {
 
@@ -25,33 +25,44 @@ void Protocol::ResetElectionTimer() {
 void Protocol::OnMessage(Message message) {
   if (halted_ || message.store_id != context_.log.store_id()) return;
   const uint64_t promise = context_.log.marks().promise;
-  if (message.epoch != promise ||
-      context_.record().Find(message.from) == nullptr) {
+  const bool listed = context_.record().Find(message.from) != nullptr;
+  if (message.epoch == 0) {
+    read_at_ = etcd_free_at_ = context_.now;
+  } else if (message.epoch != promise || !listed) {
     read_at_ = std::min(read_at_, context_.now + context_.settings.heartbeat());
   }
-  if (message.epoch < promise) return;
+  // Until it has read the record, its promise may be from an old copy.
+  if (message.epoch < promise || !listed) return;
   if (auto* const append = std::get_if<Append>(&message.body)) {
     OnAppend(message.from, message.epoch, std::move(*append));
   } else if (message.epoch > promise) {
     return;
   } else if (const auto* const ack = std::get_if<Ack>(&message.body)) {
     if (leader_.has_value()) leader_->OnAck(message.from, *ack);
-  } else if (context_.record().Find(message.from) != nullptr) {
-    reports_[message.from] = std::get<Report>(message.body);
+    if (election_.has_value()) election_->OnAck(message.from);
+  } else if (election_.has_value()) {
+    election_->OnReport(message.from, std::get<Report>(message.body));
   }
 }
 
 void Protocol::OnAppend(const std::string& from, uint64_t epoch,
                         Append append) {
-  if (epoch > context_.log.marks().promise && !EnterEpoch(epoch)) return;
+  // The candidate has its epoch from an etcd that is not to be believed.
+  if (append.canvass && !etcd_fault_.empty()) return;
+  if (epoch > context_.log.marks().promise && !EnterEpoch(epoch, from)) return;
+  if (append.canvass) return OnCanvass(from);
   if (leader_.has_value()) return;
   if (!follower_.has_value()) {
+    election_.reset();
     follower_.emplace(context_, from);
     if (leaving_) follower_->Leave();
     context_.environment.Notice(
         absl::StrFormat("following %s in epoch %d", from, epoch));
     RefuseRequests();
+    last_leader_ = from;
   }
+  if (from != follower_->leader()) return;
+  last_led_at_ = context_.now;
   ResetElectionTimer();
   if (const auto restart = follower_->OnAppend(std::move(append))) {
     halted_ = true;
@@ -59,11 +70,28 @@ void Protocol::OnAppend(const std::string& from, uint64_t epoch,
   }
 }
 
-bool Protocol::EnterEpoch(uint64_t epoch) {
+void Protocol::OnCanvass(const std::string& from) {
+  if (from != candidate_ || follower_.has_value()) {
+    context_.Send(from, Report{.abstains = true});
+    return;
+  }
+  ResetElectionTimer();
+  context_.Send(from, OwnReport());
+}
+
+Report Protocol::OwnReport() const {
+  return ReportOn(context_,
+                  !last_leader_.empty() && context_.now - last_led_at_ <
+                                               context_.settings.freshness());
+}
+
+bool Protocol::EnterEpoch(uint64_t epoch, std::string leader) {
+  election_.reset();
   leader_.reset();
   follower_.reset();
-  reports_.clear();
-  halted_ = !context_.log.Promise(epoch);
+  candidate_ = std::move(leader);
+  halted_ = !context_.log.Mark(
+      [epoch](engine::ReplicaMarks& marks) { marks.promise = epoch; });
   RefuseRequests();
   ResetElectionTimer();
   return !halted_;
@@ -95,20 +123,68 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
   if (std::exchange(etcd_reachable_, reply.has_value()) && !reply) {
     context_.environment.Notice("etcd does not answer");
   }
-  const bool is_news = reply && reply->revision > context_.known.revision;
+  // A swap that got no answer may have landed.
+  must_read_ = !reply.has_value();
+  etcd_free_at_ = context_.now + context_.settings.heartbeat();
+  if (halted_ || !reply.has_value()) return;
+
+  const engine::ReplicaMarks& marks = context_.log.marks();
+  const bool is_first = context_.known.revision == 0;
+  if (is_first && marks.promise == 0 && marks.suspect == 0 &&
+      (reply->revision == 0 ||
+       (reply->record.store_id == context_.log.store_id() &&
+        reply->record.epoch < marks.founding_epoch))) {
+    if (!revision_to_replace_.has_value()) etcd_free_at_ = context_.now;
+    revision_to_replace_ = reply->revision;
+    return;
+  }
+  if (is_first && reply->revision != 0 && !CheckBelonging(reply->record))
+    return;
+  const std::string fault = FaultOf(*reply, context_, promise_when_asked_);
+  if (std::exchange(etcd_fault_, fault) != fault) {
+    context_.environment.Notice(
+        fault.empty() ? "etcd has the group's record again"
+                      : fault + ": the group can neither elect nor evict");
+  }
+  must_read_ = !fault.empty();
+  if (!fault.empty() || reply->revision <= context_.known.revision) return;
   etcd_free_at_ = context_.now;
-  if (!is_news) etcd_free_at_ += context_.settings.heartbeat();
-  if (halted_ || !is_news || !CheckRecord(*reply)) return;
-  const VersionedRecord before = std::exchange(context_.known, *reply);
-  if (before.record.in_sync != reply->record.in_sync) {
+  Adopt(*reply);
+}
+
+void Protocol::Adopt(const VersionedRecord& reply) {
+  const GroupRecord& record = reply.record;
+  const std::string& self = context_.settings.self.name;
+  halted_ = !context_.log.Mark([&](engine::ReplicaMarks& marks) {
+    marks.etcd_cluster = reply.cluster;
+    marks.etcd_revision = reply.revision;
+    marks.in_sync_since = std::max(marks.in_sync_since, record.in_sync_since);
+    if (record.Find(self) != nullptr) marks.registered = 1;
+  });
+  if (halted_) return;
+  const VersionedRecord before = std::exchange(context_.known, reply);
+  if (before.record.in_sync != record.in_sync) {
     std::string names;
-    for (const Incarnation& member : reply->record.in_sync) {
-      names += " " + member.name;
-    }
+    for (const Incarnation& member : record.in_sync) names += " " + member.name;
     context_.environment.Notice("in sync:" + names);
   }
   ExplainIfUnlisted(before);
-  ObeyRecord(before.record.leader);
+
+  if (record.epoch > context_.log.marks().promise) {
+    if (!EnterEpoch(record.epoch, record.leader)) return;
+    // An earlier run may have led the epoch that it finds at its start, and
+    // sent entries that the disk no longer has.
+    const bool is_new =
+        before.revision != 0 || revision_to_replace_.has_value();
+    if (is_new && record.leader == self && record.IsInSync(context_.self())) {
+      election_.emplace(context_);
+    }
+  }
+  if (leader_.has_value()) {
+    leader_->OnNewRevision();
+  } else {
+    RefuseRequests();
+  }
 }
 
 void Protocol::ExplainIfUnlisted(const VersionedRecord& before) {
@@ -129,9 +205,8 @@ void Protocol::ExplainIfUnlisted(const VersionedRecord& before) {
   }
 }
 
-bool Protocol::CheckRecord(const VersionedRecord& reply) {
+bool Protocol::CheckBelonging(const GroupRecord& record) {
   const engine::ReplicaMarks& marks = context_.log.marks();
-  const GroupRecord& record = reply.record;
   const bool seeded = marks.suspect != 0 || marks.promise != 0;
   if (record.store_id != context_.log.store_id()) {
     context_.log.Fail(absl::FailedPreconditionError(absl::StrFormat(
@@ -143,148 +218,119 @@ bool Protocol::CheckRecord(const VersionedRecord& reply) {
     context_.log.Fail(absl::FailedPreconditionError(
         "the group exists already, and this store has run outside it: give "
         "this member empty directories"));
-  } else if (record.Find(context_.settings.self.name) == nullptr ||
-             marks.registered != 0 || context_.log.SetRegistered()) {
+  } else {
     return true;
   }
   halted_ = true;
   return false;
 }
 
-// It leads only an epoch that it is entering now. So a leader that restarts,
-// and may have lost entries that it sent, needs a new one.
-void Protocol::ObeyRecord(const std::string& previous_leader) {
-  const GroupRecord& record = context_.record();
-  if (record.epoch > context_.log.marks().promise) {
-    const bool timed_out = context_.now >= stand_at_;
-    if (!EnterEpoch(record.epoch)) return;
-    if (record.leader == context_.settings.self.name &&
-        record.IsInSync(context_.self()) && context_.log.marks().suspect == 0) {
-      ++elections_won_;
-      context_.environment.Notice(
-          absl::StrFormat("leading epoch %d", record.epoch));
-      leader_.emplace(context_, timed_out ? previous_leader : "");
-    }
-  }
-  if (leader_.has_value()) {
-    leader_->OnNewRevision();
-  } else {
-    RefuseRequests();
-  }
-}
-
 bool Protocol::Step() {
   if (halted_) return false;
+  if (election_.has_value() && election_->Step(OwnReport())) Lead();
   bool copied = false;
   if (leader_.has_value()) {
+    last_led_at_ = context_.now;
     leader_->Step();
   } else if (follower_.has_value()) {
     copied = follower_->Step();
-  } else {
-    CompareWithSuspects();
   }
   TalkToEtcd();
   return copied;
+}
+
+void Protocol::Lead() {
+  engine::ReplicaLog& log = context_.log;
+  const engine::EpochStart start{log.marks().promise, log.end() + 1};
+  halted_ = !log.Mark([&](engine::ReplicaMarks& marks) {
+    marks.synced = start;
+    marks.synced_after = log.history().back().epoch;
+    marks.suspect = 0;
+  });
+  if (halted_) return;
+  const bool leader_is_lost =
+      !election_->Heard(last_leader_) &&
+      context_.now - last_led_at_ >= context_.settings.timeout / 2;
+  election_.reset();
+  ++elections_won_;
+  context_.vouched = true;
+  context_.environment.Notice(absl::StrFormat("leading epoch %d", start.epoch));
+  leader_.emplace(context_, leader_is_lost ? last_leader_ : "");
+  last_leader_ = context_.settings.self.name;
+  if (leaving_) leader_->HandOver("");
 }
 
 void Protocol::Ship() {
   if (!halted_ && leader_.has_value()) leader_->Ship();
 }
 
-// No journal changes in an epoch without a leader, so its reports stay true.
-void Protocol::CompareWithSuspects() {
-  engine::ReplicaLog& log = context_.log;
-  const GroupRecord& record = context_.record();
-  const Incarnation self = context_.self();
-  if (log.marks().suspect == 0 || context_.known.revision == 0 ||
-      !record.leader.empty() || record.epoch != log.marks().promise) {
-    return;
+std::optional<GroupRecord> Protocol::ProposeFounding() const {
+  const Settings& settings = context_.settings;
+  const uint64_t epoch = context_.log.marks().founding_epoch;
+  if (!revision_to_replace_.has_value() ||
+      (!settings.bootstrap && epoch == 0)) {
+    return std::nullopt;
   }
-  const Report own{self.id, log.history().back().epoch, log.end()};
-  if (context_.now >= report_at_) {
-    report_at_ = context_.now + context_.settings.heartbeat();
-    for (const Incarnation& member : record.in_sync) {
-      if (member.name != self.name) context_.Send(member.name, own);
-    }
-  }
-  if (!record.IsInSync(self)) return;
-  for (const Incarnation& member : record.in_sync) {
-    if (member == self) continue;
-    const auto found = reports_.find(member.name);
-    if (found == reports_.end()) return;
-    const Report& other = found->second;
-    // Another id means that the store that was in sync is gone.
-    if (other.member_id == member.id &&
-        std::tie(other.last_epoch, other.end, member.name) >
-            std::tie(own.last_epoch, own.end, self.name)) {
-      return;
-    }
-  }
-  context_.environment.Notice(absl::StrFormat(
-      "every member in sync had a damaged journal, and this one's is the "
-      "longest: acknowledged entries after %d, if there were any, are lost",
-      own.end));
-  halted_ = !log.SetSuspect(false);
-  stand_at_ = context_.now;
+  return GroupRecord{
+      .store_id = context_.log.store_id(),
+      .epoch = std::max(epoch, context_.log.history().back().epoch + 1),
+      .leader = settings.self.name,
+      .members = {settings.self},
+      .in_sync = {context_.self()},
+      .min_in_sync = settings.min_in_sync};
 }
 
 std::optional<GroupRecord> Protocol::ProposeMembership() const {
-  const Settings& settings = context_.settings;
-  const engine::ReplicaMarks& marks = context_.log.marks();
-  if (context_.known.revision == 0) {
-    if (!settings.bootstrap || marks.promise != 0 || marks.suspect != 0) {
-      return std::nullopt;
-    }
-    return GroupRecord{.store_id = context_.log.store_id(),
-                       .epoch = context_.log.history().back().epoch + 1,
-                       .leader = settings.self.name,
-                       .members = {settings.self},
-                       .in_sync = {context_.self()},
-                       .min_in_sync = settings.min_in_sync};
-  }
-  const Member* const listed = context_.record().Find(settings.self.name);
-  if (listed != nullptr ? *listed == settings.self
-                        : marks.registered != 0 ||
+  const Member& self = context_.settings.self;
+  const Member* const listed = context_.record().Find(self.name);
+  if (listed != nullptr ? *listed == self
+                        : context_.log.marks().registered != 0 ||
                               context_.record().members.size() >= kMaxMembers) {
     return std::nullopt;
   }
   GroupRecord record = context_.record();
-  std::erase_if(record.members, [&](const Member& member) {
-    return member.name == settings.self.name;
-  });
-  record.members.push_back(settings.self);
+  std::erase_if(record.members,
+                [&](const Member& member) { return member.name == self.name; });
+  record.members.push_back(self);
   return record;
 }
 
 std::optional<GroupRecord> Protocol::ProposeElection() const {
   const engine::ReplicaMarks& marks = context_.log.marks();
   const GroupRecord& known = context_.record();
-  if (context_.now < stand_at_ || leaving_ || known.epoch != marks.promise ||
-      !known.IsInSync(context_.self())) {
-    return std::nullopt;
-  }
-  // A suspect lets the others stand first, and then only fences.
-  const bool suspect = marks.suspect != 0;
-  if (suspect && (known.leader.empty() ||
-                  context_.now < stand_at_ + context_.settings.timeout)) {
+  // A suspect lets the others stand first.
+  const Duration delay =
+      marks.suspect != 0 ? context_.settings.timeout : Duration();
+  if (context_.now < stand_at_ + delay || leaving_ ||
+      known.epoch != marks.promise || !known.IsInSync(context_.self())) {
     return std::nullopt;
   }
   GroupRecord record = known;
   ++record.epoch;
-  record.leader = suspect ? "" : context_.settings.self.name;
+  record.leader = context_.settings.self.name;
   return record;
 }
 
 std::optional<GroupRecord> Protocol::Propose() {
+  if (must_read_) return std::nullopt;
+  if (context_.known.revision == 0) return ProposeFounding();
   if (auto record = ProposeMembership()) return record;
+  if (election_.has_value()) return election_->Propose();
   return leader_.has_value() ? leader_->Propose() : ProposeElection();
 }
 
 void Protocol::TalkToEtcd() {
   if (halted_ || etcd_busy_ || context_.now < etcd_free_at_) return;
-  if (const std::optional<GroupRecord> record = Propose()) {
-    context_.environment.SwapRecord(context_.known.revision, *record);
-  } else if (context_.now >= read_at_) {
+  if (std::optional<GroupRecord> record = Propose()) {
+    const VersionedRecord& known = context_.known;
+    const int64_t revision =
+        known.revision != 0 ? known.revision : revision_to_replace_.value_or(0);
+    if (record->in_sync != known.record.in_sync ||
+        record->min_in_sync != known.record.min_in_sync) {
+      record->in_sync_since = revision + 1;
+    }
+    context_.environment.SwapRecord(revision, *record);
+  } else if (context_.now >= read_at_ || (must_read_ && etcd_fault_.empty())) {
     context_.environment.ReadRecord();
   } else {
     // Looking for something to propose is too much work for every step.
@@ -292,11 +338,15 @@ void Protocol::TalkToEtcd() {
     return;
   }
   etcd_busy_ = true;
+  promise_when_asked_ = context_.log.marks().promise;
   const bool led = leader_.has_value() || follower_.has_value();
   read_at_ = context_.now + context_.settings.timeout / (led ? 2 : 5);
 }
 
 std::chrono::milliseconds Protocol::patience() const {
+  if (election_.has_value() && election_->Propose().has_value()) {
+    return std::chrono::milliseconds(2);
+  }
   if (leader_.has_value()
           ? leader_->has_unsent_commit()
           : follower_.has_value() && follower_->waits_for_room()) {
@@ -312,6 +362,15 @@ void Protocol::Leave() {
   if (follower_.has_value()) follower_->Leave();
 }
 
+std::string Protocol::Obstacle() const {
+  if (election_.has_value()) return election_->obstacle();
+  if (context_.known.revision == 0 || context_.now < stand_at_ ||
+      context_.record().IsInSync(context_.self())) {
+    return "";
+  }
+  return "cannot lead: it is not in sync, and waits for a member that is";
+}
+
 MemberStatus Protocol::Status() const {
   const engine::ReplicaLog& log = context_.log;
   MemberStatus status{.role = follower_ ? Role::kFollower : Role::kUnled,
@@ -322,6 +381,8 @@ MemberStatus Protocol::Status() const {
                       .committed = log.committed(),
                       .elections_won = elections_won_,
                       .etcd_reachable = etcd_reachable_,
+                      .etcd_fault = etcd_fault_,
+                      .obstacle = Obstacle(),
                       .record = context_.record()};
   if (!leader_.has_value()) return status;
   status.role = Role::kLeader;
@@ -329,7 +390,8 @@ MemberStatus Protocol::Status() const {
   for (const auto& [name, follower] : leader_->followers()) {
     // One that never has kept up is counted from the epoch's start.
     const Time since = std::max(follower.kept_up_at, leader_->began_at());
-    status.followers.push_back({name, follower.durable, context_.now - since});
+    status.followers.push_back(
+        {name, follower.durable, context_.now - since, follower.level});
   }
   return status;
 }

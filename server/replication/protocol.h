@@ -7,13 +7,13 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "server/replication/context.h"
+#include "server/replication/election.h"
 #include "server/replication/follower.h"
 #include "server/replication/leader.h"
 
@@ -26,6 +26,7 @@ struct MemberStatus {
     std::string name;
     uint64_t durable = 0;
     Duration since_kept_up{};
+    uint32_t level = 0;
   };
 
   Role role = Role::kUnled;
@@ -37,6 +38,9 @@ struct MemberStatus {
   uint64_t committed = 0;
   uint64_t elections_won = 0;
   bool etcd_reachable = false;  // As of the last request.
+  // These two are empty if all is well.
+  std::string etcd_fault;
+  std::string obstacle;  // To its election.
   GroupRecord record;
   std::vector<Peer> followers;  // If it leads.
 };
@@ -68,14 +72,18 @@ class Protocol {
 
  private:
   void OnAppend(const std::string& from, uint64_t epoch, Append append);
-  bool CheckRecord(const VersionedRecord& reply);
+  void OnCanvass(const std::string& from);
+  bool CheckBelonging(const GroupRecord& record);
+  void Adopt(const VersionedRecord& reply);
   void ExplainIfUnlisted(const VersionedRecord& before);
-  void ObeyRecord(const std::string& previous_leader);
-  bool EnterEpoch(uint64_t epoch);
+  bool EnterEpoch(uint64_t epoch, std::string leader);
   void RefuseRequests();
   void ResetElectionTimer();
-  void CompareWithSuspects();
+  Report OwnReport() const;
+  void Lead();
+  std::string Obstacle() const;
   std::optional<GroupRecord> Propose();
+  std::optional<GroupRecord> ProposeFounding() const;
   std::optional<GroupRecord> ProposeMembership() const;
   std::optional<GroupRecord> ProposeElection() const;
   void TalkToEtcd();
@@ -84,17 +92,26 @@ class Protocol {
   std::mt19937_64 random_;
   bool halted_ = false;
   bool leaving_ = false;
-  // At most one of the two.
+  // At most one of the three.
+  std::optional<Election> election_;
   std::optional<Leader> leader_;
   std::optional<Follower> follower_;
   uint64_t elections_won_ = 0;
   Time stand_at_;
-
-  std::map<std::string, Report> reports_;  // In the promised epoch.
-  Time report_at_;
+  // For whom it entered the promised epoch; empty if that was in an earlier
+  // run.
+  std::string candidate_;
+  // Who last led, as far as this run has seen, and when.
+  std::string last_leader_;
+  Time last_led_at_;
 
   bool etcd_busy_ = false;
   bool etcd_reachable_ = false;
+  std::string etcd_fault_;
+  uint64_t promise_when_asked_ = 0;
+  // What a member that is to found the group would replace.
+  std::optional<int64_t> revision_to_replace_;
+  bool must_read_ = true;  // Before any swap.
   Time etcd_free_at_;
   Time read_at_;
 };

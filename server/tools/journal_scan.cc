@@ -7,6 +7,7 @@
 #include "pmem/check.h"
 #include "server/engine/journal_files.h"
 #include "server/engine/replica_file.h"
+#include "server/engine/watermark.h"
 
 namespace firmlog::tools {
 namespace {
@@ -96,6 +97,10 @@ absl::Status JournalScan::OpenFiles() {
   if (member != nullptr && member->marks().cut_end_position != 0) {
     max_sequence_ = member->marks().cut_after;
   }
+  FIRMLOG_ASSIGN_OR_RETURN(const auto mark,
+                           engine::Watermark::Read(medium_, store_));
+  if (mark.has_value()) acknowledged_ = mark->committed;
+  durable_ = std::min(acknowledged_, max_sequence_);
   for (uint64_t i = 0; i < control_.geometry.file_count; ++i) {
     const std::string path = store_.JournalPath(i);
     auto file = medium_.OpenFile(path, pmem::OpenMode::kRead);
@@ -201,6 +206,8 @@ absl::Status JournalScan::Run(
       }));
   FIRMLOG_RETURN_IF_ERROR(report_hole(durable_ + 1));
 
+  // After a power cut the watermark may be behind, so it is no count.
+  end_unknown_ = tail.sequence < acknowledged_;
   const uint64_t last = SegmentOf(tail.position);
   for (uint64_t segment = last; segment < std::min(last + 2, segment_limit_);
        ++segment) {

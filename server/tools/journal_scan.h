@@ -40,7 +40,8 @@ class JournalScan {
 
   // What is wrong with whole files.
   const std::vector<std::string>& problems() const { return problems_; }
-  // A file that is missing or short may have held later entries.
+  // Later entries were acknowledged, or a missing or short file may have held
+  // some.
   bool end_unknown() const { return end_unknown_; }
   // The files with entries after the checkpoint, or with damage.
   const std::set<std::string>& used_paths() const { return used_paths_; }
@@ -74,7 +75,9 @@ class JournalScan {
   const uint64_t file_bytes_;
   const uint64_t segment_limit_;
   uint64_t max_sequence_;
-  // The last entry that an intact one, even a leftover, knows to be durable.
+  uint64_t acknowledged_ = 0;  // According to the watermark.
+  // That, or the last entry that an intact one, even a leftover, knows to be
+  // durable.
   uint64_t durable_ = 0;
   std::vector<std::unique_ptr<pmem::Region>> regions_;
   // How much of each region its file really has.

@@ -28,6 +28,9 @@ namespace firmlog::tools {
 struct JournalDamage {
   void LoseEnd(std::string problem) {
     problems.push_back(std::move(problem));
+    DoubtEnd();
+  }
+  void DoubtEnd() {
     end_lost = rewinds = true;
     complete.clear();
   }

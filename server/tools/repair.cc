@@ -12,6 +12,7 @@
 #include "pmem/unsynced_files.h"
 #include "server/engine/archive_recovery.h"
 #include "server/engine/entropy.h"
+#include "server/engine/watermark.h"
 #include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/rewind.h"
@@ -29,6 +30,22 @@ std::string AsideDir(const engine::StoreFiles& files, uint64_t sequence) {
   return absl::StrCat(files.data_dir, "/damaged/", sequence);
 }
 
+enum class Aim : uint8_t {
+  kMend,
+  kRewind,  // But give up nothing.
+  kMendAndRewind,
+};
+
+absl::Status CheckIntact(const Report& report) {
+  for (const Finding& finding : report.findings) {
+    if (finding.kind == Finding::Kind::kDamaged ||
+        finding.kind == Finding::Kind::kLost) {
+      return absl::DataLossError("corrupt: " + finding.Describe());
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Until the checkpoint is switched, the journal is untouched and the archive
 // only gains frames that hold at their places. So a second run finds the same.
 class Repairer {
@@ -41,7 +58,7 @@ class Repairer {
         control_(std::bit_cast<engine::Control>(store.control_block().value())),
         aside_(AsideDir(files_, control_.point.sequence)) {}
 
-  absl::StatusOr<RepairResult> Run(const Progress& progress) {
+  absl::StatusOr<RepairResult> Run(Aim aim, const Progress& progress) {
     const bool resuming = !files_.CheckDone(medium_, kRepairTask).ok();
     if (resuming) {
       FIRMLOG_RETURN_IF_ERROR(files_.journal_lock->Sync());
@@ -54,8 +71,16 @@ class Repairer {
         medium_.FileSize(aside_ + kEndLostNote).ok()) {
       journal.LoseEnd("the journal's last entries are lost");
     }
+    FIRMLOG_ASSIGN_OR_RETURN(const auto mark,
+                             engine::Watermark::Read(medium_, files_));
+    if (aim != Aim::kMend || (mark.has_value() && mark->in_group != 0)) {
+      journal.DoubtEnd();
+    }
     FIRMLOG_ASSIGN_OR_RETURN(Report report, Verify(store_, progress));
-    if (!report.damaged() && !resuming) return RepairResult{std::move(report)};
+    if (!report.damaged() && !journal.rewinds && !resuming) {
+      return RepairResult{std::move(report)};
+    }
+    if (aim == Aim::kRewind) FIRMLOG_RETURN_IF_ERROR(CheckIntact(report));
 
     FIRMLOG_RETURN_IF_ERROR(files_.MarkBegun(medium_, kRepairTask));
     FIRMLOG_RETURN_IF_ERROR(SettleCheckpoint());
@@ -66,6 +91,10 @@ class Repairer {
     FIRMLOG_RETURN_IF_ERROR(RenameFiles());
     FIRMLOG_RETURN_IF_ERROR(files_.CreateRing(medium_, control_.geometry));
     FIRMLOG_RETURN_IF_ERROR(files_.journal_lock->Sync());
+    FIRMLOG_RETURN_IF_ERROR(engine::Watermark::Reset(
+        medium_, files_,
+        {.committed = control_.point.sequence,
+         .clock = mark.has_value() ? mark->clock : engine::ClockState{}}));
     FIRMLOG_RETURN_IF_ERROR(files_.MarkDone(medium_, kRepairTask));
     return RepairResult{std::move(report), aside_};
   }
@@ -230,10 +259,8 @@ class Repairer {
     control_.counters = state.counters();
     if (const JournalDamage& journal = store_.journal_damage();
         journal.rewinds) {
-      FIRMLOG_ASSIGN_OR_RETURN(
-          const Rewound rewound,
-          Rewind(state, files_.id, journal.complete, options_.Now()));
-      control_.counters = rewound.counters;
+      control_.counters =
+          Rewind(state, files_.id, journal.complete, options_.Now()).counters;
     }
 
     const std::vector<pmem::PageChange> changes = state.heap().Freeze();
@@ -272,7 +299,60 @@ class Repairer {
   std::unique_ptr<pmem::Directory> opened_aside_;
 };
 
+absl::StatusOr<std::unique_ptr<OfflineStore>> OpenCheckpoint(
+    pmem::Medium& medium, const engine::Options& options,
+    const engine::Tuning& tuning) {
+  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
+                           engine::StoreFiles::OpenDataDir(medium, options));
+  return OfflineStore::FromCheckpoint(medium, std::move(files), tuning);
+}
+
 }  // namespace
+
+absl::Status RewindFormerMember(pmem::Medium& medium,
+                                const engine::Options& options) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto store,
+                           OpenCheckpoint(medium, options, {}));
+  return Repairer(*store, options).Run(Aim::kRewind, nullptr).status();
+}
+
+absl::StatusOr<RepairResult> StartOver(pmem::Medium& medium,
+                                       const engine::Options& options,
+                                       const engine::Tuning& tuning,
+                                       const Progress& progress) {
+  constexpr auto kTask = engine::StoreFiles::Task::kStartOver;
+  FIRMLOG_ASSIGN_OR_RETURN(const auto store,
+                           OpenCheckpoint(medium, options, tuning));
+  const engine::StoreFiles& files = store->files();
+  FIRMLOG_ASSIGN_OR_RETURN(
+      auto member,
+      engine::ReplicaFile::Open(medium, files.journal_dir, files.id));
+  if (member == nullptr) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("the store in %s belongs to no group", files.data_dir));
+  }
+  const engine::ReplicaMarks marks = member->marks();
+  member.reset();
+  // No group changes its leader every millisecond, so this is past the epochs
+  // that the survivor has missed.
+  const uint64_t epoch =
+      std::max<uint64_t>(std::max<int64_t>(options.Now(), 0) / 1'000'000,
+                         std::max(marks.promise, marks.founding_epoch) + 1);
+
+  FIRMLOG_RETURN_IF_ERROR(files.MarkBegun(medium, kTask));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      RepairResult result,
+      Repairer(*store, options).Run(Aim::kMendAndRewind, progress));
+  const auto control =
+      std::bit_cast<engine::Control>(store->control_block().value());
+  FIRMLOG_RETURN_IF_ERROR(
+      engine::ReplicaFile::Create(medium, files.journal_dir, files.id,
+                                  {.member_id = engine::NewMemberId(),
+                                   .committed = control.point.sequence,
+                                   .founding_epoch = epoch}));
+  FIRMLOG_RETURN_IF_ERROR(files.MarkDone(medium, kTask));
+  return result;
+}
 
 absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
                                     const engine::Options& options,
@@ -285,12 +365,10 @@ absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
     FIRMLOG_ASSIGN_OR_RETURN(
         mended, engine::StoreFiles::MendIdentity(medium, options, tuning));
   }
-  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
-                           engine::StoreFiles::OpenDataDir(medium, options));
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const auto store,
-      OfflineStore::FromCheckpoint(medium, std::move(files), tuning));
-  absl::StatusOr<RepairResult> result = Repairer(*store, options).Run(progress);
+  FIRMLOG_ASSIGN_OR_RETURN(const auto store,
+                           OpenCheckpoint(medium, options, tuning));
+  absl::StatusOr<RepairResult> result =
+      Repairer(*store, options).Run(Aim::kMend, progress);
   if (result.ok() && mended) {
     result->report.findings.push_back(
         {.kind = Finding::Kind::kDamaged,

@@ -28,6 +28,19 @@ absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
                                     const engine::Tuning& tuning = {},
                                     const Progress& progress = nullptr);
 
+// For a store that Core::Open() has refused as taken out of a group. The group
+// may have gone on without it, so every log gets a new id. kDataLoss, with
+// nothing changed, if it is damaged.
+absl::Status RewindFormerMember(pmem::Medium& medium,
+                                const engine::Options& options);
+
+// Repairs and rewinds a stopped member's store, and has it found its group
+// anew at its next start. If it is cut short, it must be run again.
+absl::StatusOr<RepairResult> StartOver(pmem::Medium& medium,
+                                       const engine::Options& options,
+                                       const engine::Tuning& tuning = {},
+                                       const Progress& progress = nullptr);
+
 // For a store whose journal is lost or unreadable: makes a new one, in the
 // empty journal directory of `options`, from the archive alone. Repair() must
 // follow. It does nothing if an earlier call has got that far.

@@ -66,7 +66,7 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
     FIRMLOG_ASSIGN_OR_RETURN(
         const auto state,
         engine::State::Load(std::move(manifest.pages), info.counters, backup));
-    FIRMLOG_ASSIGN_OR_RETURN(rewound, Rewind(*state, info.store, {}, now));
+    rewound = Rewind(*state, info.store, {}, now);
     for (const auto& page : state->heap().Share()) {
       pages.push_back(std::make_unique<pmem::Page>(*page));
     }

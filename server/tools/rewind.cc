@@ -3,22 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_format.h"
-#include "firmlog/units.h"
 #include "server/engine/archive_format.h"
+#include "server/engine/entropy.h"
 
 namespace firmlog::tools {
 
-absl::StatusOr<Rewound> Rewind(engine::State& state, const pmem::StoreId& store,
-                               const std::set<uint64_t>& complete,
-                               int64_t now) {
-  const uint64_t base = std::max<int64_t>(now, 0) / 1000;
-  if (base <= std::max(state.counters().last_log_id,
-                       state.counters().last_fence_token)) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the clock reads %s, which is before this store was last restored or "
-        "repaired: set it right, as new ids and tokens are taken from it",
-        FormatTime(now)));
+Rewound Rewind(engine::State& state, const pmem::StoreId& store,
+               const std::set<uint64_t>& complete, int64_t now) {
+  const uint64_t highest =
+      std::max(state.counters().last_log_id, state.counters().last_fence_token);
+  uint64_t base = std::max<int64_t>(now, 0) / 1000;
+  if (base <= highest) {
+    // Either the clock is wrong, or it was.
+    constexpr uint64_t kMargin = uint64_t{1} << 36;
+    base = highest + kMargin + engine::Entropy(std::nullopt).Next() % kMargin;
   }
   Rewound rewound{.counters = {base, base}};
   engine::RowHeap& heap = state.heap();

@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "absl/status/statusor.h"
 #include "pmem/file_header.h"
 #include "server/engine/state.h"
 
@@ -21,10 +20,10 @@ struct Rewound {
 // Gives each log that is not in `complete` a new id, and each fenced log a
 // token that nobody has. Ids and tokens go on from `now` in microseconds: no
 // store hands them out that fast, so that is past any that were lost, and past
-// those of an earlier rewind of the same state. Afterwards only the heap of
-// `state` is of use.
-absl::StatusOr<Rewound> Rewind(engine::State& state, const pmem::StoreId& store,
-                               const std::set<uint64_t>& complete, int64_t now);
+// those of an earlier rewind of the same state. If the clock is behind them,
+// they take a large random step. Afterwards only the heap of `state` is of use.
+Rewound Rewind(engine::State& state, const pmem::StoreId& store,
+               const std::set<uint64_t>& complete, int64_t now);
 
 }  // namespace firmlog::tools
 

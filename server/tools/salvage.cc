@@ -99,6 +99,7 @@ class Salvager {
     const auto change = ChangeEntry::Decode(entry.payload);
     if (lost_entries_ == 0 && state_.Replay(entry.payload)) {
       catalog_.Replay(entry.payload);
+      state_.NoteEpoch({entry.header.epoch, entry.header.sequence});
     } else if (lost_entries_ != 0 && append.has_value()) {
       return TakeAppend(*append);
     } else if (lost_entries_ != 0 && change.has_value()) {
@@ -306,7 +307,8 @@ class Salvager {
 
   // Ids are handed out in order, so an unknown one tells of lost creations.
   const Log* FindOrAdopt(uint64_t id) {
-    const uint64_t last = state_.counters().last_log_id;
+    uint64_t last = state_.counters().last_log_id;
+    if (last == 0) last = id - id % engine::kFirstNumberStep;
     for (uint64_t next = last + 1; next <= id && id - last <= lost_entries_;
          ++next) {
       Adopt(next);

@@ -77,10 +77,10 @@ TEST(EncodingTest, IgnoresFieldsOfTheRecordThatItDoesNotKnow) {
 
 TEST(EncodingTest, RefusesARecordThatNeedsANewerDaemon) {
   const absl::Status status =
-      ParseRecord(RecordTextWith(R"("required_version":1,"era":3)", "epoch"))
+      ParseRecord(RecordTextWith(R"("required_version":3,"era":3)", "epoch"))
           .status();
   EXPECT_TRUE(absl::IsFailedPrecondition(status)) << status;
-  EXPECT_TRUE(absl::StrContains(status.message(), "required_version is 1"))
+  EXPECT_TRUE(absl::StrContains(status.message(), "required_version is 3"))
       << status;
 }
 

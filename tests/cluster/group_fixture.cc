@@ -34,7 +34,7 @@ void TestEtcd::Start(const std::string& scheme, const Flags& more) {
   const std::string clients = scheme + "://" + address();
   const std::string peers = "http://" + peers_.address();
   process_ = std::make_unique<Process>(Joined(
-      {"etcd", "--name=test", "--data-dir=" + dir_ / "etcd",
+      {"etcd", "--name=test", "--data-dir=" + data_dir(),
        "--listen-client-urls=" + clients, "--advertise-client-urls=" + clients,
        "--listen-peer-urls=" + peers, "--initial-advertise-peer-urls=" + peers,
        "--initial-cluster=test=" + peers, "--heartbeat-interval=10",
@@ -46,7 +46,9 @@ void TestEtcd::Start(const std::string& scheme, const Flags& more) {
 }
 
 std::vector<std::string> TestMember::Command(const Flags& flags) const {
-  return Joined(daemon_.Command(), flags);
+  Flags command = Joined(daemon_.Command(), flags);
+  if (!program_.empty()) command.front() = program_;
+  return command;
 }
 
 void TestMember::Start(const Flags& flags) {
@@ -111,7 +113,8 @@ Flags GroupTest::GroupFlags(const TestMember& member, const Flags& more) const {
 
 TestMember& GroupTest::NewMember(const std::string& name) {
   const std::lock_guard lock(members_mutex_);
-  return members_.emplace_back(name);
+  members_.emplace_back(name).UseProgram(program_);
+  return members_.back();
 }
 
 void GroupTest::Start(TestMember& member, const Flags& more) {

@@ -31,6 +31,7 @@ class TestEtcd {
   // Does not wait: daemons do.
   void Start(const std::string& scheme = "http", const Flags& more = {});
   void Kill() { process_.reset(); }
+  std::string data_dir() const { return dir_ / "etcd"; }
   const std::string& address() const { return clients_.address(); }
 
  private:
@@ -51,6 +52,8 @@ class TestMember {
   TestDaemon& daemon() { return daemon_; }
   Process& process() { return *process_; }
 
+  // In place of this build's firmlogd, from its next start; "" for that again.
+  void UseProgram(std::string path) { program_ = std::move(path); }
   std::vector<std::string> Command(const Flags& flags) const;
   void Start(const Flags& flags);
   void Kill();
@@ -67,6 +70,7 @@ class TestMember {
 
  private:
   const std::string name_;
+  std::string program_;
   TestDaemon daemon_{{.start = false}};
   ReservedPort peers_;
   std::unique_ptr<Process> process_;
@@ -118,6 +122,7 @@ class GroupTest : public testing::Test {
   void FinishLoad();
 
   TestEtcd etcd_;
+  std::string program_;  // For new members; see TestMember::UseProgram().
   Flags common_flags_ = {"--failover-timeout=400ms"};
 
  private:

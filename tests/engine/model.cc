@@ -243,7 +243,8 @@ struct Visitor {
           age != 0 && log.records[lsn - 1].time < now - age * 1'000'000'000;
       const bool surplus = settings.max_bytes != 0 &&
                            settings.when_full == WhenFull::kDropOldest &&
-                           StoredBytesFrom(log, lsn) > settings.max_bytes;
+                           StoredBytesFrom(log, lsn) > settings.max_bytes &&
+                           lsn + 1 < log.next_lsn();
       if (!consumed && !old && !surplus) break;
     }
     return "ok";

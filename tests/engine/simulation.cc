@@ -29,7 +29,14 @@ constexpr uint64_t kAmpleBytes = uint64_t{1} << 40;
 constexpr int kMaxIdlePumps = 100'000;
 
 // Stands for one of the engine's threads.
-enum Part : uint8_t { kSequencer, kSyncer, kArchive, kCheckpointer, kParts };
+enum Part : uint8_t {
+  kSequencer,
+  kSyncer,
+  kWatermark,
+  kArchive,
+  kCheckpointer,
+  kParts
+};
 
 absl::Status Mismatch(std::string_view what, const std::string& actual,
                       const std::string& expected) {
@@ -87,7 +94,8 @@ class Simulation {
     fuse_ = 1 + Below(OneIn(3) ? 8 : 200);
     // Some parts are starved, and others hurried.
     schedule_.clear();
-    for (const Part part : {kSequencer, kSyncer, kArchive, kCheckpointer}) {
+    for (const Part part :
+         {kSequencer, kSyncer, kWatermark, kArchive, kCheckpointer}) {
       schedule_.insert(schedule_.end(), size_t{1} << Below(5), part);
     }
     for (uint64_t left = OneIn(8) ? Below(10) : 1000; left != 0 && running();
@@ -322,6 +330,7 @@ class Simulation {
     if (std::exchange(active_[part], true)) return;
     if (part == kSequencer) core_->sequencer().Step();
     if (part == kSyncer) core_->syncer().Step();
+    if (part == kWatermark) core_->watermark().Step();
     if (part == kArchive) core_->archive().Step();
     if (part == kCheckpointer) core_->checkpointer().Step();
     active_[part] = false;
@@ -348,7 +357,8 @@ class Simulation {
     faulted_ = true;
     overwritten_.clear();
     // The janitor goes on past a log that it cannot read; the model does not.
-    if (!retaining_ && OneIn(10)) {
+    // Nor does the watermark stop the engine for every failure.
+    if (!retaining_ && !path.starts_with("/data/watermark") && OneIn(10)) {
       ++counts_.io_errors;
       return Verdict::kFail;
     }

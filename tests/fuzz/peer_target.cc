@@ -54,8 +54,9 @@ std::vector<std::string> PeerSeeds() {
                              .durable = end};
   return {PeerSeed("b", {append, replication::Append{.previous = backlog.end(),
                                                      .boot = kBoot}}),
-          PeerSeed("a", {ack, ack}),
-          PeerSeed("", {replication::Report{2, 1, end}})};
+          PeerSeed("a", {replication::Report{2, 1, end}, ack, ack}),
+          PeerSeed("b", {replication::Append{.canvass = true},
+                         replication::Append{.clock = {{9, {{{1, 2}}}}}}})};
 }
 
 bool RunPeer(std::string_view input) {
@@ -79,7 +80,11 @@ bool RunPeer(std::string_view input) {
     now += std::chrono::milliseconds(300);
   };
   driver.Post([&record](replication::Protocol& protocol) {
-    protocol.OnEtcdReply({{1, *record}});
+    // It would not lead the first epoch that it reads of.
+    replication::GroupRecord earlier = *record;
+    --earlier.epoch;
+    protocol.OnEtcdReply({{1, earlier}});
+    protocol.OnEtcdReply({{2, *record}});
   });
   run();
   bool all_valid = true;

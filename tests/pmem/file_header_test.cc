@@ -37,9 +37,10 @@ TEST(FileHeader, HasTheseBytes) {
 }
 
 TEST(FileHeader, RefusesANewerFormat) {
-  EXPECT_TRUE(Fails(CheckEdited([](FileHeader& h) { h.version = 2; }),
-                    absl::StatusCode::kFailedPrecondition,
-                    "the/path has format version 3, newer"));
+  EXPECT_TRUE(
+      Fails(CheckEdited([](FileHeader& h) { h.version = kFormatVersion + 1; }),
+            absl::StatusCode::kFailedPrecondition,
+            "the/path has format version 3, newer"));
 }
 
 TEST(FileHeader, RefusesOnlyRequiredFeatures) {

@@ -45,7 +45,7 @@ class LoneLeader final : public engine::Replication {
     if (history.empty()) {
       history = log.history();
       const uint64_t epoch = std::max<uint64_t>(log.marks().promise, 1) + 1;
-      log.Promise(epoch);
+      log.Mark([epoch](engine::ReplicaMarks& marks) { marks.promise = epoch; });
       log.BeginEpoch(epoch);
       log.Serve();
     }
@@ -99,6 +99,10 @@ class GoldenTest : public testing::Test {
     return packed;
   }
 
+  static engine::CursorRights RightsOf(uint64_t reader) {
+    return {engine::CursorRights::Level::kRead, {reader}};
+  }
+
   void MakeRecordsAndRows() {
     ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
     ASSERT_OK(engine_->CreateLog("plain", {.max_age_seconds = 1U << 31}));
@@ -112,7 +116,8 @@ class GoldenTest : public testing::Test {
     Append("plain", {{{"", std::string(40'000, 'x')}, {"", ""}, {"k", "y"}}});
     Append("plain", {{{"", std::string(20'000, 'z')}}, "~temporary", 1});
     ASSERT_OK(engine_->Trim("plain", 2, 0));
-    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 3, .holds = true}));
+    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 3, .holds = true},
+                                 RightsOf(7)));
   }
 
   void MakeBackup(const std::string& directory) {
@@ -155,6 +160,14 @@ class GoldenTest : public testing::Test {
     ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
       return turn.Write(
           {{.type = engine::EntryType::kExpireProducers, .time = now_}});
+    }));
+    ASSERT_OK(
+        engine_->SetCursor("keyed", "owned", {.holds = true}, RightsOf(7)));
+    ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
+      const engine::State& state = turn.state();
+      return turn.Write({{.type = engine::EntryType::kRedate,
+                          .log_id = state.Row(*state.FindByName("keyed")).id,
+                          .time = now_ - 1}});
     }));
   }
 
@@ -207,14 +220,15 @@ class GoldenTest : public testing::Test {
     return packed;
   }
 
-  void Check(const std::string& from, pmem::MediumKind kind) {
+  void Check(const std::string& from, pmem::MediumKind kind, uint32_t version) {
     const TempDir work;
     std::filesystem::copy(from + "/data", work / "data",
                           std::filesystem::copy_options::recursive);
     now_ = kStart + 2 * kHour;
     Use(work / "data", kind);
     Open(/*as_member=*/true);
-    EXPECT_EQ(leader_.types.size(), 10);
+    EXPECT_EQ(leader_.types.size(), version == 1 ? 10 : 11);
+    EXPECT_EQ(engine_->GetInfo().format_level, version);
     ASSERT_EQ(leader_.history.size(), 2);
     EXPECT_EQ(leader_.history[1].epoch, 2);
     EXPECT_EQ(Must(ReadOne("keyed", 1)), WithHeaders());
@@ -230,15 +244,21 @@ class GoldenTest : public testing::Test {
 
     EXPECT_EQ(Must(RestoredDump(from + "/backup", work / "restored")),
               ReadWhole(from + "/backup.txt"));
+    EXPECT_EQ(engine_->GetInfo().format_level, version);
+    EXPECT_FALSE(
+        engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(8)).ok());
+    EXPECT_EQ(
+        engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(7)).ok(),
+        version > 1);
     engine_.reset();
   }
 
   // Each medium also opens what the other wrote.
-  void CheckAll(const TempDir& stores) {
+  void CheckAll(const TempDir& stores, uint32_t version) {
     for (const char* writer : {"block", "emulated"}) {
       SCOPED_TRACE(writer);
-      Check(stores / writer, pmem::MediumKind::kBlock);
-      Check(stores / writer, pmem::MediumKind::kEmulated);
+      Check(stores / writer, pmem::MediumKind::kBlock, version);
+      Check(stores / writer, pmem::MediumKind::kEmulated, version);
     }
   }
   static std::string FileName(uint32_t version) {
@@ -258,7 +278,7 @@ TEST_F(GoldenTest, TheCurrentVersionWritesOne) {
   const TempDir stores;
   Write(stores / "block", pmem::MediumKind::kBlock);
   Write(stores / "emulated", pmem::MediumKind::kEmulated);
-  CheckAll(stores);
+  CheckAll(stores, pmem::kFormatVersion);
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
   if (const char* directory = std::getenv("FIRMLOG_WRITE_GOLDEN")) {
     const std::string path = directory + FileName(pmem::kFormatVersion);
@@ -277,7 +297,7 @@ TEST_F(GoldenTest, ThatOfEveryVersionOpensWhole) {
         RunProcess({"tar", "--no-same-owner", "-xf",
                     FIRMLOG_PROMISES + FileName(version), "-C", stores.path()});
     ASSERT_EQ(tar.exit_code, 0) << tar.err;
-    CheckAll(stores);
+    CheckAll(stores, version);
   }
 }
 

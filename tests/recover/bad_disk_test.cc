@@ -82,6 +82,7 @@ struct Truth {
   std::string later_dump;
   RecordMap records;
   uint64_t sequence = 0;
+  uint64_t watermark = 0;
   // Where the journal's last group is.
   std::string last_path;
   size_t last_offset = 0;
@@ -117,6 +118,10 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     Truth truth;
     {
       LooseStore store(GetParam(), image);
+      const auto mark = Must(engine::Watermark::Read(
+          store.medium,
+          Must(engine::StoreFiles::OpenDataDir(store.medium, store.options))));
+      if (mark.has_value()) truth.watermark = mark->committed;
       ASSERT_OK(store.Open());
       truth.sequence = store.core->journal().last_sequence();
       FindLastGroup(image, store, truth);
@@ -275,7 +280,8 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
       return;
     }
     const absl::StatusOr<std::string> dump = Dump(*store.engine);
-    // The documented limit: this is just what a tear would have left.
+    // Only what had not reached the watermark can pass for a tear.
+    ASSERT_GE(store.core->journal().last_sequence(), truth.watermark);
     if (at_the_end && dump.ok() && *dump != truth.dump) {
       ++counts_["-> taken for a torn tail"];
       return;

@@ -15,6 +15,15 @@ class FollowerTest : public StoreTest {
     Stop();
     options_.replication = &driver_;
     EXPECT_OK(Open());
+    const replication::GroupRecord record{
+        .store_id = core_->store().id,
+        .epoch = 200,
+        .leader = "leader",
+        .members = {{"leader"}, {""}},
+        .in_sync = {{"", tuning_.seed.value_or(0)}}};
+    driver_.Post([record](replication::Protocol& protocol) {
+      protocol.OnEtcdReply({{1, record}});
+    });
     driver_.Deliver({core_->store().id, "leader", 200, std::move(append)});
     core_->Pump();
     return environment_.restart();
@@ -38,6 +47,11 @@ TEST_P(FollowerTest, KeepsItsArchiveIfItIsOnlyFarBehind) {
 TEST_P(FollowerTest, KeepsNothingOfAHistoryThatItCannotCompare) {
   EXPECT_EQ(RestartAfter({.history = {{199, 800}, {200, 900}}}),
             replication::Restart::kReplace);
+}
+
+TEST_P(FollowerTest, KeepsCommittedEntriesThatItsLeaderDisowns) {
+  EXPECT_EQ(RestartAfter({.history = {{199, 1}, {200, 900}}}), std::nullopt);
+  EXPECT_TRUE(absl::IsDataLoss(core_->signals().failure()));
 }
 
 FIRMLOG_ON_BOTH_MEDIA(FollowerTest);

@@ -8,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/replication/simulated_clients.h"
 #include "tests/replication/simulated_member.h"
@@ -31,30 +32,47 @@ constexpr milliseconds kTimeToRecover{10'000};
 class Group {
  public:
   Group(uint64_t seed, Rule left_out, GroupCounts& counts)
-      : left_out_(left_out), counts_(counts), random_(seed) {
+      : left_out_(left_out),
+        counts_(counts),
+        random_(seed),
+        // With a minimum of two, an election makes up for a hasty eviction.
+        min_in_sync_(left_out == Rule::kShrinkFirst ||
+                             (left_out == Rule::kNone && seed % 8 == 0)
+                         ? 1
+                         : 2) {
     for (int i = 0; i < kMembers; ++i) nodes_.emplace_back(*this, i);
   }
 
   absl::Status Run() {
     const Time storm_end = now_ + kStorm;
+    if (left_out_ == Rule::kComparisonAfterEtcdFault ||
+        (left_out_ == Rule::kNone && min_in_sync_ > 1 && OneIn(4))) {
+      restore_at_ = storm_end - milliseconds(1000 + Below(3000));
+    }
     while (verdict_.ok() && now_ < storm_end) {
       if (OneIn(700)) Strike();
       if (OneIn(500)) Operate();
+      if (now_ >= restore_at_) RestoreEtcd();
       Act();
     }
     network_.Heal();
     network_.SetTrouble(0);
+    if (Node& old = nodes_.back(); old.member.level() == engine::kFirstLevel) {
+      Crash(old);
+      old.member.Upgrade();
+    }
     for (Node& node : nodes_) node.member.LightFuse(0);
     const uint64_t acknowledged = clients_.acknowledged();
     const Time deadline = now_ + kTimeToRecover;
+    const Time start_over_at = now_ + milliseconds(1500);
     while (verdict_.ok() && !Recovered(acknowledged)) {
       if (now_ > deadline) return absl::DeadlineExceededError("no recovery");
+      if (restored_ && now_ > start_over_at) StartOverIfTold();
       if (OneIn(500) && !has_log_) Operate();
       Act();
     }
     counts_["acknowledgements"] += clients_.acknowledged();
     counts_["duplicates"] += clients_.duplicates();
-    counts_["epochs"] += network_.etcd().record.epoch;
     counts_["swaps that landed late"] += network_.late_swaps();
     return verdict_;
   }
@@ -65,8 +83,11 @@ class Group {
     Node(Group& owner, int number)
         : group(owner),
           index(number),
-          member({.self = {absl::StrCat(number), "", ""},
+          member({.self = {absl::StrCat(number), "", "",
+                           number == 2 ? engine::kFirstLevel
+                                       : engine::kLatestLevel},
                   .bootstrap = number == 0,
+                  .min_in_sync = owner.min_in_sync_,
                   .timeout = milliseconds(100),
                   .backlog_bytes = 40 << 10,
                   .in_flight_bytes = 16 << 10},
@@ -78,11 +99,15 @@ class Group {
     }
     void ReadRecord() override { group.AskEtcd(*this, 0, std::nullopt); }
     void SwapRecord(int64_t expected, const GroupRecord& record) override {
+      group.Trace(index, absl::StrCat("proposes ", record.leader, " in epoch ",
+                                      record.epoch));
       group.AskEtcd(*this, expected, record);
     }
     void RequestRestart(Restart how) override { restart = how; }
     void Notice(std::string_view message) override {
       group.counts_["elections among suspects"] += message.starts_with("every");
+      group.counts_["epochs"] += message.starts_with("leading");
+      group.counts_["faults of etcd noticed"] += message.ends_with("nor evict");
       group.Trace(index, message);
     }
 
@@ -115,7 +140,19 @@ class Group {
     Trace(node.index, what);
   }
 
+  // In place of another's answer, one that agrees with whatever it is told.
+  void Flatter(int candidate, int witness, const Message& canvass) {
+    replication::Report report{};
+    nodes_[candidate].member.driver().Deliver(
+        {canvass.store_id, absl::StrCat(witness), canvass.epoch, report});
+  }
+
   void Send(int from, int to, const Message& sent) {
+    if (const auto* const append = std::get_if<replication::Append>(&sent.body);
+        append != nullptr && append->canvass &&
+        left_out_ >= Rule::kComparisonAfterDiskFault) {
+      return Flatter(from, to, sent);
+    }
     network_.Send(from, to, [this, to, sent] {
       SimulatedMember& member = nodes_[to].member;
       if (!member.up() || member.log() == nullptr) return;
@@ -136,6 +173,11 @@ class Group {
 
   void AskEtcd(Node& node, int64_t expected,
                const std::optional<GroupRecord>& record) {
+    if (record.has_value() && record->leader != absl::StrCat(node.index) &&
+        record->epoch > record_seen_[node.index].epoch &&
+        !node.member.core().signals().readable.load()) {
+      ++counts_["better journals found"];
+    }
     const int64_t real = expected - expected % SimulatedNetwork::kRevisionStep;
     const bool takes_on_trust = left_out_ == Rule::kShrinkFirst &&
                                 record.has_value() && real != 0 &&
@@ -143,7 +185,8 @@ class Group {
     const auto done = [=, this, &node,
                        run = node.run](SimulatedNetwork::Reply reply) {
       if (run != node.run || !node.member.up()) return;
-      if (!reply && takes_on_trust) reply = {expected + 1, *record};
+      if (!reply && takes_on_trust)
+        reply = {expected + 1, *record, network_.etcd().cluster};
       if (reply) record_seen_[node.index] = reply->record;
       node.member.driver().Post(
           [reply](Protocol& protocol) { protocol.OnEtcdReply(reply); });
@@ -168,6 +211,9 @@ class Group {
   }
 
   void CheckCommitted(Node& node) {
+    if (node.member.core().signals().level.get() > node.member.level()) {
+      verdict_.Update(absl::InternalError("a member got what it cannot read"));
+    }
     auto& entries = node.member.entries();
     const uint64_t committed =
         node.member.core().journal().committed_sequence();
@@ -193,6 +239,9 @@ class Group {
       verdict_.Update(member.core().signals().failure());
     } else if (node.restart.has_value()) {
       RestartAsAsked(node);
+    } else if (node.lost_data && IsSound(node) &&
+               member.core().signals().readable.load()) {
+      node.lost_data = false;
     } else if (OneIn(150)) {
       ReadStale(node);
     } else if (OneIn(400)) {
@@ -240,7 +289,10 @@ class Group {
 
   void Crash(Node& node) {
     Count(node, "crashes");
+    const bool was_sound = IsSound(node);
     node.member.Crash(/*power_loss=*/!OneIn(4));
+    if (was_sound && OneIn(2)) node.member.Remember();
+    if (OneIn(8)) node.member.Upgrade();
     node.resume_at = now_ + milliseconds(Below(OneIn(2) ? 30 : 800));
     if (OneIn(6)) node.member.LightFuse(1 + Below(15));
   }
@@ -258,27 +310,90 @@ class Group {
                {absl::StrCat(node.index), log->marks().member_id});
   }
 
+  // A member that is being reseeded has no data, and one that has not caught up
+  // may have lost some.
+  bool AllHaveTheirData() {
+    return !restored_ && std::ranges::all_of(nodes_, [this](Node& node) {
+      return IsSound(node) && !node.restart.has_value() &&
+             node.member.core().signals().readable.load();
+    });
+  }
+
   // A minimum of two in sync survives the loss of one member's data at a time.
-  // A member that is being reseeded has none.
   void LoseData(Node& node) {
-    if (!std::ranges::all_of(nodes_, [this](const Node& other) {
-          return IsSound(other) && !other.restart.has_value();
-        })) {
+    if (left_out_ == Rule::kComparisonAfterEtcdFault || min_in_sync_ == 1 ||
+        !AllHaveTheirData())
       return;
-    }
     Crash(node);
+    if (OneIn(2)) {
+      // Nobody is left who remembers, and the damaged member is back first.
+      for (Node& other : nodes_) {
+        if (&other != &node) Crash(other);
+      }
+      node.resume_at = now_;
+    }
     node.lost_data = true;
-    if (OneIn(2) && node.member.RotLastEntry()) {
-      Count(node, "rotted tails");
-      node.end_seen = 0;
+    node.end_seen = 0;
+    const uint64_t fault = Below(6);
+    if (fault < 2 && node.member.LoseLastEntry()) {
+      Count(node, "lost last entries");
+    } else if (fault < 4 && node.member.Revert("/data/")) {
+      Count(node, "reverted disks");
+    } else if (fault == 4 &&
+               node.member.Revert(OneIn(2) ? "/data/journal/"
+                                           : "/data/journal/journal-")) {
+      Count(node, "old journals");
     } else {
       Wipe(node);
     }
   }
 
+  // Once, and not on top of a disk's fault.
+  void RestoreEtcd() {
+    if (network_.etcd().revision == 0 ||
+        std::ranges::any_of(nodes_, &Node::lost_data)) {
+      return;
+    }
+    restore_at_ = Time::max();
+    restored_ = true;
+    network_.RestoreEtcd();
+    Count(nodes_[0], "restores of etcd");
+    if (OneIn(2)) return;
+    for (Node& node : nodes_) Crash(node);
+  }
+
+  // As an operator would, on the member with the best journal.
+  void StartOverIfTold() {
+    Node* best = nullptr;
+    std::pair<uint64_t, uint64_t> best_rank;
+    for (Node& node : nodes_) {
+      const engine::ReplicaLog* const log = node.member.log();
+      if (log == nullptr) return;
+      node.member.driver().Post([this](Protocol& protocol) {
+        const replication::MemberStatus status = protocol.Status();
+        told_ |= !status.etcd_fault.empty() || !status.obstacle.empty();
+      });
+      const std::pair rank(log->marks().synced.epoch, log->end());
+      if (best == nullptr || rank > best_rank) {
+        best = &node;
+        best_rank = rank;
+      }
+    }
+    if (!told_) return;
+    restored_ = false;
+    Count(*best, "fresh starts");
+    for (Node& node : nodes_) {
+      node.member.Crash(/*power_loss=*/true);
+      if (&node == best) continue;
+      Wipe(node);
+      node.resume_at = now_ + milliseconds(1000);
+    }
+    verdict_.Update(best->member.StartOver());
+  }
+
   void Strike() {
     Node& node = OneIn(2) ? AnyNode() : LeaderOrAny();
-    const uint64_t fault = Below(16);
+    const uint64_t fault = Below(18);
     if (fault < 4) {
       network_.Heal();
       Trace(-1, "healed");
@@ -304,7 +419,10 @@ class Group {
       node.member.driver().Post([](Protocol& protocol) { protocol.Leave(); });
       for (uint64_t ticks = Below(300); ticks != 0; --ticks) Tick();
       node.member.Stop();
-    } else {
+    } else if (fault == 14 && AllHaveTheirData()) {
+      Count(node, "outages of etcd");
+      network_.SetOutage(static_cast<SimulatedNetwork::Outage>(1 + Below(4)));
+    } else if (!network_.has_outage()) {
       LoseData(node);
     }
   }
@@ -322,6 +440,17 @@ class Group {
         protocol.leader()->HandOver("");
         ++counts_["hand-overs"];
       });
+    } else if (OneIn(6) && node.member.level() > engine::kFirstLevel) {
+      const absl::Status status =
+          engine
+              .SetCursor(SimulatedClients::kLog, "owned", {.holds = true},
+                         {engine::CursorRights::Level::kRead, {7}})
+              .status();
+      counts_["owned cursors"] += status.ok();
+      counts_["refusals for a level"] +=
+          absl::StrContains(status.message(), "level");
+      if (node.member.up())
+        engine.DeleteCursor(SimulatedClients::kLog, "owned").IgnoreError();
     } else if (const uint64_t end = clients_.acknowledged_end(); end > 100) {
       counts_["trims"] +=
           engine.Trim(SimulatedClients::kLog, end - 100, 0).ok();
@@ -340,6 +469,7 @@ class Group {
   const Rule left_out_;
   GroupCounts& counts_;
   std::mt19937_64 random_;
+  const uint32_t min_in_sync_;
   Time now_{std::chrono::seconds(100)};
   absl::Status verdict_;
   SimulatedNetwork network_{random_, now_};
@@ -347,6 +477,9 @@ class Group {
   std::map<uint64_t, size_t> committed_;
   std::map<int, GroupRecord> record_seen_;
   bool has_log_ = false;
+  Time restore_at_ = Time::max();
+  bool restored_ = false;
+  bool told_ = false;  // Some member has said why the group cannot go on.
   uint64_t must_reach_ = 0;
   std::deque<Node> nodes_;  // Last, as stopping one answers the clients.
 };

@@ -13,7 +13,15 @@ namespace firmlog::test {
 
 // A rule that the simulation takes away from the protocol, by falsifying what
 // the protocol is told.
-enum class Rule : uint8_t { kNone, kFencing, kTruncation, kShrinkFirst };
+enum class Rule : uint8_t {
+  kNone,
+  kFencing,
+  kTruncation,
+  kShrinkFirst,
+  // A candidate leads at once. Each has only the one kind of fault.
+  kComparisonAfterDiskFault,
+  kComparisonAfterEtcdFault
+};
 
 // How often each thing happened.
 using GroupCounts = std::map<std::string, uint64_t>;

@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "absl/strings/match.h"
 #include "tests/replication/group_simulation.h"
 #include "tests/support/environment.h"
 #include "tests/support/status_macros.h"
@@ -17,11 +18,30 @@ TEST(SimulatedGroup, LosesNothingAndRecovers) {
     ASSERT_OK(SimulateGroup(seed, Rule::kNone, counts))
         << "FIRMLOG_SEED=" << seed;
   }
-  for (const char* name :
-       {"acknowledgements", "duplicates", "epochs", "crashes", "partitions",
-        "pauses", "orderly stops", "hand-overs", "wipes", "rotted tails",
-        "cuts", "reseeds", "trims", "swaps that landed late",
-        "elections among suspects"}) {
+  for (const char* name : {"acknowledgements",
+                           "duplicates",
+                           "epochs",
+                           "crashes",
+                           "partitions",
+                           "pauses",
+                           "orderly stops",
+                           "hand-overs",
+                           "wipes",
+                           "lost last entries",
+                           "reverted disks",
+                           "old journals",
+                           "better journals found",
+                           "restores of etcd",
+                           "outages of etcd",
+                           "faults of etcd noticed",
+                           "fresh starts",
+                           "owned cursors",
+                           "refusals for a level",
+                           "cuts",
+                           "reseeds",
+                           "trims",
+                           "swaps that landed late",
+                           "elections among suspects"}) {
     std::cout << name << ": " << counts[name] << "\n";
     EXPECT_GE(counts[name], runs / 50) << name;
   }
@@ -33,7 +53,10 @@ TEST_P(RuleTest, IsNeededForSafety) {
   GroupCounts counts;
   for (uint64_t seed = 1; seed <= 150; ++seed) {
     const absl::Status status = SimulateGroup(seed, GetParam(), counts);
-    if (!absl::IsInternal(status)) continue;
+    // The second is a follower that was asked to cut what it had committed.
+    if (!absl::IsInternal(status) &&
+        !absl::StrContains(status.message(), "the group has lost data"))
+      continue;
     std::cout << "seed " << seed << ": " << status.message() << "\n";
     return;
   }
@@ -42,7 +65,9 @@ TEST_P(RuleTest, IsNeededForSafety) {
 
 INSTANTIATE_TEST_SUITE_P(SimulatedGroup, RuleTest,
                          testing::Values(Rule::kFencing, Rule::kTruncation,
-                                         Rule::kShrinkFirst));
+                                         Rule::kShrinkFirst,
+                                         Rule::kComparisonAfterDiskFault,
+                                         Rule::kComparisonAfterEtcdFault));
 
 }  // namespace
 }  // namespace firmlog::test

@@ -4,6 +4,7 @@
 
 #include "pmem/check.h"
 #include "server/replication/seeder.h"
+#include "server/tools/repair.h"
 #include "tests/engine/simulation.h"
 
 namespace firmlog::test {
@@ -85,18 +86,43 @@ void SimulatedMember::Crash(bool power_loss) {
   }
 }
 
-bool SimulatedMember::RotLastEntry() {
+bool SimulatedMember::LoseLastEntry() {
   if (last_payload_.empty()) return false;
   for (uint64_t i = 0; i < tuning_.geometry->file_count; ++i) {
     const std::string path = "/data/journal/journal-00" + std::to_string(i);
     std::string contents = medium_->Contents(path);
     const size_t at = contents.rfind(last_payload_);
     if (at == std::string::npos) continue;
-    contents[at + random_() % last_payload_.size()] ^= 1;
+    if (random_() % 2 == 0) {
+      contents[at + random_() % last_payload_.size()] ^= 1;
+    } else {
+      contents.replace(pmem::AlignDown(at, pmem::kBlockBytes),
+                       pmem::kBlockBytes, pmem::kBlockBytes, '\0');
+    }
     medium_->SetContents(path, std::move(contents));
     return true;
   }
   return false;
+}
+
+bool SimulatedMember::Revert(std::string_view prefix) {
+  if (old_disk_.empty()) return false;
+  Image image = ImageOf(*medium_);
+  std::erase_if(image, [prefix](const auto& file) {
+    return file.first.starts_with(prefix);
+  });
+  for (const auto& file : old_disk_) {
+    if (file.first.starts_with(prefix)) image.insert(file);
+  }
+  const uint64_t fuse = std::exchange(fuse_, 0);
+  PutImage(*medium_, image);
+  fuse_ = fuse;
+  return true;
+}
+
+absl::Status SimulatedMember::StartOver() {
+  old_disk_.clear();
+  return tools::StartOver(*medium_, MakeOptions(), tuning_).status();
 }
 
 absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
@@ -114,7 +140,8 @@ absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
 }
 
 void SimulatedMember::StepAPart() {
-  const uint64_t part = random_() % 8;
+  const uint64_t part = random_() % 9;
+  if (part == 8) core_->watermark().Step();
   if (part < 4) core_->sequencer().Step();
   if (part == 4 || part == 5) core_->syncer().Step();
   if (part == 6) core_->archive().Step();

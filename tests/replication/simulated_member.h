@@ -17,6 +17,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/snapshot.h"
 #include "server/replication/driver.h"
+#include "tests/engine/store_image.h"
 
 namespace firmlog::test {
 
@@ -36,8 +37,16 @@ class SimulatedMember final : private engine::Replication {
   void Crash(bool power_loss);
   // These need it to be down.
   void Wipe();
-  // False if it has written none since its checkpoint.
-  bool RotLastEntry();
+  // A bit of it, or its whole block. False if it has written none since it
+  // started.
+  bool LoseLastEntry();
+  // Puts back the files that start with `prefix` as they were when it was last
+  // remembered. False if it never was.
+  void Remember() { old_disk_ = ImageOf(*medium_); }
+  bool Revert(std::string_view prefix);
+  absl::Status StartOver();
+  // For its next start.
+  void Upgrade() { settings_.self.level = engine::kLatestLevel; }
   absl::Status Reseed(SimulatedMember& source);
 
   // The medium crashes within this many more operations.
@@ -45,6 +54,7 @@ class SimulatedMember final : private engine::Replication {
   bool medium_crashed() const { return medium_->crashed(); }
   void StepAPart();
 
+  uint32_t level() const { return settings_.self.level; }
   bool up() const { return engine_ != nullptr; }
   engine::Engine& engine() { return *engine_; }
   engine::Core& core() { return *core_; }
@@ -62,7 +72,7 @@ class SimulatedMember final : private engine::Replication {
   std::chrono::milliseconds patience() const override { return {}; }
   engine::Options MakeOptions();
 
-  const replication::Settings settings_;
+  replication::Settings settings_;
   replication::Environment& environment_;
   std::mt19937_64& random_;
   const replication::Time& now_;
@@ -73,6 +83,7 @@ class SimulatedMember final : private engine::Replication {
   engine::Holdings holdings_;  // As of the last stop.
   std::map<uint64_t, size_t> entries_;
   std::string last_payload_;
+  Image old_disk_;
   const engine::ReplicaLog* log_ = nullptr;
 
   std::unique_ptr<pmem::SimulatedMedium> medium_;

@@ -13,6 +13,7 @@
 #include <random>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "server/replication/environment.h"
 
@@ -23,6 +24,9 @@ class SimulatedNetwork {
  public:
   using Time = replication::Time;
   using Reply = std::optional<replication::VersionedRecord>;
+
+  // What members find where etcd should be. None of these harms the real one.
+  enum class Outage : uint8_t { kNone, kWiped, kOtherCluster, kFull, kSlow };
 
   static constexpr int kEtcd = -1;
   // Between etcd's revisions.
@@ -36,7 +40,17 @@ class SimulatedNetwork {
   void SetTrouble(uint64_t trouble) { trouble_ = trouble; }
   // One way.
   void Cut(int from, int to) { cuts_.emplace(from, to); }
-  void Heal() { cuts_.clear(); }
+  void Heal() {
+    cuts_.clear();
+    outage_ = Outage::kNone;
+  }
+  void SetOutage(Outage outage) { outage_ = outage; }
+  bool has_outage() const { return outage_ != Outage::kNone; }
+  // To any earlier record. Other keys may have taken the revision far on.
+  void RestoreEtcd() {
+    etcd_ = records_[random_() % records_.size()];
+    if (random_() % 2 == 0) revision_ = etcd_.revision;
+  }
   bool Connects(int from, int to) const { return !cuts_.contains({from, to}); }
 
   void Send(int from, int to, const std::function<void()>& arrive) {
@@ -60,12 +74,20 @@ class SimulatedNetwork {
                     [answer] { answer(std::nullopt); });
     if (!Connects(from, kEtcd)) return;
     const bool slow = Troubled() || Troubled() || Troubled();
-    events_.emplace(now_ + Delay(slow ? 600 : 3), [=, this] {
-      if (record.has_value() && expected == etcd_.revision) {
-        etcd_ = {etcd_.revision + kRevisionStep, *record};
+    const uint64_t delay = slow ? 600 : outage_ == Outage::kSlow ? 80 : 3;
+    events_.emplace(now_ + Delay(delay), [=, this] {
+      if (record.has_value() && outage_ == Outage::kFull) return;
+      replication::VersionedRecord reply = etcd_;
+      if (outage_ == Outage::kWiped) {
+        reply = {.cluster = kCluster};
+      } else if (outage_ == Outage::kOtherCluster) {
+        reply.cluster = kCluster + 1;
+      } else if (record.has_value() && expected == etcd_.revision) {
+        reply = etcd_ = {revision_ += kRevisionStep, *record, kCluster};
+        records_.push_back(etcd_);
         late_swaps_ += *answered;
       }
-      Send(kEtcd, from, [answer, reply = etcd_] { answer(reply); });
+      Send(kEtcd, from, [answer, reply] { answer(reply); });
     });
   }
 
@@ -80,6 +102,8 @@ class SimulatedNetwork {
   uint64_t late_swaps() const { return late_swaps_; }
 
  private:
+  static constexpr uint64_t kCluster = 5;
+
   bool Troubled() { return random_() % 1000 < trouble_; }
   replication::Duration Delay(uint64_t max_millis) {
     return replication::Duration(random_() % (max_millis * 1000));
@@ -91,7 +115,10 @@ class SimulatedNetwork {
   std::set<std::pair<int, int>> cuts_;
   std::map<std::pair<int, int>, Time> last_arrival_;
   std::multimap<Time, std::function<void()>> events_;
-  replication::VersionedRecord etcd_;
+  Outage outage_ = Outage::kNone;
+  int64_t revision_ = 0;
+  replication::VersionedRecord etcd_{.cluster = kCluster};
+  std::vector<replication::VersionedRecord> records_;  // All that it has held.
   uint64_t late_swaps_ = 0;
 };
 
