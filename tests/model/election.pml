@@ -1,0 +1,112 @@
+/* Readings of the record, candidates and their canvasses. */
+
+#ifdef EXACT_RANK
+/* `synced` speaks only for the very journal that it was set on. */
+#define SYNCED_COUNTS(i) (disk[i].end == disk[i].synced_end && LAST_EPOCH(i) == disk[i].synced_last)
+#else
+#define SYNCED_COUNTS(i) (disk[i].end >= disk[i].synced_end)
+#endif
+#define RANK(i)                                                          \
+  (8 * ((SYNCED_COUNTS(i) && disk[i].synced_epoch > LAST_EPOCH(i))       \
+          -> disk[i].synced_epoch : LAST_EPOCH(i)) + disk[i].end)
+
+/* A report arrives at once. That covers a late one, as the candidate may decide
+   at any later time, or without having asked. */
+inline report(i, c) {
+  memory[c].reported = memory[c].reported | ID(i);
+  memory[c].unsuspected = memory[c].unsuspected | (disk[i].suspect -> 0 : ID(i));
+  memory[c].vouchers = memory[c].vouchers | ((memory[i].vouched && !disk[i].suspect) -> ID(i) : 0);
+  u = RANK(i);
+  if
+  :: i == c || u > memory[c].best_rank -> memory[c].best = i; memory[c].best_rank = u
+  :: else
+  fi;
+  printf("%d reports rank (%d, %d) to %d, vouched %d\n", i, u / 8, u % 8, c, memory[i].vouched)
+}
+
+inline read(i) {
+  memory[i].refused = etcd.revision < disk[i].revision ||
+                      etcd.in_sync_after < disk[i].in_sync_after || etcd.epoch < disk[i].promise;
+  if
+  :: memory[i].refused -> printf("%d refuses the record\n", i)
+  :: else ->
+    printf("%d adopts revision %d: epoch %d, leader %d, in_sync %d\n", i, etcd.revision,
+           etcd.epoch, etcd.leader, etcd.in_sync);
+    if
+    :: memory[i].role == LEADER && etcd.revision > known[i].revision ->
+      memory[i].awaited = etcd.in_sync
+    :: else
+    fi;
+    if
+    :: !memory[i].adopted || etcd.revision > known[i].revision ->
+      copy_record(known[i], etcd);
+      disk[i].revision = etcd.revision;
+      disk[i].in_sync_after = etcd.in_sync_after
+    :: else
+    fi;
+    if
+    :: known[i].epoch > disk[i].promise ->
+      enter(i, etcd.epoch, etcd.leader);
+      if
+      :: etcd.leader == i && (etcd.in_sync & ID(i)) && memory[i].adopted ->
+        memory[i].role = CANDIDATE;
+        report(i, i)
+      :: else
+      fi
+    :: else
+    fi;
+    memory[i].adopted = true
+  fi
+}
+
+#define CAN_STAND(i)                                                     \
+  (CAN_SWAP(i) && (known[i].in_sync & ID(i)) && known[i].epoch == disk[i].promise && \
+   known[i].epoch < EPOCHS)
+inline stand(i) {
+  copy_record(proposal, known[i]);
+  proposal.epoch++;
+  proposal.leader = i;
+  printf("%d swaps in epoch %d\n", i, proposal.epoch);
+  swap(i)
+}
+
+#define CAN_CANVASS(c, i)                                                       \
+  (memory[c].role == CANDIDATE && !(memory[c].reported & OF_NAME(i)) &&         \
+   memory[i].adopted && !memory[i].refused &&                                   \
+   (disk[i].promise < disk[c].promise ||                                        \
+    disk[i].promise == disk[c].promise && memory[i].backs == c + 1 && memory[i].role == IDLE))
+inline canvass(c, i) {
+  t = disk[c].promise;
+  enter(i, t, c);
+  /* A report that blocks the election may be lost, so it is just not counted. */
+  if
+  :: disk[i].in_sync_after <= known[c].in_sync_after -> report(i, c)
+  :: else -> printf("%d enters epoch %d, but is not counted\n", i, disk[i].promise)
+  fi
+}
+
+#define ALL_REPORTED(c) ((NAMES(known[c].in_sync) & ~NAMES(memory[c].reported)) == 0)
+#define QUORUM(c)                                                                           \
+  ((memory[c].unsuspected & known[c].in_sync) &&                                            \
+   COUNT(memory[c].unsuspected | memory[c].reported & known[c].in_sync) >= N - M + 1 &&     \
+   ((memory[c].vouchers & known[c].in_sync) || COUNT(memory[c].reported & known[c].in_sync) >= 2))
+#ifdef RELEASED
+#define ENOUGH(c) (!disk[c].suspect)
+#else
+#define ENOUGH(c) (ALL_REPORTED(c) || QUORUM(c))
+#endif
+
+#define CAN_LEAD(c) (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best == c)
+
+#define CAN_YIELD(c)                                                     \
+  (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best != c && CAN_SWAP(c) && \
+   known[c].epoch < EPOCHS)
+inline yield(c) {
+  copy_record(proposal, known[c]);
+  t = memory[c].best;
+  proposal.epoch++;
+  proposal.leader = t;
+  proposal.in_sync = proposal.in_sync & ~OF_NAME(t) | memory[c].reported & OF_NAME(t);
+  printf("%d swaps in epoch %d for %d\n", c, proposal.epoch, t);
+  swap(c)
+}
