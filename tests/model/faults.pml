@@ -8,21 +8,26 @@ inline restart(i) {
   memory[i].adopted = false;
   memory[i].vouched = false;
   memory[i].backs = 0;
-  known[i].revision = 0;
-  known[i].epoch = 0;
-  known[i].leader = 0;
-  known[i].in_sync = 0;
-  known[i].in_sync_after = 0;
+  copy_record(known[i], blank_record);
   printf("%d restarts\n", i);
   read(i)
 }
 
-bool saved;
-Disk old_disk;
-Record old_record;
+/* A leader sends an entry while it makes it durable, so a crash may take from it
+   what a follower has. */
+#define CAN_LOSE(i, kept)                                                           \
+  (memory[i].role == LEADER && kept < disk[i].end && kept >= memory[i].committed && \
+   kept >= disk[i].synced_end)
+inline crash(i, kept) {
+  restarts++;
+  printf("%d crashes, and keeps %d of %d entries\n", i, kept, disk[i].end);
+  disk[i].end = kept;
+  for (k : disk[i].end .. ENTRIES - 1) { disk[i].journal[k] = 0 }
+  restart(i)
+}
 
-#define copy_journal(to, from)                                   \
-  for (k : 0 .. ENTRIES - 1) { to.journal[k] = from.journal[k] };\
+#define copy_journal(to, from)                                    \
+  for (k : 0 .. ENTRIES - 1) { to.journal[k] = from.journal[k] }; \
   to.end = from.end
 
 #define copy_marks(to, from)             \
@@ -34,41 +39,37 @@ Record old_record;
   to.synced_last = from.synced_last;     \
   to.suspect = from.suspect
 
-hidden Disk blank_disk;
-hidden Record blank_record;
-
+/* The fault goes back to the latest state that was saved. */
 inline save() {
-  saved = true;
   printf("the state to go back to is this one\n");
-#if defined(JOURNAL) || defined(DISK)
-  copy_journal(old_disk, disk[0]);
-#endif
-#ifdef DISK
-  copy_marks(old_disk, disk[0]);
-#endif
-#ifdef ETCD
-  copy_record(old_record, etcd);
-#endif
+  if
+  :: JOURNAL -> copy_journal(old_disk, disk[0])
+  :: DISK -> copy_journal(old_disk, disk[0]); copy_marks(old_disk, disk[0])
+  :: ETCD -> copy_record(old_record, etcd)
+  :: else
+  fi
 }
 
+#define DISK_FAULT (JOURNAL || DISK || WIPE)
 inline strike_disk() {
   struck = true;
-  printf("the fault strikes the disk of 0\n");
+  printf("the fault strikes the disk of 0, and leaves %d entries\n", old_disk.end);
   copy_journal(disk[0], old_disk);
-#ifndef JOURNAL
-  copy_marks(disk[0], old_disk);
-#endif
-#ifdef WIPE
-  wiped = true;
-  disk[0].suspect = true;
-#endif
+  if
+  :: !JOURNAL -> copy_marks(disk[0], old_disk)
+  :: else
+  fi;
+  wiped = WIPE;
+  disk[0].suspect = WIPE;
   copy_journal(old_disk, blank_disk);
   copy_marks(old_disk, blank_disk);
   restart(0)
 }
 
+#define CAN_STRIKE_ETCD (ETCD && !struck && etcd.revision > old_record.revision)
 inline strike_etcd(revision_after) {
   struck = true;
+  lower = revision_after < next_revision;
   next_revision = revision_after;
   copy_record(etcd, old_record);
   copy_record(old_record, blank_record);

@@ -1,67 +1,100 @@
-/* A group that starts with all in sync and a leader, and takes any step. */
+/* A group that starts with a leader, and takes any step. */
 
+#include "options.pml"
 #include "state.pml"
 
 /* Named, so that a failed assertion says which property broke. */
 hidden byte leader_lacks_entry, committed_entry_cut, two_entries_committed;
+/* No property: WITNESS asserts that it never happens, to show that it does. */
+hidden byte commit_after_fail_over;
 
 #include "replication.pml"
 #include "election.pml"
 #include "faults.pml"
+#include "reduce.pml"
 
-#define MEMBER(i)                                  \
-  :: d_step { read(i) }                            \
-  :: d_step { restart(i) }                         \
-  :: d_step { CAN_STAND(i) -> stand(i) }           \
-  :: d_step { CAN_LEAD(i) -> lead(i); skip }       \
-  :: d_step { CAN_YIELD(i) -> yield(i) }           \
-  :: d_step { CAN_APPEND(i) -> append(i) }         \
-  :: d_step { CAN_COMMIT(i) -> commit(i) }
+/* A disk fault or a crash comes between steps, never within one. */
+#define STEP(guard, action) :: d_step { guard -> action; forget_dead() }
 
-#define TOWARDS(i, j)                              \
-  :: d_step { CAN_CANVASS(i, j) -> canvass(i, j) } \
-  :: d_step { CAN_FOLLOW(j, i) -> follow(j, i) }   \
-  :: d_step { CAN_COPY(j, i) -> copy(j, i) }       \
-  :: d_step { CAN_EVICT(i, j) -> evict(i, j) }     \
-  :: d_step { CAN_ADMIT(i, j) -> admit(i, j) }
-#define PAIR(i, j) TOWARDS(i, j) TOWARDS(j, i)
+inline read_and_stand(i) {
+  read(i);
+  if
+  :: CAN_STAND(i) -> stand(i)
+  :: else
+  fi
+}
+
+#define TOWARDS(i, j)                                \
+  STEP(CAN_CANVASS(i, j), canvass(i, j))             \
+  STEP(CAN_FOLLOW(j, i), follow(j, i))               \
+  STEP(CAN_COPY(j, i), copy(j, i))                   \
+  STEP(CAN_MARK(j, i), mark(j, i))                   \
+  STEP(CAN_EVICT(i, j) && !MIRRORED(j), evict(i, j)) \
+  STEP(CAN_ADMIT(i, j), admit(i, j, false))          \
+  STEP(CAN_REPLACE(i, j), admit(i, j, true))
+
+/* A process for each member keeps the generated code short. */
+#define ME (_pid - 1)
+#define NEXT(n) ((ME + n) % N)
+proctype member() {
+  do
+  STEP(WORTH_READING(ME) && !REFUSES(ME) && !SAME_RECORD(known[ME], etcd), read(ME))
+  STEP(etcd.epoch < EPOCHS && (etcd.in_sync & ID(ME)) && !REFUSES(ME) && !MIRRORED(ME),
+       read_and_stand(ME))
+  STEP(CAN_STAND(ME) && !SAME_RECORD(known[ME], etcd), stand(ME))
+  STEP(CAN_LEAD(ME), lead(ME))
+  STEP(CAN_YIELD(ME), yield(ME))
+  STEP(CAN_APPEND(ME), append(ME))
+  STEP(CAN_COMMIT(ME), commit(ME))
+  STEP(restarts < RESTARTS, crash(ME, disk[ME].end))
+  STEP(restarts < RESTARTS && CAN_LOSE(ME, 0), crash(ME, 0))
+#if ENTRIES > 1
+  STEP(restarts < RESTARTS && CAN_LOSE(ME, 1), crash(ME, 1))
+#endif
+  TOWARDS(ME, NEXT(1))
+  TOWARDS(ME, NEXT(2))
+#if N == 4
+  TOWARDS(ME, NEXT(3))
+#endif
+  od
+}
 
 inline found(first) {
   etcd.revision = 1;
   etcd.epoch = 1;
   etcd.leader = first;
-  etcd.in_sync = ALL;
+  etcd.in_sync = ALL >> EVICTED;
   next_revision = 2;
   for (p : 0 .. N - 1) { read(p) }
   lead(first);
   for (p : 0 .. N - 1) {
     if
-    :: p != first -> follow(p, first)
+    :: p != first -> follow(p, first); mark(p, first)
     :: else
     fi
   }
-  skip
+  save()
 }
 
-active proctype group() {
-  if
-  :: d_step { found(0) }
-  :: d_step { found(1) }
-  fi;
-  do
-  MEMBER(0) MEMBER(1) MEMBER(2) PAIR(0, 1) PAIR(0, 2) PAIR(1, 2)
+init {
+  atomic {
+    EACH_OPTION(LOAD)
+    /* Disk faults strike 0, so two first leaders stand for all. */
+    if
+    STEP(true, found(0))
+    STEP(DISK_FAULT, found(1))
+    fi;
+    run member();
+    run member();
 #if N == 4
-  MEMBER(3) PAIR(0, 3) PAIR(1, 3) PAIR(2, 3)
+    run member();
 #endif
-#if defined(JOURNAL) || defined(DISK)
-  :: d_step { !saved -> save() }
-  :: d_step { saved && !struck -> strike_disk() }
-#elif defined(WIPE)
-  :: d_step { !struck -> strike_disk() }
-#elif defined(ETCD)
-  :: d_step { !saved -> save() }
-  :: d_step { saved && !struck -> strike_etcd(old_record.revision + 1) }
-  :: d_step { saved && !struck -> strike_etcd(next_revision) }
-#endif
+    run member()
+  }
+  do
+  STEP(!struck, save())
+  STEP(DISK_FAULT && !struck, strike_disk())
+  STEP(CAN_STRIKE_ETCD, strike_etcd(old_record.revision + 1))
+  STEP(CAN_STRIKE_ETCD, strike_etcd(next_revision))
   od
 }

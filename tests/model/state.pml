@@ -1,4 +1,4 @@
-/* The bounds, and the state of a group. */
+/* The size and the state of a group. */
 
 #ifndef N
 #define N 3 /* Members, at most 4. */
@@ -6,14 +6,8 @@
 #ifndef M
 #define M 2 /* min_in_sync. */
 #endif
-#ifndef EPOCHS
-#define EPOCHS 3
-#endif
 #ifndef ENTRIES
 #define ENTRIES 1 /* The length of a journal. */
-#endif
-#ifndef CHANGES
-#define CHANGES 1 /* How often leaders shrink or grow in_sync. */
 #endif
 
 /* A set of incarnations has a bit for each member, and bit N for member 0
@@ -25,8 +19,8 @@
 #define COUNT(set) \
   (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1) + ((set) >> 3 & 1) + ((set) >> 4 & 1))
 
-/* An entry is 8 * its epoch + how often that epoch had been led before, so
-   that entries differ if an epoch is led twice. */
+/* An entry is 8 * its epoch + a number that tells it from others of that epoch
+   and sequence, which exist if an epoch is led twice. */
 #define EPOCH_OF(entry) ((entry) >> 3)
 
 typedef Record {
@@ -47,14 +41,14 @@ typedef Disk {
 #define FOLLOWER 3
 
 typedef Memory {
-  bool adopted, refused, vouched;
+  bool adopted, vouched;
   byte role;
   byte backs;       /* 1 + the member for which this run entered its epoch. */
   byte catch_up_to; /* A follower's. */
   /* A candidate's. */
   byte reported, unsuspected, vouchers, best, best_rank;
   /* A leader's. */
-  byte entry, committed, awaited, heard;
+  byte committed, awaited, heard;
   byte acked[N]
 }
 
@@ -62,21 +56,32 @@ Record etcd;
 Record known[N];
 Disk disk[N];
 Memory memory[N];
-byte next_revision, changes;
+byte next_revision, changes, restarts;
 bool wiped, struck;
+bool lower; /* etcd has gone back, and gives out its revisions again. */
+
+/* What the fault goes back to. */
+Disk old_disk;
+Record old_record;
 
 /* What only the properties see. */
-byte committed[ENTRIES], committed_in[ENTRIES], times_led[EPOCHS + 1];
+byte committed[ENTRIES], committed_in[ENTRIES];
+byte last_leader, successor; /* For WITNESS. */
 
-/* Scratch, within one step. */
-hidden byte k, p, t, u;
-hidden Record proposal;
+/* Scratch, within one step. They become C globals, and pan has a `t` of its own. */
+hidden byte k, p, u, v;
+hidden Record proposal, blank_record;
+hidden Disk blank_disk;
 
-#define copy_record(to, from)           \
-  to.revision = from.revision;          \
-  to.epoch = from.epoch;                \
-  to.leader = from.leader;              \
-  to.in_sync = from.in_sync;            \
+#define copy_record(to, from)  \
+  to.revision = from.revision; \
+  to.epoch = from.epoch;       \
+  to.leader = from.leader;     \
+  to.in_sync = from.in_sync;   \
   to.in_sync_after = from.in_sync_after
+
+#define SAME_RECORD(a, b)                                                    \
+  (a.revision == b.revision && a.epoch == b.epoch && a.leader == b.leader && \
+   a.in_sync == b.in_sync && a.in_sync_after == b.in_sync_after)
 
 #define LAST_EPOCH(i) ((disk[i].end == 0) -> 0 : EPOCH_OF(disk[i].journal[disk[i].end - 1]))
