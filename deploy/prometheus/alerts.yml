@@ -95,3 +95,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Cursor {{ $labels.cursor }} holds log {{ $labels.log }} and is not catching up"
+
+      - alert: FirmlogClockJumped
+        expr: abs(firmlog_clock_offset_seconds) > 5 or firmlog_clock_skipped_seconds > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} has jumped, or is wrong"

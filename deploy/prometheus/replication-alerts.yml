@@ -35,3 +35,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.member }} of the group {{ $labels.group }} cannot reach etcd"
+
+      - alert: FirmlogEtcdFaulty
+        expr: firmlog_replica_etcd_faulty == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} of the group {{ $labels.group }} could not fail over with this etcd"

@@ -70,7 +70,7 @@ void EncloseBody(const replication::Ack& ack, peer::Envelope& envelope) {
 void EncloseBody(const replication::Report& report, peer::Envelope& envelope) {
   peer::Report& out = *envelope.mutable_report();
   out.set_member_id(report.member_id);
-  out.set_synced_epoch(report.synced_epoch);
+  out.set_last_epoch(report.synced_epoch);
   out.set_end(report.end);
   out.set_committed(report.committed);
   out.set_in_sync_since(report.in_sync_since);
@@ -178,7 +178,7 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope) {
   } else if (envelope.has_report()) {
     const peer::Report& in = envelope.report();
     message.body = replication::Report{.member_id = in.member_id(),
-                                       .synced_epoch = in.synced_epoch(),
+                                       .synced_epoch = in.last_epoch(),
                                        .end = in.end(),
                                        .committed = in.committed(),
                                        .in_sync_since = in.in_sync_since(),

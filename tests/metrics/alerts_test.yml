@@ -244,3 +244,26 @@ tests:
           - exp_labels: {severity: warning, instance: bad, log: orders, cursor: etl, holds: "true"}
             exp_annotations:
               summary: Cursor etl holds log orders and is not catching up
+
+  - name: FirmlogClockJumped
+    interval: 1m
+    input_series:
+      - series: 'firmlog_clock_offset_seconds{instance="behind"}'
+        values: -60+0x1
+      - series: 'firmlog_clock_offset_seconds{instance="blip"}'
+        values: 0 60
+      - series: 'firmlog_clock_skipped_seconds{instance="ahead"}'
+        values: 86400+0x1
+      - series: 'firmlog_clock_skipped_seconds{instance="rebooted"}'
+        values: 120+0x1
+    alert_rule_test:
+      - {alertname: FirmlogClockJumped, eval_time: 0m}
+      - alertname: FirmlogClockJumped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: behind}
+            exp_annotations:
+              summary: The clock of behind has jumped, or is wrong
+          - exp_labels: {severity: warning, instance: ahead}
+            exp_annotations:
+              summary: The clock of ahead has jumped, or is wrong

@@ -107,3 +107,19 @@ tests:
           - exp_labels: {severity: warning, group: g, member: bad}
             exp_annotations:
               summary: bad of the group g cannot reach etcd
+
+  - name: FirmlogEtcdFaulty
+    interval: 1m
+    input_series:
+      - series: 'firmlog_replica_etcd_faulty{group="g", member="bad"}'
+        values: 1x1
+      - series: 'firmlog_replica_etcd_faulty{group="g", member="blip"}'
+        values: 0 1
+    alert_rule_test:
+      - {alertname: FirmlogEtcdFaulty, eval_time: 0m}
+      - alertname: FirmlogEtcdFaulty
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, group: g, member: bad}
+            exp_annotations:
+              summary: bad of the group g could not fail over with this etcd
