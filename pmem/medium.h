@@ -71,9 +71,8 @@ class File {
   // Returns how many bytes there were, fewer than asked only at the end.
   virtual absl::StatusOr<size_t> Read(uint64_t offset, std::span<char> out) = 0;
   virtual absl::Status Write(uint64_t offset, std::string_view bytes) = 0;
-  // Write(), with no system call after the first, to written bytes of the first
-  // block. One thread at a time. Not for a full disk, where it may raise
-  // SIGBUS.
+  // Write() to written bytes of the first block, with no system call where that
+  // is safe. One thread at a time.
   virtual absl::Status WriteMapped(uint64_t offset, std::string_view bytes) {
     return Write(offset, bytes);
   }

@@ -1,9 +1,11 @@
 // Ordinary files of the real filesystem.
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,12 +40,8 @@ class PosixFile final : public File {
   }
   absl::Status WriteMapped(uint64_t offset, std::string_view bytes) override {
     FIRMLOG_CHECK(offset + bytes.size() <= kBlockBytes);
-    if (first_block_ == nullptr) {
-      void* const mapped = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
-                                MAP_SHARED, file_.fd(), 0);
-      if (mapped == MAP_FAILED) return ErrnoError("map", file_.path());
-      first_block_.reset(static_cast<char*>(mapped));
-    }
+    if (!std::exchange(tried_to_map_, true)) MapFirstBlock();
+    if (first_block_ == nullptr) return Write(offset, bytes);
     bytes.copy(first_block_.get() + offset, bytes.size());
     return absl::OkStatus();
   }
@@ -111,7 +109,21 @@ class PosixFile final : public File {
     return cached.Read(offset, out);
   }
 
+  // Only where a write needs no new space: a fault that finds none is a SIGBUS.
+  void MapFirstBlock() {
+    struct statfs info{};
+    if (fstatfs(file_.fd(), &info) != 0 ||
+        (info.f_type != EXT4_SUPER_MAGIC && info.f_type != XFS_SUPER_MAGIC &&
+         info.f_type != TMPFS_MAGIC)) {
+      return;
+    }
+    void* const mapped = mmap(nullptr, kBlockBytes, PROT_READ | PROT_WRITE,
+                              MAP_SHARED, file_.fd(), 0);
+    if (mapped != MAP_FAILED) first_block_.reset(static_cast<char*>(mapped));
+  }
+
   const Descriptor file_;
+  bool tried_to_map_ = false;
   const bool direct_;
   std::unique_ptr<char, Unmap> first_block_;
 };

@@ -24,7 +24,7 @@ uint64_t DeviceOf(const Descriptor& file) {
   return fstat(file.fd(), &info) == 0 ? info.st_dev : 0;
 }
 
-// Syncs the directory, and each above it that this user may have made.
+// Syncs the directory, and each above it that this user may read.
 absl::Status SyncWithParents(const std::string& path) {
   FIRMLOG_ASSIGN_OR_RETURN(const Descriptor leaf,
                            Descriptor::Open(path, O_RDONLY | O_DIRECTORY));
@@ -33,7 +33,7 @@ absl::Status SyncWithParents(const std::string& path) {
   for (auto above = std::filesystem::canonical(path, error);
        above.has_relative_path();) {
     above = above.parent_path();
-    if (access(above.c_str(), R_OK | W_OK) != 0) break;
+    if (access(above.c_str(), R_OK) != 0) break;
     FIRMLOG_ASSIGN_OR_RETURN(const Descriptor parent,
                              Descriptor::Open(above, O_RDONLY | O_DIRECTORY));
     if (DeviceOf(parent) != DeviceOf(leaf)) break;

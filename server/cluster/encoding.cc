@@ -77,6 +77,7 @@ void EncloseBody(const replication::Report& report, peer::Envelope& envelope) {
   out.set_suspect(report.suspect);
   out.set_vouched(report.vouched);
   out.set_fresh(report.fresh);
+  out.set_lacks_etcd(report.lacks_etcd);
   out.set_abstains(report.abstains);
 }
 
@@ -185,6 +186,7 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope) {
                                        .suspect = in.suspect(),
                                        .vouched = in.vouched(),
                                        .fresh = in.fresh(),
+                                       .lacks_etcd = in.lacks_etcd(),
                                        .abstains = in.abstains()};
   } else {
     return absl::InvalidArgumentError("it is of an unknown kind");
@@ -210,6 +212,7 @@ std::string FormatRecord(const GroupRecord& record) {
     added.set_id(member.id);
   }
   out.set_min_in_sync(record.min_in_sync);
+  out.set_keeps_majority(record.keeps_majority);
   out.set_in_sync_since(record.in_sync_since);
   out.set_required_version(record.required_version);
 
@@ -242,6 +245,7 @@ absl::StatusOr<GroupRecord> ParseRecord(const std::string& text) {
                      .epoch = in.epoch(),
                      .leader = in.leader(),
                      .min_in_sync = in.min_in_sync(),
+                     .keeps_majority = in.keeps_majority(),
                      .in_sync_since = in.in_sync_since(),
                      .required_version = in.required_version()};
   for (const peer::GroupRecord::Member& member : in.members()) {

@@ -194,7 +194,12 @@ absl::Status Node::SendSnapshot(const std::string& store,
   absl::Status status;
   while (status.ok() && !(*place)->done()) {
     absl::StatusOr<std::string> chunk = (*place)->Next();
+    const bool padded = (*place)->padded();
     running.unlock();
+    if (padded && GiveWayToAnIntactCopy()) {
+      chunk = Refusal(Reason::kUnavailable,
+                      "its archive is damaged, so it is handing over");
+    }
     status = chunk.status();
     if (chunk.ok() && !write(*std::move(chunk))) {
       status = absl::CancelledError("the receiver has gone");
@@ -206,6 +211,15 @@ absl::Status Node::SendSnapshot(const std::string& store,
   lock.lock();
   snapshots_.erase(place);
   return status;
+}
+
+// Once, since the others may have the same damage.
+bool Node::GiveWayToAnIntactCopy() {
+  if (LastStatus().record.in_sync.size() < 2 || gave_way_.exchange(true))
+    return false;
+  return Post([](Protocol& protocol) {
+    if (auto* const leader = protocol.leader()) leader->HandOver("");
+  });
 }
 
 void Node::Send(const replication::Member& to, replication::Message message) {

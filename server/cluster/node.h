@@ -108,6 +108,7 @@ class Node final : private replication::Environment {
   absl::Status SendSnapshot(const std::string& store,
                             PeerNetwork::HeldFiles held,
                             PeerNetwork::ChunkWriter write);
+  bool GiveWayToAnIntactCopy();
   // False if that run, or with null any run, is not going on.
   bool Post(replication::Driver::Event event,
             std::optional<uint64_t> run = std::nullopt);
@@ -126,6 +127,7 @@ class Node final : private replication::Environment {
   engine::Holdings holdings_;  // From Detach() to Reseed().
   std::unique_ptr<EtcdClient> etcd_;
   std::atomic<uint64_t> reseeds_ = 0;
+  std::atomic<bool> gave_way_ = false;
 
   // Held shared while any of these is in use.
   std::shared_mutex run_mutex_;

@@ -194,7 +194,8 @@ absl::Status Operations::SetMinInSync(uint32_t count) {
                }
              },
              [count](const Node::Status& status) {
-               return status.record.min_in_sync == count;
+               return status.record.min_in_sync == count &&
+                      !status.record.keeps_majority;
              },
              "fewer members than that keep up")
       .status();

@@ -96,7 +96,7 @@ absl::Status SetPeerAdvertise(const std::string& value, Settings& settings) {
 }
 
 absl::Status SetMinInSync(const std::string& value, Settings& settings) {
-  uint32_t& count = GroupOf(settings).protocol.min_in_sync;
+  uint32_t& count = GroupOf(settings).protocol.min_in_sync.emplace();
   if (absl::SimpleAtoi(value, &count) && count >= 1 &&
       count <= replication::kMaxMembers) {
     return absl::OkStatus();
@@ -150,7 +150,8 @@ constexpr auto kGroupSettings = std::to_array<Setting>({
      "exists. Give it to one member."},
     {"min-in-sync", "N", SetMinInSync,
      "For a new group: how many members must have a record\n"
-     "before it is acknowledged. Default: 2."},
+     "before it is acknowledged. Default: a majority, and at\n"
+     "least 2."},
     {"failover-timeout", "TIME", SetFailoverTimeout,
      "How long a leader may be silent. Default: 1s."},
     {"peer-listen", "HOST:PORT", SetPeerListen,

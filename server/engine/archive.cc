@@ -163,6 +163,7 @@ absl::StatusOr<pmem::File*> Archive::Reopen(const Catalog::Chore& chore) {
   if (file != nullptr) size = file->SizeAtPath();
   // A whole copy in its place will do.
   if (file == nullptr || absl::IsNotFound(size.status())) {
+    unsynced_names_ |= file != nullptr;
     unsynced_.Forget(path);
     FIRMLOG_ASSIGN_OR_RETURN(file,
                              unsynced_.Open(path, pmem::OpenMode::kWrite));

@@ -120,9 +120,11 @@ void Clock::Compare() {
 bool Clock::Accepts(int64_t now, int64_t wall) const {
   const int64_t lasted = Steady() - since_;
   if (wall > now) return lasted >= kForwardPatience || now < kEarliestTime;
+  // It was the skip that was wrong, then; but that is for a leader to say.
   const auto is_undone = [&](const Skip& skip) {
     return now - wall <= skip.size() + kTolerance &&
-           wall >= skip.from - kTolerance;
+           now - wall > skip.size() / 2 && now - skip.to < 24 * kHour &&
+           Steady() >= follows_until_;
   };
   return wall >= kEarliestTime &&
          (lasted >= BackwardPatience(now - wall) ||
@@ -161,6 +163,8 @@ void Clock::Follow(const ClockState& leader) {
   }
   checked_ = {Now(), leader.skips};
   if (doubt_ != 0) since_ = Steady();
+  // A leader tells its time at least once a minute.
+  follows_until_ = Steady() + 2 * kMinute;
 }
 
 bool Clock::RulesOut(int64_t time) const {

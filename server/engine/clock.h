@@ -27,7 +27,7 @@ struct ClockState {
 
   // Whether it is safe to calculate with, for one that comes from outside.
   bool IsPossible() const {
-    int64_t later = INT64_MAX / 2;  // In 2116.
+    int64_t later = INT64_MAX - INT64_MAX / 256;  // In 2261.
     if (time < 0 || time > later) return false;
     for (const Skip& skip : skips) {
       if (skip.from < 0 || skip.from > skip.to || skip.to > later) return false;
@@ -89,6 +89,7 @@ class Clock {
   // How far the system's clock is off, or 0; and since which steady time.
   int64_t doubt_ = 0;
   int64_t since_ = 0;
+  int64_t follows_until_ = 0;  // A steady time.
   bool went_back_ = false;
 };
 

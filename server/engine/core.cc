@@ -222,10 +222,11 @@ absl::Status Core::CheckEnd(uint64_t last_sequence,
         "its end is damaged, or it is an older copy",
         store_.journal_dir, last_sequence, mark->committed));
   }
-  // Without a mark only its epochs tell, and they may be from long ago.
-  if (mark.has_value()
-          ? mark->in_group != 0
-          : options_.replication != nullptr && state_->last_epoch() > 1) {
+  // A store from before marks may have left its group long ago, so its epochs
+  // count only if it is to found another.
+  const uint64_t epoch = state_->last_epoch();
+  if (mark.has_value() ? mark->IsOfAMember(epoch)
+                       : options_.replication != nullptr && epoch > 1) {
     return absl::AbortedError(absl::StrFormat(
         "the store in %s has been taken out of a group, which may have gone on "
         "without it: start a daemon on it, so that its logs get new ids",
@@ -246,7 +247,8 @@ absl::Status Core::OpenWatermark(Watermark::Mark mark, uint64_t last_sequence) {
   }
   if (!state_->logs().empty()) signals_.clock.Resume(mark.clock);
   mark.clock = signals_.clock.state();
-  mark.in_group = replica_file_ != nullptr;
+  mark.standing = replica_file_ != nullptr ? Watermark::Standing::kMember
+                                           : Watermark::Standing::kSingle;
   if (replica_file_ == nullptr) mark.committed = last_sequence;
   return watermark_.Open(medium_, store_, mark);
 }

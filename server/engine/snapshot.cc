@@ -155,6 +155,7 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
   pmem::PaddedReader reader(archive_.medium(), path);
   FIRMLOG_ASSIGN_OR_RETURN(const bool whole, reader.Read(piece.place, out));
   if (whole || !pin_.Kept(piece.place)) return absl::OkStatus();
+  padded_ = true;
   archive_.signals().NoticeCorruption(absl::DataLossError(
       reader.unreadable().ok()
           ? absl::StrFormat("corrupt: %s is missing or too short", path)

@@ -54,6 +54,9 @@ class Snapshot {
            next_file_ == files_.size();
   }
 
+  // Whether zeros have stood in for bytes that the disk has lost.
+  bool padded() const { return padded_; }
+
   // The next chunk, of at most kMaxSnapshotChunkBytes. May wait for the disk.
   // Fails with Reason::kDiskFull if the store had to take back trimmed records'
   // space. Files are copied as they are: frames carry their own checksums. What
@@ -74,6 +77,7 @@ class Snapshot {
   Catalog::Pin pin_;
   SnapshotInfo info_;
   uint32_t level_ = 0;
+  bool padded_ = false;
   SharedPages pages_;
   std::vector<FilePiece> files_;  // Each with the place of its next piece.
   uint64_t chunks_ = 0;

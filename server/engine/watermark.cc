@@ -8,12 +8,13 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
+#include "pmem/padded_reader.h"
 #include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
 namespace {
 
-constexpr int kTicksPerBusySave = std::chrono::seconds(1) / Watermark::kTick;
+constexpr int kTicksPerBusySave = 3;
 
 struct MarkFile {
   const char* name;
@@ -63,18 +64,13 @@ absl::StatusOr<std::string> ReadMarkFile(pmem::Medium& medium,
                                          const MarkFile& which) {
   const std::string path = which.Path(store);
   std::string bytes(which.bytes, '\0');
-  const auto size = [&]() -> absl::StatusOr<size_t> {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto file,
-                             medium.OpenFile(path, pmem::OpenMode::kRead));
-    return file->Read(0, bytes);
-  }();
-  if (absl::IsNotFound(size.status()) || absl::IsDataLoss(size.status())) {
-    return "";
-  }
-  FIRMLOG_RETURN_IF_ERROR(size.status());
+  // What is missing or unreadable becomes zeros, which no check passes.
+  FIRMLOG_RETURN_IF_ERROR(
+      pmem::PaddedReader(medium, path).Read(0, bytes).status());
   FIRMLOG_ASSIGN_OR_RETURN(const bool is_ours,
                            pmem::HasLabel(bytes, which.Label(store), path));
-  return is_ours && *size == which.bytes ? bytes : "";
+  return is_ours && medium.FileSize(path).value_or(0) == which.bytes ? bytes
+                                                                     : "";
 }
 
 // Of generation 0 if there is none.
@@ -108,7 +104,11 @@ absl::StatusOr<std::unique_ptr<pmem::File>> OpenMarkFile(
     pmem::Medium& medium, const StoreFiles& store, const MarkFile& which,
     std::string& contents) {
   FIRMLOG_ASSIGN_OR_RETURN(contents, ReadMarkFile(medium, store, which));
-  if (contents.empty()) {
+  // A block that cannot be read may not take a part of a write either.
+  std::string whole(which.bytes, '\0');
+  if (contents.empty() || !pmem::PaddedReader(medium, which.Path(store))
+                               .Read(0, whole)
+                               .value_or(false)) {
     FIRMLOG_RETURN_IF_ERROR(CreateMarkFile(medium, store, which));
   }
   return medium.OpenFile(which.Path(store), pmem::OpenMode::kWrite);
@@ -123,7 +123,9 @@ absl::StatusOr<std::optional<Watermark::Mark>> Watermark::Read(
   FIRMLOG_ASSIGN_OR_RETURN(const std::string live,
                            ReadMarkFile(medium, store, kLiveFile));
   if (durable.empty() && live.empty()) return std::nullopt;
-  Mark mark = LatestSlot(durable).mark;
+  const MarkSlot latest = LatestSlot(durable);
+  Mark mark = latest.mark;
+  if (latest.generation == 0) mark.standing = Standing::kUnknown;
   for (uint64_t turn = 0; turn < 2 && !live.empty(); ++turn) {
     const auto slot = pmem::Load<LiveSlot>(&live[LiveSlot::Place(turn)]);
     if (slot.sequence == ~slot.complement && slot.sequence < kMaxStoredNumber) {
@@ -145,7 +147,7 @@ absl::Status Watermark::Reset(pmem::Medium& medium, const StoreFiles& store,
 
 absl::Status Watermark::Open(pmem::Medium& medium, const StoreFiles& store,
                              const Mark& mark) {
-  in_group_ = mark.in_group;
+  standing_ = mark.standing;
   committed_ = saved_ = seen_ = mark.committed;
   const absl::Status status = [&]() -> absl::Status {
     std::string contents;
@@ -171,10 +173,8 @@ void Watermark::Raise(uint64_t sequence) {
   committed_.store(sequence, std::memory_order_relaxed);
   if (live_ == nullptr) return;
   const LiveSlot slot(sequence);
-  const uint64_t place = LiveSlot::Place(raises_++);
   // Save() reports a disk that fails.
-  (signals_.disk_full() ? live_->Write(place, pmem::BytesOf(slot))
-                        : live_->WriteMapped(place, pmem::BytesOf(slot)))
+  live_->WriteMapped(LiveSlot::Place(raises_++), pmem::BytesOf(slot))
       .IgnoreError();
 }
 
@@ -195,7 +195,7 @@ bool Watermark::Step() {
 
 void Watermark::Save() {
   const std::lock_guard lock(mutex_);
-  const Mark mark{committed(), in_group_, signals_.clock.state()};
+  const Mark mark{committed(), standing_, signals_.clock.state()};
   saved_.store(mark.committed);
   if (durable_ == nullptr || signals_.failed()) return;
   const absl::Status status = WriteSlot(*durable_, {generation_ + 1, mark});

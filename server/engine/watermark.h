@@ -27,14 +27,22 @@ namespace firmlog::engine {
 
 class Watermark {
  public:
+  // Since the store was last rewound.
+  enum class Standing : uint64_t { kSingle, kMember, kUnknown };
+
   struct Mark {
+    bool IsOfAMember(uint64_t last_epoch) const {
+      return standing == Standing::kUnknown ? last_epoch > 1
+                                            : standing == Standing::kMember;
+    }
+
     uint64_t committed = 0;  // At least the entries up to this one.
-    uint64_t in_group = 0;   // Since the store was last rewound.
+    Standing standing = Standing::kSingle;
     ClockState clock;
   };
 
-  // Two of these and a sync must take under 100 ms.
-  static constexpr std::chrono::milliseconds kTick{25};
+  // Three of these and two syncs should take under 100 ms.
+  static constexpr std::chrono::milliseconds kTick{20};
 
   // Null if both files are missing, damaged or another store's. Writes nothing.
   static absl::StatusOr<std::optional<Mark>> Read(pmem::Medium& medium,
@@ -66,9 +74,9 @@ class Watermark {
     }
   }
 
-  // For one other thread, every tick. It saves once appends pause, or else each
-  // second: while they go on, later entries vouch for earlier ones. False if
-  // the next call can wait until the doorbell rings.
+  // For one other thread, every tick. It saves once appends pause, and at every
+  // third tick while they go on. False if the next call can wait for the
+  // doorbell.
   bool Step();
   // Any thread. Makes the mark durable, with the clock's state.
   void Save();
@@ -80,7 +88,7 @@ class Watermark {
   // Null if there was no space to create them.
   std::unique_ptr<pmem::File> live_;
   std::unique_ptr<pmem::File> durable_;
-  uint64_t in_group_ = 0;
+  Standing standing_ = Standing::kSingle;
 
   alignas(64) std::atomic<uint64_t> committed_{0};
   uint64_t raises_ = 0;

@@ -10,7 +10,7 @@
 
 namespace firmlog::replication {
 
-Report ReportOn(const Context& context, bool fresh) {
+Report ReportOn(const Context& context) {
   const engine::ReplicaLog& log = context.log;
   const engine::ReplicaMarks& marks = log.marks();
   const uint64_t last_epoch = log.history().back().epoch;
@@ -23,8 +23,7 @@ Report ReportOn(const Context& context, bool fresh) {
           .committed = log.known_committed(),
           .in_sync_since = marks.in_sync_since,
           .suspect = marks.suspect != 0,
-          .vouched = context.vouched,
-          .fresh = fresh};
+          .vouched = context.vouched};
 }
 
 void Election::OnReport(const std::string& from, const Report& report) {
@@ -74,14 +73,11 @@ bool Election::IsSound(const std::string& name, const Report& report) const {
 bool Election::HasEnough() const {
   const GroupRecord& record = context_.record();
   size_t in_sync = 0;
-  size_t witnesses = promised_.size();
   bool sound = false;
   bool vouched = false;
   bool fresh = false;
   for (const auto& [name, report] : reports_) {
-    const bool listed = record.IsInSync({name, report.member_id});
-    in_sync += listed;
-    witnesses += listed || !report.suspect;
+    in_sync += record.IsInSync({name, report.member_id});
     if (!IsSound(name, report)) continue;
     sound = true;
     vouched |= report.vouched;
@@ -102,8 +98,8 @@ bool Election::HasEnough() const {
   const size_t quorum = record.members.size() - least + 1;
   // etcd cannot have been restored in the moment since the leader went.
   if (fresh) return heard >= std::min(quorum, least);
-  if (!vouched) witnesses -= promised_.size();
-  return sound && witnesses >= quorum && (vouched || in_sync >= 2);
+  if (vouched) return heard >= quorum;
+  return sound && in_sync >= 2 && reports_.size() >= quorum;
 }
 
 std::string Election::Unheard() const {
@@ -118,6 +114,8 @@ std::string Election::Judge() {
   best_.reset();
   const int64_t in_sync_since = context_.record().in_sync_since;
   auto best = reports_.find(context_.settings.self.name);
+  const Report& own = best->second;
+  const bool has_all = IsSound(best->first, own) && own.vouched && own.fresh;
   uint64_t committed = 0;
   for (auto each = reports_.begin(); each != reports_.end(); ++each) {
     const auto& [name, report] = *each;
@@ -127,6 +125,7 @@ std::string Election::Judge() {
           name);
     }
     committed = std::max(committed, report.committed);
+    if (report.lacks_etcd && has_all) continue;
     if (std::tie(report.synced_epoch, report.end) >
         std::tie(best->second.synced_epoch, best->second.end)) {
       best = each;
@@ -140,6 +139,11 @@ std::string Election::Judge() {
         "cannot lead: entry %d was committed, and the best journal, %s's, ends "
         "at %d",
         committed, best->first, best->second.end);
+  }
+  if (best->second.lacks_etcd && &best->second != &own) {
+    return absl::StrFormat(
+        "cannot lead: %s has a better journal, and cannot reach etcd",
+        best->first);
   }
   best_ = {best->first, best->second.member_id};
   return "";

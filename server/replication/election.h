@@ -14,7 +14,8 @@
 
 namespace firmlog::replication {
 
-Report ReportOn(const Context& context, bool fresh);
+// All but `fresh` and `lacks_etcd`.
+Report ReportOn(const Context& context);
 
 class Election {
  public:

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "server/replication/group_record.h"
@@ -20,7 +21,8 @@ struct Settings {
   Member self;
   // Whether to found the group if it has no record, and with which minimum.
   bool bootstrap = false;
-  uint32_t min_in_sync = 2;
+  std::optional<uint32_t>
+      min_in_sync;  // By default a majority, and at least 2.
   // A leader that is silent for this long, or up to a third longer, is
   // replaced. A follower that lags by one and a half times this is evicted.
   Duration timeout = std::chrono::seconds(1);

@@ -27,7 +27,8 @@ std::optional<Restart> Follower::OnAppend(Append append) {
   if (!ack_.aligned) {
     ack_due_ = true;
     if (append.history.empty()) return std::nullopt;
-    if (const auto restart = Align(append.history)) return restart;
+    if (const auto restart = Align(append.history, append.committed))
+      return restart;
     if (!ack_.aligned) return std::nullopt;
   }
   committed_ = std::max(committed_, append.committed);
@@ -53,10 +54,18 @@ std::optional<Restart> Follower::OnAppend(Append append) {
 }
 
 std::optional<Restart> Follower::Align(
-    std::span<const engine::EpochStart> history) {
+    std::span<const engine::EpochStart> history, uint64_t leaders_commit) {
   engine::ReplicaLog& log = context_.log;
   const auto shared = LastSharedEntry(log.history(), log.end(), history);
-  const uint64_t committed = std::min(log.known_committed(), log.end());
+  // An old copy of the journal may hold other entries than were committed, so
+  // what it knows from earlier runs counts only against a leader that lacks
+  // them.
+  const bool leader_lacks =
+      std::max(leaders_commit, history.back().sequence - 1) <
+      log.known_committed();
+  const uint64_t committed = leader_lacks
+                                 ? std::min(log.known_committed(), log.end())
+                                 : log.committed();
   // If the leader remembers back to a committed entry, they share its epoch.
   if (!shared.has_value() && history.front().sequence > committed) {
     context_.environment.Notice(

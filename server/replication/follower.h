@@ -41,7 +41,8 @@ class Follower {
     size_t taken = 0;
   };
 
-  std::optional<Restart> Align(std::span<const engine::EpochStart> history);
+  std::optional<Restart> Align(std::span<const engine::EpochStart> history,
+                               uint64_t leaders_commit);
   void Receive(uint64_t previous, std::string entries);
   bool CopyIncoming();
 

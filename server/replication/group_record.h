@@ -15,6 +15,10 @@ namespace firmlog::replication {
 
 inline constexpr size_t kMaxMembers = 7;
 
+constexpr uint32_t MajorityOf(size_t members) {
+  return std::max<uint32_t>(2, members / 2 + 1);
+}
+
 struct Member {
   std::string name;
   std::string peer_address;
@@ -42,9 +46,11 @@ struct GroupRecord {
   std::vector<Member> members;
   std::vector<Incarnation> in_sync;  // Sorted.
   uint32_t min_in_sync = 0;
-  // Just past the revision from which those two were last changed, or 0 if that
-  // is not known. Elections keep it, so it gives away an etcd that has gone
-  // back.
+  // The minimum follows the group's size, as nobody has chosen one.
+  bool keeps_majority = false;
+  // Just past the revision from which the set or its minimum was last changed,
+  // or 0 if that is not known. Elections keep it, so it gives away an etcd that
+  // has gone back.
   int64_t in_sync_since = 0;
   // The store's format level, if it is past the first.
   uint32_t required_version = 0;

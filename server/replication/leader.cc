@@ -237,7 +237,9 @@ void Leader::ShipTo(const std::string& name, Progress& follower,
                   .catch_up_to = follower.catch_up_to,
                   .reseed = reads && !streams};
     if (!follower.aligned) append.history = history_;
-    if (context_.now >= follower.clock_due_at) {
+    if (const uint64_t jumps = context_.log.clock().jumps();
+        std::exchange(follower.sent_jumps, jumps) != jumps ||
+        context_.now >= follower.clock_due_at) {
       follower.clock_due_at = context_.now + context_.settings.timeout;
       const engine::ClockState clock = context_.log.clock().state();
       if (clock.IsPossible()) append.clock = clock;
@@ -296,6 +298,7 @@ std::optional<GroupRecord> Leader::Propose() {
   if (const uint32_t count = std::exchange(min_in_sync_, 0);
       count != 0 && count <= healthy.size()) {
     record.min_in_sync = count;
+    record.keeps_majority = false;
   }
   // A new group grows towards its minimum, but none ever shrinks below it.
   if (healthy.size() >= record.min_in_sync ||
@@ -305,6 +308,12 @@ std::optional<GroupRecord> Leader::Propose() {
   if (std::ranges::count(record.in_sync, remove, &Incarnation::name) == 0) {
     std::erase_if(record.members,
                   [&](const Member& member) { return member.name == remove; });
+  }
+  // Two majorities meet, so the group then needs nothing of etcd's memory.
+  if (const uint32_t majority = MajorityOf(record.members.size());
+      record.keeps_majority &&
+      majority <= std::max<size_t>(record.in_sync.size(), record.min_in_sync)) {
+    record.min_in_sync = majority;
   }
   if (const uint32_t level = context_.log.level();
       level > engine::kFirstLevel) {

@@ -33,6 +33,7 @@ class Leader {
     uint64_t sent_committed = 0;
     Time sent_at;
     Time clock_due_at;
+    uint64_t sent_jumps = 0;
 
     // It keeps up if it reaches each target, the leader's end, in good time.
     uint64_t target = 0;

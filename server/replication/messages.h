@@ -65,7 +65,8 @@ struct Report {
   bool suspect = false;
   // It has caught up since it started, so its disk cannot have gone back.
   bool vouched = false;
-  bool fresh = false;  // It has heard from a leader just lately.
+  bool fresh = false;       // It has heard from a leader just lately.
+  bool lacks_etcd = false;  // So it would not learn that it is to lead.
   // It may have spoken for another in this epoch, and needs a later one.
   bool abstains = false;
 };

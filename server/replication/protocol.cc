@@ -80,9 +80,11 @@ void Protocol::OnCanvass(const std::string& from) {
 }
 
 Report Protocol::OwnReport() const {
-  return ReportOn(context_,
-                  !last_leader_.empty() && context_.now - last_led_at_ <
-                                               context_.settings.freshness());
+  Report report = ReportOn(context_);
+  report.fresh = !last_leader_.empty() &&
+                 context_.now - last_led_at_ < context_.settings.freshness();
+  report.lacks_etcd = !etcd_reachable_;
+  return report;
 }
 
 bool Protocol::EnterEpoch(uint64_t epoch, std::string leader) {
@@ -120,7 +122,9 @@ void Protocol::RefuseRequests() {
 
 void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
   etcd_busy_ = false;
-  if (std::exchange(etcd_reachable_, reply.has_value()) && !reply) {
+  // A full etcd refuses swaps, and answers reads.
+  if ((reply.has_value() || !asked_to_swap_) &&
+      std::exchange(etcd_reachable_, reply.has_value()) && !reply) {
     context_.environment.Notice("etcd does not answer");
   }
   // A swap that got no answer may have landed.
@@ -155,7 +159,14 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
 void Protocol::Adopt(const VersionedRecord& reply) {
   const GroupRecord& record = reply.record;
   const std::string& self = context_.settings.self.name;
+  // One that is still empty may join a group that has started over.
+  const bool starts_afresh =
+      context_.log.end() == 0 && context_.known.revision != 0 &&
+      std::ranges::none_of(record.in_sync, [this](const Incarnation& member) {
+        return context_.record().IsInSync(member);
+      });
   halted_ = !context_.log.Mark([&](engine::ReplicaMarks& marks) {
+    if (starts_afresh) marks.registered = 0;
     marks.etcd_cluster = reply.cluster;
     marks.etcd_revision = reply.revision;
     marks.in_sync_since = std::max(marks.in_sync_since, record.in_sync_since);
@@ -208,7 +219,12 @@ void Protocol::ExplainIfUnlisted(const VersionedRecord& before) {
 bool Protocol::CheckBelonging(const GroupRecord& record) {
   const engine::ReplicaMarks& marks = context_.log.marks();
   const bool seeded = marks.suspect != 0 || marks.promise != 0;
-  if (record.store_id != context_.log.store_id()) {
+  if (!seeded && marks.founding_epoch != 0 &&
+      !record.IsInSync(context_.self())) {
+    context_.log.Fail(absl::FailedPreconditionError(
+        "this member is to start over, but another has founded the group "
+        "meanwhile: keep this store, and give every member a new --group"));
+  } else if (record.store_id != context_.log.store_id()) {
     context_.log.Fail(absl::FailedPreconditionError(absl::StrFormat(
         "the group holds the store %s, but this member has %s: give it the "
         "right group, or empty directories",
@@ -277,7 +293,8 @@ std::optional<GroupRecord> Protocol::ProposeFounding() const {
       .leader = settings.self.name,
       .members = {settings.self},
       .in_sync = {context_.self()},
-      .min_in_sync = settings.min_in_sync};
+      .min_in_sync = settings.min_in_sync.value_or(MajorityOf(1)),
+      .keeps_majority = !settings.min_in_sync.has_value()};
 }
 
 std::optional<GroupRecord> Protocol::ProposeMembership() const {
@@ -329,8 +346,10 @@ void Protocol::TalkToEtcd() {
         record->min_in_sync != known.record.min_in_sync) {
       record->in_sync_since = revision + 1;
     }
+    asked_to_swap_ = true;
     context_.environment.SwapRecord(revision, *record);
   } else if (context_.now >= read_at_ || (must_read_ && etcd_fault_.empty())) {
+    asked_to_swap_ = false;
     context_.environment.ReadRecord();
   } else {
     // Looking for something to propose is too much work for every step.

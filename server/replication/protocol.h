@@ -108,6 +108,7 @@ class Protocol {
   bool etcd_busy_ = false;
   bool etcd_reachable_ = false;
   std::string etcd_fault_;
+  bool asked_to_swap_ = false;
   uint64_t promise_when_asked_ = 0;
   // What a member that is to found the group would replace.
   std::optional<int64_t> revision_to_replace_;

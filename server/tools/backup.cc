@@ -1,6 +1,7 @@
 #include "server/tools/backup.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,11 +10,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "pmem/padded_reader.h"
 #include "pmem/unsynced_files.h"
 #include "server/tools/manifest.h"
+#include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 
 namespace firmlog::tools {
@@ -22,6 +26,10 @@ namespace {
 // The next manifest. It is made before anything else, so it also marks a first
 // backup that was cut short.
 constexpr char kManifestDraftName[] = "backup.new";
+
+// The files that were copied with damage, one name on each line. The next run
+// asks for them again, since the store may have them back by then.
+constexpr char kDamageListName[] = "backup.damaged";
 
 // A zero may stand for a byte that one of the two disks has lost.
 bool MayBeSame(char one, char other) {
@@ -57,7 +65,9 @@ class BackupWriter final : public engine::SnapshotSink {
   std::vector<engine::HeldFile> Held() const {
     std::vector<engine::HeldFile> held;
     held.reserve(held_.size());
-    for (const auto& [name, file] : held_) held.push_back({file.id, file.end});
+    for (const auto& [name, file] : held_) {
+      if (!damaged_.contains(name)) held.push_back({file.id, file.end});
+    }
     // The rest are sent again, and compared.
     held.resize(std::min(
         held.size(), engine::kMaxHeldFilesBytes / sizeof(engine::HeldFile)));
@@ -88,6 +98,11 @@ class BackupWriter final : public engine::SnapshotSink {
     if (!std::ranges::equal(had, bytes.substr(0, had.size()), MayBeSame)) {
       return Differs(file);
     }
+    if (had != bytes.substr(0, had.size()) &&
+        damaged_.contains(file.id.Name())) {
+      std::ranges::transform(had, bytes, had.begin(), std::bit_or<char>());
+      FIRMLOG_RETURN_IF_ERROR(file_->Write(piece.place, had));
+    }
     if (had.size() < bytes.size()) {
       FIRMLOG_RETURN_IF_ERROR(
           file_->Write(piece.place + had.size(), bytes.substr(had.size())));
@@ -100,7 +115,12 @@ class BackupWriter final : public engine::SnapshotSink {
   absl::Status Finish() override {
     FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
     FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
-    FIRMLOG_RETURN_IF_ERROR(CheckNothingIsGivenUp());
+    {
+      FIRMLOG_ASSIGN_OR_RETURN(const auto store, OpenNext());
+      FIRMLOG_RETURN_IF_ERROR(CheckNothingIsGivenUp(*store));
+      FIRMLOG_RETURN_IF_ERROR(Inspect(*store));
+      FIRMLOG_RETURN_IF_ERROR(ListDamage(*store));
+    }
     FIRMLOG_RETURN_IF_ERROR(next_.Write(medium_, draft_));
     FIRMLOG_RETURN_IF_ERROR(
         medium_.Rename(draft_, Manifest::PathIn(directory_)));
@@ -108,40 +128,84 @@ class BackupWriter final : public engine::SnapshotSink {
     return Prune();
   }
 
-  // Checks the records that the backup before did not have.
-  absl::StatusOr<BackupResult> Check() {
-    BackupResult result{.info = next_.info};
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const auto store,
-        OfflineStore::FromBackup(medium_, directory_, std::move(next_)));
-    for (engine::LogView log : store->Logs()) {
-      ++result.log_count;
-      result.stored_bytes += log.end.offset - log.first.offset;
-      if (checked_[log.id].lsn > log.first.lsn) log.first = checked_[log.id];
-      FIRMLOG_RETURN_IF_ERROR(InspectLog(*store, log, result.damage));
-    }
-    std::erase_if(result.damage, [](const Finding& finding) {
-      return finding.kind == Finding::Kind::kGap;
-    });
-    return result;
-  }
+  // After Finish().
+  const BackupResult& result() const { return result_; }
 
  private:
+  absl::StatusOr<std::unique_ptr<OfflineStore>> OpenNext() {
+    Manifest copy{.info = next_.info, .files = next_.files};
+    for (const auto& page : next_.pages) {
+      copy.pages.push_back(std::make_unique<pmem::Page>(*page));
+    }
+    return OfflineStore::FromBackup(medium_, directory_, std::move(copy));
+  }
+
+  // Checks the records that the backup before did not have intact.
+  absl::Status Inspect(OfflineStore& store) {
+    result_ = {.info = next_.info};
+    for (engine::LogView log : store.Logs()) {
+      ++result_.log_count;
+      result_.stored_bytes += log.end.offset - log.first.offset;
+      if (checked_[log.id].lsn > log.first.lsn) log.first = checked_[log.id];
+      FIRMLOG_RETURN_IF_ERROR(InspectLog(store, log, result_.damage));
+    }
+    std::erase_if(result_.damage, [](const Finding& finding) {
+      return finding.kind == Finding::Kind::kGap;
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status ListDamage(OfflineStore& store) {
+    std::string names;
+    for (const Finding& finding : result_.damage) {
+      const engine::LogView log =
+          store.ViewOf(*store.state().FindByName(finding.log));
+      const engine::Catalog& catalog = store.archive().catalog();
+      for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
+           extent.has_value();
+           extent = catalog.ExtentAt(log.id, extent->end.offset)) {
+        if (extent->file.first.lsn < finding.end_lsn &&
+            finding.first_lsn < extent->end.lsn) {
+          names += extent->file.Name() + "\n";
+        }
+      }
+    }
+    const std::string path = directory_ + "/" + kDamageListName;
+    if (names.empty()) return medium_.Remove(path);
+    FIRMLOG_RETURN_IF_ERROR(ReplaceFile(
+        medium_, path, [&](pmem::File& file) { return file.Write(0, names); }));
+    return lock_->Sync();
+  }
+
+  absl::Status LoadDamageList() {
+    const std::string path = directory_ + "/" + kDamageListName;
+    std::string names(medium_.FileSize(path).value_or(0), '\0');
+    FIRMLOG_RETURN_IF_ERROR(
+        pmem::PaddedReader(medium_, path).Read(0, names).status());
+    damaged_ = absl::StrSplit(names, '\n');
+    return absl::OkStatus();
+  }
+
   absl::Status LoadPrevious() {
     FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
                              Manifest::Read(medium_, directory_));
     previous_ = manifest.info;
+    FIRMLOG_RETURN_IF_ERROR(LoadDamageList());
     FIRMLOG_ASSIGN_OR_RETURN(
         const auto state,
         engine::State::Load(std::move(manifest.pages), manifest.info.counters,
                             directory_));
     for (const auto& [name, log] : state->logs()) {
       checked_[state->Row(log).id] = state->Row(log).end;
+      previous_ids_.insert(state->Row(log).id);
     }
     for (const engine::SnapshotFile& file : manifest.files) {
       const std::string name = file.id.Name();
       if (medium_.FileSize(archive_ + "/" + name).value_or(0) >= file.end) {
         held_[name] = file;
+        engine::Position& checked = checked_[file.id.log_id];
+        if (damaged_.contains(name) && file.id.first.lsn < checked.lsn)
+          checked = file.id.first;
       } else {
         checked_.erase(file.id.log_id);
       }
@@ -178,7 +242,10 @@ class BackupWriter final : public engine::SnapshotSink {
       const engine::RowHeap heap(std::move(one));
       heap.ForEach(engine::kLogRow, [&](engine::RowRef ref) {
         const auto& row = heap.Get<engine::LogRow>(ref);
-        if (row.repaired_sequence <= previous_->sequence) return;
+        // A survivor's sequences may be behind those of the group before it.
+        if (row.repaired_sequence <= previous_->sequence &&
+            !previous_ids_.contains(row.previous_id))
+          return;
         status = Diverged(absl::StrFormat("log %s has been repaired since",
                                           Quote(row.name.view())));
       });
@@ -188,28 +255,20 @@ class BackupWriter final : public engine::SnapshotSink {
 
   // A store that has lost a file no longer lists it, and Prune() would then
   // remove what may be the only copy.
-  absl::Status CheckNothingIsGivenUp() {
+  absl::Status CheckNothingIsGivenUp(OfflineStore& store) {
     std::map<std::string, engine::SnapshotFile> dropped = held_;
     for (const auto& file : next_.files) dropped.erase(file.id.Name());
-    if (dropped.empty()) return absl::OkStatus();
-    Manifest copy{.info = next_.info, .files = next_.files};
-    for (const auto& page : next_.pages) {
-      copy.pages.push_back(std::make_unique<pmem::Page>(*page));
-    }
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const auto store,
-        OfflineStore::FromBackup(medium_, directory_, std::move(copy)));
-    const engine::BlockLayout& layout = store->archive().catalog().layout();
+    const engine::BlockLayout& layout = store.archive().catalog().layout();
     for (const auto& [name, file] : dropped) {
       const engine::State::Log* const log =
-          store->state().FindById(file.id.log_id);
+          store.state().FindById(file.id.log_id);
       if (log == nullptr) continue;
-      engine::LogView view = store->ViewOf(*log);
+      engine::LogView view = store.ViewOf(*log);
       const uint64_t end = file.id.first.offset + layout.StreamBytes(file.end);
       if (end <= view.first.offset) continue;
       // Another member may only have divided the same records differently.
       if (file.id.first.lsn > view.first.lsn) view.first = file.id.first;
-      engine::Scanner scanner(store->archive(), view);
+      engine::Scanner scanner(store.archive(), view);
       for (engine::Position at = view.first;
            at.offset < std::min(end, view.end.offset);) {
         FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
@@ -277,7 +336,11 @@ class BackupWriter final : public engine::SnapshotSink {
   std::map<std::string, engine::SnapshotFile> held_;  // By name.
   std::map<uint64_t, engine::Position> checked_;      // By log.
 
+  std::set<uint64_t> previous_ids_;
+  std::set<std::string> damaged_;  // Of `held_`.
+
   Manifest next_;
+  BackupResult result_;
   pmem::UnsyncedFiles unsynced_{medium_};
   pmem::File* file_ = nullptr;  // Within a file, of `unsynced_`.
   uint64_t held_end_ = 0;       // Of that file.
@@ -298,7 +361,7 @@ absl::StatusOr<BackupResult> Backup(pmem::Medium& medium,
         if (progress) progress(decoder.bytes(), decoder.info().total_bytes);
         return absl::OkStatus();
       });
-  if (decoder.done()) return writer.Check();
+  if (decoder.done()) return writer.result();
   return status.ok() ? absl::UnavailableError("the snapshot was cut short")
                      : status;
 }

@@ -73,7 +73,8 @@ class Repairer {
     }
     FIRMLOG_ASSIGN_OR_RETURN(const auto mark,
                              engine::Watermark::Read(medium_, files_));
-    if (aim != Aim::kMend || (mark.has_value() && mark->in_group != 0)) {
+    if (aim != Aim::kMend ||
+        (mark.has_value() && mark->IsOfAMember(store_.state().last_epoch()))) {
       journal.DoubtEnd();
     }
     FIRMLOG_ASSIGN_OR_RETURN(Report report, Verify(store_, progress));

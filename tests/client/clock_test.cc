@@ -37,8 +37,7 @@ TEST(ClockTest, TimesNeverDecreaseAndASeekMissesNothingWhenItStepsBack) {
   append();
 
   EXPECT_TRUE(std::ranges::is_sorted(times));
-  // Only a clock that really was behind leaves the time standing for so long.
-  EXPECT_EQ(times[2], times[4]);
+  EXPECT_TRUE(daemon.process().WaitForErr("going by the store's time"));
   EXPECT_LT(times[4], times[5]);
   for (const int64_t time : times) {
     const uint64_t first =

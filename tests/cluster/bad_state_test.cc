@@ -58,6 +58,44 @@ TEST_F(BadStateTest, ARevertedDiskWaitsForTheOthersAndIsMended) {
   }
 }
 
+TEST_F(BadStateTest, ANewcomerDoesNotHoldUpAnElection) {
+  FormGroup();
+  Append("one");
+  TestMember& lost = Leader();
+  const std::vector<TestMember*> others = AllBut(lost);
+  for (TestMember* member : others) member->Pause();
+  lost.Kill();
+  for (TestMember* member : others) member->Kill();
+  TestMember& newcomer = NewMember("d");
+  Start(newcomer);
+  EXPECT_TRUE(Eventually([&] {
+    const auto view = newcomer.View();
+    return view.ok() && view->members_size() == 4;
+  }));
+  for (TestMember* member : others) Start(*member);
+  EXPECT_EQ(Append("two"), 2);
+}
+
+TEST_F(BadStateTest, ALeaderThatHasLostAFileLetsAnotherSendTheCopy) {
+  FormGroup();
+  Append("one");
+  TestMember& wiped = *AllBut(Leader()).front();
+  // After a clean stop they have no backlog, and their files have every record.
+  for (TestMember* member : AllBut(wiped)) {
+    AwaitCopy(*member, {"one"});
+    member->Stop();
+    Start(*member);
+    AwaitInSync("a b c");
+  }
+  wiped.Kill();
+  wiped.Wipe();
+  AwaitInSync(NamesBut(wiped));
+  const std::string archive = Leader().daemon().data_dir() + "/archive";
+  std::filesystem::remove(*std::filesystem::directory_iterator(archive));
+  Start(wiped);
+  AwaitCopy(wiped, {"one"});
+}
+
 TEST_F(BadStateTest, ARestoredEtcdElectsNoStaleMember) {
   FormGroup();
   Append("one");

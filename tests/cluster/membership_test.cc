@@ -119,6 +119,30 @@ TEST_F(MembershipTest, TurnsASingleNodeIntoAGroupAndBack) {
 }
 
 // With a timeout this long, only a hand-over can change the leader in time.
+TEST_F(MembershipTest, KeepsAMajorityInSyncUntilAMinimumIsChosen) {
+  const auto minimum_becomes = [this](uint32_t count) {
+    return Eventually([&] {
+      const auto view = Leader().View();
+      return view.ok() && view->min_in_sync() == count;
+    });
+  };
+  FormGroup();
+  EXPECT_TRUE(minimum_becomes(2));
+  TestMember& fourth = NewMember("d");
+  Start(fourth);
+  EXPECT_TRUE(minimum_becomes(3));
+  AwaitInSync("a b c d");
+  fourth.Kill();
+  AwaitInSync("a b c");
+  ASSERT_OK(Call(&Stub::RemoveMember, "member: 'd'"));
+  EXPECT_TRUE(minimum_becomes(2));
+
+  EXPECT_EQ(Leader().Cli({"cluster", "min-in-sync", "2"}).exit_code, 0);
+  Start(NewMember("e"));
+  AwaitInSync("a b c e");
+  EXPECT_TRUE(minimum_becomes(2));
+}
+
 TEST_F(MembershipTest, HandsOverOnRequestAndOnSigterm) {
   common_flags_ = {"--failover-timeout=5s"};
   FormGroup();

@@ -159,6 +159,27 @@ TEST_P(WrongClockTest, AFollowerKeepsItsLeadersTimeWhenItLeads) {
   EXPECT_EQ(Describe().first_lsn, 1);
 }
 
+TEST_P(WrongClockTest, AFollowerShowsThatItsLeaderHasSkipped) {
+  const int64_t start = True();
+  for (int minute = 0; minute < 3; ++minute) {
+    clock().Follow({True() + kDay, {{{start, start + kDay}}}});
+    Wait(kMinute);
+    EXPECT_EQ(clock().disagreement().count(), -kDay);
+  }
+  Wait(2 * kMinute);
+  EXPECT_EQ(clock().Now(), True());
+}
+
+TEST_P(WrongClockTest, ASkipOfACenturyOutlastsRestarts) {
+  KeepForAnHour();
+  Fill(1, 1);
+  Restart(36'500 * kDay);
+  Fill(2, 2);
+  Restart(error_);
+  Wait(kMinute);
+  EXPECT_EQ(Describe().first_lsn, 1);
+}
+
 TEST_P(WrongClockTest, SizeRetentionKeepsTheNewestRecord) {
   ASSERT_OK(engine_->UpdateLog("log", {.max_bytes = 1000}));
   Fill(1, 5);

@@ -198,7 +198,8 @@ TEST_P(DamageTest, AQuietLogsLostFileIsToldOnceAndCanBePutBack) {
   const auto append = [this](int count) {
     AppendOp batch;
     for (int i = 0; i < count; ++i) {
-      batch.records.push_back({i % 3 == 0 ? "" : "key", std::string(i * 10, 'x')});
+      batch.records.push_back(
+          {i % 3 == 0 ? "" : "key", std::string(i * 10, 'x')});
     }
     Append(batch);
   };

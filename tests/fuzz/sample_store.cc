@@ -100,7 +100,9 @@ void ScrubAndCopy(test::LooseStore& store) {
                             {.interval = std::chrono::seconds(1)});
   while (store.core->signals().scrub_passes.get() == 0) scrubber.Step();
   const auto snapshot = store.engine->TakeSnapshot();
-  while (snapshot.ok() && !(*snapshot)->done() && (*snapshot)->Next().ok()) {
+  // A lost file is sent as zeros, for as long as the state says that it was.
+  if (!snapshot.ok() || (*snapshot)->info().total_bytes > 16 << 20) return;
+  while (!(*snapshot)->done() && (*snapshot)->Next().ok()) {
   }
 }
 

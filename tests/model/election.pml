@@ -95,7 +95,7 @@ inline canvass(c, i) {
   (HAS_VOUCHER(c) || COUNT(memory[c].reported & known[c].in_sync) >= 2 || TRUST_UNVOUCHED)
 #define QUORUM(c)                                                   \
   ((memory[c].unsuspected & known[c].in_sync) && CORROBORATED(c) && \
-   COUNT(memory[c].unsuspected | memory[c].reported & known[c].in_sync) >= N - M + 1)
+   COUNT(memory[c].reported) >= N - M + 1)
 /* There are no clocks: any report may be fresh, unless etcd has gone back. */
 #define FRESH_QUORUM(c)                   \
   (!(ETCD && struck) && HAS_VOUCHER(c) && \
@@ -103,7 +103,10 @@ inline canvass(c, i) {
 #define ENOUGH(c) \
   (LEAD_AT_ONCE -> !disk[c].suspect : (ALL_REPORTED(c) || QUORUM(c) || FRESH_QUORUM(c)))
 
-#define CAN_LEAD(c) (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best == c)
+/* It may pass over a better journal whose member cannot reach etcd. */
+#define HAS_ALL(c) (!(ETCD && struck) && (memory[c].vouchers & known[c].in_sync & ID(c)))
+#define CAN_LEAD(c) \
+  (memory[c].role == CANDIDATE && ENOUGH(c) && (memory[c].best == c || HAS_ALL(c)))
 
 #define CAN_YIELD(c)                                                                 \
   (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best != c && CAN_SWAP(c) && \

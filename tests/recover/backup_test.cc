@@ -263,6 +263,20 @@ TEST_P(BackupTest, EveryToolNamesTheSameRangeForABadSectorButRepairRefuses) {
   EXPECT_TRUE(names_it(verify("/restored")));
 }
 
+TEST_P(BackupTest, TheNextBackupFillsInWhatTheStoreHasGotBack) {
+  Fill(1, 600);
+  Checkpoint();
+  const std::string records = Must(Records(*engine_));
+  const std::string path = Files("/data/archive")[1];
+  const std::string contents = medium_.Contents(path);
+  medium_.SetContents(path, contents.substr(0, 100));
+  EXPECT_FALSE(Must(BackUp(medium_)).damage.empty());
+  EXPECT_FALSE(Must(BackUp(medium_)).damage.empty());
+  medium_.SetContents(path, contents);
+  EXPECT_TRUE(Must(BackUp(medium_)).damage.empty());
+  EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
+}
+
 TEST_P(BackupTest, ABackupKeepsWhatTheStoreHasLostSince) {
   Fill(1, 600);
   Checkpoint();

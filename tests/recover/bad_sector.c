@@ -1,5 +1,5 @@
-// Preloaded, it makes one block of every archive file unreadable, while the file
-// that FIRMLOG_BAD_SECTOR names exists.
+// Preloaded, it makes one block of every archive file unreadable, while the
+// file that FIRMLOG_BAD_SECTOR names exists.
 
 #define _GNU_SOURCE
 #include <errno.h>

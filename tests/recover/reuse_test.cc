@@ -104,6 +104,15 @@ TEST_P(ReuseTest, ALostWatermarkLosesNothing) {
   ExpectARefusalAndThenANewId(id);
 }
 
+TEST_P(ReuseTest, AnUnreadableWatermarkStopsNothing) {
+  Fill(1, 2);
+  Stop();
+  medium_.MakeUnreadable("/data/watermark", pmem::kBlockBytes);
+  medium_.MakeUnreadable("/data/watermark.live", 0);
+  ASSERT_OK(Open());
+  EXPECT_EQ(Describe().next_lsn, 3);
+}
+
 TEST_P(ReuseTest, ANewStoreGoesPastTheIdsAndTokensOfTheLast) {
   tuning_.seed.reset();
   uint64_t id = 0;

@@ -47,7 +47,7 @@ class Group {
     const Time storm_end = now_ + kStorm;
     if (left_out_ == Rule::kComparisonAfterEtcdFault ||
         (left_out_ == Rule::kNone && min_in_sync_ > 1 && OneIn(4))) {
-      restore_at_ = storm_end - milliseconds(1000 + Below(3000));
+      restore_at_ = storm_end - milliseconds(2000 + Below(4000));
     }
     while (verdict_.ok() && now_ < storm_end) {
       if (OneIn(700)) Strike();
@@ -354,9 +354,19 @@ class Group {
         std::ranges::any_of(nodes_, &Node::lost_data)) {
       return;
     }
+    // The worst is a record that only a member that was evicted believes.
+    const auto stale = std::ranges::find_if(nodes_, [this](const Node& node) {
+      const auto lists = [&node](const GroupRecord& record) {
+        return std::ranges::count(record.in_sync, absl::StrCat(node.index),
+                                  &replication::Incarnation::name) != 0;
+      };
+      return lists(record_seen_[node.index]) && !lists(network_.etcd().record);
+    });
+    if (!OneIn(stale == nodes_.end() ? 10'000 : 300)) return;
     restore_at_ = Time::max();
     restored_ = true;
-    network_.RestoreEtcd();
+    network_.RestoreEtcd(stale == nodes_.end() ? GroupRecord()
+                                               : record_seen_[stale->index]);
     Count(nodes_[0], "restores of etcd");
     if (OneIn(2)) return;
     for (Node& node : nodes_) Crash(node);

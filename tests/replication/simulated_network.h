@@ -46,9 +46,13 @@ class SimulatedNetwork {
   }
   void SetOutage(Outage outage) { outage_ = outage; }
   bool has_outage() const { return outage_ != Outage::kNone; }
-  // To any earlier record. Other keys may have taken the revision far on.
-  void RestoreEtcd() {
-    etcd_ = records_[random_() % records_.size()];
+  // To the one like `wanted`, or else to any earlier record. Other keys may
+  // have taken the revision far on.
+  void RestoreEtcd(const replication::GroupRecord& wanted) {
+    const auto found = std::ranges::find(records_, wanted,
+                                         &replication::VersionedRecord::record);
+    etcd_ = found != records_.end() ? *found
+                                    : records_[random_() % records_.size()];
     if (random_() % 2 == 0) revision_ = etcd_.revision;
   }
   bool Connects(int from, int to) const { return !cuts_.contains({from, to}); }
