@@ -114,8 +114,6 @@ std::string Election::Judge() {
   best_.reset();
   const int64_t in_sync_since = context_.record().in_sync_since;
   auto best = reports_.find(context_.settings.self.name);
-  const Report& own = best->second;
-  const bool has_all = IsSound(best->first, own) && own.vouched && own.fresh;
   uint64_t committed = 0;
   for (auto each = reports_.begin(); each != reports_.end(); ++each) {
     const auto& [name, report] = *each;
@@ -125,7 +123,6 @@ std::string Election::Judge() {
           name);
     }
     committed = std::max(committed, report.committed);
-    if (report.lacks_etcd && has_all) continue;
     if (std::tie(report.synced_epoch, report.end) >
         std::tie(best->second.synced_epoch, best->second.end)) {
       best = each;
@@ -140,7 +137,8 @@ std::string Election::Judge() {
         "at %d",
         committed, best->first, best->second.end);
   }
-  if (best->second.lacks_etcd && &best->second != &own) {
+  // It cannot be passed over: a deposed leader may yet commit what it has.
+  if (best->second.lacks_etcd && best->first != context_.settings.self.name) {
     return absl::StrFormat(
         "cannot lead: %s has a better journal, and cannot reach etcd",
         best->first);

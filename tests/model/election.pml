@@ -103,10 +103,7 @@ inline canvass(c, i) {
 #define ENOUGH(c) \
   (LEAD_AT_ONCE -> !disk[c].suspect : (ALL_REPORTED(c) || QUORUM(c) || FRESH_QUORUM(c)))
 
-/* It may pass over a better journal whose member cannot reach etcd. */
-#define HAS_ALL(c) (!(ETCD && struck) && (memory[c].vouchers & known[c].in_sync & ID(c)))
-#define CAN_LEAD(c) \
-  (memory[c].role == CANDIDATE && ENOUGH(c) && (memory[c].best == c || HAS_ALL(c)))
+#define CAN_LEAD(c) (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best == c)
 
 #define CAN_YIELD(c)                                                                 \
   (memory[c].role == CANDIDATE && ENOUGH(c) && memory[c].best != c && CAN_SWAP(c) && \

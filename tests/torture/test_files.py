@@ -16,7 +16,7 @@ from victim import Ledger, Rpc, Victim, error_of, fill
 
 FILES = [
     "store",
-    "archive/1-1-0.log",
+    "archive/*-1-0.log",
     "journal/control",
     "journal/micro-log",
     "journal/pages-0000",
@@ -51,13 +51,19 @@ def cases(seed: int, long: bool, request: pytest.FixtureRequest) -> list[list[st
     return every if long else [random.Random(f"{seed} {request.node.name}").choice(every)]
 
 
+def path_of(daemon: Victim, pattern: str) -> Path:
+    (path,) = daemon.data.glob(pattern)
+    return path
+
+
 def stock(daemon: Victim) -> Ledger:
     """Leaves the daemon running, with records in the archive and later ones in the journal."""
     daemon.start()
     ledger = Ledger(daemon)
     ledger.append(Rpc(daemon), 50)
     daemon.stop()
-    assert contents(daemon).keys() == set(FILES)
+    expected = {path_of(daemon, name) for name in (*FILES, "watermark", "watermark.live")}
+    assert {daemon.data / name for name in contents(daemon)} == expected
     daemon.start()
     ledger.append(Rpc(daemon), 5)
     return ledger
@@ -114,7 +120,7 @@ def test_while_stopped(name: str, cases: list[list[str]]) -> None:
             with Victim(medium) as daemon:
                 ledger = stock(daemon)
                 end(daemon)
-                HARMS[harm](daemon.data / name)
+                HARMS[harm](path_of(daemon, name))
                 # Without its only file, an archive looks as if it were not mounted.
                 if name.startswith("archive") and harm != "deleted":
                     check_goes_on(daemon, ledger, kept_from=56)
@@ -132,8 +138,8 @@ def test_repair_takes_no_identity_from_another_stores_journal() -> None:
         for each in daemon, other:
             stock(each)
             each.stop()
-        for name in "store", "archive/1-1-0.log":
-            (daemon.data / name).unlink()
+        for name in "store", "archive/*-1-0.log":
+            path_of(daemon, name).unlink()
             before = contents(daemon), contents(other)
             assert daemon.tool("repair", f"--journal={other.data}/journal").returncode != 0
             assert (contents(daemon), contents(other)) == before
@@ -144,7 +150,7 @@ def test_while_running(name: str, cases: list[list[str]]) -> None:
         print(medium, harm)
         with Victim(medium) as daemon:
             ledger = stock(daemon)
-            HARMS[harm](daemon.data / name)
+            HARMS[harm](path_of(daemon, name))
             rpc = Rpc(daemon)
             if name.startswith("journal"):
                 ledger.try_append(rpc)

@@ -148,7 +148,7 @@ def set_clock(daemon: Victim, hours: int) -> None:
     )
 
 
-def test_a_clock_that_steps_back(medium: str) -> None:
+def test_a_clock_that_steps(medium: str) -> None:
     with Victim(medium) as daemon:
         # It stays ahead of the kernel's, against which the libraries' timed waits run.
         set_clock(daemon, 5)
