@@ -139,6 +139,9 @@ std::string Election::Judge() {
   }
   // It cannot be passed over: a deposed leader may yet commit what it has.
   if (best->second.lacks_etcd && best->first != context_.settings.self.name) {
+    // It may have died since, and then others may be enough.
+    needs_new_epoch_ |=
+        context_.now - began_at_ >= context_.settings.freshness();
     return absl::StrFormat(
         "cannot lead: %s has a better journal, and cannot reach etcd",
         best->first);
