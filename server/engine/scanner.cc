@@ -316,14 +316,25 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
   block.end = std::min(block.begin + layout.stream_bytes_per_block(),
                        extent->end.offset);
   std::array<char, sizeof(Stamp)> bytes{};
-  FIRMLOG_RETURN_IF_ERROR(
-      ReadFile(extent->file, layout.StampPlace(offset - file_begin), bytes));
+  const uint64_t stamp_place = layout.StampPlace(offset - file_begin);
+  FIRMLOG_RETURN_IF_ERROR(ReadFile(extent->file, stamp_place, bytes));
   const auto stamp = pmem::Load<Stamp>(bytes.data());
   if (stamp.crc == StampCrc(log_.salt, block.begin, stamp) &&
       stamp.position.offset <= block.begin &&
       stamp.position.lsn < log_.end.lsn &&
       IsRun(extent->file.first, stamp.position)) {
     block.stamp = stamp;
+    return block;
+  }
+  // In this order, since a write may end in between.
+  const uint64_t written = archive_.catalog().WrittenBytes(extent->file);
+  const absl::StatusOr<uint64_t> size =
+      archive_.medium().FileSize(archive_.PathOf(extent->file));
+  if (size.ok() ? *size <= stamp_place : absl::IsNotFound(size.status())) {
+    const uint64_t lost = layout.StreamBytes(written);
+    block.end = std::clamp(
+        file_begin + lost - lost % layout.stream_bytes_per_block(), block.end,
+        extent->end.offset);
   }
   return block;
 }

@@ -86,7 +86,8 @@ class Scanner {
  private:
   using IsBefore = absl::FunctionRef<bool(Position, int64_t time)>;
 
-  // A block of a file, as offsets in the stream.
+  // A block of a file, as offsets in the stream. The blocks that a short or
+  // missing file lacks count as one, so that no search visits each.
   struct Block {
     uint64_t begin = 0;
     uint64_t end = 0;

@@ -172,14 +172,15 @@ def test_a_clock_that_steps(medium: str) -> None:
         set_clock(daemon, 6)
         ledger.append(rpc)
         # Nor does a step forward age anything, while the janitor runs or at a start.
-        for first_lsn, end in (3, None), (4, daemon.kill):
-            if end:
-                end()
-                daemon.start()
-            rpc = Rpc(daemon)
-            rpc.Append(log="sized", records=[{}])
-            eventually(lambda r=rpc, lsn=first_lsn: r.DescribeLog(log="sized").log.first_lsn == lsn)
-            assert rpc.DescribeLog(log="aged").log.first_lsn == 1
+        rpc.Append(log="sized", records=[{}])
+        eventually(lambda: rpc.DescribeLog(log="sized").log.first_lsn == 3)
+        assert rpc.DescribeLog(log="aged").log.first_lsn == 1
+        daemon.kill()
+        daemon.start()
+        rpc = Rpc(daemon)
+        rpc.Append(log="sized", records=[{}])
+        eventually(lambda: rpc.DescribeLog(log="sized").log.first_lsn == 4)
+        assert rpc.DescribeLog(log="aged").log.first_lsn == 1
 
         ledger.check()
         times = [record.time_unix_nanos for record in rpc.read(log="ledger")]
