@@ -332,9 +332,9 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
       archive_.medium().FileSize(archive_.PathOf(extent->file));
   if (size.ok() ? *size <= stamp_place : absl::IsNotFound(size.status())) {
     const uint64_t lost = layout.StreamBytes(written);
-    block.end = std::clamp(
-        file_begin + lost - lost % layout.stream_bytes_per_block(), block.end,
-        extent->end.offset);
+    block.end =
+        std::clamp(file_begin + lost - lost % layout.stream_bytes_per_block(),
+                   block.end, extent->end.offset);
   }
   return block;
 }
