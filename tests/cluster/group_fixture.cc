@@ -149,14 +149,18 @@ TestMember& GroupTest::Leader() {
 }
 
 void GroupTest::AwaitInSync(const std::string& names) {
+  const auto began = std::chrono::steady_clock::now();
   AwaitOrThrow(names + " in sync", [&] {
+    const auto waited = std::chrono::steady_clock::now() - began;
     const auto view = Leader().View();
     if (!view.ok() || !view->serving()) return false;
     std::vector<std::string> in_sync;
     for (const v1::GroupMember& member : view->members()) {
       if (member.in_sync()) in_sync.push_back(member.name());
-      // A member that was wiped is listed until the leader has noticed.
-      if (member.in_sync() && member.lag_nanos() > 200'000'000) return false;
+      // A member that was wiped is listed until the leader has noticed, so
+      // each must have answered since the wait began.
+      const std::chrono::nanoseconds lag(member.lag_nanos());
+      if (member.in_sync() && lag > waited) return false;
     }
     return absl::StrJoin(in_sync, " ") == names;
   });
