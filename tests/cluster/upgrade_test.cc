@@ -95,9 +95,14 @@ TEST_F(UpgradeTest, ANewFeatureWaitsForEveryMemberAndThenShutsOldOnesOut) {
   guarded.Stop();
   guarded.UseProgram("");
   Start(guarded, {"--access=" + dir / "access"});
+  // Any other leader would make the cursor without an owner.
+  ASSERT_TRUE(Eventually([&] {
+    old.Cli({"cluster", "handover", guarded.name()});
+    const auto view = old.View();
+    return view.ok() && view->leader() == guarded.name();
+  }));
   // A cursor with an owner needs the second level.
   const auto hold = [&] {
-    old.Cli({"cluster", "handover", guarded.name()});
     return RunProcess({BinaryPath("firmlog"), "--server",
                        guarded.daemon().unix_address(), "--timeout=1s",
                        "cursor", "set", "log", "mine", "--hold"});
