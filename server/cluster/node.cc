@@ -213,13 +213,32 @@ absl::Status Node::SendSnapshot(const std::string& store,
   return status;
 }
 
-// Once, since the others may have the same damage.
+// The lead goes round those in sync. If it comes back and nobody has joined
+// them, each has some damage, and a copy with it is the best there is.
 bool Node::GiveWayToAnIntactCopy() {
-  if (LastStatus().record.in_sync.size() < 2 || gave_way_.exchange(true))
-    return false;
-  return Post([](Protocol& protocol) {
-    if (auto* const leader = protocol.leader()) leader->HandOver("");
+  const Status status = LastStatus();
+  if (status.role != replication::Role::kLeader) return true;
+  const replication::GroupRecord& record = status.record;
+  if (record.in_sync.size() < 2) return false;
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    if (!giving_way_ || giving_way_->in_sync_since != record.in_sync_since) {
+      giving_way_ = {record.in_sync_since, status.epoch, now};
+    }
+    if (giving_way_->epoch != status.epoch) return false;
+    if (now < giving_way_->ask_at) return true;
+    // Appends wait while it tries.
+    giving_way_->ask_at = now + 10 * options_.protocol.timeout;
+  }
+  auto next =
+      std::ranges::upper_bound(record.in_sync, options_.protocol.self.name, {},
+                               &replication::Incarnation::name);
+  if (next == record.in_sync.end()) next = record.in_sync.begin();
+  Post([name = next->name](Protocol& protocol) {
+    if (auto* const leader = protocol.leader()) leader->HandOver(name);
   });
+  return true;
 }
 
 void Node::Send(const replication::Member& to, replication::Message message) {

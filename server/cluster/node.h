@@ -94,6 +94,13 @@ class Node final : private replication::Environment {
     std::optional<replication::GroupRecord> record;  // Absent for a read.
   };
 
+  // A hand-over for the sake of a copy that this member could not read whole.
+  struct GivingWay {
+    int64_t in_sync_since = 0;
+    uint64_t epoch = 0;
+    std::chrono::steady_clock::time_point ask_at;
+  };
+
   Node(Options options, pmem::Medium& medium, engine::Options store);
 
   void Send(const replication::Member& to,
@@ -127,7 +134,6 @@ class Node final : private replication::Environment {
   engine::Holdings holdings_;  // From Detach() to Reseed().
   std::unique_ptr<EtcdClient> etcd_;
   std::atomic<uint64_t> reseeds_ = 0;
-  std::atomic<bool> gave_way_ = false;
 
   // Held shared while any of these is in use.
   std::shared_mutex run_mutex_;
@@ -143,6 +149,7 @@ class Node final : private replication::Environment {
   Status status_;
   absl::Status probe_;  // The last one's result.
   uint64_t earlier_elections_won_ = 0;
+  std::optional<GivingWay> giving_way_;
   std::chrono::steady_clock::time_point complain_at_;
   // Those being sent, which Detach() takes from under their senders.
   std::list<std::unique_ptr<engine::Snapshot>> snapshots_;

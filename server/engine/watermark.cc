@@ -173,8 +173,11 @@ void Watermark::Raise(uint64_t sequence) {
   committed_.store(sequence, std::memory_order_relaxed);
   if (live_ == nullptr) return;
   const LiveSlot slot(sequence);
-  // Save() reports a disk that fails.
-  live_->WriteMapped(LiveSlot::Place(raises_++), pmem::BytesOf(slot))
+  const uint64_t place = LiveSlot::Place(raises_++);
+  // A block that is shared with a reflinked copy needs space, and a fault that
+  // finds none is a SIGBUS. Save() reports a disk that fails.
+  (signals_.disk_full() ? live_->Write(place, pmem::BytesOf(slot))
+                        : live_->WriteMapped(place, pmem::BytesOf(slot)))
       .IgnoreError();
 }
 

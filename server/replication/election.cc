@@ -37,7 +37,9 @@ void Election::OnReport(const std::string& from, const Report& report) {
 bool Election::Step(const Report& own) {
   const Incarnation self = context_.self();
   reports_[self.name] = own;
-  if (context_.now >= canvass_at_) {
+  // A canvass keeps the others from standing, and only they could go on.
+  const bool is_stuck = own.lacks_etcd && Propose().has_value();
+  if (context_.now >= canvass_at_ && !is_stuck) {
     canvass_at_ = context_.now + context_.settings.heartbeat();
     for (const Member& member : context_.record().members) {
       // An old daemon is left to time out, and to stand itself.
@@ -73,11 +75,16 @@ bool Election::IsSound(const std::string& name, const Report& report) const {
 bool Election::HasEnough() const {
   const GroupRecord& record = context_.record();
   size_t in_sync = 0;
+  size_t wiped = 0;
   bool sound = false;
   bool vouched = false;
   bool fresh = false;
   for (const auto& [name, report] : reports_) {
-    in_sync += record.IsInSync({name, report.member_id});
+    if (record.IsInSync({name, report.member_id})) {
+      ++in_sync;
+    } else if (report.suspect) {
+      wiped += std::ranges::count(record.in_sync, name, &Incarnation::name);
+    }
     if (!IsSound(name, report)) continue;
     sound = true;
     vouched |= report.vouched;
@@ -98,8 +105,9 @@ bool Election::HasEnough() const {
   const size_t quorum = record.members.size() - least + 1;
   // etcd cannot have been restored in the moment since the leader went.
   if (fresh) return heard >= std::min(quorum, least);
-  if (vouched) return heard >= quorum;
-  return sound && in_sync >= 2 && reports_.size() >= quorum;
+  // An emptied store remembers nothing that would show up an old record.
+  if (vouched) return heard - wiped >= quorum;
+  return sound && in_sync >= 2 && reports_.size() - wiped >= quorum;
 }
 
 std::string Election::Unheard() const {

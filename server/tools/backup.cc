@@ -31,6 +31,8 @@ constexpr char kManifestDraftName[] = "backup.new";
 // asks for them again, since the store may have them back by then.
 constexpr char kDamageListName[] = "backup.damaged";
 
+constexpr size_t kScanBytes = size_t{1} << 20;
+
 // A zero may stand for a byte that one of the two disks has lost.
 bool MayBeSame(char one, char other) {
   return one == other || one == '\0' || other == '\0';
@@ -98,10 +100,8 @@ class BackupWriter final : public engine::SnapshotSink {
     if (!std::ranges::equal(had, bytes.substr(0, had.size()), MayBeSame)) {
       return Differs(file);
     }
-    if (had != bytes.substr(0, had.size()) &&
-        damaged_.contains(file.id.Name())) {
-      std::ranges::transform(had, bytes, had.begin(), std::bit_or<char>());
-      FIRMLOG_RETURN_IF_ERROR(file_->Write(piece.place, had));
+    if (had != bytes.substr(0, had.size())) {
+      FIRMLOG_RETURN_IF_ERROR(FillHoles(piece, had, bytes));
     }
     if (had.size() < bytes.size()) {
       FIRMLOG_RETURN_IF_ERROR(
@@ -132,6 +132,36 @@ class BackupWriter final : public engine::SnapshotSink {
   const BackupResult& result() const { return result_; }
 
  private:
+  // Damaged frames of the backup before, as offsets in a log's stream.
+  struct Hole {
+    uint64_t begin = 0;
+    uint64_t end = 0;
+  };
+
+  // Nothing else is written over: the daemon's copy may have rotted there.
+  absl::Status FillHoles(const engine::FilePiece& piece, std::string_view had,
+                         std::string_view bytes) {
+    const engine::BlockLayout layout(next_.info.archive_block_bytes);
+    const uint64_t first = piece.file.id.first.offset;
+    const auto index_of = [&](uint64_t place) {
+      return std::clamp(place, piece.place, piece.place + had.size()) -
+             piece.place;
+    };
+    for (const Hole& hole : holes_[piece.file.id.log_id]) {
+      if (hole.end <= first) continue;
+      // With the stamps at its two ends.
+      const size_t begin = index_of(
+          hole.begin > first ? layout.FileBytes(hole.begin - first) : 0);
+      const size_t end = index_of(layout.Place(hole.end - first));
+      std::string merged(had.substr(begin, end - begin));
+      std::ranges::transform(merged, bytes.substr(begin), merged.begin(),
+                             std::bit_or<char>());
+      if (merged.empty()) continue;
+      FIRMLOG_RETURN_IF_ERROR(file_->Write(piece.place + begin, merged));
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::unique_ptr<OfflineStore>> OpenNext() {
     Manifest copy{.info = next_.info, .files = next_.files};
     for (const auto& page : next_.pages) {
@@ -191,15 +221,16 @@ class BackupWriter final : public engine::SnapshotSink {
                              Manifest::Read(medium_, directory_));
     previous_ = manifest.info;
     FIRMLOG_RETURN_IF_ERROR(LoadDamageList());
+    const std::vector<engine::SnapshotFile> files = manifest.files;
     FIRMLOG_ASSIGN_OR_RETURN(
-        const auto state,
-        engine::State::Load(std::move(manifest.pages), manifest.info.counters,
-                            directory_));
-    for (const auto& [name, log] : state->logs()) {
-      checked_[state->Row(log).id] = state->Row(log).end;
-      previous_ids_.insert(state->Row(log).id);
+        const auto store,
+        OfflineStore::FromBackup(medium_, directory_, std::move(manifest)));
+    for (const auto& [name, log] : store->state().logs()) {
+      const engine::LogRow& row = store->state().Row(log);
+      checked_[row.id] = row.end;
+      previous_ids_[engine::LogSalt(previous_->store, row)] = row.id;
     }
-    for (const engine::SnapshotFile& file : manifest.files) {
+    for (const engine::SnapshotFile& file : files) {
       const std::string name = file.id.Name();
       if (medium_.FileSize(archive_ + "/" + name).value_or(0) >= file.end) {
         held_[name] = file;
@@ -208,6 +239,23 @@ class BackupWriter final : public engine::SnapshotSink {
           checked = file.id.first;
       } else {
         checked_.erase(file.id.log_id);
+      }
+    }
+    return FindHoles(*store);
+  }
+
+  absl::Status FindHoles(OfflineStore& store) {
+    for (const engine::LogView& log : store.Logs()) {
+      engine::Scanner scanner(store.archive(), log);
+      const engine::Position checked = checked_[log.id];
+      for (auto at = checked.lsn > log.first.lsn ? checked : log.first;
+           at.lsn < log.end.lsn;) {
+        FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
+                                 scanner.SpanAt(at, kScanBytes));
+        if (!span.frame.has_value()) {
+          holes_[log.id].push_back({at.offset, span.end.offset});
+        }
+        at = span.end;
       }
     }
     return absl::OkStatus();
@@ -243,9 +291,12 @@ class BackupWriter final : public engine::SnapshotSink {
       heap.ForEach(engine::kLogRow, [&](engine::RowRef ref) {
         const auto& row = heap.Get<engine::LogRow>(ref);
         // A survivor's sequences may be behind those of the group before it.
+        const auto before =
+            previous_ids_.find(engine::LogSalt(previous_->store, row));
         if (row.repaired_sequence <= previous_->sequence &&
-            !previous_ids_.contains(row.previous_id))
+            (before == previous_ids_.end() || before->second == row.id)) {
           return;
+        }
         status = Diverged(absl::StrFormat("log %s has been repaired since",
                                           Quote(row.name.view())));
       });
@@ -272,7 +323,7 @@ class BackupWriter final : public engine::SnapshotSink {
       for (engine::Position at = view.first;
            at.offset < std::min(end, view.end.offset);) {
         FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
-                                 scanner.TryFrame(at, size_t{1} << 20));
+                                 scanner.TryFrame(at, kScanBytes));
         if (!frame.has_value()) {
           return Diverged(absl::StrFormat(
               "the daemon has lost records that its %s holds", name));
@@ -335,8 +386,9 @@ class BackupWriter final : public engine::SnapshotSink {
   std::optional<engine::SnapshotInfo> previous_;
   std::map<std::string, engine::SnapshotFile> held_;  // By name.
   std::map<uint64_t, engine::Position> checked_;      // By log.
-
-  std::set<uint64_t> previous_ids_;
+  std::map<uint64_t, std::vector<Hole>> holes_;       // By log.
+  // By salt, which a log keeps through any number of rewinds.
+  std::map<uint64_t, uint64_t> previous_ids_;
   std::set<std::string> damaged_;  // Of `held_`.
 
   Manifest next_;

@@ -22,6 +22,10 @@ class BadStateTest : public GroupTest {
     std::filesystem::remove_all(directory);
     std::filesystem::rename(copy_ / "kept", directory);
   }
+  static void LoseAFile(TestMember& member) {
+    const std::string archive = member.daemon().data_dir() + "/archive";
+    std::filesystem::remove(*std::filesystem::directory_iterator(archive));
+  }
   static bool Complains(TestMember& member, const std::string& text) {
     return Eventually([&] {
       const auto view = member.View();
@@ -90,10 +94,28 @@ TEST_F(BadStateTest, ALeaderThatHasLostAFileLetsAnotherSendTheCopy) {
   wiped.Kill();
   wiped.Wipe();
   AwaitInSync(NamesBut(wiped));
-  const std::string archive = Leader().daemon().data_dir() + "/archive";
-  std::filesystem::remove(*std::filesystem::directory_iterator(archive));
+  TestMember& damaged = Leader();
+  LoseAFile(damaged);
   Start(wiped);
   AwaitCopy(wiped, {"one"});
+
+  // And so it does each time.
+  AwaitInSync("a b c");
+  wiped.Kill();
+  wiped.Wipe();
+  AwaitInSync(NamesBut(wiped));
+  EXPECT_EQ(Leader().Cli({"cluster", "handover", damaged.name()}).exit_code, 0);
+  Start(wiped);
+  AwaitCopy(wiped, {"one"});
+
+  // Unless no member is intact.
+  AwaitInSync("a b c");
+  wiped.Kill();
+  wiped.Wipe();
+  AwaitInSync(NamesBut(wiped));
+  for (TestMember* member : AllBut(damaged)) LoseAFile(*member);
+  Start(wiped);
+  AwaitInSync("a b c");
 }
 
 TEST_F(BadStateTest, ARestoredEtcdElectsNoStaleMember) {

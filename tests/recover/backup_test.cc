@@ -277,6 +277,35 @@ TEST_P(BackupTest, TheNextBackupFillsInWhatTheStoreHasGotBack) {
   EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
 }
 
+TEST_P(BackupTest, FillingInSpoilsNoRecordThatWasCopiedIntact) {
+  Fill(1, 600);
+  Checkpoint();
+  const std::string records = Must(Records(*engine_));
+  const std::string path = Files("/data/archive")[1];
+  std::string contents = medium_.Contents(path);
+  medium_.SetContents(path, contents.substr(0, contents.size() / 2));
+  EXPECT_FALSE(Must(BackUp(medium_)).damage.empty());
+  const size_t first_frame = sizeof(pmem::FileHeader) + sizeof(engine::Stamp);
+  contents[contents.find('\0', first_frame)] = 1;
+  medium_.SetContents(path, contents);
+  EXPECT_TRUE(Must(BackUp(medium_)).damage.empty());
+  EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
+}
+
+TEST_P(BackupTest, IsNotContinuedAfterAnyNumberOfRewinds) {
+  Fill(1, 600);
+  ASSERT_OK(BackUp(medium_));
+  const std::string records = Must(Records(*engine_));
+  for (int rewinds = 1; rewinds <= 3; ++rewinds) {
+    Stop();
+    ASSERT_OK(tools::RewindFormerMember(medium_, options_));
+    ASSERT_OK(Open());
+    Fill(600 + rewinds, 600 + rewinds);
+    EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(medium_).status()));
+    EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
+  }
+}
+
 TEST_P(BackupTest, ABackupKeepsWhatTheStoreHasLostSince) {
   Fill(1, 600);
   Checkpoint();

@@ -14,7 +14,9 @@ namespace firmlog::test {
 class CutOffEnvironment final : public replication::Environment {
  public:
   void Send(const replication::Member& /*to*/,
-            replication::Message /*message*/) override {}
+            replication::Message /*message*/) override {
+    ++sent_;
+  }
   void ReadRecord() override {}
   void SwapRecord(int64_t /*expected_revision*/,
                   const replication::GroupRecord& /*record*/) override {}
@@ -23,8 +25,10 @@ class CutOffEnvironment final : public replication::Environment {
 
   // The last one that was requested.
   std::optional<replication::Restart> restart() const { return restart_; }
+  int sent() const { return sent_; }
 
  private:
+  int sent_ = 0;
   std::optional<replication::Restart> restart_;
 };
 
