@@ -5,6 +5,7 @@
 #include "server/engine/snapshot.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"
+#include "tests/engine/store_image.h"
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {
@@ -292,15 +293,26 @@ TEST_P(BackupTest, FillingInSpoilsNoRecordThatWasCopiedIntact) {
   EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
 }
 
-TEST_P(BackupTest, IsNotContinuedAfterAnyNumberOfRewinds) {
-  Fill(1, 600);
+TEST_P(BackupTest, IsNotContinuedFromASurvivorThatWasFarBehind) {
+  Stop();
+  Image image = ImageOf(medium_);
+  ASSERT_OK(Open());
+  // Each rewind skips as many sequences as the journal has lines.
+  const int count = 3 * engine_->GetInfo().journal_bytes / pmem::kLineBytes;
+  Fill(1, count);
   ASSERT_OK(BackUp(medium_));
   const std::string records = Must(Records(*engine_));
-  for (int rewinds = 1; rewinds <= 3; ++rewinds) {
+  for (const auto& [path, contents] : ImageOf(medium_)) {
+    if (path.starts_with("/backup")) image[path] = contents;
+  }
+  for (const int rewinds : {1, 2}) {
     Stop();
-    ASSERT_OK(tools::RewindFormerMember(medium_, options_));
+    PutImage(medium_, image);
+    for (int i = 0; i < rewinds; ++i) {
+      ASSERT_OK(tools::RewindFormerMember(medium_, options_));
+    }
     ASSERT_OK(Open());
-    Fill(600 + rewinds, 600 + rewinds);
+    Fill(1, count);
     EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(medium_).status()));
     EXPECT_EQ(Must(RecordsIn(medium_, "/backup")), records);
   }
