@@ -91,28 +91,26 @@ TEST_F(BadStateTest, ALeaderThatHasLostAFileLetsAnotherSendTheCopy) {
     Start(*member);
     AwaitInSync("a b c");
   }
-  wiped.Kill();
-  wiped.Wipe();
-  AwaitInSync(NamesBut(wiped));
+  const auto wipe = [&] {
+    AwaitInSync("a b c");
+    wiped.Kill();
+    wiped.Wipe();
+    AwaitInSync(NamesBut(wiped));
+  };
+  wipe();
   TestMember& damaged = Leader();
   LoseAFile(damaged);
   Start(wiped);
   AwaitCopy(wiped, {"one"});
 
   // And so it does each time.
-  AwaitInSync("a b c");
-  wiped.Kill();
-  wiped.Wipe();
-  AwaitInSync(NamesBut(wiped));
+  wipe();
   EXPECT_EQ(Leader().Cli({"cluster", "handover", damaged.name()}).exit_code, 0);
   Start(wiped);
   AwaitCopy(wiped, {"one"});
 
   // Unless no member is intact.
-  AwaitInSync("a b c");
-  wiped.Kill();
-  wiped.Wipe();
-  AwaitInSync(NamesBut(wiped));
+  wipe();
   for (TestMember* member : AllBut(damaged)) LoseAFile(*member);
   Start(wiped);
   AwaitInSync("a b c");
