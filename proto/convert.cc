@@ -108,6 +108,7 @@ void ToProto(const LogSettings& settings, v1::LogSettings& out) {
   out.set_when_full(static_cast<v1::WhenFull>(settings.when_full));
   out.set_trim_consumed(settings.trim_consumed);
   out.set_is_protected(settings.is_protected);
+  out.set_forget_keys(settings.forget_keys);
 }
 
 LogSettings FromProto(const v1::LogSettings& settings) {
@@ -118,7 +119,8 @@ LogSettings FromProto(const v1::LogSettings& settings) {
       .when_full =
           GivenWhenFull(settings.when_full()).value_or(WhenFull::kDropOldest),
       .trim_consumed = settings.trim_consumed(),
-      .is_protected = settings.is_protected()};
+      .is_protected = settings.is_protected(),
+      .forget_keys = settings.forget_keys()};
 }
 
 void ToProto(const LogInfo& log, v1::Log& out) {
@@ -179,6 +181,8 @@ void ToProto(const ServerInfo& info, v1::GetInfoResponse& out) {
   out.set_role(info.role);
   out.set_group(info.group);
   out.set_format_level(info.format_level);
+  out.set_member(info.member);
+  if (!info.refusal.ok()) ToProto(info.refusal, *out.mutable_refusal());
 }
 
 ServerInfo FromProto(const v1::GetInfoResponse& info) {
@@ -195,7 +199,10 @@ ServerInfo FromProto(const v1::GetInfoResponse& info) {
           .disk_full = info.disk_full(),
           .role = info.role(),
           .group = info.group(),
-          .format_level = info.format_level()};
+          .format_level = info.format_level(),
+          .member = info.member(),
+          .refusal = info.has_refusal() ? FromProto(info.refusal())
+                                        : absl::OkStatus()};
 }
 
 void ToProto(const GroupInfo& group, v1::GetGroupResponse& out) {
@@ -313,6 +320,7 @@ void ToProto(const SettingsUpdate& update, v1::UpdateLogRequest& out) {
   if (update.trim_consumed) out.set_trim_consumed(*update.trim_consumed);
   if (update.is_protected) out.set_is_protected(*update.is_protected);
   out.set_fence_token(update.fence_token);
+  if (update.forget_keys) out.set_forget_keys(*update.forget_keys);
 }
 
 SettingsUpdate FromProto(const v1::UpdateLogRequest& request) {
@@ -324,7 +332,9 @@ SettingsUpdate FromProto(const v1::UpdateLogRequest& request) {
               OptionalIf(request.has_trim_consumed(), request.trim_consumed()),
           .is_protected =
               OptionalIf(request.has_is_protected(), request.is_protected()),
-          .fence_token = request.fence_token()};
+          .fence_token = request.fence_token(),
+          .forget_keys =
+              OptionalIf(request.has_forget_keys(), request.forget_keys())};
 }
 
 void ToProto(const CursorUpdate& update, v1::SetCursorRequest& out) {
@@ -359,6 +369,10 @@ void ToProto(const ReadOptions& options, v1::ReadRequest& out) {
   out.set_key(options.key);
   out.set_follow(options.follow);
   out.set_allow_stale(options.allow_stale);
+  out.set_end_lsn(options.end_lsn);
+  if (options.min_time_unix_nanos) {
+    out.set_min_time_unix_nanos(*options.min_time_unix_nanos);
+  }
 }
 
 ReadOptions FromProto(const v1::ReadRequest& request) {
@@ -372,7 +386,10 @@ ReadOptions FromProto(const v1::ReadRequest& request) {
           .limit = request.limit(),
           .key = request.key(),
           .follow = request.follow(),
-          .allow_stale = request.allow_stale()};
+          .allow_stale = request.allow_stale(),
+          .end_lsn = request.end_lsn(),
+          .min_time_unix_nanos = OptionalIf(request.has_min_time_unix_nanos(),
+                                            request.min_time_unix_nanos())};
 }
 
 void ToProto(const RecordView& record, v1::Record& out) {

@@ -357,6 +357,22 @@ bool Catalog::Unwatch(Watcher& watcher) {
   return true;
 }
 
+void Catalog::WakeOverdueWatchers() {
+  const int64_t now = signals_.Now();
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, log] : logs_) {
+    absl::erase_if(log->watchers, [&, log_id = id](Watcher* watcher) {
+      if (now < watcher->until &&
+          signals_.CheckReaderMayWait(watcher->stale).ok()) {
+        return false;
+      }
+      --signals_.watchers(log_id);
+      std::exchange(watcher->wake, {})();
+      return true;
+    });
+  }
+}
+
 void Catalog::WakeWatchers(Log& log) {
   signals_.watchers(log.view.id) -= log.watchers.size();
   // Moved out, since a woken reader may be quick to watch again.

@@ -55,6 +55,8 @@ class Catalog {
   struct Watcher {
     uint64_t log_id = 0;
     std::function<void()> wake;
+    bool stale = false;
+    int64_t until = INT64_MAX;  // By the store's clock.
   };
 
   struct Holding;
@@ -147,6 +149,8 @@ class Catalog {
   bool Watch(Watcher& watcher, uint64_t lsn);
   // False if it was not waiting.
   bool Unwatch(Watcher& watcher);
+  // Wakes those whose time is up, and those that Signals has dismissed.
+  void WakeOverdueWatchers();
 
   // For one thread at a time. Removals come first. Without `all`, small writes
   // are left for later. A write that is not finished is handed out again.

@@ -2,6 +2,7 @@
 
 #include "server/engine/engine.h"
 
+#include <functional>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -37,6 +38,30 @@ absl::Status CheckReadOptions(const ReadOptions& options) {
   return CheckKeySize(options.key);
 }
 
+absl::Status CheckTakesAppends(const Signals& signals) {
+  if (signals.failed())
+    return DiskFailed(signals.failure(), Outcome::kNotWritten);
+  return signals.disk_full() ? DiskFull(signals.stall_cause())
+                             : absl::OkStatus();
+}
+
+// A stale read makes do with what its member has.
+absl::StatusOr<uint64_t> SettledEndOf(Core& core, bool stale, LogRef log) {
+  if (stale) {
+    core.archive().CatchUp();
+    FIRMLOG_ASSIGN_OR_RETURN(const LogView view,
+                             core.archive().catalog().View(log));
+    return view.end.lsn;
+  }
+  uint64_t end = 0;
+  FIRMLOG_RETURN_IF_ERROR(WithLog(core, log, std::nullopt,
+                                  [&](Turn& turn, const State::Log& found) {
+                                    end = turn.state().Row(found).end.lsn;
+                                    return absl::OkStatus();
+                                  }));
+  return end;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(pmem::Medium& medium,
@@ -70,6 +95,11 @@ void Engine::SetSource(Source* source) {
 
 void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
+void Engine::CountRefusal(const absl::Status& refusal) {
+  auto& counts = core_->signals().measurements.turned_away;
+  ++counts[static_cast<size_t>(DetailOf(refusal).reason) % counts.size()];
+}
+
 Observer& Engine::observer() { return core_->observer(); }
 
 bool Engine::replicated() const {
@@ -90,7 +120,8 @@ ServerInfo Engine::GetInfo() const {
       .appended_records = signals.appended_records.get(),
       .barriers = signals.barriers.get(),
       .disk_full = signals.disk_full(),
-      .format_level = static_cast<uint32_t>(signals.level.get())};
+      .format_level = static_cast<uint32_t>(signals.level.get()),
+      .refusal = CheckTakesAppends(signals)};
 }
 
 absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,
@@ -148,8 +179,11 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
       (replicated() || !options.cursor.empty() || !options.key.empty())) {
     FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt, resolve));
   }
-  return OpenLogReader(core_->archive(), log, resolved, key,
-                       core_->tuning().key_history_span);
+  resolved.allow_stale =
+      replicated() && options.allow_stale && options.cursor.empty();
+  return OpenLogReader(
+      core_->archive(), log, resolved, key, core_->tuning().key_history_span,
+      std::bind_front(SettledEndOf, std::ref(*core_), resolved.allow_stale));
 }
 
 absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {

@@ -57,6 +57,8 @@ class Engine {
   ServerInfo GetInfo() const;
   bool replicated() const;
   Observer& observer();
+  // For the metrics: a transport has refused an append without submitting it.
+  void CountRefusal(const absl::Status& refusal);
 
   // The rest block until the state that they saw is committed.
   absl::StatusOr<LogInfo> CreateLog(std::string_view name,

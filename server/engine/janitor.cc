@@ -46,6 +46,7 @@ absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
 
 void Janitor::Step() {
   CheckClock();
+  archive_.catalog().WakeOverdueWatchers();
   TakeBackFutureTimes();
   ApplyRetention();
   ExpireProducers(clock_.Now());

@@ -13,19 +13,30 @@ namespace {
 
 // Reading a frame on its own costs about as much as scanning this many bytes.
 constexpr size_t kLoneFrameCostBytes = 512;
+constexpr uint64_t kNoEnd = UINT64_MAX;
+
+uint64_t EndOf(const LogView& log, const ReadOptions& options) {
+  if (options.end_lsn != 0) return options.end_lsn;
+  return options.follow ? kNoEnd : log.end.lsn;
+}
 
 class LogReader final : public Reader {
  public:
   LogReader(Archive& archive, const LogView& log, ReadOptions options,
-            Position start)
+            Position start, SettledEnd settled_end)
       : archive_(archive),
         name_(log.name),
         options_(std::move(options)),
-        end_lsn_(options_.follow ? UINT64_MAX : log.end.lsn),
+        settled_end_(std::move(settled_end)),
+        min_time_(std::max(options_.since_unix_nanos.value_or(INT64_MIN),
+                           options_.min_time_unix_nanos.value_or(INT64_MIN))),
+        end_lsn_(EndOf(log, options_)),
         remaining_(options_.limit == 0 ? UINT64_MAX : options_.limit),
         next_lsn_(start.lsn),
         scan_(start),
-        watcher_{.log_id = log.id} {}
+        watcher_{.log_id = log.id,
+                 .stale = options_.allow_stale,
+                 .until = options_.until_unix_nanos.value_or(INT64_MAX)} {}
   ~LogReader() override { Unwatch(); }
 
   // The scan then starts where the history ends.
@@ -37,9 +48,13 @@ class LogReader final : public Reader {
 
   uint64_t log_id() const override { return watcher_.log_id; }
   uint64_t next_lsn() const override { return next_lsn_; }
+  uint64_t end_lsn() const override {
+    return end_lsn_ == kNoEnd ? 0 : end_lsn_;
+  }
 
   absl::StatusOr<ReadProgress> Read(size_t max_bytes,
                                     RecordVisitor visit) override {
+    if (overdue_) FIRMLOG_RETURN_IF_ERROR(EndWhereTheLogDoes());
     archive_.CatchUp();
     FIRMLOG_ASSIGN_OR_RETURN(LogView log,
                              archive_.catalog().View({name_, log_id()}));
@@ -50,11 +65,20 @@ class LogReader final : public Reader {
                                     : Scan(scanner, max_bytes, visit);
     // After some records, the failure is left for the next call to meet.
     if (!status.ok() && remaining_ == remaining_before) return status;
-    return ReadProgress{next_lsn_ == scanner.log().end.lsn, finished()};
+    const bool caught_up = next_lsn_ == scanner.log().end.lsn;
+    if (caught_up && !finished()) {
+      const Signals& signals = archive_.signals();
+      overdue_ = signals.Now() >= watcher_.until;
+      // One that has visited some is woken to hear of it.
+      if (remaining_ == remaining_before && !overdue_) {
+        FIRMLOG_RETURN_IF_ERROR(signals.CheckReaderMayWait(watcher_.stale));
+      }
+    }
+    return ReadProgress{caught_up, finished(), overdue_};
   }
 
   bool Watch(std::function<void()> wake) override {
-    if (finished() || history_.has_value()) return false;
+    if (finished() || overdue_ || history_.has_value()) return false;
     watcher_.wake = std::move(wake);
     // Once woken, this reader is another thread's.
     Archive& archive = archive_;
@@ -71,11 +95,19 @@ class LogReader final : public Reader {
     return past_until_ || remaining_ == 0 || next_lsn_ >= end_lsn_;
   }
 
+  absl::Status EndWhereTheLogDoes() {
+    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t end,
+                             settled_end_({name_, log_id()}));
+    end_lsn_ = std::min(end_lsn_, end);
+    overdue_ = false;
+    return absl::OkStatus();
+  }
+
   void Deliver(const StoredRecord& stored, RecordVisitor visit) {
     past_until_ = options_.until_unix_nanos.has_value() &&
                   stored.time_unix_nanos >= *options_.until_unix_nanos;
     next_lsn_ = stored.lsn + (past_until_ ? 0 : 1);
-    if (past_until_) return;
+    if (past_until_ || stored.time_unix_nanos < min_time_) return;
     if (options_.key.empty() || stored.record.key == options_.key) {
       --remaining_;
       visit(stored);
@@ -129,6 +161,10 @@ class LogReader final : public Reader {
         bytes += *walked;
         continue;
       }
+      if (history_->front().lsn >= end_lsn_) {
+        next_lsn_ = end_lsn_;
+        break;
+      }
       FIRMLOG_ASSIGN_OR_RETURN(const Frame frame,
                                scanner.FrameAt(history_->front()));
       Deliver(frame.stored, visit);
@@ -137,7 +173,7 @@ class LogReader final : public Reader {
     }
     if (history_->empty() && !finished()) {
       history_.reset();
-      next_lsn_ = scan_.lsn;
+      next_lsn_ = std::min(scan_.lsn, end_lsn_);
     }
     return absl::OkStatus();
   }
@@ -145,10 +181,13 @@ class LogReader final : public Reader {
   Archive& archive_;
   const std::string name_;
   const ReadOptions options_;
-  const uint64_t end_lsn_;
+  const SettledEnd settled_end_;
+  const int64_t min_time_;
+  uint64_t end_lsn_;
   uint64_t remaining_;
   uint64_t next_lsn_;
   bool past_until_ = false;
+  bool overdue_ = false;
   std::optional<KeyHistory> history_;
   Position scan_;
   Catalog::Watcher watcher_;
@@ -157,6 +196,9 @@ class LogReader final : public Reader {
 absl::StatusOr<Position> FindStart(Scanner& scanner,
                                    const ReadOptions& options) {
   const LogView& log = scanner.log();
+  if (!options.follow && options.end_lsn > log.end.lsn) {
+    return PastTheEnd(log.name, options.end_lsn, log.end.lsn);
+  }
   if (options.since_unix_nanos.has_value()) {
     return scanner.SeekTime(*options.since_unix_nanos);
   }
@@ -176,7 +218,8 @@ absl::StatusOr<Position> FindStart(Scanner& scanner,
 
 absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
     Archive& archive, LogRef log, const ReadOptions& options,
-    const std::optional<KeySnapshot>& key, size_t history_span) {
+    const std::optional<KeySnapshot>& key, size_t history_span,
+    SettledEnd settled_end) {
   archive.CatchUp();
   for (;;) {
     FIRMLOG_ASSIGN_OR_RETURN(const LogView view, archive.catalog().View(log));
@@ -188,7 +231,8 @@ absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
       continue;
     }
     FIRMLOG_RETURN_IF_ERROR(start.status());
-    auto reader = std::make_unique<LogReader>(archive, view, options, *start);
+    auto reader = std::make_unique<LogReader>(archive, view, options, *start,
+                                              std::move(settled_end));
     // The index does not know which keys a gap held.
     if (key.has_value() && start->lsn >= view.gaps_end_lsn)
       reader->UseIndex(*key, history_span);

@@ -4,6 +4,8 @@
 #define FIRMLOG_SERVER_ENGINE_LOG_READER_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -20,12 +22,17 @@ struct KeySnapshot {
   Position log_end;
 };
 
+// Returns the log's next LSN, once all that the sequencer has dated so far is
+// committed.
+using SettledEnd = std::function<absl::StatusOr<uint64_t>(LogRef)>;
+
 // `options` has no cursor. With a `key`, the records before its `log_end` are
 // found by their links, `history_span` at a time. `archive` must outlive the
 // reader.
 absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
     Archive& archive, LogRef log, const ReadOptions& options,
-    const std::optional<KeySnapshot>& key, size_t history_span);
+    const std::optional<KeySnapshot>& key, size_t history_span,
+    SettledEnd settled_end);
 
 }  // namespace firmlog::engine
 

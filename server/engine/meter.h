@@ -6,6 +6,7 @@
 #include <immintrin.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -45,6 +46,8 @@ struct alignas(64) Measurements {
   std::array<Timings, kRouteCount> timings;
   // Failed appends, indexed by Reason, with room for reasons to come.
   std::array<Gauge, 64> refusals;
+  // Likewise, of those that never reached the sequencer. Any thread writes it.
+  alignas(64) std::array<std::atomic<uint64_t>, 64> turned_away{};
 };
 
 // Picks the appends to time: all while they are few, and otherwise about one

@@ -22,9 +22,10 @@ inline constexpr uint64_t kDefaultJournalBytes = uint64_t{256} << 20;
 // Bounds on the state. A request that would pass one gets kLimitReached.
 struct StateLimits {
   uint64_t logs = 10'000;
-  uint64_t keys = 10'000'000;
+  uint64_t keys = 50'000'000;
   uint64_t producers = 100'000;
   uint64_t cursors = 100'000;
+  uint64_t keys_per_log = 10'000'000;
 };
 
 struct ScrubOptions {

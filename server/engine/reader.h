@@ -27,6 +27,9 @@ struct ReadProgress {
   bool caught_up = false;
   // The read is over: its limit, its end time or, unless it follows, its end.
   bool finished = false;
+  // The clock has passed its end time. The next call waits for the sequencer,
+  // to learn whether earlier records are still on their way.
+  bool overdue = false;
 };
 
 // A position in a log. It holds no buffer and no descriptor between calls. One
@@ -38,10 +41,13 @@ class Reader {
   virtual uint64_t log_id() const = 0;
   // The LSN that would resume this read.
   virtual uint64_t next_lsn() const = 0;
+  // The LSN before which it ends; 0 if it has none.
+  virtual uint64_t end_lsn() const = 0;
 
   // Visits the next records, until it has looked at `max_bytes` of archive (so
   // it may visit none, and goes over by at most one record). May wait for the
-  // disk, but not for the sequencer. It visits nothing in a call that fails.
+  // disk, but for the sequencer only if it was `overdue`. It visits nothing in
+  // a call that fails.
   virtual absl::StatusOr<ReadProgress> Read(size_t max_bytes,
                                             RecordVisitor visit) = 0;
 

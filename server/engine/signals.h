@@ -73,6 +73,20 @@ class Signals {
       Notice(std::string(damage.message()));
   }
 
+  // Ends the reads that wait for records, now and from now on, with `cause`.
+  // An OK one lets them wait again.
+  void DismissReaders(const absl::Status& cause, bool stale_ones_too) {
+    const std::lock_guard lock(dismissal_mutex_);
+    dismissal_ = cause;
+    dismisses_stale_ = stale_ones_too;
+    dismissing_.store(!cause.ok());
+  }
+  absl::Status CheckReaderMayWait(bool stale) const {
+    if (!dismissing_.load()) return absl::OkStatus();
+    const std::lock_guard lock(dismissal_mutex_);
+    return stale && !dismisses_stale_ ? absl::OkStatus() : dismissal_;
+  }
+
   // Nanoseconds since the Unix epoch.
   int64_t Now() const { return clock.Now(); }
 
@@ -124,6 +138,10 @@ class Signals {
   absl::Status failure_;
   mutable std::mutex stall_mutex_;
   absl::Status stall_cause_;  // Guarded by `stall_mutex_`.
+  std::atomic<bool> dismissing_{false};
+  mutable std::mutex dismissal_mutex_;
+  absl::Status dismissal_;  // This and the next are guarded by that.
+  bool dismisses_stale_ = false;
   std::atomic<size_t> last_damage_{0};
   std::array<std::atomic<uint32_t>, 16384> watchers_{};
 };

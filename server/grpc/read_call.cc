@@ -77,7 +77,7 @@ class ReadCall final : public ServerStreamCall {
   void Send(WireWriter& response) {
     sent_next_lsn_ = reader_->next_lsn();
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
-                             reader_->log_id());
+                             reader_->log_id(), reader_->end_lsn());
     unsent_bytes_ = response.bytes().size();
     lane().commons().unsent_read_bytes += unsent_bytes_;
     Write(response.bytes());
@@ -97,8 +97,10 @@ class ReadCall final : public ServerStreamCall {
 
   // On any thread. It races with OnStopped() for the idle call.
   void Wake() {
-    if (watching_.exchange(false))
-      lane().commons().read_workers.Post(read_chunk_);
+    if (!watching_.exchange(false)) return;
+    LaneCommons& commons = lane().commons();
+    (progress_.overdue ? commons.control_workers : commons.read_workers)
+        .Post(read_chunk_);
   }
 
   void OnStopped() override {

@@ -190,11 +190,12 @@ void WireWriter::AddSessionResult(const engine::AppendRequest& answered) {
 }
 
 void WireWriter::AddReadPosition(uint64_t next_lsn, bool caught_up,
-                                 uint64_t log_id) {
+                                 uint64_t log_id, uint64_t end_lsn) {
   Add([&](auto& out) {
     out.Number(v1::ReadResponse::kNextLsnFieldNumber, next_lsn);
     if (caught_up) out.Number(v1::ReadResponse::kCaughtUpFieldNumber, 1);
     out.Number(v1::ReadResponse::kLogIdFieldNumber, log_id);
+    if (end_lsn != 0) out.Number(v1::ReadResponse::kEndLsnFieldNumber, end_lsn);
   });
 }
 

@@ -42,7 +42,8 @@ class WireWriter : public wire::MessageBuffer {
 
   // One record of a firmlog.v1.ReadResponse, and its other fields.
   void AddReadRecord(const engine::StoredRecord& stored);
-  void AddReadPosition(uint64_t next_lsn, bool caught_up, uint64_t log_id);
+  void AddReadPosition(uint64_t next_lsn, bool caught_up, uint64_t log_id,
+                       uint64_t end_lsn);
 };
 
 }  // namespace firmlog::server

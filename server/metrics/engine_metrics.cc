@@ -81,7 +81,8 @@ void CollectAppends(const ServerInfo& info, const Observation& seen,
   for (size_t i = 0; i < counts.size(); ++i) {
     const std::string name(ReasonName(static_cast<Reason>(i)));
     if (i != 0 && name == ReasonName(Reason::kUnspecified)) continue;
-    refusals.Add(counts[i].get(), {{"reason", name}});
+    refusals.Add(counts[i].get() + seen.measurements.turned_away[i].load(),
+                 {{"reason", name}});
   }
 
   Sheet::Family totals = sheet.Histogram(

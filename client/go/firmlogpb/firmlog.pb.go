@@ -458,7 +458,10 @@ type LogSettings struct {
 	TrimConsumed bool `protobuf:"varint,5,opt,name=trim_consumed,json=trimConsumed,proto3" json:"trim_consumed,omitempty"`
 	// Refuses trim, delete and any change of settings but clearing this one.
 	// Retention still applies.
-	IsProtected   bool `protobuf:"varint,6,opt,name=is_protected,json=isProtected,proto3" json:"is_protected,omitempty"`
+	IsProtected bool `protobuf:"varint,6,opt,name=is_protected,json=isProtected,proto3" json:"is_protected,omitempty"`
+	// A key is forgotten, and so is new again, once its latest record has been
+	// trimmed. Needs `index_keys`.
+	ForgetKeys    bool `protobuf:"varint,7,opt,name=forget_keys,json=forgetKeys,proto3" json:"forget_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -535,6 +538,13 @@ func (x *LogSettings) GetIsProtected() bool {
 	return false
 }
 
+func (x *LogSettings) GetForgetKeys() bool {
+	if x != nil {
+		return x.ForgetKeys
+	}
+	return false
+}
+
 // A log at one moment. It holds the LSNs [first_lsn, next_lsn).
 type Log struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -555,7 +565,8 @@ type Log struct {
 	LastAppendUnixNanos int64 `protobuf:"varint,7,opt,name=last_append_unix_nanos,json=lastAppendUnixNanos,proto3" json:"last_append_unix_nanos,omitempty"`
 	// 0 if it was never fenced.
 	FenceToken uint64 `protobuf:"varint,8,opt,name=fence_token,json=fenceToken,proto3" json:"fence_token,omitempty"`
-	// How many keys it indexes.
+	// How many keys it indexes. Forgotten ones count until they are swept out,
+	// which takes some seconds.
 	KeyCount uint64 `protobuf:"varint,9,opt,name=key_count,json=keyCount,proto3" json:"key_count,omitempty"`
 	// Its settings.
 	Settings *LogSettings `protobuf:"bytes,10,opt,name=settings,proto3" json:"settings,omitempty"`
@@ -761,7 +772,13 @@ type GetInfoResponse struct {
 	Group string `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
 	// The store's format level. A daemon that supports only a lower one cannot
 	// open the store. 0 from a daemon that is older than levels.
-	FormatLevel   uint32 `protobuf:"varint,14,opt,name=format_level,json=formatLevel,proto3" json:"format_level,omitempty"`
+	FormatLevel uint32 `protobuf:"varint,14,opt,name=format_level,json=formatLevel,proto3" json:"format_level,omitempty"`
+	// The daemon's name in its group; empty on a single node.
+	Member string `protobuf:"bytes,15,opt,name=member,proto3" json:"member,omitempty"`
+	// Present while this daemon refuses appends, whatever their log: what one
+	// would get. On a member that follows a leader, that is REASON_NOT_LEADER
+	// with the leader's address.
+	Refusal       *Error `protobuf:"bytes,16,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,6 +909,20 @@ func (x *GetInfoResponse) GetFormatLevel() uint32 {
 		return x.FormatLevel
 	}
 	return 0
+}
+
+func (x *GetInfoResponse) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *GetInfoResponse) GetRefusal() *Error {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
 }
 
 // Asks for GetMetricsResponse.
@@ -1097,9 +1128,11 @@ type UpdateLogRequest struct {
 	IsProtected *bool `protobuf:"varint,7,opt,name=is_protected,json=isProtected,proto3,oneof" json:"is_protected,omitempty"`
 	// The log's fence token. A fenced log needs it for a change that can drop
 	// records: a new or lower `max_age_seconds` or `max_bytes`, a change to
-	// WHEN_FULL_DROP_OLDEST, or turning `trim_consumed` on. Other changes may
-	// leave it 0, but a wrong one always gives REASON_FENCED.
-	FenceToken    uint64 `protobuf:"varint,8,opt,name=fence_token,json=fenceToken,proto3" json:"fence_token,omitempty"`
+	// WHEN_FULL_DROP_OLDEST, or turning `trim_consumed` or `forget_keys` on.
+	// Other changes may leave it 0, but a wrong one always gives REASON_FENCED.
+	FenceToken uint64 `protobuf:"varint,8,opt,name=fence_token,json=fenceToken,proto3" json:"fence_token,omitempty"`
+	// The new `forget_keys`. Turning it off brings no key back.
+	ForgetKeys    *bool `protobuf:"varint,9,opt,name=forget_keys,json=forgetKeys,proto3,oneof" json:"forget_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1188,6 +1221,13 @@ func (x *UpdateLogRequest) GetFenceToken() uint64 {
 		return x.FenceToken
 	}
 	return 0
+}
+
+func (x *UpdateLogRequest) GetForgetKeys() bool {
+	if x != nil && x.ForgetKeys != nil {
+		return *x.ForgetKeys
+	}
+	return false
 }
 
 // The log with its new settings.
@@ -1962,7 +2002,8 @@ type ReadRequest struct {
 	//	*ReadRequest_Last
 	//	*ReadRequest_Cursor
 	Start isReadRequest_Start `protobuf_oneof:"start"`
-	// If present, ends before the first record of this time or later.
+	// If present, ends before the first record of this time or later. A read that
+	// follows also ends once the store's time has passed this.
 	UntilUnixNanos *int64 `protobuf:"varint,7,opt,name=until_unix_nanos,json=untilUnixNanos,proto3,oneof" json:"until_unix_nanos,omitempty"`
 	// If not 0, ends after this many records.
 	Limit uint64 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -1970,13 +2011,20 @@ type ReadRequest struct {
 	// keys.
 	Key []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	// Waits for new records. Otherwise the read ends where the log ended when
-	// the read began.
+	// the read began. In a group, it fails with REASON_NOT_LEADER if its member
+	// is removed or, unless it allows stale records, loses touch with the leader.
 	Follow bool `protobuf:"varint,10,opt,name=follow,proto3" json:"follow,omitempty"`
 	// In a group: lets any member answer, with committed records that may lag the
 	// leader's. A read from a cursor needs the leader all the same.
-	AllowStale    bool `protobuf:"varint,11,opt,name=allow_stale,json=allowStale,proto3" json:"allow_stale,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AllowStale bool `protobuf:"varint,11,opt,name=allow_stale,json=allowStale,proto3" json:"allow_stale,omitempty"`
+	// If not 0, ends before this LSN. Unless the read follows, past the log's
+	// `next_lsn` is REASON_OUT_OF_RANGE.
+	EndLsn uint64 `protobuf:"varint,12,opt,name=end_lsn,json=endLsn,proto3" json:"end_lsn,omitempty"`
+	// If present, leaves out the records that are older than this. To resume a
+	// read, give its `since_unix_nanos` here.
+	MinTimeUnixNanos *int64 `protobuf:"varint,13,opt,name=min_time_unix_nanos,json=minTimeUnixNanos,proto3,oneof" json:"min_time_unix_nanos,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ReadRequest) Reset() {
@@ -2101,6 +2149,20 @@ func (x *ReadRequest) GetAllowStale() bool {
 	return false
 }
 
+func (x *ReadRequest) GetEndLsn() uint64 {
+	if x != nil {
+		return x.EndLsn
+	}
+	return 0
+}
+
+func (x *ReadRequest) GetMinTimeUnixNanos() int64 {
+	if x != nil && x.MinTimeUnixNanos != nil {
+		return *x.MinTimeUnixNanos
+	}
+	return 0
+}
+
 type isReadRequest_Start interface {
 	isReadRequest_Start()
 }
@@ -2112,7 +2174,7 @@ type ReadRequest_FromLsn struct {
 }
 
 type ReadRequest_SinceUnixNanos struct {
-	// At the first record of this time or later.
+	// At the first record of this time or later, which may be yet to come.
 	SinceUnixNanos int64 `protobuf:"varint,4,opt,name=since_unix_nanos,json=sinceUnixNanos,proto3,oneof"`
 }
 
@@ -2145,7 +2207,9 @@ type ReadResponse struct {
 	// The reader has had everything that was durable when this was sent.
 	CaughtUp bool `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
 	// The id of the log, to give when resuming.
-	LogId         uint64 `protobuf:"varint,4,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	LogId uint64 `protobuf:"varint,4,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The `end_lsn` to give when resuming; 0 if the read has none.
+	EndLsn        uint64 `protobuf:"varint,5,opt,name=end_lsn,json=endLsn,proto3" json:"end_lsn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2204,6 +2268,13 @@ func (x *ReadResponse) GetCaughtUp() bool {
 func (x *ReadResponse) GetLogId() uint64 {
 	if x != nil {
 		return x.LogId
+	}
+	return 0
+}
+
+func (x *ReadResponse) GetEndLsn() uint64 {
+	if x != nil {
+		return x.EndLsn
 	}
 	return 0
 }
@@ -2328,7 +2399,8 @@ func (x *FenceResponse) GetNextLsn() uint64 {
 	return 0
 }
 
-// Drops old records. LSNs, keys' last LSNs and producers are unaffected.
+// Drops old records. LSNs and producers are unaffected, and so are keys' last
+// LSNs unless the log has `forget_keys`.
 type TrimRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The log's name.
@@ -4184,7 +4256,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12,\n" +
 	"\aheaders\x18\x03 \x03(\v2\x12.firmlog.v1.HeaderR\aheaders\x12\x10\n" +
 	"\x03lsn\x18\x04 \x01(\x04R\x03lsn\x12&\n" +
-	"\x0ftime_unix_nanos\x18\x05 \x01(\x10R\rtimeUnixNanos\"\xec\x01\n" +
+	"\x0ftime_unix_nanos\x18\x05 \x01(\x10R\rtimeUnixNanos\"\x8d\x02\n" +
 	"\vLogSettings\x12\x1d\n" +
 	"\n" +
 	"index_keys\x18\x01 \x01(\bR\tindexKeys\x12&\n" +
@@ -4192,7 +4264,9 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x03 \x01(\x04R\bmaxBytes\x121\n" +
 	"\twhen_full\x18\x04 \x01(\x0e2\x14.firmlog.v1.WhenFullR\bwhenFull\x12#\n" +
 	"\rtrim_consumed\x18\x05 \x01(\bR\ftrimConsumed\x12!\n" +
-	"\fis_protected\x18\x06 \x01(\bR\visProtected\"\xba\x03\n" +
+	"\fis_protected\x18\x06 \x01(\bR\visProtected\x12\x1f\n" +
+	"\vforget_keys\x18\a \x01(\bR\n" +
+	"forgetKeys\"\xba\x03\n" +
 	"\x03Log\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1b\n" +
@@ -4210,7 +4284,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\vprevious_id\x18\f \x01(\x04R\n" +
 	"previousId\x12$\n" +
 	"\x0erewound_to_lsn\x18\r \x01(\x04R\frewoundToLsn\"\x10\n" +
-	"\x0eGetInfoRequest\"\xc6\x03\n" +
+	"\x0eGetInfoRequest\"\x8b\x04\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x19\n" +
 	"\bstore_id\x18\x02 \x01(\tR\astoreId\x12\x16\n" +
@@ -4226,7 +4300,9 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tdisk_full\x18\v \x01(\bR\bdiskFull\x12\x12\n" +
 	"\x04role\x18\f \x01(\tR\x04role\x12\x14\n" +
 	"\x05group\x18\r \x01(\tR\x05group\x12!\n" +
-	"\fformat_level\x18\x0e \x01(\rR\vformatLevel\"\x13\n" +
+	"\fformat_level\x18\x0e \x01(\rR\vformatLevel\x12\x16\n" +
+	"\x06member\x18\x0f \x01(\tR\x06member\x12+\n" +
+	"\arefusal\x18\x10 \x01(\v2\x11.firmlog.v1.ErrorR\arefusal\"\x13\n" +
 	"\x11GetMetricsRequest\"(\n" +
 	"\x12GetMetricsResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"Y\n" +
@@ -4234,7 +4310,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x123\n" +
 	"\bsettings\x18\x02 \x01(\v2\x17.firmlog.v1.LogSettingsR\bsettings\"6\n" +
 	"\x11CreateLogResponse\x12!\n" +
-	"\x03log\x18\x01 \x01(\v2\x0f.firmlog.v1.LogR\x03log\"\xf5\x02\n" +
+	"\x03log\x18\x01 \x01(\v2\x0f.firmlog.v1.LogR\x03log\"\xab\x03\n" +
 	"\x10UpdateLogRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12+\n" +
@@ -4244,12 +4320,15 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\rtrim_consumed\x18\x06 \x01(\bH\x02R\ftrimConsumed\x88\x01\x01\x12&\n" +
 	"\fis_protected\x18\a \x01(\bH\x03R\visProtected\x88\x01\x01\x12\x1f\n" +
 	"\vfence_token\x18\b \x01(\x04R\n" +
-	"fenceTokenB\x12\n" +
+	"fenceToken\x12$\n" +
+	"\vforget_keys\x18\t \x01(\bH\x04R\n" +
+	"forgetKeys\x88\x01\x01B\x12\n" +
 	"\x10_max_age_secondsB\f\n" +
 	"\n" +
 	"_max_bytesB\x10\n" +
 	"\x0e_trim_consumedB\x0f\n" +
-	"\r_is_protected\"6\n" +
+	"\r_is_protectedB\x0e\n" +
+	"\f_forget_keys\"6\n" +
 	"\x11UpdateLogResponse\x12!\n" +
 	"\x03log\x18\x01 \x01(\v2\x0f.firmlog.v1.LogR\x03log\"\\\n" +
 	"\x10DeleteLogRequest\x12\x10\n" +
@@ -4296,7 +4375,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x11.firmlog.v1.ErrorH\x00R\x05errorB\b\n" +
 	"\x06result\"R\n" +
 	"\x15AppendSessionResponse\x129\n" +
-	"\aresults\x18\x01 \x03(\v2\x1f.firmlog.v1.AppendSessionResultR\aresults\"\xdd\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x1f.firmlog.v1.AppendSessionResultR\aresults\"\xc2\x03\n" +
 	"\vReadRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x1b\n" +
@@ -4310,14 +4389,18 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x06follow\x18\n" +
 	" \x01(\bR\x06follow\x12\x1f\n" +
 	"\vallow_stale\x18\v \x01(\bR\n" +
-	"allowStaleB\a\n" +
+	"allowStale\x12\x17\n" +
+	"\aend_lsn\x18\f \x01(\x04R\x06endLsn\x122\n" +
+	"\x13min_time_unix_nanos\x18\r \x01(\x03H\x02R\x10minTimeUnixNanos\x88\x01\x01B\a\n" +
 	"\x05startB\x13\n" +
-	"\x11_until_unix_nanos\"\x8b\x01\n" +
+	"\x11_until_unix_nanosB\x16\n" +
+	"\x14_min_time_unix_nanos\"\xa4\x01\n" +
 	"\fReadResponse\x12,\n" +
 	"\arecords\x18\x01 \x03(\v2\x12.firmlog.v1.RecordR\arecords\x12\x19\n" +
 	"\bnext_lsn\x18\x02 \x01(\x04R\anextLsn\x12\x1b\n" +
 	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\x12\x15\n" +
-	"\x06log_id\x18\x04 \x01(\x04R\x05logId\"v\n" +
+	"\x06log_id\x18\x04 \x01(\x04R\x05logId\x12\x17\n" +
+	"\aend_lsn\x18\x05 \x01(\x04R\x06endLsn\"v\n" +
 	"\fFenceRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12*\n" +
@@ -4588,79 +4671,80 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
 	0,  // 1: firmlog.v1.LogSettings.when_full:type_name -> firmlog.v1.WhenFull
 	5,  // 2: firmlog.v1.Log.settings:type_name -> firmlog.v1.LogSettings
-	5,  // 3: firmlog.v1.CreateLogRequest.settings:type_name -> firmlog.v1.LogSettings
-	6,  // 4: firmlog.v1.CreateLogResponse.log:type_name -> firmlog.v1.Log
-	0,  // 5: firmlog.v1.UpdateLogRequest.when_full:type_name -> firmlog.v1.WhenFull
-	6,  // 6: firmlog.v1.UpdateLogResponse.log:type_name -> firmlog.v1.Log
-	6,  // 7: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
-	6,  // 8: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
-	4,  // 9: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
-	21, // 10: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
-	22, // 11: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
-	58, // 12: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
-	24, // 13: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
-	4,  // 14: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
-	4,  // 15: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
-	38, // 16: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	38, // 17: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	38, // 18: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
-	48, // 19: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
-	1,  // 20: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
-	2,  // 21: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	60, // 22: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
-	7,  // 23: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
-	9,  // 24: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
-	11, // 25: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
-	13, // 26: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
-	15, // 27: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
-	17, // 28: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
-	19, // 29: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
-	21, // 30: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
-	23, // 31: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
-	26, // 32: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
-	28, // 33: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
-	30, // 34: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
-	32, // 35: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
-	34, // 36: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
-	36, // 37: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
-	39, // 38: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
-	41, // 39: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
-	43, // 40: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
-	45, // 41: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
-	47, // 42: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
-	50, // 43: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
-	52, // 44: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
-	54, // 45: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
-	56, // 46: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
-	8,  // 47: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 48: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
-	12, // 49: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	14, // 50: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	16, // 51: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	18, // 52: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	20, // 53: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	22, // 54: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	25, // 55: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	27, // 56: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	29, // 57: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	31, // 58: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	33, // 59: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	35, // 60: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	37, // 61: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	40, // 62: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	42, // 63: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	44, // 64: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	46, // 65: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	49, // 66: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
-	51, // 67: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
-	53, // 68: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
-	55, // 69: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
-	57, // 70: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
-	47, // [47:71] is the sub-list for method output_type
-	23, // [23:47] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	58, // 3: firmlog.v1.GetInfoResponse.refusal:type_name -> firmlog.v1.Error
+	5,  // 4: firmlog.v1.CreateLogRequest.settings:type_name -> firmlog.v1.LogSettings
+	6,  // 5: firmlog.v1.CreateLogResponse.log:type_name -> firmlog.v1.Log
+	0,  // 6: firmlog.v1.UpdateLogRequest.when_full:type_name -> firmlog.v1.WhenFull
+	6,  // 7: firmlog.v1.UpdateLogResponse.log:type_name -> firmlog.v1.Log
+	6,  // 8: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
+	6,  // 9: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
+	4,  // 10: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
+	21, // 11: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
+	22, // 12: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
+	58, // 13: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
+	24, // 14: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
+	4,  // 15: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
+	4,  // 16: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
+	38, // 17: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	38, // 18: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	38, // 19: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
+	48, // 20: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
+	1,  // 21: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
+	2,  // 22: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
+	60, // 23: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	7,  // 24: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
+	9,  // 25: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
+	11, // 26: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
+	13, // 27: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
+	15, // 28: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
+	17, // 29: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
+	19, // 30: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
+	21, // 31: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
+	23, // 32: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
+	26, // 33: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
+	28, // 34: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
+	30, // 35: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
+	32, // 36: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
+	34, // 37: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
+	36, // 38: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
+	39, // 39: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
+	41, // 40: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
+	43, // 41: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
+	45, // 42: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
+	47, // 43: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
+	50, // 44: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
+	52, // 45: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
+	54, // 46: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
+	56, // 47: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
+	8,  // 48: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	10, // 49: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	12, // 50: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	14, // 51: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	16, // 52: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	18, // 53: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	20, // 54: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	22, // 55: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	25, // 56: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	27, // 57: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	29, // 58: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	31, // 59: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	33, // 60: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	35, // 61: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	37, // 62: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	40, // 63: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	42, // 64: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	44, // 65: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	46, // 66: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	49, // 67: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
+	51, // 68: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
+	53, // 69: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
+	55, // 70: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
+	57, // 71: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
+	48, // [48:72] is the sub-list for method output_type
+	24, // [24:48] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_firmlog_v1_firmlog_proto_init() }

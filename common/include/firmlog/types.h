@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace firmlog {
 
 // A log's name and, if not 0, the id that it must have. Borrows the name.
@@ -36,6 +38,7 @@ struct LogSettings {
   WhenFull when_full = WhenFull::kDropOldest;
   bool trim_consumed = false;
   bool is_protected = false;
+  bool forget_keys = false;
 
   bool operator==(const LogSettings&) const = default;
 };
@@ -47,6 +50,7 @@ struct SettingsUpdate {
   std::optional<bool> trim_consumed;
   std::optional<bool> is_protected;
   uint64_t fence_token = 0;
+  std::optional<bool> forget_keys;
 };
 
 struct LogInfo {
@@ -85,6 +89,8 @@ struct ServerInfo {
   std::string role = "single";
   std::string group;
   uint32_t format_level = 0;
+  std::string member;
+  absl::Status refusal;  // OK while it takes appends.
 };
 
 struct GroupMember {
@@ -132,6 +138,8 @@ struct ReadOptions {
   std::string key;
   bool follow = false;
   bool allow_stale = false;
+  uint64_t end_lsn = 0;
+  std::optional<int64_t> min_time_unix_nanos;
 };
 
 struct FenceResult {

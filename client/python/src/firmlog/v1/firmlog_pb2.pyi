@@ -273,7 +273,7 @@ class GetInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "format_level", "group", "journal_bytes", "journal_used_bytes", "log_count", "medium", "role", "store_id", "survives", "version"]
+    __slots__ = ["appended_batches", "appended_records", "barriers", "disk_full", "format_level", "group", "journal_bytes", "journal_used_bytes", "log_count", "medium", "member", "refusal", "role", "store_id", "survives", "version"]
     APPENDED_BATCHES_FIELD_NUMBER: _ClassVar[int]
     APPENDED_RECORDS_FIELD_NUMBER: _ClassVar[int]
     BARRIERS_FIELD_NUMBER: _ClassVar[int]
@@ -284,6 +284,8 @@ class GetInfoResponse(_message.Message):
     JOURNAL_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
     LOG_COUNT_FIELD_NUMBER: _ClassVar[int]
     MEDIUM_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     STORE_ID_FIELD_NUMBER: _ClassVar[int]
     SURVIVES_FIELD_NUMBER: _ClassVar[int]
@@ -298,11 +300,13 @@ class GetInfoResponse(_message.Message):
     journal_used_bytes: int
     log_count: int
     medium: str
+    member: str
+    refusal: Error
     role: str
     store_id: str
     survives: str
     version: str
-    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ..., role: _Optional[str] = ..., group: _Optional[str] = ..., format_level: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., store_id: _Optional[str] = ..., medium: _Optional[str] = ..., survives: _Optional[str] = ..., journal_bytes: _Optional[int] = ..., journal_used_bytes: _Optional[int] = ..., log_count: _Optional[int] = ..., appended_batches: _Optional[int] = ..., appended_records: _Optional[int] = ..., barriers: _Optional[int] = ..., disk_full: bool = ..., role: _Optional[str] = ..., group: _Optional[str] = ..., format_level: _Optional[int] = ..., member: _Optional[str] = ..., refusal: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class GetLatestRequest(_message.Message):
     __slots__ = ["key", "log", "log_id"]
@@ -453,25 +457,28 @@ class Log(_message.Message):
     def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ..., previous_id: _Optional[int] = ..., rewound_to_lsn: _Optional[int] = ...) -> None: ...
 
 class LogSettings(_message.Message):
-    __slots__ = ["index_keys", "is_protected", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    __slots__ = ["forget_keys", "index_keys", "is_protected", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    FORGET_KEYS_FIELD_NUMBER: _ClassVar[int]
     INDEX_KEYS_FIELD_NUMBER: _ClassVar[int]
     IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
     MAX_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
     TRIM_CONSUMED_FIELD_NUMBER: _ClassVar[int]
     WHEN_FULL_FIELD_NUMBER: _ClassVar[int]
+    forget_keys: bool
     index_keys: bool
     is_protected: bool
     max_age_seconds: int
     max_bytes: int
     trim_consumed: bool
     when_full: WhenFull
-    def __init__(self, index_keys: bool = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ...) -> None: ...
+    def __init__(self, index_keys: bool = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ..., forget_keys: bool = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ["allow_stale", "cursor", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "since_unix_nanos", "until_unix_nanos"]
+    __slots__ = ["allow_stale", "cursor", "end_lsn", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "min_time_unix_nanos", "since_unix_nanos", "until_unix_nanos"]
     ALLOW_STALE_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    END_LSN_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_FIELD_NUMBER: _ClassVar[int]
     FROM_LSN_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -479,10 +486,12 @@ class ReadRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    MIN_TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     SINCE_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     UNTIL_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     allow_stale: bool
     cursor: str
+    end_lsn: int
     follow: bool
     from_lsn: int
     key: bytes
@@ -490,21 +499,24 @@ class ReadRequest(_message.Message):
     limit: int
     log: str
     log_id: int
+    min_time_unix_nanos: int
     since_unix_nanos: int
     until_unix_nanos: int
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ..., allow_stale: bool = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ..., allow_stale: bool = ..., end_lsn: _Optional[int] = ..., min_time_unix_nanos: _Optional[int] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
-    __slots__ = ["caught_up", "log_id", "next_lsn", "records"]
+    __slots__ = ["caught_up", "end_lsn", "log_id", "next_lsn", "records"]
     CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
+    END_LSN_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     caught_up: bool
+    end_lsn: int
     log_id: int
     next_lsn: int
     records: _containers.RepeatedCompositeFieldContainer[Record]
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., next_lsn: _Optional[int] = ..., caught_up: bool = ..., log_id: _Optional[int] = ...) -> None: ...
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., next_lsn: _Optional[int] = ..., caught_up: bool = ..., log_id: _Optional[int] = ..., end_lsn: _Optional[int] = ...) -> None: ...
 
 class Record(_message.Message):
     __slots__ = ["body", "headers", "key", "lsn", "time_unix_nanos"]
@@ -600,8 +612,9 @@ class TrimResponse(_message.Message):
     def __init__(self, first_lsn: _Optional[int] = ..., held_by: _Optional[str] = ...) -> None: ...
 
 class UpdateLogRequest(_message.Message):
-    __slots__ = ["fence_token", "is_protected", "log", "log_id", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
+    __slots__ = ["fence_token", "forget_keys", "is_protected", "log", "log_id", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
     FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    FORGET_KEYS_FIELD_NUMBER: _ClassVar[int]
     IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
@@ -610,6 +623,7 @@ class UpdateLogRequest(_message.Message):
     TRIM_CONSUMED_FIELD_NUMBER: _ClassVar[int]
     WHEN_FULL_FIELD_NUMBER: _ClassVar[int]
     fence_token: int
+    forget_keys: bool
     is_protected: bool
     log: str
     log_id: int
@@ -617,7 +631,7 @@ class UpdateLogRequest(_message.Message):
     max_bytes: int
     trim_consumed: bool
     when_full: WhenFull
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ..., fence_token: _Optional[int] = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ..., fence_token: _Optional[int] = ..., forget_keys: bool = ...) -> None: ...
 
 class UpdateLogResponse(_message.Message):
     __slots__ = ["log"]
