@@ -161,8 +161,9 @@ absl::Status RunBench(const Globals& globals, const BenchOptions& options) {
   const LogRef scratch(name, created.id);
   absl::Status status = Measure(globals, options, info, scratch, batch);
   if (const absl::Status deleted = client->DeleteLog(scratch); !deleted.ok()) {
-    return WithNote(status.ok() ? deleted : status,
-                    "to remove the scratch log: firmlog delete " + name);
+    return WithNote(
+        status.ok() ? deleted : status,
+        "to remove the scratch log: " + CommandLine(globals, "delete " + name));
   }
   return status;
 }

@@ -132,8 +132,12 @@ void Command::AddGlobalOptions() {
          "127.0.0.1:7420)",
          Checked(globals_.server, CheckNotEmpty));
   Option("--timeout", "DURATION",
-         "How long a request may take, retries included (default: 10s)",
-         Into(globals_.timeout, ParsePositiveWait));
+         "How long a request may take, retries included (default: 10s); if "
+         "given, also how long to wait for a daemon to come up",
+         [this](std::string_view text) {
+           globals_.timeout_given = true;
+           return Into(globals_.timeout, ParsePositiveWait)(text);
+         });
   Flag("--tls", "Use TLS for HOST:PORT; the next four imply it", globals_.tls);
   Option(
       "--tls-ca", "FILE",

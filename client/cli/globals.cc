@@ -4,11 +4,16 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <future>
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "client/cli/output.h"
+#include "client/cli/text.h"
 #include "client/cli/values.h"
+#include "firmlog/units.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {
@@ -59,11 +64,40 @@ absl::StatusOr<std::unique_ptr<Client>> Connect(const Globals& globals,
                                                 ClientOptions options) {
   // Enough for a daemon that a script started on the line before.
   constexpr std::chrono::nanoseconds kConnectWait = std::chrono::seconds(1);
+  constexpr std::chrono::seconds kLongWait(2);
   options.timeout = globals.timeout;
-  options.connect_wait = std::min(globals.timeout, kConnectWait);
+  options.connect_wait = globals.timeout_given
+                             ? globals.timeout
+                             : std::min(globals.timeout, kConnectWait);
   options.tls = TlsOf(globals);
   FIRMLOG_ASSIGN_OR_RETURN(options.token, TokenOf(globals));
-  return Client::Connect(globals.server, options);
+  if (options.connect_wait <= kLongWait) {
+    return Client::Connect(globals.server, options);
+  }
+  auto client = std::async(std::launch::async, [&] {
+    return Client::Connect(globals.server, options);
+  });
+  if (client.wait_for(kLongWait) != std::future_status::ready) {
+    Say("no daemon has answered yet; waiting up to " +
+        FormatDuration(globals.timeout));
+  }
+  return client.get();
+}
+
+std::string CommandLine(const Globals& globals, std::string_view command) {
+  std::string line = "firmlog " + std::string(command);
+  if (globals.tls) line += " --tls";
+  for (const auto& [option, value] :
+       {std::pair{"--server", globals.server},
+        {"--tls-ca", globals.tls_files.ca_file},
+        {"--tls-cert", globals.tls_files.cert_file},
+        {"--tls-key", globals.tls_files.key_file},
+        {"--tls-name", globals.tls_files.server_name},
+        {"--token-file", globals.token_file}}) {
+    if (!value.empty())
+      absl::StrAppend(&line, " ", option, " ", ShellWord(value));
+  }
+  return line;
 }
 
 }  // namespace firmlog::cli

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "firmlog/client.h"
@@ -16,6 +17,7 @@ struct Globals {
   // Empty means the client's default.
   std::string server;
   std::chrono::nanoseconds timeout = std::chrono::seconds(10);
+  bool timeout_given = false;
   bool json = false;
   // Any of `tls_files` implies it.
   bool tls = false;
@@ -23,9 +25,13 @@ struct Globals {
   std::string token_file;
 };
 
-// Gives up within about a second if no daemon is there.
+// If no daemon is there, it gives up after a second, or after a timeout that
+// was given.
 absl::StatusOr<std::unique_ptr<Client>> Connect(const Globals& globals,
                                                 ClientOptions options = {});
+
+// "firmlog COMMAND", for a hint. It goes to the same daemon as this command.
+std::string CommandLine(const Globals& globals, std::string_view command);
 
 }  // namespace firmlog::cli
 

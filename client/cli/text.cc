@@ -5,7 +5,9 @@
 #include <bit>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 
 namespace firmlog::cli {
@@ -94,6 +96,17 @@ void AppendForTerminal(std::string_view bytes, std::string& out) {
       bytes.remove_prefix(1);
     }
   }
+}
+
+std::string ShellWord(std::string_view bytes) {
+  const absl::string_view text(bytes.data(), bytes.size());
+  if (std::ranges::all_of(text, [](char c) {
+        return absl::ascii_isalnum(c) || absl::StrContains("_-.,:/@+", c);
+      })) {
+    return std::string(text);
+  }
+  const std::string escaped = absl::CEscape(text);
+  return absl::StrFormat("%s'%s'", escaped == text ? "" : "$", escaped);
 }
 
 }  // namespace firmlog::cli

@@ -17,6 +17,9 @@ void AppendJsonBytes(std::string_view name, std::string_view bytes,
 // control character other than tab.
 void AppendForTerminal(std::string_view bytes, std::string& out);
 
+// The bytes as one word of a shell's command line.
+std::string ShellWord(std::string_view bytes);
+
 }  // namespace firmlog::cli
 
 #endif  // FIRMLOG_CLIENT_CLI_TEXT_H_

@@ -17,6 +17,8 @@ struct Endpoint {
   enum class Kind : uint8_t { kTcp, kUnix, kRing };
 
   bool is_ring() const { return kind == Kind::kRing; }
+  // As ParseAddress() takes it.
+  std::string Address() const;
   bool operator==(const Endpoint&) const = default;
 
   Kind kind = Kind::kTcp;

@@ -1,9 +1,9 @@
 // Client::Backup().
 
 #include "client/cpp/connector.h"
+#include "client/cpp/stream_call.h"
 #include "firmlog/client.h"
 #include "pmem/check.h"
-#include "proto/convert.h"
 
 namespace firmlog {
 
@@ -19,20 +19,22 @@ absl::Status Client::Backup(
     const auto link = connector_->GetLink(patience);
     absl::Status status = link.status();
     if (link.ok()) {
-      client::Connector::Context context(*connector_, {.stop = call.stop},
-                                         link->get());
-      const auto stream = (*link)->stub->Backup(&context, request);
-      absl::Status taken;
+      client::StreamCall stream(*connector_, *link, call.stop, "Backup",
+                                request.SerializeAsString(),
+                                patience.deadline - client::Clock::now());
       bool begun = false;
-      // To the end, because Finish() waits for responses that are not read.
-      for (v1::BackupResponse response; stream->Read(&response); begun = true) {
-        (*link)->last_heard = client::Clock::now();
-        if (taken.ok()) taken = take(response.chunk());
-        if (!taken.ok()) context.TryCancel();
+      v1::BackupResponse response;
+      while (const auto bytes = stream.Next()) {
+        begun = true;
+        if (!response.ParseFromArray(bytes->data(),
+                                     static_cast<int>(bytes->size()))) {
+          return absl::InternalError("the daemon sent a malformed response");
+        }
+        FIRMLOG_RETURN_IF_ERROR(take(response.chunk()));
+        stream.Allow(call.timeout.value_or(connector_->timeout()));
       }
-      status = FromGrpcStatus(stream->Finish());
-      FIRMLOG_RETURN_IF_ERROR(taken);
-      if (begun || status.ok() || !connector_->Reroute(**link, status)) {
+      status = stream.Finish();
+      if (status.ok() || !connector_->Reroute(**link, status) || begun) {
         return status;
       }
     } else if (client::IsPermanent(status)) {

@@ -146,8 +146,9 @@ absl::Status Client::Close(std::optional<std::chrono::nanoseconds> wait) {
                                : client::Time::max());
 }
 
-std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options) {
-  return client::NewReader(connector_, log, options);
+std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options,
+                                     OutageObserver observer) {
+  return client::NewReader(connector_, log, options, std::move(observer));
 }
 
 absl::StatusOr<LatestRecord> Client::GetLatest(LogRef log, std::string_view key,

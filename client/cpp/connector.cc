@@ -1,9 +1,5 @@
 #include "client/cpp/connector.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/create_channel_posix.h>
-#include <grpcpp/support/channel_arguments.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
@@ -14,7 +10,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "client/ring/handshake.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
@@ -28,8 +23,8 @@ constexpr Duration kAttemptLimit = std::chrono::seconds(5);
 // for the period is asked for a sign of life, and has as long to give it.
 constexpr Duration kSilenceLimit = std::chrono::seconds(2);
 constexpr Duration kWatchPeriod = std::chrono::milliseconds(500);
-constexpr int kKeepaliveMillis = 20'000;
-constexpr int kKeepaliveTimeoutMillis = 10'000;
+// With a short timeout the endpoints share it, but none gets less than this.
+constexpr Duration kLeastShare = std::chrono::milliseconds(250);
 
 // An empty path gives an empty text.
 absl::StatusOr<std::string> ReadPem(const std::string& path) {
@@ -119,13 +114,20 @@ absl::StatusOr<std::unique_ptr<Transport>> Connector::Start() {
     return absl::OkStatus();
   };
   const Time give_up = After(Clock::now(), options_.connect_wait);
+  const Time deadline = std::max(give_up, PatienceOf({}).deadline);
+  absl::Status cause;
   for (Backoff backoff;;) {
-    const absl::Status status = TryEndpoints(PatienceOf({}), reach);
+    const absl::Status status = TryEndpoints({.deadline = deadline}, reach);
     if (status.ok()) return ring;
+    if (IsPermanent(status)) return status;
     const Time now = Clock::now();
-    if (IsPermanent(status) || now >= give_up) return status;
+    // An attempt that the deadline cut short says little.
+    if (cause.ok() || now < deadline) cause = status;
+    // An endpoint has not been tried until its name has been looked up.
+    const Time end = resolver_.idle() ? give_up : deadline;
+    if (now >= end) return cause;
     std::this_thread::sleep_until(
-        std::min(give_up, now + backoff.Next(route_.max_pause())));
+        std::min(end, now + backoff.Next(route_.max_pause())));
   }
 }
 
@@ -137,9 +139,11 @@ absl::Status Connector::TryEndpoints(
   const Duration limit = route_.has_choice() ? kSilenceLimit : kAttemptLimit;
   for (size_t left = route_.round_size(); left > 0; --left) {
     const Endpoint endpoint = route_.current();
+    const Time now = Clock::now();
+    const Duration share = std::clamp(
+        (patience.deadline - now) / static_cast<int>(left), kLeastShare, limit);
     absl::Status status = attempt(
-        endpoint,
-        {std::min(patience.deadline, Clock::now() + limit), patience.stop});
+        endpoint, {std::min(patience.deadline, now + share), patience.stop});
     if (status.ok()) return status;
     FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
     route_.Leave(endpoint, status);
@@ -150,46 +154,12 @@ absl::Status Connector::TryEndpoints(
   return failure;
 }
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Connector::NewChannel(
-    const Endpoint& endpoint) const {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  if (endpoint.kind != Endpoint::Kind::kTcp) {
-    FIRMLOG_ASSIGN_OR_RETURN(auto socket, ring::ConnectSocket(endpoint.target));
-    return grpc::CreateCustomInsecureChannelFromFd(
-        "localhost", socket.fd.Release(), arguments);
-  }
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMillis);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMillis);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  if (options_.tls && !options_.tls->server_name.empty()) {
-    arguments.SetSslTargetNameOverride(options_.tls->server_name);
-  }
-  return grpc::CreateCustomChannel("dns:///" + endpoint.target, credentials_,
-                                   arguments);
-}
-
-absl::Status Connector::Probe(Link& link, const Patience& patience) {
+bool Connector::Answers(Link& link, const Patience& patience) {
   Context context(*this, patience, &link);
   v1::GetInfoResponse info;
-  const absl::Status status =
-      FromGrpcStatus(link.stub->GetInfo(&context, {}, &info));
-  if (status.ok()) {
-    link.last_heard = Clock::now();
-    return status;
-  }
-  if (HasReason(status, Reason::kPermissionDenied)) {
-    return WithOutcome(status, Outcome::kNotWritten);
-  }
-  return Refusal(Reason::kUnavailable,
-                 absl::StrFormat("cannot reach a daemon at %s: %s",
-                                 link.endpoint.target.empty()
-                                     ? "the default socket"
-                                     : Quote(link.endpoint.target),
-                                 status.message()));
+  if (!link.stub->GetInfo(&context, {}, &info).ok()) return false;
+  link.last_heard = Clock::now();
+  return true;
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
@@ -199,18 +169,13 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::LinkTo(
   lock.unlock();
   if (link != nullptr && link->endpoint == endpoint) {
     if (Clock::now() - link->last_heard.load() <= max_silence ||
-        Probe(*link, patience).ok()) {
+        Answers(*link, patience)) {
       return link;
     }
     FIRMLOG_RETURN_IF_ERROR(CheckCancelled(patience.stop));
     Drop(*link);
   }
-  FIRMLOG_ASSIGN_OR_RETURN(const auto channel, NewChannel(endpoint));
-  link = std::make_shared<Link>();
-  link->channel = channel;
-  link->stub = v1::LogService::NewStub(channel);
-  link->endpoint = endpoint;
-  FIRMLOG_RETURN_IF_ERROR(Probe(*link, patience));
+  FIRMLOG_ASSIGN_OR_RETURN(link, Dial(endpoint, patience));
   lock.lock();
   // Of several threads that connected at once, the first wins.
   if (link_ != nullptr && link_->endpoint == endpoint) return link_;
@@ -241,7 +206,7 @@ void Connector::Watch(const std::stop_token& stop) {
       const Time asked = Clock::now();
       if (asked - heard < kWatchPeriod / 2) continue;
       // A broken link fails early, and its calls find out by themselves.
-      if (!Probe(*link, {asked + kSilenceLimit, stop}).ok() &&
+      if (!Answers(*link, {asked + kSilenceLimit, stop}) &&
           Clock::now() - asked > kSilenceLimit / 2 &&
           link->last_heard.load() == heard) {
         CutOff(*link);
@@ -318,8 +283,8 @@ absl::Status Connector::Call(Effect effect, const Patience& patience,
         return WithOutcome(CallCancelled(), outcome);
       }
       if (HasReason(status, Reason::kDeadlineExceeded) &&
-          IsGroupRefusal(cause)) {
-        return WithOutcome(cause, outcome);
+          (!HasDetail(status) || IsGroupRefusal(cause))) {
+        return WithOutcome(TimedOut(cause), outcome);
       }
       if (!Reroute(**link, status) || outcome == Outcome::kUnknown) {
         return changes ? status : WithOutcome(status, outcome);

@@ -19,6 +19,7 @@
 #include "absl/functional/function_ref.h"
 #include "client/cpp/address.h"
 #include "client/cpp/deadline.h"
+#include "client/cpp/resolver.h"
 #include "client/cpp/route.h"
 #include "client/cpp/transport.h"
 #include "firmlog/client.h"
@@ -80,6 +81,7 @@ class Connector final : public Backend {
   // certainly did not.
   absl::Status Call(Effect effect, const Patience& patience, Attempt attempt);
   Patience PatienceOf(const CallOptions& call) const;
+  Duration timeout() const { return options_.timeout; }
 
   // The link in use or, trying each endpoint once, a new one.
   absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience);
@@ -118,9 +120,11 @@ class Connector final : public Backend {
                                                Duration max_silence);
   absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience,
                                                 Duration max_silence);
-  absl::StatusOr<std::shared_ptr<grpc::Channel>> NewChannel(
-      const Endpoint& endpoint) const;
-  absl::Status Probe(Link& link, const Patience& patience);
+  // A new link. `patience` has a deadline.
+  absl::StatusOr<std::shared_ptr<Link>> Dial(const Endpoint& endpoint,
+                                             const Patience& patience);
+  // Whether its daemon gives a sign of life.
+  bool Answers(Link& link, const Patience& patience);
   absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(
       const Endpoint& endpoint, const Patience& patience);
   // Cuts off the links whose daemons stop answering, until the client closes.
@@ -128,6 +132,7 @@ class Connector final : public Backend {
   void CutOff(Link& link);
 
   Route route_;
+  Resolver resolver_;
   const ClientOptions options_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::atomic<bool> closed_ = false;
@@ -147,7 +152,8 @@ absl::StatusOr<std::unique_ptr<Transport>> OpenGrpcTransport(
     Connector& connector, std::shared_ptr<Link> link, Time deadline);
 
 std::unique_ptr<Reader> NewReader(std::shared_ptr<Connector> connector,
-                                  LogRef log, const ReadOptions& options);
+                                  LogRef log, const ReadOptions& options,
+                                  OutageObserver observer);
 
 }  // namespace firmlog::client
 

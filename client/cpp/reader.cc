@@ -1,7 +1,5 @@
 #include "firmlog/reader.h"
 
-#include <grpcpp/generic/generic_stub.h>
-
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "client/cpp/connector.h"
+#include "client/cpp/stream_call.h"
 #include "client/cpp/wire.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
@@ -16,6 +15,12 @@
 
 namespace firmlog::client {
 namespace {
+
+// A follower loses little by waiting, so a short timeout does not make it leave
+// a daemon that is only busy.
+constexpr Duration kFollowersLeastLimit = std::chrono::seconds(2);
+// Finding the leader at the start is no outage, unless it takes this long.
+constexpr Duration kSlowStart = std::chrono::seconds(1);
 
 absl::Status CheckRead(LogRef log, const ReadOptions& options) {
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
@@ -31,87 +36,40 @@ absl::Status CheckRead(LogRef log, const ReadOptions& options) {
                  "the end and a cursor");
 }
 
-// One call of Read. Each of its methods waits for its one operation.
-class ReadCall {
- public:
-  ReadCall(Connector& connector, const Link& link, const std::stop_token& stop,
-           const v1::ReadRequest& request)
-      : context_(connector, {.stop = stop}, &link),
-        stream_(grpc::GenericStub(link.channel)
-                    .PrepareCall(&context_, MethodPath("Read"), &events_)) {
-    stream_->StartCall(this);
-    if (!Await()) return;
-    stream_->WriteLast(wire::ToByteBuffer(request.SerializeAsString()), {},
-                       this);
-    Await();
-  }
-  ~ReadCall() {
-    context_.TryCancel();
-    events_.Shutdown();
-    Await();
-  }
-
-  // The next response, valid until the next call. Null once there are no more.
-  std::optional<std::string_view> Next() {
-    grpc::ByteBuffer response;
-    stream_->Read(&response, this);
-    if (!Await()) return std::nullopt;
-    return flattener_.Take(response);
-  }
-
-  // After the last response.
-  absl::Status Finish() {
-    grpc::Status status;
-    stream_->Finish(&status, this);
-    Await();
-    return FromGrpcStatus(status);
-  }
-
- private:
-  bool Await() {
-    void* tag = nullptr;
-    bool ok = false;
-    return events_.Next(&tag, &ok) && ok;
-  }
-
-  grpc::CompletionQueue events_;
-  Connector::Context context_;
-  const std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
-  wire::Flattener flattener_;
-};
-
 class ResumingReader final : public Reader {
  public:
   ResumingReader(std::shared_ptr<Connector> connector, LogRef log,
-                 const ReadOptions& options)
+                 const ReadOptions& options, OutageObserver observer)
       : connector_(std::move(connector)),
+        observer_(std::move(observer)),
+        limit_(options.follow
+                   ? std::max(connector_->timeout(), kFollowersLeastLimit)
+                   : connector_->timeout()),
         status_(CheckRead(log, options)),
-        ended_(!status_.ok()) {
+        ended_(!status_.ok()),
+        left_(limit_) {
     SetLogRef(log, request_);
     ToProto(options, request_);
   }
 
   bool Next(ReadBatch& batch) override {
-    Backoff backoff;
-    std::optional<Patience> patience;
-    absl::Status cause;
+    const Time entered = Clock::now();
     while (!ended_) {
       absl::Status failure = connector_->CheckCancelled(stop_.get_token());
       if (!failure.ok()) return End(failure);
       if (!call_.has_value()) {
-        if (!patience) patience = NewPatience();
-        failure = StartCall(*patience);
+        failure = StartCall();
         if (IsPermanent(failure)) return End(failure);
       }
       if (call_.has_value()) {
         if (const auto response = call_->Next()) {
-          link_->last_heard = CoarseNow();
           failure = DecodeReadResponse(*response, batch);
           if (!failure.ok()) return End(failure);
           ResumeAfter(batch);
           return true;
         }
         failure = call_->Finish();
+        left_ = call_->left();
         call_.reset();
         if (IsConnectionLoss(failure) && stop_.stop_requested()) continue;
         if (FoundLaggard(failure)) {
@@ -119,12 +77,8 @@ class ResumingReader final : public Reader {
         } else if (!connector_->Reroute(*link_, failure)) {
           return End(failure);
         }
-        if (!patience) patience = NewPatience();
       }
-      if (cause.ok() || Clock::now() < patience->deadline) {
-        cause = Blame(cause, failure);
-      }
-      failure = connector_->Pause(backoff, *patience, cause);
+      failure = Recover(failure, begun_ || Clock::now() - entered > kSlowStart);
       if (!failure.ok()) return End(failure);
     }
     return false;
@@ -135,11 +89,9 @@ class ResumingReader final : public Reader {
   void Cancel() override { stop_.request_stop(); }
 
  private:
-  // For getting a connection.
-  Patience NewPatience() const {
-    Patience patience = connector_->PatienceOf({.stop = stop_.get_token()});
-    if (request_.follow()) patience.deadline = Time::max();
-    return patience;
+  Patience patience() const {
+    return {request_.follow() ? Time::max() : After(Clock::now(), left_),
+            stop_.get_token()};
   }
 
   // Whether a stale read may have resumed on a member that is behind the last.
@@ -150,14 +102,41 @@ class ResumingReader final : public Reader {
             HasReason(failure, Reason::kLogReplaced));
   }
 
-  absl::Status StartCall(const Patience& patience) {
-    FIRMLOG_ASSIGN_OR_RETURN(link_, connector_->GetLink(patience));
-    call_.emplace(*connector_, *link_, patience.stop, request_);
+  absl::Status StartCall() {
+    const Time began = Clock::now();
+    const auto link = connector_->GetLink(patience());
+    Spend(began);
+    FIRMLOG_ASSIGN_OR_RETURN(link_, link);
+    opened_ = false;
+    call_.emplace(*connector_, link_, stop_.get_token(), "Read",
+                  request_.SerializeAsString(),
+                  request_.follow() ? limit_ : left_);
     return absl::OkStatus();
+  }
+
+  // Pauses before the next attempt, or says why there is to be none.
+  absl::Status Recover(const absl::Status& failure, bool is_outage) {
+    FIRMLOG_RETURN_IF_ERROR(connector_->CheckCancelled(stop_.get_token()));
+    // An attempt that the deadline cut short says little.
+    if (cause_.ok() || request_.follow() || left_ > Duration::zero()) {
+      cause_ = Blame(cause_, failure);
+    }
+    if (is_outage && !std::exchange(in_outage_, true) && observer_) {
+      observer_(failure);
+    }
+    const Time began = Clock::now();
+    absl::Status status = connector_->Pause(backoff_, patience(), cause_);
+    Spend(began);
+    return status;
+  }
+
+  void Spend(Time since) {
+    left_ = std::max(left_ - (Clock::now() - since), Duration::zero());
   }
 
   bool End(const absl::Status& status) {
     ended_ = true;
+    call_.reset();
     if (!status.ok()) status_ = WithOutcome(status, Outcome::kNotWritten);
     return false;
   }
@@ -165,15 +144,34 @@ class ResumingReader final : public Reader {
   void ResumeAfter(const ReadBatch& batch) {
     const size_t count = batch.records.size();
     begun_ = true;
+    // The start is about to be replaced, and its time may be yet to come.
+    if (request_.has_since_unix_nanos() &&
+        (!request_.has_min_time_unix_nanos() ||
+         request_.min_time_unix_nanos() < request_.since_unix_nanos())) {
+      request_.set_min_time_unix_nanos(request_.since_unix_nanos());
+    }
     request_.set_from_lsn(batch.next_lsn);
     request_.set_log_id(batch.log_id);
+    if (batch.end_lsn != 0) request_.set_end_lsn(batch.end_lsn);
     if (const uint64_t limit = request_.limit(); limit != 0) {
       ended_ = count >= limit;
       request_.set_limit(limit - count);
     }
+    // The daemon is also quiet while it walks back through a key's history.
+    const bool may_be_quiet = request_.follow() || !request_.key().empty();
+    // A call's first response does not show that it can go on.
+    if (!std::exchange(opened_, true)) {
+      return call_->Allow(may_be_quiet ? limit_ : call_->left(), may_be_quiet);
+    }
+    call_->Allow(limit_, may_be_quiet);
+    backoff_.Reset();
+    cause_ = absl::OkStatus();
+    if (std::exchange(in_outage_, false) && observer_) observer_(cause_);
   }
 
   const std::shared_ptr<Connector> connector_;
+  const OutageObserver observer_;
+  const Duration limit_;  // How long the daemon may be silent.
   absl::Status status_;
   bool ended_;
   bool begun_ = false;
@@ -181,14 +179,23 @@ class ResumingReader final : public Reader {
   v1::ReadRequest request_;
 
   std::shared_ptr<Link> link_;
-  std::optional<ReadCall> call_;
+  std::optional<StreamCall> call_;
+  bool opened_ = false;  // That call has had a response.
+
+  // Since the read last made progress.
+  Duration left_;
+  Backoff backoff_;
+  absl::Status cause_;
+  bool in_outage_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Reader> NewReader(std::shared_ptr<Connector> connector,
-                                  LogRef log, const ReadOptions& options) {
-  return std::make_unique<ResumingReader>(std::move(connector), log, options);
+                                  LogRef log, const ReadOptions& options,
+                                  OutageObserver observer) {
+  return std::make_unique<ResumingReader>(std::move(connector), log, options,
+                                          std::move(observer));
 }
 
 }  // namespace firmlog::client

@@ -89,7 +89,7 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
 
 absl::Status DecodeReadResponse(std::string_view message, ReadBatch& batch) {
   using Message = v1::ReadResponse;
-  batch.next_lsn = batch.log_id = 0;
+  batch.next_lsn = batch.log_id = batch.end_lsn = 0;
   batch.caught_up = false;
   size_t count = 0;
   FieldReader field(message);
@@ -108,6 +108,9 @@ absl::Status DecodeReadResponse(std::string_view message, ReadBatch& batch) {
         break;
       case VarintTag(Message::kLogIdFieldNumber):
         batch.log_id = field.number();
+        break;
+      case VarintTag(Message::kEndLsnFieldNumber):
+        batch.end_lsn = field.number();
         break;
       default:
         break;

@@ -154,7 +154,17 @@ TEST_P(CliTest, AFlippedBitIsReportedAndLaterRecordsStay) {
                     "firmlog cursor set log c 501"));
   EXPECT_EQ(sh_.Out("firmlog cursor get log c"), "500\n");
   sh_.Out("firmlog append log 1001");
+  // The hint gives the rest of the same read.
+  const auto rest = [this](const std::string& command, const char* then = "") {
+    return sh_.Out(command + " >/dev/null 2>err || true; " + then +
+                   "eval \"$(sed -n 's/.*those records: //p' err)\"");
+  };
+  EXPECT_EQ(rest("firmlog read log --from 499 --limit 3"), "501\n502\n");
+  EXPECT_EQ(rest("firmlog read log --key \"it's\" --since 1h"), "");
+  EXPECT_EQ(rest("firmlog read log -f --before 503"), "501\n502\n");
   EXPECT_EQ(sh_.Out("firmlog read log --from 501"), Seq(501, 1001));
+  EXPECT_EQ(rest("firmlog tail log -n 600", "firmlog append log 1002; "),
+            "1002\n" + Seq(501, 1001));
 }
 
 TEST_P(CliTest, RetentionStopsAtAHoldingCursorAndTellsAnyOther) {

@@ -180,11 +180,27 @@ TEST_P(ClientTest, EndpointsAreTriedInTurn) {
 }
 
 TEST(ClientAddressTest, AMalformedOneIsRefused) {
-  for (const char* address : {"localhost", ":1", "a:0", "a:65536", "a:1,",
-                              "http://a:1", "::1:7", "a b:1"}) {
-    EXPECT_TRUE(FailsWith(Client::Connect(address), Reason::kInvalidArgument,
-                          "HOST:PORT"))
-        << address;
+  const std::pair<const char*, const char*> faults[] = {
+      {"localhost", "no port"},
+      {"[::1]", "no port"},
+      {":1", "no host"},
+      {"7420", "no host"},
+      {"a:0", "from 1 to 65535"},
+      {"a:65536", "from 1 to 65535"},
+      {"a:1,", "entry is empty"},
+      {" ", "entry is empty"},
+      {"http://a:1", "URL"},
+      {"unix://", "URL"},
+      {"/run/a.sock", "needs unix:"},
+      {"ring:~/a.sock", "not expanded"},
+      {"::1:7", "brackets"},
+      {"a b:1", "only commas"},
+      {"a:1;b:2", "only commas"},
+      {"a:1\u00a0", "not ASCII"}};
+  for (const auto& [address, fault] : faults) {
+    const auto client = Client::Connect(address);
+    EXPECT_TRUE(FailsWith(client, Reason::kInvalidArgument, fault)) << address;
+    EXPECT_TRUE(FailsWith(client, Reason::kInvalidArgument, "HOST:PORT"));
   }
   EXPECT_TRUE(FailsWith(Client::Connect("ring:/" + std::string(107, 'x')),
                         Reason::kInvalidArgument, "107 bytes"));

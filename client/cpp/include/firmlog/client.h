@@ -51,6 +51,7 @@ struct TlsOptions {
 
 struct ClientOptions {
   // How long a call may take, retries included, unless it has its own Timeout.
+  // For a read, how long it may wait for each response.
   std::chrono::nanoseconds timeout = std::chrono::seconds(30);
   // How long Connect() keeps trying. With 0 it tries each endpoint once.
   std::chrono::nanoseconds connect_wait{0};
@@ -115,7 +116,8 @@ class Client {
   absl::Status Close(std::optional<std::chrono::nanoseconds> wait = {});
 
   // Failures, such as an unknown log, come from the reader.
-  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {});
+  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {},
+                               OutageObserver observer = {});
   absl::StatusOr<LatestRecord> GetLatest(LogRef log, std::string_view key,
                                          const CallOptions& call = {});
 
@@ -168,8 +170,8 @@ class Client {
   absl::Status SetMinInSync(uint32_t count, const CallOptions& call = {});
 
   // Not API: it is for `firmlog backup`. Gives `take` each chunk, until either
-  // side fails. The timeout is only for reaching the daemon, or a group's
-  // leader. Nothing is retried after the first chunk.
+  // side fails. The timeout is for each chunk, and leaves out the time in
+  // `take`. Nothing is retried after the first chunk.
   absl::Status Backup(std::string_view held_files,
                       const std::function<absl::Status(std::string_view)>& take,
                       const CallOptions& call = {});

@@ -4,6 +4,7 @@
 #define FIRMLOG_READER_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -34,10 +35,17 @@ struct ReadBatch {
   // The reader has had everything that was durable when this was sent.
   bool caught_up = false;
   uint64_t log_id = 0;
+  // The read ends before this LSN at the latest; 0 if it follows with no end.
+  uint64_t end_lsn = 0;
 };
 
+// Called within Reader::Next(): with the cause when a read has lost its daemon
+// and starts to retry, and with OK once it goes on.
+using OutageObserver = std::function<void(const absl::Status&)>;
+
 // Records in LSN order. After a lost connection it resumes by itself, with no
-// gap and no repeat. Only Cancel() may be called while another call runs.
+// gap and no repeat, and with the same times, limit and end. Only Cancel() may
+// be called while another call runs.
 //
 //   for (firmlog::ReadBatch batch; reader->Next(batch);) { ... }
 //   if (!reader->status().ok()) { ... }
