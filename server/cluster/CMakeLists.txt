@@ -23,8 +23,8 @@ target_link_libraries(firmlog_cluster_proto PUBLIC
   gRPC::grpc++ protobuf::libprotobuf)
 
 add_library(firmlog_cluster STATIC
-  channels.cc collector.cc encoding.cc etcd_client.cc node.cc operations.cc
-  peer_link.cc peer_network.cc)
+  channels.cc collector.cc copier.cc encoding.cc etcd_client.cc node.cc
+  node_store.cc operations.cc peer_link.cc peer_network.cc)
 target_link_libraries(firmlog_cluster
   PUBLIC firmlog_metrics firmlog_replication
   PRIVATE firmlog_cluster_proto firmlog_proto Threads::Threads)

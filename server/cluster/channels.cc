@@ -13,6 +13,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
   const auto milliseconds = static_cast<int>(patience.count());
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds);
+  arguments.SetInt(kPingTimeoutArgument, milliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);

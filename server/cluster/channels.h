@@ -17,6 +17,8 @@ namespace firmlog::cluster {
 // A packet is closed once it has this much, and one more message may be 4 MiB.
 inline constexpr size_t kFullPacketBytes = size_t{1} << 20;
 inline constexpr int kMaxPacketBytes = 8 << 20;
+// Later versions of gRPC go by this, and not by the keepalive's timeout.
+inline constexpr char kPingTimeoutArgument[] = "grpc.http2.ping_timeout_ms";
 
 // It has a connection of its own, which it makes again within a quarter of a
 // second. While it has a call, it pings after `patience` of silence, and hangs

@@ -44,6 +44,7 @@ void EncloseBody(replication::Append& append, peer::Envelope& envelope) {
   out.set_catch_up_to(append.catch_up_to);
   out.set_reseed(append.reseed);
   out.set_canvass(append.canvass);
+  out.set_stranded(append.stranded);
   if (!append.clock.has_value()) return;
   out.mutable_clock()->set_time(append.clock->time);
   for (const engine::ClockState::Skip& skip : append.clock->skips) {
@@ -65,6 +66,8 @@ void EncloseBody(const replication::Ack& ack, peer::Envelope& envelope) {
   out.set_missed_attempt(ack.missed_attempt);
   out.set_leaving(ack.leaving);
   out.set_level(ack.level);
+  out.set_shortage(static_cast<uint32_t>(ack.shortage));
+  out.set_cannot_copy(ack.cannot_copy);
 }
 
 void EncloseBody(const replication::Report& report, peer::Envelope& envelope) {
@@ -101,7 +104,8 @@ absl::StatusOr<replication::Append> ExtractAppend(peer::Append& in) {
                              .boot = in.boot(),
                              .catch_up_to = in.catch_up_to(),
                              .reseed = in.reseed(),
-                             .canvass = in.canvass()};
+                             .canvass = in.canvass(),
+                             .stranded = in.stranded()};
   if (ChecksumOf(append) != in.checksum()) {
     return absl::DataLossError("its entries do not match their checksum");
   }
@@ -166,16 +170,20 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope) {
                              ExtractAppend(*envelope.mutable_append()));
   } else if (envelope.has_ack()) {
     const peer::Ack& in = envelope.ack();
-    message.body =
-        replication::Ack{.member_id = in.member_id(),
-                         .boot = in.boot(),
-                         .aligned = in.aligned(),
-                         .received = in.received(),
-                         .durable = in.durable(),
-                         .round = in.round(),
-                         .missed_attempt = in.missed_attempt(),
-                         .leaving = in.leaving(),
-                         .level = std::max(in.level(), engine::kFirstLevel)};
+    message.body = replication::Ack{
+        .member_id = in.member_id(),
+        .boot = in.boot(),
+        .aligned = in.aligned(),
+        .received = in.received(),
+        .durable = in.durable(),
+        .round = in.round(),
+        .missed_attempt = in.missed_attempt(),
+        .leaving = in.leaving(),
+        .level = std::max(in.level(), engine::kFirstLevel),
+        .shortage = static_cast<engine::Shortage>(
+            std::min(in.shortage(),
+                     static_cast<uint32_t>(engine::Shortage::kOfRecords))),
+        .cannot_copy = in.cannot_copy()};
   } else if (envelope.has_report()) {
     const peer::Report& in = envelope.report();
     message.body = replication::Report{.member_id = in.member_id(),

@@ -12,7 +12,6 @@
 #include "server/cluster/etcd_client.h"
 #include "server/engine/replica_file.h"
 #include "server/engine/snapshot.h"
-#include "server/replication/seeder.h"
 
 namespace firmlog::cluster {
 namespace {
@@ -25,12 +24,6 @@ constexpr int kReadsPerProbe = 10;
 
 absl::Status StoreNotOpen() {
   return Refusal(Reason::kUnavailable, "this member's store is not open");
-}
-
-absl::StatusOr<bool> FileExists(pmem::Medium& medium, const std::string& path) {
-  const absl::Status status = medium.FileSize(path).status();
-  if (status.ok() || absl::IsNotFound(status)) return status.ok();
-  return status;
 }
 
 // Whether the others would wait for this member if it went now.
@@ -49,6 +42,7 @@ Node::Node(Options options, pmem::Medium& medium, engine::Options store)
     : options_(std::move(options)),
       medium_(medium),
       store_(std::move(store)),
+      copier_(medium_, store_, options_.protocol.timeout),
       etcd_(std::make_unique<EtcdClient>(options_)) {}
 
 Node::~Node() = default;
@@ -70,47 +64,6 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Start(Options options,
   return node;
 }
 
-absl::StatusOr<bool> Node::PrepareStore(const std::stop_token& stop) {
-  FIRMLOG_ASSIGN_OR_RETURN(const bool has_store,
-                           FileExists(medium_, store_.data_dir + "/store"));
-  const std::string journal = store_.JournalDir();
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const bool is_member,
-      FileExists(medium_, engine::ReplicaFile::PathIn(journal)));
-  FIRMLOG_ASSIGN_OR_RETURN(const bool has_journal,
-                           FileExists(medium_, journal + "/control"));
-  // The engine says what is wrong with a store that lacks its journal.
-  if (has_store && (is_member || !has_journal)) return true;
-
-  const bool bootstrap = options_.protocol.bootstrap;
-  if (has_store && !bootstrap) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the store in %s belongs to no group: found one on it with "
-        "--bootstrap, or give this member empty directories",
-        store_.data_dir));
-  }
-  const EtcdReply reply = ReadFromAnyEndpoint(stop);
-  if (!reply.ok()) return false;
-  if (reply->revision == 0) {
-    if (!bootstrap) {
-      Complain(absl::StrFormat(
-          "waiting for a member with --bootstrap to found the group %s",
-          options_.group));
-    }
-    return bootstrap;
-  }
-  if (has_store) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the group %s exists already, and the store in %s is not part of it: "
-        "name a new group, or give this member empty directories",
-        options_.group, store_.data_dir));
-  }
-  FIRMLOG_RETURN_IF_ERROR(
-      replication::Seeder(medium_, store_, engine::NewMemberId())
-          .InstallEmpty(reply->record.store_id));
-  return true;
-}
-
 engine::Replication* Node::BeginRun() {
   const std::lock_guard lock(run_mutex_);
   replication::Environment& environment = *this;
@@ -127,10 +80,37 @@ void Node::Attach(engine::Engine& engine) {
 
 std::optional<replication::Restart> Node::AwaitRestart(
     const std::stop_token& stop) {
+  for (;;) {
+    may_copy_.store(copier_.IsDue());
+    RenewStatus();
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, stop, options_.protocol.heartbeat(),
+                      [this] { return restart_.has_value(); });
+    if (stop.stop_requested()) return std::nullopt;
+    if (restart_.has_value()) return std::exchange(restart_, std::nullopt);
+  }
+}
+
+// A sequencer that is stuck in a write can say nothing for itself.
+void Node::RenewStatus() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, stop, [this] { return restart_.has_value(); });
-  if (stop.stop_requested()) return std::nullopt;
-  return std::exchange(restart_, std::nullopt);
+  if (!status_asked_at_.has_value()) {
+    status_asked_at_ = std::chrono::steady_clock::now();
+    lock.unlock();
+    Post([this](const Protocol& protocol) { Remember(protocol.Status()); });
+  } else if (IsStuck()) {
+    lock.unlock();
+    const absl::Status refusal = LastStatus().refusal;
+    if (!HasReason(refusal, Reason::kNotLeader)) return;
+    Complain(std::string(refusal.message()));
+    WithEngine([&](engine::Engine& engine) { engine.DismissReaders(refusal); });
+  }
+}
+
+bool Node::IsStuck() const {
+  return status_asked_at_.has_value() &&
+         std::chrono::steady_clock::now() - *status_asked_at_ >
+             options_.protocol.lag_limit();
 }
 
 void Node::Detach() {
@@ -144,36 +124,8 @@ void Node::Detach() {
   engine_ = nullptr;
   driver_.reset();
   for (auto& snapshot : snapshots_) snapshot.reset();
+  status_asked_at_.reset();
   earlier_elections_won_ += std::exchange(status_, {}).elections_won;
-}
-
-absl::Status Node::Reseed(replication::Restart how,
-                          const std::stop_token& stop) {
-  if (how == replication::Restart::kReplace) holdings_.files.clear();
-  // Failing that, the leader that it last knew of may do.
-  ReadFromAnyEndpoint(stop).IgnoreError();
-  replication::GroupRecord record;
-  {
-    const std::lock_guard lock(mutex_);
-    record = latest_.record;
-  }
-  const replication::Member* const leader = record.Find(record.leader);
-  if (leader == nullptr || leader->name == options_.protocol.self.name) {
-    return absl::UnavailableError("there is no leader to copy the store from");
-  }
-  options_.inform("copying the store from " + leader->name);
-  replication::Seeder seeder(medium_, store_, engine::NewMemberId());
-  seeder.Keep(holdings_);
-  const absl::StatusOr<uint64_t> bytes = network_->PullSnapshot(
-      *leader, record.store_id, holdings_.files, seeder, stop);
-  if (const absl::Status& status = bytes.status(); !status.ok()) {
-    return {status.code(), absl::StrFormat("cannot copy the store from %s: %s",
-                                           leader->name, status.message())};
-  }
-  ++reseeds_;
-  options_.inform(absl::StrFormat(
-      "copied the store from %s, which sent %d bytes", leader->name, *bytes));
-  return absl::OkStatus();
 }
 
 // It holds no lock while it writes, so a slow receiver never holds up a
@@ -277,14 +229,38 @@ void Node::Notice(std::string_view message) {
   Post([this](const Protocol& protocol) { Remember(protocol.Status()); });
 }
 
+void Node::Warn(std::string_view message) {
+  options_.warn(message);
+  Post([this](const Protocol& protocol) { Remember(protocol.Status()); });
+}
+
 void Node::Remember(const Status& status) {
   const std::lock_guard lock(mutex_);
   status_ = status;
+  status_asked_at_.reset();
+  // It has got what it lacked in some other way.
+  if (status.record.IsInSync({options_.protocol.self.name, status.member_id})) {
+    copy_problem_.clear();
+  }
 }
 
 Node::Status Node::LastStatus() const {
   const std::lock_guard lock(mutex_);
-  return status_;
+  Status status = status_;
+  if (status.member_id != 0 && !IsStuck()) return status;
+  status.role = replication::Role::kUnled;
+  status.serving = false;
+  status.refusal =
+      Refusal(Reason::kNotLeader,
+              absl::StrFormat(
+                  "%s is not the leader: %s", options_.protocol.self.name,
+                  status.member_id == 0 ? activity_ : "its disk has stalled"));
+  return status;
+}
+
+std::string Node::CopyProblem() const {
+  const std::lock_guard lock(mutex_);
+  return copy_problem_;
 }
 
 uint64_t Node::elections_won() const {

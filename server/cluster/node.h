@@ -9,7 +9,7 @@
 //   engine->Close();
 //   node->Detach();
 //   engine.reset();
-//   if (how != kReopen) node->Reseed(how);  // And round again.
+//   if (how != kReopen) node->ChangeStore(how);  // And round again.
 
 #ifndef FIRMLOG_SERVER_CLUSTER_NODE_H_
 #define FIRMLOG_SERVER_CLUSTER_NODE_H_
@@ -26,6 +26,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "server/cluster/copier.h"
 #include "server/cluster/options.h"
 #include "server/cluster/peer_network.h"
 #include "server/engine/engine.h"
@@ -53,13 +54,14 @@ class Node final : private replication::Environment {
   absl::StatusOr<bool> PrepareStore(const std::stop_token& stop);
   engine::Replication* BeginRun();
   void Attach(engine::Engine& engine);
-  // Null if it was stopped.
+  // Keeps LastStatus() up to date meanwhile. Null if it was stopped.
   std::optional<replication::Restart> AwaitRestart(const std::stop_token& stop);
   // The engine is closed. Nothing uses it once this returns.
   void Detach();
-  // Replaces the store with a copy of the leader's. After a failure there may
-  // be the old store, or none.
-  absl::Status Reseed(replication::Restart how, const std::stop_token& stop);
+  // Discards the store, or replaces it with a copy of the leader's. A copy that
+  // fails is no error: it leaves the old store or none, and is tried later.
+  absl::Status ChangeStore(replication::Restart how,
+                           const std::stop_token& stop);
 
   // The rest are thread-safe.
 
@@ -73,9 +75,11 @@ class Node final : private replication::Environment {
   // Runs `action` on the sequencer's thread, and gives the status after it. If
   // that takes over a second it fails, though `action` may run yet.
   absl::StatusOr<Status> Ask(replication::Driver::Event action = nullptr);
-  // Never blocks. Its role and record are up to date, and its positions are
-  // from the last request to etcd.
+  // Never blocks. Its role and record are up to date, and the rest is about a
+  // heartbeat old. It is also true while the store is closed or stalled.
   Status LastStatus() const;
+  // Why its last copy of the store failed, while it still needs one; or empty.
+  std::string CopyProblem() const;
   // What would keep the group from failing over, though etcd answers; or empty.
   std::string EtcdProblem(const Status& status) const;
   // Since the process started.
@@ -87,6 +91,8 @@ class Node final : private replication::Environment {
 
  private:
   using EtcdReply = absl::StatusOr<replication::VersionedRecord>;
+
+  static constexpr char kOpening[] = "it is opening its store";
 
   struct EtcdRequest {
     uint64_t run = 0;
@@ -109,8 +115,18 @@ class Node final : private replication::Environment {
   void SwapRecord(int64_t expected_revision,
                   const replication::GroupRecord& record) override;
   void RequestRestart(replication::Restart how) override;
+  bool MayCopy() override { return may_copy_.load(); }
   void Notice(std::string_view message) override;
+  void Warn(std::string_view message) override;
 
+  // These three are in node_store.cc.
+  absl::StatusOr<bool> MakeEmptyStore(const replication::VersionedRecord& group,
+                                      const std::stop_token& stop);
+  absl::Status CheckNotRemoved(const std::stop_token& stop);
+  void SetActivity(std::string activity);
+
+  void RenewStatus();
+  bool IsStuck() const;  // It needs `mutex_`.
   void Deliver(replication::Message message);
   absl::Status SendSnapshot(const std::string& store,
                             PeerNetwork::HeldFiles held,
@@ -131,7 +147,9 @@ class Node final : private replication::Environment {
   Options options_;
   pmem::Medium& medium_;
   const engine::Options store_;
-  engine::Holdings holdings_;  // From Detach() to Reseed().
+  engine::Holdings holdings_;  // From Detach() to ChangeStore().
+  Copier copier_;
+  std::atomic<bool> may_copy_ = true;
   std::unique_ptr<EtcdClient> etcd_;
   std::atomic<uint64_t> reseeds_ = 0;
 
@@ -147,6 +165,10 @@ class Node final : private replication::Environment {
   std::optional<replication::Restart> restart_;
   replication::VersionedRecord latest_;
   Status status_;
+  // Set while the sequencer has yet to answer.
+  std::optional<std::chrono::steady_clock::time_point> status_asked_at_;
+  std::string activity_ = kOpening;  // Why the store is closed.
+  std::string copy_problem_;
   absl::Status probe_;  // The last one's result.
   uint64_t earlier_elections_won_ = 0;
   std::optional<GivingWay> giving_way_;

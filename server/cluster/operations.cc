@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
@@ -37,8 +40,37 @@ absl::Status CheckListed(const GroupRecord& record, const std::string& name) {
 }  // namespace
 
 void Operations::Describe(ServerInfo& info) const {
+  const Node::Status status = node_.LastStatus();
   info.group = node_.options().group;
-  info.role = RoleName(node_.LastStatus().role);
+  info.member = self();
+  info.role = RoleName(status.role);
+  if (status.refusal.ok()) return;
+  // It vouches only for a leader that it hears.
+  info.refusal =
+      status.role == Role::kUnled
+          ? Refusal(Reason::kNotLeader, std::string(status.refusal.message()))
+          : status.refusal;
+}
+
+std::string Operations::ProblemOf(const Node::Status& status) const {
+  std::vector<std::string> problems;
+  const auto add = [&problems](const std::string& problem) {
+    const auto has_it = [&](const std::string& earlier) {
+      return absl::StrContains(earlier, problem);
+    };
+    if (!problem.empty() && std::ranges::none_of(problems, has_it)) {
+      problems.push_back(problem);
+    }
+  };
+  if (status.role != Role::kFollower)
+    add(std::string(status.refusal.message()));
+  node_.WithEngine([&](const engine::Engine& engine) {
+    add(std::string(engine.GetInfo().refusal.message()));
+  });
+  add(node_.EtcdProblem(status));
+  add(node_.CopyProblem());
+  add(status.obstacle);
+  return absl::StrJoin(problems, "; ");
 }
 
 absl::StatusOr<GroupInfo> Operations::GetGroup() {
@@ -53,8 +85,7 @@ absl::StatusOr<GroupInfo> Operations::GetGroup() {
                  .epoch = record.epoch,
                  .leader = record.leader,
                  .min_in_sync = record.min_in_sync};
-  info.problem = node_.EtcdProblem(status);
-  if (info.problem.empty()) info.problem = status.obstacle;
+  info.problem = ProblemOf(status);
   for (const replication::Member& member : record.members) {
     info.members.push_back({.name = member.name,
                             .client_address = member.client_address,
@@ -77,17 +108,8 @@ absl::StatusOr<GroupInfo> Operations::GetGroup() {
 absl::StatusOr<Node::Status> Operations::StatusAsLeader() {
   FIRMLOG_ASSIGN_OR_RETURN(Node::Status status, node_.Ask());
   if (status.role == Role::kLeader) return status;
-  const replication::Member* const leader =
-      status.record.Find(status.record.leader);
-  if (leader == nullptr || leader->name == self()) {
-    return Refusal(Reason::kNotLeader,
-                   self() + " is not the leader, and knows of none");
-  }
-  return WithLeader(
-      Refusal(Reason::kNotLeader,
-              absl::StrFormat("%s is not the leader: %s is, at %s", self(),
-                              leader->name, leader->client_address)),
-      leader->client_address);
+  FIRMLOG_CHECK(!status.refusal.ok());
+  return status.refusal;
 }
 
 // It asks again and again, as the leader forgets what it could not do at once.

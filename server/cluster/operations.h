@@ -24,6 +24,7 @@ class Operations final : public server::GroupControl {
 
  private:
   const std::string& self() const { return node_.options().protocol.self.name; }
+  std::string ProblemOf(const Node::Status& status) const;
   absl::StatusOr<Node::Status> StatusAsLeader();
   absl::StatusOr<Node::Status> Await(
       const replication::Driver::Event& ask,

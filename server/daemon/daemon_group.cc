@@ -100,12 +100,8 @@ absl::Status Daemon::Restart(replication::Restart how,
   engine_.reset();
   if (how != replication::Restart::kReopen) {
     FIRMLOG_RETURN_IF_ERROR(TurnClientsAway());
-    const absl::Status copied = node_->Reseed(how, stop);
+    FIRMLOG_RETURN_IF_ERROR(node_->ChangeStore(how, stop));
     if (stop.stop_requested()) return absl::OkStatus();
-    if (!copied.ok()) {
-      spdlog::warn("{}", std::string(copied.message()));
-      Pause(node_->options().protocol.timeout / 2, stop);
-    }
   }
   return OpenIfPrepared(stop);
 }

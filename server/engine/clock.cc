@@ -167,6 +167,15 @@ void Clock::Follow(const ClockState& leader) {
   follows_until_ = Steady() + 2 * kMinute;
 }
 
+void Clock::Witness(int64_t time) {
+  const int64_t now = Now();
+  if (unchecked_ || time <= 0 || now - time <= kShortAbsence) return;
+  const std::lock_guard lock(mutex_);
+  // The clock may have been set meanwhile.
+  checked_.time = Now();
+  if (time < checked_.time) Jump(time, checked_.time);
+}
+
 bool Clock::RulesOut(int64_t time) const {
   const std::lock_guard lock(mutex_);
   const int64_t now = checked_.time;

@@ -60,6 +60,9 @@ class Clock {
   // Takes the leader's time, and keeps it until the system's clock has
   // disagreed for long enough.
   void Follow(const ClockState& leader);
+  // A record of this time has just come from a leader that does not tell its
+  // time. It may be new, so what lies between it and now must not age it.
+  void Witness(int64_t time);
 
   // Whether it is certain enough that a record's time is yet to come.
   bool RulesOut(int64_t time) const;

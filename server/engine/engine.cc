@@ -95,6 +95,11 @@ void Engine::SetSource(Source* source) {
 
 void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
+void Engine::DismissReaders(const absl::Status& cause) {
+  core_->signals().DismissReaders(cause, /*stale_ones_too=*/false);
+  core_->archive().catalog().WakeOverdueWatchers();
+}
+
 void Engine::CountRefusal(const absl::Status& refusal) {
   auto& counts = core_->signals().measurements.turned_away;
   ++counts[static_cast<size_t>(DetailOf(refusal).reason) % counts.size()];

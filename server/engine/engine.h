@@ -52,6 +52,9 @@ class Engine {
   void SetSource(Source* source);
   // Makes the sequencer poll its source soon, even if it is asleep.
   void Wake();
+  // Ends at once the reads that wait for records, but for stale ones. For when
+  // the sequencer is stuck; see Signals::DismissReaders().
+  void DismissReaders(const absl::Status& cause);
 
   // Never blocks.
   ServerInfo GetInfo() const;

@@ -7,6 +7,12 @@
 #include "server/engine/entry_format.h"
 
 namespace firmlog::engine {
+namespace {
+
+// More than the rows of any one batch take.
+constexpr size_t kSpareStatePages = 2048;
+
+}  // namespace
 
 Replica::Replica(Replication& replication, ReplicaFile& file, State& state,
                  Journal& journal, const Watermark& watermark, LevelGate& gate,
@@ -51,6 +57,16 @@ absl::Status Replica::ClosedError(Outcome outcome) const {
                     closure.leader_address);
 }
 
+absl::Status Replica::AdmitAppend() const {
+  if (!has_heir_ || !signals_.disk_full()) return append_refusal_;
+  return Refusal(Reason::kNotLeader,
+                 "this member's disk is full, so it is handing over");
+}
+
+absl::Status Replica::refusal() const {
+  return closed() ? ClosedError(Outcome::kNotWritten) : append_refusal_;
+}
+
 uint64_t Replica::Ticket(bool wrote_entry) {
   if (closed()) return 0;
   const bool shares_round = last_round_ > taken_round_ && !rounds_.empty() &&
@@ -76,6 +92,20 @@ std::vector<EpochStart> Replica::history() const {
   return epochs;
 }
 
+Shortage Replica::shortage() const {
+  if (signals_.disk_full()) return Shortage::kOfRecords;
+  return state_.heap().MayGrowBy(kSpareStatePages) ? Shortage::kNone
+                                                   : Shortage::kOfState;
+}
+
+int64_t Replica::latest_time() const {
+  int64_t latest = 0;
+  for (const auto& [name, log] : state_.logs()) {
+    latest = std::max(latest, state_.Row(log).last_time);
+  }
+  return latest;
+}
+
 bool Replica::Mark(absl::FunctionRef<void(ReplicaMarks&)> change) {
   if (signals_.failed()) return false;
   if (const absl::Status status = file_.Update(change); !status.ok()) {
@@ -95,12 +125,15 @@ bool Replica::CutAtRestart(uint64_t sequence) {
 }
 
 bool Replica::Copy(uint64_t epoch, std::string_view payload) {
-  const bool is_append = AppendEntry::Decode(payload).has_value();
+  if (signals_.failed()) return false;
+  Priority priority = Priority::kReclaim;
+  if (AppendEntry::Decode(payload).has_value()) {
+    // The entry that ends a stall may be behind this one.
+    priority = signals_.checkpoint_stalled.load() ? Priority::kChange
+                                                  : Priority::kAppend;
+  }
   const bool fits = payload.size() <= journal_.max_payload_bytes();
-  if (signals_.failed() || (is_append && signals_.disk_full())) return false;
-  if (fits && journal_.MakeRoom(payload.size(),
-                                is_append ? Priority::kAppend
-                                          : Priority::kReclaim) != Room::kNow) {
+  if (fits && journal_.MakeRoom(payload.size(), priority) != Room::kNow) {
     if (journal_.HasUnconsumed()) signals_.archiver.Ring();
     return false;
   }
@@ -138,6 +171,11 @@ void Replica::Commit(uint64_t sequence) {
   signals_.archiver.Ring();
 }
 
+void Replica::DismissReaders(const absl::Status& cause, bool stale_ones_too) {
+  if (stale_ones_too) signals_.readable.store(false);
+  signals_.DismissReaders(cause, stale_ones_too);
+}
+
 void Replica::BeginEpoch(uint64_t epoch) {
   state_.NoteEpoch({epoch, end() + 1});
   journal_.SetEpoch(epoch);
@@ -151,6 +189,11 @@ void Replica::Serve() {
 void Replica::Close(Closure closure) {
   closure_ = std::move(closure);
   holding_ = false;
+}
+
+void Replica::LimitAppends(absl::Status refusal, bool has_heir) {
+  append_refusal_ = std::move(refusal);
+  has_heir_ = has_heir;
 }
 
 void Replica::ConfirmRound(uint64_t round) {

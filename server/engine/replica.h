@@ -38,6 +38,8 @@ class Replica final : private ReplicaLog {
   bool holding() const { return holding_; }
   bool closed() const { return closure_.has_value(); }
   absl::Status ClosedError(Outcome outcome) const;
+  // For an append that would be stored, while it is not closed.
+  absl::Status AdmitAppend() const;
 
   // For a request that has just had its turn.
   uint64_t Ticket(bool wrote_entry);
@@ -57,7 +59,15 @@ class Replica final : private ReplicaLog {
     return std::max(committed(), watermark_.committed());
   }
   std::vector<EpochStart> history() const override;
+  Shortage shortage() const override;
+  bool archive_is_too_large() const override {
+    return signals_.disk_low.load();
+  }
+  uint64_t beats() const override {
+    return signals_.barriers.get() + signals_.unhindered_steps.get();
+  }
   Clock& clock() override { return signals_.clock; }
+  int64_t latest_time() const override;
   uint32_t level() const override { return state_.level(); }
   void LimitLevel(uint32_t level, std::string member) override {
     gate_.Limit(level, std::move(member));
@@ -68,10 +78,13 @@ class Replica final : private ReplicaLog {
   bool Copy(uint64_t epoch, std::string_view payload) override;
   void Commit(uint64_t sequence) override;
   void AllowStaleReads() override { signals_.readable.store(true); }
+  void DismissReaders(const absl::Status& cause, bool stale_ones_too) override;
   void BeginEpoch(uint64_t epoch) override;
   void Serve() override;
   void Hold() override { holding_ = !closed(); }
   void Close(Closure closure) override;
+  void LimitAppends(absl::Status refusal, bool has_heir) override;
+  absl::Status refusal() const override;
   bool busy() const override { return busy_; }
   uint64_t TakeRound() override { return taken_round_ = last_round_; }
   void ConfirmRound(uint64_t round) override;
@@ -90,6 +103,8 @@ class Replica final : private ReplicaLog {
 
   ReplicaMarks marks_;
   std::optional<Closure> closure_;
+  absl::Status append_refusal_;
+  bool has_heir_ = false;
   bool holding_ = false;
   bool stopped_ = false;
   bool busy_ = false;

@@ -41,7 +41,9 @@ struct ReplicaMarks {
   int64_t in_sync_since = 0;
   // If not 0, it is to found its group anew, in this epoch.
   uint64_t founding_epoch = 0;
-  std::array<uint64_t, 8> reserved{};
+  // It was made empty, only so as to found a group.
+  uint64_t made_to_found = 0;
+  std::array<uint64_t, 7> reserved{};
 };
 static_assert(sizeof(ReplicaMarks) == sizeof(pmem::ControlBlock::Value));
 

@@ -27,6 +27,13 @@ struct Closure {
   bool operator==(const Closure&) const = default;
 };
 
+// What a member's disks have room for. The less, the better.
+enum class Shortage : uint8_t {
+  kNone,
+  kOfState,    // New keys, producers, cursors and logs are soon refused.
+  kOfRecords,  // The disk is full, or checkpoints have stalled.
+};
+
 // One member's journal. Entries are named by their sequence numbers. Sequencer
 // thread only. A call that returns false may have failed the engine, after
 // which nothing may be sent.
@@ -41,7 +48,15 @@ class ReplicaLog {
   // The latest epochs that have entries, oldest first.
   virtual std::vector<EpochStart> history() const = 0;
 
+  virtual Shortage shortage() const = 0;
+  // Whether the shortage is one that a smaller archive would end.
+  virtual bool archive_is_too_large() const = 0;
+  // Stands still while requests wait for a disk.
+  virtual uint64_t beats() const = 0;
+
   virtual Clock& clock() = 0;
+  // Of the newest record, or 0. It looks at every log.
+  virtual int64_t latest_time() const = 0;
   virtual uint32_t level() const = 0;
   // Refuses requests that need more than `level`, which is all `member` has.
   virtual void LimitLevel(uint32_t level, std::string member) = 0;
@@ -53,12 +68,17 @@ class ReplicaLog {
   // before then.
   virtual bool CutAtRestart(uint64_t sequence) = 0;
 
-  // Adds a leader's entry. False if there is no room for it yet.
+  // Adds a leader's entry, whatever the shortage. False if the journal has no
+  // room for it yet.
   virtual bool Copy(uint64_t epoch, std::string_view payload) = 0;
   // Takes effect up to durable().
   virtual void Commit(uint64_t sequence) = 0;
   // It has committed all that it may have shown readers before it started.
   virtual void AllowStaleReads() = 0;
+  // See Signals::DismissReaders(). With `stale_ones_too`, it also takes back
+  // AllowStaleReads().
+  virtual void DismissReaders(const absl::Status& cause,
+                              bool stale_ones_too) = 0;
 
   // The entries that requests make from now on are of this epoch.
   virtual void BeginEpoch(uint64_t epoch) = 0;
@@ -67,6 +87,11 @@ class ReplicaLog {
   virtual void Hold() = 0;
   // Refuses new requests. Those that it has taken get an unknown outcome.
   virtual void Close(Closure closure) = 0;
+  // While it serves, appends get `refusal`, and other requests go on. With
+  // `has_heir`, one that meets its own full disk is told to try another member.
+  virtual void LimitAppends(absl::Status refusal, bool has_heir) = 0;
+  // What an append would get by these calls, whatever the disk's state.
+  virtual absl::Status refusal() const = 0;
   // Whether a request that it has taken has yet to be answered.
   virtual bool busy() const = 0;
 

@@ -163,6 +163,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
   FIRMLOG_RETURN_IF_ERROR(
       PlanAppend(state_, options_.limits, now_, count, request, plan));
   if (plan.log == nullptr) return absl::OkStatus();
+  if (replica_ != nullptr) FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
   if (!has_room_ || signals_.disk_full())
     return DiskFull(signals_.stall_cause());
   meter_.Wrote(plan.entry.size());

@@ -20,8 +20,9 @@ struct Context {
   engine::ReplicaLog& log;
   Backlog& backlog;
   Time now;
-  VersionedRecord known;  // The latest that it has adopted.
-  bool vouched = false;   // See Report.
+  VersionedRecord known;        // The latest that it has adopted.
+  bool vouched = false;         // See Report.
+  bool etcd_reachable = false;  // As of the last request.
 
   const GroupRecord& record() const { return known.record; }
   Incarnation self() const {

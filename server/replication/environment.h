@@ -33,12 +33,16 @@ struct Settings {
   // For this long after its leader went, a member trusts etcd to be the same.
   Duration freshness() const { return timeout * 10; }
   Duration lag_limit() const { return timeout * 3 / 2; }
+  // Between tries of a remedy that holds clients up.
+  Duration remedy_interval() const { return timeout * 10; }
 };
 
 enum class Restart : uint8_t {
   kReopen,   // Close the engine, and open it again with a new Protocol.
   kReseed,   // The same, but replace the store with a snapshot in between.
   kReplace,  // The same, and keep none of the archive, which may have diverged.
+  kShrink,   // kReseed, but only if that ends its shortage of space.
+  kDiscard,  // Drop an empty store, as another has founded the group.
 };
 
 // None of these may block, or call the protocol before it returns.
@@ -52,7 +56,10 @@ class Environment {
                           const GroupRecord& record) = 0;
   // The protocol does nothing more after this.
   virtual void RequestRestart(Restart how) = 0;
+  // False while it backs off from a copy of the store that has failed.
+  virtual bool MayCopy() = 0;
   virtual void Notice(std::string_view message) = 0;
+  virtual void Warn(std::string_view message) = 0;
 
  protected:
   ~Environment() = default;

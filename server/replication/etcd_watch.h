@@ -12,6 +12,19 @@
 
 namespace firmlog::replication {
 
+inline bool IsOfAnotherCluster(const VersionedRecord& reply,
+                               const engine::ReplicaMarks& marks) {
+  return marks.etcd_cluster != 0 && reply.cluster != marks.etcd_cluster;
+}
+
+inline bool WentBack(const VersionedRecord& reply,
+                     const engine::ReplicaMarks& marks, uint64_t promise) {
+  const GroupRecord& record = reply.record;
+  return reply.revision < marks.etcd_revision || record.epoch < promise ||
+         (record.in_sync_since != 0 &&
+          record.in_sync_since < marks.in_sync_since);
+}
+
 // What is wrong with a reply, or empty. `promise` is that from before the
 // request was sent.
 inline std::string FaultOf(const VersionedRecord& reply, const Context& context,
@@ -19,7 +32,7 @@ inline std::string FaultOf(const VersionedRecord& reply, const Context& context,
   const engine::ReplicaMarks& marks = context.log.marks();
   const VersionedRecord& known = context.known;
   const GroupRecord& record = reply.record;
-  if (marks.etcd_cluster != 0 && reply.cluster != marks.etcd_cluster) {
+  if (IsOfAnotherCluster(reply, marks)) {
     return absl::StrFormat("etcd is the cluster %x, and the group's is %x",
                            reply.cluster, marks.etcd_cluster);
   }
@@ -29,14 +42,11 @@ inline std::string FaultOf(const VersionedRecord& reply, const Context& context,
   if (record.store_id != context.log.store_id()) {
     return "etcd holds the record of another store";
   }
-  const bool went_back =
-      reply.revision < marks.etcd_revision || record.epoch < promise ||
-      (record.in_sync_since != 0 && record.in_sync_since < marks.in_sync_since);
   const bool forked =
       (reply.revision == known.revision && record != known.record) ||
       (record.epoch == known.record.epoch &&
        record.leader != known.record.leader);
-  if (!went_back && !forked) return "";
+  if (!WentBack(reply, marks, promise) && !forked) return "";
   return record.Find(context.settings.self.name) != nullptr
              ? "etcd has gone back to an older record"
              : "etcd has gone back to a record without this member, or has "

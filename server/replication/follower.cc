@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "server/engine/entry_format.h"
 
 namespace firmlog::replication {
 
@@ -23,7 +24,10 @@ std::optional<Restart> Follower::OnAppend(Append append) {
   // Entries are acknowledged once they are durable, and need nothing before.
   ack_due_ |= append.entries.empty() || append.round > ack_.round;
   ack_.round = std::max(ack_.round, append.round);
+  leaders_commit_ = std::max(leaders_commit_, append.committed);
+  stranded_ = append.stranded;
   if (append.clock.has_value()) context_.log.clock().Follow(*append.clock);
+  knows_time_ |= append.clock.has_value();
   if (!ack_.aligned) {
     ack_due_ = true;
     if (append.history.empty()) return std::nullopt;
@@ -39,9 +43,14 @@ std::optional<Restart> Follower::OnAppend(Append append) {
   }
   if (!catch_up_to_.has_value()) catch_up_to_ = append.catch_up_to;
   if (append.reseed && append.previous >= ack_.received) {
-    context_.environment.Notice(
+    return AskForCopy(
+        Restart::kReseed,
         "this member is further behind than the leader's backlog reaches");
-    return Restart::kReseed;
+  }
+  if (WouldGainFromACopy() && context_.environment.MayCopy()) {
+    return AskForCopy(Restart::kShrink,
+                      "this member has no room to catch up, but the leader's "
+                      "store may have shrunk");
   }
   if (append.previous > ack_.received ||
       incoming_bytes_ > 2 * context_.settings.in_flight_bytes) {
@@ -51,6 +60,29 @@ std::optional<Restart> Follower::OnAppend(Append append) {
     Receive(append.previous, std::move(append.entries));
   }
   return std::nullopt;
+}
+
+std::optional<Restart> Follower::AskForCopy(Restart how, std::string_view why) {
+  ack_.cannot_copy = !context_.environment.MayCopy();
+  if (ack_.cannot_copy) return std::nullopt;
+  context_.environment.Notice(why);
+  return how;
+}
+
+// The trim that would give it room may wait behind records that it has no room
+// for. The leader has committed those without it, so it is not counted on.
+bool Follower::WouldGainFromACopy() const {
+  return context_.now - moved_at_ > context_.settings.remedy_interval() &&
+         waits_for_room() && leaders_commit_ > context_.log.end() &&
+         context_.log.archive_is_too_large();
+}
+
+std::string Follower::Hindrance() const {
+  if (stranded_) return "its leader has too few replicas";
+  if (context_.now - moved_at_ <= context_.settings.lag_limit()) return "";
+  return ack_.shortage == engine::Shortage::kOfRecords
+             ? "it is behind, and its disk is full"
+             : "it is behind, and does not catch up";
 }
 
 std::optional<Restart> Follower::Align(
@@ -68,9 +100,9 @@ std::optional<Restart> Follower::Align(
                                  : log.committed();
   // If the leader remembers back to a committed entry, they share its epoch.
   if (!shared.has_value() && history.front().sequence > committed) {
-    context_.environment.Notice(
+    return AskForCopy(
+        Restart::kReplace,
         "this member has missed more epochs than the leader remembers");
-    return Restart::kReplace;
   }
   if (shared.value_or(0) < committed || !shared.has_value()) {
     log.Fail(absl::DataLossError(absl::StrFormat(
@@ -85,6 +117,10 @@ std::optional<Restart> Follower::Align(
                         log.end() - *shared));
     if (!log.CutAtRestart(*shared)) return std::nullopt;
     return Restart::kReopen;
+  }
+  // Its records may have come in a copy of the store.
+  if (!knows_time_ && log.marks().suspect != 0) {
+    log.clock().Witness(log.latest_time());
   }
   start_ = history.back();
   if (history.size() > 1) epoch_before_ = history[history.size() - 2].epoch;
@@ -104,13 +140,34 @@ void Follower::Receive(uint64_t previous, std::string entries) {
   incoming_.push_back({std::move(entries), begin});
 }
 
+// With a full disk, it still takes what the leader sent before it knew, if the
+// group waits for that: or else no trim could be committed after it.
+bool Follower::Copy(const ShippedEntry& entry) {
+  engine::ReplicaLog& log = context_.log;
+  const bool full = ack_.shortage == engine::Shortage::kOfRecords;
+  if (!full) overdrawn_bytes_ = 0;
+  if (!full && knows_time_) return log.Copy(entry.epoch, entry.payload);
+
+  const auto append = engine::AppendEntry::Decode(entry.payload);
+  if (!append.has_value()) return log.Copy(entry.epoch, entry.payload);
+  const bool needed = stranded_ || context_.record().IsInSync(context_.self());
+  if (full &&
+      (!needed || overdrawn_bytes_ > 2 * context_.settings.in_flight_bytes)) {
+    return false;
+  }
+  if (!log.Copy(entry.epoch, entry.payload)) return false;
+  if (full) overdrawn_bytes_ += entry.payload.size();
+  if (!knows_time_) log.clock().Witness(append->fields.time);
+  return true;
+}
+
 bool Follower::CopyIncoming() {
   bool copied = false;
   for (; !incoming_.empty(); incoming_.pop_front()) {
     auto& [entries, taken] = incoming_.front();
     std::string_view rest = std::string_view(entries).substr(taken);
     while (const auto entry = TakeShippedEntry(rest)) {
-      if (!context_.log.Copy(entry->epoch, entry->payload)) return copied;
+      if (!Copy(*entry)) return copied;
       taken = entries.size() - rest.size();
       copied = true;
     }
@@ -121,6 +178,8 @@ bool Follower::CopyIncoming() {
 
 bool Follower::Step() {
   engine::ReplicaLog& log = context_.log;
+  const engine::Shortage shortage = log.shortage();
+  ack_due_ |= std::exchange(ack_.shortage, shortage) != shortage;
   const bool copied = CopyIncoming();
   if (ack_.aligned) {
     // Before the leader hears of it: what it then commits must rank this
@@ -135,6 +194,10 @@ bool Follower::Step() {
     log.Commit(committed_);
     context_.backlog.Trim(all_have_, log.committed());
     ack_due_ |= std::exchange(ack_.durable, log.durable()) != log.durable();
+  }
+  if (std::exchange(own_commit_, log.committed()) != log.committed() ||
+      own_commit_ >= leaders_commit_) {
+    moved_at_ = context_.now;
   }
   if (catch_up_to_.has_value() && log.durable() >= *catch_up_to_) {
     if (log.marks().suspect != 0 &&

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "server/replication/context.h"
 
@@ -24,7 +25,7 @@ class Follower {
  public:
   // `context` must outlive it. The leader's epoch is promised.
   Follower(Context& context, std::string leader)
-      : context_(context), leader_(std::move(leader)) {}
+      : context_(context), leader_(std::move(leader)), moved_at_(context.now) {}
 
   const std::string& leader() const { return leader_; }
 
@@ -33,6 +34,9 @@ class Follower {
   // Copies, commits and acknowledges. Returns whether it copied anything.
   bool Step();
   bool waits_for_room() const { return !incoming_.empty(); }
+  // Why it may get nothing more that is committed, though it hears its leader;
+  // or empty.
+  std::string Hindrance() const;
   void Leave() { ack_.leaving = ack_due_ = true; }
 
  private:
@@ -43,6 +47,9 @@ class Follower {
 
   std::optional<Restart> Align(std::span<const engine::EpochStart> history,
                                uint64_t leaders_commit);
+  std::optional<Restart> AskForCopy(Restart how, std::string_view why);
+  bool WouldGainFromACopy() const;
+  bool Copy(const ShippedEntry& entry);
   void Receive(uint64_t previous, std::string entries);
   bool CopyIncoming();
 
@@ -58,6 +65,13 @@ class Follower {
   uint64_t committed_ = 0;
   uint64_t all_have_ = 0;
   std::optional<uint64_t> catch_up_to_;
+
+  uint64_t leaders_commit_ = 0;  // Even while it is not aligned.
+  uint64_t own_commit_ = 0;
+  Time moved_at_;  // When that last rose, or was the leader's.
+  bool stranded_ = false;
+  bool knows_time_ = false;     // The leader has told it.
+  size_t overdrawn_bytes_ = 0;  // Copied since its disk has been full.
 };
 
 }  // namespace firmlog::replication

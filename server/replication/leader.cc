@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "server/engine/levels.h"
 
 namespace firmlog::replication {
@@ -18,7 +19,9 @@ Leader::Leader(Context& context, const std::string& lost)
     : context_(context),
       history_(context.log.history()),
       began_at_(context.now),
-      unstuck_at_(context.now) {
+      unstuck_at_(context.now),
+      beat_at_(context.now),
+      unburdened_at_(context.now) {
   const uint64_t epoch = context_.log.marks().promise;
   history_.push_back({epoch, context_.log.end() + 1});
   context_.log.BeginEpoch(epoch);
@@ -38,6 +41,7 @@ void Leader::OnNewRevision() {
            record.Find(follower.first) == nullptr;
   });
   LimitLevel();
+  weigh_at_ = {};
 }
 
 // A follower's own word counts, and for one that is away, the record's.
@@ -73,7 +77,15 @@ void Leader::OnAck(const std::string& from, const Ack& ack) {
                 .target = end,
                 .kept_up_at = follower.kept_up_at};
     LimitLevel();
+    weigh_at_ = {};
   }
+  if (std::exchange(follower.shortage, ack.shortage) != ack.shortage) {
+    weigh_at_ = {};
+  }
+  follower.cannot_copy = ack.cannot_copy;
+  follower.heard_at = context_.now;
+  follower.told_to_copy =
+      ack.aligned && !context_.backlog.Reaches(ack.received);
   follower.round = std::max(follower.round, ack.round);
   follower.leaving |= ack.leaving;
   if (!ack.aligned || IsTooOld(follower)) return;
@@ -110,7 +122,7 @@ std::vector<Incarnation> Leader::Healthy() const {
   const Duration limit = context_.settings.lag_limit();
   std::vector<Incarnation> healthy = {context_.self()};
   for (const auto& [name, follower] : followers_) {
-    if (follower.leaving) continue;
+    if (follower.leaving || Sheds(name)) continue;
     const auto listed =
         std::ranges::find(record.in_sync, name, &Incarnation::name);
     const Incarnation current{name, follower.member_id};
@@ -128,6 +140,7 @@ std::vector<Incarnation> Leader::Healthy() const {
 }
 
 void Leader::Step() {
+  WeighSpace();
   Commit();
   DecideService();
   Ship();
@@ -142,7 +155,7 @@ void Leader::Commit() {
   for (const auto& [name, follower] : followers_) {
     all_have_ = std::min(all_have_, follower.durable);
     if (follower.aligned && !follower.leaving && name != remove_ &&
-        follower.durable >= follower.catch_up_to &&
+        !Sheds(name) && follower.durable >= follower.catch_up_to &&
         context_.now - follower.kept_up_at <= limit / 2 &&
         context_.backlog.Reaches(follower.durable) &&
         context_.backlog.BytesBetween(follower.durable, log.committed()) <=
@@ -153,7 +166,8 @@ void Leader::Commit() {
   if (!swap_in_doubt_) {
     std::erase_if(awaited_, [&](const Incarnation& member) {
       return !context_.record().IsInSync(member) &&
-             (!KeepsUp(member, limit / 2) || member.name == remove_);
+             (!KeepsUp(member, limit / 2) || member.name == remove_ ||
+              Sheds(member.name));
     });
   }
 
@@ -191,18 +205,45 @@ void Leader::DecideService() {
       std::exchange(serving_, keeping_up >= record.min_in_sync && !stuck);
   if (serving_) {
     context_.log.Serve();
-    if (successor_.has_value()) context_.log.Hold();
+    if (successor_.has_value() || yielding_) context_.log.Hold();
     if (!was_serving) context_.environment.Notice("serving as the leader");
     return;
   }
-  const std::string message =
+  std::string message =
       keeping_up < record.min_in_sync
           ? absl::StrFormat("too few replicas: %d in sync, and %d are needed",
                             keeping_up, record.min_in_sync)
           : "too few replicas: one is behind, and etcd has not confirmed its "
             "eviction";
-  if (was_serving) context_.environment.Notice(message);
+  if (const std::string troubles = Troubles(/*lags_too=*/true);
+      !troubles.empty()) {
+    message += " (" + troubles + ")";
+  }
+  if (was_serving) context_.environment.Warn(message);
   context_.log.Close({Reason::kTooFewReplicas, "", message});
+}
+
+std::string Leader::Troubles(bool lags_too) const {
+  const Duration limit = context_.settings.lag_limit();
+  std::vector<std::string> troubles;
+  for (const auto& [name, follower] : followers_) {
+    if (follower.boot == 0 || context_.now - follower.heard_at > limit) {
+      if (!lags_too) continue;
+      // One that copies has closed its store, and is silent meanwhile.
+      const bool copies = follower.told_to_copy && !follower.cannot_copy;
+      troubles.push_back(name + (copies ? " is copying the store, or has gone"
+                                        : " does not answer"));
+    } else if (follower.cannot_copy) {
+      troubles.push_back(name + " cannot take a copy of the store");
+    } else if (follower.shortage == engine::Shortage::kOfRecords) {
+      troubles.push_back("the disk of " + name + " is full");
+    } else if (lags_too && IsTooOld(follower)) {
+      troubles.push_back(name + " needs an upgrade");
+    } else if (lags_too && context_.now - follower.kept_up_at > limit) {
+      troubles.push_back(name + " is behind");
+    }
+  }
+  return absl::StrJoin(troubles, ", ");
 }
 
 void Leader::Ship() {
@@ -235,7 +276,8 @@ void Leader::ShipTo(const std::string& name, Progress& follower,
                   .attempt = follower.attempt,
                   .boot = follower.boot,
                   .catch_up_to = follower.catch_up_to,
-                  .reseed = reads && !streams};
+                  .reseed = reads && !streams,
+                  .stranded = !serving_};
     if (!follower.aligned) append.history = history_;
     if (const uint64_t jumps = context_.log.clock().jumps();
         std::exchange(follower.sent_jumps, jumps) != jumps ||
@@ -271,19 +313,27 @@ void Leader::HandOver(const std::string& name) {
 // Once everything is committed, so that nobody has anything to cut.
 bool Leader::ProposeHandOver(GroupRecord& record) {
   const engine::ReplicaLog& log = context_.log;
-  if (!successor_.has_value() || log.busy() || log.committed() != log.end()) {
+  if (!(successor_.has_value() || yielding_) || (log.busy() && !jammed()) ||
+      log.committed() != log.end()) {
     return false;
   }
+  const Progress* best = nullptr;
   for (const Incarnation& member : Healthy()) {
-    if (member == context_.self() || !record.IsInSync(member) ||
-        !(successor_->empty() || *successor_ == member.name)) {
+    if (member == context_.self() || !record.IsInSync(member)) continue;
+    const Progress* const follower = Of(member);
+    const bool suits =
+        successor_.has_value()
+            ? successor_->empty() || *successor_ == member.name
+            : follower->boot != 0 && follower->shortage < shortage_;
+    if (!suits || (best != nullptr && best->shortage <= follower->shortage)) {
       continue;
     }
-    ++record.epoch;
+    best = follower;
     record.leader = member.name;
-    return true;
   }
-  return false;
+  if (best == nullptr) return false;
+  ++record.epoch;
+  return true;
 }
 
 std::optional<GroupRecord> Leader::Propose() {

@@ -26,6 +26,10 @@ class Leader {
     uint32_t level = 0;  // 0 until it answers.
     uint64_t durable = 0;
     uint64_t round = 0;
+    engine::Shortage shortage = engine::Shortage::kNone;
+    bool told_to_copy = false;
+    bool cannot_copy = false;
+    Time heard_at;
 
     uint64_t sent = 0;
     uint64_t attempt = 1;
@@ -61,7 +65,13 @@ class Leader {
   void Remove(const std::string& name) { remove_ = name; }
   void SetMinInSync(uint32_t count) { min_in_sync_ = count; }
 
+  // Whether it has enough replicas.
   bool serving() const { return serving_; }
+  // Requests have long been waiting for its archive or its checkpoint.
+  bool jammed() const { return jammed_; }
+  // What is wrong with its followers' disks; with `lags_too`, also why others
+  // do not keep up. It may be empty.
+  std::string Troubles(bool lags_too) const;
   Time began_at() const { return began_at_; }
   const std::map<std::string, Progress>& followers() const {
     return followers_;
@@ -74,6 +84,10 @@ class Leader {
   void LimitLevel();
   bool IsTooOld(const Progress& follower) const;
   void Commit();
+  // These three are in leader_space.cc.
+  void WeighSpace();
+  absl::Status CheckFollowersSpace(bool may_shed);
+  bool Sheds(const std::string& name) const;
   void DecideService();
   void ShipTo(const std::string& name, Progress& follower, uint64_t round);
   bool ProposeHandOver(GroupRecord& record);
@@ -88,6 +102,18 @@ class Leader {
   bool serving_ = false;
   const Time began_at_;
   Time unstuck_at_;  // When all who are awaited last kept up.
+
+  uint64_t beats_ = 0;
+  Time beat_at_;
+  bool jammed_ = false;
+  engine::Shortage shortage_ = engine::Shortage::kNone;  // A jam counts.
+  Time weigh_at_;
+  bool sheds_full_ = false;  // It can do without followers that are full.
+  Time unburdened_at_;       // When it last awaited none of those.
+  // Since when it has wanted a member with more room to lead, and whether it is
+  // trying just now.
+  std::optional<Time> yields_since_;
+  bool yielding_ = false;
 
   std::optional<std::string> successor_;
   Time hand_over_by_;

@@ -11,6 +11,7 @@
 
 #include "pmem/file_header.h"
 #include "server/engine/clock.h"
+#include "server/engine/replication.h"
 #include "server/engine/rows.h"
 
 namespace firmlog::replication {
@@ -37,6 +38,8 @@ struct Append {
   // The sender does not lead yet, and asks for a Report. All else is empty.
   bool canvass = false;
   std::optional<engine::ClockState> clock;  // Now and then.
+  // The sender has too few replicas, and so may have been deposed.
+  bool stranded = false;
 };
 
 // From a follower.
@@ -51,6 +54,8 @@ struct Ack {
   uint64_t missed_attempt = 0;  // The last in which entries went missing.
   bool leaving = false;         // It is shutting down.
   uint32_t level = 0;           // The highest that it reads.
+  engine::Shortage shortage = engine::Shortage::kNone;
+  bool cannot_copy = false;  // It needs a copy of the store, and backs off.
 };
 
 // To a candidate. The sender's journal stays as it is until somebody leads.

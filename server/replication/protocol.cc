@@ -11,7 +11,8 @@ namespace firmlog::replication {
 Protocol::Protocol(Settings settings, uint64_t boot, Environment& environment,
                    engine::ReplicaLog& log, Backlog& backlog, Time now)
     : context_{std::move(settings), boot, environment, log, backlog, now},
-      random_(boot) {
+      random_(boot),
+      last_led_at_(now) {
   backlog.StartAfter(log.end());
   ResetElectionTimer();
 }
@@ -32,7 +33,7 @@ void Protocol::OnMessage(Message message) {
     read_at_ = std::min(read_at_, context_.now + context_.settings.heartbeat());
   }
   // Until it has read the record, its promise may be from an old copy.
-  if (message.epoch < promise || !listed) return;
+  if (message.epoch < promise || !listed || IsRemoved()) return;
   if (auto* const append = std::get_if<Append>(&message.body)) {
     OnAppend(message.from, message.epoch, std::move(*append));
   } else if (message.epoch > promise) {
@@ -49,6 +50,7 @@ void Protocol::OnAppend(const std::string& from, uint64_t epoch,
                         Append append) {
   // The candidate has its epoch from an etcd that is not to be believed.
   if (append.canvass && !etcd_fault_.empty()) return;
+  if (append.canvass && stalled_) return;
   if (epoch > context_.log.marks().promise && !EnterEpoch(epoch, from)) return;
   if (append.canvass) return OnCanvass(from);
   if (leader_.has_value()) return;
@@ -58,11 +60,13 @@ void Protocol::OnAppend(const std::string& from, uint64_t epoch,
     if (leaving_) follower_->Leave();
     context_.environment.Notice(
         absl::StrFormat("following %s in epoch %d", from, epoch));
-    RefuseRequests();
+    review_at_ = {};
     last_leader_ = from;
   }
   if (from != follower_->leader()) return;
+  if (!HearsLeader()) review_at_ = {};
   last_led_at_ = context_.now;
+  if (context_.now >= review_at_) Review();
   ResetElectionTimer();
   if (const auto restart = follower_->OnAppend(std::move(append))) {
     halted_ = true;
@@ -83,7 +87,7 @@ Report Protocol::OwnReport() const {
   Report report = ReportOn(context_);
   report.fresh = !last_leader_.empty() &&
                  context_.now - last_led_at_ < context_.settings.freshness();
-  report.lacks_etcd = !etcd_reachable_;
+  report.lacks_etcd = !context_.etcd_reachable;
   return report;
 }
 
@@ -94,38 +98,18 @@ bool Protocol::EnterEpoch(uint64_t epoch, std::string leader) {
   candidate_ = std::move(leader);
   halted_ = !context_.log.Mark(
       [epoch](engine::ReplicaMarks& marks) { marks.promise = epoch; });
-  RefuseRequests();
+  entered_at_ = context_.now;
+  Review();
   ResetElectionTimer();
   return !halted_;
-}
-
-void Protocol::RefuseRequests() {
-  const GroupRecord& record = context_.record();
-  const std::string& self = context_.settings.self.name;
-  const Member* leader = nullptr;
-  if (follower_.has_value()) {
-    leader = record.Find(follower_->leader());
-  } else if (record.epoch == context_.log.marks().promise &&
-             record.leader != self) {
-    leader = record.Find(record.leader);
-  }
-  if (leader == nullptr) {
-    context_.log.Close({.message = absl::StrFormat(
-                            "%s is not the leader, and knows of none", self)});
-    return;
-  }
-  context_.log.Close(
-      {.leader_address = leader->client_address,
-       .message = absl::StrFormat("%s is not the leader: %s is, at %s", self,
-                                  leader->name, leader->client_address)});
 }
 
 void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
   etcd_busy_ = false;
   // A full etcd refuses swaps, and answers reads.
   if ((reply.has_value() || !asked_to_swap_) &&
-      std::exchange(etcd_reachable_, reply.has_value()) && !reply) {
-    context_.environment.Notice("etcd does not answer");
+      std::exchange(context_.etcd_reachable, reply.has_value()) && !reply) {
+    context_.environment.Warn("etcd does not answer");
   }
   // A swap that got no answer may have landed.
   must_read_ = !reply.has_value();
@@ -146,9 +130,12 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
     return;
   const std::string fault = FaultOf(*reply, context_, promise_when_asked_);
   if (std::exchange(etcd_fault_, fault) != fault) {
-    context_.environment.Notice(
-        fault.empty() ? "etcd has the group's record again"
-                      : fault + ": the group can neither elect nor evict");
+    if (fault.empty()) {
+      context_.environment.Notice("etcd has the group's record again");
+    } else {
+      context_.environment.Warn(fault +
+                                ": the group can neither elect nor evict");
+    }
   }
   must_read_ = !fault.empty();
   if (!fault.empty() || reply->revision <= context_.known.revision) return;
@@ -165,6 +152,7 @@ void Protocol::Adopt(const VersionedRecord& reply) {
       std::ranges::none_of(record.in_sync, [this](const Incarnation& member) {
         return context_.record().IsInSync(member);
       });
+  const std::string unlisted_before = WhyUnlisted();
   halted_ = !context_.log.Mark([&](engine::ReplicaMarks& marks) {
     if (starts_afresh) marks.registered = 0;
     marks.etcd_cluster = reply.cluster;
@@ -179,7 +167,11 @@ void Protocol::Adopt(const VersionedRecord& reply) {
     for (const Incarnation& member : record.in_sync) names += " " + member.name;
     context_.environment.Notice("in sync:" + names);
   }
-  ExplainIfUnlisted(before);
+  if (const std::string unlisted = WhyUnlisted();
+      !unlisted.empty() && unlisted != unlisted_before) {
+    context_.environment.Warn(self + " " + unlisted);
+  }
+  if (IsRemoved()) follower_.reset();
 
   if (record.epoch > context_.log.marks().promise) {
     if (!EnterEpoch(record.epoch, record.leader)) return;
@@ -194,33 +186,19 @@ void Protocol::Adopt(const VersionedRecord& reply) {
   if (leader_.has_value()) {
     leader_->OnNewRevision();
   } else {
-    RefuseRequests();
-  }
-}
-
-void Protocol::ExplainIfUnlisted(const VersionedRecord& before) {
-  const std::string& self = context_.settings.self.name;
-  const GroupRecord& record = context_.record();
-  if (record.Find(self) != nullptr) return;
-  if (context_.log.marks().registered != 0) {
-    if (before.revision == 0 || before.record.Find(self) != nullptr) {
-      context_.environment.Notice(
-          "this member was removed, or comes from another group: it can join "
-          "only with empty directories");
-    }
-  } else if (before.record.members.size() < kMaxMembers &&
-             record.members.size() >= kMaxMembers) {
-    context_.environment.Notice(absl::StrFormat(
-        "cannot join: the group has %d members, which is the limit",
-        kMaxMembers));
+    Review();
   }
 }
 
 bool Protocol::CheckBelonging(const GroupRecord& record) {
   const engine::ReplicaMarks& marks = context_.log.marks();
   const bool seeded = marks.suspect != 0 || marks.promise != 0;
-  if (!seeded && marks.founding_epoch != 0 &&
-      !record.IsInSync(context_.self())) {
+  if (!seeded && marks.made_to_found != 0 && context_.log.end() == 0 &&
+      record.store_id != context_.log.store_id()) {
+    context_.environment.Notice("another member has founded the group");
+    context_.environment.RequestRestart(Restart::kDiscard);
+  } else if (!seeded && marks.founding_epoch != 0 &&
+             !record.IsInSync(context_.self())) {
     context_.log.Fail(absl::FailedPreconditionError(
         "this member is to start over, but another has founded the group "
         "meanwhile: keep this store, and give every member a new --group"));
@@ -243,16 +221,32 @@ bool Protocol::CheckBelonging(const GroupRecord& record) {
 
 bool Protocol::Step() {
   if (halted_) return false;
-  if (election_.has_value() && election_->Step(OwnReport())) Lead();
+  WatchDisk();
+  if (!stalled_ && election_.has_value() && election_->Step(OwnReport()))
+    Lead();
   bool copied = false;
-  if (leader_.has_value()) {
+  if (!stalled_ && leader_.has_value()) {
     last_led_at_ = context_.now;
     leader_->Step();
   } else if (follower_.has_value()) {
     copied = follower_->Step();
   }
+  if (context_.now >= review_at_) Review();
   TalkToEtcd();
   return copied;
+}
+
+void Protocol::WatchDisk() {
+  const uint64_t durable = context_.log.durable();
+  if (std::exchange(durable_, durable) != durable) writing_since_.reset();
+  if (durable != context_.log.end() && !writing_since_.has_value()) {
+    writing_since_ = context_.now;
+  }
+  const bool stalled =
+      writing_since_.has_value() &&
+      context_.now - *writing_since_ > context_.settings.lag_limit();
+  if (std::exchange(stalled_, stalled) != stalled) review_at_ = {};
+  if (stalled_) ResetElectionTimer();
 }
 
 void Protocol::Lead() {
@@ -273,11 +267,12 @@ void Protocol::Lead() {
   context_.environment.Notice(absl::StrFormat("leading epoch %d", start.epoch));
   leader_.emplace(context_, leader_is_lost ? last_leader_ : "");
   last_leader_ = context_.settings.self.name;
+  review_at_ = {};
   if (leaving_) leader_->HandOver("");
 }
 
 void Protocol::Ship() {
-  if (!halted_ && leader_.has_value()) leader_->Ship();
+  if (!halted_ && !stalled_ && leader_.has_value()) leader_->Ship();
 }
 
 std::optional<GroupRecord> Protocol::ProposeFounding() const {
@@ -315,9 +310,11 @@ std::optional<GroupRecord> Protocol::ProposeMembership() const {
 std::optional<GroupRecord> Protocol::ProposeElection() const {
   const engine::ReplicaMarks& marks = context_.log.marks();
   const GroupRecord& known = context_.record();
-  // A suspect lets the others stand first.
+  const bool lets_others_first =
+      marks.suspect != 0 ||
+      context_.log.shortage() == engine::Shortage::kOfRecords;
   const Duration delay =
-      marks.suspect != 0 ? context_.settings.timeout : Duration();
+      lets_others_first ? context_.settings.timeout : Duration();
   if (context_.now < stand_at_ + delay || leaving_ ||
       known.epoch != marks.promise || !known.IsInSync(context_.self())) {
     return std::nullopt;
@@ -329,7 +326,7 @@ std::optional<GroupRecord> Protocol::ProposeElection() const {
 }
 
 std::optional<GroupRecord> Protocol::Propose() {
-  if (must_read_) return std::nullopt;
+  if (must_read_ || stalled_) return std::nullopt;
   if (context_.known.revision == 0) return ProposeFounding();
   if (auto record = ProposeMembership()) return record;
   if (election_.has_value()) return election_->Propose();
@@ -379,40 +376,6 @@ void Protocol::Leave() {
   leaving_ = true;
   if (leader_.has_value()) leader_->HandOver("");
   if (follower_.has_value()) follower_->Leave();
-}
-
-std::string Protocol::Obstacle() const {
-  if (election_.has_value()) return election_->obstacle();
-  if (context_.known.revision == 0 || context_.now < stand_at_ ||
-      context_.record().IsInSync(context_.self())) {
-    return "";
-  }
-  return "cannot lead: it is not in sync, and waits for a member that is";
-}
-
-MemberStatus Protocol::Status() const {
-  const engine::ReplicaLog& log = context_.log;
-  MemberStatus status{.role = follower_ ? Role::kFollower : Role::kUnled,
-                      .suspect = log.marks().suspect != 0,
-                      .member_id = log.marks().member_id,
-                      .epoch = log.marks().promise,
-                      .end = log.end(),
-                      .committed = log.committed(),
-                      .elections_won = elections_won_,
-                      .etcd_reachable = etcd_reachable_,
-                      .etcd_fault = etcd_fault_,
-                      .obstacle = Obstacle(),
-                      .record = context_.record()};
-  if (!leader_.has_value()) return status;
-  status.role = Role::kLeader;
-  status.serving = leader_->serving();
-  for (const auto& [name, follower] : leader_->followers()) {
-    // One that never has kept up is counted from the epoch's start.
-    const Time since = std::max(follower.kept_up_at, leader_->began_at());
-    status.followers.push_back(
-        {name, follower.durable, context_.now - since, follower.level});
-  }
-  return status;
 }
 
 }  // namespace firmlog::replication

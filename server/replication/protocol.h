@@ -12,12 +12,18 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "server/replication/context.h"
 #include "server/replication/election.h"
 #include "server/replication/follower.h"
 #include "server/replication/leader.h"
 
 namespace firmlog::replication {
+
+// Follows the member's name.
+inline constexpr char kRemovedText[] =
+    "was removed, or comes from another group: it can join only with empty "
+    "directories";
 
 enum class Role : uint8_t { kUnled, kFollower, kLeader };
 
@@ -30,7 +36,9 @@ struct MemberStatus {
   };
 
   Role role = Role::kUnled;
-  bool serving = false;
+  bool serving = false;  // It leads, and takes appends.
+  // What an append would get, unless it is this member's disk that is full.
+  absl::Status refusal;
   bool suspect = false;
   uint64_t member_id = 0;
   uint64_t epoch = 0;
@@ -40,7 +48,7 @@ struct MemberStatus {
   bool etcd_reachable = false;  // As of the last request.
   // These two are empty if all is well.
   std::string etcd_fault;
-  std::string obstacle;  // To its election.
+  std::string obstacle;  // To leading, or to following.
   GroupRecord record;
   std::vector<Peer> followers;  // If it leads.
 };
@@ -75,18 +83,25 @@ class Protocol {
   void OnCanvass(const std::string& from);
   bool CheckBelonging(const GroupRecord& record);
   void Adopt(const VersionedRecord& reply);
-  void ExplainIfUnlisted(const VersionedRecord& before);
   bool EnterEpoch(uint64_t epoch, std::string leader);
-  void RefuseRequests();
   void ResetElectionTimer();
   Report OwnReport() const;
   void Lead();
-  std::string Obstacle() const;
   std::optional<GroupRecord> Propose();
   std::optional<GroupRecord> ProposeFounding() const;
   std::optional<GroupRecord> ProposeMembership() const;
   std::optional<GroupRecord> ProposeElection() const;
   void TalkToEtcd();
+  void WatchDisk();
+
+  // What it tells clients and operators; see protocol_status.cc.
+  bool IsRemoved() const;
+  std::string WhyUnlisted() const;
+  bool HearsLeader() const;
+  engine::Closure WhyNotLeading() const;
+  std::string WhyUnled() const;
+  std::string Obstacle() const;
+  void Review();
 
   Context context_;
   std::mt19937_64 random_;
@@ -104,9 +119,19 @@ class Protocol {
   // Who last led, as far as this run has seen, and when.
   std::string last_leader_;
   Time last_led_at_;
+  Time entered_at_;  // The promised epoch.
+  Time review_at_;
+  bool dismissing_ = false;
+
+  // The journal's durable end, and since when a write after it has been
+  // awaited.
+  uint64_t durable_ = 0;
+  std::optional<Time> writing_since_;
+  // It then neither leads nor has a part in elections, just as if the write had
+  // blocked this thread.
+  bool stalled_ = false;
 
   bool etcd_busy_ = false;
-  bool etcd_reachable_ = false;
   std::string etcd_fault_;
   bool asked_to_swap_ = false;
   uint64_t promise_when_asked_ = 0;

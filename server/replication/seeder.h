@@ -3,11 +3,14 @@
 #ifndef FIRMLOG_SERVER_REPLICATION_SEEDER_H_
 #define FIRMLOG_SERVER_REPLICATION_SEEDER_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "pmem/check.h"
+#include "server/engine/entropy.h"
+#include "server/engine/levels.h"
 #include "server/engine/replica_file.h"
 #include "server/engine/snapshot.h"
 
@@ -23,6 +26,7 @@ class Seeder final : public engine::SnapshotSink {
         journal_dir_(options.JournalDir()),
         member_id_(member_id),
         archive_block_bytes_(tuning.archive_block_bytes),
+        seed_(tuning.seed),
         installer_(medium, options, tuning, /*replace=*/true) {}
 
   // See Installer::Keep().
@@ -31,23 +35,35 @@ class Seeder final : public engine::SnapshotSink {
   // In place of a snapshot, for a member that has no store: an empty one, which
   // can take part until its leader has it reseeded.
   absl::Status InstallEmpty(const pmem::StoreId& store) {
-    FIRMLOG_RETURN_IF_ERROR(
-        Begin({.store = store,
-               .archive_block_bytes = archive_block_bytes_,
-               .epoch = 1,
-               .journal_bytes = engine::kDefaultJournalBytes},
-              {}));
+    FIRMLOG_RETURN_IF_ERROR(Begin(Empty(store), {}));
     return Finish();
   }
 
+  // A new store for a group that does not exist yet. From the moment that it
+  // is there, it is marked as one that may be discarded if another is first.
+  absl::Status InstallToFound() {
+    FIRMLOG_RETURN_IF_ERROR(BeginWith(
+        Empty(engine::Entropy(seed_).NextStoreId()), {}, {.made_to_found = 1}));
+    return Finish();
+  }
+
+  // For Restart::kDiscard. It leaves an unfinished copy, which is no store.
+  static absl::Status Discard(pmem::Medium& medium,
+                              const engine::Options& options) {
+    FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles store,
+                             engine::StoreFiles::OpenDataDir(medium, options));
+    store.data_lock.reset();
+    return engine::StoreFiles::BeginInstall(
+               medium, options, store.id, store.archive_block_bytes,
+               engine::kFirstLevel, /*replace=*/true)
+        .status();
+  }
+
   absl::Status Begin(const engine::SnapshotInfo& info, Pages pages) override {
-    FIRMLOG_RETURN_IF_ERROR(installer_.Begin(info, std::move(pages)));
     // An earlier leader may lack what the snapshot holds.
-    return engine::ReplicaFile::Create(medium_, journal_dir_, info.store,
-                                       {.member_id = member_id_,
-                                        .promise = info.epoch,
-                                        .suspect = 1,
-                                        .committed = info.sequence});
+    return BeginWith(
+        info, std::move(pages),
+        {.promise = info.epoch, .suspect = 1, .committed = info.sequence});
   }
   absl::Status Write(const engine::FilePiece& piece,
                      std::string_view bytes) override {
@@ -56,10 +72,25 @@ class Seeder final : public engine::SnapshotSink {
   absl::Status Finish() override { return installer_.Finish(); }
 
  private:
+  engine::SnapshotInfo Empty(const pmem::StoreId& store) const {
+    return {.store = store,
+            .archive_block_bytes = archive_block_bytes_,
+            .epoch = 1,
+            .journal_bytes = engine::kDefaultJournalBytes};
+  }
+  absl::Status BeginWith(const engine::SnapshotInfo& info, Pages pages,
+                         engine::ReplicaMarks marks) {
+    FIRMLOG_RETURN_IF_ERROR(installer_.Begin(info, std::move(pages)));
+    marks.member_id = member_id_;
+    return engine::ReplicaFile::Create(medium_, journal_dir_, info.store,
+                                       marks);
+  }
+
   pmem::Medium& medium_;
   const std::string journal_dir_;
   const uint64_t member_id_;
   const uint64_t archive_block_bytes_;
+  const std::optional<uint64_t> seed_;
   engine::Installer installer_;
 };
 

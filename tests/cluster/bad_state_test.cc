@@ -26,12 +26,6 @@ class BadStateTest : public GroupTest {
     const std::string archive = member.daemon().data_dir() + "/archive";
     std::filesystem::remove(*std::filesystem::directory_iterator(archive));
   }
-  static bool Complains(TestMember& member, const std::string& text) {
-    return Eventually([&] {
-      const auto view = member.View();
-      return view.ok() && view->problem().find(text) != std::string::npos;
-    });
-  }
 
  private:
   TempDir copy_;

@@ -1,11 +1,16 @@
 #include "tests/cluster/group_fixture.h"
 
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+
 #include <csignal>
 #include <filesystem>
 #include <functional>
 #include <iostream>
 #include <stdexcept>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
@@ -73,6 +78,32 @@ int TestMember::Stop() {
 
 void TestMember::Wipe() { std::filesystem::remove_all(daemon_.data_dir()); }
 
+TestMember::~TestMember() {
+  if (mounted_) umount2(daemon_.data_dir().c_str(), MNT_DETACH);
+}
+
+void TestMember::MountDisk(int64_t bytes) {
+  std::filesystem::create_directory(daemon_.data_dir());
+  mounted_ = mount("tmpfs", daemon_.data_dir().c_str(), "tmpfs", 0,
+                   absl::StrFormat("size=%d,mode=700", bytes).c_str()) == 0;
+  if (!mounted_) throw std::runtime_error("cannot mount a tmpfs");
+}
+
+void TestMember::FillDisk(int64_t free_bytes) {
+  const std::string disk = daemon_.data_dir();
+  const auto available =
+      static_cast<int64_t>(std::filesystem::space(disk).available);
+  const pmem::UniqueFd file(
+      open((disk + "/filler").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (posix_fallocate(file.get(), 0, available - free_bytes) != 0) {
+    throw std::runtime_error("cannot fill the disk of " + name_);
+  }
+}
+
+void TestMember::FreeDisk() {
+  std::filesystem::remove(daemon_.data_dir() + "/filler");
+}
+
 void TestMember::Pause() {
   awake_ = false;
   process_->Signal(SIGSTOP);
@@ -85,6 +116,13 @@ void TestMember::Resume() {
 
 absl::StatusOr<v1::GetGroupResponse> TestMember::View() const {
   return Rpc(address()).Call(&Stub::GetGroup, v1::GetGroupRequest());
+}
+
+absl::Status TestMember::RefusalInInfo() const {
+  const auto info = Rpc(address()).Call(&Stub::GetInfo, v1::GetInfoRequest());
+  if (!info.ok()) return info.status();
+  EXPECT_EQ(info->member(), name_);
+  return FromProto(*info).refusal;
 }
 
 ProcessResult TestMember::Cli(Flags arguments) const {
@@ -111,9 +149,19 @@ Flags GroupTest::GroupFlags(const TestMember& member, const Flags& more) const {
   return Joined(Joined(own, common_flags_), more);
 }
 
+bool GroupTest::UseSmallDisks() {
+  // In a namespace of its own, a mount cannot outlive a killed test.
+  small_disks_ =
+      unshare(CLONE_NEWNS) == 0 &&
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+  return small_disks_;
+}
+
 TestMember& GroupTest::NewMember(const std::string& name) {
   const std::lock_guard lock(members_mutex_);
   members_.emplace_back(name).UseProgram(program_);
+  // The journal takes 16 MiB, and as much again must stay free.
+  if (small_disks_) members_.back().MountDisk(80 * kMiB);
   return members_.back();
 }
 
@@ -163,6 +211,13 @@ void GroupTest::AwaitInSync(const std::string& names) {
       if (member.in_sync() && lag > waited) return false;
     }
     return absl::StrJoin(in_sync, " ") == names;
+  });
+}
+
+bool GroupTest::Complains(const TestMember& member, const std::string& text) {
+  return Eventually([&] {
+    const auto view = member.View();
+    return view.ok() && absl::StrContains(view->problem(), text);
   });
 }
 

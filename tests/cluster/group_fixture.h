@@ -45,6 +45,7 @@ class TestEtcd {
 class TestMember {
  public:
   explicit TestMember(std::string name) : name_(std::move(name)) {}
+  ~TestMember();
 
   const std::string& name() const { return name_; }
   const std::string& address() const { return daemon_.address(); }
@@ -59,12 +60,19 @@ class TestMember {
   void Kill();
   int Stop();
   void Wipe();
+  // Before its first start; see GroupTest::UseSmallDisks().
+  void MountDisk(int64_t bytes);
+  // Another file takes all but so much of that disk, or gives it back.
+  void FillDisk(int64_t free_bytes = int64_t{12} << 20);
+  void FreeDisk();
   // Whether it is running, and not paused.
   bool awake() const { return awake_.load(); }
   void Pause();
   void Resume();
 
   absl::StatusOr<v1::GetGroupResponse> View() const;
+  // What its GetInfo says that an append would get.
+  absl::Status RefusalInInfo() const;
   // Runs firmlog against this member.
   ProcessResult Cli(Flags arguments) const;
 
@@ -75,6 +83,7 @@ class TestMember {
   ReservedPort peers_;
   std::unique_ptr<Process> process_;
   std::atomic<bool> awake_ = false;
+  bool mounted_ = false;
 };
 
 class GroupTest : public testing::Test {
@@ -84,6 +93,8 @@ class GroupTest : public testing::Test {
 
   // The flags of a member of the test's group, and then `more`.
   Flags GroupFlags(const TestMember& member, const Flags& more = {}) const;
+  // New members get a filesystem each. False if this process may not mount.
+  bool UseSmallDisks();
   TestMember& NewMember(const std::string& name);
   void Start(TestMember& member, const Flags& more = {});
   // Starts etcd and a, b and c, and creates the log "log".
@@ -93,6 +104,8 @@ class GroupTest : public testing::Test {
   TestMember& Leader();
   // Until a leader serves with just these in sync, such as "a b".
   void AwaitInSync(const std::string& names);
+  // Until `member` says that its problem has `text` in it.
+  static bool Complains(const TestMember& member, const std::string& text);
   // Until a stale read of "log" on `member` gives `bodies`.
   void AwaitCopy(TestMember& member, const Bodies& bodies);
 
@@ -130,6 +143,7 @@ class GroupTest : public testing::Test {
 
   std::mutex members_mutex_;  // Against the load's thread.
   std::list<TestMember> members_;
+  bool small_disks_ = false;
   uint64_t appended_ = 0;
   std::atomic<uint64_t> loaded_ = 0;
   std::jthread load_;

@@ -66,14 +66,12 @@ TEST_F(MembershipTest, ReplacesAMemberUnderLoad) {
   const ProcessResult removed = Leader().Cli({"cluster", "remove", old.name()});
   EXPECT_EQ(removed.exit_code, 0) << removed.err;
   EXPECT_EQ(old.Stop(), 0);
-  Start(old);
-  ASSERT_TRUE(Eventually([&] {
-    const auto view = old.View();
-    return view.ok() && view->epoch() != 0;
-  }));
+  const ProcessResult restarted = RunProcess(old.Command(GroupFlags(old)));
+  EXPECT_EQ(restarted.exit_code, 1);
+  EXPECT_THAT(restarted.err, HasSubstr("error " + old.name() + " was removed"));
+  EXPECT_THAT(restarted.err, testing::Not(HasSubstr(" ready")));
   AwaitProgress();
   EXPECT_EQ(Call(&Stub::GetGroup, "").value().members_size(), 3);
-  EXPECT_EQ(old.Stop(), 0);
   AwaitInSync(NamesBut(old));
   FinishLoad();
 }

@@ -54,9 +54,8 @@ TEST_F(SetupTest, TheOldGroupCannotDisturbOneFoundedOnItsSurvivor) {
   EXPECT_TRUE(
       others[0]->process().WaitForErr("it belongs to the group \"new\""));
   others[0]->Kill();
-  Start(*others[1], {"--group=new"});
-  EXPECT_TRUE(others[1]->process().WaitForErr("only with empty directories"));
-  others[1]->Kill();
+  Process stranger(others[1]->Command(GroupFlags(*others[1], {"--group=new"})));
+  EXPECT_TRUE(stranger.WaitForErr("only with empty directories"));
   EXPECT_EQ(Append("later"), 3);
   EXPECT_EQ(Must(survivor.View()).epoch(), epoch);
 }
@@ -135,6 +134,50 @@ TEST_F(SetupTest, WaitsForItsFounderAndTurnsClientsAway) {
   EXPECT_TRUE(absl::IsUnavailable(member.View().status()));
   EXPECT_EQ(member.Stop(), 0);
   EXPECT_FALSE(std::filesystem::exists(member.daemon().data_dir()));
+}
+
+TEST_F(SetupTest, MembersThatAllBootstrapAtOnceFormOneGroup) {
+  // It reads, but takes no swap. So each makes a store, and none is first.
+  etcd_.Start("http", {"--quota-backend-bytes=1"});
+  common_flags_.emplace_back("--bootstrap");
+  TestMember& killed = NewMember("a");
+  const std::vector<TestMember*> members = {&killed, &NewMember("b"),
+                                            &NewMember("c")};
+  for (TestMember* member : members) Start(*member);
+  for (TestMember* member : members) {
+    ASSERT_TRUE(member->process().WaitForErr(", store "));
+  }
+  killed.Kill();
+  etcd_.Kill();
+  std::filesystem::remove_all(etcd_.data_dir());
+  etcd_.Start();
+  AwaitInSync("b c");
+  Start(killed);
+  AwaitInSync("a b c");
+  ASSERT_OK(Call(&Stub::CreateLog, "log: 'log'"));
+  Append("one");
+  for (TestMember* member : members) AwaitCopy(*member, {"one"});
+}
+
+TEST_F(SetupTest, ASingleNodesStoreIsKeptIfAnotherFoundsTheGroupFirst) {
+  TestMember& single = NewMember("d");
+  single.Start({});
+  const std::string store =
+      Must(Rpc(single.address()).Call(&Stub::GetInfo, "")).store_id();
+  ASSERT_EQ(single.Stop(), 0);
+  etcd_.Start("http", {"--quota-backend-bytes=1"});
+  Start(single, {"--bootstrap"});
+  ASSERT_TRUE(single.process().WaitForErr(", store "));
+  single.Kill();
+  etcd_.Kill();
+  std::filesystem::remove_all(etcd_.data_dir());
+
+  FormGroup();
+  for (int start = 0; start < 2; ++start) {
+    EXPECT_THAT(
+        RunProcess(single.Command(GroupFlags(single, {"--bootstrap"}))).err,
+        testing::HasSubstr("but this member has " + store));
+  }
 }
 
 TEST_F(SetupTest, FindsTheEndpointOfEtcdThatAnswers) {

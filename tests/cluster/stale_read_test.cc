@@ -28,6 +28,7 @@ absl::StatusOr<ReadBatch> NextRecords(Reader& reader) {
 using StaleReadTest = GroupTest;
 
 TEST_F(StaleReadTest, TurnsToTheLeaderIfItResumesOnALaggard) {
+  if (!UseSmallDisks()) GTEST_SKIP() << "mounting needs CAP_SYS_ADMIN";
   // No election may disturb who is who.
   common_flags_ = {"--failover-timeout=5s"};
   FormGroup();
@@ -39,15 +40,19 @@ TEST_F(StaleReadTest, TurnsToTheLeaderIfItResumesOnALaggard) {
   Append("one");
   AwaitCopy(laggard, {"one"});
 
-  // Once it is removed it is sent nothing, but still answers stale reads.
+  // Once it is full it stops at the next record, but still answers stale reads.
   ASSERT_EQ(leader.Cli({"cluster", "min-in-sync", "1"}).exit_code, 0);
-  ASSERT_EQ(leader.Cli({"cluster", "remove", laggard.name()}).exit_code, 0);
+  laggard.FillDisk();
+  AwaitInSync(NamesBut(laggard));
+  ASSERT_TRUE(Eventually([&] {
+    return !Must(laggard.View()).members(laggard.name()[0] - 'a').in_sync();
+  }));
+  Append("two");
   ASSERT_OK(rpc.Call(&Stub::DeleteLog, "log: 'replaced'"));
   for (const char* log : {"replaced", "new"}) {
     rpc.Create(log);
     ASSERT_OK(rpc.Append(log, {"two"}));
   }
-  Append("two");
   AwaitCopy(first, {"one", "two"});
 
   // A client each, or the first to find the leader would lead the rest there.

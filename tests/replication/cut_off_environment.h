@@ -21,7 +21,9 @@ class CutOffEnvironment final : public replication::Environment {
   void SwapRecord(int64_t /*expected_revision*/,
                   const replication::GroupRecord& /*record*/) override {}
   void RequestRestart(replication::Restart how) override { restart_ = how; }
+  bool MayCopy() override { return true; }
   void Notice(std::string_view /*message*/) override {}
+  void Warn(std::string_view /*message*/) override {}
 
   // The last one that was requested.
   std::optional<replication::Restart> restart() const { return restart_; }

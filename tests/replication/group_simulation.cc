@@ -8,8 +8,10 @@
 #include <random>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "pmem/check.h"
 #include "tests/replication/simulated_clients.h"
 #include "tests/replication/simulated_member.h"
 #include "tests/replication/simulated_network.h"
@@ -28,6 +30,9 @@ using std::chrono::milliseconds;
 constexpr int kMembers = 3;
 constexpr milliseconds kStorm{12'000};
 constexpr milliseconds kTimeToRecover{10'000};
+constexpr milliseconds kTimeout{100};
+// Less than the journal's size.
+constexpr uint64_t kLowFreeBytes = 100 << 10;
 
 class Group {
  public:
@@ -39,7 +44,9 @@ class Group {
         min_in_sync_(left_out == Rule::kShrinkFirst ||
                              (left_out == Rule::kNone && seed % 8 == 0)
                          ? 1
-                         : 2) {
+                         : 2),
+        all_bootstrap_(seed % 2 == 1),
+        drills_(left_out == Rule::kNone && seed % 4 == 2) {
     for (int i = 0; i < kMembers; ++i) nodes_.emplace_back(*this, i);
   }
 
@@ -62,6 +69,7 @@ class Group {
       old.member.Upgrade();
     }
     for (Node& node : nodes_) node.member.LightFuse(0);
+    MendDisks();
     const uint64_t acknowledged = clients_.acknowledged();
     const Time deadline = now_ + kTimeToRecover;
     const Time start_over_at = now_ + milliseconds(1500);
@@ -71,6 +79,7 @@ class Group {
       if (OneIn(500) && !has_log_) Operate();
       Act();
     }
+    if (drills_ && verdict_.ok()) verdict_.Update(Drill());
     counts_["acknowledgements"] += clients_.acknowledged();
     counts_["duplicates"] += clients_.duplicates();
     counts_["swaps that landed late"] += network_.late_swaps();
@@ -86,9 +95,9 @@ class Group {
           member({.self = {absl::StrCat(number), "", "",
                            number == 2 ? engine::kFirstLevel
                                        : engine::kLatestLevel},
-                  .bootstrap = number == 0,
+                  .bootstrap = number == 0 || owner.all_bootstrap_,
                   .min_in_sync = owner.min_in_sync_,
-                  .timeout = milliseconds(100),
+                  .timeout = kTimeout,
                   .backlog_bytes = 40 << 10,
                   .in_flight_bytes = 16 << 10},
                  *this, owner.random_, owner.now_, [&owner] { owner.Tick(); }) {
@@ -104,10 +113,14 @@ class Group {
       group.AskEtcd(*this, expected, record);
     }
     void RequestRestart(Restart how) override { restart = how; }
+    bool MayCopy() override { return group.now_ >= copy_at; }
+    void Warn(std::string_view message) override { Notice(message); }
     void Notice(std::string_view message) override {
       group.counts_["elections among suspects"] += message.starts_with("every");
       group.counts_["epochs"] += message.starts_with("leading");
       group.counts_["faults of etcd noticed"] += message.ends_with("nor evict");
+      group.counts_["hand-overs for a disk"] +=
+          message.starts_with("handing over");
       group.Trace(index, message);
     }
 
@@ -117,6 +130,7 @@ class Group {
     uint64_t run = 0;
     std::optional<Restart> restart;
     Time resume_at;  // From a pause, or from being down.
+    Time copy_at;
     uint64_t end_seen = 0;
     bool lost_data = false;
   };
@@ -264,6 +278,10 @@ class Group {
     if (network_.etcd().revision != 0) store = network_.etcd().record.store_id;
     const absl::Status status = node.member.Start(store);
     if (status.ok() || node.member.medium_crashed()) return;
+    if (node.member.full() && absl::IsResourceExhausted(status)) {
+      node.resume_at = now_ + kTimeout;
+      return;
+    }
     // The rot has been noticed, and the operator gives it a new disk.
     if (node.lost_data && absl::IsDataLoss(status)) {
       Wipe(node);
@@ -279,11 +297,19 @@ class Group {
       Count(node, "cuts");
       return;
     }
+    if (node.restart == Restart::kDiscard) {
+      if (node.member.Discard().ok()) Count(node, "stores of rival founders");
+      return;
+    }
     Node& source = LeaderOrAny();
     if (!source.member.up() || !network_.Connects(node.index, source.index)) {
       return;
     }
-    if (node.member.Reseed(source.member).ok()) Count(node, "reseeds");
+    if (node.member.Reseed(source.member).ok()) {
+      Count(node, "reseeds");
+    } else {
+      node.copy_at = now_ + milliseconds(Below(400));
+    }
     node.end_seen = 0;
   }
 
@@ -403,9 +429,10 @@ class Group {
 
   void Strike() {
     Node& node = OneIn(2) ? AnyNode() : LeaderOrAny();
-    const uint64_t fault = Below(18);
+    const uint64_t fault = Below(left_out_ == Rule::kNone ? 20 : 18);
     if (fault < 4) {
       network_.Heal();
+      MendDisks();
       Trace(-1, "healed");
     } else if (fault < 7) {
       Count(node, "partitions");
@@ -432,6 +459,13 @@ class Group {
     } else if (fault == 14 && AllHaveTheirData()) {
       Count(node, "outages of etcd");
       network_.SetOutage(static_cast<SimulatedNetwork::Outage>(1 + Below(4)));
+    } else if (fault == 18) {
+      Count(node, "full disks");
+      node.member.FillDisk(OneIn(3) ? 0 : kLowFreeBytes);
+    } else if (fault == 19) {
+      Count(node, "hung disks");
+      node.member.HangUntil(static_cast<SimulatedMember::Hang>(Below(2)),
+                            now_ + milliseconds(Below(1500)));
     } else if (!network_.has_outage()) {
       LoseData(node);
     }
@@ -442,8 +476,9 @@ class Group {
     if (!node.member.up()) return;
     engine::Engine& engine = node.member.engine();
     if (!has_log_) {
-      has_log_ = !absl::IsUnavailable(
-          engine.CreateLog(SimulatedClients::kLog, {}).status());
+      const absl::Status status =
+          engine.CreateLog(SimulatedClients::kLog, {}).status();
+      has_log_ = status.ok() || HasReason(status, Reason::kLogExists);
     } else if (OneIn(6)) {
       node.member.driver().Post([this](Protocol& protocol) {
         if (protocol.leader() == nullptr) return;
@@ -476,10 +511,95 @@ class Group {
     });
   }
 
+  void MendDisks() {
+    for (Node& node : nodes_) {
+      node.member.FreeDisk();
+      node.member.HangUntil({}, {});
+    }
+  }
+
+  absl::Status Await(const char* what, absl::FunctionRef<bool()> done) {
+    Trace(-1, absl::StrCat("awaiting ", what));
+    for (const Time deadline = now_ + 40 * kTimeout; !done(); Act()) {
+      FIRMLOG_RETURN_IF_ERROR(verdict_);
+      if (now_ > deadline) {
+        return absl::DeadlineExceededError(absl::StrCat("no ", what));
+      }
+    }
+    return absl::OkStatus();
+  }
+  absl::Status AwaitAppendsWithout(const Node& left) {
+    FIRMLOG_RETURN_IF_ERROR(
+        Await("other leader", [&] { return &LeaderOrAny() != &left; }));
+    const uint64_t wanted = clients_.acknowledged() + 20;
+    return Await("appends", [&] { return clients_.acknowledged() >= wanted; });
+  }
+  absl::Status AwaitMending() {
+    network_.Heal();
+    MendDisks();
+    must_reach_ = 0;
+    const uint64_t before = clients_.acknowledged();
+    return Await("recovery from a drill", [&] {
+      return Recovered(before) && std::ranges::none_of(nodes_, Dismisses);
+    });
+  }
+  static bool Dismisses(Node& node) {
+    return node.member.up() &&
+           !node.member.core().signals().CheckReaderMayWait(false).ok();
+  }
+
+  // On a calm group, one fault at a time, each of which it must get round.
+  absl::Status Drill() {
+    Node* node = &LeaderOrAny();
+    node->member.FillDisk(OneIn(2) ? 0 : kLowFreeBytes);
+    FIRMLOG_RETURN_IF_ERROR(AwaitAppendsWithout(*node));
+    FIRMLOG_RETURN_IF_ERROR(Await("dismissal by a member that is left behind",
+                                  [&] { return Dismisses(*node); }));
+    FIRMLOG_RETURN_IF_ERROR(AwaitMending());
+
+    node = &LeaderOrAny();
+    node->member.HangUntil(SimulatedMember::Hang::kArchive, Time::max());
+    FIRMLOG_RETURN_IF_ERROR(AwaitAppendsWithout(*node));
+    FIRMLOG_RETURN_IF_ERROR(AwaitMending());
+
+    node = &AnyNode();
+    for (int other = SimulatedNetwork::kEtcd; other < kMembers; ++other) {
+      network_.Cut(node->index, other);
+      network_.Cut(other, node->index);
+    }
+    FIRMLOG_RETURN_IF_ERROR(Await("dismissal by a member that is cut off",
+                                  [&] { return Dismisses(*node); }));
+    FIRMLOG_RETURN_IF_ERROR(AwaitMending());
+    ++counts_["drills"];
+    return DrillAllFull();
+  }
+
+  absl::Status DrillAllFull() {
+    const auto pass = [this](Duration time) {
+      for (const Time end = now_ + time; now_ < end;) Act();
+    };
+    for (Node& node : nodes_) {
+      node.member.FillDisk(kLowFreeBytes);
+      pass(milliseconds(Below(50)));
+    }
+    pass(5 * kTimeout);
+    const uint64_t epoch = network_.etcd().record.epoch;
+    pass(12 * kTimeout);
+    if (network_.etcd().record.epoch != epoch) {
+      return absl::DeadlineExceededError("the lead goes round full members");
+    }
+    return LeaderOrAny()
+        .member.engine()
+        .Trim(SimulatedClients::kLog, clients_.acknowledged_end(), 0)
+        .status();
+  }
+
   const Rule left_out_;
   GroupCounts& counts_;
   std::mt19937_64 random_;
   const uint32_t min_in_sync_;
+  const bool all_bootstrap_;
+  const bool drills_;
   Time now_{std::chrono::seconds(100)};
   absl::Status verdict_;
   SimulatedNetwork network_{random_, now_};

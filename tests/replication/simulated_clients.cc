@@ -57,6 +57,7 @@ absl::Status SimulatedClients::Check(const Call& call) {
   }
   const bool expected =
       absl::IsUnavailable(append.status) ||
+      detail.reason == Reason::kDiskFull ||
       detail.reason == Reason::kSequenceExpired ||
       (detail.reason == Reason::kLogNotFound && call.acknowledged_end == 1);
   return expected ? absl::OkStatus()

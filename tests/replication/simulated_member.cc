@@ -44,14 +44,12 @@ engine::Options SimulatedMember::MakeOptions() {
 }
 
 absl::Status SimulatedMember::Start(std::optional<pmem::StoreId> group) {
+  medium_->SetFreeBytes(free_bytes_);
   if (!medium_->FileSize("/data/store").ok()) {
-    if (group.has_value()) {
-      FIRMLOG_RETURN_IF_ERROR(
-          replication::Seeder(*medium_, MakeOptions(), random_() | 1, tuning_)
-              .InstallEmpty(*group));
-    } else if (!settings_.bootstrap) {
-      return absl::OkStatus();
-    }
+    if (!group.has_value() && !settings_.bootstrap) return absl::OkStatus();
+    replication::Seeder seeder(*medium_, MakeOptions(), random_() | 1, tuning_);
+    FIRMLOG_RETURN_IF_ERROR(group.has_value() ? seeder.InstallEmpty(*group)
+                                              : seeder.InstallToFound());
   }
   entries_.clear();
   last_payload_.clear();
@@ -67,6 +65,7 @@ absl::Status SimulatedMember::Start(std::optional<pmem::StoreId> group) {
 
 void SimulatedMember::Stop() {
   if (!up()) return;
+  hangs_until_ = {};
   core_->SetPump([this] { StepAPart(); });
   engine_->Close().IgnoreError();
   holdings_ = engine_->ListHoldings(1000).value_or(engine::Holdings{});
@@ -115,6 +114,7 @@ bool SimulatedMember::Revert(std::string_view prefix) {
     if (file.first.starts_with(prefix)) image.insert(file);
   }
   const uint64_t fuse = std::exchange(fuse_, 0);
+  medium_->SetFreeBytes(kPlentyOfBytes);
   PutImage(*medium_, image);
   fuse_ = fuse;
   return true;
@@ -139,8 +139,18 @@ absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
   return absl::OkStatus();
 }
 
+absl::Status SimulatedMember::Discard() {
+  return replication::Seeder::Discard(*medium_, MakeOptions());
+}
+
 void SimulatedMember::StepAPart() {
+  medium_->SetFreeBytes(free_bytes_);
   const uint64_t part = random_() % 9;
+  if (now_ < hangs_until_ &&
+      (hang_ == Hang::kJournal ? part == 4 || part == 5
+                               : part == 6 || part == 7)) {
+    return;
+  }
   if (part == 8) core_->watermark().Step();
   if (part < 4) core_->sequencer().Step();
   if (part == 4 || part == 5) core_->syncer().Step();

@@ -48,6 +48,19 @@ class SimulatedMember final : private engine::Replication {
   // For its next start.
   void Upgrade() { settings_.self.level = engine::kLatestLevel; }
   absl::Status Reseed(SimulatedMember& source);
+  absl::Status Discard();
+
+  // From now on it has just this much free, whatever it writes or frees.
+  void FillDisk(uint64_t free_bytes) { free_bytes_ = free_bytes; }
+  void FreeDisk() { free_bytes_ = kPlentyOfBytes; }
+  bool full() const { return free_bytes_ != kPlentyOfBytes; }
+  // The thread that syncs large groups, or those of the archive and
+  // checkpoints.
+  enum class Hang : uint8_t { kJournal, kArchive };
+  void HangUntil(Hang hang, replication::Time until) {
+    hang_ = hang;
+    hangs_until_ = until;
+  }
 
   // The medium crashes within this many more operations.
   void LightFuse(uint64_t operations) { fuse_ = operations; }
@@ -65,6 +78,8 @@ class SimulatedMember final : private engine::Replication {
   std::map<uint64_t, size_t>& entries() { return entries_; }
 
  private:
+  static constexpr uint64_t kPlentyOfBytes = uint64_t{1} << 50;
+
   void OnEntry(uint64_t sequence, uint64_t epoch,
                std::string_view payload) override;
   void Flush(engine::ReplicaLog& log) override { driver_->Flush(log); }
@@ -80,6 +95,9 @@ class SimulatedMember final : private engine::Replication {
   const size_t unit_bytes_;
   engine::Tuning tuning_;
   uint64_t fuse_ = 0;
+  uint64_t free_bytes_ = kPlentyOfBytes;
+  Hang hang_ = Hang::kJournal;
+  replication::Time hangs_until_;
   engine::Holdings holdings_;  // As of the last stop.
   std::map<uint64_t, size_t> entries_;
   std::string last_payload_;

@@ -1,0 +1,102 @@
+// What a member tells its clients once it cannot serve them, with no traffic.
+
+#include <gmock/gmock.h>
+
+#include <string>
+
+#include "tests/cluster/group_fixture.h"
+
+namespace firmlog::test {
+namespace {
+
+using testing::HasSubstr;
+
+class StatusTest : public GroupTest {
+ protected:
+  static constexpr char kFollow[] = "log: 'log' follow: true";
+  static constexpr char kFollowStale[] =
+      "log: 'log' follow: true allow_stale: true";
+
+  static bool ComesToRefuse(const TestMember& member, Reason reason,
+                            const std::string& leader,
+                            const std::string& text) {
+    return Eventually([&] {
+      const absl::Status refusal = member.RefusalInInfo();
+      return HasReason(refusal, reason) && LeaderOf(refusal) == leader &&
+             refusal.message().find(text) != absl::string_view::npos;
+    });
+  }
+};
+
+TEST_F(StatusTest, ALeaderWithoutFollowersSaysSoAndEndsItsReads) {
+  FormGroup();
+  Append("one");
+  TestMember& leader = Leader();
+  EXPECT_OK(leader.RefusalInInfo());
+  Rpc rpc(leader.address());
+  ReadStream read(rpc, kFollow);
+  ReadStream stale(rpc, kFollowStale);
+  ASSERT_OK(read.CatchUpTo(2));
+  ASSERT_OK(stale.CatchUpTo(2));
+
+  const std::vector<TestMember*> others = AllBut(leader);
+  for (TestMember* member : others) member->Kill();
+  EXPECT_TRUE(ComesToRefuse(leader, Reason::kTooFewReplicas, "",
+                            others[1]->name() + " does not answer"));
+  EXPECT_TRUE(Complains(leader, "too few replicas"));
+  EXPECT_TRUE(FailsWith(read.ReadToEnd(), Reason::kNotLeader));
+
+  for (TestMember* member : others) Start(*member);
+  AwaitInSync("a b c");
+  Append("two");
+  EXPECT_EQ(Must(stale.CatchUpTo(3)), Bodies{"two"});
+}
+
+TEST_F(StatusTest, AFollowerNamesOnlyALeaderThatItHears) {
+  FormGroup();
+  Append("one");
+  TestMember& old = Leader();
+  Rpc rpc(old.address());
+  ReadStream read(rpc, kFollow);
+  ASSERT_OK(read.CatchUpTo(2));
+  ASSERT_EQ(old.Cli({"cluster", "handover"}).exit_code, 0);
+  TestMember& leader = Leader();
+  EXPECT_TRUE(ComesToRefuse(old, Reason::kNotLeader, leader.address(), ""));
+  Append("two");
+  EXPECT_EQ(Must(read.CatchUpTo(3)), Bodies{"two"});
+
+  etcd_.Kill();
+  leader.Pause();
+  EXPECT_TRUE(ComesToRefuse(old, Reason::kNotLeader, "", "etcd"));
+  EXPECT_EQ(Must(old.View()).role(), "unled");
+  EXPECT_EQ(LeaderOf(rpc.Append("log", {"x"}).status()), "");
+  EXPECT_TRUE(FailsWith(read.ReadToEnd(), Reason::kNotLeader));
+
+  leader.Resume();
+  EXPECT_TRUE(ComesToRefuse(old, Reason::kNotLeader, leader.address(), ""));
+}
+
+TEST_F(StatusTest, ARemovedMemberEndsEveryReadAndTakesNoMore) {
+  FormGroup();
+  Append("one");
+  TestMember& removed = *AllBut(Leader()).front();
+  AwaitCopy(removed, {"one"});
+  Rpc rpc(removed.address());
+  ReadStream stale(rpc, kFollowStale);
+  ASSERT_OK(stale.CatchUpTo(2));
+
+  ASSERT_OK(Call(&Stub::RemoveMember, "member: '" + removed.name() + "'"));
+  EXPECT_TRUE(ComesToRefuse(removed, Reason::kNotLeader, "", "was removed"));
+  for (const absl::Status& status :
+       {stale.ReadToEnd().status(),
+        rpc.Read("log: 'log' allow_stale: true").status(),
+        rpc.Append("log", {"x"}).status()}) {
+    EXPECT_TRUE(HasReason(status, Reason::kNotLeader)) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr("was removed"));
+    // A client that has only this address can go on.
+    EXPECT_NE(LeaderOf(status), "");
+  }
+}
+
+}  // namespace
+}  // namespace firmlog::test
