@@ -44,7 +44,10 @@ GroupInfo PreferLeadersView(Globals globals, GroupInfo view) {
 
 std::string StateOf(const GroupInfo& group) {
   if (group.role == "leader") {
-    return group.serving ? "serving" : "too few replicas";
+    if (group.serving) return "serving";
+    return group.problem.empty() || group.problem.starts_with("too few")
+               ? "too few replicas"
+               : "refusing appends";
   }
   return group.leader.empty() || group.leader == group.member
              ? "no leader"

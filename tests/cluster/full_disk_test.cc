@@ -74,7 +74,8 @@ TEST_F(FullMemberTest, FullFollowersStopAppendsButNotTheDeleteThatMendsThem) {
   EXPECT_TRUE(HasReason(refusal, Reason::kDiskFull));
   EXPECT_THAT(std::string(refusal.message()),
               HasSubstr(others[1]->name() + " is full"));
-  EXPECT_FALSE(Must(leader.View()).serving());
+  EXPECT_THAT(leader.Cli({"cluster", "status", "--json"}).out,
+              HasSubstr(R"("state":"refusing appends")"));
 
   DeleteBulkThrough(leader);
   EXPECT_EQ(Append("two"), 2);
