@@ -120,6 +120,9 @@ absl::StatusOr<Quantity> TakeQuantity(std::string_view& text,
         quantity.whole, quantity.fraction));
   }
   TakeWhile(text, IsBlank);
+  if (text.find_first_of("0123456789_'") == 0) {
+    return Problem("write a number without separators, like 1500");
+  }
   quantity.unit = TakeWhile(text, IsLetter);
   TakeWhile(text, IsBlank);
   return quantity;
@@ -203,6 +206,26 @@ absl::StatusOr<int64_t> NanosOf(std::string_view text, std::string_view usage) {
   return static_cast<int64_t>(total);
 }
 
+// Leaves a time of day with Z for a name of UTC, and refuses other words.
+absl::Status SpellOutZone(std::string& text) {
+  const auto word = std::find_if(std::ranges::find(text, ':'), text.end(),
+                                 absl::ascii_isalpha);
+  const std::string zone(word, text.end());
+  const std::string lower = Lower(zone);
+  if (lower == "utc" || lower == "gmt") {
+    text.replace(word, text.end(), "Z");
+  } else if (const std::string first = lower.substr(0, lower.find(' '));
+             first == "am" || first == "pm") {
+    return Problem("write the hour from 00 to 23, without AM or PM");
+  } else if (!lower.empty() && lower != "z") {
+    return Problem(absl::StrFormat(
+        "the time zone %s is not understood; write Z or UTC, or an offset like "
+        "+01:00",
+        Quote(zone)));
+  }
+  return absl::OkStatus();
+}
+
 // `zone` is the format of what follows the time of day.
 std::optional<absl::Time> ParseDateAndClock(const std::string& text,
                                             std::string_view zone) {
@@ -227,9 +250,8 @@ absl::StatusOr<absl::Time> CalendarTimeOf(std::string text) {
   std::ranges::replace(text, '\0', '?');
   absl::Time midnight;
   if (absl::ParseTime("%Y-%m-%d", text, &midnight, nullptr)) return midnight;
-  for (const char* zone : {" %Ez", " UTC"}) {
-    if (const auto time = ParseDateAndClock(text, zone)) return *time;
-  }
+  FIRMLOG_RETURN_IF_ERROR(SpellOutZone(text));
+  if (const auto time = ParseDateAndClock(text, " %Ez")) return *time;
   if (ParseDateAndClock(text, "").has_value()) {
     return Problem(
         "it is ambiguous without a time zone; add Z for UTC, or an offset like "
@@ -258,6 +280,11 @@ absl::StatusOr<absl::Time> InstantOf(std::string_view text, absl::Time now) {
   const size_t digits = TakeWhile(rest, IsDigit).size();
   if (digits == 4 && rest.starts_with('-')) {
     return CalendarTimeOf(std::string(text));
+  }
+  if (digits > 0 && rest.starts_with(':')) {
+    return Problem(
+        "a time of day needs its date and its zone, like 2026-01-31T15:04Z or "
+        "2026-01-31 15:04 UTC");
   }
   if (digits > 0 && !rest.empty() &&
       (rest[0] == '/' || rest[0] == '-' || std::ranges::count(rest, '.') > 1)) {
