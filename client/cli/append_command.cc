@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -20,10 +21,13 @@
 namespace firmlog::cli {
 namespace {
 
+enum class LongLines : uint8_t { kFail, kCut, kSkip };
+
 struct AppendCommandOptions {
   std::string log;
   std::vector<std::string> records;
   UploadOptions upload;
+  LongLines long_lines = LongLines::kFail;
 };
 
 // How long an interrupted run waits for the answers to what it has sent.
@@ -58,22 +62,35 @@ class Heartbeat {
       std::chrono::steady_clock::now();
 };
 
+absl::StatusOr<LongLines> ParseLongLines(std::string_view text) {
+  if (text == "fail") return LongLines::kFail;
+  if (text == "cut") return LongLines::kCut;
+  if (text == "skip") return LongLines::kSkip;
+  return BadUsage(Quote(text) + " is not fail, cut or skip");
+}
+
 absl::Status AddHeader(std::string_view text, std::vector<Header>& headers) {
   const size_t equals = text.find('=');
   if (equals == std::string_view::npos) {
     return BadUsage(Quote(text) + " is not NAME=VALUE");
+  }
+  if (text.starts_with(' ') || text.substr(0, equals).ends_with(' ')) {
+    return BadUsage(Quote(text) + " has a space beside its name");
   }
   headers.push_back({std::string(text.substr(0, equals)),
                      std::string(text.substr(equals + 1))});
   return absl::OkStatus();
 }
 
-// Checks the options before any input is taken.
-absl::Status CheckUploadOptions(const UploadOptions& options) {
+// Checks the options before any input is taken. Returns how long a record's
+// body may be beside its key and headers.
+absl::StatusOr<size_t> CheckUploadOptions(const UploadOptions& options) {
   if (options.conditions.expected_key_lsn.has_value() && options.key.empty()) {
     return BadUsage("--expect-key-lsn needs --key");
   }
-  return RecordBatch().Add("", options.key, options.HeaderViews());
+  RecordBatch empty;
+  FIRMLOG_RETURN_IF_ERROR(empty.Add("", options.key, options.HeaderViews()));
+  return kMaxRecordBytes - empty.bytes();
 }
 
 absl::Status AtRecord(std::string_view noun, uint64_t number,
@@ -92,65 +109,116 @@ absl::Status SendArguments(const std::vector<std::string>& records,
   return upload.Send();
 }
 
-// Sends every complete line at once. The lines before a bad one still go.
-absl::Status SendBufferedLines(LineReader& input, Upload& upload) {
-  absl::Status problem;
-  while (const std::optional<std::string_view> line = input.Next()) {
-    problem = upload.Add(*line);
-    if (!problem.ok()) break;
-    if (upload.BatchFull()) FIRMLOG_RETURN_IF_ERROR(upload.Send());
+// At most `size` bytes of a longer line, and no part of a UTF-8 character.
+std::string_view CutLine(std::string_view line, size_t size) {
+  for (size_t back = 0; back < 4 && back <= size; ++back) {
+    if ((line[size - back] & 0xc0) != 0x80) return line.substr(0, size - back);
   }
-  if (problem.ok() && input.overlong()) {
-    problem = Refusal(
-        Reason::kTooLarge,
-        absl::StrFormat("it is longer than the limit for a record, %d bytes",
-                        kMaxRecordBytes));
-  }
-  FIRMLOG_RETURN_IF_ERROR(upload.Send());
-  if (problem.ok()) return problem;
-  FIRMLOG_RETURN_IF_ERROR(upload.Drain());
-  return AtRecord("line", upload.added() + 1, problem);
+  return line.substr(0, size);
 }
 
-absl::Status SendLines(Heartbeat heartbeat, const Writer& writer,
-                       Upload& upload) {
-  constexpr std::chrono::milliseconds kAnswerPoll(10);
-  const bool typed = isatty(STDIN_FILENO) != 0;
-  if (typed) Say("reading records from the terminal; end with Ctrl-D");
-  LineReader input(kMaxRecordBytes);
-  ProgressLine progress;
-  while (!input.ended()) {
-    const bool idle = upload.idle();
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const bool arrived,
-        input.Fill(idle ? Heartbeat::kPeriod : kAnswerPoll));
-    if (Interrupted()) return Interruption();
-    if (arrived) FIRMLOG_RETURN_IF_ERROR(SendBufferedLines(input, upload));
-    FIRMLOG_RETURN_IF_ERROR(upload.Collect());
-    if (arrived || !idle) {
-      heartbeat.Reset();
-    } else {
-      FIRMLOG_RETURN_IF_ERROR(heartbeat.Check());
+// Sends the lines of standard input. It borrows its arguments.
+class LineSender {
+ public:
+  LineSender(const AppendCommandOptions& options, size_t max_line_bytes,
+             Upload& upload)
+      : options_(options),
+        max_line_bytes_(max_line_bytes),
+        upload_(upload),
+        input_(max_line_bytes) {}
+
+  absl::Status Run(Heartbeat heartbeat) {
+    constexpr std::chrono::milliseconds kAnswerPoll(10);
+    const bool typed = isatty(STDIN_FILENO) != 0;
+    if (typed) Say("reading records from the terminal; end with Ctrl-D");
+    ProgressLine progress;
+    while (!input_.ended()) {
+      FIRMLOG_RETURN_IF_ERROR(WatchRerun());
+      const bool idle = upload_.idle();
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const bool arrived,
+          input_.Fill(idle ? Heartbeat::kPeriod : kAnswerPoll));
+      if (Interrupted()) return Interruption();
+      if (arrived) FIRMLOG_RETURN_IF_ERROR(SendBuffered());
+      FIRMLOG_RETURN_IF_ERROR(upload_.Collect());
+      if (arrived || !idle) {
+        heartbeat.Reset();
+      } else {
+        FIRMLOG_RETURN_IF_ERROR(heartbeat.Check());
+      }
+      if (!typed && progress.Due()) {
+        progress.Show(
+            absl::StrFormat("%d lines read, %d durable", lines_,
+                            upload_.skipped() + upload_.progress().durable));
+      }
     }
-    if (!typed && progress.Due()) {
-      progress.Show(
-          absl::StrFormat("%d lines read, %d durable", upload.added(),
-                          upload.skipped() + writer.progress().durable));
-    }
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
-}
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // Sends every complete line at once. The lines before a bad one still go.
+  absl::Status SendBuffered() {
+    while (std::optional<std::string_view> line = input_.Next()) {
+      ++lines_;
+      if (line->size() > max_line_bytes_) {
+        const std::string problem = absl::StrFormat(
+            "line %d: it is longer than the limit for a record, %d bytes",
+            lines_, max_line_bytes_);
+        if (options_.long_lines == LongLines::kFail) return FailAt(problem);
+        const bool skip = options_.long_lines == LongLines::kSkip;
+        Say(problem + (skip ? ", and is left out" : ", and is cut"));
+        if (skip) continue;
+        line = CutLine(*line, max_line_bytes_);
+      }
+      FIRMLOG_RETURN_IF_ERROR(upload_.Add(*line));
+      if (upload_.BatchFull()) FIRMLOG_RETURN_IF_ERROR(upload_.Send());
+    }
+    return upload_.Send();
+  }
+
+  absl::Status FailAt(const std::string& problem) {
+    FIRMLOG_RETURN_IF_ERROR(upload_.Send());
+    FIRMLOG_RETURN_IF_ERROR(upload_.Drain());
+    return Refusal(Reason::kTooLarge,
+                   problem + "\nto go on, give --long-lines cut or skip");
+  }
+
+  // An input that stays open may never reach the end of what was stored.
+  absl::Status WatchRerun() {
+    if (upload_.left_to_skip() == 0 || Clock::now() < next_look_) {
+      return absl::OkStatus();
+    }
+    FIRMLOG_RETURN_IF_ERROR(upload_.LookForMismatch());
+    next_look_ = Clock::now() + Heartbeat::kPeriod;
+    if (std::exchange(said_waiting_, true)) return absl::OkStatus();
+    Say(absl::StrFormat(
+        "producer %s has already stored %d records, and this input has given "
+        "%d so far: waiting for the rest, and storing nothing until then\n"
+        "if this is another input, use a new --producer",
+        Quote(options_.upload.writer.producer),
+        upload_.added() + upload_.left_to_skip(), upload_.added()));
+    return absl::OkStatus();
+  }
+
+  const AppendCommandOptions& options_;
+  const size_t max_line_bytes_;
+  Upload& upload_;
+  LineReader input_;
+  uint64_t lines_ = 0;
+  Clock::time_point next_look_ = Clock::now() + Heartbeat::kPeriod;
+  bool said_waiting_ = false;
+};
 
 // Prints the result, and adds to a failure how far the input got.
 absl::Status ReportAppend(const Globals& globals, std::string_view noun,
-                          const Writer& writer, const Upload& upload,
-                          const absl::Status& status) {
-  const WriterProgress progress = writer.progress();
+                          const Upload& upload, const absl::Status& status) {
+  const WriterProgress progress = upload.progress();
   const uint64_t skipped = upload.skipped();
   const uint64_t durable = skipped + progress.durable;
   const uint64_t uncertain = progress.unknown + progress.pending;
-  const uint64_t last_lsn =
-      std::max(progress.last_lsn, skipped > 0 ? writer.start().last_lsn : 0);
+  const uint64_t last_lsn = progress.last_lsn;
   if (skipped > 0) {
     Say(absl::StrFormat("skipped %d %s that this producer had already stored",
                         skipped, noun));
@@ -170,24 +238,25 @@ absl::Status ReportAppend(const Globals& globals, std::string_view noun,
 
 absl::Status RunAppend(const Globals& globals,
                        const AppendCommandOptions& options) {
-  FIRMLOG_RETURN_IF_ERROR(CheckUploadOptions(options.upload));
+  FIRMLOG_ASSIGN_OR_RETURN(const size_t max_body_bytes,
+                           CheckUploadOptions(options.upload));
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(
-      const auto writer,
-      client->OpenWriter(options.log, options.upload.writer));
+      auto writer, client->OpenWriter(options.log, options.upload.writer));
   CatchInterrupts();
 
-  Upload upload(*writer, options.upload);
   const bool from_input = options.records.empty();
-  absl::Status status =
-      from_input ? SendLines({*client, globals.timeout}, *writer, upload)
-                 : SendArguments(options.records, upload);
+  Upload upload(*client, options.log, std::move(writer), options.upload,
+                /*atomic=*/!from_input);
+  absl::Status status = from_input ? LineSender(options, max_body_bytes, upload)
+                                         .Run({*client, globals.timeout})
+                                   : SendArguments(options.records, upload);
   if (status.ok()) status = upload.CheckNothingLeftToSkip();
   status.Update(upload.Drain());
   // Settles what is still in flight; the writer's progress tells how.
   client->Close(kInterruptGrace).IgnoreError();
-  return ReportAppend(globals, from_input ? "lines" : "records", *writer,
-                      upload, status);
+  return ReportAppend(globals, from_input ? "lines" : "records", upload,
+                      status);
 }
 
 }  // namespace
@@ -198,6 +267,7 @@ void AddAppendCommand(Command& program) {
   AppendCommandOptions& options = append.Runs(RunAppend);
   UploadOptions& upload = options.upload;
   append.LogArgument(options.log);
+  append.SuggestCreating(options.log);
   append.Argument(
       "RECORD", "One atomic batch (default: each line of standard input)",
       [&options](std::string_view record) {
@@ -222,6 +292,9 @@ void AddAppendCommand(Command& program) {
   append.Option("--expect-key-lsn", "LSN",
                 "Only if the key's latest record has this LSN; 0 if it is new",
                 Into(upload.conditions.expected_key_lsn, ParseNumber));
+  append.Option("--long-lines", "fail|cut|skip",
+                "What to do with a line over 1MiB (default: fail)",
+                Into(options.long_lines, ParseLongLines));
   append.FenceOption(upload.writer.fence_token);
 }
 

@@ -203,6 +203,7 @@ void AddBenchCommand(Command& program) {
                Into(options.client.spin, ParseWait));
   bench.Option("--log", "LOG", "Append to this log instead; the records stay",
                Checked(options.log, CheckLogName));
+  bench.SuggestCreating(options.log);
 }
 
 }  // namespace firmlog::cli

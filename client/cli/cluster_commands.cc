@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "client/cli/leader_finder.h"
 #include "client/cli/output.h"
 #include "firmlog/names.h"
+#include "firmlog/units.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {
@@ -19,27 +21,24 @@ struct ClusterOptions {
   uint64_t count = 0;
 };
 
-absl::StatusOr<GroupInfo> AskAboutGroup(const Globals& globals) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
-  return client->GetGroup();
-}
-
 // Only the leader knows the lags, but any member's view is better than none.
-GroupInfo PreferLeadersView(Globals globals, GroupInfo view) {
-  const auto leader =
+absl::StatusOr<GroupInfo> AskAboutGroup(const Globals& globals) {
+  FIRMLOG_ASSIGN_OR_RETURN(LeaderFinder finder, LeaderFinder::Open(globals));
+  FIRMLOG_ASSIGN_OR_RETURN(GroupInfo view, finder.given().GetGroup());
+  if (view.serving && view.role == "leader") return view;
+  const auto named =
       std::ranges::find(view.members, view.leader, &GroupMember::name);
-  if (leader == view.members.end() || leader->name == view.member) return view;
-  globals.server = leader->client_address;
-  globals.timeout = std::min<std::chrono::nanoseconds>(globals.timeout,
-                                                       std::chrono::seconds(1));
-  absl::StatusOr<GroupInfo> leaders = AskAboutGroup(globals);
+  const absl::StatusOr<Sighting> leader =
+      finder.Find(named == view.members.end() ? "" : named->client_address);
+  if (!leader.ok() || leader->info.member == view.member) return view;
+  absl::StatusOr<GroupInfo> leaders = leader->client->GetGroup();
   if (!leaders.ok()) return view;
   // The leader does not know what troubles the member that was asked.
   if (!view.problem.empty() && view.problem != leaders->problem) {
     if (!leaders->problem.empty()) leaders->problem += "; ";
     leaders->problem += view.member + ": " + view.problem;
   }
-  return *std::move(leaders);
+  return leaders;
 }
 
 std::string StateOf(const GroupInfo& group) {
@@ -63,15 +62,19 @@ Fields RowOf(const GroupInfo& group, const GroupMember& member) {
                 Field::Text("peer_address", member.peer_address)};
   if (group.role != "leader") return row;
   row.push_back(Field::Number("lag_entries", member.lag_entries));
-  row.push_back(Field::Number("lag_nanos", member.lag_nanos));
+  Field lag =
+      Field::Number("lag_nanos", member.lag_nanos)
+          .Shown(FormatDuration(std::chrono::ceil<std::chrono::milliseconds>(
+              std::chrono::nanoseconds(member.lag_nanos))));
+  lag.name = "lag";
+  row.push_back(std::move(lag));
   row.push_back(Field::Number("format_level", member.format_level));
   return row;
 }
 
 absl::Status RunClusterStatus(const Globals& globals,
                               const ClusterOptions& /*options*/) {
-  FIRMLOG_ASSIGN_OR_RETURN(GroupInfo group, AskAboutGroup(globals));
-  group = PreferLeadersView(globals, std::move(group));
+  FIRMLOG_ASSIGN_OR_RETURN(const GroupInfo group, AskAboutGroup(globals));
   Fields fields = {Field::Text("group", group.group),
                    Field::Text("state", StateOf(group)),
                    Field::Text("leader", group.leader),
@@ -95,7 +98,7 @@ absl::Status RunClusterStatus(const Globals& globals,
   std::vector<std::string_view> columns = {"name", "role", "in_sync",
                                            "client_address", "peer_address"};
   if (group.role == "leader") {
-    columns.insert(columns.begin() + 3, {"lag_entries", "lag_nanos"});
+    columns.insert(columns.begin() + 3, {"lag_entries", "lag"});
     columns.emplace_back("format_level");
   }
   return PrintTable(globals, rows, columns);

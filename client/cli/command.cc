@@ -7,7 +7,9 @@
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/output.h"
+#include "client/cli/paths.h"
 #include "firmlog/names.h"
 
 namespace firmlog::cli {
@@ -49,16 +51,15 @@ CLI::Option* AddValue(CLI::App& app, const std::string& names,
         for (const std::string& value : values) {
           const absl::Status status = set(Unmarked(value));
           if (!status.ok()) {
-            throw CLI::ValidationError(names, std::string(status.message()));
+            throw CLI::ValidationError(
+                names, std::string(status.message()) + NoteOnLookalikes(value));
           }
         }
         return true;
       };
   return app.add_option(names, store, help)
       ->required(occurs == Occurs::kOnce)
-      ->multi_option_policy(occurs == Occurs::kAnyNumber
-                                ? CLI::MultiOptionPolicy::TakeAll
-                                : CLI::MultiOptionPolicy::Throw);
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
 }  // namespace
@@ -66,13 +67,16 @@ CLI::Option* AddValue(CLI::App& app, const std::string& names,
 Command::Command(const std::string& description, const std::string& footer,
                  Globals& globals)
     : Command(std::make_shared<CLI::App>(description, "firmlog"), "firmlog",
-              globals) {
+              globals, std::make_shared<ValueOptions>()) {
   app_->footer(footer);
 }
 
 Command::Command(std::shared_ptr<CLI::App> app, std::string path,
-                 Globals& globals)
-    : app_(std::move(app)), path_(std::move(path)), globals_(globals) {
+                 Globals& globals, std::shared_ptr<ValueOptions> options)
+    : app_(std::move(app)),
+      path_(std::move(path)),
+      globals_(globals),
+      options_(std::move(options)) {
   // Run() words these complaints itself.
   app_->allow_extras()->require_subcommand(0, 1);
   app_->group("Commands");
@@ -84,7 +88,7 @@ Command& Command::Add(const std::string& name, const std::string& description) {
   auto app = std::make_shared<CLI::App>(description, name);
   app_->add_subcommand(app);
   return *children_.emplace_back(
-      new Command(std::move(app), path_ + " " + name, globals_));
+      new Command(std::move(app), path_ + " " + name, globals_, options_));
 }
 
 void Command::Argument(const std::string& name, const std::string& help,
@@ -101,6 +105,18 @@ void Command::LogArgument(std::string& log) {
 
 void Command::Option(const std::string& names, const std::string& value_name,
                      const std::string& help, Setter set, Occurs occurs) {
+  for (const absl::string_view name : absl::StrSplit(names, ',')) {
+    options_->declared.emplace(name);
+  }
+  if (occurs != Occurs::kAnyNumber) {
+    set = [this, names, once = std::move(set)](std::string_view text) {
+      const auto [first, is_new] = options_->given.try_emplace(names, text);
+      if (is_new) return once(text);
+      return first->second == text
+                 ? absl::OkStatus()
+                 : BadUsage("it is given twice, with different values");
+    };
+  }
   AddValue(*app_, names, help, std::move(set), occurs)->type_name(value_name);
 }
 
@@ -142,18 +158,21 @@ void Command::AddGlobalOptions() {
   Option(
       "--tls-ca", "FILE",
       "The authorities to trust (default: $FIRMLOG_TLS_CA, else the system's)",
-      Checked(globals_.tls_files.ca_file, CheckNotEmpty));
+      Checked(globals_.tls_files.ca_file, CheckPath));
   Option("--tls-cert", "FILE",
          "A client certificate (default: $FIRMLOG_TLS_CERT)",
-         Checked(globals_.tls_files.cert_file, CheckNotEmpty));
+         Checked(globals_.tls_files.cert_file, CheckPath));
   Option("--tls-key", "FILE", "Its key (default: $FIRMLOG_TLS_KEY)",
-         Checked(globals_.tls_files.key_file, CheckNotEmpty));
+         Checked(globals_.tls_files.key_file, CheckPath));
   Option("--tls-name", "NAME",
          "The name in the daemon's certificate (default: HOST)",
          Checked(globals_.tls_files.server_name, CheckNotEmpty));
   Option("--token-file", "FILE",
          "Holds a bearer token (default: the token in $FIRMLOG_TOKEN)",
-         Checked(globals_.token_file, CheckNotEmpty));
+         [this](std::string_view path) {
+           globals_.token_file = path;
+           return Into(globals_.token, ReadToken)(path);
+         });
   Flag("--json", "Print results as JSON, one object per line", globals_.json);
   app_->set_version_flag("--version", "firmlog " FIRMLOG_VERSION,
                          "Print the version");
@@ -167,6 +186,16 @@ Command& Command::Chosen() {
     if (child->app_->parsed()) return child->Chosen();
   }
   return *this;
+}
+
+absl::Status Command::Act() {
+  absl::Status status = action_();
+  if (creatable_ == nullptr || creatable_->empty() ||
+      !HasReason(status, Reason::kLogNotFound)) {
+    return status;
+  }
+  return WithNote(status, "to create it: " +
+                              CommandLine(globals_, "create " + *creatable_));
 }
 
 absl::Status Command::UsageError(std::string_view problem) {
@@ -193,10 +222,15 @@ absl::Status Command::Run(std::span<char* const> arguments) {
   if (const auto extras = app_->remaining(true); !extras.empty()) {
     const char* kind = command.action_ ? "unexpected argument" : "no command";
     if (extras[0].starts_with('-')) kind = "no option";
-    problem = absl::StrFormat("%s %s", kind, Quote(Unmarked(extras[0])));
+    problem = absl::StrFormat("%s %s%s", kind, Quote(Unmarked(extras[0])),
+                              NoteOnLookalikes(extras[0]));
+  }
+  if (const absl::Status slip = CheckArguments(arguments, options_->declared);
+      !slip.ok()) {
+    problem = std::string(slip.message());
   }
   if (problem.empty() && !command.action_) problem = "a command is required";
-  return problem.empty() ? command.action_() : command.UsageError(problem);
+  return problem.empty() ? command.Act() : command.UsageError(problem);
 }
 
 }  // namespace firmlog::cli

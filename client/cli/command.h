@@ -5,6 +5,7 @@
 #define FIRMLOG_CLIENT_CLI_COMMAND_H_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/arguments.h"
 #include "client/cli/globals.h"
 #include "client/cli/values.h"
 
@@ -48,6 +50,8 @@ class Command {
                 Occurs occurs = Occurs::kOnce);
   // The argument LOG.
   void LogArgument(std::string& log);
+  // If the command fails for want of this log, it says how to create it.
+  void SuggestCreating(const std::string& log) { creatable_ = &log; }
   // `names` is like "-n,--lines".
   void Option(const std::string& names, const std::string& value_name,
               const std::string& help, Setter set,
@@ -64,16 +68,26 @@ class Command {
   absl::Status Run(std::span<char* const> arguments);
 
  private:
-  Command(std::shared_ptr<CLI::App> app, std::string path, Globals& globals);
+  // Of the whole program, since a global option may be given at any level.
+  struct ValueOptions {
+    OptionNames declared;
+    std::map<std::string, std::string> given;
+  };
+
+  Command(std::shared_ptr<CLI::App> app, std::string path, Globals& globals,
+          std::shared_ptr<ValueOptions> options);
 
   void AddGlobalOptions();
   // The deepest command that the parsed arguments named.
   Command& Chosen();
+  absl::Status Act();
   absl::Status UsageError(std::string_view problem);
 
   const std::shared_ptr<CLI::App> app_;
   const std::string path_;  // Such as "firmlog cursor set".
   Globals& globals_;
+  const std::shared_ptr<ValueOptions> options_;
+  const std::string* creatable_ = nullptr;
   std::function<absl::Status()> action_;
   std::vector<std::unique_ptr<Command>> children_;
 };

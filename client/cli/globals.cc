@@ -8,9 +8,12 @@
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "client/cli/arguments.h"
 #include "client/cli/output.h"
+#include "client/cli/paths.h"
 #include "client/cli/text.h"
 #include "client/cli/values.h"
 #include "firmlog/units.h"
@@ -39,38 +42,69 @@ std::optional<TlsOptions> TlsOf(const Globals& globals) {
   return tls;
 }
 
-// No option takes the token itself, since any user can see a command line. Nor
-// do errors quote the path, which may be a token given by mistake.
-absl::StatusOr<std::string> TokenOf(const Globals& globals) {
-  if (globals.token_file.empty()) return OrVariable("", "FIRMLOG_TOKEN");
-  std::ifstream file(globals.token_file);
-  std::string text(kMaxTokenFileBytes + 1, '\0');
-  text.resize(file.read(text.data(), std::ssize(text)).gcount());
-  if (!file.is_open() || file.bad()) {
-    return BadUsage("--token-file: " + std::generic_category().message(errno));
+absl::StatusOr<std::string> TokenIn(absl::string_view text) {
+  constexpr absl::string_view kScheme = "Bearer ";
+  if (absl::StrContains(text, '\0')) {
+    return BadUsage("it is UTF-16 or binary; save it as UTF-8");
   }
-  if (text.size() > kMaxTokenFileBytes) {
-    return BadUsage("--token-file: the file is over the limit of 4KiB");
+  text = absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  if (absl::StartsWithIgnoreCase(text, kScheme)) {
+    text = absl::StripLeadingAsciiWhitespace(text.substr(kScheme.size()));
   }
-  std::string token(
-      absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-  if (token.empty()) return BadUsage("--token-file: the file is empty");
-  return token;
+  if (text.empty()) return BadUsage("it is empty");
+  if (text.find_first_of("\r\n") != absl::string_view::npos) {
+    return BadUsage("it has several lines; give the token alone");
+  }
+  if (!std::ranges::all_of(text, absl::ascii_isgraph)) {
+    return BadUsage("the token must be printable ASCII, without spaces" +
+                    NoteOnLookalikes({text.data(), text.size()}));
+  }
+  if (text.front() == text.back() && absl::StrContains("\"'", text.front())) {
+    return BadUsage("the token is in quotes; give it alone");
+  }
+  return std::string(text);
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> ReadToken(std::string_view path) {
+  FIRMLOG_RETURN_IF_ERROR(CheckPath(path));
+  std::ifstream file{std::string(path)};
+  std::string text(kMaxTokenFileBytes + 1, '\0');
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (!file.is_open() || file.bad()) {
+    return BadUsage(std::generic_category().message(errno));
+  }
+  if (text.size() > kMaxTokenFileBytes) {
+    return BadUsage("the file is over the limit of 4KiB");
+  }
+  return TokenIn(text);
+}
+
+absl::StatusOr<ClientOptions> ClientOptionsOf(const Globals& globals,
+                                              ClientOptions options) {
+  options.timeout = globals.timeout;
+  options.tls = TlsOf(globals);
+  options.token = globals.token;
+  const std::string variable = OrVariable("", "FIRMLOG_TOKEN");
+  if (!options.token.empty() || variable.empty()) return options;
+  const absl::StatusOr<std::string> token = TokenIn(variable);
+  if (!token.ok()) {
+    return BadUsage(absl::StrCat("$FIRMLOG_TOKEN: ", token.status().message()));
+  }
+  options.token = *token;
+  return options;
+}
 
 absl::StatusOr<std::unique_ptr<Client>> Connect(const Globals& globals,
                                                 ClientOptions options) {
   // Enough for a daemon that a script started on the line before.
   constexpr std::chrono::nanoseconds kConnectWait = std::chrono::seconds(1);
   constexpr std::chrono::seconds kLongWait(2);
-  options.timeout = globals.timeout;
+  FIRMLOG_ASSIGN_OR_RETURN(options, ClientOptionsOf(globals, options));
   options.connect_wait = globals.timeout_given
                              ? globals.timeout
                              : std::min(globals.timeout, kConnectWait);
-  options.tls = TlsOf(globals);
-  FIRMLOG_ASSIGN_OR_RETURN(options.token, TokenOf(globals));
   if (options.connect_wait <= kLongWait) {
     return Client::Connect(globals.server, options);
   }

@@ -23,7 +23,17 @@ struct Globals {
   bool tls = false;
   TlsOptions tls_files;
   std::string token_file;
+  std::string token;  // From that file, which may be a pipe.
 };
+
+// The token in a file. No option takes the token itself, since any user can see
+// a command line. Nor do errors quote the path, which may be a token given by
+// mistake.
+absl::StatusOr<std::string> ReadToken(std::string_view path);
+
+// `options`, with the timeout, the TLS files and the token.
+absl::StatusOr<ClientOptions> ClientOptionsOf(const Globals& globals,
+                                              ClientOptions options = {});
 
 // If no daemon is there, it gives up after a second, or after a timeout that
 // was given.

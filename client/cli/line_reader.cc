@@ -33,7 +33,7 @@ LineReader::LineReader(size_t max_line_bytes)
 }
 
 absl::StatusOr<bool> LineReader::Fill(std::chrono::milliseconds wait) {
-  FIRMLOG_CHECK(!overlong());
+  FIRMLOG_CHECK(unread_.size() <= max_line_bytes_);
   std::array<pollfd, 2> watched = {
       {{STDIN_FILENO, POLLIN}, {InterruptFd(), POLLIN}}};
   poll(watched.data(), watched.size(), static_cast<int>(wait.count()));
@@ -57,13 +57,20 @@ absl::StatusOr<bool> LineReader::Fill(std::chrono::milliseconds wait) {
 }
 
 std::optional<std::string_view> LineReader::Next() {
+  if (dropping_) {
+    const size_t end = unread_.find('\n');
+    dropping_ = end == std::string_view::npos;
+    unread_.remove_prefix(dropping_ ? unread_.size() : end + 1);
+    if (dropping_) return std::nullopt;
+  }
   const size_t newline = unread_.find('\n', std::exchange(searched_, 0));
   if (newline != std::string_view::npos) {
     const std::string_view line = unread_.substr(0, newline);
     unread_.remove_prefix(newline + 1);
     return line;
   }
-  if (ended_ && !unread_.empty()) {
+  dropping_ = unread_.size() > max_line_bytes_;
+  if (dropping_ || (ended_ && !unread_.empty())) {
     return std::exchange(unread_, unread_.substr(0, 0));
   }
   searched_ = unread_.size();

@@ -20,14 +20,14 @@ class LineReader {
 
   // Reads what has arrived, waiting for it up to `wait` or an interrupt.
   // Returns whether anything has, the end included. Call it only when Next()
-  // has nothing and overlong() is false.
+  // has nothing.
   absl::StatusOr<bool> Fill(std::chrono::milliseconds wait);
 
-  // The next line that is complete, without its newline. Valid until Fill().
+  // The next line that is complete, without its newline. Valid until Fill(). Of
+  // a line over the limit it may give only a start, which is over the limit
+  // too.
   std::optional<std::string_view> Next();
 
-  // Once Next() has nothing: whether the incomplete line is already too long.
-  bool overlong() const { return unread_.size() > max_line_bytes_; }
   bool ended() const { return ended_; }
 
  private:
@@ -35,6 +35,7 @@ class LineReader {
   std::vector<char> buffer_;
   std::string_view unread_;  // Within buffer_.
   size_t searched_ = 0;      // This much of unread_ has no newline.
+  bool dropping_ = false;    // The rest of a line that is over the limit.
   bool ended_ = false;
 };
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
+#include "client/cli/leader_finder.h"
 #include "client/cli/output.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
@@ -79,6 +80,7 @@ Fields FieldsOf(const LogInfo& log) {
           Field::Time("last_append", log.last_append_unix_nanos),
           Field::Number("fence_token", log.fence_token),
           Field::Flag("index_keys", settings.index_keys),
+          Field::Flag("forget_keys", settings.forget_keys),
           Field::Number("key_count", log.key_count),
           Field::Number("max_age_seconds", settings.max_age_seconds)
               .Shown(FormatKeep(settings.max_age_seconds)),
@@ -94,14 +96,13 @@ Fields FieldsOf(const LogInfo& log) {
 }
 
 absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
-  FIRMLOG_ASSIGN_OR_RETURN(const ServerInfo info, client->GetInfo());
+  FIRMLOG_ASSIGN_OR_RETURN(LeaderFinder finder, LeaderFinder::Open(globals));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const Sighting sighting,
+      finder.has_several_addresses() ? finder.Find() : finder.AskGiven());
+  const ServerInfo& info = sighting.info;
   Fields fields = {Field::Text("version", info.version),
                    Field::Text("store_id", info.store_id),
-                   Field::Text("role", info.role)
-                       .Shown(info.group.empty()
-                                  ? info.role
-                                  : info.role + " in the group " + info.group),
                    Field::Number("format_level", info.format_level),
                    Field::Text("medium", info.medium),
                    Field::Text("survives", info.survives),
@@ -112,13 +113,16 @@ absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
                    Field::Number("appended_records", info.appended_records),
                    Field::Number("barriers", info.barriers),
                    Field::Flag("disk_full", info.disk_full)};
-  // People read it beside the role.
-  if (globals.json) fields.push_back(Field::Text("group", info.group));
+  const Fields standing = StandingOf(globals, sighting);
+  fields.insert(fields.begin() + 2, standing.begin(), standing.end());
   return PrintFields(globals, fields);
 }
 
 absl::Status RunCreate(const Globals& globals, const SettingsOptions& options) {
   const SettingsUpdate& given = options.settings;
+  if (given.forget_keys.value_or(false) && !options.index_keys) {
+    return BadUsage("--forget-keys needs --index-keys");
+  }
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   const auto log = client->CreateLog(
       options.log,
@@ -127,7 +131,8 @@ absl::Status RunCreate(const Globals& globals, const SettingsOptions& options) {
        .max_bytes = given.max_bytes.value_or(0),
        .when_full = given.when_full.value_or(WhenFull::kDropOldest),
        .trim_consumed = given.trim_consumed.value_or(false),
-       .is_protected = given.is_protected.value_or(false)});
+       .is_protected = given.is_protected.value_or(false),
+       .forget_keys = given.forget_keys.value_or(false)});
   FIRMLOG_RETURN_IF_ERROR(WithOutcome(log.status()));
   return PrintBrief(globals, FieldsOf(*log));
 }
@@ -135,7 +140,8 @@ absl::Status RunCreate(const Globals& globals, const SettingsOptions& options) {
 absl::Status RunUpdate(const Globals& globals, const SettingsOptions& options) {
   const SettingsUpdate& given = options.settings;
   if (!given.max_age_seconds && !given.max_bytes && !given.when_full &&
-      !given.trim_consumed.has_value() && !given.is_protected.has_value()) {
+      !given.trim_consumed.has_value() && !given.is_protected.has_value() &&
+      !given.forget_keys.has_value()) {
     return BadUsage("name a setting to change; see 'firmlog update --help'");
   }
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
@@ -152,15 +158,20 @@ absl::Status RunDelete(const Globals& globals, const LogOptions& options) {
 absl::Status RunList(const Globals& globals, const ListOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   std::vector<Fields> rows;
+  bool some_forget = false;
   LogPage page;
   do {
     FIRMLOG_ASSIGN_OR_RETURN(
         page, client->ListLogs(options.prefix, page.next_page_token));
-    for (const LogInfo& log : page.logs) rows.push_back(FieldsOf(log));
+    for (const LogInfo& log : page.logs) {
+      rows.push_back(FieldsOf(log));
+      some_forget = some_forget || log.settings.forget_keys;
+    }
   } while (!page.next_page_token.empty());
-  return PrintTable(
-      globals, rows,
-      {"name", "records", "first_lsn", "next_lsn", "stored_bytes"});
+  std::vector<std::string_view> columns = {"name", "records", "first_lsn",
+                                           "next_lsn", "stored_bytes"};
+  if (some_forget) columns.emplace_back("forget_keys");
+  return PrintTable(globals, rows, columns);
 }
 
 absl::Status RunDescribe(const Globals& globals, const LogOptions& options) {
@@ -208,6 +219,9 @@ void DeclareSettings(Command& command, SettingsOptions& options) {
                  Into(settings.when_full, ParseWhenFull));
   command.Switch("trim-consumed", "Drop what every holding cursor has passed",
                  settings.trim_consumed);
+  command.Switch("forget-keys",
+                 "Forget a key once its latest record is trimmed",
+                 settings.forget_keys);
   command.Switch("protected", "Refuse trim, delete and changes of settings",
                  settings.is_protected);
 }
@@ -228,6 +242,7 @@ void AddLogCommands(Command& program) {
   Command& update = program.Add("update", "Change a log's settings");
   SettingsOptions& updated = update.Runs(RunUpdate);
   DeclareSettings(update, updated);
+  update.SuggestCreating(updated.log);
   update.FenceOption(updated.settings.fence_token);
 
   Command& remove = program.Add("delete", "Delete a log and all its records");
@@ -241,12 +256,15 @@ void AddLogCommands(Command& program) {
 
   Command& describe =
       program.Add("describe", "Show a log's range, size and settings");
-  describe.LogArgument(describe.Runs(RunDescribe).log);
+  LogOptions& described = describe.Runs(RunDescribe);
+  describe.LogArgument(described.log);
+  describe.SuggestCreating(described.log);
 
   Command& fence = program.Add(
       "fence", "Shut out a log's earlier writers; prints the new token");
   LogOptions& fenced = fence.Runs(RunFence);
   fence.LogArgument(fenced.log);
+  fence.SuggestCreating(fenced.log);
   fence.Option("--expect", "TOKEN",
                "Only if this is the token now; 0 if it was never fenced",
                Into(fenced.expected_token, ParseNumber));

@@ -140,6 +140,7 @@ void AddPositionCommands(Command& program) {
                 RunCursorGet);
   Command& set = cursor.Add("set", "Create or move a cursor");
   PositionOptions& options = DeclareCursor(set, RunCursorSet);
+  set.SuggestCreating(options.log);
   set.Argument("LSN",
                "A number, oldest or end (default: where it is; oldest if new)",
                Checked(options.target, CheckCursorTarget), Occurs::kAtMostOnce);

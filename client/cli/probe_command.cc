@@ -15,6 +15,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/paths.h"
 #include "client/cli/probe_device.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
@@ -236,7 +237,7 @@ void AddProbeCommand(Command& program) {
       "probe", "Measure the storage under a directory; needs no daemon");
   ProbeOptions& options = probe.Runs(RunProbe);
   probe.Argument("DIR", "Where a journal would be; nothing is left in it",
-                 Checked(options.directory, CheckNotEmpty));
+                 Checked(options.directory, CheckPath));
   probe.Option("--medium", "KIND",
                "auto, dax, block or emulated, as for firmlogd (default: auto)",
                Into(options.medium, ParseMediumKind));

@@ -175,6 +175,7 @@ absl::Status RunLatest(const Globals& globals,
 
 void DeclareReading(Command& command, ReadCommandOptions& options) {
   command.LogArgument(options.log);
+  command.SuggestCreating(options.log);
   command.Flag("--stale", "Let any member of a group answer, though it may lag",
                options.read.allow_stale);
   command.Flag("-f,--follow", "Wait for new records", options.read.follow);

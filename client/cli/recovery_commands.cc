@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/paths.h"
 #include "client/cli/record_printer.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
@@ -21,6 +22,7 @@
 #include "server/tools/move_journal.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"
+#include "server/tools/standalone.h"
 
 namespace firmlog::cli {
 namespace {
@@ -105,6 +107,7 @@ absl::StatusOr<tools::Report> VerifyStore(pmem::Medium& medium,
 }
 
 absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
+  FIRMLOG_RETURN_IF_ERROR(CheckBackupPlace(options.backup));
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
   if (const std::string doubt = medium->DoubtAbout(options.backup);
@@ -135,6 +138,13 @@ absl::Status RunRestore(const Globals& globals,
                         const RecoveryOptions& options) {
   FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  FIRMLOG_RETURN_IF_ERROR(tools::CheckStandalone(*medium, options.store));
+  FIRMLOG_RETURN_IF_ERROR(CheckOutsideStores(options.store.data_dir));
+  // Restore() has its own words for that case.
+  if (const std::string journal = options.store.JournalDir();
+      !medium->IsSameDirectory(journal, options.backup)) {
+    FIRMLOG_RETURN_IF_ERROR(CheckJournalPlace(journal, options.store.data_dir));
+  }
   const auto info = tools::Restore(*medium, options.backup, options.store, {},
                                    ProgressOf("copied"));
   FIRMLOG_RETURN_IF_ERROR(info.status());
@@ -271,6 +281,10 @@ absl::Status RunMoveJournal(const Globals& globals,
   if (options.to.empty() && !options.journal_bytes.has_value()) {
     return BadUsage("give --to, --journal-size or both");
   }
+  if (!options.to.empty()) {
+    FIRMLOG_RETURN_IF_ERROR(
+        CheckJournalPlace(options.to, options.store.data_dir));
+  }
   tools::JournalMove move{.directory = options.to};
   if (options.journal_bytes.has_value()) {
     FIRMLOG_ASSIGN_OR_RETURN(move.geometry,
@@ -290,10 +304,10 @@ absl::Status RunMoveJournal(const Globals& globals,
 void DeclareStore(Command& command, RecoveryOptions& options,
                   const std::string& help) {
   command.Option("--data", "DIR", help,
-                 Checked(options.store.data_dir, CheckNotEmpty), Occurs::kOnce);
+                 Checked(options.store.data_dir, CheckPath), Occurs::kOnce);
   command.Option("--journal", "DIR",
                  "Its journal (default: journal, in the data directory)",
-                 Checked(options.store.journal_dir, CheckNotEmpty));
+                 Checked(options.store.journal_dir, CheckPath));
 }
 
 }  // namespace
@@ -302,12 +316,12 @@ void AddRecoveryCommands(Command& program) {
   Command& backup = program.Add(
       "backup", "Copy the daemon's store, or bring an earlier copy up to date");
   backup.Argument("DIR", "Where the backup is, or is to be",
-                  Checked(backup.Runs(RunBackup).backup, CheckNotEmpty));
+                  Checked(backup.Runs(RunBackup).backup, CheckPath));
 
   Command& restore = program.Add("restore", "Make a new store from a backup");
   RecoveryOptions& restored = restore.Runs(RunRestore);
   restore.Argument("BACKUP", "The backup's directory",
-                   Checked(restored.backup, CheckNotEmpty));
+                   Checked(restored.backup, CheckPath));
   DeclareStore(restore, restored, "Where the new store is to be");
   restore.Option("--journal-size", "SIZE",
                  "The journal's size (default: as it was)",
@@ -356,7 +370,7 @@ void AddRecoveryCommands(Command& program) {
   RecoveryOptions& moved = move.Runs(RunMoveJournal);
   DeclareStore(move, moved, "The store");
   move.Option("--to", "DIR", "The journal's new directory",
-              Checked(moved.to, CheckNotEmpty));
+              Checked(moved.to, CheckPath));
   move.Option("--journal-size", "SIZE", "Its new size",
               Into(moved.journal_bytes, ParseSize));
 }

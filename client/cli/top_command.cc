@@ -3,8 +3,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <thread>
@@ -12,6 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
+#include "client/cli/leader_finder.h"
 #include "client/cli/output.h"
 #include "client/cli/scrape.h"
 #include "client/cli/top_frame.h"
@@ -54,7 +57,12 @@ std::string DrawnOver(const std::vector<TopLine>& lines, const winsize& size) {
 }
 
 absl::Status ShowInterval(const Globals& globals, const TopInterval& interval) {
-  if (globals.json) return PrintFields(globals, TopFields(interval));
+  if (globals.json) {
+    Fields fields = TopFields(interval);
+    std::ranges::move(StandingOf(globals, interval.daemon),
+                      std::back_inserter(fields));
+    return PrintFields(globals, fields);
+  }
   const std::vector<TopLine> lines = TopLines(interval);
   if (const auto size = ScreenSize()) return Print(DrawnOver(lines, *size));
   std::string out;
@@ -62,26 +70,54 @@ absl::Status ShowInterval(const Globals& globals, const TopInterval& interval) {
   return Print(out + "\n");
 }
 
+// A daemon at one moment.
+struct TopSample {
+  Sighting daemon;
+  Scrape scrape;
+  std::chrono::steady_clock::time_point time;
+
+  // Counters mean nothing beside those of another daemon, or of its last run.
+  bool Continues(const TopSample& earlier) const {
+    constexpr char kStart[] = "process_start_time_seconds";
+    return daemon.info.member == earlier.daemon.info.member &&
+           scrape.Sum(kStart) == earlier.scrape.Sum(kStart);
+  }
+};
+
+absl::StatusOr<TopSample> TakeSample(const Globals& globals,
+                                     LeaderFinder& finder) {
+  FIRMLOG_ASSIGN_OR_RETURN(Sighting daemon, finder.Find());
+  absl::StatusOr<std::string> text =
+      daemon.client->GetMetrics({globals.timeout});
+  // A leader that it went to may have gone in between.
+  if (!text.ok() && daemon.client.get() != &finder.given()) {
+    FIRMLOG_ASSIGN_OR_RETURN(daemon, finder.Find());
+    text = daemon.client->GetMetrics({globals.timeout});
+  }
+  FIRMLOG_RETURN_IF_ERROR(text.status());
+  const auto time = std::chrono::steady_clock::now();
+  FIRMLOG_ASSIGN_OR_RETURN(Scrape scrape, Scrape::Parse(*text));
+  return TopSample{std::move(daemon), std::move(scrape), time};
+}
+
 absl::Status RunTop(const Globals& globals, const TopOptions& options) {
-  using Clock = std::chrono::steady_clock;
-  constexpr char kStart[] = "process_start_time_seconds";
-  FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
-  std::optional<Scrape> before;
-  Clock::time_point then;
+  FIRMLOG_ASSIGN_OR_RETURN(LeaderFinder finder, LeaderFinder::Open(globals));
+  std::optional<TopSample> before;
   for (uint64_t shown = 0; shown != options.count;) {
     if (before.has_value()) std::this_thread::sleep_for(options.interval);
-    FIRMLOG_ASSIGN_OR_RETURN(const std::string text, client->GetMetrics());
-    const Clock::time_point now = Clock::now();
-    FIRMLOG_ASSIGN_OR_RETURN(Scrape scrape, Scrape::Parse(text));
-    // A daemon's counters mean nothing beside those of its last run.
-    if (before.has_value() && before->Sum(kStart) == scrape.Sum(kStart)) {
+    FIRMLOG_ASSIGN_OR_RETURN(TopSample now, TakeSample(globals, finder));
+    if (before.has_value() && now.Continues(*before)) {
       FIRMLOG_RETURN_IF_ERROR(ShowInterval(
-          globals, {scrape, scrape.Since(*before),
-                    std::chrono::duration<double>(now - then).count()}));
+          globals,
+          {now.daemon, now.scrape, now.scrape.Since(before->scrape),
+           std::chrono::duration<double>(now.time - before->time).count()}));
       ++shown;
+    } else if (!finder.has_several_addresses() &&
+               now.daemon.client.get() != &finder.given()) {
+      Say(absl::StrCat("the daemon at that address does not lead; showing ",
+                       now.daemon.info.member, ", the leader that it names"));
     }
-    before = std::move(scrape);
-    then = now;
+    before = std::move(now);
   }
   return absl::OkStatus();
 }

@@ -19,7 +19,8 @@ constexpr char kLatency[] = "firmlog_append_duration_seconds";
 constexpr char kStageLatency[] = "firmlog_append_stage_duration_seconds";
 constexpr char kRefusals[] = "firmlog_append_refusals_total";
 constexpr std::array kTopTransports = {"ring", "grpc"};
-constexpr std::array kTopStages = {"queue", "copy", "barrier", "reply"};
+constexpr std::array kTopStages = {"queue", "copy", "barrier", "replicas",
+                                   "reply"};
 constexpr size_t kTopRows = 5;
 constexpr int kBarWidth = 20;
 
@@ -62,9 +63,35 @@ double TransportRate(const TopInterval& in, const char* transport) {
   return Rate(in, absl::StrCat(kLatency, "_count"), {{"transport", transport}});
 }
 
+// With no appends, only a few tiny entries are written, each in a whole block.
 double PaddingShare(const TopInterval& in) {
+  if (in.growth.Sum("firmlog_appended_batches_total") == 0) return 0;
   return Share(in.growth.Sum("firmlog_journal_padding_bytes_total"),
                in.growth.Sum("firmlog_journal_written_bytes_total"));
+}
+
+void AddStanding(const Sighting& daemon, std::vector<TopLine>& lines) {
+  const ServerInfo& info = daemon.info;
+  if (!info.group.empty()) {
+    lines.push_back({StrFormat(
+        "member   %s, %s in the group %s%s", info.member, info.role, info.group,
+        daemon.leader == info.member && !daemon.leader_address.empty()
+            ? ", at " + daemon.leader_address
+            : "")});
+  }
+  if (!info.group.empty() && info.role != "leader") {
+    lines.push_back(
+        {StrFormat("LEADER   %s: these figures are this member's alone",
+                   daemon.leader_address.empty()
+                       ? "none is known"
+                       : StrFormat("%s, at %s, is out of reach", daemon.leader,
+                                   daemon.leader_address)),
+         true});
+  }
+  if (!info.refusal.ok()) {
+    lines.push_back(
+        {absl::StrCat("REFUSING appends: ", info.refusal.message()), true});
+  }
 }
 
 void AddSummary(const TopInterval& in, std::vector<TopLine>& lines) {
@@ -74,6 +101,7 @@ void AddSummary(const TopInterval& in, std::vector<TopLine>& lines) {
                                info.Label("survives")),
                      true});
   }
+  AddStanding(in.daemon, lines);
   lines.push_back({StrFormat(
       "appends  %s/s   records %s/s   data %s/s   cpu %.0f%%",
       Amount(Rate(in, "firmlog_appended_batches_total")),
@@ -96,9 +124,6 @@ void AddTroubles(const TopInterval& in, std::vector<TopLine>& lines) {
   if (const double stall = in.now.Sum("firmlog_sequencer_stall_seconds");
       stall > 0) {
     lines.push_back({"STALLED  no answer for " + Elapsed(stall), true});
-  }
-  if (in.now.Sum("firmlog_disk_full") > 0) {
-    lines.push_back({"FULL     appends are refused for lack of space", true});
   }
   if (const double found = in.now.Sum("firmlog_corruptions_total"); found > 0) {
     lines.push_back(
@@ -135,6 +160,8 @@ void AddLatencies(const TopInterval& in, const char* transport,
   const double mean = in.growth.Mean(kLatency, labels);
   lines.push_back({row("append", kLatency, labels, "")});
   for (const char* const stage : kTopStages) {
+    if (in.daemon.info.group.empty() && std::string_view(stage) == "replicas")
+      continue;
     labels["stage"] = stage;
     lines.push_back(
         {row(absl::StrCat("  ", stage).c_str(), kStageLatency, labels,

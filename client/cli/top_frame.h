@@ -6,12 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/leader_finder.h"
 #include "client/cli/output.h"
 #include "client/cli/scrape.h"
 
 namespace firmlog::cli {
 
 struct TopInterval {
+  const Sighting& daemon;
   const Scrape& now;
   Scrape growth;
   double seconds = 0;

@@ -38,6 +38,48 @@ TEST_P(CliTest, AppendRefusesALongLineAndKeepsThoseBefore) {
   EXPECT_TRUE(Exits(sh_.Run("firmlog append log </dev/zero"), 2, "line 1: "));
 }
 
+TEST_P(CliTest, AppendTakesTextThatLooksLikeASlipIfItIsMeant) {
+  EXPECT_EQ(
+      sh_.Out("firmlog append log --key=--k --key=--k '\u201ca b\u201d' "
+              "\u22125 1\u00a0kg -- \u2014key -; firmlog read log --key=--k"),
+      "5\n\u201ca b\u201d\n\u22125\n1\u00a0kg\n\u2014key\n-\n");
+}
+
+TEST_P(CliTest, AppendCutsOrSkipsALongLineIfAsked) {
+  // With the key, the limit falls within the last character.
+  const std::string kept(kMaxRecordBytes - 2, 'x');
+  const std::string input = "a\n" + kept + "\u00e9\n" + kept + "yy" + kept +
+                            kept + "\nz\n" + kept + "..";
+  const std::string append = "firmlog append log --key k --long-lines ";
+  EXPECT_TRUE(Exits(sh_.Run(append + "skip", input), 0, "line 5: "));
+  EXPECT_EQ(sh_.Out("firmlog read log"), "a\nz\n");
+  EXPECT_TRUE(Exits(sh_.Run(append + "cut", input), 0, "line 3: "));
+  EXPECT_TRUE(sh_.Out("firmlog read log --from 3") ==
+              "a\n" + kept + "\n" + kept + "y\nz\n" + kept + ".\n");
+}
+
+TEST_P(CliTest, AQuotaTakesTheSameLinesHoweverTheyArrive) {
+  // Lines of one size, so that the quota has room for exactly 700.
+  const std::string lines = "seq -f %01000.0f ";
+  const std::string quota = sh_.Out(
+      lines + "700 | firmlog append log >/dev/null; " + lines +
+      "3000 >file; firmlog describe log --json | jq -j .stored_bytes+500");
+  for (const std::string command :
+       {"firmlog append q <file",
+        "dd if=file bs=777 status=none | firmlog append q --expect-next 1",
+        "firmlog append q --producer p <file"}) {
+    sh_.Out("firmlog create q --when-full refuse --max-size " + quota);
+    EXPECT_TRUE(Exits(sh_.Run(command), 6,
+                      "700 lines durable (last LSN 700), 0 uncertain"))
+        << command;
+    sh_.Out("firmlog read q | cmp - <(" + lines + "700)");
+    if (command.find("producer") == command.npos) sh_.Out("firmlog delete q");
+  }
+  EXPECT_EQ(sh_.Out("firmlog update q --max-size 0; firmlog append q "
+                    "--producer p <file; firmlog read q | cmp - file"),
+            "3000\n");
+}
+
 TEST_P(CliTest, AppendReportsStreamsThatDoNotWork) {
   EXPECT_TRUE(Exits(sh_.Run("firmlog append log <&-"), 1, "standard input"));
   EXPECT_TRUE(Exits(sh_.Run("firmlog append log <."), 1, "Is a directory"));
@@ -132,6 +174,38 @@ TEST_P(CliTest, AProducerRefusesAnotherInput) {
             "3\n[3,3]\n");
   sh_.Out("firmlog producer delete log p; " + append + " d");
   EXPECT_EQ(sh_.Out("firmlog read log"), "a\nb\nc\nd\n");
+}
+
+// None of these inputs is closed before it has had its verdict.
+TEST_P(CliTest, AProducerDoesNotWaitInSilenceOnAShorterInput) {
+  const std::string append = "firmlog append log --producer p";
+  sh_.Out("firmlog append log x; seq 300 | " + append +
+          "; firmlog append log y; seq 1000 | " + append);
+  const auto rotated = sh_.Start(append);
+  const auto gapped = sh_.Start(append);
+  const auto same = sh_.Start(append);
+  rotated->Write(Seq(401, 1000));
+  gapped->Write(Seq(1, 500) + Seq(502, 600));
+  same->Write(Seq(1, 600));
+  EXPECT_TRUE(Exits(rotated->Wait(), 5, "differ"));
+  EXPECT_TRUE(Exits(gapped->Wait(), 5, "differ"));
+  ASSERT_TRUE(same->WaitForErr("has given 600 so far")) << same->err();
+  same->Write(Seq(601, 1001));
+  same->CloseInput();
+  EXPECT_EQ(same->Wait().out, "1003\n");
+}
+
+TEST_P(CliTest, AProducerIsNotBlamedForWhatWasTrimmed) {
+  const std::string append = "firmlog append log --producer p";
+  sh_.Out("seq 1000 | " + append + "; firmlog trim log --before 300");
+  const auto same = sh_.Start(append);
+  const auto other = sh_.Start(append);
+  same->Write(Seq(1, 600));
+  other->Write(Seq(2, 600));
+  EXPECT_TRUE(Exits(other->Wait(), 5, "differ"));
+  same->Write(Seq(601, 1001));
+  same->CloseInput();
+  EXPECT_EQ(same->Wait().out, "1001\n");
 }
 
 }  // namespace

@@ -56,6 +56,15 @@ TEST_P(CliTest, EveryCommandReportsAnUnknownLog) {
   }
 }
 
+TEST_P(CliTest, AnUnknownLogIsSuggestedOnlyWhereOneIsWanted) {
+  for (const std::string command : {"append new a", "tail new -f"}) {
+    EXPECT_TRUE(
+        Exits(sh_.Run("firmlog " + command), 4, "firmlog create new\n"));
+  }
+  EXPECT_EQ(sh_.Run("firmlog delete new").err.find("create"),
+            std::string::npos);
+}
+
 TEST_P(CliTest, AFenceShutsOutAppendTrimAndDelete) {
   sh_.Out("firmlog fence log --expect 0 >old; firmlog fence log >new");
   for (const std::string command :
