@@ -21,6 +21,7 @@ using replication::Protocol;
 constexpr std::chrono::seconds kAskTimeout{1};
 constexpr std::chrono::seconds kComplaintInterval{30};
 constexpr int kReadsPerProbe = 10;
+constexpr char kStalled[] = "its disk has stalled";
 
 absl::Status StoreNotOpen() {
   return Refusal(Reason::kUnavailable, "this member's store is not open");
@@ -80,14 +81,23 @@ void Node::Attach(engine::Engine& engine) {
 
 std::optional<replication::Restart> Node::AwaitRestart(
     const std::stop_token& stop) {
-  for (;;) {
-    may_copy_.store(copier_.IsDue());
-    RenewStatus();
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, stop, options_.protocol.heartbeat(),
-                      [this] { return restart_.has_value(); });
-    if (stop.stop_requested()) return std::nullopt;
-    if (restart_.has_value()) return std::exchange(restart_, std::nullopt);
+  may_copy_.store(copier_.IsDue());
+  RenewStatus();
+  KeepLinksOpen();
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, stop, options_.protocol.heartbeat(),
+                    [this] { return restart_.has_value(); });
+  if (stop.stop_requested()) return std::nullopt;
+  return std::exchange(restart_, std::nullopt);
+}
+
+// So that no election waits for a name's lookup, or for a dead address.
+void Node::KeepLinksOpen() {
+  const replication::GroupRecord record = LastStatus().record;
+  const std::string& self = options_.protocol.self.name;
+  if (record.Find(self) == nullptr) return;
+  for (const replication::Member& member : record.members) {
+    if (member.name != self) network_->Connect(member);
   }
 }
 
@@ -98,19 +108,26 @@ void Node::RenewStatus() {
     status_asked_at_ = std::chrono::steady_clock::now();
     lock.unlock();
     Post([this](const Protocol& protocol) { Remember(protocol.Status()); });
-  } else if (IsStuck()) {
+  } else if (Silence() > options_.protocol.lag_limit()) {
     lock.unlock();
-    const absl::Status refusal = LastStatus().refusal;
-    if (!HasReason(refusal, Reason::kNotLeader)) return;
-    Complain(std::string(refusal.message()));
+    const absl::Status refusal = RefusalBecause(kStalled);
     WithEngine([&](engine::Engine& engine) { engine.DismissReaders(refusal); });
   }
 }
 
+std::chrono::nanoseconds Node::Silence() const {
+  if (!status_asked_at_.has_value()) return {};
+  return std::chrono::steady_clock::now() - *status_asked_at_;
+}
+
 bool Node::IsStuck() const {
-  return status_asked_at_.has_value() &&
-         std::chrono::steady_clock::now() - *status_asked_at_ >
-             options_.protocol.lag_limit();
+  const std::lock_guard lock(mutex_);
+  return Silence() > 2 * options_.protocol.lag_limit();
+}
+
+absl::Status Node::RefusalBecause(const std::string& cause) const {
+  return Refusal(Reason::kNotLeader,
+                 options_.protocol.self.name + " is not the leader: " + cause);
 }
 
 void Node::Detach() {
@@ -247,14 +264,12 @@ void Node::Remember(const Status& status) {
 Node::Status Node::LastStatus() const {
   const std::lock_guard lock(mutex_);
   Status status = status_;
-  if (status.member_id != 0 && !IsStuck()) return status;
+  if (status.member_id != 0 && Silence() <= options_.protocol.lag_limit()) {
+    return status;
+  }
   status.role = replication::Role::kUnled;
   status.serving = false;
-  status.refusal =
-      Refusal(Reason::kNotLeader,
-              absl::StrFormat(
-                  "%s is not the leader: %s", options_.protocol.self.name,
-                  status.member_id == 0 ? activity_ : "its disk has stalled"));
+  status.refusal = RefusalBecause(status.member_id == 0 ? activity_ : kStalled);
   return status;
 }
 

@@ -5,7 +5,7 @@
 //   options.replication = node->BeginRun();
 //   engine = Engine::Open(medium, options);
 //   node->Attach(*engine);
-//   how = node->AwaitRestart();
+//   while (!(how = node->AwaitRestart())) {}
 //   engine->Close();
 //   node->Detach();
 //   engine.reset();
@@ -54,7 +54,8 @@ class Node final : private replication::Environment {
   absl::StatusOr<bool> PrepareStore(const std::stop_token& stop);
   engine::Replication* BeginRun();
   void Attach(engine::Engine& engine);
-  // Keeps LastStatus() up to date meanwhile. Null if it was stopped.
+  // Null after a heartbeat, or if it was stopped. The calls keep LastStatus()
+  // up to date.
   std::optional<replication::Restart> AwaitRestart(const std::stop_token& stop);
   // The engine is closed. Nothing uses it once this returns.
   void Detach();
@@ -78,6 +79,8 @@ class Node final : private replication::Environment {
   // Never blocks. Its role and record are up to date, and the rest is about a
   // heartbeat old. It is also true while the store is closed or stalled.
   Status LastStatus() const;
+  // Whether the sequencer has long been blocked, and so answers no request.
+  bool IsStuck() const;
   // Why its last copy of the store failed, while it still needs one; or empty.
   std::string CopyProblem() const;
   // What would keep the group from failing over, though etcd answers; or empty.
@@ -126,7 +129,10 @@ class Node final : private replication::Environment {
   void SetActivity(std::string activity);
 
   void RenewStatus();
-  bool IsStuck() const;  // It needs `mutex_`.
+  void KeepLinksOpen();
+  // How long the sequencer has owed a status. It needs `mutex_`.
+  std::chrono::nanoseconds Silence() const;
+  absl::Status RefusalBecause(const std::string& cause) const;
   void Deliver(replication::Message message);
   absl::Status SendSnapshot(const std::string& store,
                             PeerNetwork::HeldFiles held,

@@ -42,11 +42,17 @@ PeerLink::PeerLink(const Options& options, replication::Member to,
       stub_(peer::Peer::NewStub(OpenChannel(to_.peer_address, options.peer_tls,
                                             LinkPatience(options)))) {}
 
+void PeerLink::Open() {
+  const std::lock_guard lock(mutex_);
+  if (!closed_ && stream_ == nullptr) Connect();
+}
+
 void PeerLink::Send(replication::Message message) {
   const std::lock_guard lock(mutex_);
   if (closed_ || waiting_bytes_ >= kMaxWaitingBytes) return;
   if (stream_ == nullptr) {
     if (Clock::now() < connect_at_) return;
+    connect_at_ = Clock::now() + kConnectInterval;
     Connect();
   }
   waiting_bytes_ += WeightOf(message);
@@ -55,7 +61,6 @@ void PeerLink::Send(replication::Message message) {
 }
 
 void PeerLink::Connect() {
-  connect_at_ = Clock::now() + kConnectInterval;
   stream_ = std::make_unique<Stream>();
   stream_->writer = stub_->AsyncDeliver(&stream_->context, &stream_->response,
                                         &queue_, &written_);

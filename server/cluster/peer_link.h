@@ -25,6 +25,8 @@ class PeerLink {
   PeerLink(const Options& options, replication::Member to,
            grpc::CompletionQueue& queue);
 
+  // Starts to connect, unless it has a stream.
+  void Open();
   // Never waits. If the stream is idle, the caller's own thread writes to the
   // socket. Drops the message if the peer is unreachable or far behind.
   void Send(replication::Message message);

@@ -97,11 +97,10 @@ class GrpcPeerNetwork final
     entrance_->HandleNewConnection(&parameters);
   }
 
+  void Connect(const replication::Member& to) override { LinkTo(to).Open(); }
   void Send(const replication::Member& to,
             replication::Message message) override {
-    const std::lock_guard lock(links_mutex_);
-    links_.try_emplace(to.peer_address, options_, to, *queue_)
-        .first->second.Send(std::move(message));
+    LinkTo(to).Send(std::move(message));
   }
 
   absl::StatusOr<uint64_t> PullSnapshot(const replication::Member& from,
@@ -144,6 +143,12 @@ class GrpcPeerNetwork final
     Step finished = [this](bool /*ok*/) { ended = true; };
     bool ended = false;
   };
+
+  PeerLink& LinkTo(const replication::Member& to) {
+    const std::lock_guard lock(links_mutex_);
+    return links_.try_emplace(to.peer_address, options_, to, *queue_)
+        .first->second;
+  }
 
   void AwaitStream() {
     Inbound& in = inbound_.emplace_back();

@@ -46,7 +46,8 @@ class PeerNetwork {
   // listener has no bound, and in 1.51 stops for good if descriptors run out.
   virtual void Adopt(int listener, pmem::UniqueFd connection) = 0;
 
-  // See PeerLink::Send().
+  // See PeerLink::Open() and PeerLink::Send().
+  virtual void Connect(const replication::Member& to) = 0;
   virtual void Send(const replication::Member& to,
                     replication::Message message) = 0;
   // Blocks until `sink` has finished, or the copy has failed. Returns how many

@@ -62,6 +62,7 @@ class Daemon {
   absl::Status ListenForPeers();
   absl::Status OpenIfPrepared(const std::stop_token& stop);
   absl::Status TurnClientsAway();
+  absl::Status ShutOutClientsWhileStuck();
   void Supervise(const std::stop_token& stop);
   absl::Status Restart(replication::Restart how, const std::stop_token& stop);
 
@@ -85,6 +86,7 @@ class Daemon {
   std::unique_ptr<RingServer> rings_;
   LentSockets lent_sockets_;
   std::unique_ptr<Acceptor> acceptor_;
+  bool shuts_out_clients_ = false;
   // While it runs, the store and the transports are its own.
   std::jthread supervisor_;
 };

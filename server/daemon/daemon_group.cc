@@ -75,6 +75,26 @@ absl::Status Daemon::TurnClientsAway() {
   return absl::OkStatus();
 }
 
+// Its connections still answer pings, so clients would wait on them though
+// another member leads.
+absl::Status Daemon::ShutOutClientsWhileStuck() {
+  const bool stuck = node_->IsStuck();
+  if (std::exchange(shuts_out_clients_, stuck) == stuck)
+    return absl::OkStatus();
+  acceptor_.reset();
+  Acceptor::Wiring wiring = AcceptorWiring();
+  if (stuck) {
+    spdlog::warn("the disk has stalled: closing clients' connections");
+    lent_sockets_.HangUpAll();
+    wiring.adopt_tcp = nullptr;
+    wiring.grpc = nullptr;
+  } else {
+    spdlog::info("the disk answers again");
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(std::move(wiring)));
+  return absl::OkStatus();
+}
+
 void Daemon::Supervise(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "supervisor");
   while (!stop.stop_requested()) {
@@ -84,6 +104,8 @@ void Daemon::Supervise(const std::stop_token& stop) {
       status = OpenIfPrepared(stop);
     } else if (const auto how = node_->AwaitRestart(stop)) {
       status = Restart(*how, stop);
+    } else {
+      status = ShutOutClientsWhileStuck();
     }
     if (!status.ok()) return settings_.engine.on_failure(status);
   }

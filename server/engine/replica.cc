@@ -60,7 +60,7 @@ absl::Status Replica::ClosedError(Outcome outcome) const {
 absl::Status Replica::AdmitAppend() const {
   if (!has_heir_ || !signals_.disk_full()) return append_refusal_;
   return Refusal(Reason::kNotLeader,
-                 "this member's disk is full, so it is handing over");
+                 "this member is short of room, so it is handing over");
 }
 
 absl::Status Replica::refusal() const {

@@ -26,6 +26,7 @@ std::optional<Restart> Follower::OnAppend(Append append) {
   ack_.round = std::max(ack_.round, append.round);
   leaders_commit_ = std::max(leaders_commit_, append.committed);
   stranded_ = append.stranded;
+  if (!stranded_) served_at_ = context_.now;
   if (append.clock.has_value()) context_.log.clock().Follow(*append.clock);
   knows_time_ |= append.clock.has_value();
   if (!ack_.aligned) {
@@ -78,10 +79,12 @@ bool Follower::WouldGainFromACopy() const {
 }
 
 std::string Follower::Hindrance() const {
-  if (stranded_) return "its leader has too few replicas";
+  if (stranded_ && context_.now - served_at_ > context_.settings.timeout / 2) {
+    return "its leader has too few replicas";
+  }
   if (context_.now - moved_at_ <= context_.settings.lag_limit()) return "";
   return ack_.shortage == engine::Shortage::kOfRecords
-             ? "it is behind, and its disk is full"
+             ? "it is behind, and has no room for more"
              : "it is behind, and does not catch up";
 }
 

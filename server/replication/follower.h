@@ -25,7 +25,10 @@ class Follower {
  public:
   // `context` must outlive it. The leader's epoch is promised.
   Follower(Context& context, std::string leader)
-      : context_(context), leader_(std::move(leader)), moved_at_(context.now) {}
+      : context_(context),
+        leader_(std::move(leader)),
+        moved_at_(context.now),
+        served_at_(context.now) {}
 
   const std::string& leader() const { return leader_; }
 
@@ -70,6 +73,7 @@ class Follower {
   uint64_t own_commit_ = 0;
   Time moved_at_;  // When that last rose, or was the leader's.
   bool stranded_ = false;
+  Time served_at_;              // When its leader last was not.
   bool knows_time_ = false;     // The leader has told it.
   size_t overdrawn_bytes_ = 0;  // Copied since its disk has been full.
 };

@@ -236,7 +236,7 @@ std::string Leader::Troubles(bool lags_too) const {
     } else if (follower.cannot_copy) {
       troubles.push_back(name + " cannot take a copy of the store");
     } else if (follower.shortage == engine::Shortage::kOfRecords) {
-      troubles.push_back("the disk of " + name + " is full");
+      troubles.push_back(name + " has a full disk, or no descriptors left");
     } else if (lags_too && IsTooOld(follower)) {
       troubles.push_back(name + " needs an upgrade");
     } else if (lags_too && context_.now - follower.kept_up_at > limit) {

@@ -53,7 +53,7 @@ void Leader::WeighSpace() {
     yields_since_ = now;
     context_.environment.Warn(
         jammed() ? "handing over: this member's disk has stalled"
-                 : "handing over: this member's disk is short of room");
+                 : "handing over: this member is short of room");
   }
   yielding_ =
       yields_since_.has_value() &&
@@ -85,8 +85,8 @@ absl::Status Leader::CheckFollowersSpace(bool may_shed) {
   }
   return Refusal(
       Reason::kDiskFull,
-      absl::StrFormat("the disk of the member %s is full, and %s: free some "
-                      "space there, or trim or delete a log",
+      absl::StrFormat("%s has a full disk, or no descriptors left, and %s: "
+                      "free some space there, or trim or delete a log",
                       full->name,
                       may_shed ? "etcd has not confirmed its eviction"
                                : "the group cannot do without it"));

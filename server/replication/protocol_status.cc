@@ -74,15 +74,18 @@ void Protocol::Review() {
   const bool leads = leader_.has_value() && !stalled_;
   if (!leads) log.Close(WhyNotLeading());
 
+  const std::string& self = context_.settings.self.name;
   const absl::Status refusal = log.refusal();
   std::string cause;
   if (leader_.has_value() ? stalled_ || !leader_->serving()
                           : IsRemoved() || !HearsLeader()) {
-    cause = std::string(refusal.message());
+    // A leader that it has only read of in etcd is no cause.
+    cause = IsRemoved() || LeaderOf(refusal).empty()
+                ? std::string(refusal.message())
+                : self + " has not yet heard from the new leader";
   } else if (follower_.has_value()) {
     if (const std::string why = follower_->Hindrance(); !why.empty()) {
-      cause = absl::StrCat(context_.settings.self.name,
-                           " gets no new records: ", why);
+      cause = absl::StrCat(self, " gets no new records: ", why);
     }
   }
   // The other causes have been told already.

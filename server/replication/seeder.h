@@ -35,7 +35,8 @@ class Seeder final : public engine::SnapshotSink {
   // In place of a snapshot, for a member that has no store: an empty one, which
   // can take part until its leader has it reseeded.
   absl::Status InstallEmpty(const pmem::StoreId& store) {
-    FIRMLOG_RETURN_IF_ERROR(Begin(Empty(store), {}));
+    FIRMLOG_RETURN_IF_ERROR(
+        BeginWith(Empty(store), {}, {.promise = 1, .suspect = 1}));
     return Finish();
   }
 
@@ -60,10 +61,13 @@ class Seeder final : public engine::SnapshotSink {
   }
 
   absl::Status Begin(const engine::SnapshotInfo& info, Pages pages) override {
-    // An earlier leader may lack what the snapshot holds.
-    return BeginWith(
-        info, std::move(pages),
-        {.promise = info.epoch, .suspect = 1, .committed = info.sequence});
+    // An earlier leader may lack what the snapshot holds. Only a listed member
+    // is told to copy, so one that is removed meanwhile must not join again.
+    return BeginWith(info, std::move(pages),
+                     {.promise = info.epoch,
+                      .suspect = 1,
+                      .registered = 1,
+                      .committed = info.sequence});
   }
   absl::Status Write(const engine::FilePiece& piece,
                      std::string_view bytes) override {

@@ -51,7 +51,7 @@ TEST_F(FullMemberTest, AFullLeaderHandsOverAndRefusesNobody) {
   full.FillDisk();
   AwaitInSync(NamesBut(full));
   AwaitProgress();
-  EXPECT_TRUE(Complains(Leader(), "the disk of " + full.name() + " is full"));
+  EXPECT_TRUE(Complains(Leader(), full.name() + " has a full disk"));
   EXPECT_TRUE(Complains(full, "disk is full"));
   full.FreeDisk();
   AwaitInSync("a b c");
@@ -73,7 +73,7 @@ TEST_F(FullMemberTest, FullFollowersStopAppendsButNotTheDeleteThatMendsThem) {
       Rpc(leader.address()).Append("log", {"x"}).status();
   EXPECT_TRUE(HasReason(refusal, Reason::kDiskFull));
   EXPECT_THAT(std::string(refusal.message()),
-              HasSubstr(others[1]->name() + " is full"));
+              HasSubstr(others[1]->name() + " has a full disk"));
   EXPECT_THAT(leader.Cli({"cluster", "status", "--json"}).out,
               HasSubstr(R"("state":"refusing appends")"));
 

@@ -1,7 +1,11 @@
 // What a member tells its clients once it cannot serve them, with no traffic.
 
 #include <gmock/gmock.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
+#include <filesystem>
+#include <fstream>
 #include <string>
 
 #include "tests/cluster/group_fixture.h"
@@ -10,6 +14,31 @@ namespace firmlog::test {
 namespace {
 
 using testing::HasSubstr;
+
+// Holds one thread of a daemon still, as a write that hangs would.
+class HeldThread {
+ public:
+  HeldThread(pid_t process, const std::string& name) {
+    for (const auto& task : std::filesystem::directory_iterator(
+             "/proc/" + std::to_string(process) + "/task")) {
+      std::string found;
+      std::ifstream(task.path() / "comm") >> found;
+      if (found == name) thread_ = std::stoi(task.path().filename());
+    }
+    held_ = ptrace(PTRACE_SEIZE, thread_, nullptr, nullptr) == 0 &&
+            ptrace(PTRACE_INTERRUPT, thread_, nullptr, nullptr) == 0 &&
+            waitpid(thread_, nullptr, __WALL) == thread_;
+  }
+  HeldThread(const HeldThread&) = delete;
+  HeldThread& operator=(const HeldThread&) = delete;
+  ~HeldThread() { ptrace(PTRACE_DETACH, thread_, nullptr, nullptr); }
+
+  bool held() const { return held_; }
+
+ private:
+  pid_t thread_ = 0;
+  bool held_ = false;
+};
 
 class StatusTest : public GroupTest {
  protected:
@@ -74,6 +103,28 @@ TEST_F(StatusTest, AFollowerNamesOnlyALeaderThatItHears) {
 
   leader.Resume();
   EXPECT_TRUE(ComesToRefuse(old, Reason::kNotLeader, leader.address(), ""));
+}
+
+TEST_F(StatusTest, ALeaderThatHangsLetsGoOfItsClients) {
+  FormGroup();
+  Append("one");
+  TestMember& stuck = Leader();
+  Rpc rpc(stuck.address());
+  ReadStream read(rpc, kFollow);
+  ASSERT_OK(read.CatchUpTo(2));
+  {
+    const HeldThread sequencer(stuck.process().pid(), "sequencer");
+    if (!sequencer.held()) GTEST_SKIP() << "ptrace is not allowed";
+    const std::string servers =
+        stuck.address() + "," + AllBut(stuck).front()->address();
+    const ProcessResult appended = RunProcess(
+        {BinaryPath("firmlog"), "--server", servers, "append", "log", "two"});
+    EXPECT_EQ(appended.out, "2\n") << appended.err;
+    EXPECT_TRUE(absl::IsUnavailable(read.ReadToEnd().status()));
+    EXPECT_TRUE(stuck.process().WaitForErr("the disk has stalled"));
+  }
+  AwaitInSync("a b c");
+  AwaitCopy(stuck, {"one", "two"});
 }
 
 TEST_F(StatusTest, ARemovedMemberEndsEveryReadAndTakesNoMore) {
