@@ -249,7 +249,9 @@ absl::StatusOr<absl::Time> CalendarTimeOf(std::string text) {
   // absl::ParseTime would take a NUL for the end.
   std::ranges::replace(text, '\0', '?');
   absl::Time midnight;
-  if (absl::ParseTime("%Y-%m-%d", text, &midnight, nullptr)) return midnight;
+  for (const char* date : {"%Y-%m-%d", "%Y-%m-%d z", "%Y-%m-%d utc"}) {
+    if (absl::ParseTime(date, Lower(text), &midnight, nullptr)) return midnight;
+  }
   FIRMLOG_RETURN_IF_ERROR(SpellOutZone(text));
   if (const auto time = ParseDateAndClock(text, " %Ez")) return *time;
   if (ParseDateAndClock(text, "").has_value()) {

@@ -70,7 +70,8 @@ const char* SlipIn(std::string_view text, std::string_view option) {
   if (!option.empty() && LooksLikeOption(text)) {
     return "is an option where a value belongs";
   }
-  if (!option.empty() && text.ends_with('\r')) {
+  // Other values have a grammar, which trims or refuses it.
+  if ((option == "--key" || option == "--header") && text.ends_with('\r')) {
     return "ends with a carriage return, as lines from Windows do";
   }
   if (option.empty() && text == "-") {

@@ -25,6 +25,9 @@ namespace {
 constexpr std::chrono::milliseconds kProgressPeriod(250);
 constexpr char kEraseLine[] = "\r\x1b[K";
 
+// Whether the terminal's last line is that of a ProgressLine.
+bool progress_shown = false;
+
 absl::Status WriteFailure(int error) {
   return Refusal(Reason::kUnspecified,
                  "cannot write to standard output: " +
@@ -94,7 +97,7 @@ absl::Status SyncOut() {
 absl::Status BrokenPipe() { return WriteFailure(EPIPE); }
 
 void Say(std::string_view message) {
-  std::string text;
+  std::string text = std::exchange(progress_shown, false) ? kEraseLine : "";
   for (const absl::string_view line : absl::StrSplit(
            absl::string_view(message.data(), message.size()), '\n')) {
     text.append("firmlog: ");
@@ -122,7 +125,7 @@ ProgressLine::ProgressLine()
                : std::chrono::steady_clock::time_point::max()) {}
 
 ProgressLine::~ProgressLine() {
-  if (shown_) std::fputs(kEraseLine, stderr);
+  if (std::exchange(progress_shown, false)) std::fputs(kEraseLine, stderr);
 }
 
 bool ProgressLine::Due() const {
@@ -131,7 +134,7 @@ bool ProgressLine::Due() const {
 
 void ProgressLine::Show(std::string_view text) {
   absl::FPrintF(stderr, "%s%s", kEraseLine, text);
-  shown_ = true;
+  progress_shown = true;
   due_ = std::chrono::steady_clock::now() + kProgressPeriod;
 }
 

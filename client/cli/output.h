@@ -46,7 +46,6 @@ class ProgressLine {
 
  private:
   std::chrono::steady_clock::time_point due_;
-  bool shown_ = false;
 };
 
 // One named value of a result, in both forms.

@@ -87,10 +87,13 @@ struct TopSample {
 absl::StatusOr<TopSample> TakeSample(const Globals& globals,
                                      LeaderFinder& finder) {
   FIRMLOG_ASSIGN_OR_RETURN(Sighting daemon, finder.Find());
-  absl::StatusOr<std::string> text =
-      daemon.client->GetMetrics({globals.timeout});
-  // A leader that it went to may have gone in between.
-  if (!text.ok() && daemon.client.get() != &finder.given()) {
+  // A leader that it went to may go in between. One that is only stalled takes
+  // two seconds.
+  constexpr std::chrono::nanoseconds kLeadersLimit = std::chrono::seconds(3);
+  const bool elsewhere = daemon.client.get() != &finder.given();
+  absl::StatusOr<std::string> text = daemon.client->GetMetrics(
+      {elsewhere ? std::min(globals.timeout, kLeadersLimit) : globals.timeout});
+  if (!text.ok() && elsewhere) {
     FIRMLOG_ASSIGN_OR_RETURN(daemon, finder.Find());
     text = daemon.client->GetMetrics({globals.timeout});
   }

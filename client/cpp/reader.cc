@@ -121,6 +121,14 @@ class ResumingReader final : public Reader {
     if (cause_.ok() || request_.follow() || left_ > Duration::zero()) {
       cause_ = Blame(cause_, failure);
     }
+    // With one address, a member that was removed or cut off leads nowhere.
+    if (HasReason(failure, Reason::kNotLeader) &&
+        connector_->route().given() == 1) {
+      refused_until_ = std::min(refused_until_, After(Clock::now(), limit_));
+      if (Clock::now() >= refused_until_) return failure;
+    } else {
+      refused_until_ = Time::max();
+    }
     if (is_outage && !std::exchange(in_outage_, true) && observer_) {
       observer_(failure);
     }
@@ -165,6 +173,7 @@ class ResumingReader final : public Reader {
     }
     call_->Allow(limit_, may_be_quiet);
     backoff_.Reset();
+    refused_until_ = Time::max();
     cause_ = absl::OkStatus();
     if (std::exchange(in_outage_, false) && observer_) observer_(cause_);
   }
@@ -185,6 +194,7 @@ class ResumingReader final : public Reader {
   // Since the read last made progress.
   Duration left_;
   Backoff backoff_;
+  Time refused_until_ = Time::max();
   absl::Status cause_;
   bool in_outage_ = false;
 };

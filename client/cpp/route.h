@@ -25,6 +25,7 @@ class Route {
   // How many attempts reach every endpoint.
   size_t round_size() const;
   bool has_choice() const;
+  size_t given() const { return given_; }
   // The longest pause between attempts.
   Duration max_pause() const;
 
