@@ -36,6 +36,8 @@ bool IsUnreadable(const absl::Status& status);
 absl::Status UnreadableError(
     std::string_view message,
     absl::StatusCode code = absl::StatusCode::kInternal);
+// Whether a kResourceExhausted is for lack of descriptors, and not of space.
+bool IsOutOfDescriptors(const absl::Status& status);
 
 // A file of fixed size whose space is already written. Offsets, sizes and the
 // addresses of written bytes are multiples of the medium's unit. Any part of a

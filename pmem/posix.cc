@@ -16,6 +16,7 @@ namespace firmlog::pmem {
 namespace {
 
 constexpr char kUnreadableUrl[] = "firmlog.pmem/unreadable";
+constexpr char kDescriptorsUrl[] = "firmlog.pmem/descriptors";
 
 }  // namespace
 
@@ -29,6 +30,10 @@ absl::Status UnreadableError(std::string_view message, absl::StatusCode code) {
   return status;
 }
 
+bool IsOutOfDescriptors(const absl::Status& status) {
+  return status.GetPayload(kDescriptorsUrl).has_value();
+}
+
 absl::Status ErrnoError(std::string_view action, std::string_view path) {
   const int error = errno;
   const std::string message = absl::StrFormat(
@@ -38,10 +43,14 @@ absl::Status ErrnoError(std::string_view action, std::string_view path) {
       return absl::NotFoundError(message);
     case ENOSPC:
     case EDQUOT:
+      return absl::ResourceExhaustedError(message);
     // Like a full disk, a full descriptor table may clear by itself.
     case EMFILE:
-    case ENFILE:
-      return absl::ResourceExhaustedError(message);
+    case ENFILE: {
+      absl::Status status = absl::ResourceExhaustedError(message);
+      status.SetPayload(kDescriptorsUrl, absl::Cord());
+      return status;
+    }
     case EACCES:
     case EPERM:
       return absl::PermissionDeniedError(message);

@@ -1,16 +1,18 @@
-"""What bench/peers/run and bench/papers/run share."""
+"""What the benchmarks' commands share."""
 
 import argparse
 import contextlib
 import os
 import platform
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from peers.server import BenchError
+from peers.server import BenchError, Setup, check_directory
+from peers.work import Plan
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -40,6 +42,32 @@ def exiting_on_failure(program: str) -> Iterator[None]:
         sys.exit(f"{program}: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def run_parts(
+    program: str, about: str | None, plan: Plan, parts: dict[str, Callable[[Setup], Iterable[str]]]
+) -> None:
+    """Prints each part's table. A part is on the medium that it is named for, or else on disk."""
+    parser = argparse.ArgumentParser(prog=program, description=about, allow_abbrev=False)
+    add = parser.add_argument
+    add("--only", choices=parts, help="one part, of a few minutes at most")
+    add("--no-build", action="store_true", help="use what is installed and built already")
+    add_directories(
+        parser,
+        ("--disk", BUILD / "peers", "on the disk to measure"),
+        ("--tmpfs", Path("/dev/shm"), "in memory"),
+        ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
+    )
+    arguments = parser.parse_args()
+    directories = {medium: getattr(arguments, medium).resolve() for medium in ("disk", "tmpfs")}
+    setup = Setup(plan, arguments.bin.resolve(), BUILD, directories)
+    # Unwinding stops the servers and removes their files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with exiting_on_failure(program):
+        for part in [arguments.only] if arguments.only else parts:
+            medium = part if part in directories else "disk"
+            check_directory(medium, directories[medium])
+            print(*parts[part](setup), sep="\n", end="\n\n", flush=True)
 
 
 def machine() -> str:

@@ -41,7 +41,7 @@ class Firmlog(Server):
             if self.system == "go":
                 sample = super().run(work, warmup, seconds)
             elif work.kind != "append" or work.clients != work.threads or pipelined:
-                sample = peers_load(self.setup, self._target(), work, warmup, seconds)
+                sample = peers_load(self.setup, self.target(), work, warmup, seconds)
             else:
                 sample = self._bench(work, warmup, seconds)
         written = (self._journal_bytes() - before) * seconds / (warmup + seconds)
@@ -99,12 +99,15 @@ class Firmlog(Server):
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def _target(self) -> str:
+    def target(self) -> str:
         return self.address if self.system in ("grpc", "go") else f"ring:{self.scratch}/socket"
+
+    def leader_address(self) -> str:
+        return self.address
 
     def _cli(self, *arguments: str, seconds: float = 0) -> str:
         program = self.setup.firmlog_bin / "firmlog"
-        return output_of([program, "--server", self._target(), *arguments], seconds)
+        return output_of([program, "--server", self.target(), *arguments], seconds)
 
     def _bench(self, work: Work, warmup: float, seconds: float) -> Sample:
         output = self._cli(

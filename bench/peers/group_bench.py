@@ -1,21 +1,18 @@
 """Measures a group of three beside a NATS JetStream cluster of three, and its fail-over."""
 
-import argparse
 import os
-import signal
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
-from peers.command import add_directories, exiting_on_failure
+from peers.command import run_parts
 from peers.groups import FirmlogGroup, NatsGroup
 from peers.report import amount
 from peers.results import Results
 from peers.rows import MEDIA, RATE
-from peers.server import Setup, check_directory
+from peers.server import Setup
 from peers.work import FULL, WORKS, Key
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
 ROWS = (
     ("One in flight, p50", "one", "p50_us"),
     ("One in flight, p99", "one", "p99_us"),
@@ -61,32 +58,6 @@ def fail_over(setup: Setup) -> Iterator[str]:
     yield f"| {KILLS} | {' | '.join(figures)} | {verdict(max(pauses) <= PAUSE_TARGET_MS)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="bench/peers/run-group", description=__doc__, allow_abbrev=False
-    )
-    add = parser.add_argument
-    parts = (*MEDIA, "fail-over")
-    add("--only", choices=parts, help="one part, of about a minute")
-    add("--no-build", action="store_true", help="use what is installed and built already")
-    add_directories(
-        parser,
-        ("--disk", BUILD / "peers", "on the disk to measure"),
-        ("--tmpfs", Path("/dev/shm"), "in memory"),
-        ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
-    )
-    arguments = parser.parse_args()
-    directories = {medium: getattr(arguments, medium).resolve() for medium in MEDIA}
-    setup = Setup(FULL, arguments.bin.resolve(), BUILD, directories)
-    # Unwinding stops the servers and removes their files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with exiting_on_failure(parser.prog):
-        for part in [arguments.only] if arguments.only else parts:
-            medium = part if part in MEDIA else "disk"
-            check_directory(medium, directories[medium])
-            lines = compare(setup, part) if part in MEDIA else fail_over(setup)
-            print(*lines, sep="\n", end="\n\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    on_media = {medium: partial(compare, medium=medium) for medium in MEDIA}
+    run_parts("bench/peers/run-group", __doc__, FULL, {**on_media, "fail-over": fail_over})

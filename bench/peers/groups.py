@@ -39,7 +39,7 @@ class FirmlogGroup(Firmlog):
         """Returns the longest wait of a client that appends throughout. Restarts the member."""
         leader = self._leader()
         before = self._next_lsn()
-        client: Command = [self.setup.firmlog_bin / "firmlog", "--server", self._target(), "--json"]
+        client: Command = [self.setup.firmlog_bin / "firmlog", "--server", self.target(), "--json"]
         load = self.spawn([*client, "bench", "--log=bench", "--warmup=0", "--duration=3s"], True)
         self._await("took no appends", lambda: self._next_lsn() > before + 100)
         self._members[leader].kill()
@@ -85,8 +85,11 @@ class FirmlogGroup(Firmlog):
         }
         self._await("did not form", self._is_whole)
 
-    def _target(self) -> str:
+    def target(self) -> str:
         return ",".join(self._addresses.values())
+
+    def leader_address(self) -> str:
+        return self._addresses[self._leader()]
 
     def _status(self) -> list[dict[str, object]]:
         """Returns the group's line, and then one for each member."""

@@ -143,6 +143,7 @@ absl::Status Daemon::ListenForScrapes() {
 absl::Status Daemon::OpenStore() {
   engine::Options options = settings_.engine;
   options.on_notice = Warn;
+  options.on_good_news = Inform;
   const auto open = [&] {
     if (node_) options.replication = node_->BeginRun();
     return engine::Engine::Open(*medium_, options);

@@ -21,6 +21,7 @@ add_library(firmlog_engine STATIC
   log_reader.cc
   meter.cc
   observer.cc
+  page_table.cc
   replica.cc
   replica_file.cc
   row_checks.cc
@@ -32,6 +33,7 @@ add_library(firmlog_engine STATIC
   snapshot.cc
   snapshot_format.cc
   state.cc
+  state_sweep.cc
   store_files.cc
   watermark.cc)
 target_link_libraries(firmlog_engine PUBLIC

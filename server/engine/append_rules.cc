@@ -61,11 +61,12 @@ absl::Status RecognizeRetry(const ProducerRow& producer, uint32_t count,
                      next);
 }
 
-absl::Status CheckKeyCondition(const State& state, const LogRow& log,
+absl::Status CheckKeyCondition(const State& state, const State::Log& found,
                                std::string_view records, uint64_t expected) {
+  const LogRow& log = state.Row(found);
   if (log.settings.index_keys == 0) return NoKeyIndex(log.name.view());
   const std::string_view key = NextRecord(records).key;
-  const uint64_t actual = state.keys().Find({log.id, key}).lsn;
+  const uint64_t actual = state.FindKey(found, key).lsn;
   if (actual == expected) return absl::OkStatus();
   return Refusal(Reason::kConflict,
                  absl::StrFormat(
@@ -110,8 +111,9 @@ bool HasOneKey(std::string_view records) {
   return pages;
 }
 
-absl::Status CheckConditions(const State& state, const LogRow& log,
+absl::Status CheckConditions(const State& state, const State::Log& found,
                              const AppendRequest& request) {
+  const LogRow& log = state.Row(found);
   if (request.fence_token != log.fence_token) {
     return WrongFenceToken(request.log.name, request.fence_token,
                            log.fence_token);
@@ -126,12 +128,53 @@ absl::Status CheckConditions(const State& state, const LogRow& log,
         log.end.lsn);
   }
   if (!request.expected_key_lsn.has_value()) return absl::OkStatus();
-  return CheckKeyCondition(state, log, request.records,
+  return CheckKeyCondition(state, found, request.records,
                            *request.expected_key_lsn);
 }
 
+// Temporary ones are counted apart, so that they never crowd out named ones.
+absl::Status CheckRoomForProducer(const State& state, const StateLimits& limits,
+                                  const State::Log& log, bool temporary) {
+  const uint64_t in_store = temporary ? state.counts().temporary_producers
+                                      : state.counts().named_producers;
+  const uint64_t in_log = temporary
+                              ? log.temporary_producers
+                              : log.producers.size() - log.temporary_producers;
+  const bool store_is_full = in_store >= limits.producers;
+  if (!store_is_full && in_log < limits.producers_per_log())
+    return absl::OkStatus();
+  return LimitReached(
+      absl::StrFormat("%s producers %s", temporary ? "temporary" : "named",
+                      store_is_full
+                          ? "in the store"
+                          : "on log " + Quote(state.Row(log).name.view())),
+      store_is_full ? limits.producers : limits.producers_per_log(),
+      temporary ? "each goes 5 minutes after its last append, so keep clients "
+                  "open, or raise --max-producers"
+                : "delete some, or raise --max-producers");
+}
+
+// A log that is over a lowered limit still takes its known keys.
+[[gnu::cold]] absl::Status CheckRoomForKeys(const State& state,
+                                            const StateLimits& limits,
+                                            const LogRow& log,
+                                            const AppendEntry& entry) {
+  const size_t fresh = NewKeys(state, entry).size();
+  if (fresh == 0) return absl::OkStatus();
+  if (log.key_count + fresh > limits.keys_per_log) {
+    return LimitReached(
+        "indexed keys in log " + Quote(log.name.view()), limits.keys_per_log,
+        "trim it with --forget-keys set, or raise --max-log-keys");
+  }
+  if (state.counts().keys + fresh <= limits.keys) return absl::OkStatus();
+  return LimitReached(
+      "indexed keys in the store", limits.keys,
+      "delete a log, trim one with --forget-keys set, or raise --max-keys");
+}
+
 absl::Status CheckBounds(const State& state, const StateLimits& limits,
-                         const LogRow& log, const AppendPlan& plan) {
+                         const State::Log& found, const AppendPlan& plan) {
+  const LogRow& log = state.Row(found);
   const AppendEntry& entry = plan.entry;
   if (log.settings.when_full == WhenFull::kRefuse &&
       log.settings.max_bytes != 0 &&
@@ -147,19 +190,16 @@ absl::Status CheckBounds(const State& state, const StateLimits& limits,
   const size_t new_producers = !entry.producer.empty() && plan.producer == 0;
   if (!state.heap().MayGrowBy(entry.fields.link_count + new_producers) &&
       !state.heap().MayGrowBy(NewPages(state, entry, new_producers))) {
-    return NoRoomForState();
+    return NoRoomForState(state.heap());
   }
-  if (new_producers != 0 && state.producer_count() >= limits.producers) {
-    return LimitReached("producers", limits.producers);
+  if (new_producers != 0) {
+    FIRMLOG_RETURN_IF_ERROR(CheckRoomForProducer(
+        state, limits, found, entry.producer[0] == kTemporaryProducerPrefix));
   }
-  const uint64_t keys = state.keys().size();
-  if (entry.fields.link_count != 0 &&
-      keys + entry.fields.link_count > limits.keys) {
-    // A store that is over a lowered limit still takes its known keys.
-    const size_t fresh = NewKeys(state, entry).size();
-    if (fresh != 0 && keys + fresh > limits.keys) {
-      return LimitReached("indexed keys", limits.keys);
-    }
+  if (const uint64_t keys = entry.fields.link_count;
+      keys != 0 && (log.key_count + keys > limits.keys_per_log ||
+                    state.counts().keys + keys > limits.keys)) {
+    return CheckRoomForKeys(state, limits, log, entry);
   }
   return absl::OkStatus();
 }
@@ -195,7 +235,7 @@ absl::Status PlanAppend(const State& state, const StateLimits& limits,
 
   // First, since what was stored stays stored whatever the conditions now say.
   if (!request.producer.empty()) {
-    plan.producer = State::FindProducer(*log, request.producer);
+    plan.producer = state.FindProducer(*log, request.producer);
     uint64_t next = 1;
     if (plan.producer != 0) {
       next += state.Producer(plan.producer).last_sequence;
@@ -209,7 +249,7 @@ absl::Status PlanAppend(const State& state, const StateLimits& limits,
       return BadSequence(Reason::kSequenceGap, request, "leaves a gap", next);
     }
   }
-  FIRMLOG_RETURN_IF_ERROR(CheckConditions(state, row, request));
+  FIRMLOG_RETURN_IF_ERROR(CheckConditions(state, *log, request));
 
   const int64_t time = std::max(now, row.last_time);
   plan.entry = {
@@ -224,7 +264,7 @@ absl::Status PlanAppend(const State& state, const StateLimits& limits,
       .sequence = request.sequence,
       .producer = request.producer,
       .records = request.records};
-  FIRMLOG_RETURN_IF_ERROR(CheckBounds(state, limits, row, plan));
+  FIRMLOG_RETURN_IF_ERROR(CheckBounds(state, limits, *log, plan));
   plan.log = log;
   request.result = {row.end.lsn, row.end.lsn + count - 1, time, row.id};
   return absl::OkStatus();

@@ -35,7 +35,7 @@ void Checkpointer::LimitState() {
 
 void Checkpointer::Request() {
   if (journal_.committed_sequence() == saved_sequence_.load() &&
-      !signals_.checkpoint_stalled.load()) {
+      !swept_.load() && !signals_.checkpoint_stalled.load()) {
     return;
   }
   requested_.store(true);
@@ -44,7 +44,8 @@ void Checkpointer::Request() {
 
 void Checkpointer::AdvanceFrom(Phase phase) {
   if (phase == Phase::kWritten) {
-    state_.heap().Thaw();
+    const std::lock_guard lock(litter_mutex_);
+    litter_ = state_.heap().pages().Thaw();
     phase = Phase::kIdle;
   }
   if (phase == Phase::kIdle &&
@@ -61,7 +62,15 @@ void Checkpointer::AdvanceFrom(Phase phase) {
 }
 
 void Checkpointer::Freeze() {
-  snapshot_ = {journal_.end(), state_.counters(), state_.heap().Freeze()};
+  swept_.store(false);
+  snapshot_ = {journal_.end(), state_.counters(),
+               state_.heap().pages().Freeze()};
+}
+
+void Checkpointer::FreeLitter() {
+  PageTable::Litter litter;
+  const std::lock_guard lock(litter_mutex_);
+  litter.swap(litter_);
 }
 
 bool Checkpointer::Step() {
@@ -69,7 +78,9 @@ bool Checkpointer::Step() {
   // First, since the sequencer may need that file long before the next release.
   const bool prepared = PrepareFile();
   LimitState();
-  if (phase_.load() != Phase::kReady) {
+  const bool ready = phase_.load() == Phase::kReady;
+  FreeLitter();
+  if (!ready) {
     if (signals_.checkpoint_stalled.load()) Request();
     return prepared;
   }
@@ -89,7 +100,8 @@ bool Checkpointer::PrepareFile() {
 
 absl::Status Checkpointer::Write(bool clean_shutdown) {
   FIRMLOG_RETURN_IF_ERROR(archive_.Sync());
-  if (absl::Status status = Reserve(snapshot_.changes.size()); !status.ok()) {
+  if (absl::Status status = Reserve(snapshot_.changes.list.size());
+      !status.ok()) {
     if (!signals_.failed()) signals_.Stall(status);
     return status;
   }
@@ -97,6 +109,7 @@ absl::Status Checkpointer::Write(bool clean_shutdown) {
     signals_.Fail(status);
     return status;
   }
+  snapshot_.changes = {};
   journal_.Release(snapshot_.point);
   saved_sequence_.store(snapshot_.point.sequence);
   page_bytes_written_.Set(pages_->bytes_written());
@@ -123,7 +136,8 @@ absl::Status Checkpointer::WithSaved(
 absl::Status Checkpointer::Switch(bool clean_shutdown) {
   const std::lock_guard lock(switch_mutex_);
   auto control = std::bit_cast<Control>(block_.value());
-  FIRMLOG_ASSIGN_OR_RETURN(control.pages, pages_->Stage(snapshot_.changes));
+  FIRMLOG_ASSIGN_OR_RETURN(control.pages,
+                           pages_->Stage(snapshot_.changes.InOrder()));
   control.point = snapshot_.point;
   control.counters = snapshot_.counters;
   control.clean_shutdown = clean_shutdown ? 1 : 0;
@@ -141,7 +155,7 @@ absl::Status Checkpointer::Finish() {
       phase == Phase::kFrozen || phase == Phase::kReady) {
     FIRMLOG_RETURN_IF_ERROR(Write(/*clean_shutdown=*/false));
   }
-  state_.heap().Thaw();
+  state_.heap().pages().Thaw();
   Freeze();
   return Write(/*clean_shutdown=*/true);
 }

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "pmem/control_block.h"
@@ -37,6 +36,8 @@ class Checkpointer {
   // Any thread. The checkpoint and the journal after it stay while `use` runs.
   absl::Status WithSaved(absl::FunctionRef<absl::Status(const Control&)> use);
 
+  // For the sequencer: pages have changed with no entry.
+  void NoteSweep() { swept_.store(true, std::memory_order_relaxed); }
   // For the sequencer, between requests.
   void Advance() {
     const Phase phase = phase_.load(std::memory_order_acquire);
@@ -63,11 +64,12 @@ class Checkpointer {
   struct Snapshot {
     JournalPoint point;
     Counters counters;
-    std::vector<pmem::PageChange> changes;
+    PageTable::Changes changes;
   };
 
   void AdvanceFrom(Phase phase);
   void Freeze();
+  void FreeLitter();
   bool PrepareFile();
   void LimitState();
   // A full disk stalls it, and it may be tried again. Any other failure is
@@ -87,7 +89,11 @@ class Checkpointer {
   Snapshot snapshot_;  // The phase says whose it is.
   alignas(64) std::atomic<Phase> phase_{Phase::kIdle};
   std::atomic<bool> requested_{false};
+  std::atomic<bool> swept_{false};
   std::atomic<uint64_t> saved_sequence_;
+  // The sequencer leaves it for this thread to free.
+  std::mutex litter_mutex_;
+  PageTable::Litter litter_;
   Gauge count_;
   Gauge page_bytes_written_;
 };

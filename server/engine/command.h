@@ -21,6 +21,9 @@
 
 namespace firmlog::engine {
 
+// A command that goes through logs stops at about this many of their cursors.
+inline constexpr size_t kCursorsPerTurn = 8192;
+
 // A command's moment on the sequencer thread.
 class Turn {
  public:
@@ -28,8 +31,9 @@ class Turn {
   // Writes and applies an entry that fits the state. At most once in a turn.
   // Fails if the disk is too full.
   virtual absl::Status Write(const ChangeEntry& entry) = 0;
-  // See RowHeap::Share().
-  virtual SharedPages SharePages() = 0;
+  // Readies the store for an entry of this level, as Write() would.
+  virtual absl::Status RaiseLevel(uint32_t level) = 0;
+  virtual PageTable::Image SharePages() = 0;
 
  protected:
   ~Turn() = default;

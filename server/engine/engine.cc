@@ -41,8 +41,7 @@ absl::Status CheckReadOptions(const ReadOptions& options) {
 absl::Status CheckTakesAppends(const Signals& signals) {
   if (signals.failed())
     return DiskFailed(signals.failure(), Outcome::kNotWritten);
-  return signals.disk_full() ? DiskFull(signals.stall_cause())
-                             : absl::OkStatus();
+  return signals.disk_full() ? NoRoom(signals.stall_cause()) : absl::OkStatus();
 }
 
 // A stale read makes do with what its member has.
@@ -113,6 +112,7 @@ bool Engine::replicated() const {
 
 ServerInfo Engine::GetInfo() const {
   const Signals& signals = core_->signals();
+  const absl::Status refusal = CheckTakesAppends(signals);
   return {
       .version = FIRMLOG_VERSION,
       .store_id = pmem::FormatStoreId(core_->store().id),
@@ -124,9 +124,9 @@ ServerInfo Engine::GetInfo() const {
       .appended_batches = signals.appended_batches.get(),
       .appended_records = signals.appended_records.get(),
       .barriers = signals.barriers.get(),
-      .disk_full = signals.disk_full(),
+      .disk_full = HasReason(refusal, Reason::kDiskFull),
       .format_level = static_cast<uint32_t>(signals.level.get()),
-      .refusal = CheckTakesAppends(signals)};
+      .refusal = refusal};
 }
 
 absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,
@@ -134,14 +134,15 @@ absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,
   if (key.empty()) return Refusal(Reason::kInvalidArgument, "the key is empty");
   FIRMLOG_RETURN_IF_ERROR(CheckKeySize(key));
   Position last;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
-        const LogRow& row = turn.state().Row(found);
-        if (row.settings.index_keys == 0) return NoKeyIndex(log.name);
-        log.id = row.id;
-        last = turn.state().keys().Find({row.id, key});
-        return absl::OkStatus();
-      }));
+  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt,
+                                  [&](Turn& turn, const State::Log& found) {
+                                    const LogRow& row = turn.state().Row(found);
+                                    if (row.settings.index_keys == 0)
+                                      return NoKeyIndex(log.name);
+                                    log.id = row.id;
+                                    last = turn.state().FindKey(found, key);
+                                    return absl::OkStatus();
+                                  }));
   if (last.lsn == 0) return 0;
 
   Archive& archive = core_->archive();
@@ -169,7 +170,7 @@ absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
     const LogRow& row = state.Row(found);
     log.id = row.id;
     if (!options.key.empty() && row.settings.index_keys != 0) {
-      key = {state.keys().Find({row.id, options.key}), row.end};
+      key = {state.FindKey(found, options.key), row.end};
     }
     if (options.cursor.empty()) return absl::OkStatus();
     const CursorRow* const cursor = state.FindCursor(found, options.cursor);

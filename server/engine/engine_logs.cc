@@ -37,6 +37,10 @@ LogInfo InfoOf(const State& state, const State::Log& log) {
 }
 
 absl::Status CheckSettings(const LogSettings& settings) {
+  if (settings.forget_keys && !settings.index_keys) {
+    return Refusal(Reason::kInvalidArgument,
+                   "only a log that indexes keys can forget them");
+  }
   if (settings.when_full == WhenFull::kDropOldest ||
       settings.when_full == WhenFull::kRefuse) {
     return absl::OkStatus();
@@ -56,7 +60,8 @@ absl::Status CheckMayDrop(const LogRow& row, uint64_t fence_token) {
   return WrongFenceToken(row.name.view(), fence_token, row.fence_token);
 }
 
-// Whether retention could drop a record under `after` that `before` keeps.
+// Whether retention could drop a record or a key under `after` that `before`
+// keeps.
 bool KeepsLess(const LogSettings& before, const LogSettings& after) {
   // 0 is no limit.
   const auto lower = [](uint64_t from, uint64_t to) {
@@ -66,7 +71,8 @@ bool KeepsLess(const LogSettings& before, const LogSettings& after) {
          lower(before.max_bytes, after.max_bytes) ||
          (before.when_full != after.when_full &&
           after.when_full == WhenFull::kDropOldest) ||
-         (after.trim_consumed && !before.trim_consumed);
+         (after.trim_consumed && !before.trim_consumed) ||
+         (after.forget_keys && !before.forget_keys);
 }
 
 LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
@@ -77,6 +83,7 @@ LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
   settings.trim_consumed =
       update.trim_consumed.value_or(settings.trim_consumed);
   settings.is_protected = update.is_protected.value_or(settings.is_protected);
+  settings.forget_keys = update.forget_keys.value_or(settings.forget_keys);
   return settings;
 }
 
@@ -95,8 +102,10 @@ absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
                      state.Row(*existing).id);
     }
     const uint64_t limit = core_->options().limits.logs;
-    if (state.logs().size() >= limit) return LimitReached("logs", limit);
-    if (!state.HasRoomForRow(kLogRow, sizeof(LogRow))) return NoRoomForState();
+    if (state.logs().size() >= limit)
+      return LimitReached("logs", limit, "delete some, or raise --max-logs");
+    if (!state.HasRoomForRow(kLogRow, sizeof(LogRow)))
+      return NoRoomForState(state.heap());
     FIRMLOG_RETURN_IF_ERROR(
         turn.Write({{.type = EntryType::kCreateLog,
                      .log_id = core_->NumberAfter(state.counters().last_log_id),
@@ -127,6 +136,10 @@ absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
             (update.fence_token != 0 || KeepsLess(before, after))) {
           return WrongFenceToken(log.name, update.fence_token, row.fence_token);
         }
+        if (before.forget_keys && !after.forget_keys && found.key_floor == 0 &&
+            !turn.state().HasRoomForRow(kKeyFloorRow, sizeof(KeyFloorRow))) {
+          return NoRoomForState(turn.state().heap());
+        }
         FIRMLOG_RETURN_IF_ERROR(
             turn.Write({{.type = EntryType::kUpdateLog,
                          .log_id = row.id,
@@ -138,13 +151,21 @@ absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
 }
 
 absl::Status Engine::DeleteLog(LogRef log, uint64_t fence_token) {
-  return WithLog(
-      *core_, log, Priority::kReclaim,
-      [&](Turn& turn, const State::Log& found) {
-        const LogRow& row = turn.state().Row(found);
-        FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
-        return turn.Write({{.type = EntryType::kDeleteLog, .log_id = row.id}});
-      });
+  return WithLog(*core_, log, Priority::kReclaim,
+                 [&](Turn& turn, const State::Log& found) {
+                   const LogRow& row = turn.state().Row(found);
+                   FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
+                   // A small delete leaves the store open to older daemons.
+                   // Where the level cannot rise, a large one is slow, but
+                   // still frees space.
+                   const bool later =
+                       turn.state().LeavesMuchToSweep(
+                           found, core_->tuning().pages_swept_at_once) &&
+                       turn.RaiseLevel(kSweepingLevel).ok();
+                   return turn.Write({{.type = EntryType::kDeleteLog,
+                                       .holds = later,
+                                       .log_id = row.id}});
+                 });
 }
 
 absl::StatusOr<LogInfo> Engine::DescribeLog(LogRef log) {
@@ -167,12 +188,14 @@ absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
   FIRMLOG_RETURN_IF_ERROR(core_->Read([&](Turn& turn) {
     // The token is the first name of the next page.
     const State::Logs& logs = turn.state().logs();
+    size_t cursors = 0;
     for (auto next = logs.lower_bound(std::max(prefix, page_token));
          next != logs.end() && next->first.starts_with(prefix); ++next) {
-      if (page.logs.size() == page_size) {
+      if (page.logs.size() == page_size || cursors >= kCursorsPerTurn) {
         page.next_page_token = next->first;
         break;
       }
+      cursors += next->second.cursors.size();
       page.logs.push_back(InfoOf(turn.state(), next->second));
     }
     return absl::OkStatus();

@@ -25,13 +25,14 @@ CursorInfo CursorInfoOf(const LogRow& log, const CursorRow& cursor) {
 absl::Status CheckRoomForCursor(const State& state, const State::Log& log,
                                 const StateLimits& limits) {
   if (log.cursors.size() >= kMaxCursorsPerLog) {
-    return LimitReached("cursors on one log", kMaxCursorsPerLog);
+    return LimitReached("cursors on one log", kMaxCursorsPerLog, "delete some");
   }
-  if (state.cursor_count() >= limits.cursors) {
-    return LimitReached("cursors", limits.cursors);
+  if (state.counts().cursors >= limits.cursors) {
+    return LimitReached("cursors in the store", limits.cursors,
+                        "delete some, or raise --max-cursors");
   }
   if (!state.HasRoomForRow(kCursorRow, sizeof(CursorRow)))
-    return NoRoomForState();
+    return NoRoomForState(state.heap());
   return absl::OkStatus();
 }
 
@@ -84,7 +85,8 @@ absl::StatusOr<ProducerInfo> Engine::GetProducer(LogRef log,
   ProducerInfo info;
   FIRMLOG_RETURN_IF_ERROR(WithLog(
       *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
-        if (const RowRef ref = State::FindProducer(found, producer); ref != 0) {
+        if (const RowRef ref = turn.state().FindProducer(found, producer);
+            ref != 0) {
           const ProducerRow& row = turn.state().Producer(ref);
           const ProducerBatch& last = row.Batch(0);
           info = {row.last_sequence + 1,
@@ -100,7 +102,7 @@ absl::Status Engine::DeleteProducer(LogRef log, std::string_view producer) {
   FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
   return WithLog(*core_, log, Priority::kChange,
                  [&](Turn& turn, const State::Log& found) {
-                   if (State::FindProducer(found, producer) == 0)
+                   if (turn.state().FindProducer(found, producer) == 0)
                      return absl::OkStatus();
                    return turn.Write({{.type = EntryType::kDeleteProducer,
                                        .log_id = turn.state().Row(found).id},

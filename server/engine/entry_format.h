@@ -22,13 +22,13 @@ enum class EntryType : uint8_t {
   kAppend = 1,
   kCreateLog = 2,         // name, settings, time
   kUpdateLog = 3,         // settings
-  kDeleteLog = 4,         //
+  kDeleteLog = 4,         // holds: its rows may stay until they are swept
   kFence = 5,             // token
   kTrim = 6,              // position
   kSetCursor = 7,         // name, position.lsn, holds, token: its owner or 0
   kDeleteCursor = 8,      // name
   kDeleteProducer = 9,    // name
-  kExpireProducers = 10,  // time: temporary ones last used before it; no log
+  kExpireProducers = 10,  // time, no log. No longer written
   kRedate = 11,           // time: no record so far is later than it
 };
 
@@ -115,16 +115,18 @@ struct StoredSettings {
   WhenFull when_full{};
   uint8_t trim_consumed = 0;
   uint8_t is_protected = 0;
-  uint32_t reserved = 0;
+  uint8_t forget_keys = 0;
+  std::array<uint8_t, 3> reserved{};
 
   static StoredSettings From(const LogSettings& settings) {
     return {settings.max_age_seconds, settings.max_bytes,
             settings.index_keys,      settings.when_full,
-            settings.trim_consumed,   settings.is_protected};
+            settings.trim_consumed,   settings.is_protected,
+            settings.forget_keys};
   }
   LogSettings Get() const {
-    return {index_keys != 0, max_age_seconds,    max_bytes,
-            when_full,       trim_consumed != 0, is_protected != 0};
+    return {index_keys != 0,    max_age_seconds,   max_bytes,       when_full,
+            trim_consumed != 0, is_protected != 0, forget_keys != 0};
   }
 };
 static_assert(sizeof(StoredSettings) == 24);

@@ -5,6 +5,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/medium.h"
+#include "server/engine/row_heap.h"
 
 namespace firmlog::engine {
 
@@ -61,25 +62,35 @@ absl::Status NoKeyIndex(std::string_view log) {
       absl::StrFormat("log %s was not created to index keys", Quote(log)));
 }
 
-absl::Status LimitReached(std::string_view what, uint64_t limit) {
-  return Refusal(Reason::kLimitReached,
-                 absl::StrFormat("too many %s: the limit is %d", what, limit),
-                 limit);
+absl::Status LimitReached(std::string_view what, uint64_t limit,
+                          std::string_view remedy) {
+  return Refusal(
+      Reason::kLimitReached,
+      absl::StrFormat("too many %s: the limit is %d; %s", what, limit, remedy),
+      limit);
 }
 
-absl::Status NoRoomForState() {
+absl::Status NoRoomForState(const RowHeap& heap) {
+  if (heap.limited_by_reach()) {
+    return Refusal(Reason::kLimitReached,
+                   "keys, producers, cursors and logs take all the 28 GiB that "
+                   "a store may have of them: delete some");
+  }
   return Refusal(Reason::kDiskFull,
                  "the journal's disk has no room for more keys, producers, "
                  "cursors or logs: free some space there, or delete some");
 }
 
-absl::Status DiskFull(const absl::Status& cause) {
+absl::Status NoRoom(const absl::Status& cause) {
+  if (pmem::IsOutOfDescriptors(cause)) {
+    return Refusal(Reason::kLimitReached,
+                   absl::StrFormat("the daemon is out of file descriptors: %s",
+                                   cause.message()));
+  }
   if (!cause.ok()) {
-    return Refusal(
-        Reason::kDiskFull,
-        absl::StrFormat(
-            "the daemon is short of disk space or of descriptors: %s",
-            cause.message()));
+    return Refusal(Reason::kDiskFull,
+                   absl::StrFormat("the daemon is out of disk space: %s",
+                                   cause.message()));
   }
   return Refusal(
       Reason::kDiskFull,

@@ -13,6 +13,8 @@
 
 namespace firmlog::engine {
 
+class RowHeap;
+
 // For a log whose name is bad or unknown (`actual_id` 0), or has another id.
 absl::Status MissingLog(LogRef log, uint64_t actual_id);
 
@@ -20,10 +22,11 @@ absl::Status MissingCursor(std::string_view log, std::string_view cursor);
 absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn);
 absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn);
 absl::Status NoKeyIndex(std::string_view log);
-absl::Status LimitReached(std::string_view what, uint64_t limit);
-// `cause` is the write that failed, if one did.
-absl::Status DiskFull(const absl::Status& cause);
-absl::Status NoRoomForState();
+absl::Status LimitReached(std::string_view what, uint64_t limit,
+                          std::string_view remedy);
+// For lack of space or of descriptors. `cause` is what failed, if anything did.
+absl::Status NoRoom(const absl::Status& cause);
+absl::Status NoRoomForState(const RowHeap& heap);
 absl::Status Stopped();
 absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);
 absl::Status WrongFenceToken(std::string_view log, uint64_t given,

@@ -1,6 +1,7 @@
 #include "server/engine/janitor.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "firmlog/limits.h"
@@ -11,6 +12,10 @@ namespace {
 
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr uint64_t kStepsPerProducerSweep = 30;
+// What the sequencer is given at a time, so that appends pass in between.
+constexpr size_t kCommandsAtOnce = 128;
+constexpr size_t kProducerPagesPerTurn = 512;
+constexpr size_t kPagesPerTurn = 65536;
 constexpr int64_t kClockSaveNanos = 60 * kNanosPerSecond;
 
 bool DropsOldest(const LogSettings& settings) {
@@ -42,14 +47,65 @@ absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
       {{.type = EntryType::kTrim, .log_id = row.id, .position = target}});
 }
 
+struct ProducerName {
+  uint64_t log_id = 0;
+  StoredName name{};
+};
+
+// Searches some pages from `page` on. Returns the next, or 0 after the last.
+uint32_t FindExpiredProducers(const State& state, uint32_t page, int64_t cutoff,
+                              std::vector<ProducerName>& found) {
+  if (state.counts().temporary_producers == 0) return 0;
+  const RowHeap& heap = state.heap();
+  const size_t end = std::min(heap.page_count(), page + kPagesPerTurn);
+  for (size_t searched = 0; page < end && searched < kProducerPagesPerTurn;
+       ++page) {
+    if (heap.KindOf(page) != kProducerRow) continue;
+    ++searched;
+    heap.ForEachIn(page, [&](RowRef ref) {
+      const ProducerRow& row = state.Producer(ref);
+      if (row.IsExpired(cutoff)) found.push_back({row.log_id, row.name});
+    });
+  }
+  return page < heap.page_count() ? page : 0;
+}
+
+absl::Status DeleteIfStillExpired(const ProducerName& producer, int64_t cutoff,
+                                  Turn& turn) {
+  const State& state = turn.state();
+  const State::Log* const log = state.FindById(producer.log_id);
+  const RowRef row =
+      log == nullptr ? 0 : state.FindProducer(*log, producer.name.view());
+  if (row == 0 || !state.Producer(row).IsExpired(cutoff))
+    return absl::OkStatus();
+  return turn.Write(
+      {{.type = EntryType::kDeleteProducer, .log_id = producer.log_id},
+       producer.name.view()});
+}
+
 }  // namespace
 
 void Janitor::Step() {
   CheckClock();
   archive_.catalog().WakeOverdueWatchers();
+  TickSweep();
   TakeBackFutureTimes();
   ApplyRetention();
   ExpireProducers(clock_.Now());
+}
+
+void Janitor::TickSweep() {
+  Signals& signals = archive_.signals();
+  if (!signals.sweep_pending.load()) return;
+  signals.sweep_tick.store(true);
+  signals.sequencer.Ring();
+}
+
+void Janitor::RunInSmallSteps(std::span<Command> commands) {
+  for (size_t at = 0; at < commands.size(); at += kCommandsAtOnce) {
+    runner_.RunAll(
+        commands.subspan(at, std::min(kCommandsAtOnce, commands.size() - at)));
+  }
 }
 
 void Janitor::CheckClock() {
@@ -82,7 +138,7 @@ void Janitor::TakeBackFutureTimes() {
   }
   future_times_due_ = false;
   if (commands.empty()) return;
-  runner_.RunAll(commands);
+  RunInSmallSteps(commands);
   oldest_.clear();
   future_times_due_ = !std::ranges::all_of(
       commands, [](const Command& command) { return command.status.ok(); });
@@ -90,16 +146,7 @@ void Janitor::TakeBackFutureTimes() {
 
 void Janitor::ApplyRetention() {
   std::vector<Candidate> candidates = FindCandidates();
-  if (candidates.empty()) return;
-  const absl::Status status = runner_.Read([&](Turn& turn) {
-    for (Candidate& candidate : candidates) {
-      const State::Log* const log = turn.state().FindById(candidate.log.id);
-      const CursorRow* holder = log ? turn.state().Holder(*log) : nullptr;
-      if (holder != nullptr) candidate.held_from = holder->next_lsn;
-    }
-    return absl::OkStatus();
-  });
-  if (!status.ok()) return;
+  if (!FindHolders(candidates).ok()) return;
 
   std::vector<Command> trims;
   for (const Candidate& candidate : candidates) {
@@ -110,7 +157,26 @@ void Janitor::ApplyRetention() {
       return TrimIfStillDue(turn, candidate.log, target);
     });
   }
-  runner_.RunAll(trims);
+  RunInSmallSteps(trims);
+}
+
+absl::Status Janitor::FindHolders(std::span<Candidate> candidates) {
+  auto next = candidates.begin();
+  const auto find_some = [&](Turn& turn) {
+    for (size_t rows = 0; next != candidates.end() && rows < kCursorsPerTurn;
+         ++next) {
+      const State::Log* const log = turn.state().FindById(next->log.id);
+      if (log == nullptr) continue;
+      rows += 1 + log->cursors.size();
+      if (const CursorRow* const holder = turn.state().Holder(*log)) {
+        next->held_from = holder->next_lsn;
+      }
+    }
+    return absl::OkStatus();
+  };
+  while (next != candidates.end())
+    FIRMLOG_RETURN_IF_ERROR(runner_.Read(find_some));
+  return absl::OkStatus();
 }
 
 std::vector<Janitor::Candidate> Janitor::FindCandidates() {
@@ -182,17 +248,28 @@ void Janitor::ExpireProducers(int64_t now) {
       std::min(*std::ranges::min_element(step_times_),
                now - kTemporaryProducerSeconds * kNanosPerSecond);
   step_times_.pop_front();
-  if (steps_++ % kStepsPerProducerSweep != 0) return;
-  runner_
-      .Change(Priority::kReclaim,
-              [cutoff](Turn& turn) {
-                if (!turn.state().HasExpiredProducers(cutoff)) {
-                  return absl::OkStatus();
-                }
-                return turn.Write(
-                    {{.type = EntryType::kExpireProducers, .time = cutoff}});
-              })
-      .IgnoreError();
+  if (steps_++ % kStepsPerProducerSweep == 0) DeleteExpiredProducers(cutoff);
+}
+
+void Janitor::DeleteExpiredProducers(int64_t cutoff) {
+  uint32_t page = 0;
+  do {
+    std::vector<ProducerName> expired;
+    const absl::Status status = runner_.Read([&](Turn& turn) {
+      page = FindExpiredProducers(turn.state(), page, cutoff, expired);
+      return absl::OkStatus();
+    });
+    if (!status.ok()) return;
+    // On a full disk, the journal's headroom is for trims.
+    std::vector<Command> deletes;
+    deletes.reserve(expired.size());
+    for (const ProducerName& producer : expired) {
+      deletes.emplace_back(
+          Priority::kAppend,
+          std::bind_front(DeleteIfStillExpired, std::cref(producer), cutoff));
+    }
+    RunInSmallSteps(deletes);
+  } while (page != 0);
 }
 
 }  // namespace firmlog::engine

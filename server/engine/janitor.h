@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -51,7 +52,11 @@ class Janitor {
   std::optional<int64_t> ExpiredBefore(const LogView& log);
   absl::StatusOr<Position> FindTarget(const Candidate& candidate);
   void ApplyRetention();
+  absl::Status FindHolders(std::span<Candidate> candidates);
+  void TickSweep();
   void ExpireProducers(int64_t now);
+  void DeleteExpiredProducers(int64_t cutoff);
+  void RunInSmallSteps(std::span<Command> commands);
 
   Archive& archive_;
   Clock& clock_;

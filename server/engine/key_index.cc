@@ -23,28 +23,30 @@ KeyIndex::Key::Key(uint64_t log, std::string_view key)
       bytes(key),
       hash(absl::HashOf(log, absl::string_view(key.data(), key.size()))) {}
 
-bool KeyIndex::Equal::operator()(Slot slot, const Probe& probe) const {
-  return slot.hash == probe.hash &&
-         probe.heap.Get<KeyRow>(slot.row).log_id == probe.key.log_id &&
-         KeyBytes(probe.heap.Bytes(slot.row)) == probe.key.bytes;
+uint32_t KeyIndex::HashOfRow(const RowHeap& heap, RowRef row) {
+  return Key(heap.Get<KeyRow>(row).log_id, KeyBytes(heap.Bytes(row))).hash;
 }
 
-KeyIndex::Key KeyIndex::KeyOf(const RowHeap& heap, RowRef row) {
-  return {heap.Get<KeyRow>(row).log_id, KeyBytes(heap.Bytes(row))};
+// The last shard gets twice the keys of the first. Equal ones would all grow
+// within one large batch.
+size_t KeyIndex::ShardOf(uint32_t hash) {
+  const uint64_t bent = hash + (uint64_t{hash} * ~hash >> 32) / 3;
+  return bent * kShards >> 32;
 }
 
 KeyIndex::KeyIndex(RowHeap& heap) : heap_(heap) {
   heap.ForEach(kKeyRow, [this](RowRef row) {
-    const uint32_t hash = KeyOf(heap_, row).hash;
-    shards_[ShardOf(hash)].insert(Slot{hash, row});
+    const uint32_t hash = HashOfRow(heap_, row);
+    shards_[ShardOf(hash)].Insert(hash, row);
     ++size_;
   });
 }
 
 RowRef KeyIndex::FindRow(const Key& key) const {
-  const Table& table = shards_[ShardOf(key.hash)];
-  const auto slot = table.find(Probe{key.hash, key, heap_});
-  return slot == table.end() ? 0 : slot->row;
+  return shards_[ShardOf(key.hash)].Find(key.hash, [&](RowRef row) {
+    return heap_.Get<KeyRow>(row).log_id == key.log_id &&
+           KeyBytes(heap_.Bytes(row)) == key.bytes;
+  });
 }
 
 Position KeyIndex::Find(const Key& key) const {
@@ -71,32 +73,29 @@ Position KeyIndex::Exchange(const Key& key, Position last) {
       pmem::Store(KeyRow{key.log_id, last}, &heap_.Edit<char>(row, 0, size));
   next = pmem::Store(static_cast<uint16_t>(key.bytes.size()), next);
   pmem::StoreBytes(key.bytes, next);
-  shards_[ShardOf(key.hash)].insert(Slot{key.hash, row});
+  shards_[ShardOf(key.hash)].Insert(key.hash, row);
   ++size_;
   return {};
 }
 
-void KeyIndex::EraseLog(uint64_t log_id) {
-  heap_.ForEach(kKeyRow, [&](RowRef row) {
-    if (heap_.Get<KeyRow>(row).log_id != log_id) return;
-    const uint32_t hash = KeyOf(heap_, row).hash;
-    shards_[ShardOf(hash)].erase(Slot{hash, row});
-    heap_.Free(row);
-    --size_;
-  });
+void KeyIndex::Erase(RowRef row) {
+  const uint32_t hash = HashOfRow(heap_, row);
+  shards_[ShardOf(hash)].Erase(hash, row);
+  heap_.Free(row);
+  --size_;
 }
 
 void KeyIndex::PrefetchBucket(uint32_t hash) const {
-  shards_[ShardOf(hash)].prefetch(AnySlot{hash});
+  shards_[ShardOf(hash)].Prefetch(hash);
 }
 
 void KeyIndex::PrefetchRow(uint32_t hash) const {
-  const Table& table = shards_[ShardOf(hash)];
-  if (const auto slot = table.find(AnySlot{hash}); slot != table.end()) {
-    const char* const row = heap_.Bytes(slot->row);
-    __builtin_prefetch(row, 1);
-    __builtin_prefetch(row + kKeyOffset + 16);
-  }
+  const RowRef found =
+      shards_[ShardOf(hash)].Find(hash, [](RowRef /*row*/) { return true; });
+  if (found == 0) return;
+  const char* const row = heap_.Bytes(found);
+  __builtin_prefetch(row, 1);
+  __builtin_prefetch(row + kKeyOffset + 16);
 }
 
 }  // namespace firmlog::engine

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "absl/container/flat_hash_set.h"
 #include "server/engine/entry_format.h"
 #include "server/engine/row_heap.h"
+#include "server/engine/row_table.h"
 
 namespace firmlog::engine {
 
@@ -38,50 +38,22 @@ class KeyIndex {
   Position Find(const Key& key) const;
   // Returns what Find() would have.
   Position Exchange(const Key& key, Position last);
-  // Takes time in proportion to all keys of all logs.
-  void EraseLog(uint64_t log_id);
+  void Erase(RowRef row);
 
   // A lookup misses the cache twice. These start each miss without waiting.
   void PrefetchBucket(uint32_t hash) const;
   void PrefetchRow(uint32_t hash) const;
 
  private:
-  // The hash is kept so that growing a table touches no row.
-  struct Slot {
-    uint32_t hash;
-    RowRef row;
-  };
-  // Matches the first slot with this hash.
-  struct AnySlot {
-    uint32_t hash;
-  };
-  struct Probe {
-    uint32_t hash;
-    const Key& key;
-    const RowHeap& heap;
-  };
-  struct Hash {
-    using is_transparent = void;
-    template <typename T>
-    size_t operator()(const T& value) const {
-      return value.hash * uint64_t{0x9e3779b97f4a7c15} >> 16;
-    }
-  };
-  struct Equal {
-    using is_transparent = void;
-    bool operator()(Slot a, Slot b) const { return a.row == b.row; }
-    bool operator()(Slot a, AnySlot b) const { return a.hash == b.hash; }
-    bool operator()(Slot slot, const Probe& probe) const;
-  };
-  using Table = absl::flat_hash_set<Slot, Hash, Equal>;
+  static constexpr size_t kShards = 1024;
 
-  static Key KeyOf(const RowHeap& heap, RowRef row);
-  static size_t ShardOf(uint32_t hash) { return hash >> 24; }
+  static uint32_t HashOfRow(const RowHeap& heap, RowRef row);
+  static size_t ShardOf(uint32_t hash);
   RowRef FindRow(const Key& key) const;
 
   RowHeap& heap_;
   // Many small tables, so that growing one never stalls the sequencer for long.
-  std::array<Table, 256> shards_;
+  std::array<RowTable, kShards> shards_;
   uint64_t size_ = 0;
 };
 

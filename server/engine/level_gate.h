@@ -34,10 +34,9 @@ class LevelGate {
   }
 
   // For a request's entry.
-  absl::Status AdmitOwn(const ChangeFields& fields) {
-    const uint32_t level = LevelOf(fields);
+  absl::Status AdmitOwn(uint32_t level) {
     if (level <= std::max<uint64_t>(limit_, signals_.level.get())) {
-      return Admit(fields);
+      return Raise(level);
     }
     return Refusal(
         Reason::kConflict,
@@ -48,10 +47,14 @@ class LevelGate {
 
   // For any entry.
   absl::Status Admit(const ChangeFields& fields) {
-    const uint32_t level = LevelOf(fields);
+    return Raise(LevelOf(fields));
+  }
+
+ private:
+  absl::Status Raise(uint32_t level) {
     if (level <= signals_.level.get()) return absl::OkStatus();
     const absl::Status status = store_.RequireLevel(medium_, level);
-    if (absl::IsResourceExhausted(status)) return DiskFull(status);
+    if (absl::IsResourceExhausted(status)) return NoRoom(status);
     if (!status.ok()) {
       signals_.Fail(status);
       return DiskFailed(status, Outcome::kNotWritten);
@@ -60,7 +63,6 @@ class LevelGate {
     return absl::OkStatus();
   }
 
- private:
   pmem::Medium& medium_;
   const StoreFiles& store_;
   Signals& signals_;

@@ -15,6 +15,8 @@
 namespace firmlog::engine {
 
 inline constexpr uint32_t kFirstLevel = 1;
+// From this one on, pages may hold dead keys and producers.
+inline constexpr uint32_t kSweepingLevel = 2;
 inline constexpr uint32_t kLatestLevel = pmem::kFormatVersion;
 
 // The one table of what needs which level. An append needs only the first.
@@ -24,10 +26,12 @@ constexpr uint32_t LevelOf(const ChangeFields& fields) {
       return fields.token != 0 ? 2 : kFirstLevel;
     case EntryType::kRedate:
       return 2;
-    case EntryType::kAppend:
     case EntryType::kCreateLog:
     case EntryType::kUpdateLog:
+      return fields.settings.forget_keys != 0 ? kSweepingLevel : kFirstLevel;
     case EntryType::kDeleteLog:
+      return fields.holds != 0 ? kSweepingLevel : kFirstLevel;
+    case EntryType::kAppend:
     case EntryType::kFence:
     case EntryType::kTrim:
     case EntryType::kDeleteCursor:

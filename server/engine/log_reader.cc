@@ -52,8 +52,8 @@ class LogReader final : public Reader {
     return end_lsn_ == kNoEnd ? 0 : end_lsn_;
   }
 
-  absl::StatusOr<ReadProgress> Read(size_t max_bytes,
-                                    RecordVisitor visit) override {
+  absl::StatusOr<ReadProgress> Offer(size_t max_bytes,
+                                     RecordTaker take) override {
     if (overdue_) FIRMLOG_RETURN_IF_ERROR(EndWhereTheLogDoes());
     archive_.CatchUp();
     FIRMLOG_ASSIGN_OR_RETURN(LogView log,
@@ -61,8 +61,8 @@ class LogReader final : public Reader {
     Scanner scanner(archive_, std::move(log));
     const uint64_t remaining_before = remaining_;
     const absl::Status status = history_.has_value()
-                                    ? ReadHistory(scanner, max_bytes, visit)
-                                    : Scan(scanner, max_bytes, visit);
+                                    ? ReadHistory(scanner, max_bytes, take)
+                                    : Scan(scanner, max_bytes, take);
     // After some records, the failure is left for the next call to meet.
     if (!status.ok() && remaining_ == remaining_before) return status;
     const bool caught_up = next_lsn_ == scanner.log().end.lsn;
@@ -103,18 +103,22 @@ class LogReader final : public Reader {
     return absl::OkStatus();
   }
 
-  void Deliver(const StoredRecord& stored, RecordVisitor visit) {
+  // False if the record was not taken.
+  bool Deliver(const StoredRecord& stored, RecordTaker take) {
+    next_lsn_ = stored.lsn;
     past_until_ = options_.until_unix_nanos.has_value() &&
                   stored.time_unix_nanos >= *options_.until_unix_nanos;
-    next_lsn_ = stored.lsn + (past_until_ ? 0 : 1);
-    if (past_until_ || stored.time_unix_nanos < min_time_) return;
-    if (options_.key.empty() || stored.record.key == options_.key) {
+    if (past_until_) return true;
+    if (stored.time_unix_nanos >= min_time_ &&
+        (options_.key.empty() || stored.record.key == options_.key)) {
+      if (!take(stored)) return false;
       --remaining_;
-      visit(stored);
     }
+    ++next_lsn_;
+    return true;
   }
 
-  absl::Status Scan(Scanner& scanner, size_t max_bytes, RecordVisitor visit) {
+  absl::Status Scan(Scanner& scanner, size_t max_bytes, RecordTaker take) {
     const uint64_t stop =
         std::min(scanner.log().end.offset,
                  scan_.offset + std::clamp<uint64_t>(max_bytes, 1, UINT32_MAX));
@@ -126,23 +130,23 @@ class LogReader final : public Reader {
         !finished() && scan_.lsn < end.lsn && scan_.offset >= end.offset) {
       return scanner.Report(scan_, end);
     }
-    while (!finished() && scan_.offset < stop) {
+    bool taken = true;
+    const auto step = [&](const Frame& frame) {
+      taken = Deliver(frame.stored, take);
+      if (taken) scan_ = frame.next;
+      return taken && !finished() && scan_.offset < stop;
+    };
+    while (taken && !finished() && scan_.offset < stop) {
       FIRMLOG_ASSIGN_OR_RETURN(
           const Frame frame,
           scanner.FrameAt(scan_, std::min(stop - scan_.offset, wanted)));
-      Deliver(frame.stored, visit);
-      scan_ = frame.next;
-      if (finished() || scan_.offset >= stop) break;
-      scan_ = scanner.VisitBuffered(scan_, [&](const Frame& next) {
-        Deliver(next.stored, visit);
-        return !finished() && next.next.offset < stop;
-      });
+      if (step(frame)) scanner.VisitBuffered(scan_, step);
     }
     return absl::OkStatus();
   }
 
   absl::Status ReadHistory(Scanner& scanner, size_t max_bytes,
-                           RecordVisitor visit) {
+                           RecordTaker take) {
     for (size_t bytes = 0;
          !finished() && !history_->empty() && bytes <= max_bytes;
          bytes += kLoneFrameCostBytes) {
@@ -167,7 +171,7 @@ class LogReader final : public Reader {
       }
       FIRMLOG_ASSIGN_OR_RETURN(const Frame frame,
                                scanner.FrameAt(history_->front()));
-      Deliver(frame.stored, visit);
+      if (!Deliver(frame.stored, take)) break;
       bytes += frame.stored.record.packed.size();
       history_->PopFront();
     }

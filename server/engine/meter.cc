@@ -30,12 +30,17 @@ Meter::Trace Meter::Begin(Route route, uint64_t submitted) {
 void Meter::End(const Trace& trace) {
   const uint64_t now = MonotonicNanos();
   --traces_;
+  while (barriers_.size() > 1 && barriers_.front().began < trace.copy_ended) {
+    barriers_.pop_front();
+  }
   // An append that wrote nothing may have had no barrier, or part of one.
-  const uint64_t began = std::max(barrier_began_, trace.copy_ended);
-  const uint64_t ended = std::max(barrier_ended_, began);
+  const uint64_t began = std::max(barriers_.front().began, trace.copy_ended);
+  const uint64_t ended = std::max(barriers_.front().ended, began);
+  const uint64_t replicated = std::max(replicated_at_, ended);
   const std::array<uint64_t, kStageCount> stages = {
       (trace.copy_began - trace.arrived) + (began - trace.copy_ended),
-      trace.copy_ended - trace.copy_began, ended - began, now - ended};
+      trace.copy_ended - trace.copy_began, ended - began, replicated - ended,
+      now - replicated};
 
   Measurements::Timings& out = out_.timings[static_cast<size_t>(trace.route)];
   out.total.Record(now - trace.arrived, trace.weight);

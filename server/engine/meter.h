@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 
 #include "absl/status/status.h"
 #include "pmem/poplog_format.h"
@@ -28,8 +29,8 @@ enum class Route : uint8_t { kSubmitted, kPolled };
 inline constexpr size_t kRouteCount = 2;
 
 // These add up to the time from an append's arrival to its answer.
-enum class Stage : uint8_t { kQueue, kCopy, kBarrier, kReply };
-inline constexpr size_t kStageCount = 4;
+enum class Stage : uint8_t { kQueue, kCopy, kBarrier, kReplicas, kReply };
+inline constexpr size_t kStageCount = 5;
 
 // The sequencer writes it, and any thread may read.
 struct alignas(64) Measurements {
@@ -120,16 +121,24 @@ class Meter {
     open_entries_ = open_bytes_ = 0;
     closed_at_ = traces_ != 0 ? MonotonicNanos() : 0;
   }
-  // The group that was closed last is committed.
-  void Committed() {
+  // The group that was closed last is durable here.
+  void Durable() {
     if (!kMetered || traces_ == 0) return;
     // A store fence does not hold up a read of the clock, but this does.
     _mm_mfence();
-    barrier_began_ = closed_at_;
-    barrier_ended_ = MonotonicNanos();
+    barriers_.push_back({closed_at_, MonotonicNanos()});
+  }
+  // In a group: whatever is answered next has waited for the others until now.
+  void Replicated() {
+    if (kMetered && traces_ != 0) replicated_at_ = MonotonicNanos();
   }
 
  private:
+  struct Barrier {
+    uint64_t began = 0;
+    uint64_t ended = 0;
+  };
+
   static bool Timed(const Trace& trace) {
     return kMetered && trace.weight != 0;
   }
@@ -142,9 +151,10 @@ class Meter {
   uint64_t open_entries_ = 0;
   uint64_t open_bytes_ = 0;
   uint64_t closed_at_ = 0;
-  // Of the last commit that a timed append saw.
-  uint64_t barrier_began_ = 0;
-  uint64_t barrier_ended_ = 0;
+  uint64_t replicated_at_ = 0;
+  // From that of the oldest timed append on. Others may follow while it waits
+  // for replicas.
+  std::deque<Barrier> barriers_{1};
 };
 
 }  // namespace firmlog::engine

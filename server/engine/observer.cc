@@ -22,6 +22,17 @@ void KeepGreatest(std::vector<Row>& rows, uint64_t Row::* key, size_t limit) {
   if (rows.size() > limit) rows.resize(limit);
 }
 
+Population MostAllowedBy(const StateLimits& limits) {
+  return {.logs = limits.logs,
+          .keys = limits.keys,
+          .producers = limits.producers,
+          .temporary_producers = limits.producers,
+          .cursors = limits.cursors,
+          .log_keys = limits.keys_per_log,
+          .log_producers = limits.producers_per_log(),
+          .log_cursors = kMaxCursorsPerLog};
+}
+
 }  // namespace
 
 Observation Observer::Observe(std::chrono::nanoseconds patience) {
@@ -44,7 +55,7 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
           .recovery = core_.recovery_time(),
           .clock_disagreement = signals.clock.disagreement(),
           .clock_skipped = signals.clock.lately_skipped(),
-          .limits = core_.options().limits,
+          .limits = MostAllowedBy(core_.options().limits),
           .census = finished_,
           .stall = stalled ? waited : Clock::duration::zero()};
 }
@@ -92,10 +103,12 @@ bool Observer::Ask() {
 }
 
 void Observer::Visit(const State& state) {
-  partial_.counts = {.logs = state.logs().size(),
-                     .keys = state.keys().size(),
-                     .producers = state.producer_count(),
-                     .cursors = state.cursor_count()};
+  Population& counts = partial_.counts;
+  counts.logs = state.logs().size();
+  counts.keys = state.counts().keys;
+  counts.producers = state.counts().named_producers;
+  counts.temporary_producers = state.counts().temporary_producers;
+  counts.cursors = state.counts().cursors;
   auto next = state.logs().lower_bound(next_log_.view());
   for (size_t rows = 0; next != state.logs().end() && rows < kCensusRowsPerTurn;
        ++next) {
@@ -111,6 +124,11 @@ void Observer::Visit(const State& state) {
                                   row.end.lsn - cursor.next_lsn,
                                   cursor.holds != 0});
     }
+    counts.log_keys = std::max(counts.log_keys, row.key_count);
+    counts.log_producers =
+        std::max({counts.log_producers, log.temporary_producers,
+                  log.producers.size() - log.temporary_producers});
+    counts.log_cursors = std::max(counts.log_cursors, log.cursors.size());
     rows += 1 + log.cursors.size();
   }
   next_log_.Set(next == state.logs().end() ? std::string_view() : next->first);
@@ -119,6 +137,7 @@ void Observer::Visit(const State& state) {
 void Observer::Restart() {
   partial_.logs.clear();
   partial_.cursors.clear();
+  partial_.counts = {};
   next_log_.Set({});
 }
 

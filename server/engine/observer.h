@@ -19,6 +19,19 @@ namespace firmlog::engine {
 
 class Core;
 
+// How many there are of each thing that has a limit, or may be.
+struct Population {
+  uint64_t logs = 0;
+  uint64_t keys = 0;
+  uint64_t producers = 0;
+  uint64_t temporary_producers = 0;
+  uint64_t cursors = 0;
+  // In any one log.
+  uint64_t log_keys = 0;
+  uint64_t log_producers = 0;  // Of either kind.
+  uint64_t log_cursors = 0;
+};
+
 // What only the sequencer may look at.
 struct Census {
   static constexpr size_t kMaxLogs = 100;
@@ -40,8 +53,7 @@ struct Census {
   // The largest logs, and the cursors that are furthest behind, in that order.
   std::vector<Log> logs;
   std::vector<Cursor> cursors;
-  // How many of each there are in all.
-  StateLimits counts{0, 0, 0, 0};
+  Population counts;
 };
 
 struct Observation {
@@ -57,7 +69,7 @@ struct Observation {
   std::chrono::nanoseconds recovery{0};
   std::chrono::nanoseconds clock_disagreement{0};
   std::chrono::nanoseconds clock_skipped{0};
-  StateLimits limits;
+  Population limits;
   // The last one that was finished.
   Census census;
   // How long the sequencer has left the census unanswered, if that is longer

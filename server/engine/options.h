@@ -23,9 +23,11 @@ inline constexpr uint64_t kDefaultJournalBytes = uint64_t{256} << 20;
 struct StateLimits {
   uint64_t logs = 10'000;
   uint64_t keys = 50'000'000;
-  uint64_t producers = 100'000;
+  uint64_t producers = 200'000;  // Named ones, and as many temporary ones.
   uint64_t cursors = 100'000;
   uint64_t keys_per_log = 10'000'000;
+
+  uint64_t producers_per_log() const { return (producers + 1) / 2; }
 };
 
 struct ScrubOptions {
@@ -57,6 +59,8 @@ struct Options {
   std::function<void(const absl::Status&)> on_failure;
   // Called on any thread with events that an operator should see.
   std::function<void(std::string_view)> on_notice;
+  // Likewise, with those that need no action.
+  std::function<void(std::string_view)> on_good_news;
   // Nanoseconds since the Unix epoch. Null means the system's clock.
   std::function<int64_t()> clock;
   // Nanoseconds that never step, to check that clock by. Null means those since

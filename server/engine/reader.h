@@ -21,6 +21,8 @@ struct StoredRecord {
 };
 
 using RecordVisitor = absl::FunctionRef<void(const StoredRecord&)>;
+// False leaves the record to be offered again.
+using RecordTaker = absl::FunctionRef<bool(const StoredRecord&)>;
 
 struct ReadProgress {
   // It has had everything that is committed.
@@ -48,8 +50,15 @@ class Reader {
   // it may visit none, and goes over by at most one record). May wait for the
   // disk, but for the sequencer only if it was `overdue`. It visits nothing in
   // a call that fails.
-  virtual absl::StatusOr<ReadProgress> Read(size_t max_bytes,
-                                            RecordVisitor visit) = 0;
+  absl::StatusOr<ReadProgress> Read(size_t max_bytes, RecordVisitor visit) {
+    return Offer(max_bytes, [visit](const StoredRecord& record) {
+      visit(record);
+      return true;
+    });
+  }
+  // The same, but it stops at a record that is not taken.
+  virtual absl::StatusOr<ReadProgress> Offer(size_t max_bytes,
+                                             RecordTaker take) = 0;
 
   // Returns false if Read() has something to report now. Otherwise calls `wake`
   // once, on any thread, when it has. `wake` runs under an engine lock: it must

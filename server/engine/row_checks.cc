@@ -18,7 +18,8 @@ namespace {
 
 class RowChecker {
  public:
-  explicit RowChecker(const Counters& counters) : counters_(counters) {}
+  RowChecker(const Counters& counters, uint32_t level)
+      : counters_(counters), level_(level) {}
 
   // The logs' rows come first.
   bool Check(uint16_t kind, std::string_view row) {
@@ -33,6 +34,8 @@ class RowChecker {
         return CheckAs<EpochsRow>(row);
       case kLevelRow:
         return CheckAs<LevelRow>(row);
+      case kKeyFloorRow:
+        return CheckAs<KeyFloorRow>(row);
       case kKeyRow:
         return CheckKey(row);
       default:
@@ -55,7 +58,8 @@ class RowChecker {
            ends_.emplace(log.id, log.end).second;
   }
   bool Check(const ProducerRow& producer) {
-    return ends_.contains(producer.log_id) && producer.batch_count != 0 &&
+    return (ends_.contains(producer.log_id) || MayBeDead(producer.log_id)) &&
+           producer.batch_count != 0 &&
            producer.last_sequence < kMaxStoredNumber &&
            IsNewName(kProducerRow, producer.log_id, producer.name,
                      CheckProducerName);
@@ -72,7 +76,17 @@ class RowChecker {
     if (!KeyIndex::IsWholeRow(row)) return false;
     const auto key = pmem::Load<KeyRow>(row.data());
     const auto end = ends_.find(key.log_id);
-    return end != ends_.end() && key.last.lsn < end->second.lsn;
+    return end == ends_.end() ? MayBeDead(key.log_id)
+                              : key.last.lsn < end->second.lsn;
+  }
+  bool Check(const KeyFloorRow& floor) {
+    const auto end = ends_.find(floor.log_id);
+    return end != ends_.end() && floor.lsn <= end->second.lsn &&
+           names_.emplace(kKeyFloorRow, floor.log_id, "").second;
+  }
+
+  bool MayBeDead(uint64_t log_id) const {
+    return level_ >= kSweepingLevel && log_id <= counters_.last_log_id;
   }
 
   bool IsNewName(RowKind kind, uint64_t log_id, const StoredName& name,
@@ -82,6 +96,7 @@ class RowChecker {
   }
 
   const Counters counters_;
+  const uint32_t level_;
   absl::flat_hash_map<uint64_t, Position> ends_;  // By log.
   std::set<std::tuple<RowKind, uint64_t, std::string_view>> names_;
 };
@@ -106,7 +121,7 @@ bool IsRun(Position from, Position to) {
 
 bool RowsAreConsistent(std::span<const std::unique_ptr<pmem::Page>> pages,
                        const Counters& counters) {
-  RowChecker checker(counters);
+  RowChecker checker(counters, LevelOfPages(pages));
   for (const bool logs : {true, false}) {
     for (const auto& page : pages) {
       const uint16_t kind = RowHeap::KindOf(*page);

@@ -1,7 +1,7 @@
 #include "server/engine/row_heap.h"
 
-#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "pmem/bytes.h"
 #include "pmem/check.h"
@@ -11,22 +11,39 @@ namespace {
 
 constexpr size_t kShapeOffset = pmem::kLineBytes;
 constexpr size_t kFirstRowOffset = 2 * pmem::kLineBytes;
+constexpr uint16_t kRowSpaceBytes = pmem::kBlockBytes - kFirstRowOffset;
 
 }  // namespace
 
-RowHeap::RowHeap(std::vector<std::unique_ptr<pmem::Page>> pages) {
-  pages_.reserve(pages.size());
-  for (auto& page : pages) pages_.push_back({std::move(page)});
-  for (uint32_t page = pages_.size(); page-- > 0;) {
-    std::vector<RowRef>& free_rows = free_rows_[ShapeOf(page).key()];
-    ForEachSlot(page, [&](RowRef row) {
-      if (!InUse(row)) free_rows.push_back(row);
-    });
+size_t RowHeap::Shape::slots() const { return kRowSpaceBytes / row_bytes; }
+
+RowHeap::RowHeap(std::vector<std::unique_ptr<pmem::Page>> pages)
+    : blank_(NewPage({.kind = 0, .row_bytes = kRowSpaceBytes})) {
+  for (std::unique_ptr<pmem::Page>& page : pages) {
+    const uint32_t id = pages_.size();
+    Use use{pmem::Load<Shape>(page->bytes.data() + kShapeOffset)};
+    AllRows(*page,
+            [&use](std::string_view /*row*/) { return ++use.rows != 0; });
+    if (use.rows == 0) {
+      page.reset();
+      pages_.Adopt(blank_);
+      uses_.emplace_back();
+      blank_pages_.insert(id);
+      continue;
+    }
+    pages_.Adopt(std::move(page));
+    uses_.push_back(use);
+    Shelf& shelf = shelves_[use.shape.key()];
+    ++shelf.pages;
+    shelf.rows += use.rows;
+    if (use.rows < use.shape.slots()) shelf.with_room.insert(id);
   }
 }
 
-RowHeap::Shape RowHeap::ShapeOf(uint32_t page) const {
-  return pmem::Load<Shape>(pages_[page].page->bytes.data() + kShapeOffset);
+std::shared_ptr<pmem::Page> RowHeap::NewPage(Shape shape) {
+  auto page = std::make_shared<pmem::Page>();
+  pmem::Store(shape, page->bytes.data() + kShapeOffset);
+  return page;
 }
 
 uint16_t RowHeap::KindOf(const pmem::Page& page) {
@@ -50,100 +67,92 @@ bool RowHeap::AllRows(const pmem::Page& page,
   return true;
 }
 
+RowRef RowHeap::RowAt(uint32_t page, Shape shape, size_t slot) {
+  return page << kPlaceBits | (kFirstRowOffset + slot * shape.row_bytes) / 8;
+}
+
 bool RowHeap::InUse(RowRef row) const {
   return pmem::Load<uint64_t>(Bytes(row)) != 0;
 }
 
-void RowHeap::ForEachSlot(uint32_t page,
-                          absl::FunctionRef<void(RowRef)> visit) const {
-  const size_t size = ShapeOf(page).row_bytes;
-  for (size_t i = (pmem::kBlockBytes - kFirstRowOffset) / size; i-- > 0;) {
-    visit(page << kPlaceBits | (kFirstRowOffset + i * size) / 8);
-  }
-}
-
+// The lowest free slot, so that rows gather and other pages drain.
 RowRef RowHeap::Allocate(uint16_t kind, size_t size) {
   const Shape shape{kind, static_cast<uint16_t>(size)};
-  std::vector<RowRef>& free_rows = free_rows_[shape.key()];
-  if (free_rows.empty()) {
-    const uint32_t page = pages_.size();
+  Shelf& shelf = shelves_[shape.key()];
+  if (shelf.with_room.empty()) AddPage(shape, shelf);
+  const uint32_t page = *shelf.with_room.begin();
+  Use& use = uses_[page];
+  while (InUse(RowAt(page, shape, use.first_free))) ++use.first_free;
+  ++shelf.rows;
+  if (++use.rows == shape.slots()) shelf.with_room.erase(page);
+  return RowAt(page, shape, use.first_free++);
+}
+
+void RowHeap::AddPage(Shape shape, Shelf& shelf) {
+  uint32_t page = pages_.size();
+  if (blank_pages_.empty()) {
     FIRMLOG_CHECK(page < 1U << (32 - kPlaceBits));
-    pages_.push_back({std::make_unique<pmem::Page>(), ~uint64_t{0}});
-    changed_.push_back(page);
-    pmem::Store(shape, pages_.back().page->bytes.data() + kShapeOffset);
-    ForEachSlot(page, [&](RowRef row) { free_rows.push_back(row); });
+    uses_.emplace_back();
+  } else {
+    page = blank_pages_.extract(blank_pages_.begin()).value();
   }
-  const RowRef row = free_rows.back();
-  free_rows.pop_back();
-  return row;
+  pages_.Put(page, NewPage(shape));
+  uses_[page] = {shape};
+  ++shelf.pages;
+  shelf.with_room.insert(page);
 }
 
 size_t RowHeap::NewPagesFor(uint16_t kind, size_t size, size_t rows) const {
-  const auto free_rows =
-      free_rows_.find(Shape{kind, static_cast<uint16_t>(size)}.key());
-  if (free_rows != free_rows_.end()) {
-    rows -= std::min(rows, free_rows->second.size());
+  const Shape shape{kind, static_cast<uint16_t>(size)};
+  if (const auto shelf = shelves_.find(shape.key()); shelf != shelves_.end()) {
+    rows -= std::min(rows,
+                     shelf->second.pages * shape.slots() - shelf->second.rows);
   }
-  const size_t rows_per_page = (pmem::kBlockBytes - kFirstRowOffset) / size;
-  return (rows + rows_per_page - 1) / rows_per_page;
+  return (rows + shape.slots() - 1) / shape.slots();
 }
 
 void RowHeap::Free(RowRef row) {
-  const Shape shape = ShapeOf(row >> kPlaceBits);
-  std::memset(&Edit<char>(row, 0, shape.row_bytes), 0, shape.row_bytes);
-  free_rows_[shape.key()].push_back(row);
+  const uint32_t page = row >> kPlaceBits;
+  Use& use = uses_[page];
+  const size_t size = use.shape.row_bytes;
+  Shelf& shelf = shelves_.at(use.shape.key());
+  --shelf.rows;
+  if (--use.rows == 0) {
+    --shelf.pages;
+    shelf.with_room.erase(page);
+    use = {};
+    pages_.Put(page, blank_);
+    blank_pages_.insert(page);
+    return;
+  }
+  std::memset(&Edit<char>(row, 0, size), 0, size);
+  use.first_free = std::min<size_t>(use.first_free,
+                                    (OffsetOf(row) - kFirstRowOffset) / size);
+  if (use.rows + 1U == use.shape.slots()) shelf.with_room.insert(page);
 }
 
-void RowHeap::ForEach(uint16_t kind,
-                      absl::FunctionRef<void(RowRef)> visit) const {
+void RowHeap::ForEach(uint16_t kind, RowVisitor visit) const {
   for (uint32_t page = 0; page < pages_.size(); ++page) {
-    if (ShapeOf(page).kind != kind) continue;
-    ForEachSlot(page, [&](RowRef row) {
-      if (InUse(row)) visit(row);
-    });
+    if (KindOf(page) == kind) ForEachIn(page, visit);
   }
 }
 
-void RowHeap::BeginChanges(uint32_t page) {
-  PageState& state = pages_[page];
-  bool copy = std::exchange(state.shared, false);
-  if (state.dirty_lines == 0) {
-    changed_.push_back(page);
-    if (std::ranges::binary_search(frozen_, page)) {
-      replaced_.push_back(state.page);
-      copy = true;
+void RowHeap::ForEachIn(uint32_t page, RowVisitor visit) const {
+  const Use use = uses_[page];
+  for (size_t slot = 0, left = use.rows; left != 0; ++slot) {
+    if (const RowRef row = RowAt(page, use.shape, slot); InUse(row)) {
+      --left;
+      visit(row);
     }
   }
-  if (copy) state.page = std::make_shared<pmem::Page>(*state.page);
 }
 
-SharedPages RowHeap::Share() {
-  SharedPages pages;
-  pages.reserve(pages_.size());
-  for (PageState& state : pages_) {
-    state.shared = true;
-    pages.push_back(state.page);
+size_t RowHeap::PagesOf(uint16_t kind) const {
+  size_t pages = 0;
+  for (const auto& [key, shelf] : shelves_) {
+    if (key >> 16 == kind) pages += shelf.pages;
   }
   return pages;
-}
-
-std::vector<pmem::PageChange> RowHeap::Freeze() {
-  FIRMLOG_CHECK(frozen_.empty());
-  frozen_.swap(changed_);
-  std::ranges::sort(frozen_);
-  std::vector<pmem::PageChange> changes;
-  changes.reserve(frozen_.size());
-  for (const uint32_t page : frozen_) {
-    PageState& state = pages_[page];
-    changes.push_back(
-        {page, std::exchange(state.dirty_lines, 0), state.page.get()});
-  }
-  return changes;
-}
-
-void RowHeap::Thaw() {
-  frozen_.clear();
-  replaced_.clear();
 }
 
 }  // namespace firmlog::engine

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "firmlog/limits.h"
+#include "firmlog/names.h"
 #include "server/engine/entry_format.h"
 #include "server/engine/time_ceilings.h"
 
@@ -18,6 +19,7 @@ enum RowKind : uint16_t {
   kProducerRow = 2,
   kCursorRow = 3,
   kKeyRow = 4,
+  kKeyFloorRow = 5,
   kEpochsRow = 16,
   kLevelRow = 17,
 };
@@ -77,9 +79,13 @@ struct ProducerRow {
   std::array<ProducerBatch, kProducerWindowBatches> window;
   StoredName name;
 
+  bool temporary() const { return name.bytes[0] == kTemporaryProducerPrefix; }
   // `age` 0 is the latest batch.
   const ProducerBatch& Batch(uint64_t age) const {
     return window[(batch_count - 1 - age) % window.size()];
+  }
+  bool IsExpired(int64_t cutoff) const {
+    return temporary() && Batch(0).time < cutoff;
   }
   uint64_t SequenceOf(const ProducerBatch& batch) const {
     return last_sequence -
@@ -127,6 +133,12 @@ struct KeyRow {
   Position last;
 };
 static_assert(sizeof(KeyRow) == 24);
+
+// Of a log that no longer forgets keys: those below `lsn` stay forgotten.
+struct KeyFloorRow {
+  uint64_t log_id;
+  uint64_t lsn;
+};
 
 }  // namespace firmlog::engine
 

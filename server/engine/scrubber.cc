@@ -191,8 +191,11 @@ void Scrubber::EndPass() {
   if (hint_.skipped_files != 0) {
     absl::StrAppendFormat(&outcome, "; files skipped: %d", hint_.skipped_files);
   }
-  signals.Notice(absl::StrFormat("the scrub has checked %s of the archive: %s",
-                                 FormatSize(hint_.bytes), outcome));
+  const std::string report =
+      absl::StrFormat("the scrub has checked %s of the archive: %s",
+                      FormatSize(hint_.bytes), outcome);
+  const bool clean = hint_.damaged_places == 0 && hint_.skipped_files == 0;
+  clean ? signals.GoodNews(report) : signals.Notice(report);
 }
 
 }  // namespace firmlog::engine

@@ -164,8 +164,7 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
       PlanAppend(state_, options_.limits, now_, count, request, plan));
   if (plan.log == nullptr) return absl::OkStatus();
   if (replica_ != nullptr) FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
-  if (!has_room_ || signals_.disk_full())
-    return DiskFull(signals_.stall_cause());
+  if (!has_room_ || signals_.disk_full()) return NoRoom(signals_.stall_cause());
   meter_.Wrote(plan.entry.size());
   journal_.Append(plan.entry.size(), [&](char* payload) {
     plan.entry.Encode(payload);
@@ -176,9 +175,9 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 }
 
 absl::Status Sequencer::Write(const ChangeEntry& entry) {
-  if (!std::exchange(has_room_, false)) return DiskFull(signals_.stall_cause());
+  if (!std::exchange(has_room_, false)) return NoRoom(signals_.stall_cause());
   FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
-  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(entry.fields));
+  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry.fields)));
   // The name may lie in a row that the entry frees, so it is copied first.
   std::array<char, kMaxChangeBytes> bytes{};
   entry.Encode(bytes.data());
@@ -191,6 +190,10 @@ absl::Status Sequencer::Write(const ChangeEntry& entry) {
   journal_.Append(payload.size(),
                   [payload](char* to) { pmem::StoreBytes(payload, to); });
   return absl::OkStatus();
+}
+
+absl::Status Sequencer::RaiseLevel(uint32_t level) {
+  return has_room_ ? gate_.AdmitOwn(level) : NoRoom(signals_.stall_cause());
 }
 
 // On a single node, a ticket is the sequence of the last entry.
@@ -245,11 +248,20 @@ bool Sequencer::Step() {
   const bool advanced = watermark_.Advance(journal_.committed_sequence());
   worked |= AnswerCommitted();
   if (advanced) watermark_.Wake();
+  if (state_.sweep_pending() && !stopping) worked |= Sweep();
   checkpointer_.Advance();
   if (syncer_.idle() && awaiting_room_.empty()) {
     signals_.unhindered_steps.Add(1);
   }
   return worked;
+}
+
+bool Sequencer::Sweep() {
+  if (signals_.sweep_tick.exchange(false)) state_.TickSweep();
+  const bool swept = state_.Sweep(tuning_.rows_swept_in_step);
+  signals_.sweep_pending.store(state_.sweep_pending());
+  if (swept) checkpointer_.NoteSweep();
+  return swept;
 }
 
 bool Sequencer::Replicate() {
@@ -355,7 +367,7 @@ void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
   if (!status.ok()) signals_.Fail(status);
   if (signals_.failed()) return;
   signals_.barriers.Add(1);
-  meter_.Committed();
+  meter_.Durable();
   if (replica_ != nullptr) {
     journal_.MarkDurable(group);
     return;
@@ -367,10 +379,9 @@ void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
 }
 
 bool Sequencer::AnswerCommitted() {
-  if (barrier_.waiting() == 0 ||
-      barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) {
-    return false;
-  }
+  if (barrier_.waiting() == 0) return false;
+  if (replica_ != nullptr) meter_.Replicated();
+  if (barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) return false;
   client_shares_cpu_ = source_ != nullptr && source_->Flush();
   journal_.Prefetch();
   for (const auto& [command, retired] : finished_) {

@@ -74,7 +74,10 @@ class Sequencer final : private Intake, private Turn {
   void Accept(AppendRequest& request) override;
   const State& state() const override { return state_; }
   absl::Status Write(const ChangeEntry& entry) override;
-  SharedPages SharePages() override { return state_.heap().Share(); }
+  absl::Status RaiseLevel(uint32_t level) override;
+  PageTable::Image SharePages() override {
+    return state_.heap().pages().Share();
+  }
 
   pmem::Task Serve(AppendRequest& request);
   pmem::Task Serve(Command& command);
@@ -100,6 +103,7 @@ class Sequencer final : private Intake, private Turn {
   void Commit(const pmem::Group& group, const absl::Status& status);
   bool AnswerCommitted();
   bool Replicate();
+  bool Sweep();
   bool Drain();
   void Sleep();
 

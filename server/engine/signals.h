@@ -44,6 +44,10 @@ class Signals {
     if (options_.on_notice) options_.on_notice(message);
   }
 
+  void GoodNews(std::string_view message) const {
+    if (options_.on_good_news) options_.on_good_news(message);
+  }
+
   // A write found no space, or no descriptor. The next checkpoint to succeed
   // ends the stall.
   void Stall(const absl::Status& cause) {
@@ -124,6 +128,10 @@ class Signals {
   alignas(64) std::atomic<bool> disk_low{false};
   // A checkpoint waits for space, so waiting for one would be in vain.
   std::atomic<bool> checkpoint_stalled{false};
+
+  // The janitor gives the sequencer's sweep a tick each second.
+  std::atomic<bool> sweep_pending{false};
+  std::atomic<bool> sweep_tick{false};
 
   // The archive has caught up with whatever readers have been shown before.
   std::atomic<bool> readable{true};

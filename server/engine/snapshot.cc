@@ -45,18 +45,15 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
           .archive_block_bytes = core.store().archive_block_bytes,
           .time = core.signals().Now(),
           .journal_bytes = core.journal().geometry().total_bytes()};
-  std::vector<LogRow> rows;
+  PageTable::Image image;
   const auto describe = [&](const State& state) {
     info.epoch = std::max(state.last_epoch(), core.promised_epoch());
     info.counters = state.counters();
     snapshot->level_ = state.level();
-    rows.clear();
-    rows.reserve(state.logs().size());
-    for (const auto& [name, log] : state.logs()) rows.push_back(state.Row(log));
   };
   const absl::Status status = core.Read([&](Turn& turn) {
     info.sequence = core.journal().last_sequence();
-    snapshot->pages_ = turn.SharePages();
+    image = turn.SharePages();
     describe(turn.state());
     return absl::OkStatus();
   });
@@ -64,17 +61,24 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
   if (HasReason(status, Reason::kTooFewReplicas)) {
     FIRMLOG_ASSIGN_OR_RETURN(const auto state,
                              core.RebuildCommitted(info.sequence));
-    snapshot->pages_ = state->heap().Share();
+    image = state->heap().pages().Share();
     describe(*state);
   } else {
     FIRMLOG_RETURN_IF_ERROR(status);
   }
+  snapshot->pages_ = image.Pages();
   info.page_count = snapshot->pages_.size();
   info.total_bytes = info.page_count * sizeof(pmem::Page);
 
   core.archive().CatchUp();
   std::map<uint64_t, LogView> logs;
-  for (const LogRow& row : rows) logs.emplace(row.id, ViewOf(info.store, row));
+  for (const auto& page : snapshot->pages_) {
+    if (RowHeap::KindOf(*page) != kLogRow) continue;
+    RowHeap::AllRows(*page, [&](std::string_view bytes) {
+      const auto row = pmem::Load<LogRow>(bytes.data());
+      return logs.emplace(row.id, ViewOf(info.store, row)).second;
+    });
+  }
   snapshot->ListFiles(logs, held);
   return snapshot;
 }

@@ -13,34 +13,29 @@
 #include "server/engine/row_checks.h"
 
 namespace firmlog::engine {
-namespace {
-
-// Rows are reused in the order that they were freed, and a hash table's order
-// differs between runs.
-void FreeInOrder(RowHeap& heap, std::vector<RowRef> rows) {
-  std::ranges::sort(rows);
-  for (const RowRef row : rows) heap.Free(row);
-}
-
-}  // namespace
 
 State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     : heap_(std::move(pages)), keys_(heap_), counters_(counters) {
   heap_.ForEach(kLogRow, [this](RowRef row) { AddLog(row); });
-  heap_.ForEach(kProducerRow, [this](RowRef row) {
-    const ProducerRow& producer = Producer(row);
-    by_id_.at(producer.log_id)
-        ->producers.emplace(std::string(producer.name.view()), row);
-    ++producer_count_;
+  bool has_dead_rows = keys_.size() != counts_.keys;
+  heap_.ForEach(kProducerRow, [&](RowRef row) {
+    const auto log = by_id_.find(Producer(row).log_id);
+    if (log != by_id_.end()) return AddProducer(*log->second, row);
+    has_dead_rows = true;
   });
   heap_.ForEach(kCursorRow, [this](RowRef row) {
     const CursorRow& cursor = Cursor(row);
     by_id_.at(cursor.log_id)->cursors.emplace(cursor.name.view(), row);
-    ++cursor_count_;
+    ++counts_.cursors;
+  });
+  heap_.ForEach(kKeyFloorRow, [this](RowRef row) {
+    by_id_.at(heap_.Get<KeyFloorRow>(row).log_id)->key_floor = row;
   });
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
   heap_.ForEach(kLevelRow, [this](RowRef row) { level_row_ = row; });
   last_epoch_ = Epochs().back().epoch;
+  for (const auto& [name, log] : logs_) has_dead_rows |= KeyFloor(log) != 0;
+  if (has_dead_rows) sweep_.AddAll(heap_.page_count());
 }
 
 absl::StatusOr<std::unique_ptr<State>> State::Load(
@@ -81,6 +76,7 @@ void State::AddLog(RowRef row) {
   auto& [name, log] = *logs_.emplace(stored.name.view(), Log{.row = row}).first;
   by_name_.emplace(name, &log);
   by_id_.emplace(stored.id, &log);
+  counts_.keys += stored.key_count;
 }
 
 absl::StatusOr<const State::Log*> State::Find(LogRef log) const {
@@ -115,26 +111,21 @@ const CursorRow* State::Holder(const Log& log) const {
   return holder;
 }
 
-bool State::IsExpired(RowRef producer, int64_t time) const {
-  const ProducerRow& row = Producer(producer);
-  return row.name.bytes[0] == kTemporaryProducerPrefix &&
-         row.Batch(0).time < time;
+uint64_t State::KeyFloor(const Log& log) const {
+  if (Row(log).settings.forget_keys != 0) return Row(log).first.lsn;
+  return log.key_floor == 0 ? 0 : heap_.Get<KeyFloorRow>(log.key_floor).lsn;
 }
 
-bool State::HasExpiredProducers(int64_t time) const {
-  for (const auto& [id, log] : by_id_) {
-    for (const auto& [name, row] : log->producers) {
-      if (IsExpired(row, time)) return true;
-    }
-  }
-  return false;
+Position State::FindKey(const Log& log, std::string_view key) const {
+  const Position last = keys_.Find({Row(log).id, key});
+  return last.lsn < KeyFloor(log) ? Position{} : last;
 }
 
 void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
                    char* links) {
   const AppendFields& fields = entry.fields;
   LogRow& row = heap_.Edit<LogRow>(log.row, 0, offsetof(LogRow, first));
-  if (fields.link_count != 0) row.key_count += IndexKeys(entry, row.end, links);
+  if (fields.link_count != 0) row.key_count += IndexKeys(log, entry, links);
   row.end.lsn += fields.record_count;
   row.end.offset += FrameBytes(entry);
   row.last_time = fields.time;
@@ -145,28 +136,32 @@ void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
     ProducerRow& created = heap_.Edit<ProducerRow>(producer);
     created.log_id = fields.log_id;
     created.name.Set(entry.producer);
-    by_id_.at(fields.log_id)
-        ->producers.emplace(std::string(entry.producer), producer);
-    ++producer_count_;
+    AddProducer(*by_id_.at(fields.log_id), producer);
   }
   RecordBatch(producer, entry);
 }
 
-// Returns how many keys were new.
-uint64_t State::IndexKeys(const AppendEntry& entry, Position position,
+// Returns how many rows it added.
+uint64_t State::IndexKeys(const Log& log, const AppendEntry& entry,
                           char* links) {
+  const uint64_t floor = KeyFloor(log);
+  Position position = Row(log).end;
   const uint64_t keys_before = keys_.size();
   for (std::string_view rest = entry.records; !rest.empty(); ++position.lsn) {
     const RecordView record = NextRecord(rest);
     if (!record.key.empty()) {
       const KeyLink link =
           keys_.Exchange({entry.fields.log_id, record.key}, position);
-      if (links != nullptr) links = pmem::Store(link, links);
+      if (links != nullptr)
+        links = pmem::Store(link.lsn < floor ? KeyLink{} : link, links);
       position.offset += sizeof(KeyLink);
     }
     position.offset += kFramePrefixBytes + record.packed.size();
   }
-  return keys_.size() - keys_before;
+  const uint64_t added = keys_.size() - keys_before;
+  counts_.keys += added;
+  if (sweep_.may_go_on()) keys_since_sweep_ += added;
+  return added;
 }
 
 void State::RecordBatch(RowRef producer, const AppendEntry& entry) {
@@ -214,6 +209,7 @@ bool State::Apply(const ChangeEntry& entry) {
       level_row_ = heap_.Allocate(kLevelRow, sizeof(LevelRow));
     heap_.Edit<LevelRow>(level_row_).level = needed;
   }
+  while (level() < kSweepingLevel && sweep_pending()) SweepNextPage();
   return true;
 }
 
@@ -221,15 +217,7 @@ bool State::Change(const ChangeEntry& entry) {
   const ChangeFields& fields = entry.fields;
   if (fields.type == EntryType::kCreateLog) return CreateLog(entry);
   if (fields.type == EntryType::kExpireProducers) {
-    std::vector<RowRef> expired;
-    for (const auto& [id, log] : by_id_) {
-      producer_count_ -= absl::erase_if(log->producers, [&](const auto& item) {
-        if (!IsExpired(item.second, fields.time)) return false;
-        expired.push_back(item.second);
-        return true;
-      });
-    }
-    FreeInOrder(heap_, std::move(expired));
+    ExpireProducers(fields.time);
     return true;
   }
 
@@ -238,10 +226,10 @@ bool State::Change(const ChangeEntry& entry) {
   Log& log = *found->second;
   switch (fields.type) {
     case EntryType::kUpdateLog:
-      heap_.Edit<LogRow>(log.row).settings = fields.settings;
+      UpdateLog(log, fields.settings);
       return true;
     case EntryType::kDeleteLog:
-      DeleteLog(log);
+      DeleteLog(log, /*sweeps_producers=*/fields.holds != 0);
       return true;
     case EntryType::kFence:
       if (fields.token <= counters_.last_fence_token ||
@@ -257,7 +245,7 @@ bool State::Change(const ChangeEntry& entry) {
           !IsRun(fields.position, Row(log).end)) {
         return false;
       }
-      heap_.Edit<LogRow>(log.row).first = fields.position;
+      Trim(log, fields.position);
       return true;
     case EntryType::kSetCursor:
       if (!CheckCursorName(entry.name).ok() ||
@@ -268,8 +256,11 @@ bool State::Change(const ChangeEntry& entry) {
       return true;
     case EntryType::kDeleteCursor:
       return DeleteCursor(log, entry.name);
-    case EntryType::kDeleteProducer:
-      return DeleteProducer(log, entry.name);
+    case EntryType::kDeleteProducer: {
+      const RowRef producer = FindProducer(log, entry.name);
+      if (producer != 0) DeleteProducer(log, producer);
+      return producer != 0;
+    }
     case EntryType::kRedate:
       if (fields.time >= Row(log).last_time) return false;
       Redate(log, fields.time);
@@ -279,17 +270,40 @@ bool State::Change(const ChangeEntry& entry) {
   }
 }
 
+void State::UpdateLog(Log& log, const StoredSettings& settings) {
+  const LogRow before = Row(log);
+  heap_.Edit<LogRow>(log.row).settings = settings;
+  if (settings.forget_keys == before.settings.forget_keys) return;
+  if (settings.forget_keys != 0) {
+    sweep_.Add(before.key_count, heap_.page_count());
+    return;
+  }
+  // Or else what comes back would depend on how far this member has swept.
+  if (log.key_floor == 0) {
+    log.key_floor = heap_.Allocate(kKeyFloorRow, sizeof(KeyFloorRow));
+  }
+  heap_.Edit<KeyFloorRow>(log.key_floor) = {before.id, before.first.lsn};
+}
+
+void State::Trim(const Log& log, Position first) {
+  LogRow& row = heap_.Edit<LogRow>(log.row);
+  const uint64_t dropped = first.lsn - std::exchange(row.first, first).lsn;
+  if (row.settings.forget_keys != 0 && row.key_count != 0) {
+    sweep_.Add(std::min(dropped, row.key_count), heap_.page_count());
+  }
+}
+
 void State::Redate(const Log& log, int64_t time) {
   LogRow& row = heap_.Edit<LogRow>(log.row);
   row.ceilings.Add({row.end.lsn, time});
   row.last_time = time;
   row.created_time = std::min(row.created_time, time);
-  for (const auto& [name, producer] : log.producers) {
-    if (Producer(producer).Batch(0).time <= time) continue;
+  log.producers.ForEach([&](RowRef producer) {
+    if (Producer(producer).Batch(0).time <= time) return;
     for (ProducerBatch& batch : heap_.Edit<ProducerRow>(producer).window) {
       batch.time = std::min(batch.time, time);
     }
-  }
+  });
 }
 
 bool State::CreateLog(const ChangeEntry& entry) {
@@ -310,17 +324,20 @@ bool State::CreateLog(const ChangeEntry& entry) {
   return true;
 }
 
-void State::DeleteLog(Log& log) {
+void State::DeleteLog(Log& log, bool sweeps_producers) {
   const LogRow row = Row(log);
-  if (row.key_count != 0) keys_.EraseLog(row.id);
-  std::vector<RowRef> producers;
-  producers.reserve(log.producers.size());
-  for (const auto& [name, producer] : log.producers)
-    producers.push_back(producer);
-  FreeInOrder(heap_, std::move(producers));
+  if (row.key_count != 0) sweep_.Add(row.key_count, heap_.page_count());
+  if (!sweeps_producers) {
+    log.producers.ForEach([this](RowRef producer) { heap_.Free(producer); });
+  } else if (log.producers.size() != 0) {
+    sweep_.AddAll(heap_.page_count());
+  }
   for (const auto& [name, cursor] : log.cursors) heap_.Free(cursor);
-  producer_count_ -= log.producers.size();
-  cursor_count_ -= log.cursors.size();
+  if (log.key_floor != 0) heap_.Free(log.key_floor);
+  counts_.keys -= row.key_count;
+  counts_.named_producers -= log.producers.size() - log.temporary_producers;
+  counts_.temporary_producers -= log.temporary_producers;
+  counts_.cursors -= log.cursors.size();
   heap_.Free(log.row);
   const auto named = logs_.find(row.name.view());
   by_id_.erase(row.id);
@@ -332,7 +349,7 @@ void State::SetCursor(Log& log, const ChangeEntry& entry) {
   const auto [place, is_new] = log.cursors.emplace(entry.name, 0);
   if (is_new) {
     place->second = heap_.Allocate(kCursorRow, sizeof(CursorRow));
-    ++cursor_count_;
+    ++counts_.cursors;
   }
   CursorRow& cursor = heap_.Edit<CursorRow>(place->second);
   cursor.log_id = entry.fields.log_id;
@@ -347,17 +364,34 @@ bool State::DeleteCursor(Log& log, std::string_view name) {
   if (found == log.cursors.end()) return false;
   heap_.Free(found->second);
   log.cursors.erase(found);
-  --cursor_count_;
+  --counts_.cursors;
   return true;
 }
 
-bool State::DeleteProducer(Log& log, std::string_view name) {
-  const RowRef row = FindProducer(log, name);
-  if (row == 0) return false;
+void State::AddProducer(Log& log, RowRef row) {
+  const ProducerRow& producer = Producer(row);
+  log.producers.Insert(HashOfName(producer.name.view()), row);
+  log.temporary_producers += producer.temporary() ? 1 : 0;
+  ++(producer.temporary() ? counts_.temporary_producers
+                          : counts_.named_producers);
+}
+
+void State::DeleteProducer(Log& log, RowRef row) {
+  const ProducerRow& producer = Producer(row);
+  log.producers.Erase(HashOfName(producer.name.view()), row);
+  log.temporary_producers -= producer.temporary() ? 1 : 0;
+  --(producer.temporary() ? counts_.temporary_producers
+                          : counts_.named_producers);
   heap_.Free(row);
-  log.producers.erase(absl::string_view(name.data(), name.size()));
-  --producer_count_;
-  return true;
+}
+
+void State::ExpireProducers(int64_t time) {
+  heap_.ForEach(kProducerRow, [&](RowRef row) {
+    const auto log = by_id_.find(Producer(row).log_id);
+    if (log != by_id_.end() && Producer(row).IsExpired(time)) {
+      DeleteProducer(*log->second, row);
+    }
+  });
 }
 
 }  // namespace firmlog::engine

@@ -39,6 +39,10 @@ struct Tuning {
   bool regroup = true;
   // With this many keys, lookups miss the cache, and are overlapped.
   uint64_t interleave_from_keys = uint64_t{1} << 16;
+  // A delete that would visit more pages than this leaves its rows to a sweep.
+  size_t pages_swept_at_once = 256;
+  // About how many rows a step of the sequencer sweeps: tens of microseconds.
+  size_t rows_swept_in_step = 128;
 
   // One index stamp for each of these. Fixed when a store is created.
   uint32_t archive_block_bytes = 16 << 10;

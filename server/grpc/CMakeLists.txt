@@ -13,7 +13,7 @@ target_include_directories(firmlog_health_proto SYSTEM PUBLIC
 target_link_libraries(firmlog_health_proto PUBLIC protobuf::libprotobuf)
 
 add_library(firmlog_grpc_server STATIC
-  append_gate.cc backup_call.cc call.cc event_loop.cc grpc_server.cc health.cc read_call.cc
+  append_gate.cc backup_call.cc call.cc event_loop.cc grpc_server.cc health.cc read_budget.cc read_call.cc
   session_call.cc unary_calls.cc unary_methods.cc wire.cc worker_pool.cc)
 target_link_libraries(firmlog_grpc_server
   PUBLIC firmlog_common firmlog_engine

@@ -27,7 +27,8 @@ class BackupCall final : public ServerStreamCall {
   void Start() override {
     LaneCommons& commons = lane().commons();
     if (++commons.backups > kMaxBackups) {
-      return Conclude(engine::LimitReached("backups at once", kMaxBackups));
+      return Conclude(engine::LimitReached("backups at once", kMaxBackups,
+                                           "wait for one to end"));
     }
     if (const absl::Status status = ParseHeldFiles(); !status.ok()) {
       return Conclude(status);

@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_SERVER_GRPC_BOUNDS_H_
 #define FIRMLOG_SERVER_GRPC_BOUNDS_H_
 
+#include <chrono>
 #include <cstddef>
 
 namespace firmlog::server {
@@ -34,6 +35,10 @@ inline constexpr size_t kLaneAppendBytes = size_t{32} << 20;
 inline constexpr size_t kReadChunkBytes = size_t{512} << 10;
 inline constexpr size_t kSmallReadChunkBytes = size_t{16} << 10;
 inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;
+// Then a record larger than a small chunk comes from a pool of this size. While
+// readers wait for room there, one that stalls for this long is ended.
+inline constexpr size_t kSharedRecordsBytes = size_t{96} << 20;
+inline constexpr std::chrono::seconds kReaderStallLimit{3};
 
 // How many users of the Unix socket gRPC can tell apart in one run.
 inline constexpr size_t kMaxSocketUsers = 256;

@@ -24,6 +24,7 @@
 #include "server/grpc/append_gate.h"
 #include "server/grpc/event.h"
 #include "server/grpc/event_loop.h"
+#include "server/grpc/read_budget.h"
 #include "server/grpc/worker_pool.h"
 
 namespace firmlog::server {
@@ -61,8 +62,7 @@ struct LaneCommons {
   std::atomic<size_t> streams = 0;
   std::atomic<size_t> unary_calls = 0;
   std::atomic<size_t> backups = 0;
-  // In read responses that their clients have not taken.
-  std::atomic<size_t> unsent_read_bytes = 0;
+  ReadBudget read_budget;
 };
 
 // An event loop and the calls that it owns. For the loop's thread only.

@@ -1,7 +1,11 @@
 // LogService.Read.
 
+#include <grpcpp/alarm.h>
+
+#include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "firmlog/names.h"
@@ -12,6 +16,8 @@
 
 namespace firmlog::server {
 namespace {
+
+constexpr int64_t kRoomRetryMillis = 100;
 
 // Goes round: a worker reads a chunk and starts to write it; once it is out,
 // the loop sends the call back to a worker or, if it has caught up, has the
@@ -56,13 +62,20 @@ class ReadCall final : public ServerStreamCall {
     if (stopped()) return Finish(StoppingError());
     thread_local WireWriter response;
     response.Clear();
-    const bool crowded =
-        lane().commons().unsent_read_bytes.load() >= kReadBudgetBytes;
+    const bool crowded = budget().crowded();
+    const size_t max_own_bytes = crowded ? kSmallReadChunkBytes : SIZE_MAX;
+    const auto take = [&](const engine::StoredRecord& record) {
+      if (loan_.has_value()) return false;  // It goes last in its response.
+      if (record.record.packed.size() <= max_own_bytes) {
+        response.AddReadRecord(record);
+        return true;
+      }
+      budget().Lend(reader_->log_id(), record, context(), loan_);
+      needs_room_ = !loan_.has_value();
+      return loan_.has_value();
+    };
     const auto progress =
-        reader_->Read(crowded ? kSmallReadChunkBytes : kReadChunkBytes,
-                      [](const engine::StoredRecord& record) {
-                        response.AddReadRecord(record);
-                      });
+        reader_->Offer(crowded ? kSmallReadChunkBytes : kReadChunkBytes, take);
     if (!progress.ok()) return Finish(progress.status());
     // The rules may have changed since the call began.
     const absl::Status allowed =
@@ -79,18 +92,31 @@ class ReadCall final : public ServerStreamCall {
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
                              reader_->log_id(), reader_->end_lsn());
     unsent_bytes_ = response.bytes().size();
-    lane().commons().unsent_read_bytes += unsent_bytes_;
-    Write(response.bytes());
+    budget().Add(unsent_bytes_);
+    if (!loan_.has_value()) return Write(response.bytes());
+    // A message's fields may come in any order.
+    const std::array<grpc::Slice, 2> parts = {
+        grpc::Slice(response.bytes().data(), unsent_bytes_), loan_->bytes()};
+    Write(grpc::ByteBuffer(parts.data(), parts.size()));
   }
 
   void OnWritten() override {
-    lane().commons().unsent_read_bytes -= unsent_bytes_;
+    budget().Subtract(unsent_bytes_);
+    loan_.reset();
     GoOn();
   }
 
   void GoOn() {
     if (progress_.finished) return Finish(absl::OkStatus());
     if (stopped()) return Finish(StoppingError());
+    if (needs_room_ && budget().crowded() && !budget().MakeRoom()) {
+      return retry_.Set(
+          lane().loop().queue(),
+          gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                       gpr_time_from_millis(kRoomRetryMillis, GPR_TIMESPAN)),
+          &go_on_);
+    }
+    needs_room_ = false;
     watching_.store(true);
     if (!progress_.caught_up || !reader_->Watch([this] { Wake(); })) Wake();
   }
@@ -109,10 +135,15 @@ class ReadCall final : public ServerStreamCall {
     Finish(StoppingError());
   }
 
+  ReadBudget& budget() { return lane().commons().read_budget; }
+
   v1::ReadRequest request_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
   size_t unsent_bytes_ = 0;
+  std::optional<ReadBudget::Loan> loan_;
+  bool needs_room_ = false;
+  grpc::Alarm retry_;
   std::atomic<bool> watching_ = false;
   Event open_ = Event::To<&ReadCall::Open>(this);
   Event read_chunk_ = Event::To<&ReadCall::ReadChunk>(this);

@@ -30,8 +30,9 @@ class ServerStreamCall : public Call {
       size_t max_bytes = kMaxOtherMessageBytes) {
     return TakeBytes(request_, max_bytes);
   }
-  void Write(std::string_view response) {
-    writer_.Write(wire::ToByteBuffer(response), &written_);
+  void Write(std::string_view response) { Write(wire::ToByteBuffer(response)); }
+  void Write(const grpc::ByteBuffer& response) {
+    writer_.Write(response, &written_);
   }
   void Finish(const absl::Status& status) final {
     writer_.Finish(ToGrpcStatus(status), &finished_);

@@ -20,7 +20,7 @@ constexpr std::chrono::seconds kScrapePatience{1};
 constexpr std::array<const char*, engine::kRouteCount> kTransportLabels = {
     "grpc", "ring"};
 constexpr std::array<const char*, engine::kStageCount> kStageLabels = {
-    "queue", "copy", "barrier", "reply"};
+    "queue", "copy", "barrier", "replicas", "reply"};
 
 void CollectStore(const ServerInfo& info, const Observation& seen,
                   Sheet& sheet) {
@@ -140,11 +140,15 @@ void CollectArchive(const ServerInfo& info, const Observation& seen,
       .Add(info.disk_full ? 1 : 0);
 }
 
-void CollectCounts(const engine::StateLimits& counts, Sheet::Family family) {
+void CollectCounts(const engine::Population& counts, Sheet::Family family) {
   family.Add(counts.logs, {{"kind", "logs"}});
   family.Add(counts.keys, {{"kind", "keys"}});
   family.Add(counts.producers, {{"kind", "producers"}});
+  family.Add(counts.temporary_producers, {{"kind", "temporary_producers"}});
   family.Add(counts.cursors, {{"kind", "cursors"}});
+  family.Add(counts.log_keys, {{"kind", "log_keys"}});
+  family.Add(counts.log_producers, {{"kind", "log_producers"}});
+  family.Add(counts.log_cursors, {{"kind", "log_cursors"}});
 }
 
 void CollectLogs(const Observation& seen, Sheet& sheet) {

@@ -264,7 +264,8 @@ class Repairer {
           Rewind(state, files_.id, journal.complete, options_.Now()).counters;
     }
 
-    const std::vector<pmem::PageChange> changes = state.heap().Freeze();
+    const std::vector<pmem::PageChange> changes =
+        state.heap().pages().Freeze().InOrder();
     pmem::PageStore& pages = store_.page_store();
     FIRMLOG_RETURN_IF_ERROR(pages.Reserve(changes.size()));
     FIRMLOG_ASSIGN_OR_RETURN(control_.pages, pages.Stage(changes));
@@ -425,7 +426,7 @@ absl::Status ReplaceJournal(pmem::Medium& medium,
                            .point = {pmem::kBlockBytes, sequence},
                            .counters = state->counters(),
                            .clean_shutdown = 1},
-                          state->heap().Share(), draft));
+                          state->heap().pages().Share().Pages(), draft));
   FIRMLOG_RETURN_IF_ERROR(medium.Rename(draft, files.ControlPath()));
   return files.journal_lock->Sync();
 }

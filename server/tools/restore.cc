@@ -67,7 +67,7 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
         const auto state,
         engine::State::Load(std::move(manifest.pages), info.counters, backup));
     rewound = Rewind(*state, info.store, {}, now);
-    for (const auto& page : state->heap().Share()) {
+    for (const auto& page : state->heap().pages().Share().Pages()) {
       pages.push_back(std::make_unique<pmem::Page>(*page));
     }
   }

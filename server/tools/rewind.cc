@@ -31,8 +31,8 @@ Rewound Rewind(engine::State& state, const pmem::StoreId& store,
     row.previous_id = std::exchange(row.id, ++rewound.counters.last_log_id);
     rewound.new_ids[row.previous_id] = row.id;
   }
-  for (const uint16_t kind :
-       {engine::kProducerRow, engine::kCursorRow, engine::kKeyRow}) {
+  for (const uint16_t kind : {engine::kProducerRow, engine::kCursorRow,
+                              engine::kKeyRow, engine::kKeyFloorRow}) {
     heap.ForEach(kind, [&](engine::RowRef row) {
       const auto id = rewound.new_ids.find(heap.Get<uint64_t>(row));
       if (id != rewound.new_ids.end()) heap.Edit<uint64_t>(row) = id->second;

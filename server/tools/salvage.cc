@@ -186,12 +186,12 @@ class Salvager {
   void Append(const Log& log, const AppendEntry& entry) {
     std::string payload(entry.size(), '\0');
     entry.Encode(payload.data());
-    state_.Append(log, engine::State::FindProducer(log, entry.producer), entry,
+    state_.Append(log, state_.FindProducer(log, entry.producer), entry,
                   payload.data() + entry.links_offset());
     catalog_.Replay(payload);
     if (entry.producer.empty()) return;
     auto& producer = state_.heap().Edit<engine::ProducerRow>(
-        engine::State::FindProducer(log, entry.producer));
+        state_.FindProducer(log, entry.producer));
     const uint64_t last = entry.sequence + entry.fields.record_count - 1;
     if (std::exchange(producer.last_sequence, last) == last) return;
     // A retry from before the hole can no longer be told from another batch.

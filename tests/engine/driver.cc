@@ -72,12 +72,13 @@ absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
                      std::string& text) {
   const LogSettings& settings = log.settings;
   FIRMLOG_ASSIGN_OR_RETURN(auto records, Execute(engine, {log.name, ReadOp{}}));
-  absl::StrAppend(
-      &text, "log ", log.name, " ", log.id, " ", log.first_lsn, " ",
-      log.next_lsn, " ", log.stored_bytes, " ", log.fence_token, "\nsettings ",
-      settings.index_keys, " ", settings.max_age_seconds, " ",
-      settings.max_bytes, " ", static_cast<int>(settings.when_full), " ",
-      settings.trim_consumed, " ", settings.is_protected, "\n", records);
+  absl::StrAppend(&text, "log ", log.name, " ", log.id, " ", log.first_lsn, " ",
+                  log.next_lsn, " ", log.stored_bytes, " ", log.fence_token,
+                  "\nsettings ", settings.index_keys, " ",
+                  settings.max_age_seconds, " ", settings.max_bytes, " ",
+                  static_cast<int>(settings.when_full), " ",
+                  settings.trim_consumed, " ", settings.is_protected,
+                  settings.forget_keys ? " forgets" : "", "\n", records);
   FIRMLOG_ASSIGN_OR_RETURN(auto cursors, engine.ListCursors(log.name));
   for (const CursorInfo& cursor : cursors) {
     absl::StrAppend(&text, "cursor ", cursor.name, " ", cursor.next_lsn, " ",

@@ -60,6 +60,8 @@ std::string ListRecords(const Log& log, uint64_t lsn,
   for (uint64_t count = 0; lsn < log.next_lsn(); ++lsn) {
     const Model::Record& record = log.records[lsn - 1];
     if (record.time >= options.until_unix_nanos.value_or(INT64_MAX)) break;
+    if (options.end_lsn != 0 && lsn >= options.end_lsn) break;
+    if (record.time < options.min_time_unix_nanos.value_or(0)) continue;
     if (!options.key.empty() && record.key != options.key) continue;
     absl::StrAppend(&text, lsn, " ", record.time, " ", record.key, " ",
                     record.body, "\n");
@@ -126,18 +128,22 @@ struct Visitor {
     after.max_bytes = op.update.max_bytes.value_or(after.max_bytes);
     after.when_full = op.update.when_full.value_or(after.when_full);
     after.trim_consumed = op.update.trim_consumed.value_or(after.trim_consumed);
+    after.forget_keys = op.update.forget_keys.value_or(after.forget_keys);
+    if (after.forget_keys && !after.index_keys) return "invalid_argument 0";
     if (after.is_protected && after != log.settings) return "protected 0";
     const LogSettings& before = log.settings;
     // Less one, so that no limit is the highest.
     const bool drops = after.max_age_seconds - 1 < before.max_age_seconds - 1 ||
                        after.max_bytes - 1 < before.max_bytes - 1 ||
                        after.when_full < before.when_full ||
-                       (after.trim_consumed && !before.trim_consumed);
+                       (after.trim_consumed && !before.trim_consumed) ||
+                       (after.forget_keys && !before.forget_keys);
     if ((drops || op.update.fence_token != 0) &&
         op.update.fence_token != log.fence_token) {
       return StrCat("fenced ", log.fence_token);
     }
     after.is_protected = op.update.is_protected.value_or(after.is_protected);
+    if (before.forget_keys) log.forgotten_below = log.first_lsn;
     log.settings = after;
     return "ok";
   }
@@ -219,7 +225,9 @@ struct Visitor {
       if (!log.cursors.contains(options.cursor)) return "cursor_not_found 0";
       lsn = log.cursors[options.cursor].next_lsn;
     }
-    if (lsn > log.next_lsn()) return StrCat("out_of_range ", log.next_lsn());
+    if (std::max(lsn, options.end_lsn) > log.next_lsn()) {
+      return StrCat("out_of_range ", log.next_lsn());
+    }
     if (lsn != 0 && lsn < log.first_lsn) {
       return StrCat("trimmed ", log.first_lsn);
     }
@@ -262,7 +270,7 @@ uint64_t Model::Log::NextSequence(const std::string& producer) const {
 uint64_t Model::Log::LastLsnOf(const std::string& key) const {
   uint64_t lsn = records.size();
   while (lsn != 0 && records[lsn - 1].key != key) --lsn;
-  return lsn;
+  return lsn < (settings.forget_keys ? first_lsn : forgotten_below) ? 0 : lsn;
 }
 
 std::vector<PlainRecord> Model::Log::RecordsOf(const Batch& batch) const {
@@ -295,7 +303,8 @@ std::string Model::Dump() const {
                     " ", log.fence_token, "\nsettings ", settings.index_keys,
                     " ", settings.max_age_seconds, " ", settings.max_bytes, " ",
                     static_cast<int>(settings.when_full), " ",
-                    settings.trim_consumed, " ", settings.is_protected, "\n",
+                    settings.trim_consumed, " ", settings.is_protected,
+                    settings.forget_keys ? " forgets" : "", "\n",
                     ListRecords(log, log.first_lsn, {}));
     for (const auto& [cursor_name, cursor] : log.cursors) {
       absl::StrAppend(&text, "cursor ", cursor_name, " ", cursor.next_lsn, " ",

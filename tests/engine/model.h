@@ -33,7 +33,8 @@ class Model {
     LogSettings settings;
     uint64_t first_lsn = 1;
     uint64_t fence_token = 0;
-    std::vector<Record> records;  // From LSN 1: trimmed ones too.
+    uint64_t forgotten_below = 0;  // When it last stopped forgetting keys.
+    std::vector<Record> records;   // From LSN 1: trimmed ones too.
     std::map<std::string, std::vector<Batch>> producers;
     std::map<std::string, Cursor> cursors;
 

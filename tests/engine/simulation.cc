@@ -59,6 +59,7 @@ class Simulation {
     tuning_.seed = random_();
     tuning_.handoff_bytes = size_t{1} << (8 + Below(7));
     tuning_.interleave_from_keys = Below(2) * 1000;
+    tuning_.pages_swept_at_once = Below(2) * 1000;
     medium_.SetHook([this](MediumOperation operation, const std::string& path) {
       return BeforeOperation(operation, path);
     });
@@ -448,6 +449,8 @@ engine::Tuning TinyTuning() {
           .seed = 1,
           .journal_buffer_bytes = 32 << 10,
           .regroup = false,
+          .pages_swept_at_once = 0,
+          .rows_swept_in_step = 1,
           .archive_block_bytes = 1024,
           .archive_file_bytes = 6000,
           .archive_write_bytes = 1500,

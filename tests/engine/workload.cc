@@ -28,6 +28,7 @@ SettingsUpdate Workload::AnyUpdate(const Model::Log& log) {
     update.when_full = OneIn(4) ? WhenFull::kRefuse : WhenFull::kDropOldest;
   }
   if (OneIn(3)) update.trim_consumed = OneIn(2);
+  if (OneIn(2)) update.forget_keys = OneIn(2);
   return update;
 }
 
@@ -68,6 +69,8 @@ ReadOp Workload::AnyRead(const Model::Log& log, int64_t now) {
   if (start == 2) options.last = Below(20);
   if (start == 3) options.cursor = "c0";
   if (OneIn(4)) options.until_unix_nanos = any_time();
+  if (OneIn(4)) options.min_time_unix_nanos = any_time();
+  if (OneIn(4)) options.end_lsn = AnyLsn(log);
   if (OneIn(4)) options.limit = Below(5);
   if (OneIn(2)) options.key = AnyOf(KnownKeys());
   return {options};
@@ -78,7 +81,9 @@ Operation Workload::Next(const Model& model, int64_t now) {
   const auto found = model.logs().find(name);
   if (found == model.logs().end()) {
     if (OneIn(8)) return {name, AnyAppend({})};
-    return {name, CreateOp{{.index_keys = OneIn(2)}}};
+    const bool keyed = OneIn(2);
+    return {name,
+            CreateOp{{.index_keys = keyed, .forget_keys = keyed && OneIn(2)}}};
   }
   const Model::Log& log = found->second;
   const std::string cursor = "c" + std::to_string(Below(2));

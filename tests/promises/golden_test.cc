@@ -73,7 +73,9 @@ class GoldenTest : public testing::Test {
     engine_.reset();
     leader_ = {};
     options_.replication = as_member ? &leader_ : nullptr;
-    auto core = Must(engine::Core::Open(*medium_, options_, {}));
+    auto core = Must(engine::Core::Open(
+        *medium_, options_,
+        {.pages_swept_at_once = 0, .rows_swept_in_step = 0}));
     core_ = core.get();
     core_->sequencer().Step();
     engine_ = std::make_unique<engine::Engine>(std::move(core));
@@ -144,6 +146,22 @@ class GoldenTest : public testing::Test {
     std::filesystem::remove_all(Must(tools::Repair(*medium_, options_)).aside);
   }
 
+  // So that the last checkpoint has rows that no sweep has reached yet.
+  void MakeDeadRows() {
+    ASSERT_OK(engine_->CreateLog("forgetful",
+                                 {.index_keys = true, .forget_keys = true}));
+    ASSERT_OK(engine_->CreateLog("dead", {.index_keys = true}));
+    for (const std::string& key : KnownKeys()) {
+      Append("forgetful", {{{key, "x"}}});
+      Append("dead",
+             {{{key, "x"}}, "p" + std::to_string(key.size() + key.back()), 1});
+    }
+    ASSERT_OK(engine_->Trim("forgetful", 3, 0));
+    ASSERT_OK(engine_->UpdateLog("forgetful", {.forget_keys = false}));
+    ASSERT_OK(engine_->Trim("forgetful", 4, 0));
+    ASSERT_OK(engine_->DeleteLog("dead", 0));
+  }
+
   void MakeEveryKindOfEntry() {
     core_->SetPump([this] { core_->sequencer().Step(); });
     ASSERT_OK(engine_->CreateLog("brief", {}));
@@ -185,6 +203,7 @@ class GoldenTest : public testing::Test {
     MakeGap();
     Open(/*as_member=*/true);
     Append("plain", {{{"", "in a group"}}});
+    MakeDeadRows();
     Checkpoint();
     ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}));
     Checkpoint();  // On `emulated`, through the micro-log.

@@ -11,9 +11,10 @@ namespace {
 class ScrubTest : public BusyStoreTest {
  protected:
   ScrubTest() {
-    options_.on_notice = [this](std::string_view notice) {
-      notices_.append(notice).push_back('\n');
-    };
+    options_.on_good_news =
+        options_.on_notice = [this](std::string_view notice) {
+          notices_.append(notice).push_back('\n');
+        };
   }
 
   // Returns how many steps it took.

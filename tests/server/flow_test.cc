@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "firmlog/limits.h"
 #include "server/grpc/bounds.h"
 #include "tests/server/rpc.h"
@@ -75,6 +76,56 @@ TEST_F(FlowTest, APausedFollowerCostsBoundedMemoryAndMissesNothing) {
       ASSERT_TRUE(record.body() == Megabyte(lsn++));
     }
   }
+}
+
+class StalledReadersTest : public FlowTest {
+ protected:
+  static constexpr size_t kReaders = 400;
+
+  // Each takes no record, and its window has no room for one.
+  void Stall(size_t records) {
+    for (size_t lsn = 1; lsn <= records + 1; ++lsn) {
+      Must(rpc_.Append("log", {Megabyte(lsn)}));
+    }
+    before_ = WarmResidentBytes();
+    for (size_t i = 0; i < kReaders; ++i) {
+      const size_t lsn = 1 + i % records;
+      readers_.emplace_back(
+          narrow_, absl::StrCat("log: 'log' limit: 1 from_lsn: ", lsn));
+    }
+    ASSERT_TRUE(Eventually([&] { return Growth() > 32 * kMiB; }));
+    EXPECT_TRUE(Must(rpc_.Read("log: 'log' limit: 1 last: 1")) ==
+                Bodies{Megabyte(records + 1)});
+  }
+  int64_t Growth() { return daemon_.ResidentBytes() - before_; }
+
+  Rpc narrow_{daemon_.address(), /*widen_windows=*/false};
+  std::deque<ReadStream> readers_;
+  int64_t before_ = 0;
+};
+
+TEST_F(StalledReadersTest, ThoseAtTheSameRecordsShareThemAndAllGoOn) {
+  Stall(4);
+  EXPECT_LT(Growth(), kMemoryAllowance);
+  for (size_t i = 0; i < kReaders; ++i) {
+    ASSERT_TRUE(Must(readers_[i].ReadToEnd()) == Bodies{Megabyte(1 + i % 4)});
+  }
+}
+
+TEST_F(StalledReadersTest, PastTheBoundTheyAreToldToResumeAndOthersGoOn) {
+  Stall(kReaders);
+  EXPECT_LT(Growth(), 220 * kMiB);
+  size_t ended = 0;
+  for (size_t i = 0; i < kReaders; ++i) {
+    const absl::StatusOr<Bodies> read = readers_[i].ReadToEnd();
+    if (read.ok()) {
+      ASSERT_TRUE(*read == Bodies{Megabyte(1 + i)});
+    } else {
+      ASSERT_TRUE(FailsWith(read, Reason::kUnavailable, "stalled"));
+      ++ended;
+    }
+  }
+  EXPECT_GT(ended, 0);
 }
 
 TEST_F(FlowTest, AFastWriterCostsBoundedMemory) {

@@ -27,11 +27,12 @@ PatientContext::PatientContext() {
   set_deadline(std::chrono::system_clock::now() + kPatience);
 }
 
-Rpc::Rpc(const std::string& address) {
+Rpc::Rpc(const std::string& address, bool widen_windows) {
   InitGrpcProcess();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, widen_windows ? 1 : 0);
   channel_ = grpc::CreateCustomChannel(
       address, grpc::InsecureChannelCredentials(), arguments);
   stub_ = v1::LogService::NewStub(channel_);

@@ -44,7 +44,7 @@ class PatientContext : public grpc::ClientContext {
 // One connection of its own. Thread-safe.
 class Rpc {
  public:
-  explicit Rpc(const std::string& address);
+  explicit Rpc(const std::string& address, bool widen_windows = true);
 
   Stub& stub() { return *stub_; }
   const std::shared_ptr<grpc::Channel>& channel() { return channel_; }

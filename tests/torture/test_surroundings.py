@@ -98,7 +98,8 @@ def test_descriptors_run_out_while_it_runs(medium: str) -> None:
         rpc.GetInfo()
         usual = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
-        assert "Too many open files" in ledger.await_refusal(rpc, pb.REASON_DISK_FULL).message
+        assert "Too many open files" in ledger.await_refusal(rpc, pb.REASON_LIMIT_REACHED).message
+        assert not rpc.GetInfo().disk_full
         eventually(lambda: "Too many open files" in daemon.output())
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, usual)
         ledger.await_room(rpc)

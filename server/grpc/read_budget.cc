@@ -1,0 +1,58 @@
+#include "server/grpc/read_budget.h"
+
+#include <grpc/grpc.h>
+
+#include <utility>
+
+#include "server/grpc/bounds.h"
+#include "server/grpc/wire.h"
+
+namespace firmlog::server {
+
+bool ReadBudget::crowded() const { return own_bytes_ >= kReadBudgetBytes; }
+
+void ReadBudget::Lend(uint64_t log_id, const engine::StoredRecord& record,
+                      grpc::ServerContext& call, std::optional<Loan>& loan) {
+  const RecordId id{log_id, record.lsn, record.time_unix_nanos};
+  const std::lock_guard lock(mutex_);
+  auto shared = records_.find(id);
+  if (shared == records_.end()) {
+    if (shared_bytes_ >= kSharedRecordsBytes) return;
+    WireWriter encoded;
+    encoded.AddReadRecord(record);
+    const std::string_view bytes = encoded.bytes();
+    shared = records_.emplace(id, Shared{{bytes.data(), bytes.size()}}).first;
+    shared_bytes_ += bytes.size();
+  }
+  ++shared->second.borrowers;
+  loan.emplace(*this, borrowers_.insert(borrowers_.end(),
+                                        {&call, Clock::now(), shared}));
+}
+
+bool ReadBudget::MakeRoom() {
+  const Clock::time_point stalled_since = Clock::now() - kReaderStallLimit;
+  const std::lock_guard lock(mutex_);
+  if (shared_bytes_ < kSharedRecordsBytes) return true;
+  for (Borrower& borrower : borrowers_) {
+    if (borrower.since > stalled_since) break;
+    if (borrower.call == nullptr) continue;
+    // Finish() would wait behind the response. Clients resume after this code.
+    grpc_call_cancel_with_status(
+        std::exchange(borrower.call, nullptr)->c_call(),
+        GRPC_STATUS_UNAVAILABLE,
+        "this read had stalled, and others needed its memory: resume it",
+        nullptr);
+  }
+  return false;
+}
+
+void ReadBudget::Return(std::list<Borrower>::iterator place) {
+  const std::lock_guard lock(mutex_);
+  if (Shared& shared = place->record->second; --shared.borrowers == 0) {
+    shared_bytes_ -= shared.bytes.size();
+    records_.erase(place->record);
+  }
+  borrowers_.erase(place);
+}
+
+}  // namespace firmlog::server
