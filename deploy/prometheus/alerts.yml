@@ -21,6 +21,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses appends for lack of space"
 
+      # A follower's not_leader is normal, and a full disk has its own alert.
+      - alert: FirmlogNotReady
+        expr: firmlog_refusing_appends{reason!~"not_leader|disk_full"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses every append as {{ $labels.reason }}"
+
       - alert: FirmlogCorruption
         expr: firmlog_corruptions_total > 0
         labels: {severity: critical}
@@ -81,11 +89,10 @@ groups:
           summary: "Log {{ $labels.log }} on {{ $labels.instance }} has used over 90% of its quota"
 
       - alert: FirmlogNearLimit
-        expr: firmlog_objects / firmlog_objects_limit > 0.9
-        for: 5m
+        expr: firmlog_objects / firmlog_objects_limit > 0.8
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has over 90% of the {{ $labels.kind }} that it may have"
+          summary: "{{ $labels.instance }} has over 80% of the {{ $labels.kind }} that it may have"
 
       - alert: FirmlogCursorStuck
         expr: |

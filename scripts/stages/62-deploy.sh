@@ -1,6 +1,6 @@
 # Tests the systemd unit, the watchdog, --check-config and the Debian package.
 source scripts/python.sh
-packages=("${cpp_packages[@]}" "${python_packages[@]}" dpkg-dev fakeroot mandoc systemd)
+packages=("${cpp_packages[@]}" "${python_packages[@]}" dpkg-dev fakeroot libfaketime mandoc systemd)
 
 run() {
   install_etcd build/tools/bin

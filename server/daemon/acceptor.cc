@@ -13,11 +13,15 @@
 
 #include "absl/strings/str_format.h"
 #include "client/ring/layout.h"
+#include "firmlog/error.h"
 
 namespace firmlog::server {
 namespace {
 
 constexpr std::chrono::seconds kGreetingTimeout{10};
+// Connections past the bound that are kept, briefly, to be told so.
+constexpr int kMaxExcessNewcomers = 4;
+constexpr std::chrono::seconds kExcessGreetingTimeout{1};
 constexpr std::string_view kHttp2Greeting = "PRI * HTTP/2.0";
 static_assert(kHttp2Greeting.size() <= sizeof(ring::Hello));
 
@@ -90,16 +94,29 @@ void Acceptor::Accept(int listener) {
         absl::StrFormat("refused a connection: %d files are open; raise the "
                         "limit on open files",
                         fd));
+    if (listener == wiring_.unix_listener &&
+        fd <= wiring_.max_connection_fd + kMaxExcessNewcomers) {
+      AwaitGreeting(std::move(socket), kExcessGreetingTimeout);
+    }
   } else if (listener != wiring_.unix_listener) {
     if (!wiring_.adopt_tcp) return;
     const absl::Status status = wiring_.adopt_tcp(listener, std::move(socket));
     if (!status.ok() && !absl::IsCancelled(status)) {
       Warn("refused a connection: " + std::string(status.message()));
     }
-  } else if (wiring_.grpc != nullptr &&
-             WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
-    newcomers_[fd] = {std::move(socket), Clock::now() + kGreetingTimeout};
+  } else {
+    AwaitGreeting(std::move(socket), kGreetingTimeout);
   }
+}
+
+void Acceptor::AwaitGreeting(pmem::UniqueFd socket, Clock::duration patience) {
+  if (wiring_.grpc == nullptr) return;
+  const int fd = socket.get();
+  if (!WatchInput(events_, fd, EPOLLRDHUP | EPOLLET)) {
+    return Warn(
+        absl::StrFormat("cannot watch a connection: %s", std::strerror(errno)));
+  }
+  newcomers_[fd] = {std::move(socket), Clock::now() + patience};
 }
 
 void Acceptor::Route(int socket) {
@@ -109,12 +126,17 @@ void Acceptor::Route(int socket) {
   epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket, nullptr);
   pmem::UniqueFd owned = std::move(newcomers_.extract(socket).mapped().socket);
   absl::Status status;
+  if (socket > wiring_.max_connection_fd) {
+    status = Refusal(Reason::kUnavailable,
+                     "the daemon is at its limit on open files");
+  }
   if (std::string_view(bytes.data(), bytes.size())
           .starts_with(kHttp2Greeting)) {
+    if (!status.ok()) return;
     wiring_.lent->Add(socket);
     status = wiring_.grpc->AdoptUnix(wiring_.unix_listener, std::move(owned));
   } else {
-    status = wiring_.rings->Attach(std::move(owned));
+    status = wiring_.rings->Attach(std::move(owned), status);
   }
   if (!status.ok()) Warn(std::string(status.message()));
 }

@@ -55,6 +55,7 @@ class Acceptor {
 
   void Run();
   void Accept(int listener);
+  void AwaitGreeting(pmem::UniqueFd socket, Clock::duration patience);
   void Route(int socket);
   void Warn(std::string_view message);
 

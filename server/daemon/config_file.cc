@@ -6,14 +6,12 @@
 #include <cstring>
 #include <memory>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "server/security/typed_lines.h"
 
 namespace firmlog::server {
 namespace {
@@ -31,26 +29,11 @@ absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
     problem = std::strerror(errno);
   } else if (text.size() > kMaxConfigBytes) {
     problem = "it is over the limit of 64KiB";
-  } else if (text.find('\0') != std::string::npos) {
-    problem = "it has NUL bytes; save it as UTF-8";
   } else {
     return text;
   }
   return absl::InvalidArgumentError(absl::StrFormat(
       "cannot read the config file %s: %s", Quote(path), problem));
-}
-
-// Web pages and word processors leave no-break and zero-width spaces, and
-// joined files have a byte-order mark in the middle.
-absl::string_view WithoutBlanks(absl::string_view text) {
-  for (size_t before = 0; before != text.size();) {
-    before = text.size();
-    text = absl::StripAsciiWhitespace(text);
-    for (const char* blank : {"\u00A0", "\u200B", "\u202F", "\uFEFF"}) {
-      text = absl::StripSuffix(absl::StripPrefix(text, blank), blank);
-    }
-  }
-  return text;
 }
 
 // A stray quote or comment would otherwise become part of a path.
@@ -64,12 +47,16 @@ absl::StatusOr<std::string> ParseConfigValue(absl::string_view value) {
     }
   }
   const std::string text(value);
-  if (text.starts_with('#') || absl::StrContains(text, " #") ||
-      absl::StrContains(text, "\t#")) {
+  // A path may start with two slashes.
+  const std::vector<std::string> words = security::TypedWords(text);
+  if (!words.empty() && std::any_of(words.begin() + (text[0] == '/' ? 1 : 0),
+                                    words.end(), security::StartsAComment)) {
     return absl::InvalidArgumentError(
-        "put a comment on a line of its own, or quote a value that has a #");
+        "put a comment on a line of its own, or quote a value that has #, ; or "
+        "//");
   }
-  for (const char* quote : {"\"", "'", "\u201C", "\u201D", "\u2018"}) {
+  for (const char* quote :
+       {"\"", "'", "\u201C", "\u201D", "\u2018", "\u2019"}) {
     if (text.starts_with(quote) || text.ends_with(quote)) {
       return absl::InvalidArgumentError(
           "quotes must be a straight pair, around the whole value");
@@ -82,15 +69,18 @@ absl::StatusOr<std::string> ParseConfigValue(absl::string_view value) {
 
 absl::StatusOr<std::vector<Assignment>> ReadConfigFile(
     const std::string& path) {
-  FIRMLOG_ASSIGN_OR_RETURN(std::string text, ReadConfigText(path));
-  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  using security::WithoutBlanks;
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(path));
+  const auto lines = security::SplitTypedLines(text);
+  if (!lines.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s, %s", Quote(path), lines.status().message()));
+  }
   std::vector<Assignment> assignments;
-  int number = 0;
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+  for (const security::TypedLine& typed : *lines) {
     const std::string where =
-        absl::StrFormat("%s, line %d: ", Quote(path), ++number);
-    line = WithoutBlanks(line);
-    if (line.empty() || line.front() == '#') continue;
+        absl::StrFormat("%s, line %d: ", Quote(path), typed.number);
+    const absl::string_view line = typed.text;
     const size_t equals = line.find('=');
     if (equals == absl::string_view::npos) {
       return absl::InvalidArgumentError(where + "expected \"key = value\"");
@@ -100,12 +90,13 @@ absl::StatusOr<std::vector<Assignment>> ReadConfigFile(
     if (std::ranges::count(assignments, name, &Assignment::name) > 0) {
       return absl::InvalidArgumentError(origin + " is set twice");
     }
-    const auto value = ParseConfigValue(WithoutBlanks(line.substr(equals + 1)));
+    const absl::string_view written = WithoutBlanks(line.substr(equals + 1));
+    const auto value = ParseConfigValue(written);
     if (!value.ok()) {
       return absl::InvalidArgumentError(
           absl::StrFormat("%s: %s", origin, value.status().message()));
     }
-    assignments.push_back({name, *value, origin});
+    assignments.push_back({name, *value, origin, *value == written});
   }
   return assignments;
 }

@@ -14,6 +14,8 @@ struct Assignment {
   std::string name;
   std::string value;
   std::string origin;  // What a message about it starts with.
+  // From a file, without quotes: its spaces may not be meant as part of it.
+  bool bare = false;
 };
 
 // Skips blank lines and those that start with "#", and drops quotes around a

@@ -13,6 +13,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/cluster/collector.h"
+#include "server/daemon/messages.h"
 #include "server/daemon/open_files.h"
 #include "server/engine/store_traits.h"
 #include "server/metrics/collectors.h"
@@ -44,7 +45,6 @@ Daemon::~Daemon() {
 }
 
 absl::Status Daemon::Start() {
-  FIRMLOG_RETURN_IF_ERROR(CheckRoomForConnections());
   FIRMLOG_ASSIGN_OR_RETURN(
       security_, security::Security::Start(settings_.security, Inform, Warn));
   local_gate_ = std::make_unique<security::LocalGate>(
@@ -56,8 +56,14 @@ absl::Status Daemon::Start() {
   FIRMLOG_RETURN_IF_ERROR(ClaimAddresses());
   if (settings_.group) FIRMLOG_RETURN_IF_ERROR(ListenForPeers());
   metrics_ = std::make_shared<Metrics>(Collectors());
+  // Before the store, so that probes are answered during its recovery.
+  if (const absl::Status status = StartMetrics(); !status.ok()) {
+    if (settings_.metrics_named) return status;
+    spdlog::warn("{}; going on without /metrics and the probes",
+                 std::string(status.message()));
+  }
+  if (node_) EnterPhase(Health::Phase::kWithoutStore);
   FIRMLOG_RETURN_IF_ERROR(node_ ? OpenIfPrepared({}) : Open());
-  StartMetrics();
   ReportAddresses();
   if (node_)
     supervisor_ = std::jthread(std::bind_front(&Daemon::Supervise, this));
@@ -80,11 +86,6 @@ absl::Status Daemon::ClaimAddresses() {
     if (listener.loopback) continue;
     FIRMLOG_RETURN_IF_ERROR(
         security::CheckExposure(settings_.security, listener.address, Warn));
-  }
-  if (const absl::Status status = ListenForScrapes(); !status.ok()) {
-    if (settings_.metrics_named) return status;
-    spdlog::warn("{}; going on without /metrics",
-                 std::string(status.message()));
   }
   if (!settings_.socket) return absl::OkStatus();
   if (settings_.socket->empty()) {
@@ -109,7 +110,7 @@ void Daemon::UseSocket(std::unique_ptr<UnixListener> listener) {
   unix_listener_ = std::move(listener);
 }
 
-absl::Status Daemon::ListenForScrapes() {
+absl::Status Daemon::StartMetrics() {
   if (!settings_.metrics) return absl::OkStatus();
   // The HTTP server makes its own sockets, and does not say why it cannot. So
   // the address is tried here first.
@@ -136,7 +137,15 @@ absl::Status Daemon::ListenForScrapes() {
   }
   trials.clear();
   FIRMLOG_ASSIGN_OR_RETURN(
-      metrics_server_, MetricsServer::Listen(hosts, settings_.metrics->port));
+      metrics_server_,
+      MetricsServer::Start(
+          hosts, settings_.metrics->port,
+          {.metrics = metrics_,
+           .may_see_names = std::bind_front(&Daemon::MaySeeNames, this),
+           .health = std::bind_front(&Daemon::GetHealth, this)}));
+  for (const std::string& url : metrics_server_->urls()) {
+    spdlog::info("metrics at {}", url);
+  }
   return absl::OkStatus();
 }
 
@@ -155,6 +164,7 @@ absl::Status Daemon::OpenStore() {
     opened = open();
   }
   FIRMLOG_ASSIGN_OR_RETURN(engine_, std::move(opened));
+  opened_.store(true);
   if (node_) node_->Attach(*engine_);
 
   const ServerInfo info = engine_->GetInfo();
@@ -167,10 +177,16 @@ absl::Status Daemon::OpenStore() {
       traits.survives_power_loss ? spdlog::level::info : spdlog::level::warn,
       "medium {}: an acknowledged record survives {}{}{}", info.medium,
       info.survives, traits.remark.empty() ? "" : "; ", traits.remark);
+  if (info.disk_full) {
+    Warn(
+        "the disk is full: only reads, trims and deletes work until it has "
+        "room");
+  }
   return absl::OkStatus();
 }
 
 absl::Status Daemon::CloseStore() {
+  EnterPhase(Health::Phase::kWithoutStore);
   absl::Status status = engine_->Close();
   if (node_) node_->Detach();
   return status;
@@ -199,31 +215,52 @@ std::vector<Metrics::Collector> Daemon::Collectors() {
     const auto collect = [&](engine::Engine& engine) {
       EngineCollector(engine)(sheet);
     };
-    node_ ? node_->WithEngine(collect) : collect(*engine_);
+    if (node_) {
+      node_->WithEngine(collect);
+    } else if (opened_.load()) {
+      collect(*engine_);
+    }
   };
-  std::vector<Metrics::Collector> collectors = {store, ProcessCollector()};
+  const auto own = [this](Sheet& sheet) {
+    GetHealth().Collect(sheet);
+    sheet
+        .Counter("firmlog_dropped_messages_total",
+                 "Lines that standard error did not take.")
+        .Add(DroppedMessages());
+  };
+  std::vector<Metrics::Collector> collectors = {store, own, ProcessCollector()};
   if (node_) collectors.push_back(cluster::ReplicaCollector(*node_));
   return collectors;
 }
 
-void Daemon::StartMetrics() {
-  if (!metrics_server_) return;
-  metrics_server_->Serve(metrics_, [this](const security::TcpEnds& ends) {
-    if (metrics_are_public_) return true;
-    const absl::Status status = local_gate_->Check(ends, security::kRead);
-    if (!status.ok() && !absl::IsCancelled(status)) {
-      std::call_once(warned_of_scraper_, [&status] {
-        spdlog::warn(
-            "a scraper gets no series of logs and cursors, unless the daemon "
-            "has --public-metrics: {}",
-            std::string(status.message()));
-      });
-    }
-    return status.ok();
-  });
-  for (const std::string& url : metrics_server_->urls()) {
-    spdlog::info("metrics at {}", url);
+bool Daemon::MaySeeNames(const security::TcpEnds& scraper) {
+  if (metrics_are_public_) return true;
+  const absl::Status status = local_gate_->Check(scraper, security::kRead);
+  if (!status.ok() && !absl::IsCancelled(status)) {
+    std::call_once(warned_of_scraper_, [&status] {
+      spdlog::warn(
+          "a scraper gets no series of logs and cursors, unless the daemon "
+          "has --public-metrics: {}",
+          std::string(status.message()));
+    });
   }
+  return status.ok();
+}
+
+void Daemon::EnterPhase(Health::Phase phase) {
+  const std::lock_guard lock(phase_mutex_);
+  if (phase_ != Health::Phase::kStopping) phase_ = phase;
+}
+
+Health Daemon::GetHealth() const {
+  std::unique_lock lock(phase_mutex_);
+  Health::Phase phase = phase_;
+  const bool serving = phase == Health::Phase::kServing;
+  ServerInfo info = serving ? engine_->GetInfo() : ServerInfo();
+  lock.unlock();
+  if (operations_) operations_->Describe(info);
+  if (serving && watchdog_.stalled()) phase = Health::Phase::kStalled;
+  return {phase, operations_ ? info.role : "single node", info.refusal};
 }
 
 absl::Status Daemon::StartTransports() {
@@ -233,11 +270,13 @@ absl::Status Daemon::StartTransports() {
                         {.spin = settings_.engine.spin,
                          .quick_barrier = medium_->traits().byte_addressable(),
                          .metrics = [this] { return metrics_->Text(); },
+                         .health = std::bind_front(&Daemon::GetHealth, this),
                          .group = operations_.get()}));
   if (unix_listener_) {
     FIRMLOG_ASSIGN_OR_RETURN(rings_,
                              RingServer::Start(*engine_, security_->guard()));
   }
+  EnterPhase(Health::Phase::kServing);
   FIRMLOG_ASSIGN_OR_RETURN(acceptor_, Acceptor::Start(AcceptorWiring()));
   return absl::OkStatus();
 }
@@ -292,6 +331,7 @@ void Daemon::ReportAddresses() const {
 }
 
 absl::Status Daemon::Stop() {
+  EnterPhase(Health::Phase::kStopping);
   supervisor_ = {};
   if (node_) node_->Leave();
   acceptor_.reset();

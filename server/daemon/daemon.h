@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_SERVER_DAEMON_DAEMON_H_
 #define FIRMLOG_SERVER_DAEMON_DAEMON_H_
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -16,9 +17,10 @@
 #include "server/daemon/lent_sockets.h"
 #include "server/daemon/listeners.h"
 #include "server/daemon/settings.h"
+#include "server/daemon/watchdog.h"
 #include "server/engine/engine.h"
 #include "server/grpc/grpc_server.h"
-#include "server/metrics/metrics.h"
+#include "server/metrics/metrics_server.h"
 #include "server/ring/ring_server.h"
 #include "server/security/local_gate.h"
 #include "server/security/security.h"
@@ -28,7 +30,9 @@ namespace firmlog::server {
 // It logs through spdlog. One thread at a time.
 class Daemon {
  public:
-  explicit Daemon(Settings settings) : settings_(std::move(settings)) {}
+  // `watchdog` has the pulse that `settings` names, and must outlive it.
+  Daemon(Settings settings, const Watchdog& watchdog)
+      : settings_(std::move(settings)), watchdog_(watchdog) {}
   // After Stop() this only frees memory, yet a stalled client can hold it up;
   // see ~GrpcServer().
   ~Daemon();
@@ -39,19 +43,23 @@ class Daemon {
   absl::Status Start();
   // After Start(): see pmem::Medium::CheckRegions().
   absl::Status CheckJournal() const { return medium_->CheckRegions(); }
+  // After Start(): see security::Security::Reload().
+  void Reload() { security_->Reload(); }
   // Answers what it has taken, ends every call and closes the store.
   absl::Status Stop();
 
  private:
   absl::Status ClaimAddresses();
-  absl::Status ListenForScrapes();
   absl::Status Open();
   absl::Status OpenStore();
   absl::Status CloseStore();
   absl::Status ListenInDataDirectory();
   void UseSocket(std::unique_ptr<UnixListener> listener);
   std::vector<Metrics::Collector> Collectors();
-  void StartMetrics();
+  absl::Status StartMetrics();
+  bool MaySeeNames(const security::TcpEnds& scraper);
+  void EnterPhase(Health::Phase phase);
+  Health GetHealth() const;  // Any thread.
   absl::Status StartTransports();
   Acceptor::Wiring AcceptorWiring();
   absl::Status AdoptClient(int listener, pmem::UniqueFd connection);
@@ -67,6 +75,11 @@ class Daemon {
   absl::Status Restart(replication::Restart how, const std::stop_token& stop);
 
   const Settings settings_;
+  const Watchdog& watchdog_;
+  // `engine_` stays as it is while the phase is kServing.
+  mutable std::mutex phase_mutex_;
+  Health::Phase phase_ = Health::Phase::kStarting;  // Guarded by that.
+  std::atomic<bool> opened_ = false;  // A single node's `engine_` stays then.
   std::unique_ptr<security::Security> security_;
   std::unique_ptr<security::LocalGate> local_gate_;
   std::vector<TcpListener> tcp_listeners_;

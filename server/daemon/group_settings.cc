@@ -39,11 +39,8 @@ bool IsWildcard(std::string_view host) {
 
 absl::Status CheckReachable(const std::string& address) {
   FIRMLOG_ASSIGN_OR_RETURN(const HostPort where, ParseHostPort(address));
-  const bool plain = std::ranges::all_of(where.host, [](unsigned char c) {
-    return absl::ascii_isalnum(c) || std::strchr(".-_:", c) != nullptr;
-  });
-  if (!plain || where.port == 0 || IsWildcard(where.host) ||
-      address.size() > kMaxAddressBytes) {
+  if (where.host.find('%') != std::string::npos || where.port == 0 ||
+      IsWildcard(where.host) || address.size() > kMaxAddressBytes) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%s is not a HOST:PORT of at most %d bytes that others "
                         "can connect to",
@@ -69,6 +66,7 @@ absl::Status SetEtcd(const std::string& value, Settings& settings) {
   for (absl::string_view each : absl::StrSplit(value, ',')) {
     each = absl::StripPrefix(absl::StripAsciiWhitespace(each), "http://");
     settings.etcd_wants_tls |= absl::ConsumePrefix(&each, "https://");
+    absl::ConsumeSuffix(&each, "/");
     FIRMLOG_RETURN_IF_ERROR(CheckReachable(endpoints.emplace_back(each)));
   }
   return absl::OkStatus();
@@ -147,7 +145,7 @@ constexpr auto kGroupSettings = std::to_array<Setting>({
     {"etcd", "HOST:PORT,...", SetEtcd, "The etcd that coordinates the group."},
     {"bootstrap", "", SetBootstrap,
      "Found the group on this store, or a new one, unless it\n"
-     "exists. Give it to one member."},
+     "exists. One member or all may have it."},
     {"min-in-sync", "N", SetMinInSync,
      "For a new group: how many members must have a record\n"
      "before it is acknowledged. Default: a majority, and at\n"
@@ -186,7 +184,10 @@ absl::Status CheckPeerExposure(const Settings& settings) {
 
 // gRPC would only fail its handshakes, and not say why.
 absl::Status CheckGroupTls(const std::string& prefix, const Tls& tls) {
-  if (tls.key.empty()) return absl::OkStatus();
+  if (!tls.on()) return absl::OkStatus();
+  if (tls.key.empty()) {
+    return security::CheckAuthorities({prefix + "ca", tls.authority});
+  }
   return security::TlsStore().Set({prefix + "cert", tls.certificate},
                                   {prefix + "key", tls.key},
                                   {prefix + "ca", tls.authority});

@@ -18,6 +18,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
@@ -68,25 +69,30 @@ sockaddr_un UnixAddress(const std::string& path) {
   return address;
 }
 
-}  // namespace
-
-absl::StatusOr<HostPort> ParseHostPort(const std::string& text) {
-  const size_t colon = text.rfind(':');
-  std::string host = text.substr(0, colon);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (bracketed) host = host.substr(1, host.size() - 2);
-  uint32_t port = 0;
-  if (colon == std::string::npos || host.empty() ||
-      (!bracketed && host.find(':') != std::string::npos) ||
-      !absl::SimpleAtoi(text.substr(colon + 1), &port) || port > UINT16_MAX) {
-    return absl::InvalidArgumentError(
-        Quote(text) +
-        " is not HOST:PORT, such as 127.0.0.1:7420 or [::1]:7420");
+// Numeric. Empty for a name that does not resolve.
+std::vector<std::string> AddressesOf(const HostPort& where) {
+  addrinfo* first = nullptr;
+  if (getaddrinfo(where.host.c_str(), nullptr, nullptr, &first) != 0) return {};
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first,
+                                                             freeaddrinfo);
+  std::vector<std::string> addresses;
+  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(each->ai_addr, each->ai_addrlen, host.data(), host.size(),
+                nullptr, 0, NI_NUMERICHOST);
+    addresses.emplace_back(host.data());
   }
-  return HostPort{host, static_cast<uint16_t>(port)};
+  return addresses;
 }
 
-absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
+bool CoversAddress(const std::string& wider, const std::string& other) {
+  return wider == other || wider == "::" ||
+         (wider == "0.0.0.0" && other.find(':') == std::string::npos);
+}
+
+// A `trial` only binds, and does not mind a port that is in use.
+absl::StatusOr<std::vector<TcpListener>> BindTcp(const HostPort& where,
+                                                 bool trial) {
   const std::string port = std::to_string(where.port);
   const std::string name = JoinHostPort(where.host, port);
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -111,8 +117,9 @@ absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
     pmem::UniqueFd listener(socket(each->ai_family, kStreamType, 0));
     if (listener.valid() && TurnOn(listener, SOL_SOCKET, SO_REUSEADDR) &&
         TurnOn(listener, IPPROTO_TCP, TCP_NODELAY) &&
-        bind(listener.get(), each->ai_addr, each->ai_addrlen) == 0 &&
-        listen(listener.get(), SOMAXCONN) == 0) {
+        (bind(listener.get(), each->ai_addr, each->ai_addrlen) == 0
+             ? trial || listen(listener.get(), SOMAXCONN) == 0
+             : trial && errno == EADDRINUSE)) {
       listeners.push_back(DescribeListener(std::move(listener)));
       continue;
     }
@@ -126,18 +133,50 @@ absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
   return listeners;
 }
 
-bool IsBeyondLoopback(const HostPort& where) {
-  addrinfo* first = nullptr;
-  if (getaddrinfo(where.host.c_str(), nullptr, nullptr, &first) != 0) {
-    return false;
+}  // namespace
+
+absl::StatusOr<HostPort> ParseHostPort(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  std::string host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  uint32_t port = 0;
+  // The resolver would take "*" for loopback.
+  const bool plain = std::ranges::all_of(host, [](unsigned char c) {
+    return absl::ascii_isalnum(c) || std::strchr(".-_:%", c) != nullptr;
+  });
+  if (colon == std::string::npos || host.empty() || !plain ||
+      (!bracketed && host.find(':') != std::string::npos) ||
+      !absl::SimpleAtoi(text.substr(colon + 1), &port) || port > UINT16_MAX) {
+    return absl::InvalidArgumentError(
+        Quote(text) +
+        " is not HOST:PORT, such as 127.0.0.1:7420 or [::1]:7420");
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first,
-                                                             freeaddrinfo);
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(each->ai_addr, each->ai_addrlen, host.data(), host.size(),
-                nullptr, 0, NI_NUMERICHOST);
-    if (!IsLoopbackAddress(host.data())) return true;
+  return HostPort{host, static_cast<uint16_t>(port)};
+}
+
+std::string FormatHostPort(const HostPort& where) {
+  return JoinHostPort(where.host, std::to_string(where.port));
+}
+
+absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
+  return BindTcp(where, /*trial=*/false);
+}
+
+absl::Status CheckCouldListenOnTcp(const HostPort& where) {
+  return BindTcp(where, /*trial=*/true).status();
+}
+
+bool IsBeyondLoopback(const HostPort& where) {
+  return !std::ranges::all_of(AddressesOf(where), IsLoopbackAddress);
+}
+
+bool AddressesClash(const HostPort& one, const HostPort& other) {
+  if (one.port != other.port || one.port == 0) return false;
+  for (const std::string& left : AddressesOf(one)) {
+    for (const std::string& right : AddressesOf(other)) {
+      if (CoversAddress(left, right) || CoversAddress(right, left)) return true;
+    }
   }
   return false;
 }
@@ -174,6 +213,19 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::ListenOnDefault(
     return CannotListen(path, "its directory is not this user's");
   }
   return Listen(path, group);
+}
+
+absl::Status UnixListener::CheckCouldListen(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  const std::string directory =
+      slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  if (faccessat(AT_FDCWD, directory.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
+    return CannotListen(path, std::strerror(errno));
+  }
+  struct stat info = {};
+  return lstat(path.c_str(), &info) != 0 || S_ISSOCK(info.st_mode)
+             ? absl::OkStatus()
+             : CannotListen(path, "it exists and is not a socket");
 }
 
 UnixListener::~UnixListener() {

@@ -24,6 +24,7 @@ struct HostPort {
 
 // "HOST:PORT" or "[IPV6]:PORT".
 absl::StatusOr<HostPort> ParseHostPort(const std::string& text);
+std::string FormatHostPort(const HostPort& where);
 
 struct TcpListener {
   pmem::UniqueFd socket;
@@ -34,9 +35,15 @@ struct TcpListener {
 // One non-blocking listener for each address that the host has here.
 absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where);
 
-// Whether the host has an address other than loopback. It opens no listener,
-// and is false for a name that does not resolve.
+// These three open no listener.
+
+// Fails as ListenOnTcp() would, but for a port that is in use.
+absl::Status CheckCouldListenOnTcp(const HostPort& where);
+// Whether the host has an address other than loopback. False for a name that
+// does not resolve.
 bool IsBeyondLoopback(const HostPort& where);
+// Whether a listener on one would keep out a listener on the other.
+bool AddressesClash(const HostPort& one, const HostPort& other);
 
 absl::Status CheckSocketPath(const std::string& path);
 
@@ -50,6 +57,8 @@ class UnixListener {
   // On DefaultSocketPath(), whose directory it makes if need be.
   static absl::StatusOr<std::unique_ptr<UnixListener>> ListenOnDefault(
       std::optional<gid_t> group);
+  // Fails as Listen() would, but for a socket that is in use. Changes nothing.
+  static absl::Status CheckCouldListen(const std::string& path);
   ~UnixListener();
 
   int socket() const { return socket_.get(); }

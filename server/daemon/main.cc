@@ -1,6 +1,5 @@
 // firmlogd: the process around a Daemon.
 
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -8,19 +7,27 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <future>
 #include <memory>
+#include <new>
 #include <string>
+#include <system_error>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/daemon/daemon.h"
 #include "server/daemon/memory_trimmer.h"
+#include "server/daemon/messages.h"
 #include "server/daemon/open_files.h"
 #include "server/daemon/preflight.h"
+#include "server/daemon/reload.h"
 #include "server/daemon/settings.h"
+#include "server/daemon/store_checks.h"
 #include "server/daemon/systemd.h"
+#include "server/daemon/watchdog.h"
 
 namespace firmlog::server {
 namespace {
@@ -39,17 +46,22 @@ void ExitOnBusError(const std::string& journal_dir) {
       "has a media error; the journal's are in " +
       Quote(journal_dir) + "\n");
   std::signal(SIGBUS, [](int /*signal*/) {
+    // The queue takes a lock, and a direct write may never return.
+    std::signal(SIGALRM, [](int /*signal*/) { std::_Exit(kExitFailure); });
+    alarm(2);
+    FlushMessages();
     std::ignore = write(STDERR_FILENO, bus_error_message->data(),
                         bus_error_message->size());
     std::_Exit(kExitFailure);
   });
 }
 
-// Comes before any other thread exists, so that they all inherit the mask.
-sigset_t BlockStopSignals() {
+// Comes before any other thread exists, so that they all inherit the mask. A
+// signal that arrives during the start waits for its end.
+sigset_t BlockAwaitedSignals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  for (const int each : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, each);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -59,61 +71,92 @@ int Fail(const absl::Status& status, int exit_code) {
   return exit_code;
 }
 
+// Nothing catches exceptions, and these two are no bugs.
+void ExitWhenResourcesRunOut() {
+  static const std::terminate_handler usual = std::get_terminate();
+  std::set_terminate([] {
+    const char* shortage = nullptr;
+    try {
+      if (std::current_exception()) throw;
+    } catch (const std::bad_alloc&) {
+      shortage = "out of memory";
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::resource_unavailable_try_again) {
+        shortage = "cannot start a thread";
+      }
+    } catch (...) {
+      usual();
+    }
+    if (shortage == nullptr) usual();
+    std::fprintf(stderr,
+                 "firmlogd: %s: see the limits on memory and on processes\n",
+                 shortage);
+    ExitAtOnce(kExitFailure);
+  });
+}
+
 int StartFailureCode(const absl::Status& status) {
   if (absl::IsDataLoss(status)) return kExitDamaged;
   return absl::IsInvalidArgument(status) ? kExitUsage : kExitFailure;
 }
 
 // Returns at a signal, or once records would go where no start will find them.
-absl::Status AwaitStop(const sigset_t& signals, const Daemon& daemon,
-                       MemoryTrimmer& trimmer) {
+absl::Status AwaitStop(const sigset_t& signals, Daemon& daemon,
+                       MemoryTrimmer& trimmer,
+                       absl::FunctionRef<void()> reload) {
   constexpr timespec kCheckInterval{.tv_sec = 1, .tv_nsec = 0};
   for (;;) {
-    if (const int signal = sigtimedwait(&signals, nullptr, &kCheckInterval);
-        signal > 0) {
+    const int signal = sigtimedwait(&signals, nullptr, &kCheckInterval);
+    if (signal == SIGHUP) {
+      reload();
+    } else if (signal > 0) {
       spdlog::info("stopping on {}", signal == SIGINT ? "SIGINT" : "SIGTERM");
       return absl::OkStatus();
+    } else {
+      trimmer.Tick();
     }
     FIRMLOG_RETURN_IF_ERROR(daemon.CheckJournal());
-    trimmer.Tick();
   }
 }
 
-int Serve(Settings settings) {
-  const sigset_t stop_signals = BlockStopSignals();
+int Serve(Settings settings, std::span<char* const> arguments,
+          MemoryTrimmer& trimmer) {
+  const sigset_t signals = BlockAwaitedSignals();
+  std::signal(SIGHUP, SIG_DFL);
   std::signal(SIGPIPE, SIG_IGN);
   // A limit on file size is then an error that the store can report.
   std::signal(SIGXFSZ, SIG_IGN);
   ExitOnBusError(settings.engine.JournalDir());
-  RaiseOpenFileLimit();
-  MemoryTrimmer trimmer;
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("firmlogd"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
-                      spdlog::pattern_time_type::utc);
 
   // Nothing can be made durable any more, so there is nothing to drain.
   settings.engine.on_failure = [](const absl::Status& status) {
-    std::_Exit(Fail(status, kExitFailure));
+    ExitAtOnce(Fail(status, kExitFailure));
   };
-  if (const absl::Status status = CheckStoreIsExpected(settings);
-      !status.ok()) {
+  for (const std::string& doubt : settings.doubts) spdlog::warn("{}", doubt);
+  if (const absl::Status status = CheckCanWork(settings); !status.ok()) {
     return Fail(status, StartFailureCode(status));
   }
-  engine::Pulse pulse;
-  settings.engine.pulse = &pulse;
-  auto daemon = std::make_unique<Daemon>(settings);
+  Watchdog watchdog;
+  settings.engine.pulse = &watchdog.pulse();
+  auto daemon = std::make_unique<Daemon>(settings, watchdog);
   if (const absl::Status status = daemon->Start(); !status.ok()) {
     return Fail(status, StartFailureCode(status));
   }
   SpendNewStoreMark(settings);
   spdlog::info("ready");
+  FlushMessages();
   NotifyReady();
-  const std::jthread watchdog = FeedWatchdog(pulse);
+  watchdog.Start();
 
+  const auto reload = [&] {
+    spdlog::info("reloading on SIGHUP");
+    daemon->Reload();
+    ReportChangedSettings(settings, arguments);
+  };
   int exit_code = EXIT_SUCCESS;
   // Even then it stops in order: the checkpoint puts every record in the
   // archive.
-  if (const absl::Status loss = AwaitStop(stop_signals, *daemon, trimmer);
+  if (const absl::Status loss = AwaitStop(signals, *daemon, trimmer, reload);
       !loss.ok()) {
     exit_code = Fail(loss, kExitDamaged);
   }
@@ -127,7 +170,7 @@ int Serve(Settings settings) {
   // The store is closed, so a stalled client is no reason to stay.
   const auto freed = std::async(std::launch::async, [&] { daemon.reset(); });
   if (freed.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
-    std::_Exit(exit_code);
+    ExitAtOnce(exit_code);
   }
   return exit_code;
 }
@@ -144,6 +187,11 @@ int Check(const Settings& settings) {
 }
 
 int Main(std::span<char* const> arguments) {
+  std::signal(SIGHUP, SIG_IGN);  // Until there is something to reload.
+  MemoryTrimmer trimmer;
+  RaiseOpenFileLimit();
+  ExitWhenResourcesRunOut();
+  QueueMessages();
   absl::StatusOr<Settings> settings = ParseSettings(arguments);
   if (!settings.ok()) {
     std::fprintf(stderr, "firmlogd: %s\nTry \"firmlogd --help\".\n",
@@ -151,7 +199,7 @@ int Main(std::span<char* const> arguments) {
     return kExitUsage;
   }
   if (settings->action == Settings::Action::kServe)
-    return Serve(*std::move(settings));
+    return Serve(*std::move(settings), arguments, trimmer);
   if (settings->action == Settings::Action::kCheck) return Check(*settings);
   const bool help = settings->action == Settings::Action::kShowHelp;
   std::fputs(help ? HelpText().c_str() : "firmlogd " FIRMLOG_VERSION "\n",

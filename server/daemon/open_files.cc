@@ -36,9 +36,10 @@ int MaxPeerConnectionFd() {
   return for_clients + (limit - for_clients) / 4;
 }
 
-absl::Status CheckRoomForConnections() {
+absl::Status CheckRoomForConnections(int more) {
   const pmem::UniqueFd lowest(eventfd(0, EFD_CLOEXEC));
-  if (lowest.valid() && lowest.get() + kLeastSpareFds <= MaxConnectionFd()) {
+  if (lowest.valid() &&
+      lowest.get() + more + kLeastSpareFds <= MaxConnectionFd()) {
     return absl::OkStatus();
   }
   return absl::ResourceExhaustedError(absl::StrFormat(

@@ -15,8 +15,9 @@ int MaxConnectionFd();
 // Somewhat higher, so that clients cannot crowd out a group's members.
 int MaxPeerConnectionFd();
 
-// Fails unless the transports could start now, and then take some clients.
-absl::Status CheckRoomForConnections();
+// Fails unless the transports could start, and then take some clients, once
+// `more` files are open.
+absl::Status CheckRoomForConnections(int more = 0);
 
 }  // namespace firmlog::server
 

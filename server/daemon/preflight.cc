@@ -1,50 +1,83 @@
 #include "server/daemon/preflight.h"
 
-#include <unistd.h>
-
-#include <cerrno>
+#include <filesystem>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/daemon/open_files.h"
+#include "server/daemon/resource_limits.h"
+#include "server/daemon/store_checks.h"
+#include "server/engine/store_files.h"
 #include "server/engine/store_traits.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {
 namespace {
 
-std::string NewStoreMark(const Settings& settings) {
-  return settings.engine.data_dir + "/new-store";
-}
+using NamedAddress = std::pair<const char*, HostPort>;
 
-absl::StatusOr<bool> PathExists(const std::string& path) {
-  if (access(path.c_str(), F_OK) == 0) return true;
-  if (errno == ENOENT) return false;
-  return absl::ErrnoToStatus(errno, "cannot look for " + Quote(path));
-}
-
-// One whose creation or copying was cut short counts.
-absl::StatusOr<bool> HasStore(const Settings& settings) {
-  for (const char* name : {"/store", "/store.new", "/store.installing"}) {
-    auto exists = PathExists(settings.engine.data_dir + name);
-    if (!exists.ok() || *exists) return exists;
+// Those without which a start fails.
+std::vector<NamedAddress> NeededAddresses(const Settings& settings) {
+  std::vector<NamedAddress> all;
+  if (settings.listen) all.emplace_back("--listen", *settings.listen);
+  if (settings.group) {
+    all.emplace_back("--peer-listen",
+                     *ParseHostPort(settings.group->peer_listen));
   }
-  return false;
+  if (settings.metrics && settings.metrics_named) {
+    all.emplace_back("--metrics", *settings.metrics);
+  }
+  return all;
 }
 
 std::string ShowAddress(const std::optional<HostPort>& address) {
-  if (!address) return "off";
-  return address->host.find(':') == std::string::npos
-             ? absl::StrFormat("%s:%d", address->host, address->port)
-             : absl::StrFormat("[%s]:%d", address->host, address->port);
+  return address ? FormatHostPort(*address) : "off";
+}
+
+absl::Status CheckAddressesDiffer(const Settings& settings) {
+  const std::vector<NamedAddress> all = NeededAddresses(settings);
+  for (size_t i = 0; i < all.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (!AddressesClash(all[i].second, all[j].second)) continue;
+      return absl::InvalidArgumentError(
+          absl::StrFormat("%s %s and %s %s cannot share a port", all[j].first,
+                          ShowAddress(all[j].second), all[i].first,
+                          ShowAddress(all[i].second)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckCouldListen(const Settings& settings) {
+  for (const NamedAddress& each : NeededAddresses(settings)) {
+    FIRMLOG_RETURN_IF_ERROR(CheckCouldListenOnTcp(each.second));
+  }
+  if (!settings.socket || settings.socket->empty()) return absl::OkStatus();
+  // The store makes its directory, and systemd the service's.
+  const std::filesystem::path directory =
+      Resolved(*settings.socket).parent_path();
+  if (std::error_code ignored;
+      !exists(directory, ignored) &&
+      (directory == Resolved(settings.engine.data_dir) ||
+       directory == "/run/firmlog")) {
+    return absl::OkStatus();
+  }
+  return UnixListener::CheckCouldListen(*settings.socket);
+}
+
+std::string ShowPath(const std::string& path) {
+  std::error_code ignored;
+  return Quote(std::filesystem::absolute(path, ignored).native());
 }
 
 std::string ShowSocket(const std::optional<std::string>& path) {
   if (!path) return "off";
-  return path->empty() ? "the default" : Quote(*path);
+  return path->empty() ? "the default" : ShowPath(*path);
 }
 
 // Returns what a start would log.
@@ -69,30 +102,28 @@ absl::StatusOr<std::vector<std::string>> CheckSecurity(
 
 }  // namespace
 
-absl::Status CheckStoreIsExpected(const Settings& settings) {
-  if (!settings.new_store_needs_mark) return absl::OkStatus();
-  FIRMLOG_ASSIGN_OR_RETURN(const bool stored, HasStore(settings));
-  FIRMLOG_ASSIGN_OR_RETURN(const bool marked,
-                           PathExists(NewStoreMark(settings)));
-  if (stored || marked) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "there is no store in %s. Is its filesystem mounted? To have a new store "
-      "made there, create the file %s",
-      Quote(settings.engine.data_dir), Quote(NewStoreMark(settings))));
-}
-
-void SpendNewStoreMark(const Settings& settings) {
-  if (settings.new_store_needs_mark && HasStore(settings).value_or(false)) {
-    unlink(NewStoreMark(settings).c_str());
-  }
+absl::Status CheckCanWork(const Settings& settings) {
+  FIRMLOG_RETURN_IF_ERROR(CheckRoomForConnections());
+  FIRMLOG_RETURN_IF_ERROR(CheckAddressesDiffer(settings));
+  FIRMLOG_RETURN_IF_ERROR(CheckDirectories(settings));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto medium,
+      pmem::OpenMedium(settings.medium, settings.engine.JournalDir()));
+  FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry journal,
+                           engine::GeometryFor(JournalBytesOf(settings)));
+  return FitResourceLimits(journal, medium->traits().byte_addressable(),
+                           settings.group.has_value());
 }
 
 absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
   const engine::Options& store = settings.engine;
-  FIRMLOG_RETURN_IF_ERROR(CheckStoreIsExpected(settings));
+  FIRMLOG_RETURN_IF_ERROR(CheckCanWork(settings));
   FIRMLOG_ASSIGN_OR_RETURN(const bool stored, HasStore(settings));
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto medium, pmem::OpenMedium(settings.medium, store.JournalDir()));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto notes, CheckSecurity(settings));
+  FIRMLOG_RETURN_IF_ERROR(CheckCouldListen(settings));
+  FIRMLOG_RETURN_IF_ERROR(CheckStoreWouldOpen(settings, *medium));
   const pmem::MediumTraits traits =
       engine::StoreTraits(*medium, store.data_dir);
 
@@ -100,9 +131,9 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
   const auto add = [&report](const char* name, const std::string& value) {
     absl::StrAppendFormat(&report, "%-14s%s\n", name, value);
   };
-  add("data",
-      Quote(store.data_dir) + (stored ? ", with a store" : ", with no store"));
-  add("journal", Quote(store.JournalDir()));
+  add("data", ShowPath(store.data_dir) +
+                  (stored ? ", with a store" : ", with no store"));
+  add("journal", ShowPath(store.JournalDir()));
   if (store.journal_bytes || !stored) {
     add("journal-size",
         FormatSize(store.journal_bytes.value_or(engine::kDefaultJournalBytes)));
@@ -118,7 +149,10 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
     add("peer-listen", group->peer_listen);
   }
   if (!traits.remark.empty()) add("remark", traits.remark);
-  FIRMLOG_ASSIGN_OR_RETURN(const auto notes, CheckSecurity(settings));
+  if (ArchiveDiskIsFull(settings)) {
+    add("remark", "the disk is full: it would start, but refuse appends");
+  }
+  for (const std::string& doubt : settings.doubts) add("remark", doubt);
   for (const std::string& note : notes) add("security", note);
   return report;
 }

@@ -10,11 +10,9 @@
 
 namespace firmlog::server {
 
-// With `--new-store marked`, refuses a data directory that has neither a store
-// nor the mark, as one whose filesystem is not mounted would be.
-absl::Status CheckStoreIsExpected(const Settings& settings);
-// Removes the mark once there is a store, so that it allows only that one.
-void SpendNewStoreMark(const Settings& settings);
+// Refuses directories, limits and addresses with which the daemon would fail or
+// refuse every append, perhaps only after it said that it is ready.
+absl::Status CheckCanWork(const Settings& settings);
 
 // For --check-config: says what a start would use. It changes nothing, and
 // claims no address or lock, so a daemon may be running with these settings.

@@ -10,22 +10,39 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/daemon/config_file.h"
 #include "server/daemon/group_settings.h"
+#include "server/daemon/typed_path.h"
 #include "server/engine/store_files.h"
+#include "server/security/typed_lines.h"
 
 namespace firmlog::server {
 namespace {
 
 using absl::InvalidArgumentError;
 
-constexpr char kOff[] = "off";
+bool IsOff(const std::string& value) {
+  return absl::EqualsIgnoreCase(value, "off");
+}
+
+absl::StatusOr<std::optional<HostPort>> ParseAddressOrOff(
+    const std::string& value) {
+  if (IsOff(value)) return std::nullopt;
+  const absl::StatusOr<HostPort> address = ParseHostPort(value);
+  if (address.ok()) return *address;
+  return InvalidArgumentError(
+      absl::StrFormat("%s, nor off", address.status().message()));
+}
 
 absl::Status SetData(const std::string& value, Settings& settings) {
   settings.engine.data_dir = value;
@@ -63,18 +80,15 @@ absl::Status SetMedium(const std::string& value, Settings& settings) {
 }
 
 absl::Status SetListen(const std::string& value, Settings& settings) {
-  settings.listen.reset();
-  if (value == kOff) return absl::OkStatus();
-  FIRMLOG_ASSIGN_OR_RETURN(settings.listen, ParseHostPort(value));
+  FIRMLOG_ASSIGN_OR_RETURN(settings.listen, ParseAddressOrOff(value));
   return absl::OkStatus();
 }
 
 absl::Status SetMetrics(const std::string& value, Settings& settings) {
-  settings.metrics.reset();
   settings.metrics_named = true;
-  if (value == kOff) return absl::OkStatus();
-  FIRMLOG_ASSIGN_OR_RETURN(settings.metrics, ParseHostPort(value));
-  if (settings.metrics->host.find(':') == std::string::npos) {
+  FIRMLOG_ASSIGN_OR_RETURN(settings.metrics, ParseAddressOrOff(value));
+  if (!settings.metrics ||
+      settings.metrics->host.find(':') == std::string::npos) {
     return absl::OkStatus();
   }
   return InvalidArgumentError("the metrics are served on IPv4 only");
@@ -88,7 +102,7 @@ absl::Status SetSecurityFile(const std::string& value, Settings& settings) {
 
 absl::Status SetSocket(const std::string& value, Settings& settings) {
   settings.socket.reset();
-  if (value == kOff) return absl::OkStatus();
+  if (IsOff(value)) return absl::OkStatus();
   settings.socket = value;
   return CheckSocketPath(value);
 }
@@ -141,7 +155,7 @@ absl::Status SetSecuritySwitch(const std::string& value, Settings& settings) {
 
 absl::Status SetScrubEvery(const std::string& value, Settings& settings) {
   settings.engine.scrub.interval = {};
-  if (value == kOff) return absl::OkStatus();
+  if (IsOff(value)) return absl::OkStatus();
   FIRMLOG_ASSIGN_OR_RETURN(const auto interval, ParseDuration(value));
   if (interval < std::chrono::seconds(1)) {
     return InvalidArgumentError(Quote(value) +
@@ -159,6 +173,16 @@ absl::Status SetScrubRate(const std::string& value, Settings& settings) {
   }
   settings.engine.scrub.bytes_per_second = rate;
   return absl::OkStatus();
+}
+
+template <uint64_t engine::StateLimits::* kLimit, uint64_t kMost>
+absl::Status SetLimit(const std::string& value, Settings& settings) {
+  uint64_t& limit = settings.engine.limits.*kLimit;
+  if (absl::SimpleAtoi(value, &limit) && limit >= 1 && limit <= kMost) {
+    return absl::OkStatus();
+  }
+  return InvalidArgumentError(absl::StrFormat(
+      "%s is not a number from 1 to %d, in plain digits", Quote(value), kMost));
 }
 
 constexpr auto kSettings = std::to_array<Setting>({
@@ -201,12 +225,24 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"insecure", "", SetSecuritySwitch<&security::Options::insecure>,
      "Listen beyond loopback without TLS and authentication."},
     {"metrics", "HOST:PORT", SetMetrics,
-     "The HTTP address for Prometheus, or off.\n"
+     "The HTTP address for Prometheus and for probes, or off.\n"
      "Default: 127.0.0.1:7421, if that is free."},
     {"public-metrics", "",
      SetSecuritySwitch<&security::Options::public_metrics>,
      "Show the names of logs and cursors to every scraper, and\n"
      "allow a metrics address beyond loopback."},
+    {"max-logs", "N", SetLimit<&engine::StateLimits::logs, 100'000>,
+     "The most logs in the store. Default: 10000."},
+    {"max-keys", "N", SetLimit<&engine::StateLimits::keys, 500'000'000>,
+     "The most indexed keys in it. Default: 50000000."},
+    {"max-log-keys", "N",
+     SetLimit<&engine::StateLimits::keys_per_log, 500'000'000>,
+     "The most in one log. Default: 10000000."},
+    {"max-producers", "N", SetLimit<&engine::StateLimits::producers, 1'000'000>,
+     "The most named producers, and the most temporary ones.\n"
+     "Default: 100000."},
+    {"max-cursors", "N", SetLimit<&engine::StateLimits::cursors, 1'000'000>,
+     "The most cursors. Default: 100000."},
     {"scrub-every", "TIME", SetScrubEvery,
      "How often to check the archive, or off. Default: 24h."},
     {"scrub-rate", "SIZE", SetScrubRate,
@@ -226,16 +262,38 @@ const Setting* FindSetting(std::string_view name) {
   return nullptr;
 }
 
+// Names the setting that `typed` is, but for its case and punctuation.
+std::string HintFor(const std::string& typed, const char* prefix) {
+  const auto is_punctuation = [](char c) { return !absl::ascii_isalnum(c); };
+  std::string dashed = absl::AsciiStrToLower(typed);
+  std::ranges::replace_if(dashed, is_punctuation, '-');
+  const std::string name =
+      absl::StrJoin(absl::StrSplit(dashed, '-', absl::SkipEmpty()), "-");
+  if (FindSetting(name) != nullptr) {
+    return absl::StrFormat("; write %s%s", prefix, name);
+  }
+  return security::HasTypography(typed) ? "; write plain dashes and quotes"
+                                        : "";
+}
+
+bool NamesAPath(const Setting& setting, const std::string& value) {
+  if (setting.placeholder == "PATH") return !IsOff(value);
+  return setting.placeholder == "DIR" || setting.placeholder == "FILE";
+}
+
 absl::Status Apply(const Assignment& assignment, Settings& settings) {
   const Setting* const setting = FindSetting(assignment.name);
   absl::Status status;
   if (setting == nullptr) {
-    status = InvalidArgumentError("there is no such setting");
+    status = InvalidArgumentError("there is no such setting" +
+                                  HintFor(assignment.name, ""));
   } else if (assignment.value.empty()) {
     status = InvalidArgumentError("the value is empty");
-  } else {
-    status = setting->set(assignment.value, settings);
+  } else if (NamesAPath(*setting, assignment.value)) {
+    status = CheckTypedPath(assignment.value, !assignment.bare);
   }
+  if (status.ok()) status = setting->set(assignment.value, settings);
+  settings.given[assignment.name] = assignment.value;
   if (status.ok()) return status;
   return InvalidArgumentError(
       absl::StrFormat("%s: %s", assignment.origin, status.message()));
@@ -247,14 +305,16 @@ absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
     return std::string(std::exchange(arguments, arguments.subspan(1)).front());
   };
   const std::string argument = take();
-  if (!argument.starts_with('-')) {
-    return InvalidArgumentError("unexpected argument " + Quote(argument));
-  }
   const size_t equals = argument.find('=');
   const std::string flag = argument.substr(0, equals);
+  if (!argument.starts_with('-')) {
+    return InvalidArgumentError("unexpected argument " + Quote(argument) +
+                                HintFor(flag, "--"));
+  }
   const std::string name = flag.starts_with("--") ? flag.substr(2) : "";
   if (name != "config" && FindSetting(name) == nullptr) {
-    return InvalidArgumentError("unknown flag " + Quote(flag));
+    return InvalidArgumentError("unknown flag " + Quote(flag) +
+                                HintFor(flag, "--"));
   }
   if (equals != std::string::npos)
     return Assignment{name, argument.substr(equals + 1), flag};
@@ -265,6 +325,23 @@ absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
     return InvalidArgumentError(flag + " needs a value");
   }
   return Assignment{name, take(), flag};
+}
+
+absl::Status CheckRepetition(const Assignment& flag,
+                             const std::vector<Assignment>& earlier,
+                             Settings& settings) {
+  if (std::ranges::none_of(earlier, [&flag](const Assignment& each) {
+        return each.name == flag.name && each.value != flag.value;
+      })) {
+    return absl::OkStatus();
+  }
+  const std::string problem = flag.origin + " is given twice";
+  if (flag.name == "config" || flag.name == "access" ||
+      flag.name == "tls-client-ca") {
+    return InvalidArgumentError(problem + ", and takes one file: join them");
+  }
+  settings.doubts.push_back(problem + ", and only the last counts");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -289,12 +366,15 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
       continue;
     }
     FIRMLOG_ASSIGN_OR_RETURN(Assignment flag, TakeFlag(arguments));
+    FIRMLOG_RETURN_IF_ERROR(CheckRepetition(flag, flags, settings));
     if (flag.name == "config") {
+      FIRMLOG_RETURN_IF_ERROR(CheckTypedPath(flag.value, true));
       FIRMLOG_ASSIGN_OR_RETURN(assignments, ReadConfigFile(flag.value));
-    } else {
-      flags.push_back(std::move(flag));
+      settings.given["config"] = flag.value;
     }
+    flags.push_back(std::move(flag));
   }
+  std::erase_if(flags, [](const auto& flag) { return flag.name == "config"; });
   assignments.insert(assignments.end(), flags.begin(), flags.end());
 
   for (const Assignment& each : assignments)
@@ -304,6 +384,8 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   if (!settings.listen && !settings.socket) {
     return InvalidArgumentError("--listen and --socket cannot both be off");
   }
+  settings.security.serves_tcp = settings.listen.has_value();
+  settings.security.serves_socket = settings.socket.has_value();
   FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
   return settings;
 }
@@ -334,7 +416,9 @@ std::string HelpText() {
   add("-h, --help", "Show this.");
   add("--version", "Show the version.");
   return text +
-         "\nSIGTERM and SIGINT stop it cleanly.\n"
+         "\nSIGTERM and SIGINT stop it cleanly. SIGHUP reloads the access file "
+         "and the\n"
+         "certificates, and names the settings that need a restart.\n"
          "Exit status: 0 stopped, 1 failed, 2 bad usage, 3 the store is "
          "damaged.\n";
 }

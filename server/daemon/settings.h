@@ -6,10 +6,12 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
@@ -40,6 +42,11 @@ struct Settings {
   // taken.
   std::optional<HostPort> metrics = HostPort{"127.0.0.1", 7421};
   bool metrics_named = false;
+
+  // Each setting that was given, and "config", with the value that counts.
+  std::map<std::string, std::string> given;
+  // What was understood, but may not be what was meant.
+  std::vector<std::string> doubts;
 };
 
 // Both a flag and a key of the config file.
@@ -55,7 +62,8 @@ struct Setting {
 absl::StatusOr<bool> ParseSwitch(const std::string& value);
 
 // `arguments` are those after the program's name. A flag overrides the config
-// file, and an earlier use of itself. Changes nothing on disk.
+// file and, unless that would drop a file of settings or of rights, an earlier
+// use of itself. Changes nothing on disk.
 absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments);
 
 std::string HelpText();

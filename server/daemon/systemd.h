@@ -3,18 +3,17 @@
 #ifndef FIRMLOG_SERVER_DAEMON_SYSTEMD_H_
 #define FIRMLOG_SERVER_DAEMON_SYSTEMD_H_
 
-#include <thread>
-
-#include "server/engine/pulse.h"
+#include <chrono>
+#include <optional>
 
 namespace firmlog::server {
 
 void NotifyReady();
 void NotifyStopping();
 
-// Feeds the service's watchdog for as long as there is a pulse. `pulse` must
-// outlive the thread.
-[[nodiscard]] std::jthread FeedWatchdog(engine::Pulse& pulse);
+// Absent if the service has no watchdog.
+std::optional<std::chrono::microseconds> SystemdWatchdogTimeout();
+void FeedSystemdWatchdog();
 
 }  // namespace firmlog::server
 

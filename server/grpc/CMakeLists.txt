@@ -19,4 +19,4 @@ target_link_libraries(firmlog_grpc_server
   PUBLIC firmlog_common firmlog_engine
   PRIVATE firmlog_health_proto firmlog_proto gRPC::grpc++_reflection Threads::Threads)
 target_sources(firmlog_grpc_server PRIVATE access.cc entrances.cc known_fields.cc refusal_server.cc)
-target_link_libraries(firmlog_grpc_server PUBLIC firmlog_security)
+target_link_libraries(firmlog_grpc_server PUBLIC firmlog_metrics firmlog_security)

@@ -59,6 +59,11 @@ MethodAccess AccessOf(std::string_view path) {
   return row == kLogService.end() ? MethodAccess() : row->access;
 }
 
+bool IsAppendMethod(std::string_view path) {
+  return path == "/firmlog.v1.LogService/Append" ||
+         path == "/firmlog.v1.LogService/AppendSession";
+}
+
 absl::Status Authorize(const MethodAccess& access, security::Caller& caller,
                        const grpc::ByteBuffer* request) {
   using enum MethodAccess::Scope;

@@ -33,6 +33,8 @@ struct MethodAccess {
 // `path` is "/package.Service/Method". One that is not listed is for nobody.
 MethodAccess AccessOf(std::string_view path);
 
+bool IsAppendMethod(std::string_view path);
+
 // `request` is null for a method whose client streams.
 absl::Status Authorize(const MethodAccess& access, security::Caller& caller,
                        const grpc::ByteBuffer* request);

@@ -47,7 +47,7 @@ void Lane::QuitIfDone() {
 void Call::OnArrival(bool ok) {
   if (!ok) return End();  // The server has shut down.
   const absl::Status status = Admit();
-  status.ok() ? Start() : Finish(status);
+  status.ok() ? Start() : Refuse(status);
   lane_.Serve(method_);
 }
 
@@ -72,6 +72,11 @@ absl::Status Call::Admit() {
   }
   admitted_ = true;
   return absl::OkStatus();
+}
+
+void Call::Refuse(const absl::Status& status) {
+  if (method_.appends) lane_.commons_.engine.CountRefusal(status);
+  Finish(status);
 }
 
 void Call::End() {

@@ -26,6 +26,7 @@
 #include "server/grpc/event_loop.h"
 #include "server/grpc/read_budget.h"
 #include "server/grpc/worker_pool.h"
+#include "server/metrics/health.h"
 
 namespace firmlog::server {
 
@@ -47,6 +48,7 @@ struct Method {
   RawService* service = nullptr;
   int index = 0;
   bool streams = false;
+  bool appends = false;
   MethodAccess access;
   std::function<std::unique_ptr<Call>(Lane&, const Method&)> new_call;
 };
@@ -55,6 +57,7 @@ struct Method {
 struct LaneCommons {
   engine::Engine& engine;
   security::Guard& guard;
+  HealthSource health;
   bool quick_barrier = false;  // See GrpcOptions.
   // Apart, so that calls waiting for the sequencer never hold up a reader.
   WorkerPool control_workers;
@@ -118,6 +121,8 @@ class Call {
   // The daemon is stopping. Must not call End().
   virtual void Drain() {}
 
+  // Finish(), for a failure that the engine has not seen, and so not counted.
+  void Refuse(const absl::Status& status);
   // Destroys the call.
   void End();
 

@@ -23,7 +23,7 @@ std::unique_ptr<Call> NewBackupCall(Lane& lane, const Method& method);
 
 // grpc.health.v1.Health. gRPC's own would start threads that poll every socket,
 // and put a thread hop into each append.
-UnaryMethod HealthCheckMethod();
+UnaryMethod HealthCheckMethod(HealthSource health);
 std::unique_ptr<Call> NewHealthWatchCall(Lane& lane, const Method& method);
 
 }  // namespace firmlog::server

@@ -92,6 +92,7 @@ class QueueServer final : public GrpcServer {
 
   absl::Status Build(const GrpcOptions& options) {
     commons_.quick_barrier = options.quick_barrier;
+    commons_.health = options.health;
     DefineMethods(options);
     grpc::ServerBuilder builder;
     Configure(builder);
@@ -143,7 +144,8 @@ class QueueServer final : public GrpcServer {
          {"AppendSession", NewSessionCall},
          {"Backup", NewBackupCall},
          {"Read", NewReadCall}});
-    DefineService(kHealthServiceName, health_service_, {HealthCheckMethod()},
+    DefineService(kHealthServiceName, health_service_,
+                  {HealthCheckMethod(options.health)},
                   {{"Watch", NewHealthWatchCall}});
   }
 
@@ -171,6 +173,7 @@ class QueueServer final : public GrpcServer {
                                        .service = &service,
                                        .index = i,
                                        .streams = descriptor.server_streaming(),
+                                       .appends = IsAppendMethod(path),
                                        .access = AccessOf(path),
                                        .new_call = factories[method_name]});
       // With no handler, gRPC leaves the method's calls to the queues.
@@ -180,12 +183,12 @@ class QueueServer final : public GrpcServer {
   }
 
   security::Security& security_;
-  RefusalServer refusals_{security_.tls()};
   std::deque<Method> methods_;
   RawService log_service_;
   RawService health_service_;
   std::deque<Lane> lanes_;
   LaneCommons commons_;  // Its workers post to the lanes, so they stop first.
+  RefusalServer refusals_{security_.tls(), commons_.engine};
   std::optional<Entrances> entrances_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::jthread> threads_;

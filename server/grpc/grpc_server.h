@@ -12,6 +12,7 @@
 #include "pmem/unique_fd.h"
 #include "server/engine/engine.h"
 #include "server/grpc/group_control.h"
+#include "server/metrics/health.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {
@@ -23,6 +24,7 @@ struct GrpcOptions {
   bool quick_barrier = false;
   // Answers GetMetrics. Called by several threads at once.
   std::function<std::string()> metrics;
+  HealthSource health;
   // Null on a single node. It must outlive the server.
   GroupControl* group = nullptr;
 };

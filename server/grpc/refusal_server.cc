@@ -11,6 +11,7 @@
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
+#include "server/grpc/access.h"
 
 namespace firmlog::server {
 namespace {
@@ -88,8 +89,8 @@ void RefusalServer::Start() {
 
 void RefusalServer::Run() {
   pthread_setname_np(pthread_self(), "grpc-refusals");
-  const grpc::Status refusal =
-      ToGrpcStatus(Refusal(Reason::kPermissionDenied, kHowToGrantAccess));
+  const absl::Status refusal =
+      Refusal(Reason::kPermissionDenied, kHowToGrantAccess);
   std::list<RefusedCall> calls;
   const auto await_call = [&] {
     RefusedCall& call = calls.emplace_back();
@@ -102,7 +103,8 @@ void RefusalServer::Run() {
     RefusedCall& call = *static_cast<RefusedCall*>(tag);
     const std::lock_guard lock(mutex_);
     if (ok && !stopping_ && !std::exchange(call.arrived, true)) {
-      call.stream.Finish(refusal, &call);
+      if (IsAppendMethod(call.context.method())) engine_.CountRefusal(refusal);
+      call.stream.Finish(ToGrpcStatus(refusal), &call);
       await_call();
     } else {
       calls.remove_if([tag](const RefusedCall& each) { return &each == tag; });

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "pmem/unique_fd.h"
+#include "server/engine/engine.h"
 #include "server/grpc/entrances.h"
 #include "server/security/tls_store.h"
 
@@ -22,8 +23,9 @@ namespace firmlog::server {
 // on. Thread-safe.
 class RefusalServer {
  public:
-  // `tls` may be null, and must outlive it.
-  explicit RefusalServer(const security::TlsStore* tls) : tls_(tls) {}
+  // `tls` may be null. Both must outlive it.
+  RefusalServer(const security::TlsStore* tls, engine::Engine& engine)
+      : tls_(tls), engine_(engine) {}
   ~RefusalServer();
 
   // Takes a non-blocking socket, and closes it within seconds: at once, if too
@@ -35,7 +37,8 @@ class RefusalServer {
   void Run();
 
   const security::TlsStore* const tls_;
-  std::mutex mutex_;  // Guards the rest, and the start of each operation.
+  engine::Engine& engine_;  // Only counts the appends that are refused.
+  std::mutex mutex_;        // Guards the rest, and the start of each operation.
   std::chrono::steady_clock::time_point second_ends_;
   int adopted_this_second_ = 0;
   bool stopping_ = false;

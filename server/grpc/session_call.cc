@@ -50,7 +50,8 @@ class SessionCall final : public Call, Appender {
   void TakeTurn() override {
     input_ = Input::kIdle;
     if (!ending_) {
-      if (const absl::Status status = Submit(); !status.ok()) EndWith(status);
+      if (const absl::Status status = Submit(); !status.ok())
+        return Refuse(status);
     }
     // A read begun ahead of the answer sends its HTTP/2 window update in a
     // packet of its own. TakeAnswers() will advance.

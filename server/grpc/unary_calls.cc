@@ -71,7 +71,7 @@ class AppendCall final : public UnaryCallBase, Appender {
 
   void TakeTurn() override {
     const auto request = TakeRequest(kMaxAppendMessageBytes);
-    if (!request.ok()) return Finish(request.status());
+    if (!request.ok()) return Refuse(request.status());
     lane().gate().Submit({&*request, 1}, nullptr, caller(), *this);
   }
 

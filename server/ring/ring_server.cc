@@ -40,9 +40,11 @@ absl::Status ReceiveHello(int socket) {
 }
 
 absl::StatusOr<NewRing> MakeRingFor(int socket, security::Caller& caller,
-                                    Switchboard& board) {
+                                    Switchboard& board,
+                                    const absl::Status& obstacle) {
   FIRMLOG_RETURN_IF_ERROR(ReceiveHello(socket));
   FIRMLOG_RETURN_IF_ERROR(caller.CheckKnown());
+  FIRMLOG_RETURN_IF_ERROR(obstacle);
   if (!board.HasRoom()) {
     return Refusal(
         Reason::kLimitReached,
@@ -101,14 +103,20 @@ RingServer::RingServer(engine::Engine& engine, security::Guard& guard,
 
 RingServer::~RingServer() { engine_.SetSource(nullptr); }
 
-absl::Status RingServer::Attach(pmem::UniqueFd socket) {
+absl::Status RingServer::Attach(pmem::UniqueFd socket,
+                                const absl::Status& obstacle) {
   ucred peer{};
   socklen_t size = sizeof(peer);
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return absl::ErrnoToStatus(errno, "cannot identify a ring client");
   }
   security::Caller caller(guard_, {{security::UserIdentity(peer.uid)}});
-  absl::StatusOr<NewRing> made = MakeRingFor(socket.get(), caller, *board_);
+  absl::StatusOr<NewRing> made =
+      MakeRingFor(socket.get(), caller, *board_, obstacle);
+  // Before the client hears of it. What has no hello was no append.
+  if (!made.ok() && !HasReason(made.status(), Reason::kInvalidArgument)) {
+    engine_.CountRefusal(made.status());
+  }
   const bool sent = SendWelcome(socket.get(), made);
   if (!made.ok()) {
     return MakeError(
@@ -116,11 +124,9 @@ absl::Status RingServer::Attach(pmem::UniqueFd socket) {
         absl::StrFormat("refused a ring to process %d of user %d: %s", peer.pid,
                         peer.uid, made.status().message()));
   }
-  if (sent) {
-    board_->Add(std::make_unique<AttachedRing>(
-        std::move(made->mapping), std::move(socket), std::move(caller)));
-  }
-  return absl::OkStatus();
+  if (!sent) return absl::OkStatus();
+  return board_->Add(std::make_unique<AttachedRing>(
+      std::move(made->mapping), std::move(socket), std::move(caller)));
 }
 
 }  // namespace firmlog::server

@@ -25,8 +25,9 @@ class RingServer {
 
   // Answers the Hello that is waiting on `socket` with a ring or a refusal. The
   // status is for the operator, and names the peer. It never waits for the
-  // client. One thread at a time.
-  absl::Status Attach(pmem::UniqueFd socket);
+  // client. If `obstacle` is a failure, the client is refused with it. One
+  // thread at a time.
+  absl::Status Attach(pmem::UniqueFd socket, const absl::Status& obstacle = {});
 
  private:
   RingServer(engine::Engine& engine, security::Guard& guard,

@@ -57,7 +57,7 @@ bool Switchboard::HasRoom() {
   return std::find(owned_.begin(), owned_.end(), nullptr) != owned_.end();
 }
 
-void Switchboard::Add(std::unique_ptr<AttachedRing> ring) {
+absl::Status Switchboard::Add(std::unique_ptr<AttachedRing> ring) {
   const std::lock_guard lock(mutex_);
   const size_t index =
       std::find(owned_.begin(), owned_.end(), nullptr) - owned_.begin();
@@ -71,9 +71,13 @@ void Switchboard::Add(std::unique_ptr<AttachedRing> ring) {
   if (!Watch(doorbells_, EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLET, index) ||
       !Watch(events_, EPOLL_CTL_ADD, socket, EPOLLRDHUP | EPOLLONESHOT,
              index)) {
+    const absl::Status status =
+        absl::ErrnoToStatus(errno, "cannot watch a ring client");
     HangUp(index);
     wake_();
+    return status;
   }
+  return absl::OkStatus();
 }
 
 void Switchboard::Release(size_t index) {

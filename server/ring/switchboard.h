@@ -59,8 +59,9 @@ class Switchboard {
   ~Switchboard();
 
   // For one thread at a time, which may add a ring whenever there is room.
+  // One that cannot be watched is hung up on.
   bool HasRoom();
-  void Add(std::unique_ptr<AttachedRing> ring);
+  absl::Status Add(std::unique_ptr<AttachedRing> ring);
 
   // The rest are for the sequencer.
 

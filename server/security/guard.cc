@@ -109,6 +109,12 @@ absl::Status Caller::DenyLog(Rights rights, std::string_view log) {
 absl::Status Caller::Deny(std::string_view action) {
   std::string message =
       absl::StrFormat("%s may not %s", Describe(), std::string(action));
+  if (!credentials_.token.empty() && token_line_ == 0) {
+    message += credentials_.token == TokenIdentity("")
+                   ? ": its authorization header is not \"Bearer TOKEN\""
+                   : ": the access file lacks its SHA-256, which is taken "
+                     "without a line end";
+  }
   absl::Status status = Refusal(Reason::kPermissionDenied, message);
   const std::lock_guard lock(guard_->mutex_);
   ++guard_->denials_.count;

@@ -19,6 +19,9 @@ struct Options {
   std::string access;
   bool insecure = false;
   bool public_metrics = false;
+  // The ways in that the daemon has.
+  bool serves_tcp = true;
+  bool serves_socket = true;
 
   // Whether TCP clients must say who they are.
   bool authenticates() const {

@@ -51,7 +51,9 @@ std::string TokenIdentity(std::string_view token);
 uint64_t DigestOf(std::string_view identity);
 
 // An error names its line but never quotes it: it may hold a pasted secret.
-absl::StatusOr<Rules> ParseRules(const std::string& text);
+// `doubts` gets a few lines that may not say what was meant, in the same form.
+absl::StatusOr<Rules> ParseRules(const std::string& text,
+                                 std::vector<std::string>* doubts = nullptr);
 
 }  // namespace firmlog::security
 

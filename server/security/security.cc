@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
@@ -21,15 +23,12 @@ namespace firmlog::security {
 namespace {
 
 constexpr std::chrono::milliseconds kLookInterval{500};
+// A certificate may become valid, or a user be added, with no change to a file.
+constexpr int kLooksPerRetry = 10;
 constexpr off_t kMaxWatchedFileBytes = off_t{1} << 20;
 
 absl::StatusOr<std::string> ReadWatchedFile(const std::string& path) {
   if (path.empty()) return "";
-  // The path may be a key that was pasted in its place.
-  if (path.find("-----BEGIN") != std::string::npos) {
-    return absl::InvalidArgumentError(
-        "a TLS setting takes a file's path, and not its text");
-  }
   const auto fail = [&path](const std::string& problem) {
     return absl::InvalidArgumentError(
         absl::StrFormat("cannot read %s: %s", Quote(path), problem));
@@ -61,6 +60,29 @@ absl::StatusOr<std::vector<std::string>> ReadWatchedFiles(
 bool HasModeBit(const std::string& path, mode_t bit) {
   struct stat info = {};
   return stat(path.c_str(), &info) == 0 && (info.st_mode & bit) != 0;
+}
+
+// What makes the rules, or some of them, useless with these options; or empty.
+std::string ObstacleTo(const Rules& rules, const Options& options) {
+  bool admits = false;
+  int certificate_line = INT_MAX;
+  for (const auto& [identity, grants] : rules) {
+    if (identity.starts_with("cert:")) {
+      certificate_line = std::min(certificate_line, grants.front().line);
+      admits |= options.serves_tcp;
+    } else {
+      admits |= options.serves_socket || !identity.starts_with("user:");
+    }
+  }
+  if (certificate_line != INT_MAX && options.tls_client_ca.empty()) {
+    return absl::StrFormat(
+        "line %d: cert: matches nobody without --tls-client-ca",
+        certificate_line);
+  }
+  if (admits) return "";
+  return rules.empty() ? "it has no rules, and so admits nobody"
+                       : "it admits nobody: user: applies only to --socket, "
+                         "and cert: only to --listen";
 }
 
 }  // namespace
@@ -141,28 +163,50 @@ absl::Status Security::Load() {
 
 absl::Status Security::Apply(Watched& files) {
   files.tried = files.seen;
-  return files.seen.ok() ? (this->*files.apply)(*files.seen)
-                         : files.seen.status();
+  files.outcome =
+      files.seen.ok() ? (this->*files.apply)(*files.seen) : files.seen.status();
+  return files.outcome;
+}
+
+void Security::WarnOfKeeping(const absl::Status& problem) const {
+  warn_(std::string(problem.message()) + "; keeping what was loaded");
+}
+
+void Security::Reload() {
+  const std::lock_guard lock(mutex_);
+  if (watched_.empty())
+    inform_("there is no access file or certificate to load");
+  for (Watched& files : watched_) {
+    files.seen = ReadWatchedFiles(files.paths);
+    if (!Apply(files).ok()) WarnOfKeeping(files.outcome);
+  }
 }
 
 absl::Status Security::ApplyTls(const Texts& texts) {
   FIRMLOG_RETURN_IF_ERROR(tls_.Set({options_.tls_cert, texts[0]},
                                    {options_.tls_key, texts[1]},
                                    {options_.tls_client_ca, texts[2]}));
-  (tls_.expired() ? warn_ : inform_)(absl::StrFormat(
-      "loaded the certificate %s, which %s at %s", Quote(options_.tls_cert),
-      tls_.expired() ? "expired" : "expires", tls_.expiry()));
+  inform_(absl::StrFormat("loaded the certificate %s, which expires at %s",
+                          Quote(options_.tls_cert), tls_.expiry()));
   if (HasModeBit(options_.tls_key, S_IROTH))
     warn_("every user may read the key " + Quote(options_.tls_key));
   return absl::OkStatus();
 }
 
 absl::Status Security::ApplyRules(const Texts& texts) {
-  absl::StatusOr<Rules> rules = ParseRules(texts[0]);
+  const std::string file = Quote(options_.access) + ", ";
+  std::vector<std::string> doubts;
+  absl::StatusOr<Rules> rules = ParseRules(texts[0], &doubts);
   if (!rules.ok()) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s, %s", Quote(options_.access), rules.status().message()));
+    return absl::InvalidArgumentError(file +
+                                      std::string(rules.status().message()));
   }
+  if (std::string obstacle = ObstacleTo(*rules, options_); !obstacle.empty()) {
+    // Once it runs, taking rights away must work whatever is left.
+    if (!guard_.restricts()) return absl::InvalidArgumentError(file + obstacle);
+    doubts.push_back(std::move(obstacle));
+  }
+  for (const std::string& doubt : doubts) warn_(file + doubt);
   const size_t count = rules->size();
   guard_.SetRules(*std::move(rules));
   inform_(absl::StrFormat("loaded the access file %s, identities: %d",
@@ -174,18 +218,20 @@ absl::Status Security::ApplyRules(const Texts& texts) {
 
 void Security::Watch(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "security");
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(mutex_);
   std::condition_variable_any pause;
-  while (!pause.wait_for(lock, stop, kLookInterval,
-                         [&stop] { return stop.stop_requested(); })) {
+  const auto stopped = [&stop] { return stop.stop_requested(); };
+  for (uint64_t look = 1; !pause.wait_for(lock, stop, kLookInterval, stopped);
+       ++look) {
     for (Watched& files : watched_) {
       // Files that are still changing may be half written.
       const auto before =
           std::exchange(files.seen, ReadWatchedFiles(files.paths));
-      if (files.seen != before || files.seen == files.tried) continue;
-      if (const absl::Status status = Apply(files); !status.ok()) {
-        warn_(std::string(status.message()) + "; keeping what was loaded");
+      if (files.seen != before) continue;
+      const bool changed = files.seen != files.tried;
+      const bool retry = !files.outcome.ok() && look % kLooksPerRetry == 0;
+      if ((changed || retry) && !Apply(files).ok() && changed) {
+        WarnOfKeeping(files.outcome);
       }
     }
     if (const Guard::Denials denied = guard_.TakeDenials(); denied.count > 0) {

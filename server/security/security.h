@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_SECURITY_SECURITY_H_
 
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <string>
 #include <thread>
@@ -25,6 +26,9 @@ class Security {
                                                          Notify inform,
                                                          Notify warn);
 
+  // Loads every file again at once, changed or not, and tells how that went.
+  void Reload();
+
   Guard& guard() { return guard_; }
   // Null without TLS.
   const TlsStore* tls() const {
@@ -39,8 +43,9 @@ class Security {
     std::vector<std::string> paths;
     absl::Status (Security::*apply)(const Texts&);
     absl::StatusOr<Texts> seen = Texts();  // At the last look.
-    absl::StatusOr<Texts> tried =
-        Texts();  // At the last attempt to apply them.
+    // Of the last attempt to apply them.
+    absl::StatusOr<Texts> tried = Texts();
+    absl::Status outcome = absl::OkStatus();
   };
 
   Security(Options options, Notify inform, Notify warn);
@@ -49,6 +54,7 @@ class Security {
   absl::Status ApplyTls(const Texts& texts);
   absl::Status ApplyRules(const Texts& texts);
   absl::Status Apply(Watched& files);
+  void WarnOfKeeping(const absl::Status& problem) const;
   void Watch(const std::stop_token& stop);
 
   const Options options_;
@@ -56,7 +62,8 @@ class Security {
   const Notify warn_;
   Guard guard_;
   TlsStore tls_;
-  std::vector<Watched> watched_;
+  std::mutex mutex_;
+  std::vector<Watched> watched_;  // Guarded by `mutex_`, once it has started.
   std::jthread thread_;
 };
 

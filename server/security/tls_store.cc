@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <ctime>
@@ -65,6 +66,38 @@ absl::StatusOr<Certificates> ParseCertificates(const PemFile& file) {
   }
   if (all.empty()) return Unusable(file, "it has no certificate in PEM form");
   return all;
+}
+
+std::string ShowCertificateTime(const ASN1_TIME* when) {
+  std::tm time{};
+  ASN1_TIME_to_tm(when, &time);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%F %TZ", &time);
+  return text.data();
+}
+
+absl::Status CheckValidNow(const X509& certificate, const PemFile& file) {
+  const ASN1_TIME* const start = X509_get0_notBefore(&certificate);
+  const ASN1_TIME* const end = X509_get0_notAfter(&certificate);
+  if (X509_cmp_current_time(end) < 0) {
+    return Unusable(file, "it expired at " + ShowCertificateTime(end));
+  }
+  if (X509_cmp_current_time(start) > 0) {
+    return Unusable(file, "it is not valid until " +
+                              ShowCertificateTime(start) +
+                              "; check this host's clock");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Certificates> ParseAuthorities(const PemFile& file) {
+  FIRMLOG_ASSIGN_OR_RETURN(Certificates all, ParseCertificates(file));
+  if (std::ranges::any_of(all, [&file](const SslPtr<X509>& each) {
+        return CheckValidNow(*each, file).ok();
+      })) {
+    return all;
+  }
+  return CheckValidNow(*all.back(), file);
 }
 
 // Loads them as gRPC will, which also rejects keys that are too weak.
@@ -127,29 +160,27 @@ std::string PathOf(const pmem::UniqueFd& file) {
 
 }  // namespace
 
+absl::Status CheckAuthorities(const PemFile& authorities) {
+  return ParseAuthorities(authorities).status();
+}
+
 absl::Status TlsStore::Set(const PemFile& chain, const PemFile& key,
                            const PemFile& authorities) {
   FIRMLOG_ASSIGN_OR_RETURN(const Certificates own, ParseCertificates(chain));
   FIRMLOG_ASSIGN_OR_RETURN(const auto own_key, ParseKeyOf(own, chain, key));
+  FIRMLOG_RETURN_IF_ERROR(CheckValidNow(*own[0], chain));
   FIRMLOG_ASSIGN_OR_RETURN(auto identity,
                            WritePem(own, own_key.get(), ++version_));
   if (access(PathOf(identity).c_str(), R_OK) != 0) {
     return absl::ErrnoToStatus(errno, "TLS needs /proc/self/fd");
   }
   if (!authorities.path.empty()) {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto roots, ParseCertificates(authorities));
+    FIRMLOG_ASSIGN_OR_RETURN(const auto roots, ParseAuthorities(authorities));
     FIRMLOG_ASSIGN_OR_RETURN(auto file, WritePem(roots, nullptr, version_));
     ReplaceFile(authorities_, std::move(file));
   }
   ReplaceFile(identity_, std::move(identity));
-
-  const ASN1_TIME* const end = X509_get0_notAfter(own[0].get());
-  std::tm time{};
-  ASN1_TIME_to_tm(end, &time);
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%F %TZ", &time);
-  expiry_ = text.data();
-  expired_ = X509_cmp_current_time(end) < 0;
+  expiry_ = ShowCertificateTime(X509_get0_notAfter(own[0].get()));
   return absl::OkStatus();
 }
 

@@ -16,14 +16,18 @@ struct PemFile {
   std::string text;
 };
 
+// Fails unless it has a certificate that is valid now.
+absl::Status CheckAuthorities(const PemFile& authorities);
+
 // gRPC reloads certificates only by watching files, and fails every handshake
 // while they are damaged or do not match. So it watches copies in memory, which
 // change only to a set that has been checked. One thread at a time, but for the
 // paths, which any may ask for once Set() has succeeded.
 class TlsStore {
  public:
-  // `authorities` has no path if clients need no certificate. A failure changes
-  // nothing, and quotes no file's text.
+  // `authorities` has no path if clients need no certificate. The certificate
+  // and some authority must be valid now. A failure changes nothing, and quotes
+  // no file's text.
   absl::Status Set(const PemFile& chain, const PemFile& key,
                    const PemFile& authorities);
 
@@ -34,14 +38,12 @@ class TlsStore {
 
   // When the certificate expires, as "2030-01-31 12:00:00Z".
   const std::string& expiry() const { return expiry_; }
-  bool expired() const { return expired_; }
 
  private:
   pmem::UniqueFd identity_;
   pmem::UniqueFd authorities_;
   int64_t version_ = 0;
   std::string expiry_;
-  bool expired_ = false;
 };
 
 }  // namespace firmlog::security

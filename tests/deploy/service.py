@@ -1,20 +1,17 @@
 """Runs the real firmlogd as systemd would, and hears what it tells systemd."""
 
 import contextlib
-import ctypes
 import os
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness import BUILD, PATIENCE_SECONDS
+from threads import stuck
 
 WATCHDOG_SECONDS = 0.5
-
-_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-_WAIT_FOR_THREADS = 0x40000000
 
 
 def run(*command: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":
@@ -29,9 +26,20 @@ def output(*command: str | Path) -> str:
     return result.stdout
 
 
-def _ptrace(request: int, thread: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).ptrace(request, thread, None, None) != 0:
-        raise OSError(ctypes.get_errno(), "ptrace")
+def refused_start(directory: Path, status: int, *flags: str, wrapper: Sequence[str] = ()) -> str:
+    """Both a start and --check-config must fail so, and make nothing. Returns the message."""
+    command = (
+        *(*wrapper, BUILD / "bin/firmlogd", f"--data={directory}/data", "--journal-size=16MiB"),
+        *(f"--socket={directory}/socket", "--listen=127.0.0.1:0", "--metrics=off", *flags),
+    )
+    before = sorted(directory.rglob("*"))
+    check = run(*command, "--check-config")
+    assert (check.returncode, check.stdout) == (status, ""), check.stderr
+    start = run(*command)
+    assert start.returncode == status, start.stderr
+    assert check.stderr.removeprefix("firmlogd: ") in start.stderr
+    assert sorted(directory.rglob("*")) == before
+    return check.stderr
 
 
 class Service:
@@ -102,15 +110,5 @@ class Service:
     def cli(self, *arguments: str) -> str:
         return output(*self.command(*arguments))
 
-    @contextlib.contextmanager
-    def stuck(self, thread_name: str) -> Iterator[None]:
-        """Holds one thread still, as a hung disk would, while the others run."""
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        (thread,) = (int(t.name) for t in tasks if (t / "comm").read_text() == thread_name + "\n")
-        _ptrace(_PTRACE_SEIZE, thread)
-        _ptrace(_PTRACE_INTERRUPT, thread)
-        os.waitpid(thread, _WAIT_FOR_THREADS)
-        try:
-            yield
-        finally:
-            _ptrace(_PTRACE_DETACH, thread)
+    def stuck(self, thread_name: str) -> contextlib.AbstractContextManager[None]:
+        return stuck(self.process.pid, thread_name)

@@ -53,6 +53,24 @@ tests:
             exp_annotations:
               summary: bad refuses appends for lack of space
 
+  - name: FirmlogNotReady
+    interval: 1m
+    input_series:
+      - series: 'firmlog_refusing_appends{instance="bad", reason="no_leader"}'
+        values: 1 1 1
+      - series: 'firmlog_refusing_appends{instance="follower", reason="not_leader"}'
+        values: 1 1 1
+      - series: 'firmlog_refusing_appends{instance="restarted", reason="unavailable"}'
+        values: 0 1 1
+    alert_rule_test:
+      - {alertname: FirmlogNotReady, eval_time: 1m}
+      - alertname: FirmlogNotReady
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, reason: no_leader}
+            exp_annotations:
+              summary: bad refuses every append as no_leader
+
   - name: FirmlogCorruption
     interval: 1m
     input_series:
@@ -208,22 +226,22 @@ tests:
   - name: FirmlogNearLimit
     interval: 1m
     input_series:
+      - series: 'firmlog_objects{instance="bad", kind="log_keys"}'
+        values: 10 81
+      - series: 'firmlog_objects_limit{instance="bad", kind="log_keys"}'
+        values: 100 100
       - series: 'firmlog_objects{instance="bad", kind="keys"}'
-        values: 91+0x5
+        values: 79 79
       - series: 'firmlog_objects_limit{instance="bad", kind="keys"}'
-        values: 100+0x5
-      - series: 'firmlog_objects{instance="good", kind="keys"}'
-        values: 89+0x5
-      - series: 'firmlog_objects_limit{instance="good", kind="keys"}'
-        values: 100+0x5
+        values: 100 100
     alert_rule_test:
-      - {alertname: FirmlogNearLimit, eval_time: 4m}
+      - {alertname: FirmlogNearLimit, eval_time: 0m}
       - alertname: FirmlogNearLimit
-        eval_time: 5m
+        eval_time: 1m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: bad, kind: keys}
+          - exp_labels: {severity: warning, instance: bad, kind: log_keys}
             exp_annotations:
-              summary: bad has over 90% of the keys that it may have
+              summary: bad has over 80% of the log_keys that it may have
 
   - name: FirmlogCursorStuck
     interval: 1m

@@ -11,7 +11,7 @@ import pytest
 
 from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually
 from test_prometheus import prometheus, promtool
-from watched import fetch
+from watched import fetch, probe
 
 RULES = ROOT / "deploy/prometheus/replication-alerts.yml"
 
@@ -60,6 +60,15 @@ def test_the_manual_lists_every_metric_and_alert(members):
     assert {*listed} == {*re.findall(r"# TYPE (firmlog_replica_\w+)", text)}
     alerts = re.findall(r"alert: (\w+)", RULES.read_text())
     assert re.findall(r"^\| `(Firmlog\w+)", manual, re.MULTILINE) == alerts
+
+
+def test_the_probes_find_the_leader(members):
+    eventually(lambda: all(probe(member, "readyz")[0] == 200 for member in members))
+    assert [probe(member, "leader") for member in members] == [
+        (200, "leader: takes appends\n"),
+        *[(503, "follower: sends appends to the leader\n")] * 2,
+    ]
+    assert 'refusing_appends{reason="not_leader"} 1' in fetch(f"http://{members[1]}/metrics")
 
 
 def test_each_alert_fires_when_it_should():

@@ -1,6 +1,9 @@
 """A daemon that serves /metrics."""
 
 import contextlib
+import fcntl
+import http.client
+import signal
 import subprocess
 import urllib.request
 from collections.abc import Iterator
@@ -14,6 +17,13 @@ def fetch(url: str) -> str:
         return str(response.read().decode())
 
 
+def probe(address: str, path: str, method: str = "GET") -> tuple[int, str]:
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS)) as link:
+        link.request(method, "/" + path)
+        response = link.getresponse()
+        return response.status, response.read().decode()
+
+
 @contextlib.contextmanager
 def background(*command: str) -> Iterator["subprocess.Popen[str]"]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -24,14 +34,22 @@ def background(*command: str) -> Iterator["subprocess.Popen[str]"]:
 
 
 class Watched(Daemon):
-    def __init__(self, medium: str = "emulated") -> None:
+    def __init__(self, medium: str = "emulated", *flags: str) -> None:
         self._metrics_port = reserve_port()
         self.metrics = f"127.0.0.1:{self._metrics_port.getsockname()[1]}"
-        super().__init__(f"--medium={medium}", "--journal-size=16MiB", f"--metrics={self.metrics}")
+        usual = f"--medium={medium}", "--journal-size=16MiB", f"--metrics={self.metrics}"
+        super().__init__(*usual, *flags)
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         self._metrics_port.close()
+
+    @contextlib.contextmanager
+    def leased(self, path: str) -> Iterator[None]:
+        with (self.directory / path).open() as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # Which is ignored.
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            yield
 
     def text(self) -> str:
         return fetch(f"http://{self.metrics}/metrics")

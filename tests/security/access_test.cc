@@ -96,6 +96,21 @@ TEST_F(AccessTest, EachMethodAdmitsExactlyItsCallers) {
   EXPECT_OK(CallWithBytes(rpc, "/grpc.health.v1.Health/Check", "", ""));
 }
 
+TEST_F(AccessTest, EachDeniedAppendIsCountedOnce) {
+  Start({AccessFlag(Token("r") + " read *\n")}, {"log"});
+  Rpc rpc(daemon_->address());
+  const std::string append = "/firmlog.v1.LogService/Append";
+  EXPECT_TRUE(Denied(CallWithBytes(rpc, append, "r", Naming("log"))));
+  EXPECT_TRUE(Denied(CallWithBytes(rpc, append, "unknown", Naming("log"))));
+  EXPECT_TRUE(Denied(CallWithBytes(rpc, append + "Session", "", "")));
+  EXPECT_TRUE(Denied(Client::Connect(daemon_->ring_address())));
+  EXPECT_TRUE(Denied(WithToken("not-an-append")));
+  const ProcessResult metrics = RunProcess(
+      {BinaryPath("firmlog"), "--server", daemon_->address(), "metrics"},
+      {.environment = {{"FIRMLOG_TOKEN", "r"}}});
+  EXPECT_TRUE(Says(metrics.out, "{reason=\"permission_denied\"} 4\n"));
+}
+
 TEST_F(AccessTest, OnlyACallThatChangesNothingIgnoresAnUnknownField) {
   Start({}, {"log"});
   Rpc rpc(daemon_->address());

@@ -70,7 +70,9 @@ TEST_F(TlsTest, AClientIsWhoItsVerifiedCertificateSays) {
 }
 
 TEST_F(TlsTest, WithoutAnAuthorityACertificateProvesNothing) {
-  Start(TlsFlags({AccessFlag("cert:app admin *\n")}));
+  Start(TlsFlags({AccessFlag(Token("t") + " admin *\n")}));
+  ChangeRules("cert:app admin *\n");
+  EXPECT_TRUE(Says(daemon_->process().err(), "cert: matches nobody"));
   EXPECT_TRUE(Denied(Trusting(authority_, Certify("app", &authority_)),
                      "no certificate"));
 }

@@ -35,16 +35,45 @@ TEST_F(LifecycleTest, HealthKnowsItsServices) {
   const std::pair serving(grpc::OK, HealthCheckResponse::SERVING);
   EXPECT_EQ(check(""), serving);
   EXPECT_EQ(check("firmlog.v1.LogService"), serving);
+  EXPECT_EQ(check("live"), serving);
+  EXPECT_EQ(check("leader"), serving);
   EXPECT_EQ(check("other").first, grpc::NOT_FOUND);
+}
+
+using HealthWatch = std::unique_ptr<grpc::ClientReader<HealthCheckResponse>>;
+
+HealthWatch WatchHealth(Rpc& rpc, grpc::ClientContext& context) {
+  return HealthWatch(
+      grpc::internal::ClientReaderFactory<HealthCheckResponse>::Create(
+          rpc.channel().get(),
+          {"/grpc.health.v1.Health/Watch", RpcMethod::SERVER_STREAMING},
+          &context, HealthCheckRequest()));
+}
+
+TEST_F(LifecycleTest, AWatchReportsEachChange) {
+  PatientContext context;
+  const HealthWatch watch = WatchHealth(rpc_, context);
+  const auto next = [&watch] {
+    HealthCheckResponse health;
+    return watch->Read(&health) ? health.status()
+                                : HealthCheckResponse::UNKNOWN;
+  };
+  ASSERT_EQ(next(), HealthCheckResponse::SERVING);
+  // With no descriptor for the archive's file, it refuses appends.
+  const pid_t pid = daemon_.process().pid();
+  rlimit usual{};
+  ASSERT_EQ(prlimit(pid, RLIMIT_NOFILE, nullptr, &usual), 0);
+  const rlimit few{3, usual.rlim_max};
+  ASSERT_EQ(prlimit(pid, RLIMIT_NOFILE, &few, nullptr), 0);
+  ASSERT_OK(rpc_.Append("log", {std::string(kMiB, 'x')}));
+  EXPECT_EQ(next(), HealthCheckResponse::NOT_SERVING);
+  ASSERT_EQ(prlimit(pid, RLIMIT_NOFILE, &usual, nullptr), 0);
+  EXPECT_EQ(next(), HealthCheckResponse::SERVING);
 }
 
 TEST_F(LifecycleTest, StoppingTellsEveryIdleStream) {
   PatientContext context;
-  const std::unique_ptr<grpc::ClientReader<HealthCheckResponse>> watch(
-      grpc::internal::ClientReaderFactory<HealthCheckResponse>::Create(
-          rpc_.channel().get(),
-          {"/grpc.health.v1.Health/Watch", RpcMethod::SERVER_STREAMING},
-          &context, HealthCheckRequest()));
+  const HealthWatch watch = WatchHealth(rpc_, context);
   HealthCheckResponse health;
   ASSERT_TRUE(watch->Read(&health));
   EXPECT_EQ(health.status(), HealthCheckResponse::SERVING);

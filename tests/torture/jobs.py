@@ -5,13 +5,10 @@ A job leaves what it holds open in its ExitStack. A refusal is a grpc.RpcError o
 
 import asyncio
 import contextlib
-import ctypes
 import itertools
-import os
 import socket
 import struct
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -19,9 +16,8 @@ from google.protobuf.message import Message
 
 from firmlog.v1 import firmlog_pb2 as pb
 from harness import PATIENCE_SECONDS
+from threads import stuck
 from victim import CHANNEL_OPTIONS, MIB, Rpc, Victim, bind, error_of
-
-_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT, _WALL = 17, 0x4206, 0x4207, 0x40000000
 
 
 class RefusalError(Exception):
@@ -202,26 +198,12 @@ class Jobs:
             if reason:
                 raise RefusalError(pb.Error(reason=reason, message=text[:size].decode()))
 
-    @contextlib.contextmanager
-    def _sequencer_held(self) -> Iterator[None]:
-        """Stops that one thread, as a hung disk would."""
-        threads = Path(f"/proc/{self._daemon.pid}/task").iterdir()
-        (thread,) = (int(t.name) for t in threads if (t / "comm").read_text() == "sequencer\n")
-        ptrace = ctypes.CDLL(None).ptrace
-        assert ptrace(_PTRACE_SEIZE, thread, None, None) == 0
-        assert ptrace(_PTRACE_INTERRUPT, thread, None, None) == 0
-        os.waitpid(thread, _WALL)
-        try:
-            yield
-        finally:
-            ptrace(_PTRACE_DETACH, thread, None, None)
-
     def calls_in_progress(self, size: int) -> None:
         async def run() -> None:
             async with grpc.aio.insecure_channel(self._daemon.tcp, CHANNEL_OPTIONS) as channel:
                 append = bind(channel.unary_unary, "Append")
                 request = pb.AppendRequest(log="a", records=[pb.Record()])
-                with self._sequencer_held():
+                with stuck(self._daemon.pid, "sequencer"):
                     calls = [asyncio.ensure_future(append(request)) for _ in range(size)]
                     # Only a refusal can come now.
                     await asyncio.wait(calls, timeout=10, return_when=asyncio.FIRST_COMPLETED)

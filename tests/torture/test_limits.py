@@ -1,6 +1,7 @@
 """Each stated limit: it can be reached at a fair price, and one more is refused cheaply."""
 
 import contextlib
+import re
 import resource
 import socket
 import subprocess
@@ -103,6 +104,25 @@ def test_the_limit_works_and_one_more_is_refused(limit: Limit) -> None:
         assert Rpc(daemon).DescribeLog(log="a").log.next_lsn > 1
 
 
+def refusals(daemon: Victim) -> dict[str, int]:
+    series = re.findall(r'refusals_total{reason="(\w+)"} (\d+)', Rpc(daemon).GetMetrics().text)
+    return {reason: int(count) for reason, count in series if count != "0"}
+
+
+@pytest.mark.parametrize(
+    "job",
+    ["record_bytes", "session_batches", "session_message_bytes", "append_message_bytes", "rings"],
+)
+def test_a_refused_append_is_counted_once(job: str) -> None:
+    (limit,) = (limit for limit in LIMITS if limit.job == job)
+    with serving() as (daemon, jobs):
+        if limit.is_count:
+            limit.reach(jobs, limit.size)
+        with pytest.raises((RefusalError, grpc.RpcError)):
+            limit.exceed(jobs)
+        assert refusals(daemon) == {"limit_reached" if limit.is_count else "too_large": 1}
+
+
 def test_a_message_past_what_grpc_takes() -> None:
     with serving() as (daemon, jobs):
         error = refusal_under_a_cap(daemon, lambda: jobs.append_message_bytes(16 * MIB))
@@ -111,6 +131,7 @@ def test_a_message_past_what_grpc_takes() -> None:
         error = refusal_under_a_cap(daemon, lambda: jobs.append_message_bytes(16 * MIB + 1))
         assert "RESOURCE_EXHAUSTED" in error.message
         jobs.append_message_bytes(KIB)
+        assert "invalid_argument" not in refusals(daemon)
 
 
 def test_a_page_of_logs_is_cut_to_its_limit() -> None:
@@ -147,7 +168,8 @@ def test_cost_grows_no_faster_than_the_job(limit: Limit) -> None:
 def check_config(daemon: Victim, flag: str) -> "subprocess.CompletedProcess[str]":
     name = flag.split("=")[0] + "="
     command = [word for word in daemon.command() if not word.startswith(name)]
-    command = ["prlimit", f"--data={REFUSAL_MEMORY}", *command, flag, "--check-config"]
+    limits = f"--data={REFUSAL_MEMORY}", f"--stack={256 * KIB}"
+    command = ["prlimit", *limits, *command, flag, "--check-config"]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
 
@@ -160,6 +182,11 @@ def test_the_bounds_of_settings() -> None:
             ("journal-size", "4GiB", 4096 * MIB + 1, "4GiB"),
             ("scrub-rate", "64KiB", 64 * KIB - 1, "64KiB"),
             ("scrub-rate", "1GiB", 1024 * MIB + 1, "1GiB"),
+            ("max-logs", 100_000, 100_001, 100_000),
+            ("max-keys", 500_000_000, 500_000_001, 500_000_000),
+            ("max-log-keys", 500_000_000, 500_000_001, 500_000_000),
+            ("max-producers", 1_000_000, 1_000_001, 1_000_000),
+            ("max-cursors", 1_000_000, 1_000_001, 1_000_000),
             ("spin", "1s", "1000001us", "1s"),
             ("socket", *(f"{daemon.directory}/".ljust(n, "s") for n in (107, 108)), "107"),
             ("config", *(daemon.directory / str(64 * KIB + n) for n in (0, 1)), "64"),

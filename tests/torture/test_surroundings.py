@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import resource
 import socket
 import time
@@ -12,6 +13,7 @@ import pytest
 
 from firmlog.v1 import firmlog_pb2 as pb
 from harness import eventually
+from jobs import Jobs, RefusalError
 from victim import MIB, Ledger, Rpc, Victim, fill
 
 
@@ -30,6 +32,7 @@ def test_kills_on_a_full_filesystem(volume: Path, medium: str, long: bool) -> No
             ledger.check()
             ledger.await_refusal(Rpc(daemon), pb.REASON_DISK_FULL)
             daemon.restart()
+            assert "the disk is full" in daemon.output().partition(" ready\n")[0]
             filler.unlink()
             ledger.await_room(Rpc(daemon))
         ledger.check()
@@ -56,11 +59,12 @@ def test_a_filesystem_with_no_inode_left(volume: Path, medium: str) -> None:
 def test_a_filesystem_too_full_for_a_new_store(volume: Path, medium: str) -> None:
     with Victim(medium, f"--data={volume}/data") as daemon:
         filler = fill(volume)
-        for room in 0, MIB, 4 * MIB, 8 * MIB:
+        for room in 0, MIB, 4 * MIB, 8 * MIB, 16 * MIB:  # At last, enough for the journal alone.
             os.truncate(filler, filler.stat().st_size - room)
             assert not daemon.try_start()
             assert daemon.exit_code == 1
-            assert "No space left" in daemon.output()
+            assert "a new store needs 36MiB" in daemon.output()
+            assert not (volume / "data").exists()
         filler.unlink()
         daemon.start()
         Ledger(daemon).append(Rpc(daemon))
@@ -88,6 +92,30 @@ def test_any_limit_on_descriptors_is_refused_or_works(journal: str, long: bool) 
         assert outcomes == {False, True}
         daemon.start()
         ledger.check()
+
+
+def test_the_least_memory_that_it_accepts_is_enough() -> None:
+    with Victim() as daemon:
+        for resource_name in "as", "data":
+            daemon.wrapper = "prlimit", f"--{resource_name}={300 * MIB}", f"--stack={8 * MIB}"
+            assert not daemon.try_start()
+            size, unit = re.findall(r"needs ([\d.]+)([MG])iB", daemon.output())[0]
+            needed = int(size) if unit == "M" else int((float(size) + 0.05) * 1024)
+            daemon.wrapper = "prlimit", f"--{resource_name}={needed * MIB}", f"--stack={8 * MIB}"
+            daemon.start()
+            ledger = Ledger(daemon, resource_name)
+            ledger.append(Rpc(daemon), 100)
+            daemon.ask("ring", "append", resource_name, "x")
+            daemon.stop()
+
+
+def test_a_ring_is_told_that_descriptors_have_run_out() -> None:
+    with Victim() as daemon, contextlib.ExitStack() as stack:
+        daemon.wrapper = "prlimit", "--nofile=200"
+        daemon.start()
+        with pytest.raises(RefusalError) as refusal:
+            Jobs(daemon, stack).rings(range(200))
+        assert "limit on open files" in refusal.value.error.message
 
 
 def test_descriptors_run_out_while_it_runs(medium: str) -> None:

@@ -1,0 +1,76 @@
+"""The probes of a single daemon, and its limits."""
+
+import contextlib
+import os
+import signal
+import socket
+
+from harness import PATIENCE_SECONDS, eventually, reserve_port
+from threads import stuck
+from watched import Watched, probe
+
+PROBES = "healthz", "readyz", "leader"
+
+
+def refusing(daemon):
+    seen = daemon.scrape()
+    return [n.split('"')[1] for n in seen if n.startswith("firmlog_refusing_appends") and seen[n]]
+
+
+def test_a_healthy_daemon_passes_every_probe():
+    with Watched() as daemon:
+        for path in PROBES:
+            assert probe(daemon.metrics, path) == (200, "single node: takes appends\n")
+            assert probe(daemon.metrics, path + "?verbose", "HEAD") == (200, "")
+        assert probe(daemon.metrics, "health")[0] == 404
+        assert refusing(daemon) == []
+
+
+def test_during_recovery_it_is_live_but_not_ready_and_survives_sighup():
+    with Watched() as daemon:
+        daemon.stop()
+        # Opening a file waits for as long as another process has a lease on it.
+        with daemon.leased("data/journal/control"):
+            daemon.launch()
+            eventually(lambda: "metrics at" in daemon.output())
+            os.kill(daemon.pid, signal.SIGHUP)
+            assert [probe(daemon.metrics, path) for path in PROBES] == [
+                (code, "single node: starting\n") for code in (200, 503, 503)
+            ]
+            assert refusing(daemon) == ["unavailable"]
+        eventually(lambda: "reloading on SIGHUP" in daemon.output())
+        assert probe(daemon.metrics, "readyz")[0] == 200
+
+
+def test_a_member_without_a_store_is_live_but_not_ready():
+    with reserve_port() as absent:
+        etcd = f"--etcd=127.0.0.1:{absent.getsockname()[1]}"
+        group = "--group=g", "--member=a", "--peer-listen=127.0.0.1:0"
+        with Watched("emulated", etcd, *group) as daemon:
+            assert [probe(daemon.metrics, path)[0] for path in PROBES] == [200, 503, 503]
+            assert "waits for a store" in probe(daemon.metrics, "readyz")[1]
+
+
+def test_a_stalled_sequencer_fails_every_probe_even_in_a_crowd_of_scrapes():
+    with Watched() as daemon, contextlib.ExitStack() as stack:
+        with stuck(daemon.pid, "sequencer"):
+            host, port = daemon.metrics.split(":")
+            for _ in range(40):
+                scraper = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
+                stack.enter_context(scraper).sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            eventually(lambda: probe(daemon.metrics, "healthz")[0] == 503)
+            for path in PROBES:
+                expected = 503, "single node: the sequencer makes no progress\n"
+                assert probe(daemon.metrics, path) == expected
+            assert refusing(daemon) == ["unavailable"]
+        eventually(lambda: probe(daemon.metrics, "healthz")[0] == 200)
+
+
+def test_each_limit_is_a_setting():
+    limits = {"logs": 1, "keys": 7, "producers": 30, "cursors": 2}
+    flags = (f"--max-{kind.replace('_', '-')}={most}" for kind, most in limits.items())
+    with Watched("emulated", *flags) as daemon:
+        daemon.cli("create", "a")
+        assert "the limit is 1" in daemon.run("grpc", "create", "b").stderr
+        seen = daemon.scrape()
+        assert {kind: seen[f'firmlog_objects_limit{{kind="{kind}"}}'] for kind in limits} == limits
