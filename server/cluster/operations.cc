@@ -67,6 +67,10 @@ std::string Operations::ProblemOf(const Node::Status& status) const {
   node_.WithEngine([&](const engine::Engine& engine) {
     add(std::string(engine.GetInfo().refusal.message()));
   });
+  if (status.shortage == engine::Shortage::kOfState) {
+    add("the journal's disk has little or no room for more keys, producers, "
+        "cursors or logs");
+  }
   add(node_.EtcdProblem(status));
   add(node_.CopyProblem());
   add(status.obstacle);

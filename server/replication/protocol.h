@@ -39,6 +39,7 @@ struct MemberStatus {
   bool serving = false;  // It leads, and takes appends.
   // What an append would get, unless it is this member's disk that is full.
   absl::Status refusal;
+  engine::Shortage shortage = engine::Shortage::kNone;
   bool suspect = false;
   uint64_t member_id = 0;
   uint64_t epoch = 0;

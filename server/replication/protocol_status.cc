@@ -118,6 +118,7 @@ MemberStatus Protocol::Status() const {
   MemberStatus status{
       .role = follower_ && HearsLeader() ? Role::kFollower : Role::kUnled,
       .refusal = log.refusal(),
+      .shortage = log.shortage(),
       .suspect = log.marks().suspect != 0,
       .member_id = log.marks().member_id,
       .epoch = log.marks().promise,
@@ -136,7 +137,7 @@ MemberStatus Protocol::Status() const {
                              "the leader's disk has stalled");
   }
   status.serving =
-      status.refusal.ok() && log.shortage() != engine::Shortage::kOfRecords;
+      status.refusal.ok() && status.shortage != engine::Shortage::kOfRecords;
   for (const auto& [name, follower] : leader_->followers()) {
     // One that never has kept up is counted from the epoch's start.
     const Time since = std::max(follower.kept_up_at, leader_->began_at());

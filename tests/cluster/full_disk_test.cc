@@ -60,27 +60,30 @@ TEST_F(FullMemberTest, AFullLeaderHandsOverAndRefusesNobody) {
 
 TEST_F(FullMemberTest, FullFollowersStopAppendsButNotTheDeleteThatMendsThem) {
   AddBulk(10);
-  TestMember& leader = Leader();
-  const std::vector<TestMember*> others = AllBut(leader);
-  others[0]->FillDisk();
-  AwaitInSync(NamesBut(*others[0]));
+  TestMember& first = *AllBut(Leader()).front();
+  first.FillDisk();
+  AwaitInSync(NamesBut(first));
   // The delete comes behind this, which the first has no room for.
   Append("one");
-  others[1]->FillDisk();
+  TestMember& leader = Leader();
+  std::vector<TestMember*> others = AllBut(leader);
+  std::erase(others, &first);
+  TestMember& second = *others.front();
+  second.FillDisk();
   ASSERT_TRUE(Eventually(
       [&] { return HasReason(leader.RefusalInInfo(), Reason::kDiskFull); }));
   const absl::Status refusal =
       Rpc(leader.address()).Append("log", {"x"}).status();
   EXPECT_TRUE(HasReason(refusal, Reason::kDiskFull));
   EXPECT_THAT(std::string(refusal.message()),
-              HasSubstr(others[1]->name() + " has a full disk"));
+              HasSubstr(second.name() + " has a full disk"));
   EXPECT_THAT(leader.Cli({"cluster", "status", "--json"}).out,
               HasSubstr(R"("state":"refusing appends")"));
 
   DeleteBulkThrough(leader);
   EXPECT_EQ(Append("two"), 2);
   AwaitInSync("a b c");
-  AwaitCopy(*others[0], {"one", "two"});
+  AwaitCopy(first, {"one", "two"});
 }
 
 TEST_F(FullMemberTest, WhenAllAreFullTheStatusSaysSoAndADeleteWorks) {

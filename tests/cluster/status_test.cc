@@ -46,6 +46,9 @@ class StatusTest : public GroupTest {
   static constexpr char kFollowStale[] =
       "log: 'log' follow: true allow_stale: true";
 
+  // These tests depend on who leads, which a busy machine should not change.
+  StatusTest() { common_flags_ = {"--failover-timeout=800ms"}; }
+
   static bool ComesToRefuse(const TestMember& member, Reason reason,
                             const std::string& leader,
                             const std::string& text) {

@@ -62,6 +62,7 @@ inline read(i) {
   fi
 }
 
+/* Also a hand-over to i, for whatever cause. */
 #define CAN_STAND(i)                                                                 \
   (CAN_SWAP(i) && (known[i].in_sync & ID(i)) && known[i].epoch == disk[i].promise && \
    known[i].epoch < EPOCHS)
