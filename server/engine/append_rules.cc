@@ -30,8 +30,8 @@ namespace {
 }
 
 // For a sequence that the producer has used: the first answer, or why not.
-absl::Status RecognizeRetry(const ProducerRow& producer, uint32_t count,
-                            AppendRequest& request) {
+absl::Status RecognizeRetry(const LogRow& log, const ProducerRow& producer,
+                            uint32_t count, AppendRequest& request) {
   const uint64_t next = producer.last_sequence + 1;
   uint64_t end = next;
   uint32_t checksum_after = producer.checksum;
@@ -51,8 +51,8 @@ absl::Status RecognizeRetry(const ProducerRow& producer, uint32_t count,
       return BadSequence(Reason::kSequenceReused, request,
                          "was used for another batch", next);
     }
-    request.result = {batch.first_lsn, batch.first_lsn + count - 1, batch.time,
-                      producer.log_id, /*duplicate=*/true};
+    request.result = {batch.first_lsn, batch.first_lsn + count - 1,
+                      log.TimeOf(batch), producer.log_id, /*duplicate=*/true};
     return absl::OkStatus();
   }
   return BadSequence(Reason::kSequenceExpired, request,
@@ -243,7 +243,7 @@ absl::Status PlanAppend(const State& state, const StateLimits& limits,
       FIRMLOG_RETURN_IF_ERROR(CheckProducerName(request.producer));
     }
     if (request.sequence < next) {
-      return RecognizeRetry(state.Producer(plan.producer), count, request);
+      return RecognizeRetry(row, state.Producer(plan.producer), count, request);
     }
     if (request.sequence > next) {
       return BadSequence(Reason::kSequenceGap, request, "leaves a gap", next);

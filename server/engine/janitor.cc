@@ -64,7 +64,8 @@ uint32_t FindExpiredProducers(const State& state, uint32_t page, int64_t cutoff,
     ++searched;
     heap.ForEachIn(page, [&](RowRef ref) {
       const ProducerRow& row = state.Producer(ref);
-      if (row.IsExpired(cutoff)) found.push_back({row.log_id, row.name});
+      if (state.HasExpired(ref, cutoff))
+        found.push_back({row.log_id, row.name});
     });
   }
   return page < heap.page_count() ? page : 0;
@@ -76,8 +77,7 @@ absl::Status DeleteIfStillExpired(const ProducerName& producer, int64_t cutoff,
   const State::Log* const log = state.FindById(producer.log_id);
   const RowRef row =
       log == nullptr ? 0 : state.FindProducer(*log, producer.name.view());
-  if (row == 0 || !state.Producer(row).IsExpired(cutoff))
-    return absl::OkStatus();
+  if (row == 0 || !state.HasExpired(row, cutoff)) return absl::OkStatus();
   return turn.Write(
       {{.type = EntryType::kDeleteProducer, .log_id = producer.log_id},
        producer.name.view()});

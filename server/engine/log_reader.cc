@@ -96,6 +96,8 @@ class LogReader final : public Reader {
   }
 
   absl::Status EndWhereTheLogDoes() {
+    FIRMLOG_RETURN_IF_ERROR(
+        archive_.signals().CheckReaderMayWait(watcher_.stale));
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t end,
                              settled_end_({name_, log_id()}));
     end_lsn_ = std::min(end_lsn_, end);

@@ -34,6 +34,14 @@ struct StoredName {
   }
 };
 
+struct ProducerBatch {
+  uint64_t first_lsn;
+  int64_t time;
+  // The low half is enough: a window spans far fewer than 2^32 records.
+  uint32_t sequence_low;
+  uint32_t checksum_before;
+};
+
 struct LogRow {
   uint64_t id;
   // An append changes only these, which share a line.
@@ -59,16 +67,11 @@ struct LogRow {
   TimeCeilings ceilings;
 
   uint64_t stored_bytes() const { return end.offset - first.offset; }
+  int64_t TimeOf(const ProducerBatch& batch) const {
+    return ceilings.Limit(batch.first_lsn, batch.time);
+  }
 };
 static_assert(sizeof(LogRow) == 320);
-
-struct ProducerBatch {
-  uint64_t first_lsn;
-  int64_t time;
-  // The low half is enough: a window spans far fewer than 2^32 records.
-  uint32_t sequence_low;
-  uint32_t checksum_before;
-};
 
 struct ProducerRow {
   uint64_t log_id;
@@ -83,9 +86,6 @@ struct ProducerRow {
   // `age` 0 is the latest batch.
   const ProducerBatch& Batch(uint64_t age) const {
     return window[(batch_count - 1 - age) % window.size()];
-  }
-  bool IsExpired(int64_t cutoff) const {
-    return temporary() && Batch(0).time < cutoff;
   }
   uint64_t SequenceOf(const ProducerBatch& batch) const {
     return last_sequence -

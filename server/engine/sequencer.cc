@@ -104,6 +104,7 @@ pmem::Task Sequencer::Serve(Command& command) {
   if (command.priority.has_value()) need = {kMaxChangeBytes, *command.priority};
   co_await Admission(need);
 
+  now_ = 0;  // No append after it is dated before its submission.
   const uint64_t before = journal_.last_sequence();
   command.status =
       refusing() ? RefusalError(Outcome::kNotWritten) : command.action(*this);
@@ -193,6 +194,9 @@ absl::Status Sequencer::Write(const ChangeEntry& entry) {
 }
 
 absl::Status Sequencer::RaiseLevel(uint32_t level) {
+  // It takes a block on each member's disk, and a full one would never follow.
+  if (replica_ != nullptr && level > state_.level())
+    FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
   return has_room_ ? gate_.AdmitOwn(level) : NoRoom(signals_.stall_cause());
 }
 

@@ -111,6 +111,13 @@ const CursorRow* State::Holder(const Log& log) const {
   return holder;
 }
 
+bool State::HasExpired(RowRef producer, int64_t cutoff) const {
+  const ProducerRow& row = Producer(producer);
+  const Log* const log = FindById(row.log_id);
+  return log != nullptr && row.temporary() &&
+         Row(*log).TimeOf(row.Batch(0)) < cutoff;
+}
+
 uint64_t State::KeyFloor(const Log& log) const {
   if (Row(log).settings.forget_keys != 0) return Row(log).first.lsn;
   return log.key_floor == 0 ? 0 : heap_.Get<KeyFloorRow>(log.key_floor).lsn;
@@ -298,12 +305,6 @@ void State::Redate(const Log& log, int64_t time) {
   row.ceilings.Add({row.end.lsn, time});
   row.last_time = time;
   row.created_time = std::min(row.created_time, time);
-  log.producers.ForEach([&](RowRef producer) {
-    if (Producer(producer).Batch(0).time <= time) return;
-    for (ProducerBatch& batch : heap_.Edit<ProducerRow>(producer).window) {
-      batch.time = std::min(batch.time, time);
-    }
-  });
 }
 
 bool State::CreateLog(const ChangeEntry& entry) {
@@ -387,10 +388,8 @@ void State::DeleteProducer(Log& log, RowRef row) {
 
 void State::ExpireProducers(int64_t time) {
   heap_.ForEach(kProducerRow, [&](RowRef row) {
-    const auto log = by_id_.find(Producer(row).log_id);
-    if (log != by_id_.end() && Producer(row).IsExpired(time)) {
-      DeleteProducer(*log->second, row);
-    }
+    if (HasExpired(row, time))
+      DeleteProducer(*by_id_.at(Producer(row).log_id), row);
   });
 }
 

@@ -76,6 +76,8 @@ class State {
   const ProducerRow& Producer(RowRef row) const {
     return heap_.Get<ProducerRow>(row);
   }
+  // Whether it is temporary, and has not appended since `cutoff`.
+  bool HasExpired(RowRef producer, int64_t cutoff) const;
   const CursorRow& Cursor(RowRef row) const {
     return heap_.Get<CursorRow>(row);
   }

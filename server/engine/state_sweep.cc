@@ -33,9 +33,10 @@ bool State::Sweep(size_t rows) {
 size_t State::SweepNextPage() {
   const uint32_t page = sweep_.TakePage();
   const uint16_t kind = heap_.KindOf(page);
-  if (kind != kKeyRow && kind != kProducerRow) return 1;
+  const bool producers = kind == kProducerRow && level() >= kSweepingLevel;
+  if (kind != kKeyRow && !producers) return 1;
   sweep_.Charge();
-  return kind == kKeyRow ? SweepKeys(page) : SweepProducers(page);
+  return producers ? SweepProducers(page) : SweepKeys(page);
 }
 
 size_t State::SweepProducers(uint32_t page) {

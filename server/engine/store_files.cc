@@ -62,13 +62,19 @@ bool IsNumbered(std::string_view name, std::string_view prefix) {
 
 bool IsRingFile(std::string_view name) { return IsNumbered(name, "journal-"); }
 
-absl::StatusOr<pmem::FileLabel> ReadLabel(pmem::Medium& medium,
-                                          const std::string& path) {
+absl::StatusOr<std::string> ReadHeader(pmem::Medium& medium,
+                                       const std::string& path) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto file,
                            medium.OpenFile(path, pmem::OpenMode::kRead));
   std::string bytes(sizeof(pmem::FileHeader), '\0');
   FIRMLOG_ASSIGN_OR_RETURN(const size_t size, file->Read(0, bytes));
   bytes.resize(size);
+  return bytes;
+}
+
+absl::StatusOr<pmem::FileLabel> ReadLabel(pmem::Medium& medium,
+                                          const std::string& path) {
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string bytes, ReadHeader(medium, path));
   return pmem::ParseFileHeader(bytes, path);
 }
 
@@ -374,6 +380,13 @@ absl::Status StoreFiles::FinishInstall(pmem::Medium& medium) const {
 
 absl::Status StoreFiles::RequireLevel(pmem::Medium& medium,
                                       uint32_t level) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string header,
+                           ReadHeader(medium, IdentityPath(*this)));
+  // A rewrite takes a new block, which a full disk might not have.
+  if (pmem::ParseFileHeader(header, IdentityPath(*this)).ok() &&
+      pmem::Load<pmem::FileHeader>(header.data()).version >= level) {
+    return data_lock->Sync();
+  }
   return WriteIdentity(medium, *this, IdentityPath(*this), level);
 }
 

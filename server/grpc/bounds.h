@@ -39,6 +39,8 @@ inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;
 // readers wait for room there, one that stalls for this long is ended.
 inline constexpr size_t kSharedRecordsBytes = size_t{96} << 20;
 inline constexpr std::chrono::seconds kReaderStallLimit{3};
+// Likewise, for one that has then resumed.
+inline constexpr std::chrono::seconds kSlowReaderLimit{60};
 
 // How many users of the Unix socket gRPC can tell apart in one run.
 inline constexpr size_t kMaxSocketUsers = 256;

@@ -2,12 +2,18 @@
 
 #include <grpc/grpc.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "server/grpc/bounds.h"
 #include "server/grpc/wire.h"
 
 namespace firmlog::server {
+namespace {
+
+constexpr size_t kMaxCutShort = 4096;
+
+}  // namespace
 
 bool ReadBudget::crowded() const { return own_bytes_ >= kReadBudgetBytes; }
 
@@ -25,17 +31,23 @@ void ReadBudget::Lend(uint64_t log_id, const engine::StoredRecord& record,
     shared_bytes_ += bytes.size();
   }
   ++shared->second.borrowers;
+  // A reader that comes back for its record is slow, and has not stalled.
+  const auto resumed = std::ranges::find(cut_short_, id);
+  const auto limit =
+      resumed == cut_short_.end() ? kReaderStallLimit : kSlowReaderLimit;
+  if (resumed != cut_short_.end()) cut_short_.erase(resumed);
   loan.emplace(*this, borrowers_.insert(borrowers_.end(),
-                                        {&call, Clock::now(), shared}));
+                                        {&call, Clock::now() + limit, shared}));
 }
 
 bool ReadBudget::MakeRoom() {
-  const Clock::time_point stalled_since = Clock::now() - kReaderStallLimit;
+  const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
   if (shared_bytes_ < kSharedRecordsBytes) return true;
   for (Borrower& borrower : borrowers_) {
-    if (borrower.since > stalled_since) break;
-    if (borrower.call == nullptr) continue;
+    if (borrower.call == nullptr || now < borrower.due) continue;
+    if (cut_short_.size() == kMaxCutShort) cut_short_.pop_front();
+    cut_short_.push_back(borrower.record->first);
     // Finish() would wait behind the response. Clients resume after this code.
     grpc_call_cancel_with_status(
         std::exchange(borrower.call, nullptr)->c_call(),

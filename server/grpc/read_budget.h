@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <map>
 #include <mutex>
@@ -32,7 +33,7 @@ class ReadBudget {
   };
   struct Borrower {
     grpc::ServerContext* call;  // Null once it has been ended.
-    Clock::time_point since;
+    Clock::time_point due;
     std::map<RecordId, Shared>::iterator record;
   };
 
@@ -70,7 +71,8 @@ class ReadBudget {
   std::atomic<size_t> own_bytes_ = 0;
   std::mutex mutex_;  // Guards the rest.
   std::map<RecordId, Shared> records_;
-  std::list<Borrower> borrowers_;  // Oldest first.
+  std::list<Borrower> borrowers_;
+  std::deque<RecordId> cut_short_;  // The latest whose calls were ended.
   size_t shared_bytes_ = 0;
 };
 

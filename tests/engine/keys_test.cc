@@ -185,6 +185,15 @@ TEST_P(KeysTest, TheJanitorForgetsAnyNumberOfTemporaryProducers) {
   EXPECT_EQ(CountRows().producer_pages, 0);
 }
 
+TEST_P(KeysTest, ALargeDeleteNeedsNoFreeBlock) {
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  AddKeys("k", 0, 3000);
+  Checkpoint();
+  medium_.SetFreeBytes(0);
+  ASSERT_OK(engine_->DeleteLog("k", 0));
+  EXPECT_GT(CountRows().keys, 2000);
+}
+
 FIRMLOG_ON_BOTH_MEDIA(KeysTest);
 
 }  // namespace

@@ -71,6 +71,14 @@ TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
   EXPECT_TRUE(FailsWith(ReadSome(*reader), Reason::kNotLeader, "removed"));
 }
 
+TEST_P(ReaderTest, ADismissedFollowerCannotTellWhereItsTimeEnds) {
+  const auto reader = Must(
+      engine_->NewReader("log", {.until_unix_nanos = now_, .follow = true}));
+  core_->signals().DismissReaders(Refusal(Reason::kNotLeader, "removed"), true);
+  ASSERT_FALSE(Must(ReadSome(*reader)).finished);
+  EXPECT_TRUE(FailsWith(ReadSome(*reader), Reason::kNotLeader));
+}
+
 TEST_P(ReaderTest, ARecordThatIsNotTakenIsOfferedAgain) {
   ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
   for (int i = 0; i < 9; ++i) Append({{{"a", ""}, {"b", ""}}}, "k");
