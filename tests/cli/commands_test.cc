@@ -45,6 +45,21 @@ TEST_P(CliTest, CreateUpdateListAndDelete) {
             "log\n");
 }
 
+TEST_P(CliTest, ALogCanBeSetToForgetTrimmedKeys) {
+  EXPECT_EQ(sh_.Out(R"(firmlog create keyed --index-keys --forget-keys
+      firmlog append keyed --key k a; firmlog trim keyed --before 2
+      firmlog append keyed --key k --expect-key-lsn 0 b
+      firmlog describe keyed | grep forget | tr -s ' '
+      firmlog list | awk '{ print $1, $NF }')"),
+            "1\n2\n2\nforget_keys: yes\nNAME FORGET_KEYS\nkeyed yes\nlog no\n");
+  EXPECT_EQ(sh_.Out("firmlog update keyed --no-forget-keys --json | jq "
+                    ".forget_keys; firmlog fence keyed >token"),
+            "false\n");
+  EXPECT_TRUE(Exits(sh_.Run("firmlog update keyed --forget-keys"), 5, "token"));
+  sh_.Out("firmlog update keyed --forget-keys --fence $(<token)");
+  EXPECT_TRUE(Exits(sh_.Run("firmlog update log --forget-keys"), 2, "keys"));
+}
+
 TEST_P(CliTest, EveryCommandReportsAnUnknownLog) {
   for (const std::string command :
        {"describe typo", "update typo --keep 1d", "delete typo",
