@@ -240,7 +240,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      "The most in one log. Default: 10000000."},
     {"max-producers", "N", SetLimit<&engine::StateLimits::producers, 1'000'000>,
      "The most named producers, and the most temporary ones.\n"
-     "Default: 100000."},
+     "Default: 200000."},
     {"max-cursors", "N", SetLimit<&engine::StateLimits::cursors, 1'000'000>,
      "The most cursors. Default: 100000."},
     {"scrub-every", "TIME", SetScrubEvery,
@@ -386,6 +386,7 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   }
   settings.security.serves_tcp = settings.listen.has_value();
   settings.security.serves_socket = settings.socket.has_value();
+  settings.security.socket_has_group = settings.socket_group.has_value();
   FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
   return settings;
 }

@@ -22,6 +22,7 @@ struct Options {
   // The ways in that the daemon has.
   bool serves_tcp = true;
   bool serves_socket = true;
+  bool socket_has_group = false;
 
   // Whether TCP clients must say who they are.
   bool authenticates() const {

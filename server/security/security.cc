@@ -85,6 +85,19 @@ std::string ObstacleTo(const Rules& rules, const Options& options) {
                          "and cert: only to --listen";
 }
 
+// The first that is for a user whom a socket of mode 0600 keeps out; or 0.
+int LineOfAnotherUser(const Rules& rules) {
+  int first = 0;
+  for (const auto& [identity, grants] : rules) {
+    if (identity.starts_with("user:") && identity != UserIdentity(0) &&
+        identity != UserIdentity(geteuid()) &&
+        (first == 0 || grants.front().line < first)) {
+      first = grants.front().line;
+    }
+  }
+  return first;
+}
+
 }  // namespace
 
 absl::Status CheckExposure(const Options& options, std::string_view address,
@@ -205,6 +218,11 @@ absl::Status Security::ApplyRules(const Texts& texts) {
     // Once it runs, taking rights away must work whatever is left.
     if (!guard_.restricts()) return absl::InvalidArgumentError(file + obstacle);
     doubts.push_back(std::move(obstacle));
+  }
+  if (const int line = LineOfAnotherUser(*rules);
+      line != 0 && !options_.socket_has_group) {
+    doubts.push_back(absl::StrFormat(
+        "line %d: that user cannot get in without --socket-group", line));
   }
   for (const std::string& doubt : doubts) warn_(file + doubt);
   const size_t count = rules->size();

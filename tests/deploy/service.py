@@ -29,7 +29,7 @@ def output(*command: str | Path) -> str:
 def refused_start(directory: Path, status: int, *flags: str, wrapper: Sequence[str] = ()) -> str:
     """Both a start and --check-config must fail so, and make nothing. Returns the message."""
     command = (
-        *(*wrapper, BUILD / "bin/firmlogd", f"--data={directory}/data", "--journal-size=16MiB"),
+        *(*wrapper, f"{BUILD}/bin/firmlogd", f"--data={directory}/data", "--journal-size=16MiB"),
         *(f"--socket={directory}/socket", "--listen=127.0.0.1:0", "--metrics=off", *flags),
     )
     before = sorted(directory.rglob("*"))

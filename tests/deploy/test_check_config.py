@@ -17,7 +17,7 @@ def check(directory: Path, text: str) -> "subprocess.CompletedProcess[str]":
 
 
 def test_it_shows_the_same_however_the_file_was_saved_and_makes_nothing(directory: Path) -> None:
-    plain = f"data={directory}/data\njournal-size=1GiB\nmedium=emulated\nlisten=[::1]:9\n"
+    plain = f"data={directory}/data\njournal-size=64MiB\nmedium=emulated\nlisten=[::1]:9\n"
     for text in (
         plain,
         "\ufeff" + plain.replace("\n", "\r\n"),
@@ -31,7 +31,7 @@ def test_it_shows_the_same_however_the_file_was_saved_and_makes_nothing(director
         assert result.stdout.splitlines()[:5] == [
             f'data          "{directory}/data", with no store',
             f'journal       "{directory}/data/journal"',
-            "journal-size  1GiB",
+            "journal-size  64MiB",
             "medium        emulated, which survives process crash",
             "listen        [::1]:9",
         ]
@@ -133,7 +133,7 @@ def test_places_that_cannot_work(directory: Path) -> None:
 
 
 def test_the_parts_of_a_store_are_not_taken_for_a_new_one(directory: Path) -> None:
-    with Daemon() as daemon:
+    with Daemon("--journal-size=16MiB", "--metrics=off") as daemon:
         daemon.stop()
         data = daemon.directory / "data"
         assert "is a store's journal" in refused_start(directory, 2, f"--data={data}/journal")
@@ -151,7 +151,7 @@ def test_the_parts_of_a_store_are_not_taken_for_a_new_one(directory: Path) -> No
 @pytest.mark.parametrize("path", [".", "journal", "journal/control", "archive", "archive/*"])
 def test_a_store_that_it_may_not_write(path: str) -> None:
     powerless = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    with Daemon() as daemon:
+    with Daemon("--journal-size=16MiB", "--metrics=off") as daemon:
         daemon.cli("create", "a")
         daemon.cli("append", "a", "x")
         daemon.stop()

@@ -101,13 +101,15 @@ def test_doubtful_rules_are_refused_with_their_line(directory: Path) -> None:
 
 
 def test_an_ambiguous_rule_is_pointed_out(directory: Path) -> None:
-    (directory / "access").write_text("cert:billing reed append a\ncert:billing read append\n")
+    rules = "cert:billing reed append a", "cert:billing read append", "user:54321 read a"
+    (directory / "access").write_text("\n".join(rules))
     flags = *mutual_tls(directory), f"--access={directory}/access", f"--data={directory}/data"
     report = output(
         BUILD / "bin/firmlogd", "--check-config", *SMALL, "--listen=127.0.0.1:0", *flags
     )
     assert "line 1: all the words before the rights are taken as one name" in report
     assert "line 2: its last word is taken as LOGS" in report
+    assert "line 3: that user cannot get in without --socket-group" in report
 
 
 def test_rules_that_admit_nobody_do_not_start(directory: Path) -> None:

@@ -1,10 +1,12 @@
-"""The probes of a single daemon, and its limits."""
+"""The probes, and the limits that a daemon reports."""
 
 import contextlib
 import os
+import re
 import signal
 import socket
 
+from group import running_group
 from harness import PATIENCE_SECONDS, eventually, reserve_port
 from threads import stuck
 from watched import Watched, probe
@@ -51,6 +53,18 @@ def test_a_member_without_a_store_is_live_but_not_ready():
             assert "waits for a store" in probe(daemon.metrics, "readyz")[1]
 
 
+def test_a_leader_without_its_followers_is_live_but_not_ready():
+    with running_group("--metrics=127.0.0.1:0") as group:
+        group.settle()
+        (metrics,) = re.findall(r"metrics at http://(\S+)/", group.leader.output())
+        eventually(lambda: probe(metrics, "leader")[0] == 200)
+        for follower in group.followers:
+            follower.kill()
+        eventually(lambda: "too few members" in probe(metrics, "readyz")[1])
+        assert [probe(metrics, path)[0] for path in PROBES] == [200, 503, 503]
+        assert 'refusing_appends{reason="too_few_replicas"} 1' in probe(metrics, "metrics")[1]
+
+
 def test_a_stalled_sequencer_fails_every_probe_even_in_a_crowd_of_scrapes():
     with Watched() as daemon, contextlib.ExitStack() as stack:
         with stuck(daemon.pid, "sequencer"):
@@ -67,7 +81,7 @@ def test_a_stalled_sequencer_fails_every_probe_even_in_a_crowd_of_scrapes():
 
 
 def test_each_limit_is_a_setting():
-    limits = {"logs": 1, "keys": 7, "producers": 30, "cursors": 2}
+    limits = {"logs": 1, "keys": 7, "log_keys": 5, "producers": 30, "cursors": 2}
     flags = (f"--max-{kind.replace('_', '-')}={most}" for kind, most in limits.items())
     with Watched("emulated", *flags) as daemon:
         daemon.cli("create", "a")

@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import socket
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import grpc
@@ -165,13 +165,20 @@ class Jobs:
         assert self._rpc.DescribeLog(log="a").log.key_count == numbers.stop
         assert self._rpc.GetLatest(log="a", key=b"key-0").record.lsn == 1
 
-    def producers(self, numbers: range) -> None:
-        def batch(number: int) -> pb.AppendRequest:
-            return pb.AppendRequest(log="a", records=[{}], producer=f"p{number}", sequence=1)
+    def _produce(self, numbers: range, log_of: Callable[[int], str]) -> None:
+        def batch(n: int) -> pb.AppendRequest:
+            return pb.AppendRequest(log=log_of(n), records=[{}], producer=f"p{n}", sequence=1)
 
         parts = chunks(numbers, 1000)
         self._session(pb.AppendSessionRequest(batches=map(batch, part)) for part in parts)
-        assert self._rpc.GetProducer(log="a", producer="p0").last_lsn == 1
+        assert self._rpc.GetProducer(log=log_of(0), producer="p0").last_lsn == 1
+
+    def producers_of_a_log(self, numbers: range) -> None:
+        self._produce(numbers, lambda _: "a")
+
+    def producers(self, numbers: range) -> None:
+        self._call_all("CreateLog", ({"log": f"l{n // 5000}"} for n in numbers if n % 5000 == 0))
+        self._produce(numbers, lambda n: f"l{n // 5000}")
 
     def cursors_of_a_log(self, numbers: range) -> None:
         fields = ({"log": "a", "cursor": f"c{number}", "holds": True} for number in numbers)
