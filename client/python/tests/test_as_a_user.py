@@ -53,7 +53,9 @@ def test_the_readme(daemon: Daemon) -> None:
     blocks = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
     output = run(sys.executable, "-c", "\n".join(blocks))
     assert output.startswith("1\n1 b'hello'\nthe next LSN is 1004\nb'order 0'\n")
-    assert daemon.cli("read", "orders").endswith(b"order 99\nstock is low\n")
+    *_, order, message = daemon.cli("read", "orders").splitlines()
+    assert order == b"order 99"
+    assert json.loads(message).items() >= {("msg", "stock is low"), ("item", 7)}
 
 
 def test_the_audit_log(daemon: Daemon) -> None:

@@ -137,6 +137,7 @@ def test_a_callback_may_log_while_another_thread_waits_in_the_handler(
 ) -> None:
     logger = logging.Logger("shop")
     logger.addHandler(firmlog.LogHandler(log, wait=True))
+    logger.handlers[0].setFormatter(logging.Formatter())
     waiter = threading.Thread(target=logger.error, args=["waits"], daemon=True)
     lane = log._known_lane()
     assert lane

@@ -18,7 +18,21 @@ from firmlog._errors import (
 _DEFAULT_ADDRESS = "127.0.0.1:7420"
 _ROOT_DIRECTORY = "/run/firmlog"
 _MAX_SOCKET_PATH_BYTES = 107
-_HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[\w.:-]+\]):(\d{1,5})", re.ASCII)
+_HOST = r"(?:[\w.-]+|\[[\w.:-]+\])"
+_HOST_AND_PORT = re.compile(_HOST + r":(\d{1,5})", re.ASCII)
+# Why a text is not HOST:PORT: the first that matches.
+_FAULTS = [
+    (r"^$", "an entry is empty"),
+    (r"[^\x00-\x7f]", "it has a character that is not ASCII"),
+    (r"://", "a URL is not an address"),
+    (r"/", "a path needs unix: or ring:"),
+    (r"[\s;]", "only commas separate addresses"),
+    (r"^(:[^:]*|\d+)$", "it has no host, such as 127.0.0.1"),
+    (rf"^{_HOST}$", "it has no port, such as 7420"),
+    (r"^(?!\[).*:.*:", "an IPv6 host goes in brackets, like [::1]:7420"),
+    (rf"^{_HOST}:[^:]*$", "its port is not a number from 1 to 65535"),
+    (r"", "its host has a character that no name has"),
+]
 
 
 class Endpoint(NamedTuple):
@@ -27,8 +41,24 @@ class Endpoint(NamedTuple):
 
 
 def parse(address: str | None) -> list[Endpoint]:
+    source = "" if address else " in $FIRMLOG_SERVER"
     address = address or os.environ.get("FIRMLOG_SERVER") or _DEFAULT_ADDRESS
-    return [_parse_one(text.strip()) for text in address.split(",")]
+    endpoints = []
+    for item in address.split(","):
+        text = item.strip()
+        if text.startswith(("ring:", "unix:")):
+            endpoint = Endpoint("ring" if text.startswith("ring:") else "unix", text[5:])
+            fault = _fault_of_path(endpoint.target)
+        else:
+            endpoint = Endpoint("tcp", text)
+            fault = "" if is_host_and_port(text) else _fault_of_host_and_port(text)
+        if fault:
+            raise InvalidArgumentError(
+                f"bad address {(text or address)[:128]!r}{source}: {fault}; "
+                "use HOST:PORT, unix:PATH or ring:PATH"
+            )
+        endpoints.append(endpoint)
+    return endpoints
 
 
 def is_host_and_port(text: str) -> bool:
@@ -36,17 +66,18 @@ def is_host_and_port(text: str) -> bool:
     return match is not None and 1 <= int(match[1]) <= 65535
 
 
-def _parse_one(text: str) -> Endpoint:
-    if text.startswith(("ring:", "unix:")):
-        path = text[5:]
-        if len(os.fsencode(path)) > _MAX_SOCKET_PATH_BYTES or "\0" in path:
-            raise InvalidArgumentError(
-                f"bad socket path {path!r}: use at most {_MAX_SOCKET_PATH_BYTES} bytes, and no NUL"
-            )
-        return Endpoint("ring" if text.startswith("ring:") else "unix", path)
-    if not is_host_and_port(text):
-        raise InvalidArgumentError(f"bad address {text!r}: use HOST:PORT, unix:PATH or ring:PATH")
-    return Endpoint("tcp", text)
+def _fault_of_host_and_port(text: str) -> str:
+    return next(fault for pattern, fault in _FAULTS if re.search(pattern, text, re.ASCII))
+
+
+def _fault_of_path(path: str) -> str:
+    if len(os.fsencode(path)) > _MAX_SOCKET_PATH_BYTES or "\0" in path:
+        return f"a socket's path has at most {_MAX_SOCKET_PATH_BYTES} bytes, and no NUL"
+    if path == "//":
+        return "a URL is not an address"
+    if path.startswith(("~", "$")):
+        return f"the shell has not expanded its {path[0]}"
+    return "a space follows the colon" if path.startswith(" ") else ""
 
 
 def _default_directories() -> list[str]:

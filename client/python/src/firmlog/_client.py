@@ -6,14 +6,14 @@ import math
 import time
 import weakref
 from datetime import datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf.message import Message
 
-from firmlog import _checks, _types
+from firmlog import _address, _checks, _errors, _types
 from firmlog._append import Appender, Writer
 from firmlog._batch import Lane, Transport, temporary_producer
-from firmlog._connector import Connector
+from firmlog._connector import Connector, Settings
 from firmlog._errors import PERMANENT, FirmlogError, InvalidArgumentError, LogExistsError
 from firmlog._pipeline import Pipeline, open_transport
 from firmlog._reader import Reader
@@ -32,6 +32,9 @@ from firmlog._types import (
     copy_fields,
 )
 from firmlog.v1 import firmlog_pb2 as pb
+
+if TYPE_CHECKING:
+    from firmlog._handler import LogHandler
 
 _MAX_LANES = 16384
 _M = TypeVar("_M", bound=Message)
@@ -54,7 +57,8 @@ def connect(
         address: HOST:PORT, unix:PATH, ring:PATH or a comma-separated list of
             them. The default is $FIRMLOG_SERVER, else 127.0.0.1:7420.
         timeout: For each call that has none of its own, retries included.
-        connect_wait: How long to keep trying. With 0, each endpoint is tried once.
+        connect_wait: How long to keep trying. With 0, each endpoint is tried once,
+            and one that is silent gets until the timeout.
         max_buffered_bytes: Bounds unanswered appends. Past it, callers wait.
         exactly_once: If False, only named writers have a producer. Other appends
             that were in flight on a lost connection fail with an unknown outcome.
@@ -62,29 +66,53 @@ def connect(
         tls: Used for HOST:PORT endpoints.
         token: Sent with every gRPC call as "authorization: Bearer TOKEN".
     """
-    connector = Connector(address, timeout, tls, token)
-    spin = _checks.seconds("spin", spin)
-    max_buffered_bytes = _checks.unsigned("max_buffered_bytes", max_buffered_bytes)
-    give_up = time.monotonic() + _checks.seconds("connect_wait", connect_wait)
+    return open_client(
+        Settings(_address.parse(address), _checks.seconds("timeout", timeout), tls, token),
+        connect_wait=_checks.seconds("connect_wait", connect_wait),
+        max_buffered_bytes=_checks.unsigned("max_buffered_bytes", max_buffered_bytes),
+        exactly_once=exactly_once,
+        spin=_checks.seconds("spin", spin),
+        flush_at_exit=True,
+    )
+
+
+def open_client(
+    settings: Settings,
+    *,
+    connect_wait: float = 0.0,
+    max_buffered_bytes: int = 32 << 20,
+    exactly_once: bool = True,
+    spin: float = 0.0,
+    flush_at_exit: bool,
+) -> Client:
+    connector = Connector(settings)
     try:
-        transport = _reach(connector, spin, give_up)
+        transport = _reach(connector, spin, time.monotonic() + connect_wait)
+        pipeline = Pipeline(
+            connector, transport, spin, max_buffered_bytes, flush_at_exit=flush_at_exit
+        )
     except BaseException:
         connector.close()
         raise
-    pipeline = Pipeline(connector, transport, spin, max_buffered_bytes)
     return Client(connector, pipeline, exactly_once=exactly_once)
 
 
 def _reach(connector: Connector, spin: float, give_up: float) -> Transport:
     pauses = connector.route.pauses()
+    deadline = max(give_up, connector.deadline(None))
+    cause = None
     while True:
         try:
-            return open_transport(connector, spin, connector.deadline(None))
+            return open_transport(connector, spin, deadline)
+        except PERMANENT:
+            raise
         except FirmlogError as error:
-            left = give_up - time.monotonic()
-            if isinstance(error, PERMANENT) or left <= 0:
-                raise
-            connector.pause(min(next(pauses), left), math.inf, error)
+            # An attempt that the deadline cut short says little.
+            cause = error if not cause or time.monotonic() < deadline else cause
+        left = (deadline if connector.is_connecting else give_up) - time.monotonic()
+        if left <= 0:
+            raise cause
+        connector.pause(min(next(pauses), left), math.inf, cause)
 
 
 def _message(kind: type[_M], **fields: object) -> _M:
@@ -106,6 +134,7 @@ class Client:
         self._pipeline = pipeline
         self._exactly_once = exactly_once
         self._lanes: dict[str, Lane] = {}
+        self._handlers: weakref.WeakSet[LogHandler] = weakref.WeakSet()
         # At exit the pipeline closes itself, after later atexit functions have run.
         weakref.finalize(self, pipeline.begin_close).atexit = False
 
@@ -128,7 +157,8 @@ class Client:
         deadline = self._connector.deadline(timeout)
         request = pb.GetInfoRequest()
         info = self._connector.call(request, pb.GetInfoResponse, deadline, changes=False)
-        return copy_fields(ServerInfo, info)
+        refusal = _errors.from_proto(info.refusal) if info.HasField("refusal") else None
+        return copy_fields(ServerInfo, info, refusal=refusal)
 
     def list_logs(self, prefix: str = "", *, timeout: float | None = None) -> list[LogInfo]:
         """Returns all the logs whose names start with `prefix`, in name order."""
@@ -150,6 +180,7 @@ class Client:
                 append whose result nobody has asked for.
         """
         self._pipeline.check_may_wait()
+        self._flush_handlers(math.inf)
         self._pipeline.barrier(None).wait()
         self._pipeline.raise_unseen_failure()
 
@@ -160,8 +191,13 @@ class Client:
         """
         self._begin_close(timeout)
         self._pipeline.check_may_wait()
+        self._flush_handlers(math.inf if timeout is None else timeout)
         self._pipeline.closed.wait()
         self._pipeline.raise_unseen_failure()
+
+    def _flush_handlers(self, timeout: float) -> None:
+        for handler in list(self._handlers):
+            handler._flush(timeout)
 
     def _begin_close(self, timeout: float | None) -> None:
         deadline = math.inf if timeout is None else self._connector.deadline(timeout)
@@ -225,6 +261,7 @@ class Log(Appender):
         when_full: WhenFull | None = None,
         trim_consumed: bool | None = None,
         is_protected: bool | None = None,
+        forget_keys: bool | None = None,
         fence_token: int = 0,
         timeout: float | None = None,
     ) -> LogInfo:
@@ -238,6 +275,7 @@ class Log(Appender):
             when_full=_types.when_full_value(when_full),
             trim_consumed=trim_consumed,
             is_protected=is_protected,
+            forget_keys=forget_keys,
             fence_token=fence_token,
         )
         return _types.log_info(response.log)
@@ -308,7 +346,7 @@ class Log(Appender):
             until: Ends before the first record of this time or later.
             limit: Ends after this many records; at least 1.
             key: Yields only the records with this key.
-            follow: Waits for new records, in place of ending.
+            follow: Waits for new records, in place of ending, until `until` has passed.
             allow_stale: Lets any member of a group answer, with committed records
                 that may lag the leader's.
         """

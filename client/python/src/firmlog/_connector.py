@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
+import dataclasses
 import os
 import re
 import ssl
@@ -11,12 +10,12 @@ import threading
 import time
 import urllib.parse
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import grpc
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from firmlog import _address, _checks, _errors
 from firmlog._address import Endpoint
@@ -29,9 +28,11 @@ from firmlog._errors import (
     Outcome,
     UnavailableError,
 )
+from firmlog._link import Link, cancellation, note_use_of_grpc
 from firmlog._route import Route
 from firmlog._shelter import sheltered
 from firmlog._types import Tls
+from firmlog._vigil import Vigil
 from firmlog.v1 import firmlog_pb2 as pb
 
 # How long an attempt waits for an endpoint that stays silent.
@@ -40,128 +41,26 @@ _ATTEMPT_SECONDS = 5.0
 # the period is asked for a sign of life, and has as long to give it.
 _SILENCE_SECONDS = 2.0
 _WATCH_PERIOD_SECONDS = 0.5
+# The endpoints share a short timeout, but none gets less than this.
+_LEAST_ATTEMPT_SECONDS = 0.25
+# Connecting goes on between attempts for this long, as a slow name server needs.
+_CONNECTING_SECONDS = 30.0
 # A call that cannot be retried first checks a connection that has been quiet
 # for longer. Otherwise every restart of the daemon would cost an unknown outcome.
 FRESH_SECONDS = 0.005
-_SERVICE = pb.DESCRIPTOR.services_by_name["LogService"]
-_ERROR_TYPE_URL = "type.googleapis.com/firmlog.v1.Error"
-# gRPC has no fixed code for a connection that breaks, and a daemon that is
-# stopping cancels calls.
-_NEAREST: dict[grpc.StatusCode, type[FirmlogError]] = {
-    grpc.StatusCode.UNAVAILABLE: UnavailableError,
-    grpc.StatusCode.CANCELLED: UnavailableError,
-    grpc.StatusCode.UNKNOWN: UnavailableError,
-    grpc.StatusCode.INTERNAL: UnavailableError,
-    grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
-    grpc.StatusCode.DATA_LOSS: _errors.CorruptError,
-    grpc.StatusCode.PERMISSION_DENIED: _errors.PermissionDeniedError,
-    grpc.StatusCode.UNAUTHENTICATED: _errors.PermissionDeniedError,
-    grpc.StatusCode.DEADLINE_EXCEEDED: _errors.DeadlineExceededError,
-}
 
 _T = TypeVar("_T")
 _Response = TypeVar("_Response", bound=Message)
 
 
-def _from_rpc_error(error: grpc.RpcError) -> FirmlogError:
-    call: Any = error  # At run time it is also a grpc.Call.
-    for key, value in call.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            with contextlib.suppress(DecodeError):
-                for detail in pb.StatusDetails.FromString(value).details:
-                    if detail.type_url == _ERROR_TYPE_URL:
-                        return _errors.from_proto(pb.Error.FromString(detail.value))
-    kind = _NEAREST.get(call.code(), FirmlogError)
-    return kind(call.details() or call.code().name, Outcome.UNKNOWN)
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """All that it takes to connect; see connect()."""
 
-
-class Cancellation:
-    """Lets any thread end the calls that one thread makes in turn."""
-
-    def __init__(self) -> None:
-        self.event = threading.Event()
-        self._call: Any = None
-
-    def watch(self, call: Any) -> None:
-        self._call = call
-        if self.event.is_set():
-            sheltered(call.cancel)
-
-    def cancel(self) -> None:
-        self.event.set()
-        if self._call is not None:
-            sheltered(self._call.cancel)
-
-
-# Set on a thread that works for a reader or for a coroutine.
-cancellation: contextvars.ContextVar[Cancellation | None] = contextvars.ContextVar(
-    "cancellation", default=None
-)
-
-
-class Link:
-    """A channel to one endpoint. Thread-safe.
-
-    One that fails is replaced, so that the client's back-off applies and not gRPC's.
-    """
-
-    def __init__(
-        self, channel: grpc.Channel, endpoint: Endpoint, metadata: tuple[tuple[str, str], ...]
-    ) -> None:
-        self.channel = channel
-        self.endpoint = endpoint
-        self.last_heard = 0.0
-        self.silent = False  # It was closed for that.
-        self._metadata = metadata
-        self._methods: dict[str, Any] = {}
-        kinds: dict[str, Any] = {
-            "AppendSession": channel.stream_stream,
-            "Read": channel.unary_stream,
-        }
-        for method in _SERVICE.methods:
-            self._methods[method.name] = kinds.get(method.name, channel.unary_unary)(
-                f"/{_SERVICE.full_name}/{method.name}",
-                request_serializer=getattr(pb, method.input_type.name).SerializeToString,
-                response_deserializer=getattr(pb, method.output_type.name).FromString,
-            )
-
-    def explain(self, error: grpc.RpcError) -> FirmlogError:
-        """Converts the failure of a call on it."""
-        failure = _from_rpc_error(error)
-        cut_off = self.silent and isinstance(failure, UnavailableError)
-        return _errors.went_silent() if cut_off else failure
-
-    def call(self, method: str, request: Message, deadline: float) -> Any:
-        """Makes one attempt at a unary call."""
-        scope = cancellation.get()
-        return sheltered(lambda: self._call(self._methods[method], request, deadline, scope))
-
-    def _call(
-        self, invoke: Any, request: Message, deadline: float, scope: Cancellation | None
-    ) -> Any:
-        timeout = max(0.0, deadline - time.monotonic())
-        try:
-            if scope is None:
-                response = invoke(request, timeout, self._metadata)
-            else:
-                future = invoke.future(request, timeout, self._metadata)
-                scope.watch(future)
-                response = future.result()
-        except grpc.RpcError as error:
-            raise self.explain(error) from None
-        except grpc.FutureCancelledError:
-            raise CancelledError("the call was cancelled", Outcome.UNKNOWN) from None
-        except ValueError as error:  # Another thread has closed the channel.
-            raise UnavailableError(str(error), Outcome.UNKNOWN) from None
-        self.last_heard = time.monotonic()
-        return response
-
-    def stream(self, method: str, requests: Message | Iterator[Message]) -> Any:
-        """Starts a call that yields responses and has a cancel()."""
-        try:
-            return sheltered(lambda: self._methods[method](requests, None, self._metadata))
-        except ValueError as error:  # Another thread has closed the channel.
-            raise UnavailableError(str(error)) from None
+    endpoints: list[Endpoint]
+    timeout: float
+    tls: Tls | None
+    token: str | None = dataclasses.field(repr=False)
 
 
 def _read_pem(path: str | os.PathLike[str] | None) -> bytes | None:
@@ -197,18 +96,19 @@ def _unreachable(endpoint: Endpoint, error: FirmlogError) -> FirmlogError:
 class Connector:
     """The way to the daemon. Thread-safe. Deadlines are on time.monotonic()."""
 
-    def __init__(
-        self, address: str | None, timeout: float, tls: Tls | None, token: str | None
-    ) -> None:
+    def __init__(self, settings: Settings) -> None:
+        tls, token = settings.tls, settings.token
         if token and not re.fullmatch("[!-~]+", token):
             raise InvalidArgumentError("the token must be printable ASCII, without spaces")
-        self.route = Route(_address.parse(address))
-        self._timeout = _checks.seconds("timeout", timeout)
+        self.settings = settings
+        self.route = Route(settings.endpoints)
+        self.vigil = Vigil(settings.timeout)
         self._server_name = tls.server_name if tls else None
         self._credentials = _credentials(tls) if tls else None
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._lock = threading.RLock()
         self._link: Link | None = None
+        self._connecting: dict[Endpoint, Link] = {}  # Those that no attempt is waiting for.
         # The open channels, also of links that are still connecting. A link that is
         # replaced lives on while something uses it; the watcher then closes its channel.
         self._channels: dict[grpc.Channel, weakref.ref[Link]] = {}
@@ -219,8 +119,13 @@ class Connector:
 
     def deadline(self, timeout: float | None) -> float:
         if timeout is None:
-            return time.monotonic() + self._timeout
+            return time.monotonic() + self.settings.timeout
         return time.monotonic() + _checks.seconds("timeout", timeout)
+
+    @property
+    def is_connecting(self) -> bool:
+        """Says whether an endpoint has yet to answer or to refuse."""
+        return bool(self._connecting)
 
     def check_live(self, outcome: Outcome = Outcome.NOT_WRITTEN) -> None:
         """Raises if the client was closed, or this thread's work cancelled."""
@@ -250,10 +155,12 @@ class Connector:
         failures = []
         limit = _SILENCE_SECONDS if self.route.has_choice else _ATTEMPT_SECONDS
         self.check_live()
-        for _ in range(self.route.round_size):
+        for left in range(self.route.round_size, 0, -1):
             endpoint = self.route.current
+            now = time.monotonic()
+            share = max(_LEAST_ATTEMPT_SECONDS, min((deadline - now) / left, limit))
             try:
-                return attempt(endpoint, min(deadline, time.monotonic() + limit))
+                return attempt(endpoint, min(deadline, now + share))
             except FirmlogError as error:
                 failures.append(_errors.duplicate(error))  # Its traceback would keep links.
             self.check_live()
@@ -284,7 +191,9 @@ class Connector:
         return self._new_link(endpoint, deadline)
 
     def _new_link(self, endpoint: Endpoint, deadline: float) -> Link:
-        link = Link(self._new_channel(endpoint, deadline), endpoint, self._metadata)
+        link = self._take_connecting(endpoint) or Link(
+            self._new_channel(endpoint, deadline), endpoint, self._metadata
+        )
         wanted = False
         try:
             with self._lock:
@@ -300,10 +209,35 @@ class Connector:
                     self._link, wanted = link, True
                 return self._link
         except FirmlogError as error:
+            if isinstance(error, _errors.DeadlineExceededError):
+                wanted = True
+                self._keep_connecting(link)
             raise _unreachable(endpoint, error) from None
         finally:
             if not wanted:
                 self._drop(link.channel)
+
+    def _take_connecting(self, endpoint: Endpoint) -> Link | None:
+        with self._lock:
+            oldest = time.monotonic() - _CONNECTING_SECONDS
+            expired = [link for link in self._connecting.values() if link.made_at < oldest]
+            for link in expired:
+                del self._connecting[link.endpoint]
+            taken = self._connecting.pop(endpoint, None)
+        for link in expired:
+            self._drop(link.channel)
+        return taken
+
+    def _keep_connecting(self, link: Link) -> None:
+        """Of two to one endpoint, the older is kept."""
+        with self._lock:
+            other = self._connecting.setdefault(link.endpoint, link)
+            if other.made_at > link.made_at:
+                self._connecting[link.endpoint], spare = link, other
+            else:
+                spare = link
+        if other is not link:
+            self._drop(spare.channel)
 
     def _watch(self) -> None:
         """Closes the links that nothing uses, and those whose daemons stop answering."""
@@ -329,14 +263,17 @@ class Connector:
                 self.reroute(link, _errors.went_silent())
 
     def _new_channel(self, endpoint: Endpoint, deadline: float) -> grpc.Channel:
+        note_use_of_grpc()
         kind, target = endpoint
         options: list[tuple[str, int | str]] = [
             ("grpc.enable_retries", 0),
             ("grpc.enable_http_proxy", 0),
             ("grpc.service_config_disable_resolution", 1),
             ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.keepalive_time_ms", 20_000),
-            ("grpc.keepalive_timeout_ms", 10_000),
+            ("grpc.keepalive_time_ms", 10_000),
+            ("grpc.keepalive_timeout_ms", 20_000),
+            # Newer versions go by this one, also for the pings that size their windows.
+            ("grpc.http2.ping_timeout_ms", 20_000),
             ("grpc.http2.max_pings_without_data", 0),
         ]
         if kind != "tcp":

@@ -11,8 +11,8 @@ import grpc
 
 from firmlog import _errors
 from firmlog._batch import Answer, Batch
-from firmlog._connector import Link
 from firmlog._errors import FirmlogError, Outcome
+from firmlog._link import Link
 from firmlog._types import AppendResult
 from firmlog.v1 import firmlog_pb2 as pb
 

@@ -2,32 +2,90 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import logging
+import multiprocessing.util
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import Any
 
-from firmlog._append import AppendFuture
+from firmlog import _address, _checks, _entry
 from firmlog._client import Log
-from firmlog._errors import FirmlogError
+from firmlog._connector import Connector, Settings
+from firmlog._errors import FirmlogError, InvalidArgumentError
+from firmlog._sink import Destination, Sink
+from firmlog._spool import Spool
+from firmlog._types import NewRecord, Tls
 
 
 class LogHandler(logging.Handler):
-    """Appends each formatted message, with the headers `level` and `logger`.
+    """Appends each message as a record with the headers `level` and `logger`.
 
-    Failures go to handleError(), as with any handler. Closing the handler leaves
-    the client open.
+    The body is a JSON object of `time`, `level`, `msg` and the `extra=` fields, or
+    else what the handler's formatter gives.
+
+    A logging call never waits for the daemon, which need not be up. Records are
+    held until it takes them, and new ones are dropped while the buffer is full.
+    handleError() is told when an outage begins, and in the end how many records it
+    cost. The handler connects by itself, also in the child of a fork.
 
     Args:
-        log: Where to append.
+        log: Where to append: a log's name, or a Log, whose client's address and
+            credentials then apply. Flushing or closing that client flushes the handler.
         level: The least level to handle.
-        wait: Whether a logging call returns only once its record is durable.
-            Otherwise it waits only while the client's buffer is full.
+        wait: Whether a logging call returns only once its record is durable. Then
+            nothing is held, and each failure goes to handleError().
+        address: With a log's name, as for connect().
+        tls: Likewise; a Tls or a mapping of its fields.
+        token: Likewise.
+        max_buffered_bytes: Bounds the records that are held.
+        flush_timeout: For how many seconds flush() and close() wait for a daemon
+            that takes nothing.
     """
 
-    def __init__(self, log: Log, level: int | str = logging.NOTSET, *, wait: bool = False) -> None:
-        super().__init__(level)
-        self._log = log
+    def __init__(
+        self,
+        log: Log | str,
+        level: int | str = logging.NOTSET,
+        *,
+        wait: bool = False,
+        address: str | None = None,
+        tls: Tls | Mapping[str, Any] | None = None,
+        token: str | None = None,
+        max_buffered_bytes: int = 32 << 20,
+        flush_timeout: float = 5.0,
+    ) -> None:
+        if not isinstance(log, Log):
+            tls = Tls(**tls) if isinstance(tls, Mapping) else tls
+            settings = Settings(_address.parse(address), 30.0, tls, token)
+            Connector(settings)  # Refuses bad settings now, and connects to nothing.
+            self._destination = Destination(settings, _checks.name("log", log), 0)
+        elif address or tls or token:
+            raise InvalidArgumentError("address, tls and token go with a log's name, not a Log")
+        else:
+            self._destination = Destination(log._connector.settings, log.name, log.log_id)
+        self._log = log if isinstance(log, Log) else None
         self._wait = wait
+        self._max_buffered_bytes = _checks.unsigned("max_buffered_bytes", max_buffered_bytes)
+        self._flush_timeout = _checks.seconds("flush_timeout", flush_timeout)
+        self._start_afresh()
+        super().__init__(level)
         # What the client logs while it appends must not cause another append.
         self.addFilter(lambda r: r.name != "firmlog" and r.name.partition(".")[0] != "grpc")
+        _handlers.add(self)
+        if self._log:
+            self._log._client._handlers.add(self)
+
+    def _start_afresh(self) -> None:
+        # Not `self.lock`, which logging.shutdown() holds while it flushes.
+        self._mutex = threading.RLock()
+        self._spool: Spool | None = None
+        self._sink = Sink(self._destination)
+        self._closes_with_worker = False
 
     def handle(self, record: logging.LogRecord) -> bool:
         """Takes no lock: a call that waits with one would block a callback that logs."""
@@ -39,30 +97,92 @@ class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         """Appends the record."""
         try:
-            body = self.format(record).encode(errors="backslashreplace")
-            headers = ("level", record.levelname), ("logger", record.name)
-            if self._wait:
-                self._log.append(body, headers=headers)
+            # basicConfig() gives this format to handlers that were left without one.
+            own_format = getattr(self.formatter, "_fmt", "") != logging.BASIC_FORMAT
+            if self.formatter and own_format:
+                entry = _entry.as_text(record, self.format(record))
             else:
-                submitted = self._log.submit(body, headers=headers)
-                submitted.add_done_callback(lambda future: self._check(future, record))
+                entry = _entry.as_json(record)
+            if not self._wait:
+                self._hold(entry)
+            elif self._log:
+                self._log.append_batch([entry])
+            else:
+                self._sink.append([entry], self._destination.settings.timeout)
         except Exception:
             self.handleError(record)
 
-    def _check(self, future: AppendFuture, record: logging.LogRecord) -> None:
+    def _hold(self, entry: NewRecord) -> None:
+        with self._mutex:
+            if self._spool and self._spool.put(entry):
+                return
+            self._close_with_the_worker()
+            try:
+                self._spool = Spool(self._destination, self._max_buffered_bytes, self._report)
+            except RuntimeError:  # Python 3.12 starts no thread during exit.
+                self._sink.append([entry], self._flush_timeout)
+            else:
+                self._spool.put(entry)
+
+    def _close_with_the_worker(self) -> None:
+        """A worker of multiprocessing may end without logging.shutdown()."""
+        if multiprocessing.parent_process() and not self._closes_with_worker:
+            self._closes_with_worker = True
+            multiprocessing.util.Finalize(None, self.close, exitpriority=-100)
+
+    def _report(self, failure: FirmlogError) -> None:
         try:
-            future.result()
+            raise failure
         except FirmlogError:
-            self.handleError(record)
+            # A subclass that raises must not end the spool's thread.
+            with contextlib.suppress(Exception):
+                self.handleError(logging.makeLogRecord({"name": "firmlog", "msg": str(failure)}))
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        """Prints a failure to append as one line: its traceback would say nothing."""
+        failure = sys.exc_info()[1]
+        if not isinstance(failure, FirmlogError):
+            super().handleError(record)
+        elif logging.raiseExceptions and sys.stderr:
+            kind = type(failure).__name__
+            with contextlib.suppress(OSError, ValueError):
+                sys.stderr.write(
+                    f"firmlog: logging to {self._destination.log}: {kind}: {failure}\n"
+                )
 
     def flush(self) -> None:
-        """Waits until every record so far is durable or has failed."""
-        if not self._wait:
-            pipeline = self._log._pipeline
-            pipeline.check_may_wait()
-            pipeline.barrier(None).wait()
+        """Waits for the records so far, until none has gone out for `flush_timeout`."""
+        self._flush(self._flush_timeout)
+
+    def _flush(self, timeout: float) -> None:
+        if (spool := self._spool) and not _is_configuring():
+            spool.flush(min(timeout, self._flush_timeout))
 
     def close(self) -> None:
-        """Flushes."""
-        self.flush()
+        """Flushes, reports what is left as dropped, and disconnects until the next record."""
+        if _is_configuring():
+            # It may well stay in use, but logging.shutdown() will have forgotten it.
+            atexit.register(self.close)
+        else:
+            with self._mutex:
+                spool, self._spool = self._spool, None
+            if spool:
+                spool.close(self._flush_timeout)
+            self._sink.close()
         super().close()
+
+
+def _is_configuring() -> bool:
+    """dictConfig() flushes and closes the old handlers under a lock that grpcio needs."""
+    return bool(logging._lock._is_owned())  # type: ignore[attr-defined]
+
+
+def _leave_records_to_the_parent() -> None:
+    for handler in _handlers:
+        handler._log = None
+        handler._start_afresh()
+
+
+_handlers: weakref.WeakSet[LogHandler] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_records_to_the_parent)

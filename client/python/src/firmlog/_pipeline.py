@@ -64,8 +64,15 @@ class Pipeline:
     """Thread-safe. Owns the connector and the transport."""
 
     def __init__(
-        self, connector: Connector, transport: Transport, spin: float, max_buffered_bytes: int
+        self,
+        connector: Connector,
+        transport: Transport,
+        spin: float,
+        max_buffered_bytes: int,
+        *,
+        flush_at_exit: bool,
     ) -> None:
+        self.flush_at_exit = flush_at_exit
         self._connector = connector
         self._spin = spin
         self._max_buffered_bytes = max_buffered_bytes
@@ -150,9 +157,9 @@ class Pipeline:
 
     def no_room(self) -> FirmlogError:
         full = FirmlogError("the client's buffer stayed full")
-        return _errors.timed_out(self._obstacle() or full)
+        return _errors.timed_out(self.obstacle() or full)
 
-    def _obstacle(self) -> FirmlogError | None:
+    def obstacle(self) -> FirmlogError | None:
         """What holds appends up. A group's refusal stands until there is a better answer."""
         failure = self._connection_failure
         stands = isinstance(failure, GROUP_REFUSALS) and self._queue.answers == self._answers_seen
@@ -286,7 +293,7 @@ class Pipeline:
             self._connector.close()
             if lent and self._transport:
                 self._transport.abort()
-        self._queue.expire(now, self._obstacle())
+        self._queue.expire(now, self.obstacle())
         wake_at = min(self._queue.next_deadline, close_by if now < close_by else math.inf)
         if self._queue.pending and not lent:
             wake_at = min(wake_at, self._send(now))
@@ -355,7 +362,7 @@ class Pipeline:
         assert self._transport
         with self._mutex:
             self._wake = None  # It may point into the transport.
-        self._connection_failure = self._obstacle()
+        self._connection_failure = self.obstacle()
         transport, self._transport = self._transport, None
         transport.close()
         self._queue.end_session(failure)
@@ -465,7 +472,7 @@ _live: set[Pipeline] = set()
 
 @atexit.register
 def _flush_at_exit() -> None:
-    pipelines = list(_live)
+    pipelines = [pipeline for pipeline in list(_live) if pipeline.flush_at_exit]
     for pipeline in pipelines:
         pipeline.begin_close()
     for pipeline in pipelines:

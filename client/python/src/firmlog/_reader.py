@@ -12,29 +12,25 @@ from typing import Any
 import grpc
 
 from firmlog import _errors, _types
-from firmlog._connector import Cancellation, Connector, Link, cancellation
+from firmlog._connector import Connector
 from firmlog._errors import FirmlogError, Outcome
+from firmlog._link import Cancellation, Link, cancellation
 from firmlog._shelter import sheltered
 from firmlog._types import ReadBatch, Record
+from firmlog._vigil import Wait
 from firmlog.v1 import firmlog_pb2 as pb
 
 # What a member that lags may say to a read that began on another.
 _BEHIND = (_errors.OutOfRangeError, _errors.LogNotFoundError, _errors.LogReplacedError)
-
-
-def _receive(link: Link, call: Iterator[pb.ReadResponse]) -> pb.ReadResponse | None:
-    try:
-        response = next(call, None)
-    except grpc.RpcError as error:
-        raise link.explain(error) from None
-    link.last_heard = time.monotonic()
-    return response
+# A short timeout does not make a follower leave a daemon that is only busy.
+_FOLLOWERS_LEAST_SECONDS = 2.0
 
 
 class Reader:
     """An iterator over records in LSN order; see Log.read().
 
-    After a lost connection it resumes by itself, with no gap and no repeat. Only
+    After a lost connection it resumes by itself, with no gap and no repeat. Unless
+    it follows, it fails once it has waited the client's timeout for a response. Only
     cancel() may be called while another thread is using it.
     """
 
@@ -42,10 +38,14 @@ class Reader:
         self._owner = owner  # A client closes once nothing refers to it.
         self._connector = connector
         self._request = request
+        least = _FOLLOWERS_LEAST_SECONDS if request.follow else 0
+        self._limit = max(connector.settings.timeout, least)  # On the daemon's silence.
         self._scope = Cancellation()
         self._call: tuple[Link, Any] | None = None
         self._records: deque[Record] = deque()
         self._begun = False
+        self._opened = False  # The call has had a response.
+        self._give_up = math.inf
         self._ended = False
         self._end_seen = False
         self._failure: FirmlogError | None = None
@@ -101,50 +101,84 @@ class Reader:
             sheltered(call[1].cancel)
 
     def _fetch(self) -> ReadBatch | None:
-        pauses = self._connector.route.pauses()
-        give_up = cause = None
+        connector = self._connector
+        pauses = connector.route.pauses()
+        self._give_up = math.inf if self._request.follow else connector.deadline(None)
+        refused_until = math.inf
+        cause = None
         while not self._ended:
-            self._connector.check_live()
+            connector.check_live()
             try:
                 if not self._call:
-                    give_up = give_up or self._give_up_time()
-                    link = self._connector.link(give_up)
+                    link = connector.link(self._give_up)
                     self._call = link, link.stream("Read", self._request)
+                    self._opened = False
                     self._scope.watch(self._call[1])
-                response = sheltered(functools.partial(_receive, *self._call))
+                response = sheltered(functools.partial(self._receive, *self._call))
             except FirmlogError as error:
                 failure = _errors.duplicate(error)  # Its traceback would keep the link.
             else:
-                if response is not None:
-                    return self._deliver(response)
-                self._ended = True
-                break
-            self._connector.check_live()
+                if response is None:
+                    self._ended = True
+                    break
+                # That a call opens does not show that the read can go on.
+                resumed = self._begun and not self._opened
+                batch = self._deliver(response)
+                if resumed:
+                    continue
+                return batch
+            connector.check_live()
             used = self._call[0] if self._call else None
             self._call = None
+            if isinstance(failure, _errors.DeadlineExceededError):
+                raise _errors.timed_out(cause)
             if isinstance(failure, _BEHIND) and self._begun and self._request.allow_stale:
                 self._request.allow_stale = False
-            elif not self._connector.reroute(used, failure):
+            elif not connector.reroute(used, failure):
                 raise failure
-            give_up = give_up or self._give_up_time()
-            if not cause or time.monotonic() < give_up:
+            # With one address, a member that was removed or cut off leads nowhere.
+            if isinstance(failure, _errors.NotLeaderError) and connector.route.is_lone:
+                refused_until = min(refused_until, time.monotonic() + self._limit)
+                if time.monotonic() >= refused_until:
+                    raise failure
+            else:
+                refused_until = math.inf
+            if not cause or time.monotonic() < self._give_up:
                 cause = _errors.blame(cause, failure)
-            self._connector.pause(next(pauses), give_up, cause)
+            connector.pause(next(pauses), self._give_up, cause)
         if self._scope.event.is_set() and not self._end_seen:
-            self._connector.check_live()  # Records may have been dropped.
+            connector.check_live()  # Records may have been dropped.
         self._end_seen = True
         self._hang_up()
         return None
 
-    def _give_up_time(self) -> float:
-        return math.inf if self._request.follow else self._connector.deadline(None)
+    def _receive(self, link: Link, call: Iterator[pb.ReadResponse]) -> pb.ReadResponse | None:
+        follows = self._request.follow
+        # The daemon is also quiet while it walks back through a key's history.
+        may_be_quiet = self._opened and (follows or self._request.key)
+        deadline = time.monotonic() + self._limit if follows else self._give_up
+        wait = Wait(link, call, deadline, self._limit if may_be_quiet else 0)
+        try:
+            with self._connector.vigil.over(wait):
+                response = next(call, None)
+        except grpc.RpcError as error:
+            if not wait.expired:
+                raise link.explain(error) from None
+            raise (_errors.went_silent() if follows else _errors.timed_out(None)) from None
+        finally:
+            self._give_up = max(self._give_up, wait.deadline)
+        link.last_heard = time.monotonic()
+        return response
 
     def _deliver(self, response: pb.ReadResponse) -> ReadBatch:
         """Also turns the request into the one that resumes after this response."""
         records = [_types.record(stored) for stored in response.records]
         batch = ReadBatch(records, response.next_lsn, response.caught_up, response.log_id)
-        self._begun = True
+        self._begun = self._opened = True
         request = self._request
+        if request.HasField("since_unix_nanos"):  # That time may be yet to come.
+            request.min_time_unix_nanos = request.since_unix_nanos
+        request.end_lsn = response.end_lsn
         request.from_lsn = batch.next_lsn
         request.log_id = batch.log_id
         if request.limit:

@@ -11,8 +11,9 @@ import time
 from firmlog import _checks, _errors
 from firmlog._address import Endpoint
 from firmlog._batch import Answer, Batch
-from firmlog._connector import FRESH_SECONDS, Link
+from firmlog._connector import FRESH_SECONDS
 from firmlog._errors import FirmlogError, Outcome
+from firmlog._link import Link
 from firmlog._types import AppendResult
 from firmlog.v1 import firmlog_pb2 as pb
 

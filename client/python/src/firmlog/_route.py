@@ -38,6 +38,11 @@ class Route:
     def has_choice(self) -> bool:
         return len(self._endpoints) > 1
 
+    @property
+    def is_lone(self) -> bool:
+        """Says whether only one endpoint was given."""
+        return len(self._given) == 1
+
     def pauses(self) -> Iterator[float]:
         """Yields none, then 10 ms, doubling to a limit; shortened at random to spread clients."""
         yield 0.0
@@ -69,5 +74,5 @@ class Route:
 
     def is_final(self, failure: FirmlogError) -> bool:
         """Says whether no further attempt can cure `failure`."""
-        lone_ring = self._only_rings and len(self._given) == 1
+        lone_ring = self._only_rings and self.is_lone
         return isinstance(failure, PERMANENT) or (lone_ring and bool(failure.leader))

@@ -88,6 +88,7 @@ class LogSettings:
     when_full: WhenFull | int = "drop_oldest"
     trim_consumed: bool = False
     is_protected: bool = False
+    forget_keys: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -128,6 +129,9 @@ class ServerInfo:
     role: str
     group: str
     format_level: int = 0
+    member: str = ""
+    # What an append sent to this daemon would get now, whatever its log.
+    refusal: FirmlogError | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import math
 import threading
 import time
 import weakref
@@ -23,7 +24,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 import firmlog
 from firmlog import _append, _checks
 from firmlog._batch import Call, Conditions, Promise
-from firmlog._connector import Cancellation, cancellation
+from firmlog._link import Cancellation, cancellation
 from firmlog._types import AppendResult, Data, Headers, NewRecord, ReadBatch, Record
 
 __all__ = ["AppendFuture", "Client", "Log", "Reader", "Writer", "connect"]
@@ -414,14 +415,20 @@ class Client:
 
     async def flush(self) -> None:
         """See firmlog.Client.flush()."""
+        await self._flush_handlers(math.inf)
         await self._bridge.when_done(self._blocking._pipeline.barrier(None))
         self._blocking._pipeline.raise_unseen_failure()
 
     async def close(self, timeout: float | None = None) -> None:
         """See firmlog.Client.close()."""
         self._blocking._begin_close(timeout)
+        await self._flush_handlers(math.inf if timeout is None else timeout)
         await self._bridge.when_done(self._blocking._pipeline.closed)
         self._blocking._pipeline.raise_unseen_failure()
+
+    async def _flush_handlers(self, timeout: float) -> None:
+        if self._blocking._handlers:
+            await _in_thread(lambda: self._blocking._flush_handlers(timeout))
 
 
 class _Connecting:
