@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -29,27 +30,65 @@ type endpoint struct {
 	ring   bool
 }
 
+const hostPattern = `([\w.-]+|\[[\w.:-]+\])`
+
+// Why a text is not HOST:PORT: the first that matches.
+var addressFaults = [][2]string{
+	{`^$`, "an entry is empty"},
+	{`[^\x00-\x7f]`, "it has a character that is not ASCII"},
+	{`://`, "a URL is not an address"},
+	{`/`, "a path needs unix: or ring:"},
+	{`[\s;]`, "only commas separate addresses"},
+	{`^(:[^:]*|\d+)$`, "it has no host, such as 127.0.0.1"},
+	{`^` + hostPattern + `$`, "it has no port, such as 7420"},
+	{`^(:|[^\[].*:).*:`, "an IPv6 host goes in brackets, like [::1]:7420"},
+	{`^` + hostPattern + `:[^:]*$`, "its port is not a number from 1 to 65535"},
+}
+
 func parseAddress(address string) ([]endpoint, *Error) {
+	source := ""
+	if address == "" {
+		address, source = cmp.Or(os.Getenv("FIRMLOG_SERVER"), defaultAddress), " in $FIRMLOG_SERVER"
+	}
 	var endpoints []endpoint
-	for text := range strings.SplitSeq(cmp.Or(address, os.Getenv("FIRMLOG_SERVER"), defaultAddress), ",") {
+	for text := range strings.SplitSeq(address, ",") {
 		text = strings.TrimSpace(text)
-		scheme, path, found := strings.Cut(text, ":")
-		switch {
-		case !found || scheme != "ring" && scheme != "unix":
-			if !isHostAndPort(text) {
-				return nil, refusal(ErrInvalidArgument, "bad address %.128q: use HOST:PORT, unix:PATH or ring:PATH", text)
-			}
-			endpoints = append(endpoints, endpoint{target: text})
-		case scheme == "ring" && !ring.Supported:
-			return nil, refusal(ErrInvalidArgument, "bad address %.128q: the ring needs Linux; use HOST:PORT", text)
-		case len(path) > maxSocketPathBytes || strings.Contains(path, "\x00"):
-			return nil, refusal(ErrInvalidArgument, "bad socket path %.128q: use at most %d bytes, and no NUL",
-				path, maxSocketPathBytes)
-		default:
-			endpoints = append(endpoints, endpoint{target: path, local: true, ring: scheme == "ring"})
+		e := endpoint{target: text}
+		if scheme, path, found := strings.Cut(text, ":"); found && (scheme == "ring" || scheme == "unix") {
+			e = endpoint{target: path, local: true, ring: scheme == "ring"}
 		}
+		if fault := e.fault(); fault != "" {
+			return nil, refusal(ErrInvalidArgument, "bad address %.128q%s: %s; use HOST:PORT, unix:PATH or ring:PATH",
+				cmp.Or(text, address), source, fault)
+		}
+		endpoints = append(endpoints, e)
 	}
 	return endpoints, nil
+}
+
+// fault is empty if it can name a daemon.
+func (e endpoint) fault() string {
+	switch text := e.target; {
+	case !e.local && isHostAndPort(text):
+	case !e.local:
+		for _, fault := range addressFaults {
+			if regexp.MustCompile(fault[0]).MatchString(text) {
+				return fault[1]
+			}
+		}
+		return "its host has a character that no name has"
+	case e.ring && !ring.Supported:
+		return "the ring needs Linux"
+	case len(text) > maxSocketPathBytes || strings.Contains(text, "\x00"):
+		return fmt.Sprintf("a socket's path has at most %d bytes, and no NUL", maxSocketPathBytes)
+	case text == "//":
+		return "a URL is not an address"
+	case strings.HasPrefix(text, "~") || strings.HasPrefix(text, "$"):
+		return "the shell has not expanded its " + text[:1]
+	case strings.HasPrefix(text, " "):
+		return "a space follows the colon"
+	}
+	return ""
 }
 
 func isHostAndPort(text string) bool {
@@ -64,12 +103,16 @@ func unreachable(target string, cause any) *Error {
 
 // dial also returns the target that it reached.
 func (e endpoint) dial(ctx context.Context) (net.Conn, string, *Error) {
-	network, targets := "tcp", []string{e.target}
-	if e.local {
-		network = "unix"
-		if e.target == "" {
-			targets = defaultSockets(os.Geteuid())
+	if !e.local {
+		conn, err := dialTCP(ctx, e.target)
+		if err != nil {
+			return nil, "", unreachable(e.target, err)
 		}
+		return conn, e.target, nil
+	}
+	targets := []string{e.target}
+	if e.target == "" {
+		targets = defaultSockets(os.Geteuid())
 	}
 	var failure *Error
 	for _, target := range targets {
@@ -77,11 +120,11 @@ func (e endpoint) dial(ctx context.Context) (net.Conn, string, *Error) {
 		if strings.HasPrefix(name, "@") {
 			name = "./" + name // Package net would take it for an abstract socket.
 		}
-		conn, err := new(net.Dialer).DialContext(ctx, network, name)
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", name)
 		switch {
 		case err == nil:
 			return conn, target, nil
-		case e.local && errors.Is(err, fs.ErrPermission):
+		case errors.Is(err, fs.ErrPermission):
 			failure = forbidden(target)
 		case failure == nil:
 			failure = unreachable(target, cmp.Or(errors.Unwrap(err), err))

@@ -30,7 +30,7 @@ type Options struct {
 	// The default is 30 s.
 	Timeout time.Duration
 	// ConnectWait is how long Connect keeps trying. By default it tries each
-	// endpoint once.
+	// endpoint once, and gives one that is silent until the timeout.
 	ConnectWait time.Duration
 	// Spin is how long a caller polls the ring for its answer before it sleeps.
 	// The default is 500 µs, and a negative one means never.
@@ -66,6 +66,14 @@ func (o *Options) withDefaults() (Options, *Error) {
 type Client struct {
 	connector *connector
 	pipeline  *pipeline
+	spools    spools
+}
+
+// newClient connects to nothing yet.
+func newClient(endpoints []endpoint, options Options) *Client {
+	c := &Client{connector: newConnector(endpoints, options)}
+	c.pipeline = newPipeline(c.connector)
+	return c
 }
 
 // Connect reaches a daemon. The address is HOST:PORT, unix:PATH, ring:PATH or a
@@ -82,29 +90,36 @@ func Connect(ctx context.Context, address string, options *Options) (*Client, er
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{connector: newConnector(endpoints, settings)}
-	c.pipeline = newPipeline(c.connector)
-
-	waiting, cancel := context.WithTimeout(ctx, settings.ConnectWait)
+	c := newClient(endpoints, settings)
+	limit := max(settings.ConnectWait, settings.Timeout)
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = time.Until(deadline)
+	}
+	patience, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for pace := new(backoff); ; pace.pause(waiting, c.connector.route.maxPause()) {
-		if err = c.reach(ctx); err == nil {
+	giveUp := now().add(settings.ConnectWait)
+	for pace := new(backoff); ; {
+		failure := c.reach(patience)
+		if failure == nil {
 			return c, nil
 		}
-		if err.permanent() || waiting.Err() != nil {
+		// An attempt that the deadline cut short says little.
+		if err == nil || !expired(patience) {
+			err = failure
+		}
+		if err.permanent() || expired(patience) || now() >= giveUp && !c.connector.isConnecting() {
 			break
 		}
+		pace.pause(patience, min(c.connector.route.maxPause(), time.Duration(giveUp-now())))
 	}
 	c.Close()
-	if ctx.Err() != nil {
+	if expired(ctx) {
 		return nil, gaveUp(ctx, err)
 	}
 	return nil, err
 }
 
 func (c *Client) reach(ctx context.Context) *Error {
-	ctx, cancel := c.connector.limit(ctx)
-	defer cancel()
 	return c.connector.tryEndpoints(ctx, func(ctx context.Context, e endpoint) *Error {
 		if !e.ring {
 			l, err := c.connector.linkTo(ctx, e, anySilence)
@@ -125,7 +140,9 @@ func (c *Client) reach(ctx context.Context) *Error {
 
 // Flush waits for the answers to all appends so far, those of writers included.
 // It returns the first failure of an asynchronous one since the last Flush.
-func (c *Client) Flush(ctx context.Context) error { return c.pipeline.flush(ctx).orNil() }
+func (c *Client) Flush(ctx context.Context) error {
+	return cmp.Or(c.spools.flush(ctx, false), c.pipeline.flush(ctx)).orNil()
+}
 
 // Close refuses new appends, flushes, and cancels reads and other calls. It
 // returns what Flush would, and may be called again.
@@ -133,7 +150,9 @@ func (c *Client) Close() error { return c.Shutdown(context.Background()) }
 
 // Shutdown is [Client.Close], except that the appends that are unanswered when
 // the context ends fail as [ErrCancelled].
-func (c *Client) Shutdown(ctx context.Context) error { return c.pipeline.close(ctx).orNil() }
+func (c *Client) Shutdown(ctx context.Context) error {
+	return cmp.Or(c.spools.flush(ctx, true), c.pipeline.close(ctx)).orNil()
+}
 
 // ServerInfo describes the daemon and its store.
 type ServerInfo struct {
@@ -159,6 +178,11 @@ type ServerInfo struct {
 	Group string
 	// FormatLevel is the store's. A daemon that supports only a lower one cannot open it.
 	FormatLevel uint32
+	// Member is the daemon's name in its Group.
+	Member string
+	// Refusal, if not nil, is the [*Error] that an append sent to this daemon
+	// would get now, whatever its log.
+	Refusal error
 }
 
 // Info describes the daemon.
@@ -167,11 +191,16 @@ func (c *Client) Info(ctx context.Context) (ServerInfo, error) {
 	if err != nil {
 		return ServerInfo{}, err
 	}
+	var refused error
+	if r.Refusal != nil {
+		refused = errorFromProto(r.Refusal)
+	}
 	return ServerInfo{
 		Version: r.Version, StoreID: r.StoreId, Medium: r.Medium, Survives: r.Survives,
 		JournalBytes: r.JournalBytes, JournalUsedBytes: r.JournalUsedBytes, LogCount: r.LogCount,
 		AppendedBatches: r.AppendedBatches, AppendedRecords: r.AppendedRecords, Barriers: r.Barriers,
 		DiskFull: r.DiskFull, Role: r.Role, Group: r.Group, FormatLevel: r.FormatLevel,
+		Member: r.Member, Refusal: refused,
 	}, nil
 }
 

@@ -11,11 +11,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +41,28 @@ func TestBadAddressesAndOptionsAreNamed(t *testing.T) {
 	nowhere := "unix:" + filepath.Join(t.TempDir(), "s")
 	for _, options := range []Options{{Timeout: -1}, {MaxBufferedBytes: -1}, {Token: "a\nb"}, {Token: "a b"}} {
 		wantError(t, errOf(Connect(t.Context(), nowhere, &options)), ErrInvalidArgument)
+	}
+}
+
+func TestAnAddressThatDropsPacketsHidesNoOther(t *testing.T) {
+	f := &fixture{T: t, ctx: t.Context(), daemon: firmlogtest.Start(t)}
+	daemon := netip.MustParseAddrPort(f.daemon.TCP)
+	// A listener whose queue is full answers nothing.
+	hole, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	f.check(err)
+	defer syscall.Close(hole)
+	f.check(syscall.Bind(hole, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 2}, Port: int(daemon.Port())}))
+	f.check(syscall.Listen(hole, 0))
+	port := strconv.Itoa(int(daemon.Port()))
+	filler, err := net.Dial("tcp", "127.0.0.2:"+port)
+	f.check(err)
+	defer filler.Close()
+
+	conn, err := dialFirst(f.timeout(time.Minute), []string{"127.0.0.2", "127.0.0.1"}, port)
+	f.check(err)
+	defer conn.Close()
+	if conn.RemoteAddr().String() != f.daemon.TCP {
+		t.Errorf("reached %v", conn.RemoteAddr())
 	}
 }
 

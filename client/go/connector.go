@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,10 @@ import (
 const (
 	// How long an attempt waits for a lone endpoint that stays silent.
 	attemptLimit = 5 * time.Second
+	// The endpoints share a short timeout, but none gets less than this.
+	leastAttempt = 250 * time.Millisecond
+	// Connecting goes on between attempts for this long, as a slow name server needs.
+	connectingLimit = 30 * time.Second
 	// A call that cannot be retried first checks a link that has been quiet for
 	// longer. Otherwise every restart of the daemon would cost one unknown outcome.
 	freshLink  = 5 * time.Millisecond
@@ -34,16 +39,30 @@ type link struct {
 	pb.LogServiceClient
 	conn      *grpc.ClientConn
 	endpoint  endpoint
-	target    string
+	madeAt    instant
 	lastHeard atomic.Int64
 	// The calls on it, and the connector while it is the current one.
 	users atomic.Int32
-	// Holds the socket until gRPC takes it.
-	socket chan net.Conn
+	// Nil until dialling has ended.
+	dialled atomic.Pointer[dialled]
 	// Done once it is closed, which may be early if its daemon went silent.
 	life   context.Context
 	end    context.CancelFunc
 	silent atomic.Bool
+}
+
+type dialled struct {
+	socket  net.Conn
+	target  string
+	failure *Error
+}
+
+// target is for messages.
+func (l *link) target() string {
+	if d := l.dialled.Load(); d != nil && d.failure == nil {
+		return d.target
+	}
+	return l.endpoint.target
 }
 
 func (l *link) heard() { l.lastHeard.Store(int64(now())) }
@@ -56,12 +75,11 @@ func (l *link) release() {
 
 func (l *link) close() {
 	l.end()
-	l.conn.Close()
-	select {
-	case socket := <-l.socket:
-		socket.Close()
-	default:
+	// First, or gRPC would wait for room to say goodbye to a frozen daemon.
+	if d := l.dialled.Load(); d != nil && d.failure == nil {
+		d.socket.Close()
 	}
+	l.conn.Close()
 }
 
 func (l *link) probe(ctx context.Context) *Error {
@@ -70,27 +88,33 @@ func (l *link) probe(ctx context.Context) *Error {
 		l.heard()
 		return nil
 	}
+	if d := l.dialled.Load(); d != nil && d.failure != nil {
+		return d.failure
+	}
 	failure := errorFromGRPC(err)
 	if failure.Reason == ErrPermissionDenied {
 		return failure.withOutcome(ErrNotWritten)
 	}
-	return unreachable(l.target, failure.Message)
+	return unreachable(l.target(), failure.Message)
 }
 
 // A connector finds the daemon and makes unary calls. It is safe for concurrent use.
 type connector struct {
-	route   *route
-	options Options
+	endpoints []endpoint
+	route     *route
+	options   Options
 	// Done once the client is closed.
 	lifetime context.Context
 	end      context.CancelFunc
 
 	mu   sync.Mutex
 	link *link
+	// The links whose endpoints have yet to answer, and that no attempt is waiting for.
+	connecting map[endpoint]*link
 }
 
 func newConnector(endpoints []endpoint, options Options) *connector {
-	c := &connector{route: newRoute(endpoints), options: options}
+	c := &connector{endpoints: endpoints, route: newRoute(slices.Clip(endpoints)), options: options, connecting: map[endpoint]*link{}}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -98,8 +122,12 @@ func newConnector(endpoints []endpoint, options Options) *connector {
 func (c *connector) close() {
 	c.end()
 	c.mu.Lock()
-	l := c.link
+	l, connecting := c.link, c.connecting
+	c.connecting = nil
 	c.mu.Unlock()
+	for _, unused := range connecting {
+		unused.release()
+	}
 	if l != nil {
 		c.drop(l)
 	}
@@ -131,9 +159,12 @@ func (c *connector) tryEndpoints(ctx context.Context, attempt func(context.Conte
 	if c.route.hasChoice() {
 		limit = silenceLimit
 	}
-	for range c.route.roundSize() {
-		e := c.route.current()
-		limited, cancel := context.WithTimeout(ctx, limit)
+	for left := c.route.roundSize(); left > 0; left-- {
+		e, share := c.route.current(), limit
+		if deadline, ok := ctx.Deadline(); ok {
+			share = max(leastAttempt, min(time.Until(deadline)/time.Duration(left), limit))
+		}
+		limited, cancel := context.WithTimeout(ctx, share)
 		err := attempt(limited, e)
 		cancel()
 		if err == nil || ctx.Err() == context.Canceled {
@@ -174,12 +205,19 @@ func (c *connector) linkTo(ctx context.Context, e endpoint, maxSilence time.Dura
 		l.release()
 	}
 
-	l, err := c.newLink(ctx, e)
-	if err != nil {
-		return nil, err
+	var err *Error
+	if l = c.takeConnecting(e); l == nil {
+		if l, err = c.newLink(e); err != nil {
+			return nil, err
+		}
 	}
 	if err := l.probe(ctx); err != nil {
-		l.release()
+		if expired(ctx) {
+			l = c.keepConnecting(l)
+		}
+		if l != nil {
+			l.release()
+		}
 		return nil, err
 	}
 	// Of several goroutines that connected at once, the first wins.
@@ -200,6 +238,40 @@ func (c *connector) linkTo(ctx context.Context, e endpoint, maxSilence time.Dura
 		return nil, clientClosed()
 	}
 	return l, nil
+}
+
+// takeConnecting returns the link that an earlier attempt left, or nil.
+func (c *connector) takeConnecting(e endpoint) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for place, l := range c.connecting {
+		if now() > l.madeAt.add(connectingLimit) {
+			delete(c.connecting, place)
+			l.release()
+		}
+	}
+	l := c.connecting[e]
+	delete(c.connecting, e)
+	return l
+}
+
+// keepConnecting keeps the older of two links to one endpoint, and returns the other or nil.
+func (c *connector) keepConnecting(l *link) *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	other := c.connecting[l.endpoint]
+	if c.connecting == nil || other != nil && other.madeAt < l.madeAt {
+		return l
+	}
+	c.connecting[l.endpoint] = l
+	return other
+}
+
+// isConnecting reports whether an endpoint has yet to answer or to refuse.
+func (c *connector) isConnecting() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.connecting) > 0
 }
 
 // share returns the current link, if it is to that endpoint. It needs mu.
@@ -238,30 +310,25 @@ func (c *connector) reroute(l *link, failure *Error) bool {
 
 // newLink dials for gRPC, to keep the cause of a failure and the choice of when
 // and where to try again.
-func (c *connector) newLink(ctx context.Context, e endpoint) (*link, *Error) {
-	socket, target, failure := e.dial(ctx)
-	if failure != nil {
-		return nil, failure
-	}
-	l := &link{endpoint: e, target: target, socket: make(chan net.Conn, 1)}
+func (c *connector) newLink(e endpoint) (*link, *Error) {
+	l := &link{endpoint: e, madeAt: now()}
 	l.users.Store(1)
-	l.socket <- socket
 
 	authority, security := "localhost", insecure.NewCredentials()
 	if !e.local {
-		authority = target
+		authority = e.target
 		if c.options.TLS != nil {
 			security = credentials.NewTLS(c.options.TLS)
 		}
 	}
 	options := []grpc.DialOption{
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			select {
-			case socket := <-l.socket:
-				return socket, nil
-			default:
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			if l.dialled.Load() != nil {
 				return nil, errors.New("the connection was lost")
 			}
+			socket, target, failure := e.dial(ctx)
+			l.dialled.Store(&dialled{socket, target, failure})
+			return socket, failure.orNil()
 		}),
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableRetry(),
@@ -275,8 +342,7 @@ func (c *connector) newLink(ctx context.Context, e endpoint) (*link, *Error) {
 	}
 	conn, err := grpc.NewClient("passthrough:///"+authority, options...)
 	if err != nil {
-		socket.Close()
-		return nil, refusal(ErrInvalidArgument, "cannot use the address %q: %v", target, err)
+		return nil, refusal(ErrInvalidArgument, "cannot use the address %q: %v", e.target, err)
 	}
 	l.conn, l.LogServiceClient = conn, pb.NewLogServiceClient(conn)
 	l.life, l.end = context.WithCancel(context.Background())

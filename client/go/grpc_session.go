@@ -52,7 +52,7 @@ func openGRPCSession(ctx context.Context, p *pipeline, e endpoint) (session, *Er
 		cancel()
 		p.connector.drop(l)
 		l.release()
-		return nil, unreachable(l.target, errorFromGRPC(err).Message)
+		return nil, unreachable(l.target(), errorFromGRPC(err).Message)
 	}
 	return &grpcSession{p: p, link: l, stream: stream, cancel: cancel, work: make(chan struct{}, 1)}, nil
 }

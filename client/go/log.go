@@ -76,6 +76,8 @@ type Settings struct {
 	TrimConsumed bool
 	// Protected refuses trim, delete and any change of settings but clearing this.
 	Protected bool
+	// ForgetKeys makes a key new again once its latest record is trimmed. It needs IndexKeys.
+	ForgetKeys bool
 }
 
 // A SettingsUpdate changes the [Settings] that are set in it.
@@ -87,6 +89,7 @@ type SettingsUpdate struct {
 	Protected    *bool
 	// FenceToken is the log's. A fenced log needs it for a change that can drop records.
 	FenceToken uint64
+	ForgetKeys *bool
 }
 
 // LogInfo is a log at one moment. It holds the LSNs [FirstLSN, NextLSN).
@@ -130,6 +133,7 @@ func logFromProto(log *pb.Log) LogInfo {
 			WhenFull:     WhenFull(s.GetWhenFull()),
 			TrimConsumed: s.GetTrimConsumed(),
 			Protected:    s.GetIsProtected(),
+			ForgetKeys:   s.GetForgetKeys(),
 		},
 	}
 	if log.LastAppendUnixNanos != 0 {
@@ -157,6 +161,7 @@ func (l Log) Create(ctx context.Context, s Settings) (LogInfo, error) {
 		Settings: &pb.LogSettings{
 			IndexKeys: s.IndexKeys, MaxAgeSeconds: seconds, MaxBytes: s.MaxBytes,
 			WhenFull: pb.WhenFull(s.WhenFull), TrimConsumed: s.TrimConsumed, IsProtected: s.Protected,
+			ForgetKeys: s.ForgetKeys,
 		},
 	})
 	return logFromProto(r.GetLog()), err.orNil()
@@ -166,7 +171,7 @@ func (l Log) Create(ctx context.Context, s Settings) (LogInfo, error) {
 func (l Log) Update(ctx context.Context, u SettingsUpdate) (LogInfo, error) {
 	request := &pb.UpdateLogRequest{
 		Log: l.name, LogId: l.id, MaxBytes: u.MaxBytes, WhenFull: pb.WhenFull(u.WhenFull),
-		TrimConsumed: u.TrimConsumed, IsProtected: u.Protected, FenceToken: u.FenceToken,
+		TrimConsumed: u.TrimConsumed, IsProtected: u.Protected, ForgetKeys: u.ForgetKeys, FenceToken: u.FenceToken,
 	}
 	if u.MaxAge != nil {
 		seconds, err := wholeSeconds(*u.MaxAge)

@@ -9,6 +9,9 @@ import (
 	pb "firmlog.dev/firmlog/firmlogpb"
 )
 
+// A short timeout does not make a follower leave a daemon that is only busy.
+const followersLeastLimit = 2 * time.Second
+
 // A Start is where a read begins. The zero value is the oldest record.
 type Start struct {
 	set func(*pb.ReadRequest) *Error
@@ -55,7 +58,7 @@ type ReadOptions struct {
 	Limit uint64
 	// Key, if not empty, leaves out the records with any other.
 	Key []byte
-	// Follow waits for new records.
+	// Follow waits for new records, until Until has passed.
 	Follow bool
 	// AllowStale lets any member of a group answer, with committed records that
 	// may lag the leader's.
@@ -76,8 +79,8 @@ type ReadBatch struct {
 // Read yields records in LSN order, which the caller may keep. An error is the
 // last thing that it yields. Leaving the loop ends the read.
 //
-// After a lost connection it resumes with no gap and no repeat. It gives up
-// when it has been unable to for [Options.Timeout], unless it follows. A reader
+// After a lost connection it resumes with no gap and no repeat. Unless it
+// follows, it fails once it has waited [Options.Timeout] for a response. A reader
 // that a trim overtakes gets [ErrTrimmed].
 func (l Log) Read(ctx context.Context, options ReadOptions) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
@@ -131,12 +134,11 @@ func (l Log) read(ctx context.Context, options ReadOptions, deliver func(*pb.Rea
 	}
 	ctx, cancel := l.client.connector.bind(ctx)
 	defer cancel()
-	r := reader{connector: l.client.connector, request: request, deliver: deliver}
-	for {
-		if resume, err := r.connectAndRead(ctx); !resume {
-			return err
-		}
+	r := reader{connector: l.client.connector, request: request, deliver: deliver, limit: l.client.connector.options.Timeout}
+	if options.Follow {
+		r.limit = max(r.limit, followersLeastLimit)
 	}
+	return r.run(ctx)
 }
 
 type reader struct {
@@ -145,37 +147,52 @@ type reader struct {
 	request *pb.ReadRequest
 	deliver func(*pb.ReadResponse) bool
 	begun   bool
+	// On the daemon's silence.
+	limit time.Duration
+
+	// Since the read last made progress.
+	giveUp, refusedUntil instant
+	pace                 backoff
+	cause                *Error
 }
 
-// connectAndRead tries until a call makes progress, and reports whether that
-// call was then cut off.
-func (r *reader) connectAndRead(ctx context.Context) (resume bool, err *Error) {
-	patience := ctx
+func (r *reader) progressed() {
+	r.giveUp, r.refusedUntil, r.pace, r.cause = never, never, backoff{}, nil
 	if !r.request.Follow {
-		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(ctx, r.connector.options.Timeout)
-		defer cancel()
+		r.giveUp = now().add(r.limit)
 	}
-	var cause *Error
-	for pace := new(backoff); patience.Err() == nil; pace.pause(patience, r.connector.route.maxPause()) {
+}
+
+func (r *reader) run(ctx context.Context) *Error {
+	route := r.connector.route
+	for r.progressed(); ctx.Err() == nil && now() < r.giveUp; {
+		patience, cancel := context.WithDeadline(ctx, r.giveUp.time())
 		l, err := r.connector.getLink(patience, anySilence)
+		cancel()
 		if err == nil {
-			var progressed bool
-			if progressed, err = r.call(ctx, l); err == nil {
-				return false, nil
+			if err = r.call(ctx, l); err == nil {
+				return nil
+			} else if err.Reason == ErrDeadlineExceeded {
+				break
 			} else if !r.survives(ctx, l, err) {
-				return false, err.withOutcome(ErrNotWritten)
-			} else if progressed {
-				return true, nil
+				return err.withOutcome(ErrNotWritten)
 			}
 		} else if err.permanent() {
-			return false, err
+			return err
 		}
-		if cause == nil || !expired(patience) {
-			cause = blame(cause, err)
+		// With one address, a member that was removed or cut off leads nowhere.
+		if err.Reason != ErrNotLeader || route.given > 1 {
+			r.refusedUntil = never
+		} else if r.refusedUntil = min(r.refusedUntil, now().add(r.limit)); now() >= r.refusedUntil {
+			return err.withOutcome(ErrNotWritten)
 		}
+		// An attempt that the deadline cut short says little.
+		if r.cause == nil || !expired(ctx) && now() < r.giveUp {
+			r.cause = blame(r.cause, err)
+		}
+		r.pace.pause(ctx, min(route.maxPause(), time.Duration(r.giveUp-now())))
 	}
-	return false, gaveUp(patience, cause)
+	return gaveUp(ctx, r.cause)
 }
 
 // survives reports whether the read goes on after a call failed so.
@@ -193,27 +210,96 @@ func (r *reader) survives(ctx context.Context, l *link, failure *Error) bool {
 }
 
 // call makes one Read call, and releases the link.
-func (r *reader) call(ctx context.Context, l *link) (progressed bool, failure *Error) {
+func (r *reader) call(ctx context.Context, l *link) *Error {
 	defer l.release()
-	stream, err := l.Read(ctx, r.request)
-	for err == nil {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var stream pb.LogService_ReadClient
+	for {
+		opened := stream != nil
 		var response *pb.ReadResponse
-		if response, err = stream.Recv(); err == io.EOF {
-			return progressed, nil
-		} else if err != nil {
-			break
+		var err error
+		silent := r.await(l, opened, cancel, func() {
+			if !opened {
+				stream, err = l.Read(ctx, r.request)
+			}
+			if err == nil {
+				response, err = stream.Recv()
+			}
+		})
+		switch {
+		case err == io.EOF:
+			return nil
+		case silent && r.request.Follow:
+			return wentSilent()
+		case silent:
+			return timedOut(nil)
+		case err != nil:
+			return l.explain(err)
 		}
 		l.heard()
-		progressed, r.begun = true, true
-		r.request.Start = &pb.ReadRequest_FromLsn{FromLsn: response.NextLsn}
-		r.request.LogId = response.LogId
-		count, limit := uint64(len(response.Records)), r.request.Limit
-		if !r.deliver(response) || limit != 0 && count >= limit {
-			return true, nil
+		// That a call opens does not show that the read can go on.
+		resumed := r.begun && !opened
+		if more := r.resumeAfter(response); resumed {
+			continue
+		} else if !r.deliver(response) || !more {
+			return nil
 		}
-		if limit != 0 {
-			r.request.Limit -= count
-		}
+		r.progressed()
 	}
-	return progressed, l.explain(err)
+}
+
+// resumeAfter reports whether the limit allows more.
+func (r *reader) resumeAfter(response *pb.ReadResponse) bool {
+	r.begun = true
+	if since, ok := r.request.Start.(*pb.ReadRequest_SinceUnixNanos); ok {
+		r.request.MinTimeUnixNanos = &since.SinceUnixNanos // That time may be yet to come.
+	}
+	r.request.Start = &pb.ReadRequest_FromLsn{FromLsn: response.NextLsn}
+	r.request.LogId, r.request.EndLsn = response.LogId, response.EndLsn
+	if r.request.Limit == 0 {
+		return true
+	}
+	r.request.Limit -= min(uint64(len(response.Records)), r.request.Limit)
+	return r.request.Limit > 0
+}
+
+// await runs receive, and reports whether it had to hang up on a silent daemon.
+func (r *reader) await(l *link, opened bool, hangUp, receive func()) (silent bool) {
+	limit, deadline := r.limit, r.giveUp
+	if r.request.Follow {
+		deadline = now().add(limit)
+	}
+	// The daemon is also quiet while it walks back through a key's history. A sign
+	// of life then puts the deadline off.
+	mayBeQuiet := opened && (r.request.Follow || len(r.request.Key) > 0)
+	waiting, stop := context.WithCancel(context.Background())
+	sleepUntil := func(t instant) bool {
+		select {
+		case <-time.After(time.Duration(t - now())):
+		case <-waiting.Done():
+		}
+		return waiting.Err() == nil
+	}
+	done := make(chan struct{})
+	guard := time.AfterFunc(time.Duration(deadline-now())-limit/2, func() {
+		defer close(done)
+		for mayBeQuiet && sleepUntil(deadline-instant(limit/2)) {
+			if instant(l.lastHeard.Load()).add(limit/4) < now() {
+				ctx, cancel := context.WithDeadline(waiting, deadline.time())
+				mayBeQuiet = l.probe(ctx) == nil
+				cancel()
+			}
+			deadline = max(deadline, instant(l.lastHeard.Load()).add(limit))
+		}
+		if silent = sleepUntil(deadline); silent {
+			hangUp()
+		}
+	})
+	receive()
+	if stop(); !guard.Stop() {
+		<-done
+	}
+	r.giveUp = max(r.giveUp, deadline)
+	return silent
 }

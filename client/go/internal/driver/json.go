@@ -24,6 +24,8 @@ type request struct {
 	Follow                       bool
 	Count, Threads               int
 	Window, Size, Batch          int
+	Logger, Level, Message       string
+	Fields                       map[string]any
 	Settings                     settings
 	settings
 
@@ -52,6 +54,7 @@ type settings struct {
 	WhenFull      string  `json:"when_full"`
 	TrimConsumed  *bool   `json:"trim_consumed"`
 	IsProtected   *bool   `json:"is_protected"`
+	ForgetKeys    *bool   `json:"forget_keys"`
 }
 
 var whenFullNames = map[firmlog.WhenFull]string{firmlog.DropOldest: "drop_oldest", firmlog.Refuse: "refuse"}
@@ -64,7 +67,7 @@ func valueOf[T any](optional *T) (value T) {
 }
 
 func (s settings) update() firmlog.SettingsUpdate {
-	u := firmlog.SettingsUpdate{MaxBytes: s.MaxBytes, TrimConsumed: s.TrimConsumed, Protected: s.IsProtected}
+	u := firmlog.SettingsUpdate{MaxBytes: s.MaxBytes, TrimConsumed: s.TrimConsumed, Protected: s.IsProtected, ForgetKeys: s.ForgetKeys}
 	if s.MaxAgeSeconds != nil {
 		u.MaxAge = new(time.Duration(*s.MaxAgeSeconds) * time.Second)
 	}
@@ -81,6 +84,7 @@ func (s settings) whole() firmlog.Settings {
 	return firmlog.Settings{
 		IndexKeys: s.IndexKeys, MaxAge: valueOf(u.MaxAge), MaxBytes: valueOf(u.MaxBytes),
 		WhenFull: u.WhenFull, TrimConsumed: valueOf(u.TrimConsumed), Protected: valueOf(u.Protected),
+		ForgetKeys: valueOf(u.ForgetKeys),
 	}
 }
 
@@ -164,6 +168,7 @@ func logObject(l firmlog.LogInfo) object {
 		"settings": object{
 			"index_keys": s.IndexKeys, "max_age_seconds": s.MaxAge / time.Second, "max_bytes": s.MaxBytes,
 			"when_full": whenFullNames[s.WhenFull], "trim_consumed": s.TrimConsumed, "is_protected": s.Protected,
+			"forget_keys": s.ForgetKeys,
 		},
 	}
 	if !l.LastAppend.IsZero() {
@@ -173,10 +178,15 @@ func logObject(l firmlog.LogInfo) object {
 }
 
 func infoObject(i firmlog.ServerInfo) object {
-	return object{
+	info := object{
 		"version": i.Version, "store_id": i.StoreID, "medium": i.Medium, "survives": i.Survives,
 		"journal_bytes": i.JournalBytes, "journal_used_bytes": i.JournalUsedBytes, "log_count": i.LogCount,
 		"appended_batches": i.AppendedBatches, "appended_records": i.AppendedRecords,
 		"barriers": i.Barriers, "disk_full": i.DiskFull, "format_level": i.FormatLevel,
+		"role": i.Role, "group": i.Group, "member": i.Member,
 	}
+	if refusal, ok := i.Refusal.(*firmlog.Error); ok {
+		info["refusal"] = errorObject(refusal)
+	}
+	return info
 }

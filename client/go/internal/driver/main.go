@@ -9,7 +9,10 @@ import (
 	"errors"
 	"io"
 	"log"
+	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"firmlog.dev/firmlog"
@@ -85,6 +88,8 @@ func (d *driver) serve(r *request) (object, error) {
 		d.loads[r.Load] = startLoad(l, r)
 	case "stop_load":
 		return d.loads[r.Load].stop()
+	case "log_message":
+		return object{}, logMessage(ctx, l, r)
 	case "bench":
 		return bench(ctx, l, r)
 	default:
@@ -173,6 +178,25 @@ func (d *driver) unary(ctx context.Context, l firmlog.Log, r *request) (object, 
 		return object{"cursors": objects(cursors, cursorObject)}, err
 	}
 	return nil, errors.New("unknown op " + r.Op)
+}
+
+func logMessage(ctx context.Context, l firmlog.Log, r *request) error {
+	options := firmlog.HandlerOptions{Logger: r.Logger}
+	options.Level = slog.LevelDebug
+	handler, err := firmlog.NewHandler(ctx, l, &options)
+	if err != nil {
+		return err
+	}
+	levels := map[string]slog.Level{
+		"debug": slog.LevelDebug, "info": slog.LevelInfo, "warning": slog.LevelWarn,
+		"error": slog.LevelError, "critical": slog.LevelError + 4,
+	}
+	var attrs []slog.Attr
+	for _, name := range slices.Sorted(maps.Keys(r.Fields)) {
+		attrs = append(attrs, slog.Any(name, r.Fields[name]))
+	}
+	slog.New(handler).LogAttrs(ctx, levels[r.Level], r.Message, attrs...)
+	return nil
 }
 
 func milliseconds(count int64) time.Duration { return time.Duration(count) * time.Millisecond }
