@@ -30,7 +30,10 @@ public final class ClientOptions {
     return with(v -> v.timeout = Time.nanos(timeout));
   }
 
-  /** How long {@code connect} keeps trying. By default it tries each endpoint once. */
+  /**
+   * How long {@code connect} keeps trying. By default it tries each endpoint once, and gives one
+   * that is silent until the timeout.
+   */
   public ClientOptions withConnectWait(Duration wait) {
     return with(v -> v.connectWait = Time.nanos(wait));
   }

@@ -19,7 +19,9 @@ import io.netty.util.concurrent.DefaultThreadFactory;
 import java.net.UnixDomainSocketAddress;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
@@ -35,11 +37,17 @@ final class Connector {
   private static final long SILENCE_LIMIT = 2 * Time.SECOND;
   private static final long WATCH_PERIOD = 500 * Time.MILLISECOND;
 
+  /** The endpoints share a short timeout, but none gets less than this. */
+  private static final long LEAST_ATTEMPT = 250 * Time.MILLISECOND;
+
   /**
-   * For the last endpoint of a first connection, which holds up no other and may not be retried. A
-   * JVM that is short of CPU can take longer than the usual limit just to load gRPC.
+   * Connecting goes on between attempts for this long. A slow name server needs that, and so does a
+   * JVM that is short of CPU, just to load gRPC.
    */
-  private static final long START_LIMIT = 20 * Time.SECOND;
+  private static final long CONNECTING_LIMIT = 30 * Time.SECOND;
+
+  /** gRPC tries a name's addresses in turn, and one that drops packets must not hide the rest. */
+  private static final int ADDRESS_LIMIT_MILLIS = 3500;
 
   /**
    * A call that changes something first checks a link that has been quiet for longer. Otherwise
@@ -69,6 +77,9 @@ final class Connector {
   private Link link;
   private final List<ManagedChannel> channels = new ArrayList<>();
 
+  /** The links whose endpoints have yet to answer, and that no attempt is waiting for. */
+  private final Map<Endpoint, Link> connecting = new HashMap<>();
+
   /** Checks the address and the options, and connects to nothing. */
   Connector(String address, ClientOptions.Values options) {
     route = new Route(Endpoint.parseList(address));
@@ -87,10 +98,12 @@ final class Connector {
   /** Reaches a daemon for the first time. Returns its ring if the endpoint is one, else null. */
   Transport start() {
     long giveUp = Time.in(options.connectWait);
+    long end = Math.max(giveUp, Time.in(options.timeout));
+    FirmlogException cause = null;
     for (Time.Backoff backoff = new Time.Backoff(); ; ) {
       try {
         return tryEndpoints(
-            Time.in(options.timeout),
+            end,
             true,
             (endpoint, deadline) -> {
               if (endpoint.kind() == Endpoint.Kind.RING) {
@@ -100,9 +113,14 @@ final class Connector {
               return null;
             });
       } catch (FirmlogException e) {
-        if (e.reason() != Reason.REASON_UNAVAILABLE || Time.now() >= giveUp) {
+        if (e.reason() != Reason.REASON_UNAVAILABLE) {
           throw e;
         }
+        // An attempt that the deadline cut short says little.
+        cause = cause == null || Time.now() < end ? e : cause;
+      }
+      if (Time.now() >= (isConnecting() ? end : giveUp)) {
+        throw cause;
       }
       pause(backoff, giveUp, () -> false);
     }
@@ -260,7 +278,7 @@ final class Connector {
     long usual = route.hasChoice() && !starting ? SILENCE_LIMIT : ATTEMPT_LIMIT;
     for (int left = route.roundSize(); left > 0; left--) {
       Endpoint endpoint = route.current();
-      long limit = starting && left == 1 ? START_LIMIT : usual;
+      long limit = Math.max(LEAST_ATTEMPT, Math.min(Time.until(deadline) / left, usual));
       try {
         return attempt.run(endpoint, Math.min(deadline, Time.in(limit)));
       } catch (FirmlogException e) {
@@ -291,7 +309,9 @@ final class Connector {
     }
     Link watched = linkTo(endpoint, deadline, FRESH_LINK);
     try {
-      return RingTransport.attach(endpoint, watched, options.spin, deadline);
+      // The daemon has just answered, perhaps with no time to spare.
+      long end = Math.max(deadline, Time.in(LEAST_ATTEMPT));
+      return RingTransport.attach(endpoint, watched, options.spin, end);
     } finally {
       watched.release();
     }
@@ -313,6 +333,10 @@ final class Connector {
       } finally {
         known.release();
       }
+    }
+    Link begun = takeConnecting(endpoint);
+    if (begun != null) {
+      return establish(begun, deadline);
     }
     if (endpoint.kind() == Endpoint.Kind.TCP) {
       return newLink(endpoint, null, deadline);
@@ -337,11 +361,44 @@ final class Connector {
   /** {@code socket} is null for TCP. */
   private Link newLink(Endpoint endpoint, Path socket, long deadline) {
     String name = socket == null ? endpoint.target() : socket.toString();
-    Link fresh = new Link(newChannel(endpoint, socket), options.token, endpoint, name);
+    return establish(
+        new Link(newChannel(endpoint, socket), options.token, endpoint, name), deadline);
+  }
+
+  /** The link that an earlier attempt left, or null. */
+  private Link takeConnecting(Endpoint endpoint) {
+    List<Link> expired;
+    Link taken;
+    synchronized (this) {
+      long oldest = Time.now() - CONNECTING_LIMIT;
+      expired = connecting.values().stream().filter(kept -> kept.madeAt < oldest).toList();
+      connecting.values().removeAll(expired);
+      taken = connecting.remove(endpoint);
+    }
+    expired.forEach(Link::release);
+    return taken;
+  }
+
+  /** Keeps the older of two links to one endpoint, and returns the other or null. */
+  private synchronized Link keepConnecting(Link begun) {
+    Link other = connecting.get(begun.endpoint);
+    return other != null && other.madeAt < begun.madeAt
+        ? begun
+        : connecting.put(begun.endpoint, begun);
+  }
+
+  private synchronized boolean isConnecting() {
+    return !connecting.isEmpty();
+  }
+
+  /** Takes over the caller's use of {@code fresh}. */
+  private Link establish(Link fresh, long deadline) {
+    Endpoint endpoint = fresh.endpoint;
     Link spare = fresh;
     try {
       FirmlogException failure = probe(fresh, deadline);
       if (failure != null) {
+        spare = Time.until(deadline) < Time.MILLISECOND ? keepConnecting(fresh) : fresh;
         throw failure;
       }
       synchronized (this) {
@@ -399,6 +456,8 @@ final class Connector {
               .directExecutor()
               // A fixed window also stops the pings that would tune it.
               .flowControlWindow(4 << 20)
+              .keepAliveTime(20, TimeUnit.SECONDS)
+              .keepAliveTimeout(10, TimeUnit.SECONDS)
               .disableRetry()
               .disableServiceConfigLookUp()
               .proxyDetector(address -> null)
@@ -416,8 +475,7 @@ final class Connector {
     NettyChannelBuilder builder =
         NettyChannelBuilder.forTarget("dns:///" + target, credentials)
             .channelType(NioSocketChannel.class)
-            .keepAliveTime(20, TimeUnit.SECONDS)
-            .keepAliveTimeout(10, TimeUnit.SECONDS);
+            .withOption(ChannelOption.CONNECT_TIMEOUT_MILLIS, ADDRESS_LIMIT_MILLIS);
     if (options.tls != null && options.tls.serverName() != null) {
       builder.overrideAuthority(options.tls.serverName());
     }

@@ -9,7 +9,7 @@ import java.nio.file.InvalidPathException;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFileAttributes;
-import java.util.Arrays;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -22,17 +22,47 @@ record Endpoint(Kind kind, String target) {
     RING
   }
 
-  private static final Pattern HOST_AND_PORT =
-      Pattern.compile("(?:[\\w.-]+|\\[[\\w.:-]+]):(\\d{1,5})");
+  private record Fault(String pattern, String cause) {}
+
+  private static final String HOST = "(?:[\\w.-]+|\\[[\\w.:-]+])";
+  private static final Pattern HOST_AND_PORT = Pattern.compile(HOST + ":(\\d{1,5})");
+
+  /** Why a text is not HOST:PORT: the first that matches. */
+  private static final List<Fault> FAULTS =
+      List.of(
+          new Fault("^$", "an entry is empty"),
+          new Fault("\\P{ASCII}", "it has a character that is not ASCII"),
+          new Fault("://", "a URL is not an address"),
+          new Fault("/", "a path needs unix: or ring:"),
+          new Fault("[\\s;]", "only commas separate addresses"),
+          new Fault("^(:[^:]*|\\d+)$", "it has no host, such as 127.0.0.1"),
+          new Fault("^" + HOST + "$", "it has no port, such as 7420"),
+          new Fault("^(?!\\[).*:.*:", "an IPv6 host goes in brackets, like [::1]:7420"),
+          new Fault("^" + HOST + ":[^:]*$", "its port is not a number from 1 to 65535"));
+
   private static final int MAX_PATH_BYTES = 107;
   private static final Path ROOT_SOCKET = Path.of("/run/firmlog/firmlog.sock");
 
   static List<Endpoint> parseList(String address) {
+    String source = "";
     if (address.isEmpty()) {
       String configured = System.getenv("FIRMLOG_SERVER");
       address = configured == null || configured.isEmpty() ? "127.0.0.1:7420" : configured;
+      source = " in $FIRMLOG_SERVER";
     }
-    return Arrays.stream(address.split(",", -1)).map(text -> parse(text.strip())).toList();
+    List<Endpoint> endpoints = new ArrayList<>();
+    for (String item : address.split(",", -1)) {
+      String text = item.strip();
+      Endpoint endpoint = parse(text);
+      String fault = endpoint.fault();
+      if (fault != null) {
+        throw Errors.invalid(
+            "bad address \"%s\"%s: %s; use HOST:PORT, unix:PATH or ring:PATH"
+                .formatted(text.isEmpty() ? address : text, source, fault));
+      }
+      endpoints.add(endpoint);
+    }
+    return endpoints;
   }
 
   static boolean isHostAndPort(String text) {
@@ -43,18 +73,33 @@ record Endpoint(Kind kind, String target) {
 
   private static Endpoint parse(String text) {
     if (text.startsWith("ring:") || text.startsWith("unix:")) {
-      String path = text.substring("ring:".length());
-      if (path.getBytes(StandardCharsets.UTF_8).length > MAX_PATH_BYTES || path.contains("\0")) {
-        throw Errors.invalid(
-            "bad socket path \"%s\": use at most %d bytes, and no NUL"
-                .formatted(path, MAX_PATH_BYTES));
-      }
-      return new Endpoint(text.startsWith("ring:") ? Kind.RING : Kind.UNIX, path);
-    }
-    if (!isHostAndPort(text)) {
-      throw Errors.invalid("bad address \"" + text + "\": use HOST:PORT, unix:PATH or ring:PATH");
+      Kind kind = text.startsWith("ring:") ? Kind.RING : Kind.UNIX;
+      return new Endpoint(kind, text.substring("ring:".length()));
     }
     return new Endpoint(Kind.TCP, text);
+  }
+
+  /** Null if it can name a daemon. */
+  private String fault() {
+    if (kind == Kind.TCP) {
+      return isHostAndPort(target)
+          ? null
+          : FAULTS.stream()
+              .filter(fault -> Pattern.compile(fault.pattern()).matcher(target).find())
+              .map(Fault::cause)
+              .findFirst()
+              .orElse("its host has a character that no name has");
+    }
+    if (target.getBytes(StandardCharsets.UTF_8).length > MAX_PATH_BYTES || target.contains("\0")) {
+      return "a socket's path has at most " + MAX_PATH_BYTES + " bytes, and no NUL";
+    }
+    if (target.equals("//")) {
+      return "a URL is not an address";
+    }
+    if (target.startsWith("~") || target.startsWith("$")) {
+      return "the shell has not expanded its " + target.charAt(0);
+    }
+    return target.startsWith(" ") ? "a space follows the colon" : null;
   }
 
   /** The sockets to try, in order. */

@@ -1,7 +1,11 @@
 package dev.firmlog;
 
+import com.google.common.util.concurrent.Futures;
+import com.google.common.util.concurrent.ListenableFuture;
+import dev.firmlog.v1.GetInfoRequest;
 import dev.firmlog.v1.LogServiceGrpc;
 import dev.firmlog.v1.LogServiceGrpc.LogServiceBlockingStub;
+import dev.firmlog.v1.LogServiceGrpc.LogServiceFutureStub;
 import dev.firmlog.v1.Reason;
 import io.grpc.CallOptions;
 import io.grpc.Channel;
@@ -14,6 +18,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.stub.MetadataUtils;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
@@ -31,6 +36,8 @@ final class Link {
 
   /** For messages. */
   final String name;
+
+  final long madeAt = Time.now();
 
   private final ManagedChannel managed;
   private final Channel channel;
@@ -102,6 +109,24 @@ final class Link {
     } catch (StatusRuntimeException e) {
       throw explain(e.getStatus(), e.getTrailers());
     }
+  }
+
+  /** Does not wait. An answer will show in {@link #lastHeard}. */
+  void askForSignOfLife(long deadline) {
+    LogServiceFutureStub stub =
+        LogServiceGrpc.newFutureStub(channel)
+            .withDeadlineAfter(Time.until(deadline), TimeUnit.NANOSECONDS);
+    ListenableFuture<?> answer = detached(() -> stub.getInfo(GetInfoRequest.getDefaultInstance()));
+    answer.addListener(
+        () -> {
+          try {
+            Futures.getDone(answer);
+            heard();
+          } catch (ExecutionException e) {
+            // Whoever asked will find that there was none.
+          }
+        },
+        Runnable::run);
   }
 
   /** Its listener runs on the event loop, and must not block. */

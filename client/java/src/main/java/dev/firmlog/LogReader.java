@@ -17,13 +17,14 @@ import java.util.Spliterators;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import java.util.stream.StreamSupport;
 
 /**
- * Records in LSN order. After a lost connection it resumes by itself, with no gap and no repeat. It
- * gives up when it has been unable to connect for the client's timeout, unless it follows.
+ * Records in LSN order. After a lost connection it resumes by itself, with no gap and no repeat.
+ * Unless it follows, it fails once it has waited the client's timeout for a response.
  *
  * <p>Read it once, either as records or with {@link #nextBatch}, from one thread at a time. Any
  * thread may close it. Failures, such as an unknown log, are thrown by the methods that read.
@@ -32,14 +33,26 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   /** A response or, if that is null, the end of the call; {@code failure} is null at a good end. */
   private record Event(ReadResponse response, FirmlogException failure) {}
 
+  /** A short timeout does not make a follower leave a daemon that is only busy. */
+  private static final long FOLLOWERS_LEAST_LIMIT = 2 * Time.SECOND;
+
+  private static final long SIGN_PERIOD = 50 * Time.MILLISECOND;
+
   private final Connector connector;
-  private final long timeout;
+
+  /** On the daemon's silence. */
+  private final long limit;
 
   /** The request that resumes after the last response. */
   private final ReadRequest.Builder request;
 
   private boolean begun;
   private boolean ended;
+
+  /** Whether the latest call has had a response. */
+  private boolean opened;
+
+  private long giveUp;
   private FirmlogException failure;
   private Iterator<Record> records = Collections.emptyIterator();
 
@@ -56,7 +69,7 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   LogReader(Connector connector, ReadRequest request, long timeout) {
     this.connector = connector;
     this.request = request.toBuilder();
-    this.timeout = timeout;
+    limit = request.getFollow() ? Math.max(timeout, FOLLOWERS_LEAST_LIMIT) : timeout;
   }
 
   /**
@@ -68,7 +81,6 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
       try {
         ReadResponse response = receive();
         if (response != null) {
-          advance(response);
           return Optional.of(response);
         }
       } catch (FirmlogException e) {
@@ -124,33 +136,48 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
 
   /** Returns null at the end of the read. */
   private ReadResponse receive() {
-    long giveUp = request.getFollow() ? Time.NEVER : 0;
+    giveUp = request.getFollow() ? Time.NEVER : Time.in(limit);
+    long refusedUntil = Time.NEVER;
     FirmlogException cause = null;
     for (Time.Backoff backoff = new Time.Backoff(); ; ) {
       checkActive();
       try {
         if (events == null) {
-          giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
           link = null;
           link = connector.getLink(giveUp);
           startCall(link);
         }
-        Event event = events.take();
-        if (event.failure() == null) {
+        Event event = take();
+        if (event.failure() != null) {
+          events = null;
+          throw event.failure();
+        }
+        if (event.response() == null) {
+          return null;
+        }
+        // That a call opens does not show that the read can go on.
+        boolean resumed = begun && !opened;
+        advance(event.response());
+        if (!resumed) {
           return event.response();
         }
-        events = null;
-        throw event.failure();
       } catch (InterruptedException e) {
         throw Errors.interrupted();
       } catch (FirmlogException e) {
         checkActive();
-        if (foundLaggard(e)) {
+        if (e.reason() == Reason.REASON_DEADLINE_EXCEEDED) {
+          throw Errors.timedOut(cause);
+        } else if (foundLaggard(e)) {
           request.setAllowStale(false);
         } else if (!connector.reroute(link, e)) {
           throw e;
         }
-        giveUp = giveUp == 0 ? Time.in(timeout) : giveUp;
+        // With one address, a member that was removed or cut off leads nowhere.
+        boolean stranded = e.reason() == Reason.REASON_NOT_LEADER && connector.route.isLone();
+        refusedUntil = stranded ? Math.min(refusedUntil, Time.in(limit)) : Time.NEVER;
+        if (Time.now() >= refusedUntil) {
+          throw e;
+        }
         cause = cause == null || Time.now() < giveUp ? Errors.blame(cause, e) : cause;
         connector.pause(backoff, giveUp, () -> cancelled);
         if (Time.now() >= giveUp) {
@@ -158,6 +185,38 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
         }
       }
     }
+  }
+
+  /** Gives the call up, as a failure, if its daemon is silent. */
+  private Event take() throws InterruptedException {
+    boolean follows = request.getFollow();
+    long deadline = follows ? Time.in(limit) : giveUp;
+    // The daemon is also quiet while it walks back through a key's history. A sign of life then
+    // puts the deadline off.
+    boolean mayBeQuiet = opened && (follows || !request.getKey().isEmpty());
+    while (mayBeQuiet) {
+      Event event = events.poll(Time.until(deadline) - limit / 2, TimeUnit.NANOSECONDS);
+      if (event != null) {
+        return event;
+      }
+      long asked = Time.now();
+      link.askForSignOfLife(deadline);
+      while (link.lastHeard() < asked && Time.now() < deadline) {
+        event = events.poll(Math.min(Time.until(deadline), SIGN_PERIOD), TimeUnit.NANOSECONDS);
+        if (event != null) {
+          return event;
+        }
+      }
+      mayBeQuiet = link.lastHeard() >= asked;
+      deadline = mayBeQuiet ? Time.in(limit) : deadline;
+      giveUp = Math.max(giveUp, deadline);
+    }
+    Event event = events.poll(Time.until(deadline), TimeUnit.NANOSECONDS);
+    if (event != null) {
+      return event;
+    }
+    cancelCall();
+    return new Event(null, follows ? Errors.wentSilent() : Errors.timedOut(null));
   }
 
   /** Whether a stale read may have resumed on a member that is behind the last. */
@@ -185,6 +244,7 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
     }
     BlockingQueue<Event> queue = new LinkedBlockingQueue<>();
     events = queue;
+    opened = false;
     call = used.newCall(LogServiceGrpc.getReadMethod());
     call.start(
         new ClientCall.Listener<>() {
@@ -208,7 +268,16 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
 
   private void advance(ReadResponse response) {
     begun = true;
+    opened = true;
+    long since = request.getSinceUnixNanos(); // That time may be yet to come.
+    if (request.hasSinceUnixNanos()
+        && (!request.hasMinTimeUnixNanos() || request.getMinTimeUnixNanos() < since)) {
+      request.setMinTimeUnixNanos(since);
+    }
     request.setFromLsn(response.getNextLsn()).setLogId(response.getLogId());
+    if (response.getEndLsn() != 0) {
+      request.setEndLsn(response.getEndLsn());
+    }
     if (request.getLimit() != 0) {
       request.setLimit(request.getLimit() - response.getRecordsCount());
       if (request.getLimit() == 0) {

@@ -59,11 +59,12 @@ final class RingTransport implements Transport {
 
   /** The session ends if {@code link}, which may be null, is found to be silent. */
   static Transport attach(Endpoint endpoint, Link link, long spin, long deadline) {
+    // Loading takes long in a JVM that is short of CPU, and says nothing about the daemon.
+    long timeout = Math.max(0, Time.until(deadline));
     RingLibrary.load();
     ByteBuffer results = allocate(MAX_RESULTS * RESULT_BYTES);
     byte[] name = (endpoint.target() + "\0").getBytes(StandardCharsets.UTF_8);
     long[] ring = new long[1];
-    long timeout = Math.max(0, Time.until(deadline));
     if (RingLibrary.attach(name, spin, timeout, ring, results) != RingLibrary.OK) {
       throw errorAt(results, 0);
     }

@@ -37,6 +37,11 @@ final class Route {
     return endpoints.size() > 1;
   }
 
+  /** Whether only one endpoint was given. */
+  boolean isLone() {
+    return given == 1;
+  }
+
   /** The longest pause between attempts. */
   synchronized long maxPause() {
     return metGroup || given > 1 ? 100 * Time.MILLISECOND : Time.SECOND;
@@ -70,6 +75,6 @@ final class Route {
 
   /** Whether no further attempt can cure {@code failure}. */
   boolean isFinal(FirmlogException failure) {
-    return Errors.isPermanent(failure) || (onlyRings && given == 1 && !failure.leader().isEmpty());
+    return Errors.isPermanent(failure) || (onlyRings && isLone() && !failure.leader().isEmpty());
   }
 }
