@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 
 from harness import BUILD, PATIENCE_SECONDS, ROOT, Daemon, eventually, reserve_port
+from relay import Relay
 
 
 def refusal_of(member: Daemon) -> str | None:
@@ -27,8 +28,9 @@ def refusal_of(member: Daemon) -> str | None:
 class Group:
     """After settle(), `leader` serves and the `followers` know of it."""
 
-    def __init__(self, members: list[Daemon]) -> None:
+    def __init__(self, members: list[Daemon], relays: list[Relay]) -> None:
         self.members = members
+        self.relays = relays  # If any, the way to each member from the others.
         self.leader = members[0]
 
     @property
@@ -54,7 +56,7 @@ class Group:
 
 
 @contextlib.contextmanager
-def running_group(*flags: str) -> Iterator[Group]:
+def running_group(*flags: str, relayed: bool = False) -> Iterator[Group]:
     etcd = shutil.which("etcd", path=f"{os.environ['PATH']}:{ROOT}/build/tools/bin")
     if not etcd:
         raise RuntimeError("there is no etcd: run scripts/test conformance")
@@ -78,6 +80,8 @@ def running_group(*flags: str) -> Iterator[Group]:
         )
         stack.callback(process.wait)
         stack.callback(process.kill)
+        places = [new_address() for _ in "abc"]
+        relays = [stack.enter_context(Relay(place)) for place in places if relayed]
         members = [
             stack.enter_context(
                 Daemon(
@@ -86,11 +90,12 @@ def running_group(*flags: str) -> Iterator[Group]:
                     "--group=conformance",
                     f"--member={name}",
                     f"--etcd={clients}",
-                    f"--peer-listen={new_address()}",
+                    f"--peer-listen={places[index]}",
+                    f"--peer-advertise={relays[index].address if relayed else places[index]}",
                     *(["--bootstrap"] if name == "a" else []),
                     *flags,
                 )
             )
-            for name in "abc"
+            for index, name in enumerate("abc")
         ]
-        yield Group(members)
+        yield Group(members, relays)

@@ -26,6 +26,20 @@ def batch(*bodies: bytes, key: bytes = b"") -> list[dict[str, Any]]:
     return [{"body": body, "key": key} if key else {"body": body} for body in bodies]
 
 
+def connect_briefly(driver: Driver, address: str) -> None:
+    """Leaves it with a timeout of a second, which a driver that is still loading might miss."""
+    driver.connect(address=address)
+    driver.connect(address=address, timeout_ms=1000)
+
+
+def fill(daemon: Daemon, log: str) -> int:
+    """Makes a log of more than a connection's buffers hold. Returns how many records it has."""
+    count = 300
+    daemon.cli("create", log)
+    daemon.cli("append", log, "--key", "k", stdin=(b"x" * 100_000 + b"\n") * count)
+    return count
+
+
 def submit(client: Driver, **fields: Any) -> str:
     """Starts an append, and returns the name of its future."""
     future = unique()

@@ -8,7 +8,17 @@ import pytest
 
 from group import Group, refusal_of, running_group
 from harness import LANGUAGES, Daemon, Driver, RefusedError, eventually
-from steps import await_progress, batch, bodies, check_loads, fails, start_loads, submit, unique
+from steps import (
+    await_progress,
+    batch,
+    bodies,
+    check_loads,
+    connect_briefly,
+    fails,
+    start_loads,
+    submit,
+    unique,
+)
 
 
 @pytest.fixture(params=[language for language in LANGUAGES if language != "asyncio"])
@@ -140,7 +150,7 @@ def test_a_stale_read_waits_out_a_restarted_member(driver: Driver, group: Group,
 
 def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Driver) -> None:
     # No election may disturb who is who.
-    with running_group("--failover-timeout=2s") as group:
+    with running_group("--failover-timeout=2s", relayed=True) as group:
         group.settle()
         leader, (first, laggard) = group.leader, group.followers
         for log in ("replaced", "longer"):
@@ -148,10 +158,11 @@ def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Dri
         leader.cli("append", "longer", "1")
         eventually(lambda: holds(laggard, "longer", b"1"))
 
-        # Once it is removed it is sent nothing, but still answers stale reads.
+        # Once it is cut off it is sent nothing, but still answers stale reads.
         leader.cli("cluster", "min-in-sync", "1")
-        leader.cli("cluster", "remove", "abc"[group.members.index(laggard)])
-        leader.cli("delete", "replaced")
+        with laggard.paused():  # Until it is evicted, or it would stand for election.
+            group.relays[group.members.index(laggard)].cut(for_good=True)
+            leader.cli("delete", "replaced")
         for log in ("replaced", "new"):
             leader.cli("create", log)
 
@@ -159,7 +170,7 @@ def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Dri
         for log in ("longer", "new", "replaced"):
             leader.cli("append", log, "2")
             eventually(partial(holds, first, log, b"2"))
-            driver.connect(address=f"{first.tcp},{laggard.tcp}")
+            driver.connect(address=f"{first.tcp},{laggard.tcp},{leader.tcp}")
             driver.open_reader(reader="r", log=log, last=1, follow=True, allow_stale=True)
             assert [record.body for record in driver.next(reader="r", count=1).records] == [b"2"]
             first.stop()
@@ -167,6 +178,46 @@ def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Dri
             assert [record.body for record in driver.next(reader="r", count=1).records] == [b"3"]
             first.start()
         driver.close()
+
+
+def test_a_follower_moves_on_when_its_member_is_removed(driver: Driver) -> None:
+    with running_group() as group:
+        group.settle()
+        leader, removed = group.leader, group.followers[0]
+        leader.cli("create", "a")
+        leader.cli("append", "a", "1")
+        eventually(lambda: holds(removed, "a", b"1"))
+        driver.connect(address=f"{removed.tcp},{leader.tcp}")
+        driver.open_reader(reader="r", log="a", follow=True, allow_stale=True, limit=2)
+        driver.next(reader="r", count=1)
+        leader.cli("cluster", "min-in-sync", "1")
+        leader.cli("cluster", "remove", "abc"[group.members.index(removed)])
+        leader.cli("append", "a", "2", "3")
+        assert [record.body for record in driver.next(reader="r").records] == [b"2"]
+        driver.close()
+
+
+def test_a_follower_with_nowhere_to_go_fails(driver: Driver, group: Group, log: str) -> None:
+    survivor, other = group.followers
+    group.leader.cli("append", log, "1")
+    connect_briefly(driver, survivor.tcp)
+    driver.open_reader(reader="r", log=log, follow=True)
+    driver.next(reader="r", count=1)
+    group.leader.kill()
+    other.kill()
+    with fails("not_leader"):
+        driver.next(reader="r")
+
+
+def test_info_says_what_an_append_would_get(driver: Driver, group: Group) -> None:
+    driver.connect(address=group.leader.tcp)
+    assert not driver.get_info().refusal
+    follower = group.followers[0]
+    driver.connect(address=follower.tcp)
+    info = driver.get_info()
+    assert info.member == "abc"[group.members.index(follower)]
+    assert (info.refusal.reason, info.refusal.leader) == ("not_leader", group.leader.tcp)
+    driver.close()
 
 
 def test_a_lone_ring_reports_the_leader(driver: Driver, group: Group, log: str) -> None:

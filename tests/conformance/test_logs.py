@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Daemon, Driver, reserve_port
+from harness import Daemon, Driver, RefusedError, reserve_port
 from steps import batch, bodies, fails
 
 
@@ -15,6 +15,7 @@ def test_life_of_a_log(client: Driver) -> None:
         "max_bytes": 1 << 40,
         "when_full": "refuse",
         "trim_consumed": True,
+        "forget_keys": True,
     }
     created = client.create_log(log="b:1._-", settings=settings).log
     assert (created.name, created.first_lsn, created.next_lsn) == ("b:1._-", 1, 1)
@@ -33,6 +34,8 @@ def test_life_of_a_log(client: Driver) -> None:
     changed = client.update_log(log=log.name, max_age_seconds=0, trim_consumed=False).log.settings
     assert (changed.max_age_seconds, changed.trim_consumed) == (0, False)
     assert (changed.max_bytes, changed.when_full) == (1 << 40, "refuse")
+    assert changed.forget_keys
+    assert not client.update_log(log=log.name, forget_keys=False).log.settings.forget_keys
 
     assert client.update_log(log=log.name, is_protected=True).log.settings.is_protected
     with fails("protected"):
@@ -58,6 +61,8 @@ def test_info_and_listing(client: Driver) -> None:
     assert info.journal_bytes == 16 << 20
     assert info.version
     assert info.store_id
+    assert not info.member
+    assert not info.refusal
 
 
 def test_bad_names(client: Driver) -> None:
@@ -115,7 +120,26 @@ def test_endpoints_are_tried_in_turn(client: Driver, daemon: Daemon, address: st
         assert bodies(client, "a") == [b"x"]
 
 
-@pytest.mark.parametrize("bad", ["127.0.0.1", "127.0.0.1:99999", "http://127.0.0.1:1"])
-def test_bad_address(driver: Driver, bad: str) -> None:
-    with fails("invalid_argument"):
-        driver.connect(address=bad)
+def test_addresses_as_people_type_them(driver: Driver, daemon: Daemon) -> None:
+    for good in f" {daemon.tcp} ,\t{daemon.tcp}\n", f"unix://{daemon.socket}":
+        driver.connect(address=good)
+    driver.close()
+    causes = {
+        "an entry is empty": [f"{daemon.tcp},", f"{daemon.tcp},,{daemon.tcp}", " "],
+        "not ASCII": [f"\ufeff{daemon.tcp}", f"\u201c{daemon.tcp}\u201d"],
+        "a URL": [f"http://{daemon.tcp}", f"grpc://{daemon.tcp}", "unix://"],
+        "a path needs unix:": [str(daemon.socket), f"UNIX:{daemon.socket}"],
+        "only commas": [f"{daemon.tcp} {daemon.tcp}", f"{daemon.tcp};{daemon.tcp}"],
+        "no host": ["7420", ":7420"],
+        "no port": ["127.0.0.1", "localhost", "[::1]"],
+        "in brackets": ["::1", "::1:7420", "fe80::1:7420"],
+        "its port is not": ["127.0.0.1:99999", "127.0.0.1:0", "127.0.0.1:", "127.0.0.1:http"],
+        "its host has": [f'"{daemon.tcp}"', f"user@{daemon.tcp}"],
+        "not expanded": ["unix:~/socket", "ring:$HOME/socket"],
+        "a space follows": [f"unix: {daemon.socket}"],
+    }
+    for cause, addresses in causes.items():
+        for bad in addresses:
+            with pytest.raises(RefusedError, match=cause) as raised:
+                driver.connect(address=bad)
+            assert raised.value.error.reason == "invalid_argument"

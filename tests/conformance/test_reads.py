@@ -1,7 +1,9 @@
 """Reading and following."""
 
+import time
+
 from harness import Daemon, Driver
-from steps import batch, bodies, fails, read
+from steps import batch, bodies, fails, fill, read
 
 
 def test_where_a_read_starts_and_ends(client: Driver) -> None:
@@ -16,7 +18,7 @@ def test_where_a_read_starts_and_ends(client: Driver) -> None:
     assert bodies(client, "a", from_lsn=2, limit=2) == [b"2", b"3"]
     assert bodies(client, "a", limit=2, follow=True) == [b"1", b"2"]
     assert bodies(client, "a", since_unix_nanos=times[1], until_unix_nanos=times[3]) == [
-        body for body, time in zip(all_bodies, times, strict=True) if times[1] <= time < times[3]
+        body for body, at in zip(all_bodies, times, strict=True) if times[1] <= at < times[3]
     ]
     assert bodies(client, "a", until_unix_nanos=0) == []
 
@@ -68,6 +70,38 @@ def test_a_follower_outwaits_the_deadline(client: Driver, daemon: Daemon, addres
     daemon.cli("append", "a", "2", "3", "4")
     # The limit counts what came before the restart.
     assert [record.body for record in client.receive().records] == [b"2", b"3"]
+
+
+def test_a_resumed_read_keeps_its_end(driver: Driver, daemon: Daemon) -> None:
+    count = fill(daemon, "a")
+    driver.connect(address=daemon.tcp)
+    driver.open_reader(reader="r", log="a")
+    driver.next(reader="r", count=1)
+    daemon.restart()
+    daemon.cli("append", "a", "later")
+    assert [record.lsn for record in driver.next(reader="r").records] == [*range(2, count + 1)]
+    driver.close()
+
+
+def test_a_follower_keeps_its_times_through_a_restart(driver: Driver, daemon: Daemon) -> None:
+    driver.connect(address=daemon.tcp)
+    driver.create_log(log="a")
+    now = time.time_ns()
+    driver.open_reader(reader="since", log="a", follow=True, since_unix_nanos=now + 3600 * 10**9)
+    driver.send("next", reader="since", count=1, cancel_after_ms=2000)
+    assert not driver.has_answer(0.3)
+    daemon.restart()
+    daemon.cli("append", "a", "too early")
+    with fails("cancelled"):
+        driver.receive()
+
+    driver.open_reader(
+        reader="until", log="a", follow=True, until_unix_nanos=time.time_ns() + 10**9
+    )
+    driver.next(reader="until", count=1)
+    daemon.restart()
+    assert driver.next(reader="until").end
+    driver.close()
 
 
 def test_a_follower_stays_with_its_log(client: Driver, daemon: Daemon) -> None:

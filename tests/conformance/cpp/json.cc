@@ -23,7 +23,8 @@ Json ToJson(const LogSettings& settings) {
           {"max_bytes", settings.max_bytes},
           {"when_full", refuses ? "refuse" : "drop_oldest"},
           {"trim_consumed", settings.trim_consumed},
-          {"is_protected", settings.is_protected}};
+          {"is_protected", settings.is_protected},
+          {"forget_keys", settings.forget_keys}};
 }
 
 }  // namespace
@@ -62,7 +63,8 @@ LogSettings SettingsOf(Fields settings) {
           .max_bytes = settings.Number("max_bytes"),
           .when_full = WhenFullOf(settings).value_or(WhenFull::kDropOldest),
           .trim_consumed = settings.Flag("trim_consumed"),
-          .is_protected = settings.Flag("is_protected")};
+          .is_protected = settings.Flag("is_protected"),
+          .forget_keys = settings.Flag("forget_keys")};
 }
 
 SettingsUpdate UpdateOf(Fields request) {
@@ -71,7 +73,8 @@ SettingsUpdate UpdateOf(Fields request) {
           .when_full = WhenFullOf(request),
           .trim_consumed = request.Optional<bool>("trim_consumed"),
           .is_protected = request.Optional<bool>("is_protected"),
-          .fence_token = request.Number("fence_token")};
+          .fence_token = request.Number("fence_token"),
+          .forget_keys = request.Optional<bool>("forget_keys")};
 }
 
 ReadOptions ReadOptionsOf(Fields request) {
@@ -155,18 +158,23 @@ Json ToJson(const Record& record) {
 }
 
 Json ToJson(const ServerInfo& info) {
-  return {{"version", info.version},
-          {"store_id", info.store_id},
-          {"medium", info.medium},
-          {"survives", info.survives},
-          {"journal_bytes", info.journal_bytes},
-          {"journal_used_bytes", info.journal_used_bytes},
-          {"log_count", info.log_count},
-          {"appended_batches", info.appended_batches},
-          {"appended_records", info.appended_records},
-          {"barriers", info.barriers},
-          {"disk_full", info.disk_full},
-          {"format_level", info.format_level}};
+  Json json = {{"version", info.version},
+               {"store_id", info.store_id},
+               {"medium", info.medium},
+               {"survives", info.survives},
+               {"journal_bytes", info.journal_bytes},
+               {"journal_used_bytes", info.journal_used_bytes},
+               {"log_count", info.log_count},
+               {"appended_batches", info.appended_batches},
+               {"appended_records", info.appended_records},
+               {"barriers", info.barriers},
+               {"disk_full", info.disk_full},
+               {"format_level", info.format_level},
+               {"role", info.role},
+               {"group", info.group},
+               {"member", info.member}};
+  if (!info.refusal.ok()) json["refusal"] = Answer(info.refusal).at("error");
+  return json;
 }
 
 Json ToJson(const TrimResult& result) {

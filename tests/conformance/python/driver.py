@@ -8,6 +8,7 @@ import base64
 import dataclasses
 import inspect
 import json
+import logging
 import sys
 import threading
 import time
@@ -55,6 +56,8 @@ def fields_of(value: Any) -> Json:
 def to_json(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
+    if isinstance(value, firmlog.FirmlogError):
+        return vars(value) | {"reason": value.reason, "outcome": value.outcome.value}
     if isinstance(value, firmlog.Record):
         headers = [{"name": name, "value": content} for name, content in value.headers]
         return to_json(fields_of(value) | {"headers": headers})
@@ -211,6 +214,14 @@ class Driver:
         await asyncio.wait(jobs)
         return {"counts": [job.result() for job in jobs]}
 
+    async def log_message(
+        self, log: str, logger: str, level: str, message: str, fields: Json
+    ) -> None:
+        source = logging.Logger(logger)
+        source.addHandler(firmlog.LogHandler(self.client.log(log)))
+        getattr(source, level)(message, extra=fields)
+        source.handlers[0].close()
+
     async def bench(self, log: str, size: int, batch: int, window: int, duration_ms: int) -> Json:
         target = self.client.log(log)
         body = b"x" * size
@@ -249,9 +260,7 @@ async def main() -> None:
         try:
             answer = {"ok": to_json(await driver.handle(request.pop("op"), request)) or {}}
         except firmlog.FirmlogError as error:
-            answer = {
-                "error": vars(error) | {"reason": error.reason, "outcome": error.outcome.value}
-            }
+            answer = {"error": to_json(error)}
         print(json.dumps(answer), flush=True)
     await driver.close()
 
