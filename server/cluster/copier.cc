@@ -22,6 +22,14 @@ constexpr int kLongestDelay = 64;
 // So a copy that keeps failing here takes a small share of the leader's time.
 constexpr int kRestPerWork = 10;
 
+// After the disk has filled under a copy. CheckFit() then decides.
+constexpr uint64_t kRoomWorthATry = uint64_t{64} << 20;
+
+uint64_t FreeBytesIn(pmem::Medium& medium, const std::string& path) {
+  const auto directory = medium.OpenDirectory(path, /*lock=*/false);
+  return directory.ok() ? (*directory)->FreeBytes().value_or(0) : 0;
+}
+
 // Trimmed records are holes, so sizes would overstate it.
 uint64_t BytesTakenIn(pmem::Medium& medium, const std::string& directory) {
   uint64_t bytes = 0;
@@ -91,6 +99,11 @@ absl::StatusOr<uint64_t> Copier::Copy(replication::Restart how,
       retry_at_ = {};
     } else {
       BackOff(began_at, sink.failed());
+      if (want_.free_bytes == 0 && sink.failed() &&
+          absl::IsResourceExhausted(bytes.status())) {
+        want_ = {store_.data_dir,
+                 FreeBytesIn(medium_, store_.data_dir) + kRoomWorthATry};
+      }
     }
     return bytes;
   }
@@ -150,10 +163,8 @@ void Copier::BackOff(Clock::time_point began_at, bool own_fault) {
 
 bool Copier::IsDue() const {
   if (Clock::now() >= retry_at_) return true;
-  if (want_.free_bytes == 0) return false;
-  const auto directory = medium_.OpenDirectory(want_.directory, /*lock=*/false);
-  return directory.ok() &&
-         (*directory)->FreeBytes().value_or(0) >= want_.free_bytes;
+  return want_.free_bytes != 0 &&
+         FreeBytesIn(medium_, want_.directory) >= want_.free_bytes;
 }
 
 }  // namespace firmlog::cluster

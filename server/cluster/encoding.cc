@@ -68,6 +68,7 @@ void EncloseBody(const replication::Ack& ack, peer::Envelope& envelope) {
   out.set_level(ack.level);
   out.set_shortage(static_cast<uint32_t>(ack.shortage));
   out.set_cannot_copy(ack.cannot_copy);
+  out.set_lacks_etcd(ack.lacks_etcd);
 }
 
 void EncloseBody(const replication::Report& report, peer::Envelope& envelope) {
@@ -183,7 +184,8 @@ absl::StatusOr<replication::Message> Extract(peer::Envelope& envelope) {
         .shortage = static_cast<engine::Shortage>(
             std::min(in.shortage(),
                      static_cast<uint32_t>(engine::Shortage::kOfRecords))),
-        .cannot_copy = in.cannot_copy()};
+        .cannot_copy = in.cannot_copy(),
+        .lacks_etcd = in.lacks_etcd()};
   } else if (envelope.has_report()) {
     const peer::Report& in = envelope.report();
     message.body = replication::Report{.member_id = in.member_id(),

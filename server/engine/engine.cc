@@ -82,6 +82,7 @@ void Engine::Submit(std::span<AppendRequest* const> requests) {
   if (core_->sequencer().Submit(requests)) return;
   for (AppendRequest* const request : requests) {
     request->status = Stopped();
+    CountRefusal(request->status);
     request->Done();
   }
 }

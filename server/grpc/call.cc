@@ -52,7 +52,9 @@ void Call::OnArrival(bool ok) {
 }
 
 std::atomic<size_t>& Call::population() {
-  return method_.streams ? lane_.commons_.streams : lane_.commons_.unary_calls;
+  LaneCommons& commons = lane_.commons_;
+  if (!method_.streams) return commons.unary_calls;
+  return method_.appends ? commons.sessions : commons.streams;
 }
 
 absl::Status Call::Admit() {
@@ -64,10 +66,12 @@ absl::Status Call::Admit() {
   const size_t limit = method_.streams ? kMaxStreams : kMaxUnaryCalls;
   if (population().fetch_add(1) >= limit) {
     population().fetch_sub(1);
+    const char* const streams =
+        method_.appends ? "append sessions" : "open reads and watches";
     return Refusal(
         Reason::kLimitReached,
         absl::StrFormat("the daemon is at its limit of %d %s", limit,
-                        method_.streams ? "open streams" : "calls in progress"),
+                        method_.streams ? streams : "calls in progress"),
         limit);
   }
   admitted_ = true;

@@ -62,7 +62,8 @@ struct LaneCommons {
   // Apart, so that calls waiting for the sequencer never hold up a reader.
   WorkerPool control_workers;
   WorkerPool read_workers;
-  std::atomic<size_t> streams = 0;
+  std::atomic<size_t> sessions = 0;
+  std::atomic<size_t> streams = 0;  // Of other kinds.
   std::atomic<size_t> unary_calls = 0;
   std::atomic<size_t> backups = 0;
   ReadBudget read_budget;

@@ -128,7 +128,7 @@ class QueueServer final : public GrpcServer {
   bool Drain(std::chrono::milliseconds timeout) override {
     for (Lane& lane : lanes_) lane.Drain();
     const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (commons_.streams + commons_.unary_calls > 0) {
+    while (commons_.sessions + commons_.streams + commons_.unary_calls > 0) {
       if (std::chrono::steady_clock::now() >= deadline) return false;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -28,7 +28,9 @@ const char* CauseOf(const absl::Status& refusal) {
     case Reason::kTooFewReplicas:
       return "refuses appends, as too few members are in sync";
     case Reason::kDiskFull:
-      return "refuses appends, for lack of disk space or of descriptors";
+      return "refuses appends, for lack of disk space";
+    case Reason::kLimitReached:
+      return "refuses appends, for lack of file descriptors";
     default:
       return "refuses appends, as it is unavailable";
   }
@@ -68,9 +70,9 @@ void Health::Collect(Sheet& sheet) const {
       sheet.Gauge("firmlog_refusing_appends",
                   "1 while every append is refused, for this reason.");
   for (const std::string_view reason :
-       {ReasonName(Reason::kDiskFull), kNoLeader,
-        ReasonName(Reason::kNotLeader), ReasonName(Reason::kTooFewReplicas),
-        unavailable}) {
+       {ReasonName(Reason::kDiskFull), ReasonName(Reason::kLimitReached),
+        kNoLeader, ReasonName(Reason::kNotLeader),
+        ReasonName(Reason::kTooFewReplicas), unavailable}) {
     family.Add(reason == now ? 1 : 0, {{"reason", std::string(reason)}});
   }
 }

@@ -7,6 +7,16 @@
 #include "server/engine/entry_format.h"
 
 namespace firmlog::replication {
+namespace {
+
+bool FreesSpace(std::string_view payload) {
+  const auto change = engine::ChangeEntry::Decode(payload);
+  return change.has_value() &&
+         (change->fields.type == engine::EntryType::kTrim ||
+          change->fields.type == engine::EntryType::kDeleteLog);
+}
+
+}  // namespace
 
 std::optional<uint64_t> LastSharedEntry(
     std::span<const engine::EpochStart> own, uint64_t own_end,
@@ -136,7 +146,10 @@ void Follower::Receive(uint64_t previous, std::string entries) {
   std::string_view rest = entries;
   while (previous < ack_.received && TakeShippedEntry(rest)) ++previous;
   const size_t begin = entries.size() - rest.size();
-  while (TakeShippedEntry(rest)) ++ack_.received;
+  while (const auto entry = TakeShippedEntry(rest)) {
+    ++ack_.received;
+    if (FreesSpace(entry->payload)) freed_at_ = ack_.received;
+  }
   entries.resize(entries.size() - rest.size());
   if (begin == entries.size()) return;
   incoming_bytes_ += entries.size();
@@ -144,7 +157,7 @@ void Follower::Receive(uint64_t previous, std::string entries) {
 }
 
 // With a full disk, it still takes what the leader sent before it knew, if the
-// group waits for that: or else no trim could be committed after it.
+// group waits for that or a trim has come behind it: or else none could follow.
 bool Follower::Copy(const ShippedEntry& entry) {
   engine::ReplicaLog& log = context_.log;
   const bool full = ack_.shortage == engine::Shortage::kOfRecords;
@@ -154,8 +167,8 @@ bool Follower::Copy(const ShippedEntry& entry) {
   const auto append = engine::AppendEntry::Decode(entry.payload);
   if (!append.has_value()) return log.Copy(entry.epoch, entry.payload);
   const bool needed = stranded_ || context_.record().IsInSync(context_.self());
-  if (full &&
-      (!needed || overdrawn_bytes_ > 2 * context_.settings.in_flight_bytes)) {
+  const size_t windows = needed ? 2 : size_t{freed_at_ > log.end()};
+  if (full && overdrawn_bytes_ >= windows * context_.settings.in_flight_bytes) {
     return false;
   }
   if (!log.Copy(entry.epoch, entry.payload)) return false;
@@ -183,6 +196,7 @@ bool Follower::Step() {
   engine::ReplicaLog& log = context_.log;
   const engine::Shortage shortage = log.shortage();
   ack_due_ |= std::exchange(ack_.shortage, shortage) != shortage;
+  ack_.lacks_etcd = context_.lacks_etcd();
   const bool copied = CopyIncoming();
   if (ack_.aligned) {
     // Before the leader hears of it: what it then commits must rank this

@@ -76,6 +76,7 @@ class Follower {
   Time served_at_;              // When its leader last was not.
   bool knows_time_ = false;     // The leader has told it.
   size_t overdrawn_bytes_ = 0;  // Copied since its disk has been full.
+  uint64_t freed_at_ = 0;       // The last trim or delete that it has received.
 };
 
 }  // namespace firmlog::replication

@@ -83,6 +83,7 @@ void Leader::OnAck(const std::string& from, const Ack& ack) {
     weigh_at_ = {};
   }
   follower.cannot_copy = ack.cannot_copy;
+  follower.lacks_etcd = ack.lacks_etcd;
   follower.heard_at = context_.now;
   follower.told_to_copy =
       ack.aligned && !context_.backlog.Reaches(ack.received);
@@ -318,13 +319,17 @@ bool Leader::ProposeHandOver(GroupRecord& record) {
     return false;
   }
   const Progress* best = nullptr;
-  for (const Incarnation& member : Healthy()) {
+  std::vector<Incarnation> members = Healthy();
+  // In turn, or two that are jammed would pass the lead back and forth.
+  if (!successor_.has_value()) {
+    std::ranges::rotate(members, std::ranges::find(members, context_.self()));
+  }
+  for (const Incarnation& member : members) {
     if (member == context_.self() || !record.IsInSync(member)) continue;
     const Progress* const follower = Of(member);
-    const bool suits =
-        successor_.has_value()
-            ? successor_->empty() || *successor_ == member.name
-            : follower->boot != 0 && follower->shortage < shortage_;
+    const bool suits = successor_.has_value()
+                           ? successor_->empty() || *successor_ == member.name
+                           : HasMoreRoom(*follower);
     if (!suits || (best != nullptr && best->shortage <= follower->shortage)) {
       continue;
     }

@@ -29,6 +29,7 @@ class Leader {
     engine::Shortage shortage = engine::Shortage::kNone;
     bool told_to_copy = false;
     bool cannot_copy = false;
+    bool lacks_etcd = false;
     Time heard_at;
 
     uint64_t sent = 0;
@@ -84,7 +85,8 @@ class Leader {
   void LimitLevel();
   bool IsTooOld(const Progress& follower) const;
   void Commit();
-  // These three are in leader_space.cc.
+  // These four are in leader_space.cc.
+  bool HasMoreRoom(const Progress& follower) const;
   void WeighSpace();
   absl::Status CheckFollowersSpace(bool may_shed);
   bool Sheds(const std::string& name) const;

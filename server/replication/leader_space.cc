@@ -28,7 +28,8 @@ void Leader::WeighSpace() {
 
   size_t with_room = 0;
   size_t unheard = 0;
-  Shortage least = own;
+  size_t with_ample_room = 0;
+  bool has_better = false;
   for (const Incarnation& member : context_.record().in_sync) {
     const Progress* const follower = Of(member);
     if (follower == nullptr || follower->leaving ||
@@ -39,7 +40,8 @@ void Leader::WeighSpace() {
       ++unheard;
     } else {
       with_room += follower->shortage != Shortage::kOfRecords;
-      least = std::min(least, follower->shortage);
+      with_ample_room += follower->shortage == Shortage::kNone;
+      has_better |= HasMoreRoom(*follower);
     }
   }
   const size_t needed = context_.record().min_in_sync;
@@ -47,10 +49,16 @@ void Leader::WeighSpace() {
   const bool enough = with_room + size_t{has_room} >= needed;
   sheds_full_ = has_room && enough;
 
-  if (!enough || least == own || !context_.etcd_reachable) {
+  // Another would let the state grow, which must not stall a member that the
+  // group needs.
+  const bool others_suffice = has_room ? with_ample_room >= needed : enough;
+  if (!others_suffice || !has_better || !context_.may_swap()) {
     yields_since_.reset();
-  } else if (!yields_since_.has_value()) {
+  } else if (!yields_since_.has_value() &&
+             (log.shortage() == Shortage::kOfRecords ||
+              now >= context_.keeps_lead_until)) {
     yields_since_ = now;
+    context_.keeps_lead_until = now + settings.remedy_interval();
     context_.environment.Warn(
         jammed() ? "handing over: this member's disk has stalled"
                  : "handing over: this member is short of room");
@@ -61,11 +69,16 @@ void Leader::WeighSpace() {
   const bool has_heir =
       yields_since_.has_value()
           ? yielding_
-          : context_.etcd_reachable && with_room + unheard >= needed;
+          : context_.may_swap() && with_room + unheard >= needed;
   log.LimitAppends(has_room
                        ? CheckFollowersSpace(with_room + unheard + 1 >= needed)
                        : absl::OkStatus(),
                    has_heir);
+}
+
+bool Leader::HasMoreRoom(const Progress& follower) const {
+  return follower.boot != 0 && follower.shortage < shortage_ &&
+         !follower.lacks_etcd;
 }
 
 // Appends that a follower cannot take would hold up the trims behind them.
@@ -79,17 +92,17 @@ absl::Status Leader::CheckFollowersSpace(bool may_shed) {
   // An eviction gets its time from when it became possible.
   if (full == awaited_.end() || !may_shed) unburdened_at_ = context_.now;
   if (full == awaited_.end()) return absl::OkStatus();
-  if (may_shed && context_.etcd_reachable &&
+  if (may_shed && context_.may_swap() &&
       context_.now - unburdened_at_ <= context_.settings.lag_limit()) {
     return absl::OkStatus();
   }
   return Refusal(
       Reason::kDiskFull,
-      absl::StrFormat("%s has a full disk, or no descriptors left, and %s: "
-                      "free some space there, or trim or delete a log",
-                      full->name,
-                      may_shed ? "etcd has not confirmed its eviction"
-                               : "the group cannot do without it"));
+      absl::StrFormat(
+          "%s, and %s: free some space there, or trim or delete a log",
+          Troubles(/*lags_too=*/false),
+          may_shed ? "etcd has not confirmed an eviction"
+                   : "too few other members have room"));
 }
 
 bool Leader::Sheds(const std::string& name) const {

@@ -56,6 +56,7 @@ struct Ack {
   uint32_t level = 0;           // The highest that it reads.
   engine::Shortage shortage = engine::Shortage::kNone;
   bool cannot_copy = false;  // It needs a copy of the store, and backs off.
+  bool lacks_etcd = false;   // See Report.
 };
 
 // To a candidate. The sender's journal stays as it is until somebody leads.

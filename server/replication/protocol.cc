@@ -111,6 +111,11 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
       std::exchange(context_.etcd_reachable, reply.has_value()) && !reply) {
     context_.environment.Warn("etcd does not answer");
   }
+  if (asked_to_swap_) {
+    context_.swaps_fail_until =
+        reply.has_value() ? Time()
+                          : context_.now + context_.settings.remedy_interval();
+  }
   // A swap that got no answer may have landed.
   must_read_ = !reply.has_value();
   etcd_free_at_ = context_.now + context_.settings.heartbeat();
@@ -137,6 +142,7 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
                                 ": the group can neither elect nor evict");
     }
   }
+  context_.etcd_believed = fault.empty();
   must_read_ = !fault.empty();
   if (!fault.empty() || reply->revision <= context_.known.revision) return;
   etcd_free_at_ = context_.now;

@@ -1,5 +1,5 @@
 firmlog_test(replication_test
   SOURCES election_test.cc follower_test.cc group_simulation.cc group_test.cc
-          seeder_test.cc simulated_clients.cc simulated_member.cc
+          leader_test.cc seeder_test.cc simulated_clients.cc simulated_member.cc
   LIBRARIES firmlog_replication firmlog_test_engine firmlog_tools
   LABEL engine)

@@ -191,7 +191,7 @@ TEST_F(FlowTest, AThousandFollowersNeedNoMoreThreads) {
   EXPECT_LE(daemon_.CountThreads(), threads + 8);
 }
 
-TEST_F(FlowTest, PastTheLimitOfStreamsOnlyStreamsAreRefused) {
+TEST_F(FlowTest, PastTheLimitOfReadsOnlyReadsAreRefused) {
   std::deque<ReadStream> followers;
   for (size_t i = 0; i < server::kMaxStreams; ++i) {
     followers.emplace_back(rpc_, "log: 'log' follow: true");
@@ -199,9 +199,21 @@ TEST_F(FlowTest, PastTheLimitOfStreamsOnlyStreamsAreRefused) {
   }
   EXPECT_TRUE(Refused(rpc_.Read("log: 'log'"), Reason::kLimitReached,
                       server::kMaxStreams));
+  rpc_.Create("other");
+  SessionStream writer(rpc_);
+  ASSERT_TRUE(writer.Send({BatchOf("other", {"x"})}));
+  EXPECT_OK(writer.Next());
+}
+
+TEST_F(FlowTest, PastTheLimitOfSessionsOnlySessionsAreRefused) {
+  std::deque<SessionStream> sessions;
+  for (size_t i = 0; i < server::kMaxStreams; ++i) {
+    ASSERT_TRUE(sessions.emplace_back(rpc_).Send({BatchOf("log", {"x"})}));
+  }
+  for (SessionStream& session : sessions) ASSERT_OK(session.Next());
   EXPECT_TRUE(Refused(SessionStream(rpc_).Finish(), Reason::kLimitReached,
                       server::kMaxStreams));
-  EXPECT_EQ(rpc_.NextLsn("log"), 1);
+  EXPECT_EQ(Must(rpc_.Read("log: 'log'")).size(), server::kMaxStreams);
 }
 
 TEST_F(FlowTest, ClientsThatLeaveGiveBackTheirDescriptors) {

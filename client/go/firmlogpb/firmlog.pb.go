@@ -140,8 +140,8 @@ const (
 	Reason_REASON_QUOTA_EXCEEDED Reason = 16
 	// RESOURCE_EXHAUSTED. The daemon's disk is full.
 	Reason_REASON_DISK_FULL Reason = 17
-	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors or clients.
-	// `actual` is the limit, but is absent (0) when attaching a ring fails.
+	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors, clients or open
+	// files. `actual` is the limit, or 0 if that is not known.
 	Reason_REASON_LIMIT_REACHED Reason = 18
 	// DATA_LOSS. The records [actual, actual_end) are damaged, or are a gap that
 	// a repair left.
@@ -1483,7 +1483,8 @@ type ListLogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only names that start with this.
 	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	// The most logs to return. 0, or anything over 1,000, means 1,000.
+	// The most logs to return; a page before the last may have fewer. 0, or
+	// anything over 1,000, means 1,000.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// `next_page_token` of the page before.
 	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -1986,7 +1987,8 @@ func (x *AppendSessionResponse) GetResults() []*AppendSessionResult {
 }
 
 // Reads a log. A reader that retention or a trim overtakes gets
-// REASON_TRIMMED; it never skips.
+// REASON_TRIMMED; it never skips. One that stops taking large records while
+// the daemon is short of memory for others gets UNAVAILABLE, and may resume.
 type ReadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The log's name.
@@ -3550,7 +3552,7 @@ type GetGroupResponse struct {
 	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	// Its role: "leader", "follower" or, while it hears from no leader, "unled".
 	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
-	// Whether it leads, and has enough replicas to take requests.
+	// Whether it leads, and takes appends.
 	Serving bool `protobuf:"varint,4,opt,name=serving,proto3" json:"serving,omitempty"`
 	// Whether it may lack entries that it once had, and so cannot lead yet.
 	Suspect bool `protobuf:"varint,5,opt,name=suspect,proto3" json:"suspect,omitempty"`
