@@ -146,6 +146,10 @@ absl::Status Client::Close(std::optional<std::chrono::nanoseconds> wait) {
                                : client::Time::max());
 }
 
+std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options) {
+  return Read(log, options, {});
+}
+
 std::unique_ptr<Reader> Client::Read(LogRef log, const ReadOptions& options,
                                      OutageObserver observer) {
   return client::NewReader(connector_, log, options, std::move(observer));

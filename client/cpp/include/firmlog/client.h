@@ -116,8 +116,9 @@ class Client {
   absl::Status Close(std::optional<std::chrono::nanoseconds> wait = {});
 
   // Failures, such as an unknown log, come from the reader.
-  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {},
-                               OutageObserver observer = {});
+  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options = {});
+  std::unique_ptr<Reader> Read(LogRef log, const ReadOptions& options,
+                               OutageObserver observer);
   absl::StatusOr<LatestRecord> GetLatest(LogRef log, std::string_view key,
                                          const CallOptions& call = {});
 
