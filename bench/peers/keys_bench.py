@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 import grpc
 
@@ -33,7 +33,7 @@ BODY = b"x" * 128
 def add_keys(address: str, first: int, end: int) -> None:
     """Appends records that have only a key, encoded here for speed."""
     with grpc.insecure_channel(address) as channel:
-        append = channel.unary_unary("/firmlog.v1.LogService/Append")
+        append: Callable[[bytes], object] = channel.unary_unary("/firmlog.v1.LogService/Append")
         for start in range(first, end, BATCH_KEYS):
             numbers = range(start, start + BATCH_KEYS)
             append(b"\x0a\x04keys" + b"".join(b"\x12\x12\x12\x10%016d" % n for n in numbers))
@@ -76,7 +76,7 @@ def delete_in_firmlog(label: str, server: Firmlog) -> str:
     return line
 
 
-def ask_valkey(server: Server, stream: BinaryIO, *words: bytes) -> None:
+def ask_valkey(server: Server, stream: BufferedIOBase, *words: bytes) -> None:
     stream.write(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(w), w) for w in words))
     stream.flush()
     answer = stream.readline()

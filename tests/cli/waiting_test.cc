@@ -38,14 +38,15 @@ TEST_P(CliTest, EveryCommandGivesUpOnAFrozenDaemon) {
 
 TEST_P(CliTest, AFollowerSaysOnceThatItHasLostTheDaemonAndOnceThatItIsBack) {
   sh_.Out("firmlog append log 1");
-  const auto follower =
-      sh_.Start("firmlog read log -f --limit 2 2> >(cut -c -24 >&2)");
+  const auto follower = sh_.Start("firmlog read log -f --limit 2");
   ASSERT_TRUE(follower->WaitForOut("1\n"));
   daemon_.Restart();
   sh_.Out("firmlog append log 2");
   const ProcessResult result = follower->Wait();
   EXPECT_EQ(result.out, "1\n2\n");
-  EXPECT_EQ(result.err, "firmlog: lost the daemon\nfirmlog: the daemon is b\n");
+  EXPECT_THAT(result.err,
+              testing::MatchesRegex("firmlog: lost the daemon[^\n]*\nfirmlog: "
+                                    "the daemon is back[^\n]*\n"));
 }
 
 // The name's first address takes connections and never answers.

@@ -86,6 +86,18 @@ TEST_F(FullMemberTest, FullFollowersStopAppendsButNotTheDeleteThatMendsThem) {
   AwaitCopy(first, {"one", "two"});
 }
 
+TEST_F(FullMemberTest, AnEvictedFollowerReachesANearDeleteWithoutACopy) {
+  AddBulk(10);
+  TestMember& full = *AllBut(Leader()).front();
+  full.FillDisk();
+  AwaitInSync(NamesBut(full));
+  Append("one");
+  DeleteBulkThrough(Leader());
+  AwaitInSync("a b c");
+  AwaitCopy(full, {"one"});
+  EXPECT_EQ(CountSaid(full, "may have shrunk"), 0);
+}
+
 TEST_F(FullMemberTest, WhenAllAreFullTheStatusSaysSoAndADeleteWorks) {
   AddBulk(10);
   TestMember& first = Leader();

@@ -47,6 +47,10 @@ TEST_F(StaleReadTest, TurnsToTheLeaderIfItResumesOnALaggard) {
   ASSERT_TRUE(Eventually([&] {
     return !Must(laggard.View()).members(laggard.name()[0] - 'a').in_sync();
   }));
+  // More than it would take so as to reach the delete.
+  rpc.Create("bulk");
+  for (int i = 0; i < 20; ++i)
+    ASSERT_OK(rpc.Append("bulk", {std::string(kMiB, 'x')}));
   Append("two");
   ASSERT_OK(rpc.Call(&Stub::DeleteLog, "log: 'replaced'"));
   for (const char* log : {"replaced", "new"}) {
