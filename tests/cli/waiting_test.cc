@@ -1,5 +1,6 @@
 // A daemon that is late, frozen or hard to reach.
 
+#include <gmock/gmock.h>
 #include <sys/socket.h>
 
 #include <csignal>
