@@ -22,10 +22,14 @@ absl::Status FillFile(Medium& medium, const std::string& path,
                       const FileHeader& header, uint64_t size) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto file,
                            medium.OpenFile(path, OpenMode::kCreate));
-  const std::string zeros(std::min<uint64_t>(size, 1 << 20), '\0');
+  const std::string zeros(std::min<uint64_t>(size, kMaxUnsyncedBytes), '\0');
   for (uint64_t done = 0; done < size; done += zeros.size()) {
     FIRMLOG_RETURN_IF_ERROR(
         file->Write(done, std::string_view(zeros).substr(0, size - done)));
+    // These are added while the journal is in use.
+    if (header.label.kind == FileKind::kPages && done + zeros.size() < size) {
+      FIRMLOG_RETURN_IF_ERROR(file->Sync());
+    }
   }
   FIRMLOG_RETURN_IF_ERROR(file->Write(0, BytesOf(header)));
   return file->Sync();

@@ -30,6 +30,10 @@ constexpr uint64_t AlignUp(uint64_t value, uint64_t power_of_two) {
   return AlignDown(value + power_of_two - 1, power_of_two);
 }
 
+// A barrier may wait for all that its device has been given, so bulk writes
+// beside a journal are synced in pieces of this size.
+inline constexpr size_t kMaxUnsyncedBytes = size_t{1} << 20;
+
 // Whether the failure is the device's, or a checksum's in the filesystem, and
 // so of certain bytes. Reading them again is unlikely to help.
 bool IsUnreadable(const absl::Status& status);

@@ -272,8 +272,13 @@ absl::StatusOr<PageRoot> PageStore::WriteVersion(
                         kBlockBytes);
   Slot run_first;
   uint32_t run_slots = 0;
+  size_t unfenced_bytes = 0;
   const auto write_run = [&] {
     const size_t size = std::exchange(run_slots, 0) * kBlockBytes;
+    if ((unfenced_bytes += size) > kMaxUnsyncedBytes) {
+      FIRMLOG_RETURN_IF_ERROR(Fence());
+      unfenced_bytes = size;
+    }
     return WriteSlots(run_first, run.view().substr(0, size));
   };
 

@@ -26,7 +26,7 @@ DELETED_KEYS = 10_000_000
 FORGOTTEN_KEYS = 50_000_000
 BATCH_KEYS = 20_000
 # Long enough for the sweep and the checkpoints after it.
-WATCH_SECONDS = 20
+WATCH_SECONDS = 30
 BODY = b"x" * 128
 
 

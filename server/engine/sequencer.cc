@@ -252,7 +252,7 @@ bool Sequencer::Step() {
   const bool advanced = watermark_.Advance(journal_.committed_sequence());
   worked |= AnswerCommitted();
   if (advanced) watermark_.Wake();
-  if (state_.sweep_pending() && !stopping) worked |= Sweep();
+  swept_ = state_.sweep_pending() && !stopping && Sweep(/*idle=*/!worked);
   checkpointer_.Advance();
   if (syncer_.idle() && awaiting_room_.empty()) {
     signals_.unhindered_steps.Add(1);
@@ -260,9 +260,9 @@ bool Sequencer::Step() {
   return worked;
 }
 
-bool Sequencer::Sweep() {
+bool Sequencer::Sweep(bool idle) {
   if (signals_.sweep_tick.exchange(false)) state_.TickSweep();
-  const bool swept = state_.Sweep(tuning_.rows_swept_in_step);
+  const bool swept = state_.Sweep(tuning_.rows_swept_in_step * (idle ? 4 : 1));
   signals_.sweep_pending.store(state_.sweep_pending());
   if (swept) checkpointer_.NoteSweep();
   return swept;
@@ -438,7 +438,7 @@ void Sequencer::Run() {
       yielding = has_one_cpu || client_shares_cpu_;
       polls = 0;
     } else if (never_rests ||
-               (!yielding && ++polls % kPollsPerClockRead != 0)) {
+               (!yielding && !swept_ && ++polls % kPollsPerClockRead != 0)) {
       _mm_pause();
     } else {
       const Clock::time_point now = Clock::now();
@@ -458,7 +458,8 @@ void Sequencer::Sleep() {
   // The archiver rings when it makes room, but a reader may make it in passing.
   std::optional<std::chrono::milliseconds> timeout;
   if (replica_ != nullptr) timeout = replica_->patience();
-  if (!awaiting_room_.empty()) timeout = std::chrono::milliseconds(1);
+  // A sweep rests between its steps, and leaves the CPU to others.
+  if (!awaiting_room_.empty() || swept_) timeout = std::chrono::milliseconds(1);
   if (source_ == nullptr || !accepting() || stopping_.load()) {
     signals_.sequencer.Wait(timeout);
     return;

@@ -56,7 +56,7 @@ class Sequencer final : private Intake, private Turn {
   // The rest are for its own thread.
 
   // Takes what has arrived through one barrier. False if there was nothing to
-  // do.
+  // do but sweep.
   bool Step();
   bool stopped() const { return stopped_; }
   // Steps, spins and sleeps until it has stopped.
@@ -103,7 +103,7 @@ class Sequencer final : private Intake, private Turn {
   void Commit(const pmem::Group& group, const absl::Status& status);
   bool AnswerCommitted();
   bool Replicate();
-  bool Sweep();
+  bool Sweep(bool idle);
   bool Drain();
   void Sleep();
 
@@ -131,6 +131,7 @@ class Sequencer final : private Intake, private Turn {
   Source* source_ = nullptr;
   bool inbox_first_ = false;
   bool client_shares_cpu_ = false;
+  bool swept_ = false;  // In the last step.
 
   pmem::WaitQueue awaiting_bucket_;
   pmem::WaitQueue awaiting_row_;

@@ -46,7 +46,7 @@ class KeysTest : public StoreTest {
     return rows;
   }
   void Settle() {
-    while (core_->sequencer().Step()) core_->Pump();
+    while (core_->signals().sweep_pending.load()) core_->Pump();
   }
 };
 
