@@ -33,7 +33,8 @@ BODY = b"x" * 128
 def add_keys(address: str, first: int, end: int) -> None:
     """Appends records that have only a key, encoded here for speed."""
     with grpc.insecure_channel(address) as channel:
-        append: Callable[[bytes], object] = channel.unary_unary("/firmlog.v1.LogService/Append")
+        append: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        append = channel.unary_unary("/firmlog.v1.LogService/Append")
         for start in range(first, end, BATCH_KEYS):
             numbers = range(start, start + BATCH_KEYS)
             append(b"\x0a\x04keys" + b"".join(b"\x12\x12\x12\x10%016d" % n for n in numbers))

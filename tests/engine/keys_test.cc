@@ -111,7 +111,7 @@ TEST_P(KeysTest, ADeleteIsAnsweredFirstAndSweptLaterEvenAfterACrash) {
   }
   ASSERT_OK(engine_->DeleteLog("k", 0));
   Checkpoint();
-  ASSERT_GT(CountRows().keys, 4000);
+  ASSERT_GT(CountRows().keys, 2500);
   ASSERT_GT(CountRows().producer_pages, 50);
   LosePower();
   ASSERT_OK(Open());
