@@ -275,7 +275,8 @@ absl::StatusOr<PageRoot> PageStore::WriteVersion(
   size_t unfenced_bytes = 0;
   const auto write_run = [&] {
     const size_t size = std::exchange(run_slots, 0) * kBlockBytes;
-    if ((unfenced_bytes += size) > kMaxUnsyncedBytes) {
+    unfenced_bytes += size;
+    if (unfenced_bytes > kMaxUnsyncedBytes) {
       FIRMLOG_RETURN_IF_ERROR(Fence());
       unfenced_bytes = size;
     }
