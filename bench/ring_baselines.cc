@@ -15,7 +15,7 @@
 #include <system_error>
 #include <thread>
 
-#include "client/cli/histogram.h"
+#include "cli/histogram.h"
 
 namespace firmlog::bench {
 namespace {

@@ -1,5 +1,4 @@
 add_subdirectory(ring)
 add_subdirectory(c)
 add_subdirectory(cpp)
-add_subdirectory(cli)
 add_subdirectory(package)

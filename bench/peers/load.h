@@ -9,7 +9,7 @@
 #include <string>
 
 #include "bench/ring_baselines.h"
-#include "client/cli/histogram.h"
+#include "cli/histogram.h"
 
 namespace firmlog::bench {
 

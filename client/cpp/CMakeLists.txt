@@ -1,7 +1,5 @@
-add_library(firmlog_client STATIC
-  address.cc append.cc append_queue.cc backup.cc client.cc connector.cc
-  dial.cc grpc_transport.cc pipeline.cc reader.cc resolver.cc ring_transport.cc
-  route.cc stream_call.cc wire.cc writer.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(firmlog_client STATIC ${sources})
 target_include_directories(firmlog_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(firmlog_client PUBLIC cxx_std_20)

@@ -4,8 +4,6 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/firmlog)
 
-install(TARGETS firmlog_cli COMPONENT runtime)
-
 set_target_properties(firmlog_c PROPERTIES EXPORT_NAME c)
 install(TARGETS firmlog_c EXPORT firmlog-c-targets
         LIBRARY COMPONENT runtime NAMELINK_COMPONENT development

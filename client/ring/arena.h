@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "client/ring/layout.h"
+#include "common/ring_layout.h"
 
 namespace firmlog::ring {
 

@@ -12,8 +12,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "client/ring/layout.h"
 #include "client/ring/spinner.h"
+#include "common/ring_layout.h"
 #include "firmlog/types.h"
 #include "pmem/unique_fd.h"
 

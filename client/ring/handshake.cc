@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "client/ring/layout.h"
+#include "common/ring_layout.h"
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "firmlog/socket_path.h"

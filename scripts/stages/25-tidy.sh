@@ -16,6 +16,6 @@ run() {
   # clang-tidy our .cc files are then headers, which the filter must admit.
   "run-$tidy" -quiet -j "$jobs" -p build \
     -checks=-bugprone-suspicious-include \
-    -header-filter="^$root/(bench|client|common|pmem|proto|server|tests)/" \
+    -header-filter="^$root/(bench|cli|client|common|pmem|proto|server|tests)/" \
     '^(?!.*(\.pb\.cc$|/firmlog_(cluster|health)_proto\.dir/))' # Those are generated.
 }

@@ -22,9 +22,8 @@ target_include_directories(firmlog_cluster_proto SYSTEM PUBLIC
 target_link_libraries(firmlog_cluster_proto PUBLIC
   gRPC::grpc++ protobuf::libprotobuf)
 
-add_library(firmlog_cluster STATIC
-  channels.cc collector.cc copier.cc encoding.cc etcd_client.cc node.cc
-  node_store.cc operations.cc peer_link.cc peer_network.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(firmlog_cluster STATIC ${sources})
 target_link_libraries(firmlog_cluster
   PUBLIC firmlog_metrics firmlog_replication
   PRIVATE firmlog_cluster_proto firmlog_proto Threads::Threads)

@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/cluster/peer_network.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/replication/environment.h"
 
 namespace firmlog::cluster {

@@ -15,7 +15,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
-#include "server/engine/levels.h"
+#include "server/engine/format/levels.h"
 
 namespace firmlog::cluster {
 namespace {

@@ -10,8 +10,8 @@
 #include "pmem/check.h"
 #include "proto/convert.h"
 #include "server/cluster/etcd_client.h"
-#include "server/engine/replica_file.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/store/replica_file.h"
 
 namespace firmlog::cluster {
 namespace {

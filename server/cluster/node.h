@@ -30,7 +30,7 @@
 #include "server/cluster/options.h"
 #include "server/cluster/peer_network.h"
 #include "server/engine/engine.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/replication/driver.h"
 
 namespace firmlog::cluster {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/cluster/node.h"
-#include "server/engine/replica_file.h"
+#include "server/engine/store/replica_file.h"
 #include "server/replication/etcd_watch.h"
 #include "server/replication/seeder.h"
 

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
 #include "server/cluster/options.h"
-#include "server/engine/snapshot_format.h"
+#include "server/engine/snapshot/snapshot_format.h"
 
 namespace firmlog::cluster {
 

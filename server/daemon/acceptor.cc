@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/ring/layout.h"
+#include "common/ring_layout.h"
 #include "firmlog/error.h"
 
 namespace firmlog::server {

@@ -15,7 +15,7 @@
 #include "server/cluster/collector.h"
 #include "server/daemon/messages.h"
 #include "server/daemon/open_files.h"
-#include "server/engine/store_traits.h"
+#include "server/engine/store/store_traits.h"
 #include "server/metrics/collectors.h"
 #include "server/tools/repair.h"
 

@@ -12,8 +12,8 @@
 #include "server/daemon/open_files.h"
 #include "server/daemon/resource_limits.h"
 #include "server/daemon/store_checks.h"
-#include "server/engine/store_files.h"
-#include "server/engine/store_traits.h"
+#include "server/engine/store/store_files.h"
+#include "server/engine/store/store_traits.h"
 #include "server/security/security.h"
 
 namespace firmlog::server {

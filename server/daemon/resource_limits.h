@@ -4,7 +4,7 @@
 #define FIRMLOG_SERVER_DAEMON_RESOURCE_LIMITS_H_
 
 #include "absl/status/status.h"
-#include "server/engine/tuning.h"
+#include "server/engine/base/tuning.h"
 
 namespace firmlog::server {
 

@@ -23,7 +23,7 @@
 #include "server/daemon/config_file.h"
 #include "server/daemon/group_settings.h"
 #include "server/daemon/typed_path.h"
-#include "server/engine/store_files.h"
+#include "server/engine/store/store_files.h"
 #include "server/security/typed_lines.h"
 
 namespace firmlog::server {

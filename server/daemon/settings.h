@@ -17,7 +17,7 @@
 #include "pmem/medium.h"
 #include "server/cluster/options.h"
 #include "server/daemon/listeners.h"
-#include "server/engine/options.h"
+#include "server/engine/base/options.h"
 #include "server/security/options.h"
 
 namespace firmlog::server {

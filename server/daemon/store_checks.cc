@@ -18,8 +18,8 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
-#include "server/engine/replica_file.h"
-#include "server/engine/store_files.h"
+#include "server/engine/store/replica_file.h"
+#include "server/engine/store/store_files.h"
 
 namespace firmlog::server {
 namespace {

@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "server/engine/pulse.h"
+#include "server/engine/base/pulse.h"
 
 namespace firmlog::server {
 

@@ -12,14 +12,14 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
-#include "server/engine/archive_recovery.h"
-#include "server/engine/errors.h"
-#include "server/engine/journal_files.h"
-#include "server/engine/journal_recovery.h"
-#include "server/engine/pulse.h"
-#include "server/engine/scrubber.h"
-#include "server/engine/store_traits.h"
-#include "server/engine/undecided_tail.h"
+#include "server/engine/archive/archive_recovery.h"
+#include "server/engine/base/errors.h"
+#include "server/engine/base/pulse.h"
+#include "server/engine/journal/journal_files.h"
+#include "server/engine/journal/journal_recovery.h"
+#include "server/engine/journal/undecided_tail.h"
+#include "server/engine/store/store_traits.h"
+#include "server/engine/upkeep/scrubber.h"
 
 namespace firmlog::engine {
 namespace {

@@ -9,12 +9,12 @@
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
 #include "pmem/check.h"
+#include "server/engine/base/errors.h"
 #include "server/engine/core.h"
-#include "server/engine/errors.h"
-#include "server/engine/log_access.h"
-#include "server/engine/log_reader.h"
-#include "server/engine/scanner.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/read/log_reader.h"
+#include "server/engine/read/scanner.h"
+#include "server/engine/sequencer/log_access.h"
+#include "server/engine/snapshot/snapshot.h"
 
 namespace firmlog::engine {
 namespace {

@@ -13,10 +13,10 @@
 #include "absl/status/statusor.h"
 #include "firmlog/types.h"
 #include "pmem/medium.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/reader.h"
 #include "server/engine/cursor_rights.h"
-#include "server/engine/options.h"
-#include "server/engine/reader.h"
-#include "server/engine/request.h"
+#include "server/engine/sequencer/request.h"
 
 namespace firmlog::engine {
 

@@ -9,10 +9,10 @@
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "server/engine/base/errors.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
-#include "server/engine/errors.h"
-#include "server/engine/log_access.h"
+#include "server/engine/sequencer/log_access.h"
 
 namespace firmlog::engine {
 namespace {

@@ -10,10 +10,10 @@
 #include <optional>
 #include <vector>
 
-#include "server/engine/command.h"
-#include "server/engine/meter.h"
-#include "server/engine/options.h"
-#include "server/engine/rows.h"
+#include "server/engine/base/meter.h"
+#include "server/engine/base/options.h"
+#include "server/engine/format/rows.h"
+#include "server/engine/sequencer/command.h"
 
 namespace firmlog::engine {
 

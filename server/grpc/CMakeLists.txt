@@ -12,11 +12,9 @@ target_include_directories(firmlog_health_proto SYSTEM PUBLIC
   ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(firmlog_health_proto PUBLIC protobuf::libprotobuf)
 
-add_library(firmlog_grpc_server STATIC
-  append_gate.cc backup_call.cc call.cc event_loop.cc grpc_server.cc health.cc read_budget.cc read_call.cc
-  session_call.cc unary_calls.cc unary_methods.cc wire.cc worker_pool.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(firmlog_grpc_server STATIC ${sources})
 target_link_libraries(firmlog_grpc_server
   PUBLIC firmlog_common firmlog_engine
   PRIVATE firmlog_health_proto firmlog_proto gRPC::grpc++_reflection Threads::Threads)
-target_sources(firmlog_grpc_server PRIVATE access.cc entrances.cc known_fields.cc refusal_server.cc)
 target_link_libraries(firmlog_grpc_server PUBLIC firmlog_metrics firmlog_security)

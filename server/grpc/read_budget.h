@@ -17,7 +17,7 @@
 #include <optional>
 #include <tuple>
 
-#include "server/engine/reader.h"
+#include "server/engine/base/reader.h"
 
 namespace firmlog::server {
 

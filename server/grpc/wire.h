@@ -12,8 +12,8 @@
 
 #include "absl/status/status.h"
 #include "proto/wire_fields.h"
-#include "server/engine/reader.h"
-#include "server/engine/request.h"
+#include "server/engine/base/reader.h"
+#include "server/engine/sequencer/request.h"
 
 namespace firmlog::server {
 

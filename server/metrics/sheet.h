@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "prometheus/metric_family.h"
-#include "server/engine/instruments.h"
+#include "server/engine/base/instruments.h"
 
 namespace firmlog::server {
 

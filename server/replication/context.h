@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "server/engine/replication.h"
+#include "server/engine/commit/replication.h"
 #include "server/replication/backlog.h"
 #include "server/replication/environment.h"
 

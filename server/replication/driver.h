@@ -12,7 +12,7 @@
 #include <optional>
 #include <vector>
 
-#include "server/engine/replication.h"
+#include "server/engine/commit/replication.h"
 #include "server/replication/protocol.h"
 
 namespace firmlog::replication {

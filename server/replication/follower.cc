@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "server/engine/entry_format.h"
+#include "server/engine/format/entry_format.h"
 
 namespace firmlog::replication {
 namespace {

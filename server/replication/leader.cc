@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/engine/levels.h"
+#include "server/engine/format/levels.h"
 
 namespace firmlog::replication {
 namespace {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "pmem/file_header.h"
-#include "server/engine/clock.h"
-#include "server/engine/replication.h"
-#include "server/engine/rows.h"
+#include "server/engine/base/clock.h"
+#include "server/engine/commit/replication.h"
+#include "server/engine/format/rows.h"
 
 namespace firmlog::replication {
 

@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "pmem/check.h"
-#include "server/engine/entropy.h"
-#include "server/engine/levels.h"
-#include "server/engine/replica_file.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/base/entropy.h"
+#include "server/engine/format/levels.h"
+#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/store/replica_file.h"
 
 namespace firmlog::replication {
 

@@ -11,9 +11,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "client/ring/layout.h"
+#include "common/ring_layout.h"
 #include "pmem/unique_fd.h"
-#include "server/engine/request.h"
+#include "server/engine/sequencer/request.h"
 #include "server/security/guard.h"
 
 namespace firmlog::server {

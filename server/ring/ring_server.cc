@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/ring/layout.h"
+#include "common/ring_layout.h"
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/ring/ring_source.h"

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/engine/request.h"
+#include "server/engine/sequencer/request.h"
 #include "server/ring/attached_ring.h"
 #include "server/ring/switchboard.h"
 

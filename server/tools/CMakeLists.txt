@@ -1,14 +1,3 @@
-add_library(firmlog_tools STATIC
-  backup.cc
-  inspect.cc
-  journal_scan.cc
-  manifest.cc
-  mend.cc
-  move_journal.cc
-  offline_store.cc
-  rebuild.cc
-  repair.cc
-  restore.cc
-  rewind.cc
-  salvage.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(firmlog_tools STATIC ${sources})
 target_link_libraries(firmlog_tools PUBLIC firmlog_engine)

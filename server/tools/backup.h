@@ -13,7 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/snapshot_format.h"
+#include "server/engine/snapshot/snapshot_format.h"
 #include "server/tools/inspect.h"
 #include "server/tools/progress.h"
 

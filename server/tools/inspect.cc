@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
-#include "server/engine/errors.h"
+#include "server/engine/base/errors.h"
 
 namespace firmlog::tools {
 namespace {

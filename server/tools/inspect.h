@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/catalog.h"
-#include "server/engine/scanner.h"
+#include "server/engine/archive/catalog.h"
+#include "server/engine/read/scanner.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/progress.h"
 

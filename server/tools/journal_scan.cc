@@ -5,9 +5,9 @@
 
 #include "firmlog/records.h"
 #include "pmem/check.h"
-#include "server/engine/journal_files.h"
-#include "server/engine/replica_file.h"
-#include "server/engine/watermark.h"
+#include "server/engine/journal/journal_files.h"
+#include "server/engine/store/replica_file.h"
+#include "server/engine/store/watermark.h"
 
 namespace firmlog::tools {
 namespace {

@@ -13,8 +13,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "pmem/poplog_reader.h"
-#include "server/engine/entry_format.h"
-#include "server/engine/store_files.h"
+#include "server/engine/format/entry_format.h"
+#include "server/engine/store/store_files.h"
 
 namespace firmlog::tools {
 

@@ -7,7 +7,7 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
-#include "server/engine/levels.h"
+#include "server/engine/format/levels.h"
 
 namespace firmlog::tools {
 

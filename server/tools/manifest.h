@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/snapshot_format.h"
+#include "server/engine/snapshot/snapshot_format.h"
 
 namespace firmlog::tools {
 

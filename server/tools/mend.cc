@@ -1,8 +1,8 @@
 #include "server/tools/mend.h"
 
 #include "pmem/check.h"
-#include "server/engine/errors.h"
-#include "server/engine/scanner.h"
+#include "server/engine/base/errors.h"
+#include "server/engine/read/scanner.h"
 
 namespace firmlog::tools {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "pmem/medium.h"
-#include "server/engine/archive_files.h"
+#include "server/engine/archive/archive_files.h"
 
 namespace firmlog::tools {
 

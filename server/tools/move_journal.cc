@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
+#include "server/engine/base/entropy.h"
 #include "server/engine/core.h"
-#include "server/engine/entropy.h"
 #include "server/tools/standalone.h"
 
 namespace firmlog::tools {

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/options.h"
-#include "server/engine/tuning.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/tuning.h"
 
 namespace firmlog::tools {
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
-#include "server/engine/errors.h"
+#include "server/engine/base/errors.h"
 #include "server/tools/salvage.h"
 
 namespace firmlog::tools {

@@ -15,11 +15,11 @@
 #include "absl/status/statusor.h"
 #include "pmem/control_block.h"
 #include "pmem/page_store.h"
-#include "server/engine/archive_files.h"
-#include "server/engine/archive_recovery.h"
-#include "server/engine/catalog.h"
-#include "server/engine/state.h"
-#include "server/engine/store_files.h"
+#include "server/engine/archive/archive_files.h"
+#include "server/engine/archive/archive_recovery.h"
+#include "server/engine/archive/catalog.h"
+#include "server/engine/state/state.h"
+#include "server/engine/store/store_files.h"
 #include "server/tools/manifest.h"
 
 namespace firmlog::tools {

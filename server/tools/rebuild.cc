@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
-#include "server/engine/archive_recovery.h"
-#include "server/engine/scanner.h"
+#include "server/engine/archive/archive_recovery.h"
+#include "server/engine/read/scanner.h"
 
 namespace firmlog::tools {
 namespace {

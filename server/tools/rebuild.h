@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/state.h"
-#include "server/engine/store_files.h"
+#include "server/engine/state/state.h"
+#include "server/engine/store/store_files.h"
 
 namespace firmlog::tools {
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/options.h"
-#include "server/engine/tuning.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/tuning.h"
 #include "server/tools/inspect.h"
 #include "server/tools/progress.h"
 #include "server/tools/rebuild.h"

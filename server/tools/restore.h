@@ -7,9 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
-#include "server/engine/options.h"
-#include "server/engine/snapshot_format.h"
-#include "server/engine/tuning.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/tuning.h"
+#include "server/engine/snapshot/snapshot_format.h"
 #include "server/tools/progress.h"
 
 namespace firmlog::tools {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/engine/archive_format.h"
-#include "server/engine/entropy.h"
+#include "server/engine/base/entropy.h"
+#include "server/engine/format/archive_format.h"
 
 namespace firmlog::tools {
 

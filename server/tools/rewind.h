@@ -8,7 +8,7 @@
 #include <set>
 
 #include "pmem/file_header.h"
-#include "server/engine/state.h"
+#include "server/engine/state/state.h"
 
 namespace firmlog::tools {
 

@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
-#include "server/engine/row_checks.h"
-#include "server/engine/scanner.h"
+#include "server/engine/read/scanner.h"
+#include "server/engine/state/row_checks.h"
 #include "server/tools/journal_scan.h"
 #include "server/tools/rebuild.h"
 

@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "pmem/medium.h"
-#include "server/engine/options.h"
-#include "server/engine/replica_file.h"
+#include "server/engine/base/options.h"
+#include "server/engine/store/replica_file.h"
 
 namespace firmlog::tools {
 

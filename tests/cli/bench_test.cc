@@ -1,7 +1,7 @@
 #include <csignal>
 #include <thread>
 
-#include "client/cli/histogram.h"
+#include "cli/histogram.h"
 #include "tests/cli/cli_fixture.h"
 
 namespace firmlog::test {

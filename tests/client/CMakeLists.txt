@@ -14,7 +14,7 @@ if(NOT FIRMLOG_SANITIZE)
   target_sources(client_test PRIVATE clock_test.cc install_test.cc)
   target_compile_definitions(client_test PRIVATE
     FIRMLOG_TEST_CLOCK="$<TARGET_FILE:stepped_clock>"
-    FIRMLOG_TEST_BUILD="${CMAKE_BINARY_DIR}/client"
+    FIRMLOG_TEST_BUILD="${CMAKE_BINARY_DIR}"
     FIRMLOG_TEST_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/installed"
     FIRMLOG_TEST_CMAKE="${CMAKE_COMMAND}"
     FIRMLOG_TEST_GENERATOR="${CMAKE_GENERATOR}"

@@ -1,6 +1,6 @@
 // What the engine measures, and what an observer sees of it.
 
-#include "server/engine/meter.h"
+#include "server/engine/base/meter.h"
 
 #include <chrono>
 #include <deque>

@@ -1,4 +1,4 @@
-#include "server/engine/page_table.h"
+#include "server/engine/state/page_table.h"
 
 #include <gtest/gtest.h>
 

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "pmem/simulated_medium.h"
-#include "server/engine/tuning.h"
+#include "server/engine/base/tuning.h"
 
 namespace firmlog::test {
 

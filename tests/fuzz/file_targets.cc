@@ -5,8 +5,8 @@
 
 #include "pmem/digest.h"
 #include "pmem/poplog_format.h"
-#include "server/engine/archive_format.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/format/archive_format.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/tools/repair.h"
 #include "tests/fuzz/sample_store.h"
 #include "tests/fuzz/target.h"

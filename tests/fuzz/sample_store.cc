@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "pmem/poplog_format.h"
-#include "server/engine/archive_format.h"
-#include "server/engine/scrubber.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/format/archive_format.h"
+#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/upkeep/scrubber.h"
 
 namespace firmlog::fuzz {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pmem/file_header.h"
-#include "server/engine/store_files.h"
+#include "server/engine/store/store_files.h"
 #include "tests/engine/loose_store.h"
 
 namespace firmlog::fuzz {

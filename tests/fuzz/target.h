@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "pmem/bytes.h"
-#include "server/engine/request.h"
+#include "server/engine/sequencer/request.h"
 
 namespace firmlog::fuzz {
 

@@ -13,7 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/engine/core.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/tools/backup.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"

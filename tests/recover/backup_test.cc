@@ -2,7 +2,7 @@
 
 #include "server/tools/backup.h"
 
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"
 #include "tests/engine/store_image.h"

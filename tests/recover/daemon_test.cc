@@ -4,8 +4,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/engine/replica_file.h"
-#include "server/engine/store_files.h"
+#include "server/engine/store/replica_file.h"
+#include "server/engine/store/store_files.h"
 #include "tests/cli/cli_fixture.h"
 #include "tests/support/eventually.h"
 #include "tests/support/status_macros.h"

@@ -2,7 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "pmem/digest.h"
-#include "server/engine/scrubber.h"
+#include "server/engine/upkeep/scrubber.h"
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {

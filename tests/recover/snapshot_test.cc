@@ -1,6 +1,6 @@
 // Snapshots of a live engine, and stores made from them.
 
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 
 #include "tests/recover/busy_store.h"
 

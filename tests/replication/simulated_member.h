@@ -15,7 +15,7 @@
 #include "pmem/simulated_medium.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
-#include "server/engine/snapshot.h"
+#include "server/engine/snapshot/snapshot.h"
 #include "server/replication/driver.h"
 #include "tests/engine/store_image.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/histogram.h"
+#include "cli/histogram.h"
 #include "pmem/check.h"
 
 namespace firmlog::conformance {

@@ -1,0 +1,99 @@
+// Moves committed records from the journal, through the catalog, into files.
+
+#ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_H_
+#define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "pmem/medium.h"
+#include "pmem/unsynced_files.h"
+#include "server/engine/archive/archive_files.h"
+#include "server/engine/archive/catalog.h"
+#include "server/engine/base/signals.h"
+#include "server/engine/journal/journal.h"
+
+namespace firmlog::engine {
+
+// Thread-safe. A full disk gives kResourceExhausted, which is safe to retry;
+// any other failure has been passed to Signals::Fail(). A file that is taken
+// away is no failure: its loss is reported, and its log goes on in a new one.
+class Archive : public ArchiveFiles {
+ public:
+  // The references must outlive it. `directory` is `path`, opened.
+  Archive(pmem::Medium& medium, std::string path,
+          std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
+          Journal& journal, const Tuning& tuning, Signals& signals);
+
+  // Puts everything committed so far in the catalog. It waits for the disk only
+  // if the catalog's buffers are full.
+  void CatchUp();
+  // Has the archiver's thread do that, if there is anything to take.
+  void CatchUpSoon();
+
+  // Before any thread uses it. `guard` is called before a trim or a delete
+  // takes anything off the disk.
+  void SetBeforeReclaim(std::function<absl::Status()> guard) {
+    before_reclaim_ = std::move(guard);
+  }
+
+  // One round of the archiver's thread.
+  void Step();
+
+  // Makes everything committed so far durable in the archive. One thread.
+  absl::Status Sync();
+
+  // Looks for files that have gone or shrunk, as a quiet log's would unnoticed:
+  // at some of them in turn, or at `all`. One thread.
+  void Patrol(bool all = false);
+
+  // For a simulation, whose one thread cannot take another step meanwhile.
+  bool in_chores() const { return in_chores_.load(); }
+
+  // As of the last Step().
+  uint64_t free_bytes() const { return free_bytes_.get(); }
+
+ private:
+  // CatchUp(). With `writing`, it also writes the buffers that fill meanwhile.
+  void Ingest(bool writing);
+  absl::Status DoChores(bool all);
+  void MeasureSpace();
+  bool IsShort(const ArchiveFileId& id) const;
+
+  // These need `chores_mutex_`.
+  absl::Status DoEach(const std::vector<Catalog::Chore>& chores);
+  absl::Status Remove(const ArchiveFileId& id);
+  absl::Status Write(const Catalog::Chore& chore);
+  absl::Status WriteTo(pmem::File& file, const Catalog::Chore& chore);
+  absl::StatusOr<pmem::File*> Create(const std::string& path);
+  // Fails unless the file at its path is the one that the chore continues.
+  absl::StatusOr<pmem::File*> Reopen(const Catalog::Chore& chore);
+  absl::Status Abandon(const ArchiveFileId& id, std::string_view cause);
+  absl::Status KeepDirectory();
+
+  Journal& journal_;
+  const Tuning& tuning_;
+  Gauge free_bytes_;
+  std::function<absl::Status()> before_reclaim_;
+
+  std::vector<ArchiveFileId> unpatrolled_;
+  std::atomic<bool> in_chores_{false};
+
+  std::mutex chores_mutex_;  // Guards the rest.
+  std::shared_ptr<pmem::Directory> directory_;
+  pmem::UnsyncedFiles unsynced_{medium_};
+  // An earlier process may have left names that are not durable.
+  bool unsynced_names_ = true;
+  bool abandoned_any_ = false;  // Since the chores were taken.
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_H_

@@ -1,0 +1,84 @@
+// One file of the archive: its name, and the bytes on their way to it.
+
+#ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_
+#define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/engine/format/archive_format.h"
+
+namespace firmlog::engine {
+
+struct ArchiveFileId {
+  // Null for a name that the archive would not have given.
+  static std::optional<ArchiveFileId> Parse(std::string_view name);
+  std::string Name() const;
+
+  bool operator==(const ArchiveFileId& other) const {
+    return log_id == other.log_id && first.offset == other.first.offset;
+  }
+
+  uint64_t log_id = 0;
+  Position first;
+};
+
+// The file's bytes are those on disk, then those being written, then those that
+// wait. Its owner's lock guards it.
+class ArchiveFile {
+ public:
+  // `stream_bytes` are on disk already; with none, the file is new.
+  ArchiveFile(ArchiveFileId id, const pmem::StoreId& store, uint64_t log_salt,
+              BlockLayout layout, uint64_t stream_bytes);
+
+  const ArchiveFileId& id() const { return id_; }
+  uint64_t stream_bytes() const { return stream_bytes_; }
+  uint64_t end_offset() const { return id_.first.offset + stream_bytes_; }
+  uint64_t disk_bytes() const { return disk_bytes_; }
+  uint64_t salt() const { return salt_; }
+  bool abandoned() const { return abandoned_; }
+  size_t buffered_bytes() const {
+    return abandoned_ ? 0 : writing_.size() + waiting_.size();
+  }
+
+  // `link` is empty, or the bytes of a KeyLink.
+  void AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
+                std::string_view link);
+
+  // Fills the end of `out` with those bytes from `place` on that are not on
+  // disk. Returns how many come before them.
+  size_t CopyBuffered(uint64_t place, std::span<char> out) const;
+
+  // What belongs at disk_bytes(). It may be read without the lock until the
+  // next call of either. `buffer` is empty, and takes the frames that follow.
+  std::string_view BeginWrite(std::string buffer);
+  // Returns the emptied buffer.
+  std::string EndWrite();
+
+  // Nothing more will be written. What waits stays for the readers under way.
+  void Abandon() { abandoned_ = true; }
+  // Abandons it, ends it with what was written, which is not nothing, and
+  // returns a new file with the other frames. `end_lsn` is the LSN after those.
+  ArchiveFile Split(const pmem::StoreId& store, uint64_t end_lsn,
+                    bool index_keys);
+
+ private:
+  void AddSplitting(std::string_view bytes, Stamp stamp);
+
+  const ArchiveFileId id_;
+  const uint64_t salt_;
+  const BlockLayout layout_;
+  uint64_t stream_bytes_;
+  uint64_t block_room_;  // Until the next stamp is due.
+  uint64_t disk_bytes_;
+  bool abandoned_ = false;
+  std::string writing_;
+  std::string waiting_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_

@@ -1,0 +1,72 @@
+// Matches the archive's files with the checkpoint and the journal, at start.
+
+#ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_RECOVERY_H_
+#define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_RECOVERY_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "pmem/medium.h"
+#include "server/engine/archive/catalog.h"
+#include "server/engine/state/state.h"
+
+namespace firmlog::engine {
+
+// By log, in order. Each ends where its size says; the LSN there is not known.
+using FoundFiles = std::map<uint64_t, std::vector<Extent>>;
+
+// Finds none in a directory that is missing.
+absl::StatusOr<FoundFiles> ListArchive(pmem::Medium& medium,
+                                       const std::string& path,
+                                       const BlockLayout& layout);
+
+// Those of the log's `files` that begin before its end, each taken to end where
+// the next begins, after a stand-in for any that are missing at its front. What
+// is not there then reads as damage.
+std::vector<Extent> CoverLog(const LogRow& row, const FoundFiles& files);
+
+// The error that tells of an abandoned file.
+absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause);
+
+// Call its steps in order, on one thread. The arguments must outlive it.
+class ArchiveRecovery {
+ public:
+  ArchiveRecovery(pmem::Medium& medium, std::string path, Catalog& catalog)
+      : medium_(medium), path_(std::move(path)), catalog_(catalog) {}
+
+  // Fills the catalog as of the checkpoint, whose state this is. What the files
+  // hold beyond that may be torn, and replay writes it again.
+  absl::Status Load(const State& state);
+
+  // After replay: the archive must be there, and hold no record that the
+  // journal has lost.
+  absl::Status Verify(const State& state);
+  // After that: an error for each file that has lost records. Their logs go on
+  // in new files.
+  const std::vector<absl::Status>& losses() const { return losses_; }
+
+  // Removes the files that the checkpoint does not know, and opens the
+  // directory. The only step that writes.
+  absl::StatusOr<std::unique_ptr<pmem::Directory>> Cut();
+
+ private:
+  bool IsForeign(const Extent& found, uint64_t salt) const;
+  bool IsMounted() const;
+
+  pmem::Medium& medium_;
+  const std::string path_;
+  Catalog& catalog_;
+  FoundFiles found_;
+  std::vector<ArchiveFileId> surplus_;
+  std::vector<ArchiveFileId> short_;  // Or missing.
+  std::vector<absl::Status> losses_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_RECOVERY_H_

@@ -1,0 +1,145 @@
+// The rows of the state, as they lie in its pages. Each starts with a log's id.
+
+#ifndef FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_
+#define FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "firmlog/limits.h"
+#include "firmlog/names.h"
+#include "server/engine/format/entry_format.h"
+#include "server/engine/format/time_ceilings.h"
+
+namespace firmlog::engine {
+
+enum RowKind : uint16_t {
+  kLogRow = 1,
+  kProducerRow = 2,
+  kCursorRow = 3,
+  kKeyRow = 4,
+  kKeyFloorRow = 5,
+  kEpochsRow = 16,
+  kLevelRow = 17,
+};
+
+struct StoredName {
+  uint64_t size;
+  std::array<char, kMaxNameBytes> bytes;
+
+  std::string_view view() const { return {bytes.data(), size}; }
+  void Set(std::string_view name) {
+    size = name.copy(bytes.data(), bytes.size());
+  }
+};
+
+struct ProducerBatch {
+  uint64_t first_lsn;
+  int64_t time;
+  // The low half is enough: a window spans far fewer than 2^32 records.
+  uint32_t sequence_low;
+  uint32_t checksum_before;
+};
+
+struct LogRow {
+  uint64_t id;
+  // An append changes only these, which share a line.
+  Position end;
+  int64_t last_time;
+  uint64_t key_count;
+
+  Position first;
+  uint64_t fence_token;
+  StoredSettings settings;
+  int64_t created_time;
+  StoredName name;
+
+  // All 0, unless a restore or a repair has given the log a new id.
+  uint64_t previous_id;
+  uint64_t rewound_to_lsn;  // Its next LSN at that moment.
+  uint64_t kept_salt;       // Of its frames, which are not rewritten.
+
+  // Both 0, unless a repair has left a gap in the log.
+  uint64_t gaps_end_lsn;       // Where the last gap ends.
+  uint64_t repaired_sequence;  // The journal's, just after that repair.
+
+  TimeCeilings ceilings;
+
+  uint64_t stored_bytes() const { return end.offset - first.offset; }
+  int64_t TimeOf(const ProducerBatch& batch) const {
+    return ceilings.Limit(batch.first_lsn, batch.time);
+  }
+};
+static_assert(sizeof(LogRow) == 320);
+
+struct ProducerRow {
+  uint64_t log_id;
+  uint64_t last_sequence;
+  uint64_t batch_count;  // Ever. The latest is at (batch_count - 1) % window.
+  uint32_t checksum;     // Of all its packed records.
+  uint32_t reserved;
+  std::array<ProducerBatch, kProducerWindowBatches> window;
+  StoredName name;
+
+  bool temporary() const { return name.bytes[0] == kTemporaryProducerPrefix; }
+  // `age` 0 is the latest batch.
+  const ProducerBatch& Batch(uint64_t age) const {
+    return window[(batch_count - 1 - age) % window.size()];
+  }
+  uint64_t SequenceOf(const ProducerBatch& batch) const {
+    return last_sequence -
+           (static_cast<uint32_t>(last_sequence) - batch.sequence_low);
+  }
+};
+static_assert(sizeof(ProducerRow) == 1704);
+
+inline constexpr int kCursorOwnerBits = 56;
+
+struct CursorRow {
+  uint64_t log_id;
+  uint64_t next_lsn;
+  uint64_t holds : 8;
+  // A digest of the caller whose holding cursor it is, or 0.
+  uint64_t owner : kCursorOwnerBits;
+  StoredName name;
+};
+static_assert(sizeof(CursorRow) == 160);
+
+// The entries from `sequence` on were made by the leader of `epoch`.
+struct EpochStart {
+  uint64_t epoch = 0;
+  uint64_t sequence = 0;
+
+  bool operator==(const EpochStart&) const = default;
+};
+
+// The latest epochs, oldest first. Without this row, all entries are of
+// epoch 1.
+struct EpochsRow {
+  uint64_t count;
+  std::array<EpochStart, 120> starts;
+};
+static_assert(sizeof(EpochsRow) == 1928);
+
+// Without this row, the state is of the first level.
+struct LevelRow {
+  uint64_t level;
+};
+
+// Followed by a u16 size, the key, and zeros up to a multiple of 8 bytes.
+struct KeyRow {
+  uint64_t log_id;
+  Position last;
+};
+static_assert(sizeof(KeyRow) == 24);
+
+// Of a log that no longer forgets keys: those below `lsn` stay forgotten.
+struct KeyFloorRow {
+  uint64_t log_id;
+  uint64_t lsn;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_

@@ -1,0 +1,56 @@
+// Persists one group on another thread while the sequencer builds the next.
+
+#ifndef FIRMLOG_SERVER_ENGINE_JOURNAL_SYNCER_H_
+#define FIRMLOG_SERVER_ENGINE_JOURNAL_SYNCER_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "pmem/poplog_writer.h"
+#include "server/engine/base/signals.h"
+
+namespace firmlog::engine {
+
+class Syncer {
+ public:
+  // `signals` must outlive it.
+  explicit Syncer(Signals& signals) : signals_(signals) {}
+
+  // For the sequencer.
+
+  bool idle() const { return phase() == Phase::kIdle; }
+  void Start(const pmem::Group& group) {
+    group_ = group;
+    phase_.store(Phase::kStarted);
+    signals_.syncer.Ring();
+  }
+  bool finished() const { return phase() == Phase::kFinished; }
+  const pmem::Group& group() const { return group_; }
+  absl::Status TakeStatus() {
+    phase_.store(Phase::kIdle, std::memory_order_relaxed);
+    return status_;
+  }
+
+  // For its own thread.
+  void Step() {
+    if (phase() != Phase::kStarted) return;
+    status_ = group_.Persist();
+    phase_.store(Phase::kFinished);
+    signals_.sequencer.Ring();
+  }
+
+ private:
+  enum class Phase : uint8_t { kIdle, kStarted, kFinished };
+
+  Phase phase() const { return phase_.load(std::memory_order_acquire); }
+
+  Signals& signals_;
+  std::atomic<Phase> phase_{Phase::kIdle};
+  pmem::Group group_;
+  absl::Status status_;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_JOURNAL_SYNCER_H_

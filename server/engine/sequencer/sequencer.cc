@@ -1,0 +1,471 @@
+#include "server/engine/sequencer/sequencer.h"
+
+#include <immintrin.h>
+#include <sched.h>
+
+#include <bit>
+#include <chrono>
+
+#include "firmlog/error.h"
+#include "pmem/check.h"
+#include "server/engine/base/errors.h"
+#include "server/engine/sequencer/append_rules.h"
+
+namespace firmlog::engine {
+namespace {
+
+// About as many cache misses as a core keeps in flight.
+constexpr size_t kLookupDepth = 8;
+// Past this many, requests wait where they are and not in a coroutine.
+constexpr size_t kMaxAwaitingRoom = 16;
+constexpr size_t kMaxAwaitingBarrier = 16384;
+// A fence costs so little that a larger group only delays its first answers.
+constexpr size_t kFullByteAddressableGroup = 8 << 10;
+constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
+
+// After this long with no work, others who want the CPU get it.
+constexpr std::chrono::microseconds kYieldAfter{10};
+constexpr int kPollsPerClockRead = 16;
+
+bool HasOneCpu() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 &&
+         CPU_COUNT(&cpus) == 1;
+}
+
+}  // namespace
+
+Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
+                     Journal& journal, Syncer& syncer,
+                     Checkpointer& checkpointer, Watermark& watermark,
+                     LevelGate& gate, Signals& signals, Replica* replica)
+    : options_(options),
+      tuning_(tuning),
+      state_(state),
+      journal_(journal),
+      syncer_(syncer),
+      checkpointer_(checkpointer),
+      watermark_(watermark),
+      gate_(gate),
+      signals_(signals),
+      replica_(replica),
+      full_group_bytes_(journal.byte_addressable()
+                            ? kFullByteAddressableGroup
+                            : journal.geometry().window_bytes),
+      archiver_step_bytes_(tuning.journal_buffer_bytes /
+                           (journal.byte_addressable() ? 64 : 8)),
+      released_(journal.committed_sequence()) {
+  signals_.log_count.Set(state_.logs().size());
+}
+
+pmem::Task Sequencer::Serve(AppendRequest& request) {
+  Meter::Trace trace = meter_.Arrived(request.submitted_nanos_);
+  uint32_t count = 0;
+  Need need;
+  if (request.status.ok()) {
+    const absl::StatusOr<uint32_t> checked = CheckAppendForm(request);
+    if (!checked.ok()) {
+      request.status = checked.status();
+    } else if (AppendSizeBound(request, *checked) >
+               journal_.max_payload_bytes()) {
+      request.status =
+          Refusal(Reason::kTooLarge, "the batch is too large for the journal");
+    } else {
+      count = *checked;
+      need.bytes = AppendSizeBound(request, count);
+    }
+  }
+
+  const std::optional<uint32_t> hash = HashToPrefetch(request);
+  if (hash.has_value()) state_.keys().PrefetchBucket(*hash);
+  co_await awaiting_bucket_.WaitUnless(!hash.has_value());
+  if (hash.has_value()) state_.keys().PrefetchRow(*hash);
+  co_await awaiting_row_.WaitUnless(!hash.has_value());
+
+  co_await Admission(need);
+  Meter::Copying(trace);
+  const uint64_t before = journal_.last_sequence();
+  Execute(request, count);
+  Meter::Copied(trace);
+  const uint64_t ticket = Ticket(before);
+  co_await barrier_.Committed(ticket);
+  Answer(request, ticket);
+  meter_.Answered(trace);
+}
+
+pmem::Task Sequencer::Serve(Command& command) {
+  Source* retired = nullptr;
+  if (command.source.has_value() && !inbox_closed_) {
+    retired = std::exchange(source_, *command.source);
+  }
+  co_await awaiting_bucket_.WaitUnless(true);
+  co_await awaiting_row_.WaitUnless(true);
+  Need need;
+  if (command.priority.has_value()) need = {kMaxChangeBytes, *command.priority};
+  co_await Admission(need);
+
+  now_ = 0;  // No append after it is dated before its submission.
+  const uint64_t before = journal_.last_sequence();
+  command.status =
+      refusing() ? RefusalError(Outcome::kNotWritten) : command.action(*this);
+  const bool wrote = journal_.last_sequence() != before;
+  const uint64_t ticket = Ticket(before);
+  co_await barrier_.Committed(ticket);
+  if (ticket > released_) command.status = RefusalError(Outcome::kUnknown);
+  archiver_due_ |= wrote;
+  signals_.log_count.Set(state_.logs().size());
+  finished_.emplace_back(&command, retired);
+}
+
+std::optional<uint32_t> Sequencer::HashToPrefetch(
+    const AppendRequest& request) const {
+  if (state_.keys().size() < tuning_.interleave_from_keys ||
+      !request.status.ok()) {
+    return std::nullopt;
+  }
+  std::string_view records = request.records;
+  const std::string_view key = NextRecord(records).key;
+  if (key.empty()) return std::nullopt;
+  const State::Log* const log = state_.FindByName(request.log.name);
+  if (log == nullptr) return std::nullopt;
+  return KeyIndex::Key(state_.Row(*log).id, key).hash;
+}
+
+pmem::WaitQueue::Waiter Sequencer::Admission(Need need) {
+  return awaiting_room_.WaitUnless(awaiting_room_.empty() && Decide(need),
+                                   std::bit_cast<uint64_t>(need));
+}
+
+// False if the request must wait to learn whether it has room.
+bool Sequencer::Decide(Need need) {
+  has_room_ = false;
+  if (need.bytes == 0 || refusing()) return true;
+  const Room room = journal_.MakeRoom(need.bytes, need.priority);
+  has_room_ = room == Room::kNow;
+  return has_room_ ||
+         (room == Room::kAfterCheckpoint && signals_.checkpoint_stalled.load());
+}
+
+void Sequencer::Execute(AppendRequest& request, uint32_t count) {
+  Session* const session = request.session;
+  if (session != nullptr && session->failed && !request.resume) {
+    request.status =
+        Refusal(Reason::kAborted, "an earlier batch of the session failed");
+  } else if (request.status.ok()) {
+    request.status = Store(request, count);
+  }
+  if (session != nullptr) session->failed = !request.status.ok();
+}
+
+absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
+  if (refusing()) return RefusalError(Outcome::kNotWritten);
+  if (now_ == 0) now_ = signals_.Now();
+  AppendPlan plan;
+  FIRMLOG_RETURN_IF_ERROR(
+      PlanAppend(state_, options_.limits, now_, count, request, plan));
+  if (plan.log == nullptr) return absl::OkStatus();
+  if (replica_ != nullptr) FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
+  if (!has_room_ || signals_.disk_full()) return NoRoom(signals_.stall_cause());
+  meter_.Wrote(plan.entry.size());
+  journal_.Append(plan.entry.size(), [&](char* payload) {
+    plan.entry.Encode(payload);
+    state_.Append(*plan.log, plan.producer, plan.entry,
+                  payload + plan.entry.links_offset());
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Sequencer::Write(const ChangeEntry& entry) {
+  if (!std::exchange(has_room_, false)) return NoRoom(signals_.stall_cause());
+  FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
+  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry.fields)));
+  // The name may lie in a row that the entry frees, so it is copied first.
+  std::array<char, kMaxChangeBytes> bytes{};
+  entry.Encode(bytes.data());
+  const std::string_view payload(bytes.data(), entry.size());
+  if (!state_.Replay(payload)) {
+    return Refusal(Reason::kCorrupt,
+                   "corrupt: the store's files contradict each other");
+  }
+  meter_.Wrote(payload.size());
+  journal_.Append(payload.size(),
+                  [payload](char* to) { pmem::StoreBytes(payload, to); });
+  return absl::OkStatus();
+}
+
+absl::Status Sequencer::RaiseLevel(uint32_t level) {
+  // It takes a block on each member's disk, and a full one would never follow.
+  if (replica_ != nullptr && level > state_.level())
+    FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
+  return has_room_ ? gate_.AdmitOwn(level) : NoRoom(signals_.stall_cause());
+}
+
+// On a single node, a ticket is the sequence of the last entry.
+uint64_t Sequencer::Ticket(uint64_t sequence_before) {
+  const uint64_t sequence = journal_.last_sequence();
+  return replica_ == nullptr ? sequence
+                             : replica_->Ticket(sequence != sequence_before);
+}
+
+absl::Status Sequencer::RefusalError(Outcome outcome) const {
+  return signals_.failed() ? DiskFailed(signals_.failure(), outcome)
+                           : replica_->ClosedError(outcome);
+}
+
+void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
+  if (ticket > released_) {
+    request.status = RefusalError(Outcome::kUnknown);
+  } else if (request.status.ok() && !request.result.duplicate) {
+    const AppendResult& result = request.result;
+    signals_.appended_batches.Add(1);
+    signals_.appended_records.Add(result.last_lsn - result.first_lsn + 1);
+    signals_.appended_bytes.Add(request.records.size());
+    if (grown_logs_.empty() || grown_logs_.back() != result.log_id) {
+      grown_logs_.push_back(result.log_id);
+    }
+  }
+  if (!request.status.ok()) meter_.Refused(request.status);
+  request.Done();
+}
+
+void Sequencer::Accept(AppendRequest& request) {
+  Serve(request);
+  ResumeLookups(kLookupDepth);
+}
+
+bool Sequencer::accepting() const {
+  if (replica_ != nullptr && replica_->holding() && !refusing()) return false;
+  // After a failure the group stays open for good, and requests need refusing.
+  return (journal_.group_bytes() < full_group_bytes_ || refusing()) &&
+         awaiting_room_.size() < kMaxAwaitingRoom &&
+         barrier_.waiting() < kMaxAwaitingBarrier;
+}
+
+bool Sequencer::Step() {
+  const bool stopping = stopping_.load(std::memory_order_relaxed);
+  now_ = 0;
+  if (stopping && replica_ != nullptr) replica_->Stop();
+  bool worked = !awaiting_room_.empty() && ResumeAdmissions();
+  worked |= stopping ? Drain() : TakeIn();
+  worked |= Persist();
+  if (replica_ != nullptr) worked |= Replicate();
+  const bool advanced = watermark_.Advance(journal_.committed_sequence());
+  worked |= AnswerCommitted();
+  if (advanced) watermark_.Wake();
+  swept_ = state_.sweep_pending() && !stopping && Sweep(/*idle=*/!worked);
+  checkpointer_.Advance();
+  if (syncer_.idle() && awaiting_room_.empty()) {
+    signals_.unhindered_steps.Add(1);
+  }
+  return worked;
+}
+
+bool Sequencer::Sweep(bool idle) {
+  if (signals_.sweep_tick.exchange(false)) state_.TickSweep();
+  const bool swept = state_.Sweep(tuning_.rows_swept_in_step * (idle ? 4 : 1));
+  signals_.sweep_pending.store(state_.sweep_pending());
+  if (swept) checkpointer_.NoteSweep();
+  return swept;
+}
+
+bool Sequencer::Replicate() {
+  const bool worked =
+      replica_->Step(barrier_.waiting() != 0 || !awaiting_room_.empty());
+  released_ = replica_->released();
+  // A follower persists what it has just copied in the next step.
+  return worked ||
+         (journal_.group_bytes() != 0 && syncer_.idle() && !signals_.failed());
+}
+
+bool Sequencer::TakeIn() {
+  now_ = 0;
+  // They take turns at going first, so that neither fills every group.
+  inbox_first_ = !inbox_first_;
+  bool took = inbox_first_ && TakeFromInbox();
+  if (source_ != nullptr) took |= source_->Poll(*this);
+  if (!inbox_first_) took |= TakeFromInbox();
+  ResumeLookups(0);
+  return took;
+}
+
+bool Sequencer::TakeFromInbox() {
+  inbox_.Collect();
+  bool took = false;
+  while (accepting()) {
+    Request* const request = inbox_.Pop();
+    if (request == nullptr) break;
+    took = true;
+    if (request->is_command_) {
+      Serve(static_cast<Command&>(*request));
+    } else {
+      Accept(static_cast<AppendRequest&>(*request));
+    }
+  }
+  return took;
+}
+
+// Lets lookups go on until at most `depth` wait at each stage.
+void Sequencer::ResumeLookups(size_t depth) {
+  while (awaiting_bucket_.size() > depth) awaiting_bucket_.ResumeFront();
+  while (awaiting_row_.size() > depth) awaiting_row_.ResumeFront();
+}
+
+bool Sequencer::ResumeAdmissions() {
+  bool resumed = false;
+  while (!awaiting_room_.empty() &&
+         Decide(std::bit_cast<Need>(awaiting_room_.front()))) {
+    awaiting_room_.ResumeFront();
+    resumed = true;
+  }
+  if (!awaiting_room_.empty() && journal_.HasUnconsumed()) {
+    signals_.archiver.Ring();
+  }
+  return resumed;
+}
+
+bool Sequencer::Persist() {
+  bool committed = false;
+  if (!syncer_.idle()) {
+    if (!syncer_.finished()) return false;
+    Commit(syncer_.group(), syncer_.TakeStatus());
+    committed = true;
+  }
+  if (regrouper_.Holds(barrier_.waiting()) && awaiting_room_.empty()) {
+    return committed;
+  }
+  const size_t bytes = journal_.group_bytes();
+  if (bytes == 0 || signals_.failed()) return committed;
+  if (journal_.byte_addressable()) {
+    const pmem::Group group = CloseGroup();
+    Commit(group, group.Persist());
+  } else if (bytes >= tuning_.handoff_bytes) {
+    syncer_.Start(CloseGroup());
+  } else if (!committed) {  // Or else its answers would wait for this barrier.
+    PersistSlowly(CloseGroup());
+  }
+  return true;
+}
+
+pmem::Group Sequencer::CloseGroup() {
+  const pmem::Group group = journal_.CloseGroup();
+  meter_.Closed(group.bytes.size());
+  if (replica_ != nullptr) replica_->Ship(group);
+  return group;
+}
+
+void Sequencer::PersistSlowly(const pmem::Group& group) {
+  const size_t answered = barrier_.waiting();
+  const auto start = Regrouper::Clock::now();
+  Commit(group, group.Persist());
+  if (answered < 2 || !tuning_.regroup || stopping_.load() ||
+      replica_ != nullptr) {
+    return;
+  }
+  const auto duration = Regrouper::Clock::now() - start;
+  // Before any answer, so that nobody is counted twice.
+  TakeIn();
+  regrouper_.AfterBarrier(answered, barrier_.waiting(), duration);
+}
+
+void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
+  if (!status.ok()) signals_.Fail(status);
+  if (signals_.failed()) return;
+  signals_.barriers.Add(1);
+  meter_.Durable();
+  if (replica_ != nullptr) {
+    journal_.MarkDurable(group);
+    return;
+  }
+  journal_.Commit(group);
+  released_ = group.last_sequence;
+  bytes_since_archiver_rung_ += group.bytes.size();
+  archiver_due_ |= bytes_since_archiver_rung_ >= archiver_step_bytes_;
+}
+
+bool Sequencer::AnswerCommitted() {
+  if (barrier_.waiting() == 0) return false;
+  if (replica_ != nullptr) meter_.Replicated();
+  if (barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) return false;
+  client_shares_cpu_ = source_ != nullptr && source_->Flush();
+  journal_.Prefetch();
+  for (const auto& [command, retired] : finished_) {
+    if (retired != nullptr) retired->Flush();
+    command->completion->CountDown();
+  }
+  finished_.clear();
+  // A reader that starts to watch after this has looked must see the commit.
+  journal_.FenceCommits();
+  for (const uint64_t log_id : grown_logs_) {
+    archiver_due_ |= signals_.watchers(log_id).load() != 0;
+  }
+  grown_logs_.clear();
+  if (std::exchange(archiver_due_, false)) {
+    bytes_since_archiver_rung_ = 0;
+    signals_.archiver.Ring();
+  }
+  return true;
+}
+
+void Sequencer::Stop() {
+  stopping_.store(true);
+  signals_.sequencer.Ring();
+}
+
+// The source's requests are answered before the inbox closes, because from
+// then on its owner is free to destroy it.
+bool Sequencer::Drain() {
+  const bool busy =
+      !awaiting_room_.empty() || barrier_.waiting() != 0 || !syncer_.idle();
+  if (busy || stopped_) return false;
+  source_ = nullptr;
+  inbox_closed_ = true;
+  stopped_ = inbox_.Close();
+  TakeFromInbox();
+  ResumeLookups(0);
+  return true;
+}
+
+void Sequencer::Run() {
+  using Clock = std::chrono::steady_clock;
+  const bool never_rests = options_.latency_cpu.has_value();
+  const bool has_one_cpu = HasOneCpu();
+  constexpr Clock::time_point kBusy = Clock::time_point::max();
+  Clock::time_point idle_since = kBusy;
+  bool yielding = false;
+  for (int polls = 0; !stopped_;) {
+    if (Step()) {
+      idle_since = kBusy;
+      yielding = has_one_cpu || client_shares_cpu_;
+      polls = 0;
+    } else if (never_rests ||
+               (!yielding && !swept_ && ++polls % kPollsPerClockRead != 0)) {
+      _mm_pause();
+    } else {
+      const Clock::time_point now = Clock::now();
+      idle_since = std::min(idle_since, now);
+      yielding |= now - idle_since >= kYieldAfter;
+      if (now - idle_since >= options_.spin && !regrouper_.active()) {
+        Sleep();
+        yielding = true;
+      } else if (yielding) {
+        sched_yield();
+      }
+    }
+  }
+}
+
+void Sequencer::Sleep() {
+  // The archiver rings when it makes room, but a reader may make it in passing.
+  std::optional<std::chrono::milliseconds> timeout;
+  if (replica_ != nullptr) timeout = replica_->patience();
+  // A sweep rests between its steps, and leaves the CPU to others.
+  if (!awaiting_room_.empty() || swept_) timeout = std::chrono::milliseconds(1);
+  if (source_ == nullptr || !accepting() || stopping_.load()) {
+    signals_.sequencer.Wait(timeout);
+    return;
+  }
+  source_->Unpark(source_->Park() &&
+                  signals_.sequencer.Wait(timeout, source_->wake_fd()));
+}
+
+}  // namespace firmlog::engine

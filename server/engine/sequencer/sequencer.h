@@ -1,0 +1,156 @@
+// The one thread that orders requests, writes their entries and answers them.
+
+#ifndef FIRMLOG_SERVER_ENGINE_SEQUENCER_SEQUENCER_H_
+#define FIRMLOG_SERVER_ENGINE_SEQUENCER_SEQUENCER_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "pmem/group_barrier.h"
+#include "pmem/task.h"
+#include "server/engine/base/meter.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/signals.h"
+#include "server/engine/base/tuning.h"
+#include "server/engine/checkpoint/checkpointer.h"
+#include "server/engine/commit/replica.h"
+#include "server/engine/journal/journal.h"
+#include "server/engine/journal/syncer.h"
+#include "server/engine/sequencer/command.h"
+#include "server/engine/sequencer/inbox.h"
+#include "server/engine/sequencer/regrouper.h"
+#include "server/engine/sequencer/request.h"
+#include "server/engine/state/state.h"
+#include "server/engine/store/level_gate.h"
+#include "server/engine/store/watermark.h"
+
+namespace firmlog::engine {
+
+// Each request is a coroutine. It may suspend for a key's bucket, for the key's
+// row and for room in the journal, and always does for the barrier. Nobody
+// overtakes in any of these queues, so answers keep the order of arrival.
+class Sequencer final : private Intake, private Turn {
+ public:
+  // The arguments must outlive it. `replica` is null on a single node.
+  Sequencer(const Options& options, const Tuning& tuning, State& state,
+            Journal& journal, Syncer& syncer, Checkpointer& checkpointer,
+            Watermark& watermark, LevelGate& gate, Signals& signals,
+            Replica* replica);
+
+  // Any thread. False, with nothing queued, once it has stopped.
+  template <typename Derived>
+  bool Submit(std::span<Derived* const> requests) {
+    if (!inbox_.Push(requests)) return false;
+    signals_.sequencer.Ring();
+    return true;
+  }
+  // Any thread. It will answer what was submitted, and stop.
+  void Stop();
+
+  // The rest are for its own thread.
+
+  // Takes what has arrived through one barrier. False if there was nothing to
+  // do but sweep.
+  bool Step();
+  bool stopped() const { return stopped_; }
+  // Steps, spins and sleeps until it has stopped.
+  void Run();
+
+ private:
+  // What a request needs of the journal. With no bytes, nothing.
+  struct Need {
+    uint32_t bytes = 0;
+    Priority priority = Priority::kAppend;
+    std::array<uint8_t, 3> unused{};
+  };
+
+  bool accepting() const override;
+  void Accept(AppendRequest& request) override;
+  const State& state() const override { return state_; }
+  absl::Status Write(const ChangeEntry& entry) override;
+  absl::Status RaiseLevel(uint32_t level) override;
+  PageTable::Image SharePages() override {
+    return state_.heap().pages().Share();
+  }
+
+  pmem::Task Serve(AppendRequest& request);
+  pmem::Task Serve(Command& command);
+  std::optional<uint32_t> HashToPrefetch(const AppendRequest& request) const;
+  pmem::WaitQueue::Waiter Admission(Need need);
+  bool Decide(Need need);
+  void Execute(AppendRequest& request, uint32_t count);
+  absl::Status Store(AppendRequest& request, uint32_t count);
+  uint64_t Ticket(uint64_t sequence_before);
+  void Answer(AppendRequest& request, uint64_t ticket);
+  bool refusing() const {
+    return signals_.failed() || (replica_ != nullptr && replica_->closed());
+  }
+  absl::Status RefusalError(Outcome outcome) const;
+
+  bool TakeIn();
+  bool TakeFromInbox();
+  void ResumeLookups(size_t depth);
+  bool ResumeAdmissions();
+  bool Persist();
+  pmem::Group CloseGroup();
+  void PersistSlowly(const pmem::Group& group);
+  void Commit(const pmem::Group& group, const absl::Status& status);
+  bool AnswerCommitted();
+  bool Replicate();
+  bool Sweep(bool idle);
+  bool Drain();
+  void Sleep();
+
+  const Options& options_;
+  const Tuning& tuning_;
+  State& state_;
+  Journal& journal_;
+  Syncer& syncer_;
+  Checkpointer& checkpointer_;
+  Watermark& watermark_;
+  LevelGate& gate_;
+  Signals& signals_;
+  Replica* const replica_;
+  // A group this large is closed without looking for more.
+  const size_t full_group_bytes_;
+  // The archiver is woken for this much. Where answers are quick, its turns are
+  // short: it may take a spinning side's CPU, and must be done before the other
+  // side goes to sleep, or the two end up sharing one.
+  const size_t archiver_step_bytes_;
+
+  Inbox inbox_;
+  std::atomic<bool> stopping_{false};
+  bool inbox_closed_ = false;
+  bool stopped_ = false;
+  Source* source_ = nullptr;
+  bool inbox_first_ = false;
+  bool client_shares_cpu_ = false;
+  bool swept_ = false;  // In the last step.
+
+  pmem::WaitQueue awaiting_bucket_;
+  pmem::WaitQueue awaiting_row_;
+  pmem::WaitQueue awaiting_room_;
+  pmem::GroupBarrier barrier_;
+  // Whether the request that was last admitted got the room that it needs.
+  bool has_room_ = false;
+  uint64_t released_;  // The last ticket whose request may be answered.
+  Regrouper regrouper_;
+  Meter meter_{signals_.measurements};
+  int64_t now_ = 0;  // 0 until this step needs it.
+
+  // Answered commands, each with the source that it has retired, if any.
+  std::vector<std::pair<Command*, Source*>> finished_;
+  std::vector<uint64_t> grown_logs_;  // By the answers of this step.
+  size_t bytes_since_archiver_rung_ = 0;
+  bool archiver_due_ = false;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_SEQUENCER_SEQUENCER_H_

@@ -1,0 +1,110 @@
+#include "server/engine/snapshot/snapshot_format.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "pmem/bytes.h"
+#include "pmem/check.h"
+#include "pmem/digest.h"
+#include "server/engine/format/levels.h"
+
+namespace firmlog::engine {
+namespace {
+
+uint32_t ChunkCrc(std::string_view chunk) {
+  return pmem::Crc32c(0, chunk.substr(sizeof(ChunkHeader::crc)));
+}
+
+absl::Status BadChunk(std::string_view problem) {
+  return absl::DataLossError(
+      absl::StrFormat("corrupt: a chunk of the snapshot %s", problem));
+}
+
+}  // namespace
+
+void SealChunk(ChunkKind kind, uint64_t index, uint32_t level,
+               std::string& chunk) {
+  pmem::Store(
+      ChunkHeader{
+          .level = static_cast<uint16_t>(level), .kind = kind, .index = index},
+      chunk.data());
+  pmem::Store(ChunkCrc(chunk), chunk.data());
+}
+
+absl::Status SnapshotDecoder::Add(std::string_view chunk) {
+  if (status_.ok()) status_ = Decode(chunk);
+  return status_;
+}
+
+absl::Status SnapshotDecoder::Decode(std::string_view chunk) {
+  if (chunk.size() < sizeof(ChunkHeader)) return BadChunk("is damaged");
+  const auto header = pmem::Load<ChunkHeader>(chunk.data());
+  if (header.crc != ChunkCrc(chunk)) return BadChunk("is damaged");
+  if (header.level > kLatestLevel) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("the snapshot has format version %d, newer than this "
+                        "firmlog's %d: upgrade firmlog",
+                        header.level, kLatestLevel));
+  }
+  const ChunkKind due = chunks_ == 0 ? ChunkKind::kInfo
+                        : begun_     ? ChunkKind::kFile
+                                     : ChunkKind::kPages;
+  if (done_ || header.index != chunks_++ || header.kind != due) {
+    return BadChunk("is out of order");
+  }
+
+  const std::string_view body = chunk.substr(sizeof(ChunkHeader));
+  if (due == ChunkKind::kInfo) {
+    if (body.size() != sizeof(info_)) return BadChunk("has the wrong size");
+    info_ = pmem::Load<SnapshotInfo>(body.data());
+    if (!BlockLayout::IsValid(info_.archive_block_bytes)) {
+      return BadChunk("describes no valid store");
+    }
+  } else {
+    FIRMLOG_RETURN_IF_ERROR(begun_ ? AddPiece(body) : AddPages(body));
+  }
+  if (!begun_ && pages_.size() == info_.page_count) {
+    begun_ = true;
+    FIRMLOG_RETURN_IF_ERROR(sink_.Begin(info_, std::move(pages_)));
+  }
+  if (begun_ && files_ == info_.file_count) {
+    FIRMLOG_RETURN_IF_ERROR(sink_.Finish());
+    done_ = true;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SnapshotDecoder::AddPages(std::string_view body) {
+  if (body.size() % sizeof(pmem::Page) != 0 ||
+      pages_.size() + body.size() / sizeof(pmem::Page) > info_.page_count) {
+    return BadChunk("has the wrong size");
+  }
+  bytes_ += body.size();
+  for (; !body.empty(); body.remove_prefix(sizeof(pmem::Page))) {
+    pages_.push_back(std::make_unique<pmem::Page>());
+    body.copy(pages_.back()->bytes.data(), sizeof(pmem::Page));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SnapshotDecoder::AddPiece(std::string_view body) {
+  if (body.size() <= sizeof(FilePiece)) return BadChunk("has the wrong size");
+  const auto piece = pmem::Load<FilePiece>(body.data());
+  const SnapshotFile& file = piece.file;
+  body.remove_prefix(sizeof(piece));
+  if (file.begin < sizeof(pmem::FileHeader) || piece.place < file.begin ||
+      piece.place > file.end || body.size() > file.end - piece.place ||
+      (expected_ && pmem::BytesOf(*expected_) != pmem::BytesOf(piece))) {
+    return BadChunk("does not continue its file");
+  }
+  FIRMLOG_RETURN_IF_ERROR(sink_.Write(piece, body));
+  bytes_ += body.size();
+  expected_ = {file, piece.place + body.size()};
+  if (expected_->place == file.end) {
+    expected_.reset();
+    ++files_;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::engine

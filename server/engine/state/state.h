@@ -1,0 +1,173 @@
+// Logs, producers, cursors, fences and keys, as of the last entry written.
+
+#ifndef FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
+#define FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
+#include "absl/status/statusor.h"
+#include "firmlog/types.h"
+#include "server/engine/format/entry_format.h"
+#include "server/engine/format/levels.h"
+#include "server/engine/format/rows.h"
+#include "server/engine/state/key_index.h"
+#include "server/engine/state/row_heap.h"
+#include "server/engine/state/row_table.h"
+#include "server/engine/state/sweep_plan.h"
+#include "server/engine/store/store_files.h"
+
+namespace firmlog::engine {
+
+// Only journal entries change it, and they do so the same way when they are
+// written and when they are replayed. A sweep frees only rows that no lookup
+// finds any more, so each member sweeps at its own pace. References that it
+// returns are good until the next change. One thread: recovery's, then the
+// sequencer's.
+class State {
+ public:
+  // Finds a log's rows.
+  struct Log {
+    RowRef row = 0;
+    RowRef key_floor = 0;
+    RowTable producers;
+    uint64_t temporary_producers = 0;  // How many of those.
+    std::map<std::string, RowRef, std::less<>> cursors;
+  };
+  // Of the logs that exist.
+  struct Counts {
+    uint64_t keys = 0;
+    uint64_t named_producers = 0;
+    uint64_t temporary_producers = 0;
+    uint64_t cursors = 0;
+  };
+  using Logs = std::map<std::string, Log, std::less<>>;
+
+  State() : State({}, {}) {}
+  // kDataLoss if the rows contradict each other. `source` is for that message.
+  static absl::StatusOr<std::unique_ptr<State>> Load(
+      std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters,
+      std::string_view source);
+
+  const Logs& logs() const { return logs_; }
+  // Fails with the typed error for a bad, unknown or replaced log.
+  absl::StatusOr<const Log*> Find(LogRef log) const;
+  const Log* FindByName(std::string_view name) const {
+    const auto found = by_name_.find({name.data(), name.size()});
+    return found == by_name_.end() ? nullptr : found->second;
+  }
+  const Log* FindById(uint64_t id) const;
+
+  const LogRow& Row(const Log& log) const { return heap_.Get<LogRow>(log.row); }
+  // 0 if there is none.
+  RowRef FindProducer(const Log& log, std::string_view name) const {
+    return log.producers.Find(HashOfName(name), [&](RowRef row) {
+      return Producer(row).name.view() == name;
+    });
+  }
+  const ProducerRow& Producer(RowRef row) const {
+    return heap_.Get<ProducerRow>(row);
+  }
+  // Whether it is temporary, and has not appended since `cutoff`.
+  bool HasExpired(RowRef producer, int64_t cutoff) const;
+  const CursorRow& Cursor(RowRef row) const {
+    return heap_.Get<CursorRow>(row);
+  }
+  const CursorRow* FindCursor(const Log& log, std::string_view name) const;
+  // The holding cursor that is furthest behind, or null.
+  const CursorRow* Holder(const Log& log) const;
+  bool HasRoomForRow(RowKind kind, size_t size) const {
+    return heap_.MayGrowBy(heap_.NewPagesFor(kind, size, 1));
+  }
+  // An LSN of 0 if the key is new or forgotten.
+  Position FindKey(const Log& log, std::string_view key) const;
+  // It also has the dead keys that are yet to be swept.
+  const KeyIndex& keys() const { return keys_; }
+
+  const Counters& counters() const { return counters_; }
+  uint32_t level() const {
+    return level_row_ == 0 ? kFirstLevel
+                           : heap_.Get<LevelRow>(level_row_).level;
+  }
+  const Counts& counts() const { return counts_; }
+
+  // `entry` must continue `log` and, if it has one, its `producer` (0 if that
+  // is new). Stores the entry's key links at `links` unless that is null.
+  void Append(const Log& log, RowRef producer, const AppendEntry& entry,
+              char* links);
+  // False, with nothing changed, if the entry does not fit the state.
+  bool Apply(const ChangeEntry& entry);
+  bool Replay(std::string_view payload);
+
+  // Whether freeing the log's rows at once would visit more pages than this.
+  bool LeavesMuchToSweep(const Log& log, size_t max_pages) const;
+  bool sweep_pending() const { return sweep_.pending(); }
+  // Frees about this many dead rows. False if it must first have a tick.
+  bool Sweep(size_t rows);
+  void TickSweep() { sweep_.Tick(); }
+
+  std::vector<EpochStart> Epochs() const;
+  uint64_t last_epoch() const { return last_epoch_; }
+  // Says whose the next entry is.
+  void NoteEpoch(EpochStart next) {
+    if (next.epoch != last_epoch_) ChangeEpoch(next);
+  }
+
+  const RowHeap& heap() const { return heap_; }
+  RowHeap& heap() { return heap_; }
+
+ private:
+  State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters);
+
+  static uint32_t HashOfName(std::string_view name) {
+    return absl::HashOf(absl::string_view(name.data(), name.size()));
+  }
+
+  void ChangeEpoch(EpochStart next);
+  void AddLog(RowRef row);
+  bool Change(const ChangeEntry& entry);
+  void Redate(const Log& log, int64_t time);
+  bool CreateLog(const ChangeEntry& entry);
+  void DeleteLog(Log& log, bool sweeps_producers);
+  void SetCursor(Log& log, const ChangeEntry& entry);
+  bool DeleteCursor(Log& log, std::string_view name);
+  void AddProducer(Log& log, RowRef row);
+  void DeleteProducer(Log& log, RowRef row);
+  void ExpireProducers(int64_t time);
+  void RecordBatch(RowRef producer, const AppendEntry& entry);
+  void UpdateLog(Log& log, const StoredSettings& settings);
+  void Trim(const Log& log, Position first);
+  // Keys whose last record is below this are forgotten.
+  uint64_t KeyFloor(const Log& log) const;
+  uint64_t IndexKeys(const Log& log, const AppendEntry& entry, char* links);
+  // These return their effort.
+  size_t SweepNextPage();
+  size_t SweepKeys(uint32_t page);
+  size_t SweepProducers(uint32_t page);
+
+  RowHeap heap_;
+  KeyIndex keys_;
+  Counters counters_;
+  Logs logs_;
+  // These point into `logs_`.
+  absl::flat_hash_map<absl::string_view, Log*> by_name_;
+  absl::flat_hash_map<uint64_t, Log*> by_id_;
+  Counts counts_;
+  SweepPlan sweep_;
+  uint64_t keys_since_sweep_ = 0;
+  RowRef epochs_row_ = 0;
+  RowRef level_row_ = 0;
+  uint64_t last_epoch_ = 0;
+};
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_STATE_STATE_H_

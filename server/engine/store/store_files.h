@@ -1,0 +1,139 @@
+// A store's directories: locking them, telling what they hold, and making a new
+// store in them.
+
+#ifndef FIRMLOG_SERVER_ENGINE_STORE_STORE_FILES_H_
+#define FIRMLOG_SERVER_ENGINE_STORE_STORE_FILES_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "pmem/control_block.h"
+#include "pmem/file_header.h"
+#include "pmem/medium.h"
+#include "pmem/page_store.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/tuning.h"
+#include "server/engine/state/row_heap.h"
+
+namespace firmlog::engine {
+
+// A place between two journal entries.
+struct JournalPoint {
+  // Bytes from the start of a journal that never wrapped.
+  uint64_t position = 0;
+  uint64_t sequence = 0;  // Of the entry before.
+};
+
+// The numbers that are never handed out twice.
+struct Counters {
+  uint64_t last_log_id = 0;
+  uint64_t last_fence_token = 0;
+};
+
+// A counter's first number is a time in microseconds, so that a new store does
+// not repeat one that it replaces. It is one more than a multiple of this, so
+// that a repair can tell where they began.
+inline constexpr uint64_t kFirstNumberStep = 1000;
+
+// What the control block holds.
+struct Control {
+  JournalGeometry geometry;
+  uint64_t salt = 0;
+  uint64_t epoch = 0;
+  // The checkpoint: the state after the entries before `point`.
+  JournalPoint point;
+  Counters counters;
+  pmem::PageRoot pages;
+  // Nothing was written after the checkpoint.
+  uint64_t clean_shutdown = 0;
+  // Positions of entries that were cut, but share a block with kept ones and so
+  // could not be erased. Unused places hold 0.
+  std::array<uint64_t, 8> cuts{};
+  uint64_t reserved = 0;
+};
+static_assert(sizeof(Control) == sizeof(pmem::ControlBlock::Value));
+
+// In a backup's directory, it takes the place of the identity and the journal.
+inline constexpr char kBackupManifestName[] = "backup";
+
+// It holds both directories locked.
+struct StoreFiles {
+  // Makes a new store if the directories hold none. Otherwise writes nothing.
+  static absl::StatusOr<StoreFiles> Open(pmem::Medium& medium,
+                                         const Options& options,
+                                         const Tuning& tuning);
+
+  // Locks a store that exists. It neither writes nor looks at the journal.
+  static absl::StatusOr<StoreFiles> OpenDataDir(pmem::Medium& medium,
+                                                const Options& options);
+
+  // Writes a missing or damaged identity file again, if the journal is
+  // certainly this store's. Returns whether it did.
+  static absl::StatusOr<bool> MendIdentity(pmem::Medium& medium,
+                                           const Options& options,
+                                           const Tuning& tuning);
+
+  // Prepares empty directories for a store that is filled from elsewhere, and
+  // clears an earlier journal, but not the archive. They refuse to open until
+  // FinishInstall(). With `replace`, they may hold a store with this id, which
+  // is destroyed.
+  static absl::StatusOr<StoreFiles> BeginInstall(pmem::Medium& medium,
+                                                 const Options& options,
+                                                 const pmem::StoreId& id,
+                                                 uint64_t archive_block_bytes,
+                                                 uint32_t level, bool replace);
+  // The caller has made every file durable.
+  absl::Status FinishInstall(pmem::Medium& medium) const;
+
+  // Durably closes the store to daemons below `level`. Call it before an entry
+  // of that level is stored.
+  absl::Status RequireLevel(pmem::Medium& medium, uint32_t level) const;
+
+  // While a task is marked as begun, the store refuses to open.
+  enum class Task : uint8_t { kRepair, kMoveJournal, kStartOver };
+  absl::Status MarkBegun(pmem::Medium& medium, Task task) const;
+  absl::Status MarkDone(pmem::Medium& medium, Task task) const;
+  // Fails, saying what to do, if the task is marked as begun.
+  absl::Status CheckDone(pmem::Medium& medium, Task task) const;
+
+  // Locks the journal directory, which must have a control block.
+  absl::Status OpenJournalDir(pmem::Medium& medium);
+  // Its value is a Control that is safe to use.
+  absl::StatusOr<pmem::ControlBlock> OpenControl(pmem::Medium& medium) const;
+  // Creates and locks it. It may hold only files of this store.
+  absl::Status CreateJournalDir(pmem::Medium& medium);
+
+  // Replaces the journal's ring with empty files. The caller syncs the
+  // directory.
+  absl::Status CreateRing(pmem::Medium& medium,
+                          const JournalGeometry& geometry) const;
+  // Makes the ring, page files with `pages`, and at `control_path` a control
+  // block that names them, all durable. `control.pages` is ignored.
+  absl::Status CreateJournal(pmem::Medium& medium, const Tuning& tuning,
+                             Control control, const SharedPages& pages,
+                             const std::string& control_path) const;
+  // Removes all that CreateJournal() makes, durably.
+  absl::Status RemoveJournal(pmem::Medium& medium) const;
+
+  std::string JournalPath(uint64_t index) const;
+  std::string ControlPath() const { return journal_dir + "/control"; }
+  std::string ArchiveDir() const { return data_dir + "/archive"; }
+
+  std::string data_dir;
+  std::string journal_dir;
+  pmem::StoreId id{};
+  uint64_t archive_block_bytes = 0;
+  bool is_new = false;
+  std::unique_ptr<pmem::Directory> data_lock;
+  std::unique_ptr<pmem::Directory> journal_lock;
+};
+
+// How a journal of this size is divided into files.
+absl::StatusOr<JournalGeometry> GeometryFor(uint64_t journal_bytes);
+
+}  // namespace firmlog::engine
+
+#endif  // FIRMLOG_SERVER_ENGINE_STORE_STORE_FILES_H_
