@@ -1,4 +1,4 @@
-# docs/metrics.md says what to do about each of these.
+# docs/operations.md says what to do about each of these.
 groups:
   - name: firmlog
     rules:

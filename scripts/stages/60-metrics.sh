@@ -1,6 +1,6 @@
 # Tests the metrics, the dashboard and the alerts with the real Prometheus.
 source scripts/python.sh
-packages=("${cpp_packages[@]}" "${python_packages[@]}")
+packages=("${cpp_packages[@]}" "${python_packages[@]}" curl)
 
 # Installing Debian's package would also start a server on every interface.
 unpack_prometheus() {

@@ -71,16 +71,14 @@ def test_counts_damage():
         assert "DAMAGE" in daemon.run("grpc", "top", "-n1", "--interval=100ms").stdout
 
 
-def test_the_manual_lists_every_metric_and_alert(loaded):
+def test_the_manual_lists_every_metric(loaded):
     manual = (ROOT / "docs/metrics.md").read_text()
     families = re.findall(r"^# TYPE (\w+)", loaded.cli("metrics").decode(), re.MULTILINE)
-    assert {*re.findall(r"^\| `((?:firmlog|process)_\w+)", manual, re.MULTILINE)} == {*families}
-    alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())
-    assert re.findall(r"^\| `(Firmlog\w+)", manual, re.MULTILINE) == alerts
+    assert {*re.findall(r"`((?:firmlog|process)_\w+)`", manual)} == {*families}
 
 
 def test_the_operations_guide_covers_every_alert():
-    rules = "".join(path.read_text() for path in (ROOT / "deploy/prometheus").glob("*alerts.yml"))
+    rules = (ROOT / "deploy/prometheus/alerts.yml").read_text()
     guide = (ROOT / "docs/operations.md").read_text()
     assert {*re.findall(r"`(Firmlog\w+)`", guide)} == {*re.findall(r"alert: (\w+)", rules)}
 
