@@ -1,5 +1,8 @@
 // Copy-on-write against the micro-log, by how many lines of a page changed, on
-// emulated persistent memory. Times are per changed page.
+// emulated persistent memory. Times are per changed page. For the medians:
+//
+//   page_store_bench --benchmark_min_time=0.1 --benchmark_repetitions=9
+//       --benchmark_enable_random_interleaving=true
 
 #include <array>
 #include <bit>
@@ -7,7 +10,9 @@
 #include <random>
 #include <vector>
 
-#include "bench/pmem_bench.h"
+#include "bench/must.h"
+#include "benchmark/benchmark.h"
+#include "tests/support/temp_dir.h"
 #include "pmem/page_store.h"
 
 namespace firmlog::bench {
@@ -65,7 +70,7 @@ class Checkpointer {
   uint64_t bytes_written() const { return store_->bytes_written(); }
 
  private:
-  const MemoryDirectory directory_;
+  const test::TempDir directory_{"/dev/shm"};
   const std::unique_ptr<pmem::Medium> medium_ =
       Must(pmem::OpenMedium(pmem::MediumKind::kEmulated, directory_.path()));
   std::unique_ptr<pmem::PageStore> store_;
@@ -85,34 +90,23 @@ void Checkpoints(benchmark::State& state, Checkpointer* store) {
       store->bytes_written() - before, benchmark::Counter::kAvgIterations);
 }
 
-void RunPageStoreBenchmarks() {
-  Checkpointer copy_on_write(0);
-  Checkpointer micro_log(kLinesPerPage);
-  using benchmark::RegisterBenchmark;
-  for (auto* registered :
-       {RegisterBenchmark("copy_on_write", Checkpoints, &copy_on_write),
-        RegisterBenchmark("micro_log", Checkpoints, &micro_log)}) {
-    for (const int lines : kLineCounts) registered->Arg(lines);
-  }
-  MedianReporter results;
-  benchmark::RunSpecifiedBenchmarks(&results);
-
-  std::printf(
-      "\nEmulated; median ns per changed page.\n%5s %13s %9s %23s %15s\n",
-      "lines", "copy-on-write", "micro-log", "copy-on-write/micro-log",
-      "micro-log bytes");
-  for (const int lines : kLineCounts) {
-    const double copy = results.Median("copy_on_write", lines);
-    const double log = results.Median("micro_log", lines);
-    std::printf("%5d %13.0f %9.0f %23.2f %15.0f\n", lines, copy, log,
-                copy / log, results.Median("micro_log", lines, "bytes"));
-  }
-}
-
 }  // namespace
 }  // namespace firmlog::bench
 
 int main(int argc, char** argv) {
-  return firmlog::bench::BenchmarkMain(argc, argv,
-                                       firmlog::bench::RunPageStoreBenchmarks);
+  using firmlog::bench::Checkpointer;
+  using firmlog::bench::Checkpoints;
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  Checkpointer copy_on_write(0);
+  Checkpointer micro_log(firmlog::bench::kLinesPerPage);
+  using benchmark::RegisterBenchmark;
+  for (auto* registered :
+       {RegisterBenchmark("copy_on_write", Checkpoints, &copy_on_write),
+        RegisterBenchmark("micro_log", Checkpoints, &micro_log)}) {
+    registered->DisplayAggregatesOnly();
+    for (const int lines : firmlog::bench::kLineCounts) registered->Arg(lines);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
 }

@@ -1,12 +1,10 @@
-// What a large state costs: memory for each key, checkpoints, and key lookups
-// with and without interleaving. Usage: state_bench [DIRECTORY]
+// What a large state costs: memory for each key, checkpoints, and appends to
+// random keys. Usage: state_bench [DIRECTORY]
 
 #include <malloc.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <memory>
 #include <random>
 #include <string>
@@ -16,6 +14,7 @@
 #include "pmem/check.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
+#include "tests/support/temp_dir.h"
 
 namespace firmlog::bench {
 namespace {
@@ -23,7 +22,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kKeyBytes = 16;
-constexpr size_t kGroupAppends = 32;
+constexpr size_t kWaveAppends = 32;
 constexpr int kRounds = 5;
 
 struct KeyedAppend final : engine::AppendRequest {
@@ -45,26 +44,23 @@ size_t HeapBytes() {
 // An engine without threads, so that each part can be timed alone.
 class SteppedStore {
  public:
-  SteppedStore(pmem::Medium& medium, const std::string& directory,
-               bool interleave) {
-    auto core = engine::Core::Open(
-        medium, {.data_dir = directory},
-        {.interleave_from_keys = interleave ? 0 : UINT64_MAX});
+  SteppedStore(pmem::Medium& medium, const std::string& directory) {
+    auto core = engine::Core::Open(medium, {.data_dir = directory}, {});
     core_ = core.value().get();
     engine_ = std::make_unique<engine::Engine>(*std::move(core));
     engine_->CreateLog("log", {.index_keys = true}).IgnoreError();
   }
 
   void AddKeys(uint64_t from, uint64_t to) {
-    while (from < to) AppendGroup([&] { return from++ % to; });
+    while (from < to) AppendWave([&] { return from++ % to; });
     Checkpoint();
   }
 
   // The sequencer's nanoseconds for each append to a random key.
   double TouchKeys(uint64_t keys, size_t appends) {
     Clock::duration spent{};
-    for (size_t done = 0; done < appends; done += kGroupAppends) {
-      spent += AppendGroup([&] { return random_() % keys; });
+    for (size_t done = 0; done < appends; done += kWaveAppends) {
+      spent += AppendWave([&] { return random_() % keys; });
     }
     return static_cast<double>(spent.count()) / static_cast<double>(appends);
   }
@@ -88,9 +84,9 @@ class SteppedStore {
 
  private:
   template <typename NextKey>
-  Clock::duration AppendGroup(NextKey next_key) {
+  Clock::duration AppendWave(NextKey next_key) {
     std::vector<engine::AppendRequest*> requests;
-    for (KeyedAppend& append : group_) {
+    for (KeyedAppend& append : wave_) {
       append.packed.clear();
       const std::string key = absl::StrFormat("%0*d", kKeyBytes, next_key());
       FIRMLOG_CHECK(PackRecord("value", key, {}, append.packed).ok());
@@ -103,14 +99,14 @@ class SteppedStore {
     const auto start = Clock::now();
     core_->sequencer().Step();
     const Clock::duration spent = Clock::now() - start;
-    while (!group_.back().done) core_->Pump();
-    FIRMLOG_CHECK(group_.back().status.ok());
-    if (++groups_ % 64 == 0) core_->Pump();
+    while (!wave_.back().done) core_->Pump();
+    FIRMLOG_CHECK(wave_.back().status.ok());
+    if (++waves_ % 64 == 0) core_->Pump();
     return spent;
   }
 
-  std::vector<KeyedAppend> group_{kGroupAppends};
-  uint64_t groups_ = 0;
+  std::vector<KeyedAppend> wave_{kWaveAppends};
+  uint64_t waves_ = 0;
   std::mt19937_64 random_{std::random_device()()};
   std::unique_ptr<engine::Engine> engine_;
   engine::Core* core_;
@@ -136,23 +132,18 @@ void Run(const std::string& directory) {
       pmem::OpenMedium(pmem::MediumKind::kEmulated, directory).value();
   uint64_t keys = 0;
   for (const uint64_t target : {100'000, 1'000'000, 10'000'000}) {
-    SteppedStore(*medium, directory, true).AddKeys(keys, target);
+    SteppedStore(*medium, directory).AddKeys(keys, target);
     keys = target;
     absl::PrintF("%d keys of %d bytes\n", keys, kKeyBytes);
-    for (const bool interleave : {false, true}) {
-      const size_t heap_before = HeapBytes();
-      SteppedStore store(*medium, directory, interleave);
-      if (!interleave) {
-        absl::PrintF("  memory: %.1f bytes for each key\n",
-                     static_cast<double>(HeapBytes() - heap_before) /
-                         static_cast<double>(keys));
-        MeasureCheckpoints(store, keys);
-      }
-      std::vector<double> times(kRounds);
-      for (double& time : times) time = store.TouchKeys(keys, 128'000);
-      absl::PrintF("  append, %s lookups: %.0f ns\n",
-                   interleave ? "interleaved" : "serial", Median(times));
-    }
+    const size_t heap_before = HeapBytes();
+    SteppedStore store(*medium, directory);
+    absl::PrintF("  memory: %.1f bytes for each key\n",
+                 static_cast<double>(HeapBytes() - heap_before) /
+                     static_cast<double>(keys));
+    MeasureCheckpoints(store, keys);
+    std::vector<double> times(kRounds);
+    for (double& time : times) time = store.TouchKeys(keys, 128'000);
+    absl::PrintF("  append: %.0f ns\n", Median(times));
   }
 }
 
@@ -160,10 +151,7 @@ void Run(const std::string& directory) {
 }  // namespace firmlog::bench
 
 int main(int argc, char** argv) {
-  const std::string directory = absl::StrFormat(
-      "%s/firmlog-state-bench-%d", argc > 1 ? argv[1] : "/dev/shm", getpid());
-  firmlog::bench::Run(directory);
-  std::error_code error;
-  std::filesystem::remove_all(directory, error);
+  const firmlog::test::TempDir directory(argc > 1 ? argv[1] : "/dev/shm");
+  firmlog::bench::Run(directory.path());
   return 0;
 }

@@ -1,4 +1,5 @@
 // The `block` medium's region: direct writes over pre-written extents.
+// Neither io_uring nor two overlapping syncs proved faster than one plain call.
 
 #include <fcntl.h>
 #include <sys/uio.h>

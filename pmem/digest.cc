@@ -1,3 +1,5 @@
+// Copying in the same pass would save only a few percent of an append.
+
 #include "pmem/digest.h"
 
 #include <isa-l/crc.h>

@@ -1,5 +1,6 @@
 // The region of the `dax` and `emulated` media. libpmem only copies, flushes
 // and fences: its own mapping call would fall back from MAP_SYNC in silence.
+// It asks for no huge pages under `emulated`, as they proved no faster.
 
 #include <fcntl.h>
 #include <libpmem.h>

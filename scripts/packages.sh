@@ -12,7 +12,7 @@ product_packages=(
 # shellcheck disable=SC2034  # The stages use it.
 cpp_packages=(
   "${product_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev
-  libpmemblk-dev libpmemlog-dev libpmemobj-dev liburing-dev nlohmann-json3-dev jq openssl
+  libpmemblk-dev libpmemlog-dev libpmemobj-dev nlohmann-json3-dev jq openssl
 )
 
 say() { printf '%s\n' "$*" >&2; }

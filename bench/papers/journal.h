@@ -7,17 +7,18 @@
 #include <string>
 
 #include "bench/papers/harness.h"
-#include "bench/poplog_appender.h"
+#include "pmem/bytes.h"
 #include "pmem/poplog_reader.h"
+#include "pmem/poplog_writer.h"
 
 namespace firmlog::bench {
 
-class Journal : public PopLogAppender {
+class Journal {
  public:
   // With room for `count` payloads of `size` bytes. `medium` must outlive it.
   Journal(pmem::Medium& medium, const std::string& path, size_t count,
           size_t size)
-      : PopLogAppender({.unit_bytes = medium.traits().unit_bytes,
+      : writer_({.unit_bytes = medium.traits().unit_bytes,
                         .window_bytes = kWindowBytes,
                         .buffer_bytes = kWindowBytes,
                         .epoch = 1},
@@ -29,6 +30,19 @@ class Journal : public PopLogAppender {
     Must(region_->Zero(0, region_->size()));
     Must(region_->Barrier());
     writer_.MoveTo(*region_, 0, 0);
+  }
+
+  uint64_t Append(std::string_view payload) {
+    return writer_.Append(
+        payload.size(), [payload](char* to) { pmem::StoreBytes(payload, to); });
+  }
+
+  // One barrier for all since the last. Returns the last sequence number.
+  uint64_t Commit() {
+    const pmem::Group group = writer_.CloseGroup();
+    Must(group.Persist());
+    writer_.MarkDurable(group);
+    return group.last_sequence;
   }
 
   // Requires that it holds Payload(0, size) and so on. On a disk, each must
@@ -53,6 +67,7 @@ class Journal : public PopLogAppender {
     return buffer;
   }
 
+  pmem::PopLogWriter writer_;
   const size_t entry_bytes_;
   std::unique_ptr<pmem::Region> region_;
 };

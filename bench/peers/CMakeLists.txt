@@ -1,5 +1,5 @@
 # Only bench/peers/run builds it.
-add_executable(peers_load EXCLUDE_FROM_ALL
-  empty_service.cc load.cc ../ring_baselines.cc)
+pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+add_executable(peers_load EXCLUDE_FROM_ALL empty_service.cc load.cc)
 target_link_libraries(peers_load PRIVATE
   firmlog_client firmlog_proto PkgConfig::LIBPMEM Threads::Threads)

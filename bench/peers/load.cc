@@ -7,11 +7,12 @@
 #include "bench/peers/load.h"
 
 #include <fcntl.h>
+#include <libpmem.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <span>
 #include <sstream>
 #include <string>
@@ -20,8 +21,11 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "bench/must.h"
 #include "firmlog/client.h"
+#include "pmem/bytes.h"
 #include "pmem/check.h"
+#include "pmem/medium.h"
 #include "pmem/unique_fd.h"
 
 namespace firmlog::bench {
@@ -46,18 +50,6 @@ struct LoadRequest {
 Clock::duration FromSeconds(double seconds) {
   return std::chrono::round<Clock::duration>(
       std::chrono::duration<double>(seconds));
-}
-
-void Must(const absl::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "peers_load: %s\n", status.ToString().c_str());
-  std::_Exit(1);
-}
-
-template <typename T>
-T Must(absl::StatusOr<T> value) {
-  Must(value.status());
-  return *std::move(value);
 }
 
 LogInfo EnsureLog(Client& client, const std::string& name) {
@@ -143,10 +135,10 @@ Meter MeasureReads(const std::string& address, const LoadRequest& request) {
 }
 
 // From the call that appends a record until another connection has read it.
-Meter MeasureFollower(const std::string& address, const LoadRequest& request) {
+Meter MeasureFollowingRead(const std::string& address, const LoadRequest& request) {
   const auto writer = Must(Client::Connect(address));
-  const auto follower = Must(Client::Connect(address));
-  const auto reader = follower->Read(
+  const auto client = Must(Client::Connect(address));
+  const auto reader = client->Read(
       "followed",
       {.from_lsn = EnsureLog(*writer, "followed").next_lsn, .follow = true});
   const std::string body(kRecordBytes, 'x');
@@ -163,24 +155,49 @@ Meter MeasureFollower(const std::string& address, const LoadRequest& request) {
   return meter;
 }
 
+// A new file for writing. It has no name, so nothing is left behind.
+pmem::UniqueFd ScratchFile(const std::string& directory, int flags) {
+  const std::string path = directory + "/scratch";
+  pmem::UniqueFd file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600));
+  FIRMLOG_CHECK(file.valid() && std::remove(path.c_str()) == 0);
+  return file;
+}
+
+// Overwrites one block after another of a pre-written file.
 Meter MeasureDevice(const std::string& directory, const LoadRequest& request) {
-  const std::string path = directory + "/direct";
-  DirectFile file(path);
-  FIRMLOG_CHECK(std::remove(path.c_str()) == 0);
+  constexpr ssize_t kFileBytes = 16 << 20;
+  constexpr ssize_t kBlock = pmem::kBlockBytes;
+  const pmem::UniqueFd file = ScratchFile(directory, O_DIRECT | O_DSYNC);
+  const pmem::BlockBuffer bytes(kFileBytes);
+  std::fill_n(bytes.data(), kFileBytes, 'x');
+  FIRMLOG_CHECK(write(file.get(), bytes.data(), kFileBytes) == kFileBytes);
   Meter meter = request.Start();
-  while (meter.running()) {
-    file.WriteBlock();
+  for (off_t at = 0; meter.running(); at = (at + kBlock) % kFileBytes) {
+    FIRMLOG_CHECK(pwrite(file.get(), bytes.data(), kBlock, at) == kBlock);
     meter.Answered(meter.now());
   }
   return meter;
 }
 
+// A non-temporal copy of three cache lines, and its store fence.
+double BarrierMicros() {
+  struct alignas(64) Entry : std::array<char, 192> {};
+  Entry entry{};
+  entry.fill('x');
+  std::vector<Entry> entries(100'000, entry);
+  pmem_persist(entries.data(), entries.size() * sizeof(Entry));
+  const Clock::time_point start = Clock::now();
+  for (Entry& to : entries) {
+    pmem_memcpy(&to, &entry, sizeof(entry), PMEM_F_MEM_NONTEMPORAL);
+  }
+  const std::chrono::duration<double, std::micro> time = Clock::now() - start;
+  return time.count() / static_cast<double>(entries.size());
+}
+
 // Each window of records is one write to a growing file, and one sync.
 Meter MeasureFile(const std::string& directory, const LoadRequest& request) {
-  const std::string path = directory + "/plain";
-  const pmem::UniqueFd file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-  FIRMLOG_CHECK(file.valid() && std::remove(path.c_str()) == 0);
+  const pmem::UniqueFd file = ScratchFile(directory, 0);
   const std::string window(request.depth * kRecordBytes, 'x');
   Meter meter = request.Start();
   while (meter.running()) {
@@ -209,7 +226,7 @@ bool Answer(const std::string& target, const std::string& line) {
   } else if (request.kind == "read") {
     MeasureReads(target, request).PrintJson();
   } else if (request.kind == "follow") {
-    MeasureFollower(target, request).PrintJson();
+    MeasureFollowingRead(target, request).PrintJson();
   } else if (request.kind == "device") {
     MeasureDevice(target, request).PrintJson();
   } else if (request.kind == "file") {

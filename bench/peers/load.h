@@ -8,10 +8,11 @@
 #include <cstdint>
 #include <string>
 
-#include "bench/ring_baselines.h"
 #include "cli/histogram.h"
 
 namespace firmlog::bench {
+
+using Clock = std::chrono::steady_clock;
 
 inline constexpr size_t kRecordBytes = 128;
 

@@ -3,8 +3,3 @@ add_library(firmlog_engine STATIC ${sources})
 target_link_libraries(firmlog_engine PUBLIC
   firmlog_common firmlog_pmem absl::flat_hash_map absl::flat_hash_set
   absl::function_ref absl::hash Threads::Threads)
-
-option(FIRMLOG_UNMETERED "Leave out the meter, to measure what it costs" OFF)
-if(FIRMLOG_UNMETERED)
-  target_compile_definitions(firmlog_engine PUBLIC FIRMLOG_UNMETERED)
-endif()

@@ -69,8 +69,10 @@ grpc::internal::RpcMethod::RpcType TypeOf(
                                    : RpcMethod::NORMAL_RPC;
 }
 
-// It uses completion queues, which bench/grpc_api_bench.cc finds the fastest of
-// gRPC's three APIs.
+// It uses completion queues, the fastest of gRPC's three APIs, which need no
+// thread for each stream. Its threads leave barriers to the sequencer: running
+// them here is no faster on a disk, and on `emulated` answers so soon that a
+// client stops merging its calls.
 class QueueServer final : public GrpcServer {
  public:
   QueueServer(engine::Engine& engine, security::Security& security)

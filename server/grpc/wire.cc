@@ -1,3 +1,6 @@
+// Sending records as they are stored would make a read about a fifth cheaper,
+// but needs a second form of them in the API.
+
 #include "server/grpc/wire.h"
 
 #include "absl/strings/str_format.h"

@@ -17,13 +17,6 @@
 
 namespace firmlog::engine {
 
-// A build without the meter exists only to measure what the meter costs.
-#ifdef FIRMLOG_UNMETERED
-inline constexpr bool kMetered = false;
-#else
-inline constexpr bool kMetered = true;
-#endif
-
 // How an append came: by Engine::Submit(), or from the Source.
 enum class Route : uint8_t { kSubmitted, kPolled };
 inline constexpr size_t kRouteCount = 2;
@@ -90,7 +83,7 @@ class Meter {
   // `submitted` is the time of Engine::Submit(), or 0 for a Source's append.
   Trace Arrived(uint64_t submitted) {
     const Route route = submitted != 0 ? Route::kSubmitted : Route::kPolled;
-    if (!kMetered || !samplers_[static_cast<size_t>(route)].Due()) [[likely]] {
+    if (!samplers_[static_cast<size_t>(route)].Due()) [[likely]] {
       return {};
     }
     return Begin(route, submitted);
@@ -108,13 +101,11 @@ class Meter {
 
   // An entry joins the open group.
   void Wrote(size_t payload_bytes) {
-    if (!kMetered) return;
     ++open_entries_;
     open_bytes_ += sizeof(pmem::EntryHeader) + payload_bytes;
   }
   // The open group is closed, at this size, and its barrier begins.
   void Closed(size_t bytes) {
-    if (!kMetered) return;
     out_.group_bytes.Add(bytes);
     out_.padding_bytes.Add(bytes - open_bytes_);
     out_.group_entries.Record(open_entries_);
@@ -123,14 +114,14 @@ class Meter {
   }
   // The group that was closed last is durable here.
   void Durable() {
-    if (!kMetered || traces_ == 0) return;
+    if (traces_ == 0) return;
     // A store fence does not hold up a read of the clock, but this does.
     _mm_mfence();
     barriers_.push_back({closed_at_, MonotonicNanos()});
   }
   // In a group: whatever is answered next has waited for the others until now.
   void Replicated() {
-    if (kMetered && traces_ != 0) replicated_at_ = MonotonicNanos();
+    if (traces_ != 0) replicated_at_ = MonotonicNanos();
   }
 
  private:
@@ -140,7 +131,7 @@ class Meter {
   };
 
   static bool Timed(const Trace& trace) {
-    return kMetered && trace.weight != 0;
+    return trace.weight != 0;
   }
   Trace Begin(Route route, uint64_t submitted);
   void End(const Trace& trace);
