@@ -12,8 +12,8 @@
 
 #include "bench/must.h"
 #include "benchmark/benchmark.h"
-#include "tests/support/temp_dir.h"
 #include "pmem/page_store.h"
+#include "tests/support/temp_dir.h"
 
 namespace firmlog::bench {
 namespace {

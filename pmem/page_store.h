@@ -54,7 +54,7 @@ struct PageRoot {
 class PageStore {
  public:
   struct Options {
-    // About where the two break even; see docs/performance.md.
+    // About where the two break even; see bench/papers/README.md.
     int micro_log_max_lines = 8;
     // For new files.
     uint64_t micro_log_bytes = uint64_t{1} << 20;

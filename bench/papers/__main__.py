@@ -18,23 +18,17 @@ from peers.command import (
     exiting_on_failure,
     fill_in,
     machine,
+    new_parser,
     some_of,
 )
 from peers.server import BenchError
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="bench/papers/run", description=__doc__, allow_abbrev=False
-    )
+    parser = new_parser("bench/papers/run", __doc__, full=FULL, quick=QUICK, smoke=SMOKE)
     add = parser.add_argument
-    add("--quick", dest="plan", action="store_const", const=QUICK, help="fewer, shorter rounds")
-    add("--smoke", dest="plan", action="store_const", const=SMOKE, help="only see that it runs")
     names = ", ".join(EXPERIMENTS)
     add("--experiments", type=some_of(EXPERIMENTS), default=EXPERIMENTS, metavar="A,B", help=names)
-    add("--keep", action="store_true", help="keep the last results that this run does not replace")
-    add("--no-build", action="store_true", help="use what is installed and built already")
-    add("--publish", action="store_true", help="measure nothing; put the last results in docs/")
     add_directories(
         parser,
         ("--out", BUILD / "papers", "for the JSON, the tables and the plots"),
@@ -42,7 +36,6 @@ def parse_arguments() -> argparse.Namespace:
         ("--memory", Path("/dev/shm"), "on tmpfs or on DAX"),
         ("--bin", BUILD / "bin", "with papers_bench, firmlogd and firmlog"),
     )
-    parser.set_defaults(plan=FULL)
     return parser.parse_args()
 
 
@@ -66,14 +59,13 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"The JSON, the tables and the plots are in {arguments.out}", file=sys.stderr)
 
 
-def publish(source: Path, docs: Path) -> None:
+def publish(source: Path, home: Path) -> None:
     results = Results.load(source)
     if results.about["plan"] != asdict(FULL) or results.experiments.keys() != EXPERIMENTS.keys():
         raise BenchError(f"--publish: {source} is not a full run of every experiment")
-    (docs / "papers").mkdir(exist_ok=True)
-    results.save(docs / "papers/results.json")
-    plot(results, docs / "papers")
-    fill_in(docs / "performance.md", "bench/papers/run", ratio_tables(results, "papers"))
+    results.save(home / "results/results.json")
+    plot(results, home / "results")
+    fill_in(home / "README.md", "bench/papers/run", ratio_tables(results, "results"))
 
 
 def main() -> None:
@@ -82,7 +74,7 @@ def main() -> None:
     with exiting_on_failure("bench/papers/run"):
         arguments = parse_arguments()
         if arguments.publish:
-            publish(arguments.out / "results.json", ROOT / "docs")
+            publish(arguments.out / "results.json", ROOT / "bench/papers")
         else:
             run(arguments)
 

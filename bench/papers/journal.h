@@ -19,10 +19,10 @@ class Journal {
   Journal(pmem::Medium& medium, const std::string& path, size_t count,
           size_t size)
       : writer_({.unit_bytes = medium.traits().unit_bytes,
-                        .window_bytes = kWindowBytes,
-                        .buffer_bytes = kWindowBytes,
-                        .epoch = 1},
-                       NewBuffer()),
+                 .window_bytes = kWindowBytes,
+                 .buffer_bytes = kWindowBytes,
+                 .epoch = 1},
+                NewBuffer()),
         entry_bytes_(pmem::AlignUp(pmem::PaddedEntryBytes(size),
                                    medium.traits().unit_bytes)) {
     NewWrittenFile(path, count * entry_bytes_);

@@ -9,7 +9,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from peers import others
-from peers.command import BUILD, ROOT, add_directories, exiting_on_failure, machine, some_of
+from peers.command import (
+    BUILD,
+    ROOT,
+    add_directories,
+    exiting_on_failure,
+    machine,
+    new_parser,
+    some_of,
+)
 from peers.measure import SYSTEMS, measure
 from peers.memory import warm_memory
 from peers.plots import plot
@@ -22,21 +30,14 @@ from peers.work import FULL, QUICK, SMOKE
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="bench/peers/run", description=__doc__, allow_abbrev=False
-    )
+    parser = new_parser("bench/peers/run", __doc__, full=FULL, quick=QUICK, smoke=SMOKE)
     add = parser.add_argument
-    add("--quick", dest="plan", action="store_const", const=QUICK, help="one pass of short rounds")
-    add("--smoke", dest="plan", action="store_const", const=SMOKE, help="only see that it runs")
     works = dict.fromkeys(key.work for key in keys_of(list(ROWS)))
     choices = {"--rows": ROWS, "--media": MEDIA, "--systems": SYSTEMS, "--works": works}
     for flag, names in choices.items():
         add(flag, type=some_of(names), default=names, metavar="A,B", help=", ".join(names))
     add("--passes", type=int, choices=range(1, 10), metavar="N", help="in place of the mode's own")
-    add("--keep", action="store_true", help="keep the last results that this run does not replace")
-    add("--no-build", action="store_true", help="use what is installed and built already")
     add("--build-only", action="store_true", help="install and build, and measure nothing")
-    add("--publish", action="store_true", help="measure nothing; put the last results in docs/")
     add_directories(
         parser,
         ("--out", BUILD / "peers/results", "for the JSON, the tables and the plot"),
@@ -44,7 +45,6 @@ def parse_arguments() -> argparse.Namespace:
         ("--tmpfs", Path("/dev/shm"), "in memory"),
         ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
     )
-    parser.set_defaults(plan=FULL)
     return parser.parse_args()
 
 
@@ -87,7 +87,7 @@ def main() -> None:
     with exiting_on_failure("bench/peers/run"):
         arguments = parse_arguments()
         if arguments.publish:
-            publish(arguments.out / "results.json", ROOT / "docs")
+            publish(arguments.out / "results.json", ROOT)
         elif not arguments.build_only:
             run(arguments)
 

@@ -34,6 +34,21 @@ def add_directories(parser: argparse.ArgumentParser, *flags: tuple[str, Path, st
         parser.add_argument(flag, type=Path, default=default, metavar="DIR", help=text)
 
 
+def new_parser(
+    program: str, about: str | None, *, full: object, quick: object, smoke: object
+) -> argparse.ArgumentParser:
+    """Returns a parser with the flags of a command that keeps and publishes its results."""
+    parser = argparse.ArgumentParser(prog=program, description=about, allow_abbrev=False)
+    add = parser.add_argument
+    add("--quick", dest="plan", action="store_const", const=quick, help="fewer, shorter rounds")
+    add("--smoke", dest="plan", action="store_const", const=smoke, help="only see that it runs")
+    add("--keep", action="store_true", help="keep the last results that this run does not replace")
+    add("--no-build", action="store_true", help="use what is installed and built already")
+    add("--publish", action="store_true", help="measure nothing; put the last run in the docs")
+    parser.set_defaults(plan=full)
+    return parser
+
+
 @contextlib.contextmanager
 def exiting_on_failure(program: str) -> Iterator[None]:
     try:

@@ -135,7 +135,8 @@ Meter MeasureReads(const std::string& address, const LoadRequest& request) {
 }
 
 // From the call that appends a record until another connection has read it.
-Meter MeasureFollowingRead(const std::string& address, const LoadRequest& request) {
+Meter MeasureFollowingRead(const std::string& address,
+                           const LoadRequest& request) {
   const auto writer = Must(Client::Connect(address));
   const auto client = Must(Client::Connect(address));
   const auto reader = client->Read(

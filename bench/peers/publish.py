@@ -1,17 +1,17 @@
-"""Putting a run's tables, plot and JSON in the manual."""
+"""Putting a run's tables, plot and JSON in the README, and its summary in the manual."""
 
 from pathlib import Path
 
 from peers.command import fill_in
 from peers.plots import plot
-from peers.report import measured, tables
+from peers.report import measured, table, tables
 from peers.results import Results
-from peers.rows import ROWS, keys_of
+from peers.rows import ROWS, SUMMARY, keys_of
 from peers.server import BenchError
 from peers.work import SMOKE
 
 
-def publish(source: Path, docs: Path) -> None:
+def publish(source: Path, root: Path) -> None:
     results = Results.load(source)
     if results.about["plan"]["name"] == SMOKE.name:
         raise BenchError(f"--publish: {source} comes from --smoke, whose figures mean nothing")
@@ -22,8 +22,9 @@ def publish(source: Path, docs: Path) -> None:
         )
     if any(measured(checks, results) != checks for _, checks in ROWS.values()):
         raise BenchError(f"--publish: {source} mixes offered rates; run --keep --rows tail")
-    results.save(docs / "peers.json")
-    plot(results, docs / "peers.png")
-    picture = "![Every figure, with the range of its rounds](peers.png)"
-    links = f"{picture}\n\n[peers.json](peers.json) has every round.\n"
-    fill_in(docs / "performance.md", "bench/peers/run", f"{tables(results)}\n{links}")
+    home = root / "bench/peers"
+    results.save(home / "results/results.json")
+    plot(results, home / "results/peers.png")
+    fill_in(home / "README.md", "bench/peers/run", tables(results))
+    summary = "".join(f"{line}\n" for line in table(SUMMARY, results, columns=3))
+    fill_in(root / "docs/performance.md", "bench/peers/run", summary)

@@ -89,11 +89,11 @@ def cells(check: Check, results: Results) -> list[str]:
     ]
 
 
-def table(checks: list[Check], results: Results) -> list[str]:
+def table(checks: list[Check], results: Results, columns: int = 7) -> list[str]:
     header = ["Work", "firmlog", "Against", "Ratio", "Target", "Verdict", "Wraps"]
     rule = ["---", "--:", "---", "--:", "--:", "---", "--:"]
     body = [cells(check, results) for check in checks]
-    used = [i for i in range(len(header)) if any(line[i] for line in body)]
+    used = [i for i in range(columns) if any(line[i] for line in body)]
     return ["| " + " | ".join(line[i] for i in used) + " |" for line in (header, rule, *body)]
 
 

@@ -91,9 +91,7 @@ def spread() -> Iterator[Check]:
 def read() -> Iterator[Check]:
     for medium in MEDIA:
         yield compare("History", Key(medium, "grpc", "read"), RATE, ("kafka",), 2)
-        yield compare(
-            "Append to follower, p50", Key(medium, "grpc", "follow"), "p50_us", ("kafka",)
-        )
+        yield compare("Following read, p50", Key(medium, "grpc", "follow"), "p50_us", ("kafka",))
 
 
 def tail() -> Iterator[Check]:
@@ -132,6 +130,23 @@ ROWS = {
     "restart": ("Restart after a crash", list(restart())),
     "idle": ("Idle", list(idle())),
 }
+
+# For the manual. ROWS measures all that these need.
+SUMMARY = [
+    compare("One in flight, p50", Key("tmpfs", "ring", "one"), "p50_us", ("aeron",)),
+    compare("One in flight, p99", Key("tmpfs", "ring", "one"), "p99_us", ("aeron",)),
+    compare("One in flight, p50", Key("disk", "ring", "one"), "p50_us", ("aeron",)),
+    compare("64 in flight", Key("disk", "ring", "window"), RATE, ("aeron",)),
+    compare("4,096 in flight", Key("tmpfs", "ring", "pipelined"), RATE, ("aeron",)),
+    compare("One in flight, p50", Key("disk", "grpc", "one"), "p50_us", NETWORK_PEERS),
+    compare("64 goroutines", Key("disk", "go", "shared"), RATE, NETWORK_PEERS),
+    compare("64 connections", Key("disk", "grpc", "separate"), RATE, NETWORK_PEERS),
+    compare("Batched", Key("disk", "grpc", "batched"), RATE, ("kafka",)),
+    compare("Reading history", Key("disk", "grpc", "read"), RATE, ("kafka",)),
+    compare("p99.9", Key("disk", "grpc", OPEN + "kafka"), "p99_9_us", ("kafka",)),
+    Check("Restart with 10 GB", Key("disk", "ring", f"{RESTART}10"), "restart_ms"),
+    compare("Idle memory", Key("disk", "grpc", "idle"), "resident_mib", NETWORK_PEERS),
+]
 
 
 def keys_of(rows: list[str]) -> list[Key]:

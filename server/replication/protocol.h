@@ -1,6 +1,6 @@
 // One member's part in replication, as a state machine: events come in through
 // its methods, and actions go out to its journal and its environment. It has no
-// thread, clock or socket. docs/replication.md gives the rules.
+// thread, clock or socket. README.md gives the rules.
 
 #ifndef FIRMLOG_SERVER_REPLICATION_PROTOCOL_H_
 #define FIRMLOG_SERVER_REPLICATION_PROTOCOL_H_

@@ -1,5 +1,15 @@
 // Package faults tests a real group under partitions, kills and pauses, and
-// checks what its clients saw. See docs/testing.md.
+// checks what its clients saw. Three daemons and an etcd each have a network
+// namespace, and up to two faults act at a time. Some callers use the Go client,
+// and others stay with one member, even a deposed leader.
+//
+// Porcupine checks that their history is linearizable. Stale reads must match
+// the final log, a pipelined writer must get every record in once and in order,
+// and the three copies must end the same. The load is too light to test a member
+// that falls behind the leader's backlog.
+//
+// FIRMLOG_FAULTS and FIRMLOG_SEED set the number of faults and their schedule. A
+// failure keeps the logs and stores.
 package faults
 
 import (

@@ -1,4 +1,17 @@
-/* A group that starts with a leader, and takes any step. */
+/* The rules of server/replication/README.md: a group that starts with a leader,
+   and takes any step. No two entries may be committed at one sequence, a leader
+   must have every entry committed before its epoch, and no follower may cut a
+   committed entry. Any member may stall or crash, any message may be late or
+   lost, and one fault of options.pml comes on top. For one search:
+
+     tests/model/check <<<'holds ETCD EPOCHS=3 CHANGES=1'
+
+   It leaves out clocks, liveness, two faults together, damaged tails, copying a
+   store, hand-overs, changes of membership or of the minimum, old daemons, and
+   replies from etcd that a message overtakes. No report counts as fresh once
+   etcd has gone back. Its members count an emptied member towards a quorum, and
+   take a record that gives a known epoch another leader. The daemon does
+   neither, so read a failure's trace for those before believing it. */
 
 #include "options.pml"
 #include "state.pml"

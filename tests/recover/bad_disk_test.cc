@@ -1,5 +1,7 @@
 // What the simulation's crashes leave behind, damaged further as bad disks do.
-// The outcome must be the right data, or a report that names the damage.
+// The outcome must be the right data, or a report that names the damage. A
+// refused start must change nothing. After a repair, each record must be as it
+// was, or be given up in the report.
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,15 @@
-// A group of three under a seeded storm of faults.
+// A group of three real engines under a seeded storm of faults.
+//
+// Messages are lost, late and repeated, and swaps time out yet land. Members
+// are cut off one way or both, paused, stopped and crashed, and race to found
+// the group. Disks fill and hang. One at a time, a member is wiped, loses its
+// last entry or block, or goes back to an old copy. etcd is full, slow, empty,
+// another cluster, or restored. One member reads only level 1 until it is
+// upgraded, and some groups have a minimum of one.
+//
+// No two members may commit different entries at one position. Once the faults
+// end, all three must come back into sync; or, after a restore of etcd, one
+// must say why not, and starting over must work.
 
 #ifndef FIRMLOG_TESTS_REPLICATION_GROUP_SIMULATION_H_
 #define FIRMLOG_TESTS_REPLICATION_GROUP_SIMULATION_H_

@@ -130,9 +130,7 @@ class Meter {
     uint64_t ended = 0;
   };
 
-  static bool Timed(const Trace& trace) {
-    return trace.weight != 0;
-  }
+  static bool Timed(const Trace& trace) { return trace.weight != 0; }
   Trace Begin(Route route, uint64_t submitted);
   void End(const Trace& trace);
 
