@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "server/engine/store/segment_store.h"
 #include "server/replication/seeder.h"
 
 namespace firmlog::cluster {
@@ -120,7 +121,8 @@ absl::Status Copier::CheckFit(const engine::SnapshotInfo& info,
   };
   const uint64_t journal = store_.journal_bytes.value_or(info.journal_bytes);
   const uint64_t state = info.page_count * sizeof(pmem::Page);
-  const std::string archive = store_.data_dir + "/archive";
+  const std::string archive =
+      engine::SegmentStore::DirectoryIn(store_.data_dir);
   std::vector<Disk> disks = {
       {archive,
        info.total_bytes - state + (must_leave_room ? journal : journal / 2),

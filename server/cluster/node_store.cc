@@ -8,6 +8,7 @@
 #include "pmem/check.h"
 #include "server/cluster/node.h"
 #include "server/engine/store/replica_file.h"
+#include "server/engine/store/segment_store.h"
 #include "server/replication/etcd_watch.h"
 #include "server/replication/seeder.h"
 
@@ -71,9 +72,9 @@ absl::StatusOr<bool> Node::MakeEmptyStore(
   replication::Seeder seeder(medium_, store_, engine::NewMemberId());
   if (group.revision == 0) {
     // The engine refuses what is left of a copy: it may be all that there is.
-    if (medium_.List(store_.data_dir + "/archive")
-            .value_or(std::vector<std::string>())
-            .empty()) {
+    if (engine::SegmentStore(medium_, store_.data_dir)
+            .IsEmpty()
+            .value_or(true)) {
       FIRMLOG_RETURN_IF_ERROR(seeder.InstallToFound());
     }
     return true;

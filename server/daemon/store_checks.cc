@@ -19,6 +19,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/engine/store/replica_file.h"
+#include "server/engine/store/segment_store.h"
 #include "server/engine/store/store_files.h"
 
 namespace firmlog::server {
@@ -37,7 +38,7 @@ std::string NewStoreMark(const Settings& settings) {
 }
 
 std::string ArchiveOf(const Settings& settings) {
-  return settings.engine.data_dir + "/archive";
+  return engine::SegmentStore::DirectoryIn(settings.engine.data_dir);
 }
 
 absl::StatusOr<bool> PathExists(const std::string& path) {

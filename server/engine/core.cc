@@ -118,7 +118,7 @@ absl::Status Core::Recover() {
   FIRMLOG_ASSIGN_OR_RETURN(
       pmem::Mapping buffer,
       pmem::Mapping::Mirrored(tuning_.journal_buffer_bytes));
-  ArchiveRecovery archive(medium_, store_.ArchiveDir(), catalog_);
+  ArchiveRecovery archive(SegmentStore(medium_, store_.data_dir), catalog_);
   JournalRecovery journal(files, control, *state_);
   FIRMLOG_ASSIGN_OR_RETURN(const ReplicaMarks marks, OpenReplicaFile());
   if (marks.cut_end_position != 0) {
@@ -195,7 +195,7 @@ absl::Status Core::Recover() {
                                        tuning_.journal_buffer_bytes);
   journal_->SetEpoch(state_->last_epoch());
   journal_->Uncommit(undecided.Join(), undecided.count());
-  archive_ = std::make_unique<Archive>(medium_, store_.ArchiveDir(),
+  archive_ = std::make_unique<Archive>(SegmentStore(medium_, store_.data_dir),
                                        std::move(directory), catalog_,
                                        *journal_, tuning_, signals_);
   checkpointer_ =

@@ -8,7 +8,6 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "firmlog/error.h"
@@ -16,12 +15,15 @@
 #include "pmem/check.h"
 #include "pmem/padded_reader.h"
 #include "pmem/unsynced_files.h"
+#include "server/engine/store/plain_files.h"
 #include "server/tools/manifest.h"
-#include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 
 namespace firmlog::tools {
 namespace {
+
+using engine::SegmentId;
+using engine::SegmentStore;
 
 // The next manifest. It is made before anything else, so it also marks a first
 // backup that was cut short.
@@ -45,7 +47,7 @@ class BackupWriter final : public engine::SnapshotSink {
   BackupWriter(pmem::Medium& medium, std::string directory)
       : medium_(medium),
         directory_(std::move(directory)),
-        archive_(directory_ + "/archive"),
+        segments_(medium, directory_),
         draft_(directory_ + "/" + kManifestDraftName) {}
 
   absl::Status Open() {
@@ -67,8 +69,8 @@ class BackupWriter final : public engine::SnapshotSink {
   std::vector<engine::HeldFile> Held() const {
     std::vector<engine::HeldFile> held;
     held.reserve(held_.size());
-    for (const auto& [name, file] : held_) {
-      if (!damaged_.contains(name)) held.push_back({file.id, file.end});
+    for (const auto& [id, file] : held_) {
+      if (!WasDamaged(id)) held.push_back({id, file.end});
     }
     // The rest are sent again, and compared.
     held.resize(std::min(
@@ -83,9 +85,8 @@ class BackupWriter final : public engine::SnapshotSink {
     FIRMLOG_RETURN_IF_ERROR(
         medium_.OpenFile(draft_, pmem::OpenMode::kCreate).status());
     FIRMLOG_RETURN_IF_ERROR(lock_->Sync());
-    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(archive_));
-    FIRMLOG_ASSIGN_OR_RETURN(opened_archive_,
-                             medium_.OpenDirectory(archive_, /*lock=*/false));
+    FIRMLOG_RETURN_IF_ERROR(segments_.CreateDirectory());
+    FIRMLOG_ASSIGN_OR_RETURN(opened_archive_, segments_.OpenDirectory());
     return absl::OkStatus();
   }
 
@@ -137,6 +138,10 @@ class BackupWriter final : public engine::SnapshotSink {
     uint64_t begin = 0;
     uint64_t end = 0;
   };
+
+  bool WasDamaged(const SegmentId& id) const {
+    return damaged_.contains(SegmentStore::NameOf(id));
+  }
 
   // Nothing else is written over: the daemon's copy may have rotted there.
   absl::Status FillHoles(const engine::FilePiece& piece, std::string_view had,
@@ -194,15 +199,15 @@ class BackupWriter final : public engine::SnapshotSink {
       for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
            extent.has_value();
            extent = catalog.ExtentAt(log.id, extent->end.offset)) {
-        if (extent->file.first.lsn < finding.end_lsn &&
+        if (extent->segment.first.lsn < finding.end_lsn &&
             finding.first_lsn < extent->end.lsn) {
-          names += extent->file.Name() + "\n";
+          names += SegmentStore::NameOf(extent->segment) + "\n";
         }
       }
     }
     const std::string path = directory_ + "/" + kDamageListName;
     if (names.empty()) return medium_.Remove(path);
-    FIRMLOG_RETURN_IF_ERROR(ReplaceFile(
+    FIRMLOG_RETURN_IF_ERROR(engine::ReplaceFile(
         medium_, path, [&](pmem::File& file) { return file.Write(0, names); }));
     return lock_->Sync();
   }
@@ -231,11 +236,10 @@ class BackupWriter final : public engine::SnapshotSink {
       previous_ids_[engine::LogSalt(previous_->store, row)] = row.id;
     }
     for (const engine::SnapshotFile& file : files) {
-      const std::string name = file.id.Name();
-      if (medium_.FileSize(archive_ + "/" + name).value_or(0) >= file.end) {
-        held_[name] = file;
+      if (segments_.Size(file.id).value_or(0) >= file.end) {
+        held_[file.id] = file;
         engine::Position& checked = checked_[file.id.log_id];
-        if (damaged_.contains(name) && file.id.first.lsn < checked.lsn)
+        if (WasDamaged(file.id) && file.id.first.lsn < checked.lsn)
           checked = file.id.first;
       } else {
         checked_.erase(file.id.log_id);
@@ -268,8 +272,8 @@ class BackupWriter final : public engine::SnapshotSink {
         directory_, how));
   }
   absl::Status Differs(const engine::SnapshotFile& file) const {
-    return Diverged(
-        absl::StrFormat("its %s differs from the daemon's", file.id.Name()));
+    return Diverged(absl::StrFormat("its %s differs from the daemon's",
+                                    SegmentStore::NameOf(file.id)));
   }
 
   absl::Status CheckContinues() const {
@@ -307,8 +311,11 @@ class BackupWriter final : public engine::SnapshotSink {
   // A store that has lost a file no longer lists it, and Prune() would then
   // remove what may be the only copy.
   absl::Status CheckNothingIsGivenUp(OfflineStore& store) {
-    std::map<std::string, engine::SnapshotFile> dropped = held_;
-    for (const auto& file : next_.files) dropped.erase(file.id.Name());
+    std::map<std::string, engine::SnapshotFile> dropped;
+    for (const auto& [id, file] : held_)
+      dropped[SegmentStore::NameOf(id)] = file;
+    for (const auto& file : next_.files)
+      dropped.erase(SegmentStore::NameOf(file.id));
     const engine::BlockLayout& layout = store.archive().catalog().layout();
     for (const auto& [name, file] : dropped) {
       const engine::State::Log* const log =
@@ -335,58 +342,51 @@ class BackupWriter final : public engine::SnapshotSink {
   }
 
   absl::Status OpenFile(const engine::SnapshotFile& file) {
-    const std::string name = file.id.Name();
     FIRMLOG_ASSIGN_OR_RETURN(
-        file_, unsynced_.Open(archive_ + "/" + name, pmem::OpenMode::kCreate));
+        file_, segments_.Open(unsynced_, file.id, pmem::OpenMode::kCreate));
     next_.files.push_back(file);
     held_end_ = 0;
-    if (const auto held = held_.find(name); held != held_.end()) {
+    if (const auto held = held_.find(file.id); held != held_.end()) {
       held_end_ = held->second.end;
       const bool grew =
           file.begin >= held->second.begin && file.end >= held_end_;
       return grew ? absl::OkStatus() : Differs(file);
     }
-    return file_->Write(
-        0, pmem::BytesOf(pmem::MakeFileHeader(engine::ArchiveLabel(
-               next_.info.store, file.salt, file.id.first.offset))));
+    return file_->Write(0, pmem::BytesOf(engine::SegmentHeader(
+                               next_.info.store, file.salt, file.id)));
   }
 
   // Drops what has been trimmed or deleted.
   absl::Status Prune() {
-    std::set<std::string> kept;
+    std::set<SegmentId> kept;
     for (const engine::SnapshotFile& file : next_.files) {
-      const std::string& name = *kept.insert(file.id.Name()).first;
-      const auto held = held_.find(name);
+      kept.insert(file.id);
+      const auto held = held_.find(file.id);
       const uint64_t end = pmem::AlignDown(file.begin, pmem::kBlockBytes);
       if (held == held_.end() || held->second.begin == file.begin ||
           end <= pmem::kBlockBytes) {
         continue;
       }
-      FIRMLOG_ASSIGN_OR_RETURN(
-          const auto opened, medium_.OpenFile(absl::StrCat(archive_, "/", name),
-                                              pmem::OpenMode::kWrite));
+      FIRMLOG_ASSIGN_OR_RETURN(const auto opened,
+                               segments_.Open(file.id, pmem::OpenMode::kWrite));
       opened->Discard(pmem::kBlockBytes, end - pmem::kBlockBytes);
     }
-    FIRMLOG_ASSIGN_OR_RETURN(const auto names, medium_.List(archive_));
-    for (const std::string& name : names) {
-      if (kept.contains(name) || !engine::ArchiveFileId::Parse(name)) continue;
-      FIRMLOG_RETURN_IF_ERROR(
-          medium_.Remove(absl::StrCat(archive_, "/", name)));
-    }
-    return absl::OkStatus();
+    return segments_.RemoveAllBut(
+        [&](const SegmentId& id) { return kept.contains(id); },
+        /*strays_too=*/false);
   }
 
   pmem::Medium& medium_;
   const std::string directory_;
-  const std::string archive_;
+  const SegmentStore segments_;
   const std::string draft_;
   std::unique_ptr<pmem::Directory> lock_;
   std::unique_ptr<pmem::Directory> opened_archive_;
 
   std::optional<engine::SnapshotInfo> previous_;
-  std::map<std::string, engine::SnapshotFile> held_;  // By name.
-  std::map<uint64_t, engine::Position> checked_;      // By log.
-  std::map<uint64_t, std::vector<Hole>> holes_;       // By log.
+  std::map<SegmentId, engine::SnapshotFile> held_;
+  std::map<uint64_t, engine::Position> checked_;  // By log.
+  std::map<uint64_t, std::vector<Hole>> holes_;   // By log.
   // By salt, which a log keeps through any number of rewinds.
   std::map<uint64_t, uint64_t> previous_ids_;
   std::set<std::string> damaged_;  // Of `held_`.

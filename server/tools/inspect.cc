@@ -82,7 +82,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
     findings.push_back({.kind = kDamaged,
                         .log = log.name,
                         .detail = "the header, the index or the size of " +
-                                  store.archive().PathOf(*file)});
+                                  store.segments().Describe(*file)});
     offset = store.archive()
                  .catalog()
                  .ExtentAt(log.id, file->first.offset)

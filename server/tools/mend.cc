@@ -1,6 +1,7 @@
 #include "server/tools/mend.h"
 
 #include "pmem/check.h"
+#include "server/engine/archive/segment.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/read/scanner.h"
 
@@ -9,20 +10,20 @@ namespace {
 
 constexpr size_t kMendBytes = size_t{1} << 20;
 
-class FileMender {
+class SegmentMender {
  public:
-  FileMender(engine::ArchiveFiles& archive, const engine::LogView& log,
-             const engine::Extent& extent)
+  SegmentMender(engine::ReadableArchive& archive, const engine::LogView& log,
+                const engine::Extent& extent)
       : log_(log),
-        begin_(log.first.lsn > extent.file.first.lsn ? log.first
-                                                     : extent.file.first),
+        begin_(log.first.lsn > extent.segment.first.lsn ? log.first
+                                                        : extent.segment.first),
         end_(extent.end),
-        header_(pmem::MakeFileHeader(engine::ArchiveLabel(
-            archive.catalog().store_id(), log.salt, extent.file.first.offset))),
+        header_(engine::SegmentHeader(archive.catalog().store_id(), log.salt,
+                                      extent.segment)),
         scanner_(archive, log),
-        out_(extent.file, archive.catalog().store_id(), log.salt,
+        out_(extent.segment, archive.catalog().store_id(), log.salt,
              archive.catalog().layout(),
-             begin_.offset - extent.file.first.offset) {}
+             begin_.offset - extent.segment.first.offset) {}
 
   absl::StatusOr<bool> IsDamaged() {
     for (engine::Position at = begin_; at.lsn < end_.lsn;) {
@@ -32,8 +33,9 @@ class FileMender {
       at = frame->next;
     }
     FIRMLOG_ASSIGN_OR_RETURN(
-        const auto file, scanner_.FindDamagedIndex(begin_.offset, end_.offset));
-    return file.has_value();
+        const auto segment,
+        scanner_.FindDamagedIndex(begin_.offset, end_.offset));
+    return segment.has_value();
   }
 
   absl::Status WriteTo(pmem::File& file) {
@@ -99,37 +101,23 @@ class FileMender {
   const engine::Position end_;
   const pmem::FileHeader header_;
   engine::Scanner scanner_;
-  engine::ArchiveFile out_;
+  engine::SegmentBuffer out_;
 };
 
 }  // namespace
 
-absl::Status ReplaceFile(pmem::Medium& medium, const std::string& path,
-                         absl::FunctionRef<absl::Status(pmem::File&)> fill) {
-  const std::string temporary = path + ".tmp";
-  FIRMLOG_RETURN_IF_ERROR(medium.Remove(temporary));
-  FIRMLOG_ASSIGN_OR_RETURN(const auto file,
-                           medium.OpenFile(temporary, pmem::OpenMode::kCreate));
-  absl::Status status = fill(*file);
-  if (status.ok()) status = file->Sync();
-  if (status.ok()) return medium.Rename(temporary, path);
-  medium.Remove(temporary).IgnoreError();
-  return status;
-}
-
 absl::Status MendLog(
-    engine::ArchiveFiles& archive, const engine::LogView& log,
-    absl::FunctionRef<absl::Status(const std::string&)> before) {
+    engine::ReadableArchive& archive, const engine::LogView& log,
+    absl::FunctionRef<absl::Status(const engine::SegmentId&)> before) {
   for (uint64_t offset = log.first.offset; offset < log.end.offset;) {
     const engine::Extent extent = *archive.catalog().ExtentAt(log.id, offset);
     offset = extent.end.offset;
-    FileMender mender(archive, log, extent);
+    SegmentMender mender(archive, log, extent);
     FIRMLOG_ASSIGN_OR_RETURN(const bool damaged, mender.IsDamaged());
     if (!damaged) continue;
-    const std::string path = archive.PathOf(extent.file);
-    FIRMLOG_RETURN_IF_ERROR(before(path));
-    FIRMLOG_RETURN_IF_ERROR(ReplaceFile(
-        archive.medium(), path,
+    FIRMLOG_RETURN_IF_ERROR(before(extent.segment));
+    FIRMLOG_RETURN_IF_ERROR(archive.segments().Replace(
+        extent.segment,
         [&mender](pmem::File& file) { return mender.WriteTo(file); }));
   }
   return absl::OkStatus();

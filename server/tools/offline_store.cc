@@ -16,7 +16,7 @@ OfflineStore::OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
     : tuning_(tuning),
       files_(std::move(files)),
       catalog_(files_, tuning_, signals_),
-      archive_(medium, files_.ArchiveDir(), catalog_, signals_, unreadable) {}
+      archive_({medium, files_.data_dir}, catalog_, signals_, unreadable) {}
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
     pmem::Medium& medium, const engine::Options& options,
@@ -60,7 +60,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
       store->state_,
       engine::State::Load(std::move(manifest.pages), info.counters, directory));
   for (const engine::SnapshotFile& file : manifest.files) {
-    store->found_[file.id.log_id].push_back({.file = file.id});
+    store->found_[file.id.log_id].push_back({.segment = file.id});
   }
   for (const auto& [name, log] : store->state_->logs()) {
     store->Cover(store->state_->Row(log));
@@ -92,9 +92,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
 }
 
 absl::Status OfflineStore::LoadRecords() {
-  FIRMLOG_ASSIGN_OR_RETURN(
-      found_,
-      engine::ListArchive(medium(), archive_.path(), catalog_.layout()));
+  FIRMLOG_ASSIGN_OR_RETURN(found_, segments().List(catalog_.layout()));
   for (const auto& [name, log] : state_->logs()) Cover(state_->Row(log));
   FIRMLOG_ASSIGN_OR_RETURN(journal_damage_, Salvage(*this));
   return absl::OkStatus();

@@ -15,9 +15,9 @@
 #include "absl/status/statusor.h"
 #include "pmem/control_block.h"
 #include "pmem/page_store.h"
-#include "server/engine/archive/archive_files.h"
 #include "server/engine/archive/archive_recovery.h"
 #include "server/engine/archive/catalog.h"
+#include "server/engine/archive/readable_archive.h"
 #include "server/engine/state/state.h"
 #include "server/engine/store/store_files.h"
 #include "server/tools/manifest.h"
@@ -73,14 +73,15 @@ class OfflineStore {
     return engine::ViewOf(files_.id, state_->Row(log));
   }
   // The archive's files as they were found.
-  const engine::FoundFiles& found() const { return found_; }
+  const engine::FoundSegments& found() const { return found_; }
   JournalDamage& journal_damage() { return journal_damage_; }
 
-  pmem::Medium& medium() { return archive_.medium(); }
+  pmem::Medium& medium() { return segments().medium(); }
+  const engine::SegmentStore& segments() const { return archive_.segments(); }
   const engine::Tuning& tuning() const { return tuning_; }
   const engine::StoreFiles& files() const { return files_; }
   engine::State& state() { return *state_; }
-  engine::ArchiveFiles& archive() { return archive_; }
+  engine::ReadableArchive& archive() { return archive_; }
   // A backup has neither.
   pmem::ControlBlock& control_block() { return *control_block_; }
   pmem::PageStore& page_store() { return *page_store_; }
@@ -96,11 +97,11 @@ class OfflineStore {
   engine::StoreFiles files_;
   engine::Signals signals_{options_};
   engine::Catalog catalog_;
-  engine::ArchiveFiles archive_;
+  engine::ReadableArchive archive_;
   std::optional<pmem::ControlBlock> control_block_;
   std::unique_ptr<pmem::PageStore> page_store_;
   std::unique_ptr<engine::State> state_;
-  engine::FoundFiles found_;
+  engine::FoundSegments found_;
   JournalDamage journal_damage_;
 };
 

@@ -7,7 +7,6 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
-#include "server/engine/archive/archive_recovery.h"
 #include "server/engine/read/scanner.h"
 
 namespace firmlog::tools {
@@ -15,32 +14,33 @@ namespace {
 
 // From the first of the log's files with an intact header.
 absl::StatusOr<std::optional<uint64_t>> ReadSalt(
-    engine::ArchiveFiles& archive, const std::vector<engine::Extent>& extents) {
+    const engine::SegmentStore& segments,
+    const std::vector<engine::Extent>& extents) {
   for (const engine::Extent& extent : extents) {
-    const std::string path = archive.PathOf(extent.file);
-    FIRMLOG_ASSIGN_OR_RETURN(const auto file, archive.medium().OpenFile(
-                                                  path, pmem::OpenMode::kRead));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const auto file, segments.Open(extent.segment, pmem::OpenMode::kRead));
     std::string header(sizeof(pmem::FileHeader), '\0');
     FIRMLOG_RETURN_IF_ERROR(file->Read(0, header).status());
-    const auto label = pmem::ParseFileHeader(header, path);
+    const auto label = pmem::ParseFileHeader(header, "");
     if (label.ok()) return label->fields[0];
   }
   return std::nullopt;
 }
 
-absl::Status RebuildLog(engine::ArchiveFiles& archive, engine::State& state,
+absl::Status RebuildLog(engine::ReadableArchive& archive, engine::State& state,
                         const engine::State::Log& log,
                         const std::vector<engine::Extent>& extents) {
   const auto row = [&]() -> engine::LogRow& {
     return state.heap().Edit<engine::LogRow>(log.row);
   };
-  FIRMLOG_ASSIGN_OR_RETURN(const auto salt, ReadSalt(archive, extents));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto salt,
+                           ReadSalt(archive.segments(), extents));
   if (salt.has_value()) {
     // It may have been rewound before. The coming rewind sets a true id.
     row().previous_id = UINT64_MAX;
     row().kept_salt = *salt;
   }
-  row().first = row().end = extents.front().file.first;
+  row().first = row().end = extents.front().segment.first;
   archive.catalog().AddLog(row(), extents);
   engine::LogView view = engine::ViewOf(archive.catalog().store_id(), row());
   view.end = {UINT64_MAX, extents.back().end.offset};
@@ -91,14 +91,14 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
   const engine::Tuning tuning;
   engine::Signals signals(options);
   engine::Catalog catalog(files, tuning, signals);
-  engine::ArchiveFiles archive(medium, files.ArchiveDir(), catalog, signals);
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const engine::FoundFiles found,
-      engine::ListArchive(medium, archive.path(), catalog.layout()));
+  engine::ReadableArchive archive({medium, files.data_dir}, catalog, signals);
+  FIRMLOG_ASSIGN_OR_RETURN(const engine::FoundSegments found,
+                           archive.segments().List(catalog.layout()));
   for (const auto& [id, name] : names) {
     if (found.contains(id)) continue;
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s has no file of a log with the id %d", archive.path(), id));
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s has no file of a log with the id %d",
+                        archive.segments().directory(), id));
   }
 
   auto state = std::make_unique<engine::State>();

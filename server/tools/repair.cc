@@ -10,8 +10,8 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "pmem/unsynced_files.h"
-#include "server/engine/archive/archive_recovery.h"
 #include "server/engine/base/entropy.h"
+#include "server/engine/store/plain_files.h"
 #include "server/engine/store/watermark.h"
 #include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
@@ -54,6 +54,7 @@ class Repairer {
       : store_(store),
         medium_(store.medium()),
         files_(store.files()),
+        segments_(store.segments()),
         options_(options),
         control_(std::bit_cast<engine::Control>(store.control_block().value())),
         aside_(AsideDir(files_, control_.point.sequence)) {}
@@ -118,25 +119,36 @@ class Repairer {
   absl::Status SettleCheckpoint() {
     FIRMLOG_RETURN_IF_ERROR(WriteControl());
     FIRMLOG_RETURN_IF_ERROR(store_.page_store().Settle());
-    return CreateAndOpen(files_.ArchiveDir(), opened_archive_);
+    return CreateAndOpen(segments_.directory(), opened_archive_);
   }
 
-  // A copy from an earlier run is closer to what was found, and is kept.
   absl::Status CopyAside(const std::string& path) {
-    const std::string copy = aside_ + path.substr(path.rfind('/'));
-    const auto source = medium_.OpenFile(path, pmem::OpenMode::kRead);
+    return CopyAside(path.substr(path.rfind('/') + 1),
+                     medium_.OpenFile(path, pmem::OpenMode::kRead));
+  }
+  absl::Status CopyAside(const engine::SegmentId& id) {
+    return CopyAside(engine::SegmentStore::NameOf(id),
+                     segments_.Open(id, pmem::OpenMode::kRead));
+  }
+  // A copy from an earlier run is closer to what was found, and is kept.
+  absl::Status CopyAside(
+      const std::string& name,
+      const absl::StatusOr<std::unique_ptr<pmem::File>>& source) {
+    const std::string copy = aside_ + "/" + name;
     if (absl::IsNotFound(source.status()) || medium_.FileSize(copy).ok()) {
       return absl::OkStatus();
     }
     FIRMLOG_RETURN_IF_ERROR(source.status());
     std::string bytes(size_t{1} << 20, '\0');
-    return ReplaceFile(medium_, copy, [&](pmem::File& file) -> absl::Status {
-      for (uint64_t at = 0;; at += bytes.size()) {
-        FIRMLOG_ASSIGN_OR_RETURN(const size_t size, (*source)->Read(at, bytes));
-        if (size == 0) return absl::OkStatus();
-        FIRMLOG_RETURN_IF_ERROR(file.Write(at, {bytes.data(), size}));
-      }
-    });
+    return engine::ReplaceFile(
+        medium_, copy, [&](pmem::File& file) -> absl::Status {
+          for (uint64_t at = 0;; at += bytes.size()) {
+            FIRMLOG_ASSIGN_OR_RETURN(const size_t size,
+                                     (*source)->Read(at, bytes));
+            if (size == 0) return absl::OkStatus();
+            FIRMLOG_RETURN_IF_ERROR(file.Write(at, {bytes.data(), size}));
+          }
+        });
   }
 
   absl::Status SaveEvidence(const Report& report) {
@@ -146,9 +158,9 @@ class Repairer {
       std::string text;
       for (const Finding& each : report.findings)
         text += each.Describe() + "\n";
-      FIRMLOG_RETURN_IF_ERROR(ReplaceFile(medium_, path, [&](pmem::File& file) {
-        return file.Write(0, text);
-      }));
+      FIRMLOG_RETURN_IF_ERROR(engine::ReplaceFile(
+          medium_, path,
+          [&](pmem::File& file) { return file.Write(0, text); }));
     }
     const JournalDamage& journal = store_.journal_damage();
     if (journal.problems.empty()) return opened_aside_->Sync();
@@ -167,11 +179,10 @@ class Repairer {
       if (found == store_.found().end()) continue;
       const std::vector<engine::Extent>& extents = found->second;
       for (size_t i = 0; i < extents.size(); ++i) {
-        if (i + 1 < extents.size() && extents[i + 1].file.first.lsn <= lsn) {
+        if (i + 1 < extents.size() && extents[i + 1].segment.first.lsn <= lsn) {
           continue;
         }
-        FIRMLOG_RETURN_IF_ERROR(
-            CopyAside(store_.archive().PathOf(extents[i].file)));
+        FIRMLOG_RETURN_IF_ERROR(CopyAside(extents[i].segment));
       }
     }
     return opened_aside_->Sync();
@@ -179,14 +190,13 @@ class Repairer {
 
   // Leaves the files just as the catalog describes them.
   absl::Status WriteJournalRecords() {
-    engine::ArchiveFiles& archive = store_.archive();
-    engine::Catalog& catalog = archive.catalog();
+    engine::Catalog& catalog = store_.archive().catalog();
     pmem::UnsyncedFiles unsynced(medium_);
     for (const engine::Catalog::Chore& chore : catalog.TakeChores(true)) {
       if (chore.remove || chore.bytes.empty()) continue;
       FIRMLOG_ASSIGN_OR_RETURN(
           pmem::File* const file,
-          unsynced.Open(archive.PathOf(chore.file), pmem::OpenMode::kCreate));
+          segments_.Open(unsynced, chore.segment, pmem::OpenMode::kCreate));
       FIRMLOG_RETURN_IF_ERROR(file->Write(chore.place, chore.bytes));
       catalog.FinishWrite(chore);
     }
@@ -195,16 +205,16 @@ class Repairer {
     FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
     for (const auto& [id, extents] : store_.found()) {
       for (const engine::Extent& found : extents) {
-        const uint64_t begin = found.file.first.offset;
-        const std::string path = archive.PathOf(found.file);
+        const uint64_t begin = found.segment.first.offset;
         const auto kept = catalog.ExtentAt(id, begin);
-        if (!kept.has_value() || kept->file.Name() != found.file.Name()) {
-          FIRMLOG_RETURN_IF_ERROR(medium_.Remove(path));
+        if (!kept.has_value() || kept->segment.key() != found.segment.key()) {
+          FIRMLOG_RETURN_IF_ERROR(segments_.Remove(found.segment));
           continue;
         }
         // Also if it is whole: an earlier run may have cut it, and not synced.
-        FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file,
-                                 unsynced.Open(path, pmem::OpenMode::kWrite));
+        FIRMLOG_ASSIGN_OR_RETURN(
+            pmem::File* const file,
+            segments_.Open(unsynced, found.segment, pmem::OpenMode::kWrite));
         if (found.end.offset > kept->end.offset) {
           FIRMLOG_RETURN_IF_ERROR(file->Truncate(
               catalog.layout().FileBytes(kept->end.offset - begin)));
@@ -225,8 +235,8 @@ class Repairer {
     for (const engine::LogView& log : store_.Logs()) {
       if (!names.contains(log.name)) continue;
       FIRMLOG_RETURN_IF_ERROR(
-          MendLog(store_.archive(), log, [this](const std::string& path) {
-            FIRMLOG_RETURN_IF_ERROR(CopyAside(path));
+          MendLog(store_.archive(), log, [this](const engine::SegmentId& id) {
+            FIRMLOG_RETURN_IF_ERROR(CopyAside(id));
             return opened_aside_->Sync();
           }));
     }
@@ -275,17 +285,14 @@ class Repairer {
 
   // Gives the files of rewound logs the names that go with their new ids.
   absl::Status RenameFiles() {
-    engine::ArchiveFiles& archive = store_.archive();
-    FIRMLOG_ASSIGN_OR_RETURN(auto found,
-                             engine::ListArchive(medium_, archive.path(),
-                                                 archive.catalog().layout()));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto found, segments_.List(store_.archive().catalog().layout()));
     const engine::State& state = store_.state();
     for (const auto& [name, log] : state.logs()) {
       const engine::LogRow& row = state.Row(log);
       for (const engine::Extent& old : found[row.previous_id]) {
         FIRMLOG_RETURN_IF_ERROR(
-            medium_.Rename(archive.PathOf(old.file),
-                           archive.PathOf({row.id, old.file.first})));
+            segments_.Rename(old.segment, {row.id, old.segment.first}));
       }
     }
     return opened_archive_->Sync();
@@ -294,6 +301,7 @@ class Repairer {
   OfflineStore& store_;
   pmem::Medium& medium_;
   const engine::StoreFiles& files_;
+  const engine::SegmentStore& segments_;
   const engine::Options& options_;
   engine::Control control_;
   const std::string aside_;

@@ -7,7 +7,6 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
-#include "pmem/padded_reader.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/snapshot/snapshot.h"
 #include "server/tools/manifest.h"
@@ -19,11 +18,10 @@ namespace {
 
 // What the backup lacks of the file, or its disk cannot read, becomes zeros,
 // which read as damage.
-absl::Status InstallFile(pmem::Medium& medium, const std::string& path,
+absl::Status InstallFile(engine::SegmentReader& source,
                          const engine::SnapshotFile& file,
                          engine::Installer& installer,
                          absl::FunctionRef<void(uint64_t)> copied) {
-  pmem::PaddedReader source(medium, path);
   std::string bytes;
   for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
     bytes.resize(
@@ -82,10 +80,10 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
   FIRMLOG_RETURN_IF_ERROR(installer.Begin(info, std::move(pages)));
   uint64_t done = 0;
   for (engine::SnapshotFile file : manifest.files) {
-    const std::string path = backup + "/archive/" + file.id.Name();
+    engine::SegmentReader source({medium, backup}, file.id);
     file.id.log_id = rewound.new_ids.at(file.id.log_id);
     FIRMLOG_RETURN_IF_ERROR(
-        InstallFile(medium, path, file, installer, [&](uint64_t bytes) {
+        InstallFile(source, file, installer, [&](uint64_t bytes) {
           if (progress) progress(done += bytes, info.total_bytes);
         }));
   }

@@ -258,15 +258,14 @@ class Salvager {
   absl::Status TakeFromFile(const Log& log, uint64_t lsn,
                             const engine::Extent& extent) {
     LogRow row = state_.Row(log);
-    if (row.end.offset < extent.file.first.offset ||
+    if (row.end.offset < extent.segment.first.offset ||
         row.end.offset >= extent.end.offset) {
       return absl::OkStatus();
     }
-    engine::ArchiveFiles& archive = store_.archive();
+    engine::ReadableArchive& archive = store_.archive();
     engine::Catalog catalog(store_.files(), store_.tuning(), archive.signals());
     catalog.AddLog(row, {&extent, 1});
-    engine::ArchiveFiles file(store_.medium(), archive.path(), catalog,
-                              archive.signals());
+    engine::ReadableArchive file(store_.segments(), catalog, archive.signals());
     engine::Scanner scanner(file, store_.ViewOf(log));
     while (state_.Row(log).end.lsn < lsn) {
       FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
@@ -284,7 +283,7 @@ class Salvager {
   // The archive shows when the journal has lost its end.
   absl::Status TakeArchivedEnds() {
     for (const auto& [id, files] : store_.found()) {
-      const std::string path = store_.archive().PathOf(files.back().file);
+      const std::string path = store_.segments().Describe(files.back().segment);
       if (id > state_.counters().last_log_id) {
         damage_.LoseEnd(path + " is of a log that the journal does not know");
         Adopt(id);

@@ -57,7 +57,8 @@ Sample MakeSample() {
       pmem::ControlBlock::Open(store.medium, "/data/journal/control", sample.id)
           ->value());
   const engine::LogView keyed = *store.core->archive().catalog().View("keyed");
-  sample.archive_path = store.core->archive().PathOf({keyed.id, keyed.first});
+  sample.archive_path =
+      store.core->archive().segments().Describe({keyed.id, keyed.first});
   sample.archive_salt = keyed.salt;
 
   store.core->SetPump([&store] { store.core->sequencer().Step(); });

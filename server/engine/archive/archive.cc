@@ -14,15 +14,15 @@ namespace {
 
 // The catalog's buffers hold this many times Tuning::archive_write_bytes.
 constexpr size_t kBufferedWrites = 64;
-constexpr size_t kFilesInPatrol = 256;
+constexpr size_t kSegmentsInPatrol = 256;
 
 }  // namespace
 
-Archive::Archive(pmem::Medium& medium, std::string path,
+Archive::Archive(SegmentStore segments,
                  std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
                  Journal& journal, const Tuning& tuning, Signals& signals)
-    : ArchiveFiles(medium, std::move(path), catalog, signals,
-                   Unreadable::kIsDamage),
+    : ReadableArchive(std::move(segments), catalog, signals,
+                      Unreadable::kIsDamage),
       journal_(journal),
       tuning_(tuning),
       directory_(std::move(directory)) {
@@ -74,8 +74,9 @@ void Archive::MeasureSpace() {
   signals_.Notice(
       low ? absl::StrFormat("refusing appends: the disk of %s has %d bytes "
                             "free, and must keep the journal's size, %d",
-                            path_, *free_bytes, needed)
-          : absl::StrFormat("the disk of %s has room again", path_));
+                            segments_.directory(), *free_bytes, needed)
+          : absl::StrFormat("the disk of %s has room again",
+                            segments_.directory()));
 }
 
 absl::Status Archive::DoChores(bool all) {
@@ -105,7 +106,7 @@ absl::Status Archive::DoEach(const std::vector<Catalog::Chore>& chores) {
   }
   for (const Catalog::Chore& chore : chores) {
     const absl::Status status =
-        chore.remove ? Remove(chore.file) : Write(chore);
+        chore.remove ? Remove(chore.segment) : Write(chore);
     if (status.ok()) continue;
     if (chore.remove || !absl::IsResourceExhausted(status)) {
       signals_.Fail(status);
@@ -117,17 +118,16 @@ absl::Status Archive::DoEach(const std::vector<Catalog::Chore>& chores) {
   return result;
 }
 
-absl::Status Archive::Remove(const ArchiveFileId& id) {
+absl::Status Archive::Remove(const SegmentId& id) {
   // An open file would keep its space.
-  unsynced_.Forget(PathOf(id));
+  segments_.Forget(unsynced_, id);
   unsynced_names_ = true;
-  return medium_.Remove(PathOf(id));
+  return segments_.Remove(id);
 }
 
 absl::Status Archive::Write(const Catalog::Chore& chore) {
   if (chore.place == 0) {
-    FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file,
-                             Create(PathOf(chore.file)));
+    FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file, Create(chore.segment));
     return WriteTo(*file, chore);
   }
   const absl::StatusOr<pmem::File*> file = Reopen(chore);
@@ -137,91 +137,89 @@ absl::Status Archive::Write(const Catalog::Chore& chore) {
   // failed, so will the new file.
   const bool lost = file.ok() ? pmem::IsUnreadable(status)
                               : !absl::IsResourceExhausted(status);
-  return lost ? Abandon(chore.file, std::string(status.message())) : status;
+  return lost ? Abandon(chore.segment, std::string(status.message())) : status;
 }
 
-absl::StatusOr<pmem::File*> Archive::Create(const std::string& path) {
-  if (pmem::File* const held = unsynced_.Find(path);
+absl::StatusOr<pmem::File*> Archive::Create(const SegmentId& id) {
+  if (pmem::File* const held = segments_.Find(unsynced_, id);
       held != nullptr && absl::IsNotFound(held->SizeAtPath().status())) {
-    unsynced_.Forget(path);
+    segments_.Forget(unsynced_, id);
   }
   unsynced_names_ = true;
   FIRMLOG_RETURN_IF_ERROR(KeepDirectory());
-  auto file = unsynced_.Open(path, pmem::OpenMode::kCreate);
+  auto file = segments_.Open(unsynced_, id, pmem::OpenMode::kCreate);
   if (!absl::IsNotFound(file.status())) return file;
   // The directory has gone just now.
   FIRMLOG_RETURN_IF_ERROR(KeepDirectory());
-  return unsynced_.Open(path, pmem::OpenMode::kCreate);
+  return segments_.Open(unsynced_, id, pmem::OpenMode::kCreate);
 }
 
 // The chore's records were acknowledged before this looks. So none that is
 // acknowledged after a file has gone is written to it.
 absl::StatusOr<pmem::File*> Archive::Reopen(const Catalog::Chore& chore) {
-  const std::string path = PathOf(chore.file);
-  pmem::File* file = unsynced_.Find(path);
+  const SegmentId& id = chore.segment;
+  pmem::File* file = segments_.Find(unsynced_, id);
   absl::StatusOr<uint64_t> size = 0;
   if (file != nullptr) size = file->SizeAtPath();
   // A whole copy in its place will do.
   if (file == nullptr || absl::IsNotFound(size.status())) {
     unsynced_names_ |= file != nullptr;
-    unsynced_.Forget(path);
-    FIRMLOG_ASSIGN_OR_RETURN(file,
-                             unsynced_.Open(path, pmem::OpenMode::kWrite));
+    if (file != nullptr) segments_.Forget(unsynced_, id);
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file, segments_.Open(unsynced_, id, pmem::OpenMode::kWrite));
     size = file->SizeAtPath();
   }
   FIRMLOG_RETURN_IF_ERROR(size.status());
-  if (*size < chore.place) return absl::DataLossError(path + " is too short");
-  const pmem::FileLabel label =
-      ArchiveLabel(catalog_.store_id(), chore.salt, chore.file.first.offset);
+  if (*size < chore.place) {
+    return absl::DataLossError(segments_.Describe(id) + " is too short");
+  }
   std::array<char, sizeof(pmem::FileHeader)> header{};
   FIRMLOG_RETURN_IF_ERROR(file->Read(0, header).status());
   FIRMLOG_ASSIGN_OR_RETURN(
-      const bool ours,
-      pmem::HasLabel({header.data(), header.size()}, label, path));
+      const bool ours, segments_.IsHeader({header.data(), header.size()},
+                                          catalog_.store_id(), chore.salt, id));
   if (ours) return file;
-  return absl::DataLossError(path + " is damaged, or has been replaced");
+  return absl::DataLossError(segments_.Describe(id) +
+                             " is damaged, or has been replaced");
 }
 
-absl::Status Archive::Abandon(const ArchiveFileId& id, std::string_view cause) {
+absl::Status Archive::Abandon(const SegmentId& id, std::string_view cause) {
   abandoned_any_ = true;
   const std::optional<Catalog::Loss> loss = catalog_.Abandon(id);
   if (!loss.has_value()) return absl::OkStatus();
   signals_.NoticeCorruption(LostFile(*loss, cause));
   // Its header keeps its name, which tells the next start that the archive is
   // mounted, and a backup which of its files this is.
-  const std::string path = PathOf(id);
-  if (!absl::IsNotFound(medium_.FileSize(path).status())) {
-    return absl::OkStatus();
-  }
-  FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file, Create(path));
+  if (!absl::IsNotFound(segments_.Size(id).status())) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file, Create(id));
   return file->Write(
-      0, pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
-             catalog_.store_id(), loss->log.salt, id.first.offset))));
+      0, pmem::BytesOf(SegmentHeader(catalog_.store_id(), loss->log.salt, id)));
 }
 
 absl::Status Archive::KeepDirectory() {
   if (directory_->IsAtPath()) return absl::OkStatus();
-  auto found = medium_.OpenDirectory(path_, /*lock=*/false);
+  pmem::Medium& medium = segments_.medium();
+  auto found = segments_.OpenDirectory();
   if (absl::IsNotFound(found.status())) {
-    found = medium_.OpenDirectory(data_dir(), /*lock=*/false);
+    found = medium.OpenDirectory(segments_.owner(), /*lock=*/false);
   }
   if (absl::IsResourceExhausted(found.status())) return found.status();
   // The next start would not find what was written under a mount point, or
   // outside a store. The journal keeps it instead.
   if (!found.ok() || (*found)->device() != directory_->device() ||
-      !medium_.FileSize(data_dir() + "/store").ok()) {
+      !medium.FileSize(segments_.owner() + "/store").ok()) {
     return absl::DataLossError(
-        path_ + " was unmounted, or taken away with its store, while in use");
+        segments_.directory() +
+        " was unmounted, or taken away with its store, while in use");
   }
-  FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path_));
-  FIRMLOG_ASSIGN_OR_RETURN(directory_,
-                           medium_.OpenDirectory(path_, /*lock=*/false));
+  FIRMLOG_RETURN_IF_ERROR(segments_.CreateDirectory());
+  FIRMLOG_ASSIGN_OR_RETURN(directory_, segments_.OpenDirectory());
   return absl::OkStatus();
 }
 
-bool Archive::IsShort(const ArchiveFileId& id) const {
+bool Archive::IsShort(const SegmentId& id) const {
   const uint64_t written = catalog_.WrittenBytes(id);
-  const absl::StatusOr<uint64_t> size = medium_.FileSize(PathOf(id));
+  const absl::StatusOr<uint64_t> size = segments_.Size(id);
   return (size.ok() || absl::IsNotFound(size.status())) &&
          size.value_or(0) < written;
 }
@@ -229,8 +227,8 @@ bool Archive::IsShort(const ArchiveFileId& id) const {
 void Archive::Patrol(bool all) {
   if (all || unpatrolled_.empty()) unpatrolled_ = catalog_.Files();
   for (size_t count = 0;
-       !unpatrolled_.empty() && (all || count < kFilesInPatrol); ++count) {
-    const ArchiveFileId id = unpatrolled_.back();
+       !unpatrolled_.empty() && (all || count < kSegmentsInPatrol); ++count) {
+    const SegmentId id = unpatrolled_.back();
     unpatrolled_.pop_back();
     if (!IsShort(id)) continue;
     const std::lock_guard lock(chores_mutex_);
@@ -238,7 +236,7 @@ void Archive::Patrol(bool all) {
     if (signals_.failed() || !IsShort(id)) continue;
     absl::Status status = KeepDirectory();
     if (status.ok()) {
-      status = Abandon(id, PathOf(id) + " is missing or too short");
+      status = Abandon(id, segments_.Describe(id) + " is missing or too short");
     }
     if (!status.ok() && !absl::IsResourceExhausted(status)) {
       signals_.Fail(status);
@@ -268,7 +266,7 @@ absl::Status Archive::WriteTo(pmem::File& file, const Catalog::Chore& chore) {
 absl::Status Archive::Sync() {
   CatchUp();
   FIRMLOG_RETURN_IF_ERROR(DoChores(/*all=*/true));
-  pmem::UnsyncedFiles files(medium_);
+  pmem::UnsyncedFiles files(segments_.medium());
   std::shared_ptr<pmem::Directory> directory;
   {
     const std::lock_guard lock(chores_mutex_);

@@ -8,15 +8,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "pmem/medium.h"
 #include "pmem/unsynced_files.h"
-#include "server/engine/archive/archive_files.h"
 #include "server/engine/archive/catalog.h"
+#include "server/engine/archive/readable_archive.h"
 #include "server/engine/base/signals.h"
 #include "server/engine/journal/journal.h"
 
@@ -25,12 +24,12 @@ namespace firmlog::engine {
 // Thread-safe. A full disk gives kResourceExhausted, which is safe to retry;
 // any other failure has been passed to Signals::Fail(). A file that is taken
 // away is no failure: its loss is reported, and its log goes on in a new one.
-class Archive : public ArchiveFiles {
+class Archive : public ReadableArchive {
  public:
-  // The references must outlive it. `directory` is `path`, opened.
-  Archive(pmem::Medium& medium, std::string path,
-          std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
-          Journal& journal, const Tuning& tuning, Signals& signals);
+  // The references must outlive it. `directory` is that of `segments`.
+  Archive(SegmentStore segments, std::unique_ptr<pmem::Directory> directory,
+          Catalog& catalog, Journal& journal, const Tuning& tuning,
+          Signals& signals);
 
   // Puts everything committed so far in the catalog. It waits for the disk only
   // if the catalog's buffers are full.
@@ -65,17 +64,17 @@ class Archive : public ArchiveFiles {
   void Ingest(bool writing);
   absl::Status DoChores(bool all);
   void MeasureSpace();
-  bool IsShort(const ArchiveFileId& id) const;
+  bool IsShort(const SegmentId& id) const;
 
   // These need `chores_mutex_`.
   absl::Status DoEach(const std::vector<Catalog::Chore>& chores);
-  absl::Status Remove(const ArchiveFileId& id);
+  absl::Status Remove(const SegmentId& id);
   absl::Status Write(const Catalog::Chore& chore);
   absl::Status WriteTo(pmem::File& file, const Catalog::Chore& chore);
-  absl::StatusOr<pmem::File*> Create(const std::string& path);
+  absl::StatusOr<pmem::File*> Create(const SegmentId& id);
   // Fails unless the file at its path is the one that the chore continues.
   absl::StatusOr<pmem::File*> Reopen(const Catalog::Chore& chore);
-  absl::Status Abandon(const ArchiveFileId& id, std::string_view cause);
+  absl::Status Abandon(const SegmentId& id, std::string_view cause);
   absl::Status KeepDirectory();
 
   Journal& journal_;
@@ -83,12 +82,12 @@ class Archive : public ArchiveFiles {
   Gauge free_bytes_;
   std::function<absl::Status()> before_reclaim_;
 
-  std::vector<ArchiveFileId> unpatrolled_;
+  std::vector<SegmentId> unpatrolled_;
   std::atomic<bool> in_chores_{false};
 
   std::mutex chores_mutex_;  // Guards the rest.
   std::shared_ptr<pmem::Directory> directory_;
-  pmem::UnsyncedFiles unsynced_{medium_};
+  pmem::UnsyncedFiles unsynced_{segments_.medium()};
   // An earlier process may have left names that are not durable.
   bool unsynced_names_ = true;
   bool abandoned_any_ = false;  // Since the chores were taken.

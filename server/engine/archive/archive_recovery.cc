@@ -2,51 +2,29 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
-#include "pmem/padded_reader.h"
 #include "server/engine/base/errors.h"
 
 namespace firmlog::engine {
 
-absl::StatusOr<FoundFiles> ListArchive(pmem::Medium& medium,
-                                       const std::string& path,
-                                       const BlockLayout& layout) {
-  const auto names = medium.List(path);
-  FoundFiles found;
-  if (absl::IsNotFound(names.status())) return found;
-  FIRMLOG_RETURN_IF_ERROR(names.status());
-  for (const std::string& name : *names) {
-    const auto id = ArchiveFileId::Parse(name);
-    if (!id.has_value()) continue;
-    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size,
-                             medium.FileSize(absl::StrCat(path, "/", name)));
-    found[id->log_id].push_back(
-        {*id, {.offset = id->first.offset + layout.StreamBytes(size)}});
-  }
-  for (auto& [log_id, files] : found) {
-    std::ranges::sort(files, {},
-                      [](const Extent& e) { return e.file.first.offset; });
-  }
-  return found;
-}
-
-std::vector<Extent> CoverLog(const LogRow& row, const FoundFiles& files) {
+std::vector<Extent> CoverLog(const LogRow& row, const FoundSegments& all) {
   std::vector<Extent> cover;
-  if (const auto found = files.find(row.id); found != files.end()) {
+  if (const auto found = all.find(row.id); found != all.end()) {
     cover = found->second;
   }
   std::erase_if(cover, [&row](const Extent& extent) {
-    return extent.file.first.offset >= row.end.offset;
+    return extent.segment.first.offset >= row.end.offset;
   });
   if (row.first.lsn < row.end.lsn &&
-      (cover.empty() || cover.front().file.first.offset > row.first.offset)) {
-    cover.insert(cover.begin(), {.file = {row.id, row.first}});
+      (cover.empty() ||
+       cover.front().segment.first.offset > row.first.offset)) {
+    cover.insert(cover.begin(), {.segment = {row.id, row.first}});
   }
   for (size_t i = 0; i < cover.size(); ++i) {
-    cover[i].end = i + 1 < cover.size() ? cover[i + 1].file.first : row.end;
+    cover[i].end = i + 1 < cover.size() ? cover[i + 1].segment.first : row.end;
   }
   return cover;
 }
@@ -57,51 +35,50 @@ absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause) {
 }
 
 absl::Status ArchiveRecovery::Load(const State& state) {
-  FIRMLOG_ASSIGN_OR_RETURN(found_,
-                           ListArchive(medium_, path_, catalog_.layout()));
-  std::map<std::string, uint64_t> found_ends;
-  for (const auto& [log_id, files] : found_) {
+  FIRMLOG_ASSIGN_OR_RETURN(found_, segments_.List(catalog_.layout()));
+  std::map<SegmentId, uint64_t> found_ends;
+  for (const auto& [log_id, extents] : found_) {
     const State::Log* const log = state.FindById(log_id);
     const uint64_t log_end = log == nullptr ? 0 : state.Row(*log).end.offset;
-    for (const auto& [file, end] : files) {
-      found_ends[file.Name()] = end.offset;
-      if (file.first.offset >= log_end) surplus_.push_back(file);
+    for (const auto& [id, end] : extents) {
+      found_ends[id] = end.offset;
+      if (id.first.offset >= log_end) surplus_.push_back(id);
     }
   }
   for (const auto& [name, log] : state.logs()) {
     const std::vector<Extent> cover = CoverLog(state.Row(log), found_);
     catalog_.AddLog(state.Row(log), cover);
-    for (const auto& [file, end] : cover) {
-      if (found_ends[file.Name()] >= end.offset) continue;
+    for (const auto& [id, end] : cover) {
+      if (found_ends[id] >= end.offset) continue;
       // It is no loss yet: replay may show that a trim has removed it.
-      if (catalog_.Abandon(file).has_value()) short_.push_back(file);
+      if (catalog_.Abandon(id).has_value()) short_.push_back(id);
     }
   }
   return absl::OkStatus();
 }
 
 absl::Status ArchiveRecovery::Verify(const State& state) {
-  const auto lose = [&](const ArchiveFileId& file, std::string_view problem) {
-    const auto extent = catalog_.ExtentAt(file.log_id, file.first.offset);
-    if (!extent.has_value() || extent->file != file) return;
+  const auto lose = [&](const SegmentId& id, std::string_view problem) {
+    const auto extent = catalog_.ExtentAt(id.log_id, id.first.offset);
+    if (!extent.has_value() || extent->segment != id) return;
     const LogView log =
-        ViewOf(catalog_.store_id(), state.Row(*state.FindById(file.log_id)));
-    losses_.push_back(LostFile(
-        {log, std::max(file.first.lsn, log.first.lsn), extent->end.lsn},
-        problem));
+        ViewOf(catalog_.store_id(), state.Row(*state.FindById(id.log_id)));
+    losses_.push_back(
+        LostFile({log, std::max(id.first.lsn, log.first.lsn), extent->end.lsn},
+                 problem));
   };
-  for (const ArchiveFileId& file : short_) {
-    const std::string path = path_ + "/" + file.Name();
-    lose(file, medium_.FileSize(path).ok()
-                   ? path + " is too short, or the file after it is missing"
-                   : "a file is missing from " + path_);
+  for (const SegmentId& id : short_) {
+    lose(id, segments_.Size(id).ok()
+                 ? segments_.Describe(id) +
+                       " is too short, or the file after it is missing"
+                 : "a file is missing from " + segments_.directory());
   }
   // Only committed entries are archived, so the journal must have had these.
   constexpr std::string_view kLost =
       "the journal is damaged at its end, or is an older copy";
-  for (const auto& [log_id, files] : found_) {
-    const Extent& last = files.back();
-    const std::string path = path_ + "/" + last.file.Name();
+  for (const auto& [log_id, extents] : found_) {
+    const Extent& last = extents.back();
+    const std::string path = segments_.Describe(last.segment);
     if (log_id > state.counters().last_log_id) {
       return absl::DataLossError(absl::StrFormat(
           "corrupt: %s is of a log that the journal does not know: %s", path,
@@ -118,23 +95,22 @@ absl::Status ArchiveRecovery::Verify(const State& state) {
                           "does not: %s",
                           path, kLost));
     }
-    lose(last.file, path + " has been replaced");
+    lose(last.segment, path + " has been replaced");
   }
   if (losses_.empty() || IsMounted()) return absl::OkStatus();
   return MakeError(
       DetailOf(losses_.front()),
       absl::StrFormat("%s. No file of this store is in %s: is it mounted?",
-                      losses_.front().message(), path_));
+                      losses_.front().message(), segments_.directory()));
 }
 
 // Unless its header or its last stamp shows otherwise.
 bool ArchiveRecovery::IsForeign(const Extent& found, uint64_t salt) const {
-  const ArchiveFileId& id = found.file;
+  const SegmentId& id = found.segment;
   const uint64_t size = found.end.offset - id.first.offset;
   if (size == 0) return false;
   const BlockLayout& layout = catalog_.layout();
-  const std::string path = path_ + "/" + id.Name();
-  pmem::PaddedReader reader(medium_, path);
+  SegmentReader reader(segments_, id);
   std::string header(sizeof(pmem::FileHeader), '\0');
   std::array<char, sizeof(Stamp)> bytes{};
   if (!reader.Read(0, header).value_or(false) ||
@@ -146,21 +122,20 @@ bool ArchiveRecovery::IsForeign(const Extent& found, uint64_t salt) const {
   const auto stamp = pmem::Load<Stamp>(bytes.data());
   const uint64_t block =
       found.end.offset - 1 - (size - 1) % layout.stream_bytes_per_block();
-  const pmem::FileLabel label =
-      ArchiveLabel(catalog_.store_id(), salt, id.first.offset);
-  return !pmem::HasLabel(header, label, path).value_or(true) &&
+  return !segments_.IsHeader(header, catalog_.store_id(), salt, id)
+              .value_or(true) &&
          stamp.crc != StampCrc(salt, block, stamp);
 }
 
 // An archive with no file at all, or only with another store's, is not.
 bool ArchiveRecovery::IsMounted() const {
   bool mounted = !found_.empty();
-  for (const auto& [log_id, files] : found_) {
-    for (const Extent& extent : files) {
-      const std::string path = path_ + "/" + extent.file.Name();
+  for (const auto& [log_id, extents] : found_) {
+    for (const Extent& extent : extents) {
       std::string header(sizeof(pmem::FileHeader), '\0');
-      if (!pmem::PaddedReader(medium_, path).Read(0, header).ok()) continue;
-      const auto label = pmem::ParseFileHeader(header, path);
+      if (!SegmentReader(segments_, extent.segment).Read(0, header).ok())
+        continue;
+      const auto label = pmem::ParseFileHeader(header, "");
       if (!label.ok()) continue;
       if (label->store == catalog_.store_id()) return true;
       mounted = false;
@@ -170,14 +145,13 @@ bool ArchiveRecovery::IsMounted() const {
 }
 
 absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
-  if (absl::IsNotFound(medium_.OpenDirectory(path_, /*lock=*/false).status())) {
-    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path_));
+  if (absl::IsNotFound(segments_.OpenDirectory().status())) {
+    FIRMLOG_RETURN_IF_ERROR(segments_.CreateDirectory());
   }
-  for (const ArchiveFileId& file : surplus_) {
-    FIRMLOG_RETURN_IF_ERROR(medium_.Remove(path_ + "/" + file.Name()));
+  for (const SegmentId& id : surplus_) {
+    FIRMLOG_RETURN_IF_ERROR(segments_.Remove(id));
   }
-  FIRMLOG_ASSIGN_OR_RETURN(auto directory,
-                           medium_.OpenDirectory(path_, /*lock=*/false));
+  FIRMLOG_ASSIGN_OR_RETURN(auto directory, segments_.OpenDirectory());
   // Replay is about to use some of these names again.
   if (!surplus_.empty()) FIRMLOG_RETURN_IF_ERROR(directory->Sync());
   return directory;

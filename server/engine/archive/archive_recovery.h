@@ -4,9 +4,7 @@
 #define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_RECOVERY_H_
 
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,18 +15,10 @@
 
 namespace firmlog::engine {
 
-// By log, in order. Each ends where its size says; the LSN there is not known.
-using FoundFiles = std::map<uint64_t, std::vector<Extent>>;
-
-// Finds none in a directory that is missing.
-absl::StatusOr<FoundFiles> ListArchive(pmem::Medium& medium,
-                                       const std::string& path,
-                                       const BlockLayout& layout);
-
-// Those of the log's `files` that begin before its end, each taken to end where
-// the next begins, after a stand-in for any that are missing at its front. What
-// is not there then reads as damage.
-std::vector<Extent> CoverLog(const LogRow& row, const FoundFiles& files);
+// Those of the log's segments that begin before its end, each taken to end
+// where the next begins, after a stand-in for any that are missing at its
+// front. What is not there then reads as damage.
+std::vector<Extent> CoverLog(const LogRow& row, const FoundSegments& all);
 
 // The error that tells of an abandoned file.
 absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause);
@@ -36,8 +26,8 @@ absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause);
 // Call its steps in order, on one thread. The arguments must outlive it.
 class ArchiveRecovery {
  public:
-  ArchiveRecovery(pmem::Medium& medium, std::string path, Catalog& catalog)
-      : medium_(medium), path_(std::move(path)), catalog_(catalog) {}
+  ArchiveRecovery(SegmentStore segments, Catalog& catalog)
+      : segments_(std::move(segments)), catalog_(catalog) {}
 
   // Fills the catalog as of the checkpoint, whose state this is. What the files
   // hold beyond that may be torn, and replay writes it again.
@@ -58,12 +48,11 @@ class ArchiveRecovery {
   bool IsForeign(const Extent& found, uint64_t salt) const;
   bool IsMounted() const;
 
-  pmem::Medium& medium_;
-  const std::string path_;
+  const SegmentStore segments_;
   Catalog& catalog_;
-  FoundFiles found_;
-  std::vector<ArchiveFileId> surplus_;
-  std::vector<ArchiveFileId> short_;  // Or missing.
+  FoundSegments found_;
+  std::vector<SegmentId> surplus_;
+  std::vector<SegmentId> short_;  // Or missing.
   std::vector<absl::Status> losses_;
 };
 

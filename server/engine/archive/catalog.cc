@@ -15,7 +15,7 @@ constexpr size_t kPrefetchDistance = 2048;
 }  // namespace
 
 struct Catalog::Holding {
-  ArchiveFile file;
+  SegmentBuffer file;
   bool touched = false;
   bool dropped = false;
   uint64_t trimmed_place = 0;
@@ -60,7 +60,7 @@ std::vector<Extent> Catalog::Pin::Narrow(
   const std::lock_guard lock(catalog_.mutex_);
   std::erase(catalog_.open_pins_, this);
   std::erase_if(files_, [&logs](const std::shared_ptr<Holding>& holding) {
-    const ArchiveFile& file = holding->file;
+    const SegmentBuffer& file = holding->file;
     const auto log = logs.find(file.id().log_id);
     const bool needed =
         log != logs.end() &&
@@ -74,8 +74,8 @@ std::vector<Extent> Catalog::Pin::Narrow(
   });
   std::vector<Extent> extents;
   for (const auto& holding : files_) {
-    const ArchiveFileId& id = holding->file.id();
-    if (!extents.empty() && extents.back().file.log_id == id.log_id) {
+    const SegmentId& id = holding->file.id();
+    if (!extents.empty() && extents.back().segment.log_id == id.log_id) {
       extents.back().end = id.first;
     }
     extents.push_back({id, logs.at(id.log_id).end});
@@ -118,9 +118,10 @@ void Catalog::AddLog(const LogRow& row, std::span<const Extent> files) {
   const std::lock_guard lock(mutex_);
   Log& log = NewLog(ViewOf(store_id_, row));
   for (const Extent& extent : files) {
-    const uint64_t stream_bytes = extent.end.offset - extent.file.first.offset;
+    const uint64_t stream_bytes =
+        extent.end.offset - extent.segment.first.offset;
     log.files.push_back(std::make_shared<Holding>(Holding{
-        {extent.file, store_id_, log.view.salt, layout_, stream_bytes}}));
+        {extent.segment, store_id_, log.view.salt, layout_, stream_bytes}}));
   }
   Reclaim(log);
 }
@@ -198,14 +199,14 @@ void Catalog::ApplyChange(const ChangeEntry& entry) {
 void Catalog::AddRecords(const AppendEntry& entry) {
   Log& log = *logs_.at(entry.fields.log_id);
   Position& end = log.view.end;
-  const ArchiveFile* const last =
+  const SegmentBuffer* const last =
       log.files.empty() ? nullptr : &log.files.back()->file;
   if (last == nullptr || last->end_offset() != end.offset ||
       last->stream_bytes() >= tuning_.archive_file_bytes || last->abandoned()) {
     InsertFile(log, log.files.size(),
                {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
   }
-  ArchiveFile& file = log.files.back()->file;
+  SegmentBuffer& file = log.files.back()->file;
   Touch(log.files.back());
 
   const size_t buffered_before = file.buffered_bytes();
@@ -228,7 +229,7 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   if (!log.watchers.empty()) WakeWatchers(log);
 }
 
-void Catalog::InsertFile(Log& log, size_t index, ArchiveFile file) {
+void Catalog::InsertFile(Log& log, size_t index, SegmentBuffer file) {
   buffered_bytes_ += file.buffered_bytes();
   const auto holding = std::make_shared<Holding>(Holding{std::move(file)});
   log.files.insert(log.files.begin() + static_cast<ptrdiff_t>(index), holding);
@@ -298,20 +299,20 @@ std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
   const Log& log = *found->second;
   const size_t index = FileIndex(log, offset);
   if (index == log.files.size()) return std::nullopt;
-  const ArchiveFile& file = log.files[index]->file;
+  const SegmentBuffer& file = log.files[index]->file;
   return Extent{file.id(), {EndLsn(log, index), file.end_offset()}};
 }
 
-size_t Catalog::CopyBuffered(const ArchiveFileId& file, uint64_t place,
+size_t Catalog::CopyBuffered(const SegmentId& file, uint64_t place,
                              std::span<char> out) const {
   const std::lock_guard lock(mutex_);
-  const ArchiveFile* const found = Find(file);
+  const SegmentBuffer* const found = Find(file);
   return found == nullptr ? out.size() : found->CopyBuffered(place, out);
 }
 
-std::vector<ArchiveFileId> Catalog::Files() const {
+std::vector<SegmentId> Catalog::Files() const {
   const std::lock_guard lock(mutex_);
-  std::vector<ArchiveFileId> files;
+  std::vector<SegmentId> files;
   for (const auto& [id, log] : logs_) {
     for (const auto& holding : log->files) {
       if (!holding->file.abandoned()) files.push_back(holding->file.id());
@@ -320,13 +321,13 @@ std::vector<ArchiveFileId> Catalog::Files() const {
   return files;
 }
 
-uint64_t Catalog::WrittenBytes(const ArchiveFileId& file) const {
+uint64_t Catalog::WrittenBytes(const SegmentId& file) const {
   const std::lock_guard lock(mutex_);
-  const ArchiveFile* const found = Find(file);
+  const SegmentBuffer* const found = Find(file);
   return found == nullptr ? 0 : found->disk_bytes();
 }
 
-const ArchiveFile* Catalog::Find(const ArchiveFileId& file) const {
+const SegmentBuffer* Catalog::Find(const SegmentId& file) const {
   const auto found = logs_.find(file.log_id);
   if (found == logs_.end()) return nullptr;
   const Log& log = *found->second;
@@ -385,9 +386,9 @@ std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
   has_full_buffer_ = false;
   std::vector<Chore> chores;
   std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
-    ArchiveFile& file = holding->file;
+    SegmentBuffer& file = holding->file;
     Chore chore{
-        .file = file.id(), .salt = file.salt(), .place = file.disk_bytes()};
+        .segment = file.id(), .salt = file.salt(), .place = file.disk_bytes()};
     // Appends matter more than a snapshot, which can be taken again.
     const bool pinned = holding->pins != 0 && !signals_.disk_full();
     if (holding->dropped && !pinned) {
@@ -432,7 +433,7 @@ void Catalog::FinishWrite(const Chore& chore) {
   }
 }
 
-std::optional<Catalog::Loss> Catalog::Abandon(const ArchiveFileId& file) {
+std::optional<Catalog::Loss> Catalog::Abandon(const SegmentId& file) {
   const std::lock_guard lock(mutex_);
   if (Find(file) == nullptr) {
     // It has been dropped. Only a snapshot wants the rest, and has the copy.
@@ -445,10 +446,10 @@ std::optional<Catalog::Loss> Catalog::Abandon(const ArchiveFileId& file) {
   }
   Log& log = *logs_.at(file.log_id);
   const size_t index = FileIndex(log, file.first.offset);
-  ArchiveFile& old = log.files[index]->file;
+  SegmentBuffer& old = log.files[index]->file;
   if (old.abandoned()) return std::nullopt;
   buffered_bytes_ -= old.buffered_bytes();
-  ArchiveFile next =
+  SegmentBuffer next =
       old.Split(store_id_, EndLsn(log, index), log.view.settings.index_keys);
   Loss loss{log.view, std::max(file.first.lsn, log.view.first.lsn),
             next.id().first.lsn};

@@ -18,7 +18,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "server/engine/archive/archive_file.h"
+#include "server/engine/archive/segment.h"
 #include "server/engine/base/signals.h"
 #include "server/engine/base/tuning.h"
 #include "server/engine/format/rows.h"
@@ -42,12 +42,6 @@ struct LogView {
 
 LogView ViewOf(const pmem::StoreId& store, const LogRow& row);
 
-// A file, and where its part of the stream ends.
-struct Extent {
-  ArchiveFileId file;
-  Position end;
-};
-
 // Thread-safe.
 class Catalog {
  public:
@@ -63,7 +57,7 @@ class Catalog {
   // What is to be done to one file.
   struct Chore {
     std::shared_ptr<Holding> holding;
-    ArchiveFileId file;
+    SegmentId segment;
     uint64_t salt = 0;
     bool remove = false;
     // To write.
@@ -96,7 +90,7 @@ class Catalog {
 
     // The rest are about the first of those files that has not been dropped.
 
-    // See ArchiveFile::CopyBuffered().
+    // See SegmentBuffer::CopyBuffered().
     size_t CopyBuffered(uint64_t place, std::span<char> out) const;
     // Whether it is still whole from `place` on. Ask after reading.
     bool Kept(uint64_t place) const;
@@ -135,14 +129,14 @@ class Catalog {
   // The file with this byte of the stream, or else the next file. Null if
   // there is neither.
   std::optional<Extent> ExtentAt(uint64_t log_id, uint64_t offset) const;
-  // See ArchiveFile::CopyBuffered(). All of `out` is left to the disk if the
+  // See SegmentBuffer::CopyBuffered(). All of `out` is left to the disk if the
   // file is gone.
-  size_t CopyBuffered(const ArchiveFileId& file, uint64_t place,
+  size_t CopyBuffered(const SegmentId& file, uint64_t place,
                       std::span<char> out) const;
   // Those that are not abandoned, in no order.
-  std::vector<ArchiveFileId> Files() const;
+  std::vector<SegmentId> Files() const;
   // How much of the file should be on disk by now; 0 if it is gone.
-  uint64_t WrittenBytes(const ArchiveFileId& file) const;
+  uint64_t WrittenBytes(const SegmentId& file) const;
 
   // Calls `watcher.wake`, under the lock, once the log is deleted or has a
   // record at `lsn`. False if that is so already.
@@ -159,7 +153,7 @@ class Catalog {
   // For that thread too, in place of a write. Nothing more goes into this file,
   // which has been written to: what waits for it goes into a new one. Null if
   // it is abandoned already, or all that it was given is trimmed.
-  std::optional<Loss> Abandon(const ArchiveFileId& file);
+  std::optional<Loss> Abandon(const SegmentId& file);
 
  private:
   struct Log {
@@ -170,8 +164,8 @@ class Catalog {
 
   static size_t FileIndex(const Log& log, uint64_t offset);
   static uint64_t EndLsn(const Log& log, size_t index);
-  void InsertFile(Log& log, size_t index, ArchiveFile file);
-  const ArchiveFile* Find(const ArchiveFileId& file) const;
+  void InsertFile(Log& log, size_t index, SegmentBuffer file);
+  const SegmentBuffer* Find(const SegmentId& file) const;
   Log& NewLog(LogView view);
   void Apply(std::string_view payload);
   void ApplyChange(const ChangeEntry& entry);

@@ -24,7 +24,7 @@ bool IsAfter(const std::optional<Stamp>& stamp, Position position) {
 
 }  // namespace
 
-Scanner::Scanner(ArchiveFiles& archive, LogView log, Cache cache)
+Scanner::Scanner(ReadableArchive& archive, LogView log, Cache cache)
     : archive_(archive), log_(std::move(log)), cache_(cache) {}
 
 absl::StatusOr<Frame> Scanner::FrameAt(Position position, size_t read_ahead) {
@@ -52,7 +52,7 @@ absl::StatusOr<Span> Scanner::SpanAt(Position position, size_t read_ahead) {
   return Span{.end = resume};
 }
 
-absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
+absl::StatusOr<std::optional<SegmentId>> Scanner::FindDamagedIndex(
     uint64_t begin, uint64_t end) {
   for (uint64_t offset = begin; offset < end;) {
     const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
@@ -60,19 +60,16 @@ absl::StatusOr<std::optional<ArchiveFileId>> Scanner::FindDamagedIndex(
     FIRMLOG_ASSIGN_OR_RETURN(const Block block, BlockAt(offset));
     // A block that starts earlier is trimmed in part, or has been checked.
     bool intact = block.stamp.has_value() || block.begin < begin;
-    const ArchiveFileId& file = extent->file;
+    const SegmentId& file = extent->segment;
     if (intact && offset == std::max(file.first.offset, log_.first.offset)) {
       std::string header(sizeof(pmem::FileHeader), '\0');
       FIRMLOG_RETURN_IF_ERROR(ReadFile(file, 0, header));
       FIRMLOG_ASSIGN_OR_RETURN(
-          intact, pmem::HasLabel(header,
-                                 ArchiveLabel(archive_.catalog().store_id(),
-                                              log_.salt, file.first.offset),
-                                 archive_.PathOf(file)));
+          intact, archive_.segments().IsHeader(
+                      header, archive_.catalog().store_id(), log_.salt, file));
       // Lost zeros would read the same, but a short file stops the next start.
       const uint64_t written = archive_.catalog().WrittenBytes(file);
-      intact &= archive_.medium().FileSize(archive_.PathOf(file)).value_or(0) >=
-                written;
+      intact &= archive_.segments().Size(file).value_or(0) >= written;
     }
     if (!intact) {
       FIRMLOG_RETURN_IF_ERROR(CheckStillThere(log_.first));
@@ -263,9 +260,21 @@ absl::StatusOr<Position> Scanner::Resume(Position damaged) {
 }
 
 std::string Scanner::DescribeDamage(Position damaged) const {
-  std::string where = archive_.DescribeDamage(log_.id, damaged.offset);
+  const SegmentStore& segments = archive_.segments();
+  std::string where =
+      "a file is missing from " + segments.directory() + ", or is too short";
   const auto extent = archive_.catalog().ExtentAt(log_.id, damaged.offset);
-  if (!unreadable_.ok() && extent && extent->file == unreadable_id_) {
+  if (!extent.has_value()) return where;
+  const SegmentId& id = extent->segment;
+  if (id.first.offset <= damaged.offset) {
+    const uint64_t place =
+        archive_.catalog().layout().Place(damaged.offset - id.first.offset);
+    if (segments.Size(id).value_or(0) > place) {
+      where = absl::StrFormat("%s is damaged near byte %d",
+                              segments.Describe(id), place);
+    }
+  }
+  if (!unreadable_.ok() && id == unreadable_id_) {
     absl::StrAppendFormat(&where, " (%s)", unreadable_.message());
   }
   return where;
@@ -306,7 +315,7 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
   const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
   // Its file has been trimmed away meanwhile.
   if (!extent.has_value()) return Block{offset, UINT64_MAX};
-  const uint64_t file_begin = extent->file.first.offset;
+  const uint64_t file_begin = extent->segment.first.offset;
   if (file_begin > offset) return Block{offset, file_begin};
 
   const BlockLayout& layout = archive_.catalog().layout();
@@ -317,19 +326,19 @@ absl::StatusOr<Scanner::Block> Scanner::BlockAt(uint64_t offset) {
                        extent->end.offset);
   std::array<char, sizeof(Stamp)> bytes{};
   const uint64_t stamp_place = layout.StampPlace(offset - file_begin);
-  FIRMLOG_RETURN_IF_ERROR(ReadFile(extent->file, stamp_place, bytes));
+  FIRMLOG_RETURN_IF_ERROR(ReadFile(extent->segment, stamp_place, bytes));
   const auto stamp = pmem::Load<Stamp>(bytes.data());
   if (stamp.crc == StampCrc(log_.salt, block.begin, stamp) &&
       stamp.position.offset <= block.begin &&
       stamp.position.lsn < log_.end.lsn &&
-      IsRun(extent->file.first, stamp.position)) {
+      IsRun(extent->segment.first, stamp.position)) {
     block.stamp = stamp;
     return block;
   }
   // In this order, since a write may end in between.
-  const uint64_t written = archive_.catalog().WrittenBytes(extent->file);
+  const uint64_t written = archive_.catalog().WrittenBytes(extent->segment);
   const absl::StatusOr<uint64_t> size =
-      archive_.medium().FileSize(archive_.PathOf(extent->file));
+      archive_.segments().Size(extent->segment);
   if (size.ok() ? *size <= stamp_place : absl::IsNotFound(size.status())) {
     const uint64_t lost = layout.StreamBytes(written);
     block.end =
@@ -347,12 +356,13 @@ absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
                             buffer_end_ - offset);
   }
   const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
-  if (!extent || extent->file.first.offset > offset) return std::string_view();
+  if (!extent || extent->segment.first.offset > offset)
+    return std::string_view();
   size = std::min<uint64_t>(std::max(size, read_ahead),
                             extent->end.offset - offset);
 
   const BlockLayout& layout = archive_.catalog().layout();
-  const uint64_t first_byte = offset - extent->file.first.offset;
+  const uint64_t first_byte = offset - extent->segment.first.offset;
   const uint64_t place = layout.Place(first_byte);
   const size_t file_bytes = layout.FileBytes(first_byte + size) - place;
   buffer_begin_ = buffer_end_ = offset;
@@ -361,7 +371,7 @@ absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
     buffer_capacity_ = file_bytes;
   }
   FIRMLOG_RETURN_IF_ERROR(
-      ReadFile(extent->file, place, {buffer_.get(), file_bytes}));
+      ReadFile(extent->segment, place, {buffer_.get(), file_bytes}));
   // Closes up the stamps.
   const uint64_t step = layout.stream_bytes_per_block();
   for (size_t done = step - first_byte % step; done < size; done += step) {
@@ -373,12 +383,12 @@ absl::StatusOr<std::string_view> Scanner::Stream(uint64_t offset, size_t size,
   return std::string_view(buffer_.get(), size);
 }
 
-absl::Status Scanner::ReadFile(const ArchiveFileId& file, uint64_t place,
+absl::Status Scanner::ReadFile(const SegmentId& file, uint64_t place,
                                std::span<char> out) {
   out = out.first(archive_.catalog().CopyBuffered(file, place, out));
   if (out.empty()) return absl::OkStatus();
   if (!open_file_.has_value() || open_id_ != file) {
-    open_file_.emplace(archive_.medium(), archive_.PathOf(file),
+    open_file_.emplace(archive_.segments(), file,
                        cache_ == Cache::kUse ? pmem::OpenMode::kRead
                                              : pmem::OpenMode::kReadDirect);
     open_id_ = file;

@@ -12,8 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "pmem/padded_reader.h"
-#include "server/engine/archive/archive_files.h"
+#include "server/engine/archive/readable_archive.h"
 #include "server/engine/base/reader.h"
 
 namespace firmlog::engine {
@@ -45,7 +44,7 @@ class Scanner {
   enum class Cache : uint8_t { kUse, kBypass };
 
   // `archive` must outlive it.
-  Scanner(ArchiveFiles& archive, LogView log, Cache cache = Cache::kUse);
+  Scanner(ReadableArchive& archive, LogView log, Cache cache = Cache::kUse);
 
   const LogView& log() const { return log_; }
 
@@ -72,8 +71,8 @@ class Scanner {
   absl::StatusOr<Span> SpanAt(Position position, size_t read_ahead);
   // The first file with a damaged header, stamp or size in [begin, end) of the
   // stream.
-  absl::StatusOr<std::optional<ArchiveFileId>> FindDamagedIndex(uint64_t begin,
-                                                                uint64_t end);
+  absl::StatusOr<std::optional<SegmentId>> FindDamagedIndex(uint64_t begin,
+                                                            uint64_t end);
   // The first later record that an intact stamp describes, if there is one.
   absl::StatusOr<std::optional<Position>> NextStamp(Position after);
   // The latest failure of the disk to read something, which then read as zeros.
@@ -111,10 +110,10 @@ class Scanner {
   absl::StatusOr<std::string_view> Stream(uint64_t offset, size_t size,
                                           size_t read_ahead);
   // What the disk has lost, or cannot read, reads as zeros.
-  absl::Status ReadFile(const ArchiveFileId& file, uint64_t place,
+  absl::Status ReadFile(const SegmentId& file, uint64_t place,
                         std::span<char> out);
 
-  ArchiveFiles& archive_;
+  ReadableArchive& archive_;
   const LogView log_;
   const Cache cache_;
 
@@ -124,10 +123,10 @@ class Scanner {
   uint64_t buffer_begin_ = 0;
   uint64_t buffer_end_ = 0;
 
-  ArchiveFileId open_id_;
-  std::optional<pmem::PaddedReader> open_file_;
+  SegmentId open_id_;
+  std::optional<SegmentReader> open_file_;
   absl::Status unreadable_;
-  ArchiveFileId unreadable_id_;
+  SegmentId unreadable_id_;
 };
 
 }  // namespace firmlog::engine

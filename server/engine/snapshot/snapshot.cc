@@ -9,7 +9,6 @@
 #include "firmlog/error.h"
 #include "pmem/bytes.h"
 #include "pmem/check.h"
-#include "pmem/padded_reader.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/core.h"
 #include "server/engine/format/levels.h"
@@ -26,11 +25,11 @@ absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files) {
          extent.has_value() && holdings.files.size() < max_files;
          extent = catalog.ExtentAt(log.id, extent->end.offset)) {
       const uint64_t end = catalog.layout().FileBytes(
-          extent->end.offset - extent->file.first.offset);
+          extent->end.offset - extent->segment.first.offset);
       // One that is missing or too short is sent anew.
-      const std::string path = core.archive().PathOf(extent->file);
-      if (core.medium().FileSize(path).value_or(0) < end) continue;
-      holdings.files.push_back({extent->file, end});
+      if (core.archive().segments().Size(extent->segment).value_or(0) < end)
+        continue;
+      holdings.files.push_back({extent->segment, end});
     }
   }
   return holdings;
@@ -155,14 +154,14 @@ absl::Status Snapshot::AddPiece(std::string& chunk) {
 absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
   out = out.first(pin_.CopyBuffered(piece.place, out));
   if (out.empty()) return absl::OkStatus();
-  const std::string path = archive_.PathOf(piece.file.id);
-  pmem::PaddedReader reader(archive_.medium(), path);
+  SegmentReader reader(archive_.segments(), piece.file.id);
   FIRMLOG_ASSIGN_OR_RETURN(const bool whole, reader.Read(piece.place, out));
   if (whole || !pin_.Kept(piece.place)) return absl::OkStatus();
   padded_ = true;
   archive_.signals().NoticeCorruption(absl::DataLossError(
       reader.unreadable().ok()
-          ? absl::StrFormat("corrupt: %s is missing or too short", path)
+          ? absl::StrFormat("corrupt: %s is missing or too short",
+                            archive_.segments().Describe(piece.file.id))
           : absl::StrFormat("corrupt: %s", reader.unreadable().message())));
   return absl::OkStatus();
 }
@@ -170,7 +169,7 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
 void Installer::Keep(const Holdings& holdings) {
   min_sequence_ = holdings.sequence;
   for (const HeldFile& file : holdings.files) {
-    held_ends_[file.id.Name()] = file.end;
+    held_ends_[file.id] = file.end;
   }
 }
 
@@ -197,8 +196,7 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
       store_, StoreFiles::BeginInstall(medium_, options_, info.store,
                                        info.archive_block_bytes,
                                        LevelOfPages(pages), replace_));
-  FIRMLOG_ASSIGN_OR_RETURN(
-      archive_, medium_.OpenDirectory(store_->ArchiveDir(), /*lock=*/false));
+  FIRMLOG_ASSIGN_OR_RETURN(archive_, segments_.OpenDirectory());
   FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(held_ends_));
   return store_->CreateJournal(medium_, tuning_, control,
                                {std::make_move_iterator(pages.begin()),
@@ -209,19 +207,16 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
 absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
   const SnapshotFile& file = piece.file;
   if (file_ == nullptr) {
-    const std::string name = file.id.Name();
-    installed_ends_[name] = file.end;
-    held_end_ = held_ends_[name];
+    installed_ends_[file.id] = file.end;
+    held_end_ = held_ends_[file.id];
     if (piece.place != file.begin && piece.place > held_end_) {
       return absl::InvalidArgumentError(
           "a store can only be made from a whole snapshot");
     }
-    FIRMLOG_ASSIGN_OR_RETURN(file_,
-                             unsynced_.Open(store_->ArchiveDir() + "/" + name,
-                                            pmem::OpenMode::kCreate));
-    FIRMLOG_RETURN_IF_ERROR(
-        file_->Write(0, pmem::BytesOf(pmem::MakeFileHeader(ArchiveLabel(
-                            store_->id, file.salt, file.id.first.offset)))));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file_, segments_.Open(unsynced_, file.id, pmem::OpenMode::kCreate));
+    FIRMLOG_RETURN_IF_ERROR(file_->Write(
+        0, pmem::BytesOf(SegmentHeader(store_->id, file.salt, file.id))));
   }
   // What it holds stays, since the source's copy may be damaged.
   const uint64_t end = piece.place + bytes.size();
@@ -235,13 +230,9 @@ absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
 }
 
 absl::Status Installer::RemoveFilesBut(const Ends& kept) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto names,
-                           medium_.List(store_->ArchiveDir()));
-  for (const std::string& name : names) {
-    if (!name.ends_with(".log") || kept.contains(name)) continue;
-    FIRMLOG_RETURN_IF_ERROR(medium_.Remove(store_->ArchiveDir() + "/" + name));
-  }
-  return absl::OkStatus();
+  return segments_.RemoveAllBut(
+      [&](const SegmentId& id) { return kept.contains(id); },
+      /*strays_too=*/true);
 }
 
 absl::Status Installer::Finish() {

@@ -110,7 +110,7 @@ class Installer final : public SnapshotSink {
   absl::Status Finish() override;
 
  private:
-  using Ends = std::map<std::string, uint64_t>;  // Of archive files, by name.
+  using Ends = std::map<SegmentId, uint64_t>;
 
   absl::Status RemoveFilesBut(const Ends& kept);
 
@@ -118,6 +118,7 @@ class Installer final : public SnapshotSink {
   const Options options_;
   const Tuning tuning_;
   const bool replace_;
+  const SegmentStore segments_{medium_, options_.data_dir};
   uint64_t min_sequence_ = 0;
   Ends held_ends_;
   Ends installed_ends_;

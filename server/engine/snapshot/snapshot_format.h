@@ -19,7 +19,7 @@
 #include "absl/status/status.h"
 #include "pmem/file_header.h"
 #include "pmem/page_store.h"
-#include "server/engine/archive/archive_file.h"
+#include "server/engine/store/segment_store.h"
 #include "server/engine/store/store_files.h"
 
 namespace firmlog::engine {
@@ -54,7 +54,7 @@ struct SnapshotInfo {
 // An archive file's part in a snapshot: its bytes [begin, end). Those before
 // are its header, which the receiver writes, and trimmed records.
 struct SnapshotFile {
-  ArchiveFileId id;
+  SegmentId id;
   uint64_t salt = 0;
   uint64_t begin = 0;
   uint64_t end = 0;
@@ -68,7 +68,7 @@ struct FilePiece {
 // A file that the receiver has up to `end`. The stream then repeats only the
 // last kHeldOverlapBytes, so that the receiver can tell if histories differ.
 struct HeldFile {
-  ArchiveFileId id;
+  SegmentId id;
   uint64_t end = 0;
 };
 inline constexpr uint64_t kHeldOverlapBytes = 256;

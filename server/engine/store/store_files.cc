@@ -13,6 +13,8 @@
 #include "server/engine/format/entry_format.h"
 #include "server/engine/format/levels.h"
 #include "server/engine/state/row_checks.h"
+#include "server/engine/store/plain_files.h"
+#include "server/engine/store/segment_store.h"
 
 namespace firmlog::engine {
 namespace {
@@ -62,35 +64,6 @@ bool IsNumbered(std::string_view name, std::string_view prefix) {
 
 bool IsRingFile(std::string_view name) { return IsNumbered(name, "journal-"); }
 
-absl::StatusOr<std::string> ReadHeader(pmem::Medium& medium,
-                                       const std::string& path) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto file,
-                           medium.OpenFile(path, pmem::OpenMode::kRead));
-  std::string bytes(sizeof(pmem::FileHeader), '\0');
-  FIRMLOG_ASSIGN_OR_RETURN(const size_t size, file->Read(0, bytes));
-  bytes.resize(size);
-  return bytes;
-}
-
-absl::StatusOr<pmem::FileLabel> ReadLabel(pmem::Medium& medium,
-                                          const std::string& path) {
-  FIRMLOG_ASSIGN_OR_RETURN(const std::string bytes, ReadHeader(medium, path));
-  return pmem::ParseFileHeader(bytes, path);
-}
-
-std::optional<pmem::StoreId> IdIn(pmem::Medium& medium,
-                                  const std::string& path) {
-  const auto label = ReadLabel(medium, path);
-  return label.ok() ? std::optional(label->store) : std::nullopt;
-}
-
-absl::StatusOr<std::vector<std::string>> ListIfPresent(
-    pmem::Medium& medium, const std::string& directory) {
-  auto names = medium.List(directory);
-  if (absl::IsNotFound(names.status())) return std::vector<std::string>();
-  return names;
-}
-
 absl::Status CheckJournalVacant(pmem::Medium& medium, const StoreFiles& store,
                                 const std::optional<pmem::StoreId>& draft) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto names,
@@ -122,12 +95,12 @@ absl::Status CheckVacant(pmem::Medium& medium, const StoreFiles& store,
                         "it, in another directory",
                         store.data_dir));
   }
-  FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
-                           ListIfPresent(medium, store.ArchiveDir()));
-  if (!archived.empty()) {
+  const SegmentStore segments(medium, store.data_dir);
+  FIRMLOG_ASSIGN_OR_RETURN(const bool empty, segments.IsEmpty());
+  if (!empty) {
     return absl::DataLossError(
         absl::StrFormat("%s is missing, yet %s holds a store's records",
-                        IdentityPath(store), store.ArchiveDir()));
+                        IdentityPath(store), segments.directory()));
   }
   return CheckJournalVacant(medium, store, draft);
 }
@@ -317,16 +290,11 @@ absl::StatusOr<bool> StoreFiles::MendIdentity(pmem::Medium& medium,
   if (!absl::IsNotFound(identity) && !absl::IsDataLoss(identity)) return false;
   const std::optional<pmem::StoreId> id = IdIn(medium, store.ControlPath());
   if (!id.has_value()) return false;
-  FIRMLOG_ASSIGN_OR_RETURN(const auto archived,
-                           ListIfPresent(medium, store.ArchiveDir()));
-  const auto agrees = [&](const std::string& name) {
-    return IdIn(medium, store.ArchiveDir() + "/" + name) == id;
-  };
+  const SegmentStore segments(medium, store.data_dir);
+  FIRMLOG_ASSIGN_OR_RETURN(const bool empty, segments.IsEmpty());
+  FIRMLOG_ASSIGN_OR_RETURN(const bool agrees, segments.HasFileOf(*id));
   // With no archive to vouch for it, only its place can.
-  if (archived.empty() ? !options.journal_dir.empty()
-                       : std::ranges::none_of(archived, agrees)) {
-    return false;
-  }
+  if (empty ? !options.journal_dir.empty() : !agrees) return false;
   store.id = *id;
   store.archive_block_bytes = tuning.archive_block_bytes;
   FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, store, IdentityPath(store)));
@@ -368,7 +336,8 @@ absl::StatusOr<StoreFiles> StoreFiles::BeginInstall(
   FIRMLOG_RETURN_IF_ERROR(medium.Remove(DraftPath(store)));
   FIRMLOG_RETURN_IF_ERROR(
       WriteIdentity(medium, store, InstallPath(store), level));
-  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(store.ArchiveDir()));
+  FIRMLOG_RETURN_IF_ERROR(
+      SegmentStore(medium, store.data_dir).CreateDirectory());
   return store;
 }
 

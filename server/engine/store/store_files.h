@@ -120,7 +120,6 @@ struct StoreFiles {
 
   std::string JournalPath(uint64_t index) const;
   std::string ControlPath() const { return journal_dir + "/control"; }
-  std::string ArchiveDir() const { return data_dir + "/archive"; }
 
   std::string data_dir;
   std::string journal_dir;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pmem/medium.h"
+#include "server/engine/store/segment_store.h"
 
 namespace firmlog::engine {
 
@@ -14,7 +15,8 @@ namespace firmlog::engine {
 inline pmem::MediumTraits StoreTraits(const pmem::Medium& medium,
                                       const std::string& data_dir) {
   pmem::MediumTraits traits = medium.traits();
-  for (const std::string& directory : {data_dir, data_dir + "/archive"}) {
+  for (const std::string& directory :
+       {data_dir, SegmentStore::DirectoryIn(data_dir)}) {
     const std::string doubt = medium.DoubtAbout(directory);
     if (doubt.empty() || !traits.survives_power_loss) continue;
     traits.survives_power_loss = false;

@@ -8,12 +8,12 @@
 namespace firmlog::engine {
 namespace {
 
-std::string HintPath(const ArchiveFiles& archive) {
-  return archive.data_dir() + "/scrub";
+std::string HintPath(const ReadableArchive& archive) {
+  return archive.segments().owner() + "/scrub";
 }
 
 // The hint, then a checksum of it and of the store's id.
-std::string Encode(const ArchiveFiles& archive, const ScrubHint& hint) {
+std::string Encode(const ReadableArchive& archive, const ScrubHint& hint) {
   const uint32_t seed =
       pmem::Crc32c(0, pmem::BytesOf(archive.catalog().store_id()));
   std::string bytes(pmem::BytesOf(hint));
@@ -23,9 +23,9 @@ std::string Encode(const ArchiveFiles& archive, const ScrubHint& hint) {
 
 }  // namespace
 
-std::optional<ScrubHint> ScrubHint::Load(const ArchiveFiles& archive) {
-  const auto file =
-      archive.medium().OpenFile(HintPath(archive), pmem::OpenMode::kRead);
+std::optional<ScrubHint> ScrubHint::Load(const ReadableArchive& archive) {
+  const auto file = archive.segments().medium().OpenFile(HintPath(archive),
+                                                         pmem::OpenMode::kRead);
   std::string bytes(sizeof(ScrubHint) + sizeof(uint32_t), '\0');
   if (!file.ok() || !(*file)->Read(0, bytes).ok()) return std::nullopt;
   const auto hint = pmem::Load<ScrubHint>(bytes.data());
@@ -33,14 +33,15 @@ std::optional<ScrubHint> ScrubHint::Load(const ArchiveFiles& archive) {
   return hint;
 }
 
-void ScrubHint::Save(const ArchiveFiles& archive) const {
+void ScrubHint::Save(const ReadableArchive& archive) const {
   const std::string path = HintPath(archive);
-  const auto file = archive.medium().OpenFile(path, pmem::OpenMode::kCreate);
+  const auto file =
+      archive.segments().medium().OpenFile(path, pmem::OpenMode::kCreate);
   const absl::Status status =
       file.ok() ? (*file)->Write(0, Encode(archive, *this)) : file.status();
   // It may be another user's, or on a bad sector. The next save starts afresh.
   if (!status.ok() && !absl::IsResourceExhausted(status)) {
-    archive.medium().Remove(path).IgnoreError();
+    archive.segments().medium().Remove(path).IgnoreError();
   }
 }
 

@@ -6,15 +6,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "server/engine/archive/archive_files.h"
+#include "server/engine/archive/readable_archive.h"
 
 namespace firmlog::engine {
 
 // The file is never synced. Without it, some records are only checked twice.
 struct ScrubHint {
   // Null if the file is missing, damaged or another store's.
-  static std::optional<ScrubHint> Load(const ArchiveFiles& archive);
-  void Save(const ArchiveFiles& archive) const;
+  static std::optional<ScrubHint> Load(const ReadableArchive& archive);
+  void Save(const ReadableArchive& archive) const;
 
   // When the latest pass began, in seconds since the Unix epoch.
   int64_t began = 0;

@@ -152,7 +152,7 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
           file.has_value()
               ? absl::StrFormat("corrupt: the header, the index or the size of "
                                 "%s is damaged",
-                                archive_.PathOf(*file))
+                                archive_.segments().Describe(*file))
               : absl::StrFormat("corrupt: %s",
                                 scanner.unreadable().message())));
     }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/engine/archive/archive_files.h"
+#include "server/engine/archive/readable_archive.h"
 #include "server/engine/base/options.h"
 #include "server/engine/read/scanner.h"
 #include "server/engine/upkeep/scrub_hint.h"
@@ -20,7 +20,7 @@ namespace firmlog::engine {
 class Scrubber {
  public:
   // `archive` must outlive it.
-  Scrubber(ArchiveFiles& archive, const ScrubOptions& options)
+  Scrubber(ReadableArchive& archive, const ScrubOptions& options)
       : archive_(archive), options_(options) {}
 
   // Call it once a second.
@@ -39,7 +39,7 @@ class Scrubber {
   void SkipFile(const absl::Status& cause);
   void EndPass();
 
-  ArchiveFiles& archive_;
+  ReadableArchive& archive_;
   const ScrubOptions options_;
   bool resumed_ = false;
   int64_t steps_until_pass_ = 0;

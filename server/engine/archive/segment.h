@@ -1,40 +1,26 @@
-// One file of the archive: its name, and the bytes on their way to it.
+// A segment in memory: the bytes on their way to it.
 
-#ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_
-#define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_
+#ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_SEGMENT_H_
+#define FIRMLOG_SERVER_ENGINE_ARCHIVE_SEGMENT_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "server/engine/format/archive_format.h"
+#include "server/engine/store/segment_store.h"
 
 namespace firmlog::engine {
 
-struct ArchiveFileId {
-  // Null for a name that the archive would not have given.
-  static std::optional<ArchiveFileId> Parse(std::string_view name);
-  std::string Name() const;
-
-  bool operator==(const ArchiveFileId& other) const {
-    return log_id == other.log_id && first.offset == other.first.offset;
-  }
-
-  uint64_t log_id = 0;
-  Position first;
-};
-
-// The file's bytes are those on disk, then those being written, then those that
-// wait. Its owner's lock guards it.
-class ArchiveFile {
+// The segment's bytes are those on disk, then those being written, then those
+// that wait. Its owner's lock guards it.
+class SegmentBuffer {
  public:
-  // `stream_bytes` are on disk already; with none, the file is new.
-  ArchiveFile(ArchiveFileId id, const pmem::StoreId& store, uint64_t log_salt,
-              BlockLayout layout, uint64_t stream_bytes);
+  // `stream_bytes` are on disk already; with none, the segment is new.
+  SegmentBuffer(SegmentId id, const pmem::StoreId& store, uint64_t log_salt,
+                BlockLayout layout, uint64_t stream_bytes);
 
-  const ArchiveFileId& id() const { return id_; }
+  const SegmentId& id() const { return id_; }
   uint64_t stream_bytes() const { return stream_bytes_; }
   uint64_t end_offset() const { return id_.first.offset + stream_bytes_; }
   uint64_t disk_bytes() const { return disk_bytes_; }
@@ -61,14 +47,15 @@ class ArchiveFile {
   // Nothing more will be written. What waits stays for the readers under way.
   void Abandon() { abandoned_ = true; }
   // Abandons it, ends it with what was written, which is not nothing, and
-  // returns a new file with the other frames. `end_lsn` is the LSN after those.
-  ArchiveFile Split(const pmem::StoreId& store, uint64_t end_lsn,
-                    bool index_keys);
+  // returns a new segment with the other frames. `end_lsn` is the LSN after
+  // those.
+  SegmentBuffer Split(const pmem::StoreId& store, uint64_t end_lsn,
+                      bool index_keys);
 
  private:
   void AddSplitting(std::string_view bytes, Stamp stamp);
 
-  const ArchiveFileId id_;
+  const SegmentId id_;
   const uint64_t salt_;
   const BlockLayout layout_;
   uint64_t stream_bytes_;
@@ -81,4 +68,4 @@ class ArchiveFile {
 
 }  // namespace firmlog::engine
 
-#endif  // FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_FILE_H_
+#endif  // FIRMLOG_SERVER_ENGINE_ARCHIVE_SEGMENT_H_

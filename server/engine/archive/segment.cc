@@ -1,33 +1,14 @@
-#include "server/engine/archive/archive_file.h"
+#include "server/engine/archive/segment.h"
 
 #include <algorithm>
 #include <array>
-#include <cinttypes>
-#include <cstdio>
 #include <vector>
-
-#include "absl/strings/str_format.h"
 
 namespace firmlog::engine {
 
-std::optional<ArchiveFileId> ArchiveFileId::Parse(std::string_view name) {
-  ArchiveFileId id;
-  // NOLINTBEGIN(bugprone-unchecked-*): formatting it again finds any overflow.
-  const int fields =
-      std::sscanf(std::string(name).c_str(), "%" SCNu64 "-%" SCNu64 "-%" SCNu64,
-                  &id.log_id, &id.first.lsn, &id.first.offset);
-  // NOLINTEND(bugprone-unchecked-*)
-  if (fields != 3 || id.Name() != name) return std::nullopt;
-  return id;
-}
-
-std::string ArchiveFileId::Name() const {
-  return absl::StrFormat("%d-%d-%d.log", log_id, first.lsn, first.offset);
-}
-
-ArchiveFile::ArchiveFile(ArchiveFileId id, const pmem::StoreId& store,
-                         uint64_t log_salt, BlockLayout layout,
-                         uint64_t stream_bytes)
+SegmentBuffer::SegmentBuffer(SegmentId id, const pmem::StoreId& store,
+                             uint64_t log_salt, BlockLayout layout,
+                             uint64_t stream_bytes)
     : id_(id),
       salt_(log_salt),
       layout_(layout),
@@ -35,13 +16,12 @@ ArchiveFile::ArchiveFile(ArchiveFileId id, const pmem::StoreId& store,
       block_room_(layout.BlockRoom(stream_bytes)),
       disk_bytes_(stream_bytes == 0 ? 0 : layout.FileBytes(stream_bytes)) {
   if (stream_bytes == 0) {
-    waiting_ = pmem::BytesOf(
-        pmem::MakeFileHeader(ArchiveLabel(store, log_salt, id.first.offset)));
+    waiting_ = pmem::BytesOf(SegmentHeader(store, log_salt, id));
   }
 }
 
-void ArchiveFile::AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
-                           std::string_view link) {
+void SegmentBuffer::AddFrame(uint64_t lsn, int64_t time,
+                             std::string_view packed, std::string_view link) {
   const Position position{lsn, end_offset()};
   uint32_t crc = pmem::Crc32c(FrameSeed(salt_, position, time), packed);
   if (!link.empty()) crc = pmem::Crc32c(crc, link);
@@ -61,7 +41,7 @@ void ArchiveFile::AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
   AddSplitting(link, stamp);
 }
 
-void ArchiveFile::AddSplitting(std::string_view bytes, Stamp stamp) {
+void SegmentBuffer::AddSplitting(std::string_view bytes, Stamp stamp) {
   while (!bytes.empty()) {
     if (block_room_ == 0) {
       stamp.crc = StampCrc(salt_, end_offset(), stamp);
@@ -76,7 +56,7 @@ void ArchiveFile::AddSplitting(std::string_view bytes, Stamp stamp) {
   }
 }
 
-size_t ArchiveFile::CopyBuffered(uint64_t place, std::span<char> out) const {
+size_t SegmentBuffer::CopyBuffered(uint64_t place, std::span<char> out) const {
   uint64_t begin = disk_bytes_;
   for (const std::string* buffer : {&writing_, &waiting_}) {
     const uint64_t from = std::max(place, begin);
@@ -87,7 +67,7 @@ size_t ArchiveFile::CopyBuffered(uint64_t place, std::span<char> out) const {
   return std::min<uint64_t>(out.size(), std::max(disk_bytes_, place) - place);
 }
 
-std::string_view ArchiveFile::BeginWrite(std::string buffer) {
+std::string_view SegmentBuffer::BeginWrite(std::string buffer) {
   if (writing_.empty()) {
     writing_.swap(waiting_);
   } else {
@@ -97,7 +77,7 @@ std::string_view ArchiveFile::BeginWrite(std::string buffer) {
   return writing_;
 }
 
-std::string ArchiveFile::EndWrite() {
+std::string SegmentBuffer::EndWrite() {
   disk_bytes_ += writing_.size();
   std::string emptied;
   emptied.swap(writing_);
@@ -105,8 +85,8 @@ std::string ArchiveFile::EndWrite() {
   return emptied;
 }
 
-ArchiveFile ArchiveFile::Split(const pmem::StoreId& store, uint64_t end_lsn,
-                               bool index_keys) {
+SegmentBuffer SegmentBuffer::Split(const pmem::StoreId& store, uint64_t end_lsn,
+                                   bool index_keys) {
   // Writes end between frames.
   const uint64_t written = layout_.StreamBytes(disk_bytes_);
   const uint64_t step = layout_.stream_bytes_per_block();
@@ -133,7 +113,8 @@ ArchiveFile ArchiveFile::Split(const pmem::StoreId& store, uint64_t end_lsn,
     rest.remove_prefix(link);
   }
   uint64_t lsn = end_lsn - frames.size();
-  ArchiveFile next({id_.log_id, {lsn, end_offset()}}, store, salt_, layout_, 0);
+  SegmentBuffer next({id_.log_id, {lsn, end_offset()}}, store, salt_, layout_,
+                     0);
   for (const auto& [time, packed, link] : frames) {
     next.AddFrame(lsn++, time, packed, link);
   }

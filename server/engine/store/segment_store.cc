@@ -1,0 +1,83 @@
+#include "server/engine/store/segment_store.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "pmem/check.h"
+
+namespace firmlog::engine {
+namespace {
+
+// Null for a name that the archive would not have given.
+std::optional<SegmentId> ParseSegmentName(std::string_view name) {
+  SegmentId id;
+  // NOLINTBEGIN(bugprone-unchecked-*): formatting it again finds any overflow.
+  const int fields =
+      std::sscanf(std::string(name).c_str(), "%" SCNu64 "-%" SCNu64 "-%" SCNu64,
+                  &id.log_id, &id.first.lsn, &id.first.offset);
+  // NOLINTEND(bugprone-unchecked-*)
+  if (fields != 3 || SegmentStore::NameOf(id) != name) return std::nullopt;
+  return id;
+}
+
+}  // namespace
+
+std::string SegmentStore::NameOf(const SegmentId& id) {
+  return absl::StrCat(id.log_id, "-", id.first.lsn, "-", id.first.offset,
+                      ".log");
+}
+
+std::string SegmentStore::PathOf(const SegmentId& id) const {
+  return absl::StrCat(directory_, "/", NameOf(id));
+}
+
+absl::StatusOr<FoundSegments> SegmentStore::List(
+    const BlockLayout& layout) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names,
+                           ListIfPresent(medium_, directory_));
+  FoundSegments found;
+  for (const std::string& name : names) {
+    const auto id = ParseSegmentName(name);
+    if (!id.has_value()) continue;
+    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, Size(*id));
+    found[id->log_id].push_back(
+        {*id, {.offset = id->first.offset + layout.StreamBytes(size)}});
+  }
+  for (auto& [log_id, extents] : found) {
+    std::ranges::sort(extents, {},
+                      [](const Extent& e) { return e.segment.first.offset; });
+  }
+  return found;
+}
+
+absl::StatusOr<bool> SegmentStore::IsEmpty() const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names,
+                           ListIfPresent(medium_, directory_));
+  return names.empty();
+}
+
+absl::StatusOr<bool> SegmentStore::HasFileOf(const pmem::StoreId& store) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names,
+                           ListIfPresent(medium_, directory_));
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return IdIn(medium_, directory_ + "/" + name) == store;
+  });
+}
+
+absl::Status SegmentStore::RemoveAllBut(
+    absl::FunctionRef<bool(const SegmentId&)> kept, bool strays_too) const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names, medium_.List(directory_));
+  for (const std::string& name : names) {
+    const auto id = ParseSegmentName(name);
+    if (id.has_value() ? !kept(*id) : strays_too && name.ends_with(".log")) {
+      FIRMLOG_RETURN_IF_ERROR(
+          medium_.Remove(absl::StrCat(directory_, "/", name)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::engine
