@@ -234,6 +234,38 @@ def test_forked_children_log(daemon: Daemon, address: str, wait: bool) -> None:
         assert [m for m in stored if m.startswith(name)] == [f"{name} {n}" for n in range(100)]
 
 
+@pytest.mark.parametrize("connected", [False, True])
+def test_a_child_may_leave_abruptly(daemon: Daemon, address: str, connected: bool) -> None:
+    program = f"""
+        if {connected}:
+            logging.info("parent")
+            handler.flush()
+        if os.fork() == 0:
+            for number in range(1000):
+                logging.info("%d", number)
+            logging.info("x" * 500_000)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(address, program, flush_timeout=60) == ""
+    assert messages(daemon) == ["parent"] * connected + [*map(str, range(1000)), "x" * 500_000]
+
+
+@pytest.mark.parametrize("leave", ["os._exit", "sys.exit"])
+def test_what_a_child_loses_is_counted(daemon: Daemon, leave: str) -> None:
+    program = f"""
+        if os.fork() == 0:
+            for _ in range(2000):
+                logging.info("lost")
+            {leave}(0)
+        os.wait()
+    """
+    with daemon.paused():
+        *notices, report = run(daemon.tcp, program, flush_timeout=0.3).splitlines()
+    assert len(notices) <= 1
+    assert "dropped 2000 records" in report
+
+
 def test_a_child_outlives_its_parent_and_a_restart(daemon: Daemon) -> None:
     program = f"""
         import firmlog, time

@@ -16,9 +16,10 @@ from typing import Any
 from firmlog import _address, _checks, _entry
 from firmlog._client import Log
 from firmlog._connector import Connector, Settings
+from firmlog._courier import Courier
 from firmlog._errors import FirmlogError, InvalidArgumentError
-from firmlog._sink import Destination, Sink
-from firmlog._spool import Spool
+from firmlog._sink import HELPER_ERRORS, Destination, Sink
+from firmlog._spool import Spool, report_line
 from firmlog._types import NewRecord, Tls
 
 
@@ -83,7 +84,7 @@ class LogHandler(logging.Handler):
     def _start_afresh(self) -> None:
         # Not `self.lock`, which logging.shutdown() holds while it flushes.
         self._mutex = threading.RLock()
-        self._spool: Spool | None = None
+        self._spool: Spool | Courier | None = None
         self._sink = Sink(self._destination)
         self._closes_with_worker = False
 
@@ -118,11 +119,20 @@ class LogHandler(logging.Handler):
                 return
             self._close_with_the_worker()
             try:
-                self._spool = Spool(self._destination, self._max_buffered_bytes, self._report)
+                self._spool = self._new_spool()
             except RuntimeError:  # Python 3.12 starts no thread during exit.
                 self._sink.append([entry], self._flush_timeout)
             else:
                 self._spool.put(entry)
+
+    def _new_spool(self) -> Spool | Courier:
+        # A frozen program has no interpreter to start, and a confined one may not reach it.
+        if _forked and not getattr(sys, "frozen", False):
+            with contextlib.suppress(*HELPER_ERRORS):
+                return Courier(
+                    self._destination, self._max_buffered_bytes, self._flush_timeout, self._report
+                )
+        return Spool(self._destination, self._max_buffered_bytes, self._report)
 
     def _close_with_the_worker(self) -> None:
         """A worker of multiprocessing may end without logging.shutdown()."""
@@ -144,11 +154,8 @@ class LogHandler(logging.Handler):
         if not isinstance(failure, FirmlogError):
             super().handleError(record)
         elif logging.raiseExceptions and sys.stderr:
-            kind = type(failure).__name__
             with contextlib.suppress(OSError, ValueError):
-                sys.stderr.write(
-                    f"firmlog: logging to {self._destination.log}: {kind}: {failure}\n"
-                )
+                sys.stderr.write(report_line(self._destination, failure))
 
     def flush(self) -> None:
         """Waits for the records so far, until none has gone out for `flush_timeout`."""
@@ -178,11 +185,16 @@ def _is_configuring() -> bool:
 
 
 def _leave_records_to_the_parent() -> None:
+    global _forked
+    _forked = True
     for handler in _handlers:
+        if isinstance(handler._spool, Courier):
+            handler._spool.pipe.close()  # Its helper ends with the parent.
         handler._log = None
         handler._start_afresh()
 
 
+_forked = False
 _handlers: weakref.WeakSet[LogHandler] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_records_to_the_parent)

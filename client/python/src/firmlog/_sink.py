@@ -7,7 +7,6 @@ new interpreter that runs serve(), and ends when the child does.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import multiprocessing.spawn
 import subprocess
@@ -24,13 +23,19 @@ from firmlog._types import NewRecord
 
 _TICK_SECONDS = 0.25
 _LOOKUP_SECONDS = 5.0
-_HELPER_START_SECONDS = 30.0
+HELPER_SECONDS = 30.0
+HELPER_ERRORS = (OSError, EOFError, subprocess.SubprocessError)
 # It forks once more, so that the program's own wait() never meets it.
-_HELPER = """import os, sys
+_HELPER = """import contextlib, os, sys
 if os.fork(): os._exit(0)
 sys.path[:] = sys.argv[1:]
-from firmlog._sink import serve
-serve()"""
+from multiprocessing.connection import Connection
+from {module} import serve
+with contextlib.suppress(EOFError, OSError):
+    owner = Connection(0)
+    settings = owner.recv()
+    owner.send("ready")
+    serve(owner, settings)"""
 
 # Is told now and then what holds an append up. It may raise, to stop waiting.
 OnDelay: TypeAlias = Callable[[FirmlogError], object]
@@ -104,7 +109,7 @@ class Sink:
             while not done:
                 on_delay(failure)
                 done, failure = helper.recv()
-        except (OSError, EOFError, subprocess.SubprocessError) as error:
+        except HELPER_ERRORS as error:
             message = f"the process that appends for this one failed: {error!r}"
             raise UnavailableError(message, outcome) from None
         self._helper = helper  # After any other end it may still owe an answer.
@@ -114,21 +119,7 @@ class Sink:
     def _start_helper(self) -> Connection:
         self.starting = True
         try:
-            ours, theirs = Pipe()
-            with theirs:
-                subprocess.run(
-                    [multiprocessing.spawn.get_executable(), "-c", _HELPER, *map(str, sys.path)],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    start_new_session=True,  # It must outlast Ctrl-C, to take the last records.
-                    timeout=_HELPER_START_SECONDS,
-                    check=True,
-                )
-            ours.send(self._destination)
-            if not ours.poll(_HELPER_START_SECONDS):
-                raise TimeoutError("it did not start")
-            ours.recv()
-            return ours
+            return start_helper(__name__, self._destination)
         finally:
             self.starting = False
 
@@ -140,17 +131,34 @@ class Sink:
             client._pipeline.closed.wait(_TICK_SECONDS)
 
 
-def serve() -> None:
-    """Is the helper. Its standard input is a socket."""
-    owner = Connection(0)
-    with contextlib.suppress(EOFError, OSError):
-        sink = Sink(owner.recv())
-        owner.send("ready")
-        while True:
-            records, timeout = owner.recv()
-            try:
-                sink.append(records, timeout, lambda cause: owner.send((False, cause)))
-            except FirmlogError as failure:
-                owner.send((True, failure))
-            else:
-                owner.send((True, None))
+def start_helper(module: str, settings: object) -> Connection:
+    """Has a new interpreter call the module's serve() with the other end and the settings."""
+    ours, theirs = Pipe()
+    program = _HELPER.format(module=module)
+    with theirs:
+        subprocess.run(
+            [multiprocessing.spawn.get_executable(), "-c", program, *map(str, sys.path)],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,  # It must outlast Ctrl-C, to take the last records.
+            timeout=HELPER_SECONDS,
+            check=True,
+        )
+    ours.send(settings)
+    if not ours.poll(HELPER_SECONDS):
+        raise TimeoutError("it did not start")
+    ours.recv()
+    return ours
+
+
+def serve(owner: Connection, destination: Destination) -> None:
+    """Is the helper."""
+    sink = Sink(destination)
+    while True:
+        records, timeout = owner.recv()
+        try:
+            sink.append(records, timeout, lambda cause: owner.send((False, cause)))
+        except FirmlogError as failure:
+            owner.send((True, failure))
+        else:
+            owner.send((True, None))

@@ -31,6 +31,10 @@ def _cost(record: NewRecord) -> int:
     return len(record.body) + sum(map(len, dict(record.headers).values())) + _RECORD_COST_BYTES
 
 
+def report_line(destination: Destination, failure: FirmlogError) -> str:
+    return f"firmlog: logging to {destination.log}: {type(failure).__name__}: {failure}\n"
+
+
 class Spool:
     """Thread-safe. Its thread sends one batch at a time, and ends when it has long been idle.
 
