@@ -201,12 +201,13 @@ absl::Status Core::Recover() {
   checkpointer_ =
       std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
                                      *state_, *journal_, *archive_, signals_);
+  committer_ = std::make_unique<Committer>(*journal_, tuning_, signals_);
   gate_ =
       std::make_unique<LevelGate>(medium_, store_, signals_, state_->level());
   if (replica_file_ != nullptr) JoinGroup();
   sequencer_ = std::make_unique<Sequencer>(
-      options_, tuning_, *state_, *journal_, syncer_, *checkpointer_,
-      watermark_, *gate_, signals_, replica_.get());
+      options_, tuning_, *state_, *journal_, *committer_, syncer_,
+      *checkpointer_, watermark_, *gate_, signals_, replica_.get());
   janitor_ = std::make_unique<Janitor>(*archive_, watermark_, *this);
   checkpointer_->Request();
   return absl::OkStatus();
@@ -287,9 +288,9 @@ void Core::JoinGroup() {
       marks.committed = journal_->committed_sequence();
     });
   });
-  replica_ = std::make_unique<Replica>(
-      *options_.replication, *replica_file_, *state_, *journal_, watermark_,
-      *gate_, signals_, tuning_.journal_buffer_bytes / 8);
+  replica_ = std::make_unique<Replica>(*options_.replication, *replica_file_,
+                                       *state_, *journal_, *committer_,
+                                       watermark_, *gate_, signals_);
 }
 
 absl::StatusOr<std::unique_ptr<State>> Core::RebuildCommitted(

@@ -20,6 +20,7 @@
 #include "server/engine/base/signals.h"
 #include "server/engine/base/tuning.h"
 #include "server/engine/checkpoint/checkpointer.h"
+#include "server/engine/commit/committer.h"
 #include "server/engine/commit/replica.h"
 #include "server/engine/journal/journal.h"
 #include "server/engine/journal/syncer.h"
@@ -114,6 +115,7 @@ class Core final : public CommandRunner {
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Archive> archive_;
   std::unique_ptr<Checkpointer> checkpointer_;
+  std::unique_ptr<Committer> committer_;
   std::unique_ptr<LevelGate> gate_;
   std::unique_ptr<Replica> replica_;  // Null on a single node.
   std::unique_ptr<Sequencer> sequencer_;

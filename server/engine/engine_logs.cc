@@ -105,13 +105,10 @@ absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
     if (state.logs().size() >= limit)
       return LimitReached("logs", limit, "delete some, or raise --max-logs");
     if (!state.HasRoomForRow(kLogRow, sizeof(LogRow)))
-      return NoRoomForState(state.heap());
-    FIRMLOG_RETURN_IF_ERROR(
-        turn.Write({{.type = EntryType::kCreateLog,
-                     .log_id = core_->NumberAfter(state.counters().last_log_id),
-                     .time = core_->signals().Now(),
-                     .settings = StoredSettings::From(settings)},
-                    name}));
+      return state.NoRoomError();
+    FIRMLOG_RETURN_IF_ERROR(turn.Write(CreateLogEntry{
+        core_->NumberAfter(state.counters().last_log_id), name,
+        StoredSettings::From(settings), core_->signals().Now()}));
     info = InfoOf(state, *state.FindByName(name));
     return absl::OkStatus();
   }));
@@ -138,12 +135,10 @@ absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
         }
         if (before.forget_keys && !after.forget_keys && found.key_floor == 0 &&
             !turn.state().HasRoomForRow(kKeyFloorRow, sizeof(KeyFloorRow))) {
-          return NoRoomForState(turn.state().heap());
+          return turn.state().NoRoomError();
         }
         FIRMLOG_RETURN_IF_ERROR(
-            turn.Write({{.type = EntryType::kUpdateLog,
-                         .log_id = row.id,
-                         .settings = StoredSettings::From(after)}}));
+            turn.Write(UpdateLogEntry{row.id, StoredSettings::From(after)}));
         info = InfoOf(turn.state(), found);
         return absl::OkStatus();
       }));
@@ -162,9 +157,7 @@ absl::Status Engine::DeleteLog(LogRef log, uint64_t fence_token) {
                        turn.state().LeavesMuchToSweep(
                            found, core_->tuning().pages_swept_at_once) &&
                        turn.RaiseLevel(kSweepingLevel).ok();
-                   return turn.Write({{.type = EntryType::kDeleteLog,
-                                       .holds = later,
-                                       .log_id = row.id}});
+                   return turn.Write(DeleteLogEntry{row.id, later});
                  });
 }
 
@@ -214,9 +207,7 @@ absl::StatusOr<FenceResult> Engine::Fence(
         }
         result = {core_->NumberAfter(turn.state().counters().last_fence_token),
                   row.end.lsn};
-        return turn.Write({{.type = EntryType::kFence,
-                            .log_id = row.id,
-                            .token = result.fence_token}});
+        return turn.Write(FenceEntry{row.id, result.fence_token});
       }));
   return result;
 }
@@ -245,8 +236,7 @@ absl::StatusOr<TrimResult> Engine::Trim(LogRef log, uint64_t before_lsn,
       return absl::OkStatus();
     }
     result.first_lsn = before_lsn;
-    return turn.Write(
-        {{.type = EntryType::kTrim, .log_id = row.id, .position = target}});
+    return turn.Write(TrimEntry{row.id, target});
   };
 
   Archive& archive = core_->archive();

@@ -32,7 +32,7 @@ absl::Status CheckRoomForCursor(const State& state, const State::Log& log,
                         "delete some, or raise --max-cursors");
   }
   if (!state.HasRoomForRow(kCursorRow, sizeof(CursorRow)))
-    return NoRoomForState(state.heap());
+    return state.NoRoomError();
   return absl::OkStatus();
 }
 
@@ -100,14 +100,13 @@ absl::StatusOr<ProducerInfo> Engine::GetProducer(LogRef log,
 
 absl::Status Engine::DeleteProducer(LogRef log, std::string_view producer) {
   FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
-  return WithLog(*core_, log, Priority::kChange,
-                 [&](Turn& turn, const State::Log& found) {
-                   if (turn.state().FindProducer(found, producer) == 0)
-                     return absl::OkStatus();
-                   return turn.Write({{.type = EntryType::kDeleteProducer,
-                                       .log_id = turn.state().Row(found).id},
-                                      producer});
-                 });
+  return WithLog(
+      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
+        if (turn.state().FindProducer(found, producer) == 0)
+          return absl::OkStatus();
+        return turn.Write(
+            DeleteProducerEntry{turn.state().Row(found).id, producer});
+      });
 }
 
 absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
@@ -143,12 +142,7 @@ absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
           CheckRoomForCursor(state, found, core_->options().limits));
     }
     info = {std::string(cursor), lsn, holds, row.end.lsn - lsn};
-    return turn.Write({{.type = EntryType::kSetCursor,
-                        .holds = holds,
-                        .log_id = row.id,
-                        .position = {.lsn = lsn},
-                        .token = owner},
-                       cursor});
+    return turn.Write(SetCursorEntry{row.id, cursor, lsn, holds, owner});
   };
   FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kChange, set));
   return info;
@@ -174,9 +168,8 @@ absl::Status Engine::DeleteCursor(LogRef log, std::string_view cursor) {
                    if (turn.state().FindCursor(found, cursor) == nullptr) {
                      return MissingCursor(log.name, cursor);
                    }
-                   return turn.Write({{.type = EntryType::kDeleteCursor,
-                                       .log_id = turn.state().Row(found).id},
-                                      cursor});
+                   return turn.Write(
+                       DeleteCursorEntry{turn.state().Row(found).id, cursor});
                  });
 }
 

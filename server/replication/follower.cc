@@ -10,10 +10,8 @@ namespace firmlog::replication {
 namespace {
 
 bool FreesSpace(std::string_view payload) {
-  const auto change = engine::ChangeEntry::Decode(payload);
-  return change.has_value() &&
-         (change->fields.type == engine::EntryType::kTrim ||
-          change->fields.type == engine::EntryType::kDeleteLog);
+  const auto entry = engine::DecodeEntry(payload);
+  return entry.has_value() && engine::FreesSpace(*entry);
 }
 
 }  // namespace
@@ -164,8 +162,10 @@ bool Follower::Copy(const ShippedEntry& entry) {
   if (!full) overdrawn_bytes_ = 0;
   if (!full && knows_time_) return log.Copy(entry.epoch, entry.payload);
 
-  const auto append = engine::AppendEntry::Decode(entry.payload);
-  if (!append.has_value()) return log.Copy(entry.epoch, entry.payload);
+  const auto decoded = engine::DecodeEntry(entry.payload);
+  if (!decoded.has_value() || engine::AppendsIn(*decoded).empty()) {
+    return log.Copy(entry.epoch, entry.payload);
+  }
   const bool needed = stranded_ || context_.record().IsInSync(context_.self());
   const size_t windows = needed ? 2 : size_t{freed_at_ > log.end()};
   if (full && overdrawn_bytes_ >= windows * context_.settings.in_flight_bytes) {
@@ -173,7 +173,8 @@ bool Follower::Copy(const ShippedEntry& entry) {
   }
   if (!log.Copy(entry.epoch, entry.payload)) return false;
   if (full) overdrawn_bytes_ += entry.payload.size();
-  if (!knows_time_) log.clock().Witness(append->fields.time);
+  if (!knows_time_)
+    log.clock().Witness(engine::AppendsIn(*decoded).back().fields.time);
   return true;
 }
 

@@ -246,13 +246,15 @@ absl::StatusOr<Hole> JournalScan::Examine(engine::JournalPoint after,
       break;
     }
     FIRMLOG_ASSIGN_OR_RETURN(bytes, reader.Fetch(offset, header.size));
-    const auto append =
-        engine::AppendEntry::Decode(pmem::Entry::At(bytes).payload);
-    if (!append.has_value()) break;
-    // Too many lost LSNs do less harm than too few, which would be used again.
-    hole.append = append->fields;
-    hole.append->record_count = std::max<uint32_t>(
-        append->fields.record_count, CheckBatch(append->records).value_or(0));
+    const auto entry = engine::DecodeEntry(pmem::Entry::At(bytes).payload);
+    if (!entry.has_value()) break;
+    for (const engine::AppendEntry& append : engine::AppendsIn(*entry)) {
+      // Too many lost LSNs do less harm than too few, which would be used
+      // again.
+      hole.appends.emplace_back(append.fields).record_count =
+          std::max<uint32_t>(append.fields.record_count,
+                             CheckBatch(append.records).value_or(0));
+    }
     break;
   }
   return hole;

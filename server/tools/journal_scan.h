@@ -25,7 +25,7 @@ struct Hole {
   std::string path;
   uint64_t offset = 0;
   // What the first one's bytes say, unchecked, if it looks like an append.
-  std::optional<engine::AppendFields> append;
+  std::vector<engine::AppendFields> appends;
 };
 
 // It writes nothing. One thread; the arguments must outlive it.

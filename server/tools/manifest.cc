@@ -7,7 +7,7 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
-#include "server/engine/format/levels.h"
+#include "server/engine/state/row_checks.h"
 
 namespace firmlog::tools {
 

@@ -105,10 +105,8 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
   for (const auto& [id, extents] : found) {
     const std::string name =
         names.contains(id) ? names.at(id) : StandInName(id);
-    if (!state->Apply({{.type = engine::EntryType::kCreateLog,
-                        .log_id = id,
-                        .settings = engine::StoredSettings::From({})},
-                       name})) {
+    if (!state->Apply(engine::CreateLogEntry{
+            id, name, engine::StoredSettings::From({})})) {
       return absl::InvalidArgumentError(absl::StrFormat(
           "the log with the id %d cannot have the name %s", id, Quote(name)));
     }

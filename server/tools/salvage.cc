@@ -8,7 +8,6 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/engine/read/scanner.h"
-#include "server/engine/state/row_checks.h"
 #include "server/tools/journal_scan.h"
 #include "server/tools/rebuild.h"
 
@@ -16,8 +15,6 @@ namespace firmlog::tools {
 namespace {
 
 using engine::AppendEntry;
-using engine::ChangeEntry;
-using engine::EntryType;
 using engine::LogRow;
 using Log = engine::State::Log;
 
@@ -87,32 +84,31 @@ class Salvager {
         hole.first_sequence));
     lost_entries_ += hole.count;
     damage_.complete.clear();
-    if (!hole.append.has_value()) return;
-    const Log* const log = state_.FindById(hole.append->log_id);
-    if (log != nullptr && state_.Row(*log).end.lsn == hole.append->first_lsn) {
-      heads_[hole.append->log_id] = *hole.append;
+    for (const engine::AppendFields& append : hole.appends) {
+      const Log* const log = state_.FindById(append.log_id);
+      if (log != nullptr && state_.Row(*log).end.lsn == append.first_lsn) {
+        heads_[append.log_id] = append;
+      }
     }
   }
 
-  absl::Status Take(const pmem::Entry& entry) {
-    const auto append = AppendEntry::Decode(entry.payload);
-    const auto change = ChangeEntry::Decode(entry.payload);
-    if (lost_entries_ == 0 && state_.Replay(entry.payload)) {
-      catalog_.Replay(entry.payload);
-      state_.NoteEpoch({entry.header.epoch, entry.header.sequence});
-    } else if (lost_entries_ != 0 && append.has_value()) {
-      return TakeAppend(*append);
-    } else if (lost_entries_ != 0 && change.has_value()) {
-      return TakeChange(*change);
-    } else {
+  absl::Status Take(const pmem::Entry& stored) {
+    const auto entry = engine::DecodeEntry(stored.payload);
+    if (entry.has_value() && lost_entries_ != 0) {
+      return std::visit([this](const auto& e) { return TakeAfterHole(e); },
+                        *entry);
+    }
+    if (!entry.has_value() || !state_.Apply(*entry)) {
       return absl::DataLossError(absl::StrFormat(
           "corrupt: journal entry %d does not follow from the state before it",
-          entry.header.sequence));
+          stored.header.sequence));
     }
+    catalog_.Replay(stored.payload);
+    state_.NoteEpoch({stored.header.epoch, stored.header.sequence});
     return absl::OkStatus();
   }
 
-  absl::Status TakeAppend(const AppendEntry& entry) {
+  absl::Status TakeAfterHole(const AppendEntry& entry) {
     const engine::AppendFields& fields = entry.fields;
     const Log* const log = FindOrAdopt(fields.log_id);
     if (log == nullptr || fields.first_lsn < state_.Row(*log).end.lsn ||
@@ -122,7 +118,7 @@ class Salvager {
           "from the entries before it",
           fields.first_lsn, fields.log_id));
     }
-    if (!engine::HasItsRecords(entry) ||
+    if (!entry.HasItsRecords() ||
         (!entry.producer.empty() && !CheckProducerName(entry.producer).ok())) {
       return Malformed(fields);
     }
@@ -141,51 +137,77 @@ class Salvager {
     return absl::OkStatus();
   }
 
-  absl::Status TakeChange(ChangeEntry entry) {
-    engine::ChangeFields& fields = entry.fields;
-    if (fields.type == EntryType::kCreateLog) {
-      FindOrAdopt(fields.log_id - 1);
-      if (const Log* const replaced = state_.FindByName(entry.name)) {
-        Apply({{.type = EntryType::kDeleteLog,
-                .log_id = state_.Row(*replaced).id}});
-      }
-    } else if (const Log* const log = FindOrAdopt(fields.log_id)) {
-      if (!MayReach(*log, fields.position.lsn)) {
-        return absl::DataLossError(absl::StrFormat(
-            "corrupt: the journal names LSN %d of the log with id %d, which "
-            "cannot have been so long",
-            fields.position.lsn, fields.log_id));
-      }
-      // A trim or a cursor may show that the log was longer.
-      FIRMLOG_RETURN_IF_ERROR(
-          Reach(*log, fields.position.lsn, state_.Row(*log).last_time));
-      if (fields.type == EntryType::kUpdateLog) {
-        DecideKeys(*log, fields.settings.index_keys != 0);
-      } else if (fields.type == EntryType::kTrim &&
-                 shifted_.contains(fields.log_id)) {
-        const auto position =
-            engine::Scanner(store_.archive(), store_.ViewOf(*log))
-                .SeekLsn(fields.position.lsn);
-        // Keeping too much is safe.
-        if (!position.ok()) return absl::OkStatus();
-        fields.position = *position;
-      }
+  absl::Status TakeAfterHole(const engine::CreateLogEntry& entry) {
+    FindOrAdopt(entry.log_id - 1);
+    if (const Log* const replaced = state_.FindByName(entry.name)) {
+      Apply(engine::DeleteLogEntry{state_.Row(*replaced).id});
     }
-    // It may no longer fit: what it deletes may never have been made.
     Apply(entry);
     return absl::OkStatus();
   }
 
-  void Apply(const ChangeEntry& entry) {
-    std::string payload(entry.size(), '\0');
-    entry.Encode(payload.data());
-    if (state_.Replay(payload)) catalog_.Replay(payload);
+  absl::Status TakeAfterHole(const engine::UpdateLogEntry& entry) {
+    if (const Log* const log = FindOrAdopt(entry.log_id)) {
+      DecideKeys(*log, entry.settings.index_keys != 0);
+    }
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(engine::TrimEntry entry) {
+    FIRMLOG_RETURN_IF_ERROR(ReachNamedLsn(entry.log_id, entry.first.lsn));
+    const Log* const log = state_.FindById(entry.log_id);
+    if (log != nullptr && shifted_.contains(entry.log_id)) {
+      const auto first = engine::Scanner(store_.archive(), store_.ViewOf(*log))
+                             .SeekLsn(entry.first.lsn);
+      // Keeping too much is safe.
+      if (!first.ok()) return absl::OkStatus();
+      entry.first = *first;
+    }
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(const engine::SetCursorEntry& entry) {
+    FIRMLOG_RETURN_IF_ERROR(ReachNamedLsn(entry.log_id, entry.next_lsn));
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(const engine::ExpireProducersEntry& entry) {
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(
+      const engine::OneOf<
+          engine::DeleteLogEntry, engine::FenceEntry, engine::DeleteCursorEntry,
+          engine::DeleteProducerEntry, engine::RedateEntry> auto& entry) {
+    FindOrAdopt(entry.log_id);
+    Apply(entry);
+    return absl::OkStatus();
+  }
+
+  // A trim or a cursor may show that the log was longer.
+  absl::Status ReachNamedLsn(uint64_t log_id, uint64_t lsn) {
+    const Log* const log = FindOrAdopt(log_id);
+    if (log == nullptr) return absl::OkStatus();
+    if (MayReach(*log, lsn))
+      return Reach(*log, lsn, state_.Row(*log).last_time);
+    return absl::DataLossError(absl::StrFormat(
+        "corrupt: the journal names LSN %d of the log with id %d, which "
+        "cannot have been so long",
+        lsn, log_id));
+  }
+
+  // It may no longer fit: what it deletes may never have been made.
+  void Apply(const engine::Entry& entry) {
+    if (state_.Apply(entry)) catalog_.Replay(engine::EncodeEntry(entry));
   }
 
   // Makes the key links anew, since a gap moves the records after it.
   void Append(const Log& log, const AppendEntry& entry) {
-    std::string payload(entry.size(), '\0');
-    entry.Encode(payload.data());
+    std::string payload = engine::EncodeEntry(entry);
     state_.Append(log, state_.FindProducer(log, entry.producer), entry,
                   payload.data() + entry.links_offset());
     catalog_.Replay(payload);
@@ -323,10 +345,7 @@ class Salvager {
         id, Quote(name)));
     damage_.rewinds = true;
     undecided_.insert(id);
-    Apply({{.type = EntryType::kCreateLog,
-            .log_id = id,
-            .settings = engine::StoredSettings::From({})},
-           name});
+    Apply(engine::CreateLogEntry{id, name, engine::StoredSettings::From({})});
   }
 
   void DecideKeys(const Log& log, bool index_keys) {
@@ -336,9 +355,7 @@ class Salvager {
   void SetIndexKeys(const Log& log, bool index_keys) {
     engine::StoredSettings settings = state_.Row(log).settings;
     settings.index_keys = index_keys;
-    Apply({{.type = EntryType::kUpdateLog,
-            .log_id = state_.Row(log).id,
-            .settings = settings}});
+    Apply(engine::UpdateLogEntry{state_.Row(log).id, settings});
   }
 
   OfflineStore& store_;

@@ -70,8 +70,8 @@ Sample MakeSample() {
   while (const auto entry = pmem::TakeEntry(rest)) {
     sample.payloads.emplace_back(entry->payload);
   }
-  sample.payloads.emplace_back(pmem::BytesOf(engine::ChangeFields{
-      .type = engine::EntryType::kExpireProducers, .time = store.now + 1}));
+  sample.payloads.emplace_back(
+      engine::EncodeEntry(engine::ExpireProducersEntry{store.now + 1}));
   store.LosePower();
   return sample;
 }

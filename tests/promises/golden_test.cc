@@ -176,16 +176,14 @@ class GoldenTest : public testing::Test {
     ASSERT_OK(engine_->DeleteCursor("plain", "c"));
     ASSERT_OK(engine_->Fence("keyed", std::nullopt));
     ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
-      return turn.Write(
-          {{.type = engine::EntryType::kExpireProducers, .time = now_}});
+      return turn.Write(engine::ExpireProducersEntry{now_});
     }));
     ASSERT_OK(
         engine_->SetCursor("keyed", "owned", {.holds = true}, RightsOf(7)));
     ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
       const engine::State& state = turn.state();
-      return turn.Write({{.type = engine::EntryType::kRedate,
-                          .log_id = state.Row(*state.FindByName("keyed")).id,
-                          .time = now_ - 1}});
+      return turn.Write(engine::RedateEntry{
+          state.Row(*state.FindByName("keyed")).id, now_ - 1});
     }));
   }
 

@@ -160,40 +160,39 @@ bool Catalog::has_full_buffer() const {
 
 // The state has accepted the entry, so it needs no checks.
 void Catalog::Apply(std::string_view payload) {
-  if (const auto append = AppendEntry::Decode(payload)) {
-    AddRecords(*append);
-  } else {
-    ApplyChange(*ChangeEntry::Decode(payload));
-  }
-}
-
-void Catalog::ApplyChange(const ChangeEntry& entry) {
-  const ChangeFields& fields = entry.fields;
-  if (fields.type == EntryType::kCreateLog) {
-    LogRow row{.id = fields.log_id,
-               .end = {.lsn = 1},
-               .first = {.lsn = 1},
-               .settings = fields.settings};
-    row.name.Set(entry.name);
-    NewLog(ViewOf(store_id_, row));
-  } else if (fields.type == EntryType::kUpdateLog) {
-    logs_.at(fields.log_id)->view.settings = fields.settings.Get();
-  } else if (fields.type == EntryType::kRedate) {
-    LogView& view = logs_.at(fields.log_id)->view;
-    view.ceilings.Add({view.end.lsn, fields.time});
-    view.last_time = fields.time;
-  } else if (fields.type == EntryType::kTrim) {
-    Log& log = *logs_.at(fields.log_id);
-    log.view.first = fields.position;
-    Reclaim(log);
-  } else if (fields.type == EntryType::kDeleteLog) {
-    Log& log = *logs_.at(fields.log_id);
-    log.view.first = log.view.end;
-    Reclaim(log);
-    WakeWatchers(log);
-    by_name_.erase(log.view.name);
-    logs_.erase(fields.log_id);
-  }
+  VisitEntry(
+      *DecodeEntry(payload), [&](const AppendEntry& e) { AddRecords(e); },
+      [&](const CreateLogEntry& e) {
+        LogRow row{.id = e.log_id,
+                   .end = {.lsn = 1},
+                   .first = {.lsn = 1},
+                   .settings = e.settings};
+        row.name.Set(e.name);
+        NewLog(ViewOf(store_id_, row));
+      },
+      [&](const UpdateLogEntry& e) {
+        logs_.at(e.log_id)->view.settings = e.settings.Get();
+      },
+      [&](const RedateEntry& e) {
+        LogView& view = logs_.at(e.log_id)->view;
+        view.ceilings.Add({view.end.lsn, e.time});
+        view.last_time = e.time;
+      },
+      [&](const TrimEntry& e) {
+        Log& log = *logs_.at(e.log_id);
+        log.view.first = e.first;
+        Reclaim(log);
+      },
+      [&](const DeleteLogEntry& e) {
+        Log& log = *logs_.at(e.log_id);
+        log.view.first = log.view.end;
+        Reclaim(log);
+        WakeWatchers(log);
+        by_name_.erase(log.view.name);
+        logs_.erase(e.log_id);
+      },
+      [](const OneOf<FenceEntry, SetCursorEntry, DeleteCursorEntry,
+                     DeleteProducerEntry, ExpireProducersEntry> auto&) {});
 }
 
 void Catalog::AddRecords(const AppendEntry& entry) {

@@ -168,7 +168,6 @@ class Catalog {
   const SegmentBuffer* Find(const SegmentId& file) const;
   Log& NewLog(LogView view);
   void Apply(std::string_view payload);
-  void ApplyChange(const ChangeEntry& entry);
   void AddRecords(const AppendEntry& entry);
   void Reclaim(Log& log);
   void Touch(const std::shared_ptr<Holding>& holding);

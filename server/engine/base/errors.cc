@@ -5,7 +5,6 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/medium.h"
-#include "server/engine/state/row_heap.h"
 
 namespace firmlog::engine {
 
@@ -68,17 +67,6 @@ absl::Status LimitReached(std::string_view what, uint64_t limit,
       Reason::kLimitReached,
       absl::StrFormat("too many %s: the limit is %d; %s", what, limit, remedy),
       limit);
-}
-
-absl::Status NoRoomForState(const RowHeap& heap) {
-  if (heap.limited_by_reach()) {
-    return Refusal(Reason::kLimitReached,
-                   "keys, producers, cursors and logs take all the 28 GiB that "
-                   "a store may have of them: delete some");
-  }
-  return Refusal(Reason::kDiskFull,
-                 "the journal's disk has no room for more keys, producers, "
-                 "cursors or logs: free some space there, or delete some");
 }
 
 absl::Status NoRoom(const absl::Status& cause) {

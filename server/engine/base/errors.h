@@ -13,8 +13,6 @@
 
 namespace firmlog::engine {
 
-class RowHeap;
-
 // For a log whose name is bad or unknown (`actual_id` 0), or has another id.
 absl::Status MissingLog(LogRef log, uint64_t actual_id);
 
@@ -26,7 +24,6 @@ absl::Status LimitReached(std::string_view what, uint64_t limit,
                           std::string_view remedy);
 // For lack of space or of descriptors. `cause` is what failed, if anything did.
 absl::Status NoRoom(const absl::Status& cause);
-absl::Status NoRoomForState(const RowHeap& heap);
 absl::Status Stopped();
 absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);
 absl::Status WrongFenceToken(std::string_view log, uint64_t given,

@@ -15,16 +15,16 @@ constexpr size_t kSpareStatePages = 2048;
 }  // namespace
 
 Replica::Replica(Replication& replication, ReplicaFile& file, State& state,
-                 Journal& journal, const Watermark& watermark, LevelGate& gate,
-                 Signals& signals, size_t archive_batch_bytes)
+                 Journal& journal, Committer& committer,
+                 const Watermark& watermark, LevelGate& gate, Signals& signals)
     : replication_(replication),
       file_(file),
       state_(state),
       journal_(journal),
+      committer_(committer),
       watermark_(watermark),
       gate_(gate),
       signals_(signals),
-      archive_batch_bytes_(archive_batch_bytes),
       marks_(file.marks()),
       closure_({.message = "this member is starting, and knows no leader"}) {}
 
@@ -126,22 +126,21 @@ bool Replica::CutAtRestart(uint64_t sequence) {
 
 bool Replica::Copy(uint64_t epoch, std::string_view payload) {
   if (signals_.failed()) return false;
+  const std::optional<Entry> entry = DecodeEntry(payload);
+  const bool fits =
+      entry.has_value() && payload.size() <= journal_.max_payload_bytes();
   Priority priority = Priority::kReclaim;
-  if (AppendEntry::Decode(payload).has_value()) {
+  if (fits && !AppendsIn(*entry).empty()) {
     // The entry that ends a stall may be behind this one.
     priority = signals_.checkpoint_stalled.load() ? Priority::kChange
                                                   : Priority::kAppend;
   }
-  const bool fits = payload.size() <= journal_.max_payload_bytes();
   if (fits && journal_.MakeRoom(payload.size(), priority) != Room::kNow) {
     if (journal_.HasUnconsumed()) signals_.archiver.Ring();
     return false;
   }
-  if (const auto change = ChangeEntry::Decode(payload);
-      change.has_value() && !gate_.Admit(change->fields).ok()) {
-    return false;
-  }
-  if (!fits || !state_.Replay(payload)) {
+  if (fits && !gate_.Admit(*entry).ok()) return false;
+  if (!fits || !state_.Apply(*entry)) {
     signals_.Fail(absl::DataLossError(absl::StrFormat(
         "corrupt: the leader's entry %d does not follow from this member's "
         "state",
@@ -153,22 +152,6 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
                   [payload](char* to) { pmem::StoreBytes(payload, to); });
   signals_.log_count.Set(state_.logs().size());
   return true;
-}
-
-void Replica::Commit(uint64_t sequence) {
-  sequence = std::min(sequence, durable());
-  if (sequence <= committed()) return;
-  std::string_view entries = journal_.CommitThrough(sequence);
-  bytes_since_archiver_rung_ += entries.size();
-  bool archiver_due = bytes_since_archiver_rung_ >= archive_batch_bytes_;
-  while (const auto entry = pmem::TakeEntry(entries)) {
-    const auto append = AppendEntry::Decode(entry->payload);
-    archiver_due |= !append.has_value() ||
-                    signals_.watchers(append->fields.log_id).load() != 0;
-  }
-  if (!archiver_due) return;
-  bytes_since_archiver_rung_ = 0;
-  signals_.archiver.Ring();
 }
 
 void Replica::DismissReaders(const absl::Status& cause, bool stale_ones_too) {

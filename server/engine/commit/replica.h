@@ -10,6 +10,7 @@
 
 #include "pmem/poplog_writer.h"
 #include "server/engine/base/signals.h"
+#include "server/engine/commit/committer.h"
 #include "server/engine/commit/replication.h"
 #include "server/engine/journal/journal.h"
 #include "server/engine/state/state.h"
@@ -25,8 +26,8 @@ namespace firmlog::engine {
 class Replica final : private ReplicaLog {
  public:
   Replica(Replication& replication, ReplicaFile& file, State& state,
-          Journal& journal, const Watermark& watermark, LevelGate& gate,
-          Signals& signals, size_t archive_batch_bytes);
+          Journal& journal, Committer& committer, const Watermark& watermark,
+          LevelGate& gate, Signals& signals);
 
   // `busy` says whether the sequencer has unanswered requests.
   bool Step(bool busy);
@@ -76,7 +77,7 @@ class Replica final : private ReplicaLog {
   bool Mark(absl::FunctionRef<void(ReplicaMarks&)> change) override;
   bool CutAtRestart(uint64_t sequence) override;
   bool Copy(uint64_t epoch, std::string_view payload) override;
-  void Commit(uint64_t sequence) override;
+  void Commit(uint64_t sequence) override { committer_.Commit(sequence); }
   void AllowStaleReads() override { signals_.readable.store(true); }
   void DismissReaders(const absl::Status& cause, bool stale_ones_too) override;
   void BeginEpoch(uint64_t epoch) override;
@@ -96,10 +97,10 @@ class Replica final : private ReplicaLog {
   ReplicaFile& file_;
   State& state_;
   Journal& journal_;
+  Committer& committer_;
   const Watermark& watermark_;
   LevelGate& gate_;
   Signals& signals_;
-  const size_t archive_batch_bytes_;
 
   ReplicaMarks marks_;
   std::optional<Closure> closure_;
@@ -108,7 +109,6 @@ class Replica final : private ReplicaLog {
   bool holding_ = false;
   bool stopped_ = false;
   bool busy_ = false;
-  size_t bytes_since_archiver_rung_ = 0;
 
   std::deque<Round> rounds_;  // Not yet released.
   uint64_t last_round_ = 0;

@@ -10,6 +10,7 @@
 #ifndef FIRMLOG_SERVER_ENGINE_FORMAT_ARCHIVE_FORMAT_H_
 #define FIRMLOG_SERVER_ENGINE_FORMAT_ARCHIVE_FORMAT_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -52,6 +53,18 @@ constexpr pmem::FileLabel ArchiveLabel(const pmem::StoreId& store,
 inline uint64_t FrameBytes(const AppendEntry& entry) {
   return entry.records.size() + entry.fields.record_count * kFramePrefixBytes +
          entry.fields.link_count * sizeof(KeyLink);
+}
+
+// Whether some records could start at `from` and end at `to`.
+inline bool IsRun(Position from, Position to) {
+  constexpr uint64_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
+  if (from.lsn > to.lsn || from.offset > to.offset ||
+      std::max(to.lsn, to.offset) >= kMaxStoredNumber) {
+    return false;
+  }
+  const uint64_t records = to.lsn - from.lsn;
+  const uint64_t bytes = to.offset - from.offset;
+  return records <= bytes / kMinFrameBytes && (records != 0 || bytes == 0);
 }
 
 // Sets a log's checksums apart from those of every other log and store.

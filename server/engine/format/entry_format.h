@@ -1,7 +1,10 @@
 // The payloads of journal entries. They hold nothing local to one node.
 //
 //   append = AppendFields, [u64 sequence, producer], KeyLink..., packed records
-//   change = ChangeFields, name
+//   any other = ChangeFields, name
+//
+// Whoever reads one decodes it into an Entry, and visits that with a case for
+// each kind and no default. So the compiler finds what a new kind must touch.
 
 #ifndef FIRMLOG_SERVER_ENGINE_FORMAT_ENTRY_FORMAT_H_
 #define FIRMLOG_SERVER_ENGINE_FORMAT_ENTRY_FORMAT_H_
@@ -9,7 +12,10 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
+#include <variant>
 
 #include "firmlog/records.h"
 #include "firmlog/types.h"
@@ -20,17 +26,21 @@ namespace firmlog::engine {
 // The first byte of a payload.
 enum class EntryType : uint8_t {
   kAppend = 1,
-  kCreateLog = 2,         // name, settings, time
-  kUpdateLog = 3,         // settings
-  kDeleteLog = 4,         // holds: its rows may stay until they are swept
-  kFence = 5,             // token
-  kTrim = 6,              // position
-  kSetCursor = 7,         // name, position.lsn, holds, token: its owner or 0
-  kDeleteCursor = 8,      // name
-  kDeleteProducer = 9,    // name
-  kExpireProducers = 10,  // time, no log. No longer written
-  kRedate = 11,           // time: no record so far is later than it
+  kCreateLog = 2,
+  kUpdateLog = 3,
+  kDeleteLog = 4,
+  kFence = 5,
+  kTrim = 6,
+  kSetCursor = 7,
+  kDeleteCursor = 8,
+  kDeleteProducer = 9,
+  kExpireProducers = 10,
+  kRedate = 11,
 };
+
+// No stored LSN, offset, id, token, sequence or position is this large, so sums
+// of them cannot overflow.
+inline constexpr uint64_t kMaxStoredNumber = uint64_t{1} << 62;
 
 // A record's LSN and where its frame starts. A log's frames form one stream of
 // bytes, whose offsets follow from the records alone.
@@ -61,7 +71,6 @@ struct AppendFields {
 };
 static_assert(sizeof(AppendFields) == 32);
 
-// It borrows its bytes.
 struct AppendEntry {
   AppendFields fields;
   uint64_t sequence = 0;
@@ -87,24 +96,10 @@ struct AppendEntry {
     pmem::StoreBytes(records, to + fields.link_count * sizeof(KeyLink));
   }
 
-  static std::optional<AppendEntry> Decode(std::string_view payload) {
-    if (payload.size() < sizeof(AppendFields) ||
-        static_cast<EntryType>(payload[0]) != EntryType::kAppend) {
-      return std::nullopt;
-    }
-    AppendEntry entry{.fields = pmem::Load<AppendFields>(payload.data())};
-    payload.remove_prefix(sizeof(AppendFields));
-    if (const size_t size = entry.fields.producer_size; size != 0) {
-      if (payload.size() < sizeof(uint64_t) + size) return std::nullopt;
-      entry.sequence = pmem::Load<uint64_t>(payload.data());
-      entry.producer = payload.substr(sizeof(uint64_t), size);
-      payload.remove_prefix(sizeof(uint64_t) + size);
-    }
-    const size_t links_bytes = entry.fields.link_count * sizeof(KeyLink);
-    if (payload.size() < links_bytes) return std::nullopt;
-    entry.links = payload.data();
-    entry.records = payload.substr(links_bytes);
-    return entry;
+  // Whether it holds valid records, as many as it says and at least one.
+  bool HasItsRecords() const {
+    return fields.record_count != 0 &&
+           CheckBatch(records).value_or(0) == fields.record_count;
   }
 };
 
@@ -131,10 +126,10 @@ struct StoredSettings {
 };
 static_assert(sizeof(StoredSettings) == 24);
 
-// Every entry but an append. EntryType says which fields count; the rest are 0.
+// How every entry but an append is stored. Those that its kind lacks are 0.
 struct ChangeFields {
   EntryType type{};
-  uint8_t holds = 0;
+  uint8_t flag = 0;
   std::array<uint8_t, 6> reserved{};
   uint64_t log_id = 0;
   Position position;
@@ -144,25 +139,80 @@ struct ChangeFields {
 };
 static_assert(sizeof(ChangeFields) == 72);
 
-// It borrows its name.
-struct ChangeEntry {
-  ChangeFields fields;
+struct CreateLogEntry {
+  uint64_t log_id = 0;
   std::string_view name;
-
-  size_t size() const { return sizeof(fields) + name.size(); }
-  void Encode(char* to) const {
-    pmem::StoreBytes(name, pmem::Store(fields, to));
-  }
-
-  static std::optional<ChangeEntry> Decode(std::string_view payload) {
-    if (payload.size() < sizeof(ChangeFields) ||
-        static_cast<EntryType>(payload[0]) == EntryType::kAppend) {
-      return std::nullopt;
-    }
-    return ChangeEntry{pmem::Load<ChangeFields>(payload.data()),
-                       payload.substr(sizeof(ChangeFields))};
-  }
+  StoredSettings settings;
+  int64_t time = 0;
 };
+struct UpdateLogEntry {
+  uint64_t log_id = 0;
+  StoredSettings settings;
+};
+struct DeleteLogEntry {
+  uint64_t log_id = 0;
+  bool swept_later = false;  // Its rows may stay until then.
+};
+struct FenceEntry {
+  uint64_t log_id = 0;
+  uint64_t token = 0;
+};
+struct TrimEntry {
+  uint64_t log_id = 0;
+  Position first;
+};
+struct SetCursorEntry {
+  uint64_t log_id = 0;
+  std::string_view name;
+  uint64_t next_lsn = 0;
+  bool holds = false;
+  uint64_t owner = 0;  // 0 is nobody.
+};
+struct DeleteCursorEntry {
+  uint64_t log_id = 0;
+  std::string_view name;
+};
+struct DeleteProducerEntry {
+  uint64_t log_id = 0;
+  std::string_view name;
+};
+// Only format 1 wrote it.
+struct ExpireProducersEntry {
+  int64_t idle_since = 0;
+};
+// No record of the log so far is later than `time`.
+struct RedateEntry {
+  uint64_t log_id = 0;
+  int64_t time = 0;
+};
+
+// It borrows its names and records.
+using Entry =
+    std::variant<AppendEntry, CreateLogEntry, UpdateLogEntry, DeleteLogEntry,
+                 FenceEntry, TrimEntry, SetCursorEntry, DeleteCursorEntry,
+                 DeleteProducerEntry, ExpireProducersEntry, RedateEntry>;
+
+// Null if the payload is too short, or of an unknown kind.
+std::optional<Entry> DecodeEntry(std::string_view payload);
+// An append's links are left as zeros.
+std::string EncodeEntry(const Entry& entry);
+
+// The appends that it holds.
+std::span<const AppendEntry> AppendsIn(const Entry& entry);
+// Whether it lets the archive give space back.
+bool FreesSpace(const Entry& entry);
+
+// For a case that serves several kinds.
+template <typename Kind, typename... Kinds>
+concept OneOf = (std::is_same_v<Kind, Kinds> || ...);
+
+template <typename... Cases>
+auto VisitEntry(const Entry& entry, Cases... cases) {
+  struct Overloads : Cases... {
+    using Cases::operator()...;
+  };
+  return std::visit(Overloads{cases...}, entry);
+}
 
 }  // namespace firmlog::engine
 

@@ -67,13 +67,6 @@ Room Journal::MakeRoomSlowly(size_t payload_bytes, Priority priority) {
   return FitsMemory(payload_bytes) ? Room::kNow : Room::kSoon;
 }
 
-void Journal::Commit(const pmem::Group& group) {
-  writer_.MarkDurable(group);
-  committed_buffered_.store(group.buffered_end, std::memory_order_release);
-  committed_sequence_.store(group.last_sequence, std::memory_order_release);
-  committed_position_.store(writer_.position(), std::memory_order_relaxed);
-}
-
 void Journal::MarkDurable(const pmem::Group& group) {
   writer_.MarkDurable(group);
   durable_buffered_ = group.buffered_end;
@@ -91,8 +84,8 @@ std::string_view Journal::CommitThrough(uint64_t sequence) {
     entries.remove_suffix(rest.size());
   }
   // First, so that it covers whatever the archive has seen.
-  committed_sequence_.store(sequence);
-  committed_buffered_.store(begin + entries.size());
+  committed_sequence_.store(sequence, std::memory_order_release);
+  committed_buffered_.store(begin + entries.size(), std::memory_order_release);
   return entries;
 }
 

@@ -56,11 +56,8 @@ class Journal {
   size_t group_bytes() const { return writer_.group_bytes(); }
   void Prefetch() const { writer_.Prefetch(); }
   pmem::Group CloseGroup() { return writer_.CloseGroup(); }
-  // The group is durable, which on a single node commits it.
-  void Commit(const pmem::Group& group);
-  // In a group of replicas, those are separate steps.
   void MarkDurable(const pmem::Group& group);
-  // Commits durable entries, fences that, and returns them.
+  // Commits durable entries, and returns them.
   std::string_view CommitThrough(uint64_t sequence);
   // Before anything else: the last `count` entries are not committed yet.
   void Uncommit(std::string_view entries, uint64_t count);
@@ -74,7 +71,7 @@ class Journal {
            segment_limit_.load(std::memory_order_relaxed);
   }
   // Makes earlier commits visible before this thread's next load.
-  void FenceCommits() { committed_buffered_.fetch_add(0); }
+  void PublishCommits() { committed_buffered_.fetch_add(0); }
 
   // For any thread.
 
@@ -118,7 +115,7 @@ class Journal {
 
   pmem::PopLogWriter writer_;
   uint64_t segment_;
-  uint64_t durable_buffered_ = 0;  // Kept only by replicas.
+  uint64_t durable_buffered_ = 0;
 
   // Written by the sequencer.
   alignas(64) std::atomic<uint64_t> committed_buffered_{0};

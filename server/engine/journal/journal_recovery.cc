@@ -156,10 +156,12 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
       remains.any = true;
       remains.durable_sequence =
           std::max(remains.durable_sequence, entry->header.durable_sequence());
-      const auto append = AppendEntry::Decode(entry->payload);
-      if (append.has_value() &&
-          logs_seen.insert(append->fields.log_id).second) {
-        remains.appends.push_back(append->fields);
+      const std::optional<Entry> decoded = DecodeEntry(entry->payload);
+      if (!decoded.has_value()) continue;
+      for (const AppendEntry& append : AppendsIn(*decoded)) {
+        if (logs_seen.insert(append.fields.log_id).second) {
+          remains.appends.push_back(append.fields);
+        }
       }
     }
   }

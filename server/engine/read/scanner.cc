@@ -7,7 +7,7 @@
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
-#include "server/engine/state/row_checks.h"
+#include "server/engine/format/archive_format.h"
 
 namespace firmlog::engine {
 namespace {

@@ -190,7 +190,7 @@ absl::Status CheckBounds(const State& state, const StateLimits& limits,
   const size_t new_producers = !entry.producer.empty() && plan.producer == 0;
   if (!state.heap().MayGrowBy(entry.fields.link_count + new_producers) &&
       !state.heap().MayGrowBy(NewPages(state, entry, new_producers))) {
-    return NoRoomForState(state.heap());
+    return state.NoRoomError();
   }
   if (new_producers != 0) {
     FIRMLOG_RETURN_IF_ERROR(CheckRoomForProducer(

@@ -28,9 +28,9 @@ inline constexpr size_t kCursorsPerTurn = 8192;
 class Turn {
  public:
   virtual const State& state() const = 0;
-  // Writes and applies an entry that fits the state. At most once in a turn.
-  // Fails if the disk is too full.
-  virtual absl::Status Write(const ChangeEntry& entry) = 0;
+  // Writes and applies an entry that fits the state, and is no append. At most
+  // once in a turn. Fails if the disk is too full.
+  virtual absl::Status Write(const Entry& entry) = 0;
   // Readies the store for an entry of this level, as Write() would.
   virtual absl::Status RaiseLevel(uint32_t level) = 0;
   virtual PageTable::Image SharePages() = 0;

@@ -36,13 +36,14 @@ bool HasOneCpu() {
 }  // namespace
 
 Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
-                     Journal& journal, Syncer& syncer,
+                     Journal& journal, Committer& committer, Syncer& syncer,
                      Checkpointer& checkpointer, Watermark& watermark,
                      LevelGate& gate, Signals& signals, Replica* replica)
     : options_(options),
       tuning_(tuning),
       state_(state),
       journal_(journal),
+      committer_(committer),
       syncer_(syncer),
       checkpointer_(checkpointer),
       watermark_(watermark),
@@ -51,10 +52,7 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
       replica_(replica),
       full_group_bytes_(journal.byte_addressable()
                             ? kFullByteAddressableGroup
-                            : journal.geometry().window_bytes),
-      archiver_step_bytes_(tuning.journal_buffer_bytes /
-                           (journal.byte_addressable() ? 64 : 8)),
-      released_(journal.committed_sequence()) {
+                            : journal.geometry().window_bytes) {
   signals_.log_count.Set(state_.logs().size());
 }
 
@@ -108,11 +106,9 @@ pmem::Task Sequencer::Serve(Command& command) {
   const uint64_t before = journal_.last_sequence();
   command.status =
       refusing() ? RefusalError(Outcome::kNotWritten) : command.action(*this);
-  const bool wrote = journal_.last_sequence() != before;
   const uint64_t ticket = Ticket(before);
   co_await barrier_.Committed(ticket);
-  if (ticket > released_) command.status = RefusalError(Outcome::kUnknown);
-  archiver_due_ |= wrote;
+  if (ticket > released()) command.status = RefusalError(Outcome::kUnknown);
   signals_.log_count.Set(state_.logs().size());
   finished_.emplace_back(&command, retired);
 }
@@ -175,21 +171,19 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
   return absl::OkStatus();
 }
 
-absl::Status Sequencer::Write(const ChangeEntry& entry) {
+absl::Status Sequencer::Write(const Entry& entry) {
   if (!std::exchange(has_room_, false)) return NoRoom(signals_.stall_cause());
-  FIRMLOG_CHECK(entry.size() <= kMaxChangeBytes);
-  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry.fields)));
-  // The name may lie in a row that the entry frees, so it is copied first.
-  std::array<char, kMaxChangeBytes> bytes{};
-  entry.Encode(bytes.data());
-  const std::string_view payload(bytes.data(), entry.size());
+  FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry)));
+  // Its name may lie in a row that it frees, so the copy is what is applied.
+  const std::string payload = EncodeEntry(entry);
+  FIRMLOG_CHECK(payload.size() <= kMaxChangeBytes);
   if (!state_.Replay(payload)) {
     return Refusal(Reason::kCorrupt,
                    "corrupt: the store's files contradict each other");
   }
   meter_.Wrote(payload.size());
   journal_.Append(payload.size(),
-                  [payload](char* to) { pmem::StoreBytes(payload, to); });
+                  [&payload](char* to) { pmem::StoreBytes(payload, to); });
   return absl::OkStatus();
 }
 
@@ -213,16 +207,13 @@ absl::Status Sequencer::RefusalError(Outcome outcome) const {
 }
 
 void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
-  if (ticket > released_) {
+  if (ticket > released()) {
     request.status = RefusalError(Outcome::kUnknown);
   } else if (request.status.ok() && !request.result.duplicate) {
     const AppendResult& result = request.result;
     signals_.appended_batches.Add(1);
     signals_.appended_records.Add(result.last_lsn - result.first_lsn + 1);
     signals_.appended_bytes.Add(request.records.size());
-    if (grown_logs_.empty() || grown_logs_.back() != result.log_id) {
-      grown_logs_.push_back(result.log_id);
-    }
   }
   if (!request.status.ok()) meter_.Refused(request.status);
   request.Done();
@@ -251,6 +242,7 @@ bool Sequencer::Step() {
   if (replica_ != nullptr) worked |= Replicate();
   const bool advanced = watermark_.Advance(journal_.committed_sequence());
   worked |= AnswerCommitted();
+  committer_.Announce();
   if (advanced) watermark_.Wake();
   swept_ = state_.sweep_pending() && !stopping && Sweep(/*idle=*/!worked);
   checkpointer_.Advance();
@@ -271,7 +263,6 @@ bool Sequencer::Sweep(bool idle) {
 bool Sequencer::Replicate() {
   const bool worked =
       replica_->Step(barrier_.waiting() != 0 || !awaiting_room_.empty());
-  released_ = replica_->released();
   // A follower persists what it has just copied in the next step.
   return worked ||
          (journal_.group_bytes() != 0 && syncer_.idle() && !signals_.failed());
@@ -324,23 +315,23 @@ bool Sequencer::ResumeAdmissions() {
 }
 
 bool Sequencer::Persist() {
-  bool committed = false;
+  bool persisted = false;
   if (!syncer_.idle()) {
     if (!syncer_.finished()) return false;
-    Commit(syncer_.group(), syncer_.TakeStatus());
-    committed = true;
+    Persisted(syncer_.group(), syncer_.TakeStatus());
+    persisted = true;
   }
   if (regrouper_.Holds(barrier_.waiting()) && awaiting_room_.empty()) {
-    return committed;
+    return persisted;
   }
   const size_t bytes = journal_.group_bytes();
-  if (bytes == 0 || signals_.failed()) return committed;
+  if (bytes == 0 || signals_.failed()) return persisted;
   if (journal_.byte_addressable()) {
     const pmem::Group group = CloseGroup();
-    Commit(group, group.Persist());
+    Persisted(group, group.Persist());
   } else if (bytes >= tuning_.handoff_bytes) {
     syncer_.Start(CloseGroup());
-  } else if (!committed) {  // Or else its answers would wait for this barrier.
+  } else if (!persisted) {  // Or else its answers would wait for this barrier.
     PersistSlowly(CloseGroup());
   }
   return true;
@@ -356,7 +347,7 @@ pmem::Group Sequencer::CloseGroup() {
 void Sequencer::PersistSlowly(const pmem::Group& group) {
   const size_t answered = barrier_.waiting();
   const auto start = Regrouper::Clock::now();
-  Commit(group, group.Persist());
+  Persisted(group, group.Persist());
   if (answered < 2 || !tuning_.regroup || stopping_.load() ||
       replica_ != nullptr) {
     return;
@@ -367,25 +358,20 @@ void Sequencer::PersistSlowly(const pmem::Group& group) {
   regrouper_.AfterBarrier(answered, barrier_.waiting(), duration);
 }
 
-void Sequencer::Commit(const pmem::Group& group, const absl::Status& status) {
+void Sequencer::Persisted(const pmem::Group& group,
+                          const absl::Status& status) {
   if (!status.ok()) signals_.Fail(status);
   if (signals_.failed()) return;
   signals_.barriers.Add(1);
   meter_.Durable();
-  if (replica_ != nullptr) {
-    journal_.MarkDurable(group);
-    return;
-  }
-  journal_.Commit(group);
-  released_ = group.last_sequence;
-  bytes_since_archiver_rung_ += group.bytes.size();
-  archiver_due_ |= bytes_since_archiver_rung_ >= archiver_step_bytes_;
+  journal_.MarkDurable(group);
+  if (replica_ == nullptr) committer_.Commit(group.last_sequence);
 }
 
 bool Sequencer::AnswerCommitted() {
   if (barrier_.waiting() == 0) return false;
   if (replica_ != nullptr) meter_.Replicated();
-  if (barrier_.Commit(refusing() ? UINT64_MAX : released_) == 0) return false;
+  if (barrier_.Commit(refusing() ? UINT64_MAX : released()) == 0) return false;
   client_shares_cpu_ = source_ != nullptr && source_->Flush();
   journal_.Prefetch();
   for (const auto& [command, retired] : finished_) {
@@ -393,16 +379,6 @@ bool Sequencer::AnswerCommitted() {
     command->completion->CountDown();
   }
   finished_.clear();
-  // A reader that starts to watch after this has looked must see the commit.
-  journal_.FenceCommits();
-  for (const uint64_t log_id : grown_logs_) {
-    archiver_due_ |= signals_.watchers(log_id).load() != 0;
-  }
-  grown_logs_.clear();
-  if (std::exchange(archiver_due_, false)) {
-    bytes_since_archiver_rung_ = 0;
-    signals_.archiver.Ring();
-  }
   return true;
 }
 

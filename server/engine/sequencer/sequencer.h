@@ -19,6 +19,7 @@
 #include "server/engine/base/signals.h"
 #include "server/engine/base/tuning.h"
 #include "server/engine/checkpoint/checkpointer.h"
+#include "server/engine/commit/committer.h"
 #include "server/engine/commit/replica.h"
 #include "server/engine/journal/journal.h"
 #include "server/engine/journal/syncer.h"
@@ -39,9 +40,9 @@ class Sequencer final : private Intake, private Turn {
  public:
   // The arguments must outlive it. `replica` is null on a single node.
   Sequencer(const Options& options, const Tuning& tuning, State& state,
-            Journal& journal, Syncer& syncer, Checkpointer& checkpointer,
-            Watermark& watermark, LevelGate& gate, Signals& signals,
-            Replica* replica);
+            Journal& journal, Committer& committer, Syncer& syncer,
+            Checkpointer& checkpointer, Watermark& watermark, LevelGate& gate,
+            Signals& signals, Replica* replica);
 
   // Any thread. False, with nothing queued, once it has stopped.
   template <typename Derived>
@@ -73,7 +74,7 @@ class Sequencer final : private Intake, private Turn {
   bool accepting() const override;
   void Accept(AppendRequest& request) override;
   const State& state() const override { return state_; }
-  absl::Status Write(const ChangeEntry& entry) override;
+  absl::Status Write(const Entry& entry) override;
   absl::Status RaiseLevel(uint32_t level) override;
   PageTable::Image SharePages() override {
     return state_.heap().pages().Share();
@@ -87,6 +88,11 @@ class Sequencer final : private Intake, private Turn {
   void Execute(AppendRequest& request, uint32_t count);
   absl::Status Store(AppendRequest& request, uint32_t count);
   uint64_t Ticket(uint64_t sequence_before);
+  // The last ticket whose request may be answered.
+  uint64_t released() const {
+    return replica_ == nullptr ? journal_.committed_sequence()
+                               : replica_->released();
+  }
   void Answer(AppendRequest& request, uint64_t ticket);
   bool refusing() const {
     return signals_.failed() || (replica_ != nullptr && replica_->closed());
@@ -100,7 +106,7 @@ class Sequencer final : private Intake, private Turn {
   bool Persist();
   pmem::Group CloseGroup();
   void PersistSlowly(const pmem::Group& group);
-  void Commit(const pmem::Group& group, const absl::Status& status);
+  void Persisted(const pmem::Group& group, const absl::Status& status);
   bool AnswerCommitted();
   bool Replicate();
   bool Sweep(bool idle);
@@ -111,6 +117,7 @@ class Sequencer final : private Intake, private Turn {
   const Tuning& tuning_;
   State& state_;
   Journal& journal_;
+  Committer& committer_;
   Syncer& syncer_;
   Checkpointer& checkpointer_;
   Watermark& watermark_;
@@ -119,10 +126,6 @@ class Sequencer final : private Intake, private Turn {
   Replica* const replica_;
   // A group this large is closed without looking for more.
   const size_t full_group_bytes_;
-  // The archiver is woken for this much. Where answers are quick, its turns are
-  // short: it may take a spinning side's CPU, and must be done before the other
-  // side goes to sleep, or the two end up sharing one.
-  const size_t archiver_step_bytes_;
 
   Inbox inbox_;
   std::atomic<bool> stopping_{false};
@@ -139,16 +142,12 @@ class Sequencer final : private Intake, private Turn {
   pmem::GroupBarrier barrier_;
   // Whether the request that was last admitted got the room that it needs.
   bool has_room_ = false;
-  uint64_t released_;  // The last ticket whose request may be answered.
   Regrouper regrouper_;
   Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.
 
   // Answered commands, each with the source that it has retired, if any.
   std::vector<std::pair<Command*, Source*>> finished_;
-  std::vector<uint64_t> grown_logs_;  // By the answers of this step.
-  size_t bytes_since_archiver_rung_ = 0;
-  bool archiver_due_ = false;
 };
 
 }  // namespace firmlog::engine

@@ -11,7 +11,7 @@
 #include "pmem/check.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/core.h"
-#include "server/engine/format/levels.h"
+#include "server/engine/state/row_checks.h"
 
 namespace firmlog::engine {
 

@@ -8,10 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "firmlog/names.h"
 #include "server/engine/format/archive_format.h"
-#include "server/engine/format/levels.h"
-#include "server/engine/format/rows.h"
 #include "server/engine/state/key_index.h"
-#include "server/engine/state/row_heap.h"
 
 namespace firmlog::engine {
 namespace {
@@ -102,22 +99,6 @@ class RowChecker {
 };
 
 }  // namespace
-
-bool HasItsRecords(const AppendEntry& entry) {
-  return entry.fields.record_count != 0 &&
-         CheckBatch(entry.records).value_or(0) == entry.fields.record_count;
-}
-
-bool IsRun(Position from, Position to) {
-  constexpr uint64_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
-  if (from.lsn > to.lsn || from.offset > to.offset ||
-      std::max(to.lsn, to.offset) >= kMaxStoredNumber) {
-    return false;
-  }
-  const uint64_t records = to.lsn - from.lsn;
-  const uint64_t bytes = to.offset - from.offset;
-  return records <= bytes / kMinFrameBytes && (records != 0 || bytes == 0);
-}
 
 bool RowsAreConsistent(std::span<const std::unique_ptr<pmem::Page>> pages,
                        const Counters& counters) {

@@ -3,25 +3,32 @@
 #ifndef FIRMLOG_SERVER_ENGINE_STATE_ROW_CHECKS_H_
 #define FIRMLOG_SERVER_ENGINE_STATE_ROW_CHECKS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
 
 #include "pmem/page_store.h"
-#include "server/engine/format/entry_format.h"
-#include "server/engine/store/store_files.h"
+#include "server/engine/format/control.h"
+#include "server/engine/format/levels.h"
+#include "server/engine/format/rows.h"
+#include "server/engine/state/row_heap.h"
 
 namespace firmlog::engine {
 
-// No stored LSN, offset, id, token, sequence or position is this large, so sums
-// of them cannot overflow.
-inline constexpr uint64_t kMaxStoredNumber = uint64_t{1} << 62;
-
-// Whether some records could start at `from` and end at `to`.
-bool IsRun(Position from, Position to);
-
-// Whether the entry holds valid records, as many as it says and at least one.
-bool HasItsRecords(const AppendEntry& entry);
+// Of the state in these pages, given by pointers of any kind.
+template <typename Pages>
+uint32_t LevelOfPages(const Pages& pages) {
+  uint64_t level = kFirstLevel;
+  for (const auto& page : pages) {
+    if (RowHeap::KindOf(*page) != kLevelRow) continue;
+    RowHeap::AllRows(*page, [&level](std::string_view row) {
+      level = std::max(level, pmem::Load<LevelRow>(row.data()).level);
+      return true;
+    });
+  }
+  return level;
+}
 
 // A checksum shows only that a page is as it was written. This shows that it is
 // safe to use, whoever wrote it.

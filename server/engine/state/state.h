@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,7 @@
 #include "absl/hash/hash.h"
 #include "absl/status/statusor.h"
 #include "firmlog/types.h"
+#include "server/engine/format/control.h"
 #include "server/engine/format/entry_format.h"
 #include "server/engine/format/levels.h"
 #include "server/engine/format/rows.h"
@@ -23,7 +25,6 @@
 #include "server/engine/state/row_heap.h"
 #include "server/engine/state/row_table.h"
 #include "server/engine/state/sweep_plan.h"
-#include "server/engine/store/store_files.h"
 
 namespace firmlog::engine {
 
@@ -87,6 +88,7 @@ class State {
   bool HasRoomForRow(RowKind kind, size_t size) const {
     return heap_.MayGrowBy(heap_.NewPagesFor(kind, size, 1));
   }
+  absl::Status NoRoomError() const;
   // An LSN of 0 if the key is new or forgotten.
   Position FindKey(const Log& log, std::string_view key) const;
   // It also has the dead keys that are yet to be swept.
@@ -104,8 +106,11 @@ class State {
   void Append(const Log& log, RowRef producer, const AppendEntry& entry,
               char* links);
   // False, with nothing changed, if the entry does not fit the state.
-  bool Apply(const ChangeEntry& entry);
-  bool Replay(std::string_view payload);
+  bool Apply(const Entry& entry);
+  bool Replay(std::string_view payload) {
+    const std::optional<Entry> entry = DecodeEntry(payload);
+    return entry.has_value() && Apply(*entry);
+  }
 
   // Whether freeing the log's rows at once would visit more pages than this.
   bool LeavesMuchToSweep(const Log& log, size_t max_pages) const;
@@ -133,18 +138,21 @@ class State {
 
   void ChangeEpoch(EpochStart next);
   void AddLog(RowRef row);
-  bool Change(const ChangeEntry& entry);
-  void Redate(const Log& log, int64_t time);
-  bool CreateLog(const ChangeEntry& entry);
-  void DeleteLog(Log& log, bool sweeps_producers);
-  void SetCursor(Log& log, const ChangeEntry& entry);
-  bool DeleteCursor(Log& log, std::string_view name);
+  // Apply(), for each kind.
+  bool Change(const CreateLogEntry& entry);
+  bool Change(const ExpireProducersEntry& entry);
+  bool Change(Log& log, const AppendEntry& entry);
+  bool Change(Log& log, const UpdateLogEntry& entry);
+  bool Change(Log& log, const DeleteLogEntry& entry);
+  bool Change(Log& log, const FenceEntry& entry);
+  bool Change(Log& log, const TrimEntry& entry);
+  bool Change(Log& log, const SetCursorEntry& entry);
+  bool Change(Log& log, const DeleteCursorEntry& entry);
+  bool Change(Log& log, const DeleteProducerEntry& entry);
+  bool Change(Log& log, const RedateEntry& entry);
   void AddProducer(Log& log, RowRef row);
   void DeleteProducer(Log& log, RowRef row);
-  void ExpireProducers(int64_t time);
   void RecordBatch(RowRef producer, const AppendEntry& entry);
-  void UpdateLog(Log& log, const StoredSettings& settings);
-  void Trim(const Log& log, Position first);
   // Keys whose last record is below this are forgotten.
   uint64_t KeyFloor(const Log& log) const;
   uint64_t IndexKeys(const Log& log, const AppendEntry& entry, char* links);

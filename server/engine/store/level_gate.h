@@ -46,9 +46,7 @@ class LevelGate {
   }
 
   // For any entry.
-  absl::Status Admit(const ChangeFields& fields) {
-    return Raise(LevelOf(fields));
-  }
+  absl::Status Admit(const Entry& entry) { return Raise(LevelOf(entry)); }
 
  private:
   absl::Status Raise(uint32_t level) {

@@ -12,7 +12,6 @@
 #include "server/engine/format/archive_format.h"
 #include "server/engine/format/entry_format.h"
 #include "server/engine/format/levels.h"
-#include "server/engine/state/row_checks.h"
 #include "server/engine/store/plain_files.h"
 #include "server/engine/store/segment_store.h"
 

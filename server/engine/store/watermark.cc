@@ -9,7 +9,7 @@
 #include "pmem/check.h"
 #include "pmem/digest.h"
 #include "pmem/padded_reader.h"
-#include "server/engine/state/row_checks.h"
+#include "server/engine/format/entry_format.h"
 
 namespace firmlog::engine {
 namespace {

@@ -43,8 +43,7 @@ absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
       (holder != nullptr && holder->next_lsn < target.lsn)) {
     return absl::OkStatus();
   }
-  return turn.Write(
-      {{.type = EntryType::kTrim, .log_id = row.id, .position = target}});
+  return turn.Write(TrimEntry{row.id, target});
 }
 
 struct ProducerName {
@@ -78,9 +77,7 @@ absl::Status DeleteIfStillExpired(const ProducerName& producer, int64_t cutoff,
   const RowRef row =
       log == nullptr ? 0 : state.FindProducer(*log, producer.name.view());
   if (row == 0 || !state.HasExpired(row, cutoff)) return absl::OkStatus();
-  return turn.Write(
-      {{.type = EntryType::kDeleteProducer, .log_id = producer.log_id},
-       producer.name.view()});
+  return turn.Write(DeleteProducerEntry{producer.log_id, producer.name.view()});
 }
 
 }  // namespace
@@ -132,8 +129,7 @@ void Janitor::TakeBackFutureTimes() {
       if (log == nullptr || turn.state().Row(*log).last_time <= now) {
         return absl::OkStatus();
       }
-      return turn.Write(
-          {{.type = EntryType::kRedate, .log_id = id, .time = now}});
+      return turn.Write(RedateEntry{id, now});
     });
   }
   future_times_due_ = false;
