@@ -48,7 +48,7 @@ class SteppedStore {
     auto core = engine::Core::Open(medium, {.data_dir = directory}, {});
     core_ = core.value().get();
     engine_ = std::make_unique<engine::Engine>(*std::move(core));
-    engine_->CreateLog("log", {.index_keys = true}).IgnoreError();
+    engine_->CreateLog("log", {.index_keys = true}).Wait().IgnoreError();
   }
 
   void AddKeys(uint64_t from, uint64_t to) {
@@ -76,7 +76,7 @@ class SteppedStore {
     core_->sequencer().Step();
     const std::chrono::duration<double, std::micro> time = Clock::now() - start;
     const uint64_t written = checkpointer.page_bytes_written() - bytes;
-    const uint64_t end = engine_->DescribeLog("log").value().next_lsn;
+    const uint64_t end = engine_->DescribeLog("log").Wait().value().next_lsn;
     FIRMLOG_CHECK(engine_->Trim("log", end, 0).ok());
     while (checkpointer.Step()) core_->Pump();
     return {time.count(), static_cast<double>(written)};

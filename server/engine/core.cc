@@ -3,8 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <array>
 #include <bit>
 #include <chrono>
+#include <latch>
 #include <string>
 #include <utility>
 #include <vector>
@@ -402,20 +404,26 @@ void Core::RunWatermark() {
   }
 }
 
+void Core::Submit(Command& command) {
+  if (sequencer_->Submit<Command>(std::array{&command})) return;
+  command.status = Stopped();
+  std::exchange(command.done, {})();
+}
+
 void Core::RunAll(std::span<Command> commands) {
-  Completion completion(commands.size());
+  std::latch unanswered(std::ssize(commands));
   std::vector<Command*> pointers;
   pointers.reserve(commands.size());
   for (Command& command : commands) {
-    command.completion = &completion;
+    command.done = [&unanswered] { unanswered.count_down(); };
     pointers.push_back(&command);
   }
   if (!sequencer_->Submit<Command>(pointers)) {
     for (Command& command : commands) command.status = Stopped();
     return;
   }
-  while (!started_ && !completion.done()) pump_();
-  completion.Wait();
+  while (!started_ && !unanswered.try_wait()) pump_();
+  unanswered.wait();
 }
 
 // Each stops before those that it waits for.

@@ -56,6 +56,7 @@ class Core final : public CommandRunner {
   // See Engine::Close(). Later calls return what the first did.
   absl::Status Close();
 
+  void Submit(Command& command) override;
   void RunAll(std::span<Command> commands) override;
 
   // Rebuilds the state as of the last committed entry from the files, for when

@@ -13,7 +13,6 @@
 #include "server/engine/core.h"
 #include "server/engine/read/log_reader.h"
 #include "server/engine/read/scanner.h"
-#include "server/engine/sequencer/log_access.h"
 #include "server/engine/snapshot/snapshot.h"
 
 namespace firmlog::engine {
@@ -52,13 +51,38 @@ absl::StatusOr<uint64_t> SettledEndOf(Core& core, bool stale, LogRef log) {
                              core.archive().catalog().View(log));
     return view.end.lsn;
   }
-  uint64_t end = 0;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(core, log, std::nullopt,
-                                  [&](Turn& turn, const State::Log& found) {
-                                    end = turn.state().Row(found).end.lsn;
-                                    return absl::OkStatus();
-                                  }));
-  return end;
+  return PendingOr<uint64_t>(core, std::nullopt, log,
+                             [](Turn& turn, const State::Log& found) {
+                               return turn.state().Row(found).end.lsn;
+                             })
+      .Wait();
+}
+
+// What the state says of where a read starts.
+struct ReadStart {
+  uint64_t log_id = 0;
+  uint64_t from_lsn = 0;
+  std::optional<KeySnapshot> key;  // If it has one, and the log indexes keys.
+};
+
+PendingOr<ReadStart> FindStart(Core& core, LogRef log,
+                               const ReadOptions& options) {
+  const auto find = [log, options](
+                        Turn& turn,
+                        const State::Log& found) -> absl::StatusOr<ReadStart> {
+    const State& state = turn.state();
+    const LogRow& row = state.Row(found);
+    ReadStart start{row.id, options.from_lsn};
+    if (!options.key.empty() && row.settings.index_keys != 0) {
+      start.key = {state.FindKey(found, options.key), row.end};
+    }
+    if (options.cursor.empty()) return start;
+    const CursorRow* const cursor = state.FindCursor(found, options.cursor);
+    if (cursor == nullptr) return MissingCursor(log.name, options.cursor);
+    start.from_lsn = cursor->next_lsn;
+    return start;
+  };
+  return {core, std::nullopt, log, find};
 }
 
 }  // namespace
@@ -130,67 +154,60 @@ ServerInfo Engine::GetInfo() const {
       .refusal = refusal};
 }
 
-absl::StatusOr<uint64_t> Engine::GetLatest(LogRef log, std::string_view key,
-                                           RecordVisitor visit) {
+PendingOr<uint64_t> Engine::GetLatest(
+    LogRef log, std::string_view key,
+    std::function<void(const StoredRecord&)> visit) {
   if (key.empty()) return Refusal(Reason::kInvalidArgument, "the key is empty");
   FIRMLOG_RETURN_IF_ERROR(CheckKeySize(key));
-  Position last;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt,
-                                  [&](Turn& turn, const State::Log& found) {
-                                    const LogRow& row = turn.state().Row(found);
-                                    if (row.settings.index_keys == 0)
-                                      return NoKeyIndex(log.name);
-                                    log.id = row.id;
-                                    last = turn.state().FindKey(found, key);
-                                    return absl::OkStatus();
-                                  }));
-  if (last.lsn == 0) return 0;
+  const auto read =
+      [this, log, visit = std::move(visit)](
+          const absl::StatusOr<ReadStart>& start) -> absl::StatusOr<uint64_t> {
+    FIRMLOG_RETURN_IF_ERROR(start.status());
+    if (!start->key.has_value()) return NoKeyIndex(log.name);
+    const Position last = start->key->last;
+    if (last.lsn == 0) return 0;
 
-  Archive& archive = core_->archive();
-  archive.CatchUp();
-  FIRMLOG_ASSIGN_OR_RETURN(LogView view, archive.catalog().View(log));
-  Scanner scanner(archive, std::move(view));
-  const absl::StatusOr<Frame> frame = scanner.FrameAt(last);
-  if (frame.ok()) {
-    visit(frame->stored);
-  } else if (!HasReason(frame.status(), Reason::kTrimmed)) {
-    return frame.status();
-  }
-  return last.lsn;
+    Archive& archive = core_->archive();
+    archive.CatchUp();
+    FIRMLOG_ASSIGN_OR_RETURN(LogView view,
+                             archive.catalog().View({log.name, start->log_id}));
+    Scanner scanner(archive, std::move(view));
+    const absl::StatusOr<Frame> frame = scanner.FrameAt(last);
+    if (frame.ok()) {
+      visit(frame->stored);
+    } else if (!HasReason(frame.status(), Reason::kTrimmed)) {
+      return frame.status();
+    }
+    return last.lsn;
+  };
+  return FindStart(*core_, log, {.key = std::string(key)}).Then(read);
 }
 
-absl::StatusOr<std::unique_ptr<Reader>> Engine::NewReader(
+PendingOr<std::unique_ptr<Reader>> Engine::NewReader(
     LogRef log, const ReadOptions& options) {
   FIRMLOG_RETURN_IF_ERROR(CheckReadOptions(options));
-  ReadOptions resolved = options;
-  resolved.cursor.clear();
-  std::optional<KeySnapshot> key;
-  const auto resolve = [&](Turn& turn,
-                           const State::Log& found) -> absl::Status {
-    const State& state = turn.state();
-    const LogRow& row = state.Row(found);
-    log.id = row.id;
-    if (!options.key.empty() && row.settings.index_keys != 0) {
-      key = {state.FindKey(found, options.key), row.end};
-    }
-    if (options.cursor.empty()) return absl::OkStatus();
-    const CursorRow* const cursor = state.FindCursor(found, options.cursor);
-    if (cursor == nullptr) return MissingCursor(log.name, options.cursor);
-    resolved.from_lsn = cursor->next_lsn;
-    return absl::OkStatus();
+  const bool stale =
+      replicated() && options.allow_stale && options.cursor.empty();
+  const auto open = [=, this](const absl::StatusOr<ReadStart>& start)
+      -> absl::StatusOr<std::unique_ptr<Reader>> {
+    FIRMLOG_RETURN_IF_ERROR(start.status());
+    ReadOptions resolved = options;
+    resolved.cursor.clear();
+    resolved.from_lsn = start->from_lsn;
+    resolved.allow_stale = stale;
+    return OpenLogReader(
+        core_->archive(), {log.name, start->log_id}, resolved, start->key,
+        core_->tuning().key_history_span,
+        std::bind_front(SettledEndOf, std::ref(*core_), stale));
   };
   // A stale read goes by the archive alone, and so scans for a key.
-  const bool stale = replicated() && options.allow_stale &&
-                     options.cursor.empty() && core_->signals().readable.load();
-  if (!stale &&
-      (replicated() || !options.cursor.empty() || !options.key.empty())) {
-    FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt, resolve));
-  }
-  resolved.allow_stale =
-      replicated() && options.allow_stale && options.cursor.empty();
-  return OpenLogReader(
-      core_->archive(), log, resolved, key, core_->tuning().key_history_span,
-      std::bind_front(SettledEndOf, std::ref(*core_), resolved.allow_stale));
+  const bool archive_will_do =
+      replicated() ? stale && core_->signals().readable.load()
+                   : options.cursor.empty() && options.key.empty();
+  return (archive_will_do
+              ? PendingOr<ReadStart>(ReadStart{log.id, options.from_lsn})
+              : FindStart(*core_, log, options))
+      .Then(open);
 }
 
 absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {

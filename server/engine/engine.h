@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_ENGINE_ENGINE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,6 +17,7 @@
 #include "server/engine/base/options.h"
 #include "server/engine/base/reader.h"
 #include "server/engine/cursor_rights.h"
+#include "server/engine/sequencer/pending.h"
 #include "server/engine/sequencer/request.h"
 
 namespace firmlog::engine {
@@ -63,38 +65,39 @@ class Engine {
   // For the metrics: a transport has refused an append without submitting it.
   void CountRefusal(const absl::Status& refusal);
 
-  // The rest block until the state that they saw is committed.
-  absl::StatusOr<LogInfo> CreateLog(std::string_view name,
-                                    const LogSettings& settings);
-  absl::StatusOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update);
-  absl::Status DeleteLog(LogRef log, uint64_t fence_token);
-  absl::StatusOr<LogInfo> DescribeLog(LogRef log);
-  absl::StatusOr<LogPage> ListLogs(std::string_view prefix, size_t page_size,
-                                   std::string_view page_token);
+  // These answer once the state that they saw is committed.
+  PendingOr<LogInfo> CreateLog(std::string_view name,
+                               const LogSettings& settings);
+  PendingOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update);
+  Pending<absl::Status> DeleteLog(LogRef log, uint64_t fence_token);
+  PendingOr<LogInfo> DescribeLog(LogRef log);
+  PendingOr<FenceResult> Fence(LogRef log,
+                               std::optional<uint64_t> expected_token);
 
-  absl::StatusOr<FenceResult> Fence(LogRef log,
-                                    std::optional<uint64_t> expected_token);
+  PendingOr<ProducerInfo> GetProducer(LogRef log, std::string_view producer);
+  Pending<absl::Status> DeleteProducer(LogRef log, std::string_view producer);
+
+  PendingOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
+                                  const CursorUpdate& update,
+                                  const CursorRights& rights = {});
+  PendingOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor);
+  Pending<absl::Status> DeleteCursor(LogRef log, std::string_view cursor);
+
+  // Taking the result of these two may wait for the disk.
+
+  // Gives the key's last LSN, and visits that record unless it was trimmed.
+  PendingOr<uint64_t> GetLatest(LogRef log, std::string_view key,
+                                std::function<void(const StoredRecord&)> visit);
+  PendingOr<std::unique_ptr<Reader>> NewReader(LogRef log,
+                                               const ReadOptions& options);
+
+  // The rest block. A trim seeks between its turns. A list's turn is long, and
+  // so the caller's threads bound how many of those an append waits behind.
   absl::StatusOr<TrimResult> Trim(LogRef log, uint64_t before_lsn,
                                   uint64_t fence_token);
-
-  absl::StatusOr<ProducerInfo> GetProducer(LogRef log,
-                                           std::string_view producer);
-  absl::Status DeleteProducer(LogRef log, std::string_view producer);
-
-  absl::StatusOr<CursorInfo> SetCursor(LogRef log, std::string_view cursor,
-                                       const CursorUpdate& update,
-                                       const CursorRights& rights = {});
-  absl::StatusOr<CursorInfo> GetCursor(LogRef log, std::string_view cursor);
-  absl::Status DeleteCursor(LogRef log, std::string_view cursor);
+  absl::StatusOr<LogPage> ListLogs(std::string_view prefix, size_t page_size,
+                                   std::string_view page_token);
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log);
-
-  // Returns the key's last LSN, and visits that record unless it was trimmed.
-  absl::StatusOr<uint64_t> GetLatest(LogRef log, std::string_view key,
-                                     RecordVisitor visit);
-  // Waits for the sequencer if `options` has a cursor or a key and, in a group,
-  // unless it allows a stale read.
-  absl::StatusOr<std::unique_ptr<Reader>> NewReader(LogRef log,
-                                                    const ReadOptions& options);
 
   // See Snapshot::Take() in snapshot.h.
   absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(

@@ -13,7 +13,6 @@
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
 #include "server/engine/read/scanner.h"
-#include "server/engine/sequencer/log_access.h"
 
 namespace firmlog::engine {
 namespace {
@@ -89,12 +88,11 @@ LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
 
 }  // namespace
 
-absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
-                                          const LogSettings& settings) {
+PendingOr<LogInfo> Engine::CreateLog(std::string_view name,
+                                     const LogSettings& settings) {
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(name));
   FIRMLOG_RETURN_IF_ERROR(CheckSettings(settings));
-  LogInfo info;
-  FIRMLOG_RETURN_IF_ERROR(core_->Change(Priority::kChange, [&](Turn& turn) {
+  const auto create = [=, this](Turn& turn) -> absl::StatusOr<LogInfo> {
     const State& state = turn.state();
     if (const State::Log* const existing = state.FindByName(name)) {
       return Refusal(Reason::kLogExists,
@@ -109,66 +107,56 @@ absl::StatusOr<LogInfo> Engine::CreateLog(std::string_view name,
     FIRMLOG_RETURN_IF_ERROR(turn.Write(CreateLogEntry{
         core_->NumberAfter(state.counters().last_log_id), name,
         StoredSettings::From(settings), core_->signals().Now()}));
-    info = InfoOf(state, *state.FindByName(name));
-    return absl::OkStatus();
-  }));
-  return info;
+    return InfoOf(state, *state.FindByName(name));
+  };
+  return {*core_, Priority::kChange, create};
 }
 
-absl::StatusOr<LogInfo> Engine::UpdateLog(LogRef log,
-                                          const SettingsUpdate& update) {
-  LogInfo info;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
-        const LogRow& row = turn.state().Row(found);
-        LogSettings before = row.settings.Get();
-        const LogSettings after = Updated(before, update);
-        FIRMLOG_RETURN_IF_ERROR(CheckSettings(after));
-        // Or shorter retention would be a way round the protection.
-        if (std::exchange(before.is_protected, after.is_protected) &&
-            before != after) {
-          return ProtectedError(row);
-        }
-        if (update.fence_token != row.fence_token &&
-            (update.fence_token != 0 || KeepsLess(before, after))) {
-          return WrongFenceToken(log.name, update.fence_token, row.fence_token);
-        }
-        if (before.forget_keys && !after.forget_keys && found.key_floor == 0 &&
-            !turn.state().HasRoomForRow(kKeyFloorRow, sizeof(KeyFloorRow))) {
-          return turn.state().NoRoomError();
-        }
-        FIRMLOG_RETURN_IF_ERROR(
-            turn.Write(UpdateLogEntry{row.id, StoredSettings::From(after)}));
-        info = InfoOf(turn.state(), found);
-        return absl::OkStatus();
-      }));
-  return info;
+PendingOr<LogInfo> Engine::UpdateLog(LogRef log, const SettingsUpdate& update) {
+  const auto change = [=](Turn& turn,
+                          const State::Log& found) -> absl::StatusOr<LogInfo> {
+    const LogRow& row = turn.state().Row(found);
+    LogSettings before = row.settings.Get();
+    const LogSettings after = Updated(before, update);
+    FIRMLOG_RETURN_IF_ERROR(CheckSettings(after));
+    // Or shorter retention would be a way round the protection.
+    if (std::exchange(before.is_protected, after.is_protected) &&
+        before != after) {
+      return ProtectedError(row);
+    }
+    if (update.fence_token != row.fence_token &&
+        (update.fence_token != 0 || KeepsLess(before, after))) {
+      return WrongFenceToken(log.name, update.fence_token, row.fence_token);
+    }
+    if (before.forget_keys && !after.forget_keys && found.key_floor == 0 &&
+        !turn.state().HasRoomForRow(kKeyFloorRow, sizeof(KeyFloorRow))) {
+      return turn.state().NoRoomError();
+    }
+    FIRMLOG_RETURN_IF_ERROR(
+        turn.Write(UpdateLogEntry{row.id, StoredSettings::From(after)}));
+    return InfoOf(turn.state(), found);
+  };
+  return {*core_, Priority::kChange, log, change};
 }
 
-absl::Status Engine::DeleteLog(LogRef log, uint64_t fence_token) {
-  return WithLog(*core_, log, Priority::kReclaim,
-                 [&](Turn& turn, const State::Log& found) {
-                   const LogRow& row = turn.state().Row(found);
-                   FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
-                   // A small delete leaves the store open to older daemons.
-                   // Where the level cannot rise, a large one is slow, but
-                   // still frees space.
-                   const bool later =
-                       turn.state().LeavesMuchToSweep(
+Pending<absl::Status> Engine::DeleteLog(LogRef log, uint64_t fence_token) {
+  const auto drop = [=, this](Turn& turn, const State::Log& found) {
+    const LogRow& row = turn.state().Row(found);
+    FIRMLOG_RETURN_IF_ERROR(CheckMayDrop(row, fence_token));
+    // A small delete leaves the store open to older daemons. Where the level
+    // cannot rise, a large one is slow, but still frees space.
+    const bool later = turn.state().LeavesMuchToSweep(
                            found, core_->tuning().pages_swept_at_once) &&
                        turn.RaiseLevel(kSweepingLevel).ok();
-                   return turn.Write(DeleteLogEntry{row.id, later});
-                 });
+    return turn.Write(DeleteLogEntry{row.id, later});
+  };
+  return {*core_, Priority::kReclaim, log, drop};
 }
 
-absl::StatusOr<LogInfo> Engine::DescribeLog(LogRef log) {
-  LogInfo info;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, std::nullopt,
-                                  [&](Turn& turn, const State::Log& found) {
-                                    info = InfoOf(turn.state(), found);
-                                    return absl::OkStatus();
-                                  }));
-  return info;
+PendingOr<LogInfo> Engine::DescribeLog(LogRef log) {
+  return {*core_, std::nullopt, log, [](Turn& turn, const State::Log& found) {
+            return InfoOf(turn.state(), found);
+          }};
 }
 
 absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
@@ -196,20 +184,22 @@ absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
   return page;
 }
 
-absl::StatusOr<FenceResult> Engine::Fence(
-    LogRef log, std::optional<uint64_t> expected_token) {
-  FenceResult result;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
-        const LogRow& row = turn.state().Row(found);
-        if (expected_token.has_value() && *expected_token != row.fence_token) {
-          return WrongFenceToken(log.name, *expected_token, row.fence_token);
-        }
-        result = {core_->NumberAfter(turn.state().counters().last_fence_token),
-                  row.end.lsn};
-        return turn.Write(FenceEntry{row.id, result.fence_token});
-      }));
-  return result;
+PendingOr<FenceResult> Engine::Fence(LogRef log,
+                                     std::optional<uint64_t> expected_token) {
+  const auto fence =
+      [=, this](Turn& turn,
+                const State::Log& found) -> absl::StatusOr<FenceResult> {
+    const LogRow& row = turn.state().Row(found);
+    if (expected_token.has_value() && *expected_token != row.fence_token) {
+      return WrongFenceToken(log.name, *expected_token, row.fence_token);
+    }
+    const FenceResult result{
+        core_->NumberAfter(turn.state().counters().last_fence_token),
+        row.end.lsn};
+    FIRMLOG_RETURN_IF_ERROR(turn.Write(FenceEntry{row.id, result.fence_token}));
+    return result;
+  };
+  return {*core_, Priority::kChange, log, fence};
 }
 
 // The entry needs the record's offset, and finding that may wait for the disk.
@@ -241,7 +231,9 @@ absl::StatusOr<TrimResult> Engine::Trim(LogRef log, uint64_t before_lsn,
 
   Archive& archive = core_->archive();
   for (;;) {
-    FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kReclaim, try_trim));
+    FIRMLOG_RETURN_IF_ERROR(
+        Pending<absl::Status>(*core_, Priority::kReclaim, log, try_trim)
+            .Wait());
     if (result.first_lsn >= before_lsn) return result;
     archive.CatchUp();
     FIRMLOG_ASSIGN_OR_RETURN(LogView view, archive.catalog().View(log));

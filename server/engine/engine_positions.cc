@@ -12,7 +12,6 @@
 #include "server/engine/base/errors.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
-#include "server/engine/sequencer/log_access.h"
 
 namespace firmlog::engine {
 namespace {
@@ -79,43 +78,39 @@ absl::StatusOr<uint64_t> OwnerAfter(const CursorRights& caller,
 
 }  // namespace
 
-absl::StatusOr<ProducerInfo> Engine::GetProducer(LogRef log,
-                                                 std::string_view producer) {
+PendingOr<ProducerInfo> Engine::GetProducer(LogRef log,
+                                            std::string_view producer) {
   FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
-  ProducerInfo info;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
-        if (const RowRef ref = turn.state().FindProducer(found, producer);
-            ref != 0) {
-          const ProducerRow& row = turn.state().Producer(ref);
-          const ProducerBatch& last = row.Batch(0);
-          info = {row.last_sequence + 1,
-                  last.first_lsn + (row.last_sequence - row.SequenceOf(last)),
-                  row.checksum};
-        }
-        return absl::OkStatus();
-      }));
-  return info;
+  const auto get = [=](Turn& turn, const State::Log& found) -> ProducerInfo {
+    const RowRef ref = turn.state().FindProducer(found, producer);
+    if (ref == 0) return {};
+    const ProducerRow& row = turn.state().Producer(ref);
+    const ProducerBatch& last = row.Batch(0);
+    return {row.last_sequence + 1,
+            last.first_lsn + (row.last_sequence - row.SequenceOf(last)),
+            row.checksum};
+  };
+  return {*core_, std::nullopt, log, get};
 }
 
-absl::Status Engine::DeleteProducer(LogRef log, std::string_view producer) {
+Pending<absl::Status> Engine::DeleteProducer(LogRef log,
+                                             std::string_view producer) {
   FIRMLOG_RETURN_IF_ERROR(CheckProducerName(producer));
-  return WithLog(
-      *core_, log, Priority::kChange, [&](Turn& turn, const State::Log& found) {
-        if (turn.state().FindProducer(found, producer) == 0)
-          return absl::OkStatus();
-        return turn.Write(
-            DeleteProducerEntry{turn.state().Row(found).id, producer});
-      });
+  const auto drop = [=](Turn& turn, const State::Log& found) {
+    const State& state = turn.state();
+    if (state.FindProducer(found, producer) == 0) return absl::OkStatus();
+    return turn.Write(DeleteProducerEntry{state.Row(found).id, producer});
+  };
+  return {*core_, Priority::kChange, log, drop};
 }
 
-absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
-                                             std::string_view cursor,
-                                             const CursorUpdate& update,
-                                             const CursorRights& rights) {
+PendingOr<CursorInfo> Engine::SetCursor(LogRef log, std::string_view cursor,
+                                        const CursorUpdate& update,
+                                        const CursorRights& rights) {
   FIRMLOG_RETURN_IF_ERROR(CheckCursorName(cursor));
-  CursorInfo info;
-  const auto set = [&](Turn& turn, const State::Log& found) -> absl::Status {
+  const auto set = [=, this](
+                       Turn& turn,
+                       const State::Log& found) -> absl::StatusOr<CursorInfo> {
     const State& state = turn.state();
     const LogRow& row = state.Row(found);
     const CursorRow* const current = state.FindCursor(found, cursor);
@@ -141,49 +136,48 @@ absl::StatusOr<CursorInfo> Engine::SetCursor(LogRef log,
       FIRMLOG_RETURN_IF_ERROR(
           CheckRoomForCursor(state, found, core_->options().limits));
     }
-    info = {std::string(cursor), lsn, holds, row.end.lsn - lsn};
-    return turn.Write(SetCursorEntry{row.id, cursor, lsn, holds, owner});
+    CursorInfo info{std::string(cursor), lsn, holds, row.end.lsn - lsn};
+    FIRMLOG_RETURN_IF_ERROR(
+        turn.Write(SetCursorEntry{row.id, cursor, lsn, holds, owner}));
+    return info;
   };
-  FIRMLOG_RETURN_IF_ERROR(WithLog(*core_, log, Priority::kChange, set));
-  return info;
+  return {*core_, Priority::kChange, log, set};
 }
 
-absl::StatusOr<CursorInfo> Engine::GetCursor(LogRef log,
-                                             std::string_view cursor) {
-  CursorInfo info;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
-        const CursorRow* const row = turn.state().FindCursor(found, cursor);
-        if (row == nullptr) return MissingCursor(log.name, cursor);
-        info = CursorInfoOf(turn.state().Row(found), *row);
-        return absl::OkStatus();
-      }));
-  return info;
+PendingOr<CursorInfo> Engine::GetCursor(LogRef log, std::string_view cursor) {
+  const auto get = [=](Turn& turn,
+                       const State::Log& found) -> absl::StatusOr<CursorInfo> {
+    const CursorRow* const row = turn.state().FindCursor(found, cursor);
+    if (row == nullptr) return MissingCursor(log.name, cursor);
+    return CursorInfoOf(turn.state().Row(found), *row);
+  };
+  return {*core_, std::nullopt, log, get};
 }
 
 // It may be what holds back a trim, so it has the priority of one.
-absl::Status Engine::DeleteCursor(LogRef log, std::string_view cursor) {
-  return WithLog(*core_, log, Priority::kReclaim,
-                 [&](Turn& turn, const State::Log& found) {
-                   if (turn.state().FindCursor(found, cursor) == nullptr) {
-                     return MissingCursor(log.name, cursor);
-                   }
-                   return turn.Write(
-                       DeleteCursorEntry{turn.state().Row(found).id, cursor});
-                 });
+Pending<absl::Status> Engine::DeleteCursor(LogRef log,
+                                           std::string_view cursor) {
+  const auto drop = [=](Turn& turn, const State::Log& found) {
+    if (turn.state().FindCursor(found, cursor) == nullptr) {
+      return MissingCursor(log.name, cursor);
+    }
+    return turn.Write(DeleteCursorEntry{turn.state().Row(found).id, cursor});
+  };
+  return {*core_, Priority::kReclaim, log, drop};
 }
 
 absl::StatusOr<std::vector<CursorInfo>> Engine::ListCursors(LogRef log) {
-  std::vector<CursorInfo> cursors;
-  FIRMLOG_RETURN_IF_ERROR(WithLog(
-      *core_, log, std::nullopt, [&](Turn& turn, const State::Log& found) {
-        const State& state = turn.state();
-        for (const auto& [name, row] : found.cursors) {
-          cursors.push_back(CursorInfoOf(state.Row(found), state.Cursor(row)));
-        }
-        return absl::OkStatus();
-      }));
-  return cursors;
+  const auto list = [](Turn& turn, const State::Log& found) {
+    const State& state = turn.state();
+    std::vector<CursorInfo> cursors;
+    cursors.reserve(found.cursors.size());
+    for (const auto& [name, row] : found.cursors) {
+      cursors.push_back(CursorInfoOf(state.Row(found), state.Cursor(row)));
+    }
+    return cursors;
+  };
+  return PendingOr<std::vector<CursorInfo>>(*core_, std::nullopt, log, list)
+      .Wait();
 }
 
 }  // namespace firmlog::engine

@@ -66,13 +66,13 @@ void Observer::AdvanceCensus(Clock::time_point deadline,
   bool fresh = !command_.has_value() && next_log_.size == 0;
   if (!command_.has_value()) Ask();
   while (command_.has_value() || (Clock::now() < deadline && Ask())) {
-    while (!completion_->done()) {
+    while (!answered_.load()) {
       if (Clock::now() >= asked_at_ + patience) return;
       std::this_thread::sleep_for(kCensusPoll);
     }
-    const bool answered = command_->status.ok();
+    const bool refused = !command_->status.ok();
     command_.reset();
-    if (!answered) {
+    if (refused) {
       finished_ = {};  // Or a former leader would show it for ever.
       return Restart();
     }
@@ -95,7 +95,8 @@ bool Observer::Ask() {
     Visit(turn.state());
     return absl::OkStatus();
   });
-  command_->completion = &completion_.emplace(1, Completion::Style::kPolled);
+  answered_.store(false);
+  command_->done = [this] { answered_.store(true); };
   asked_at_ = Clock::now();
   const std::array commands = {&*command_};
   if (!core_.sequencer().Submit<Command>(commands)) command_.reset();

@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_SERVER_ENGINE_OBSERVER_H_
 #define FIRMLOG_SERVER_ENGINE_OBSERVER_H_
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -101,9 +102,9 @@ class Observer {
   Census finished_;
   Clock::time_point asked_at_;
 
-  // From Ask() until the completion is done, these are the sequencer's.
+  // From Ask() until `answered_`, these are the sequencer's.
   std::optional<Command> command_;
-  std::optional<Completion> completion_;
+  std::atomic<bool> answered_ = false;
   Census partial_;
   StoredName next_log_{};  // Empty at the start and at the end.
 };

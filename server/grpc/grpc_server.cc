@@ -27,7 +27,7 @@ namespace {
 
 using CallFactories = std::map<std::string, decltype(Method::new_call)>;
 
-// These mostly wait for a barrier, and the more there are, the more share one.
+// For the calls that block: trims, lists, backups and those on the group.
 constexpr size_t kControlWorkers = 16;
 // Reflection is the only service that runs on gRPC's own threads.
 constexpr int kMaxReflectionThreads = 16;

@@ -101,7 +101,7 @@ UnaryMethod HealthCheckMethod(HealthSource health) {
     FIRMLOG_ASSIGN_OR_RETURN(const Probe probe, ProbeOf(bytes));
     return EncodeHealth(ServingStatusOf(health(), probe));
   };
-  return {.name = "Check", .handler = check, .blocks = false};
+  return {"Check", check};
 }
 
 std::unique_ptr<Call> NewHealthWatchCall(Lane& lane, const Method& method) {

@@ -31,11 +31,9 @@ class ReadCall final : public ServerStreamCall {
   void Start() override {
     if (const absl::Status status = ParseOwnRequest(); !status.ok())
       return Finish(status);
-    // Engine::NewReader() says when opening waits for the sequencer.
-    LaneCommons& commons = lane().commons();
-    const bool waits = request_.has_cursor() || !request_.key().empty() ||
-                       (commons.engine.replicated() && !request_.allow_stale());
-    (waits ? commons.control_workers : commons.read_workers).Post(open_);
+    opening_ = lane().commons().engine.NewReader(LogRefOf(request_),
+                                                 FromProto(request_));
+    opening_.Start([this] { lane().commons().read_workers.Post(open_); });
   }
 
   absl::Status ParseOwnRequest() {
@@ -49,8 +47,7 @@ class ReadCall final : public ServerStreamCall {
   // On a worker.
   void Open() {
     if (stopped()) return Finish(StoppingError());
-    auto reader = lane().commons().engine.NewReader(LogRefOf(request_),
-                                                    FromProto(request_));
+    auto reader = opening_.Take();
     if (!reader.ok()) return Finish(reader.status());
     reader_ = *std::move(reader);
     WireWriter response;
@@ -138,6 +135,7 @@ class ReadCall final : public ServerStreamCall {
   ReadBudget& budget() { return lane().commons().read_budget; }
 
   v1::ReadRequest request_;
+  engine::PendingOr<std::unique_ptr<engine::Reader>> opening_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
   size_t unsent_bytes_ = 0;

@@ -47,19 +47,34 @@ class UnaryCall final : public UnaryCallBase {
   void Start() override {
     const auto request = TakeRequest(kMaxOtherMessageBytes);
     if (!request.ok()) return Finish(request.status());
-    request_bytes_ = *request;
-    unary_.blocks ? lane().commons().control_workers.Post(handle_) : Handle();
+    if (unary_.blocks == UnaryMethod::Blocks::kAlways) {
+      request_bytes_ = *request;
+      return lane().commons().control_workers.Post(run_);
+    }
+    pending_ = unary_.handler(*request, caller());
+    if (unary_.blocks == UnaryMethod::Blocks::kTakingItsResult) {
+      return pending_.Start(
+          [this] { lane().commons().control_workers.Post(take_); });
+    }
+    lane().loop().ExpectPost();
+    pending_.Start([this] { lane().loop().Post(take_); });
   }
 
-  void Handle() {
-    const absl::StatusOr<std::string> response =
-        unary_.handler(request_bytes_, caller());
+  void Run() { Answer(unary_.handler(request_bytes_, caller()).Wait()); }
+  void Take() {
+    if (unary_.blocks == UnaryMethod::Blocks::kNever)
+      lane().loop().ExpectedPostArrived();
+    Answer(pending_.Take());
+  }
+  void Answer(const absl::StatusOr<std::string>& response) {
     response.ok() ? Respond(*response) : Finish(response.status());
   }
 
   const UnaryMethod& unary_;
   std::string request_bytes_;
-  Event handle_ = Event::To<&UnaryCall::Handle>(this);
+  engine::PendingOr<std::string> pending_;
+  Event run_ = Event::To<&UnaryCall::Run>(this);
+  Event take_ = Event::To<&UnaryCall::Take>(this);
 };
 
 class AppendCall final : public UnaryCallBase, Appender {

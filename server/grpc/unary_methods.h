@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_SERVER_GRPC_UNARY_METHODS_H_
 #define FIRMLOG_SERVER_GRPC_UNARY_METHODS_H_
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -25,13 +26,15 @@ absl::Status ParseRequest(std::string_view bytes,
 
 struct UnaryMethod {
   // From the encoded request to the encoded response. The caller has passed
-  // Authorize().
-  using Handler = std::function<absl::StatusOr<std::string>(std::string_view,
-                                                            security::Caller&)>;
+  // Authorize(), and outlives the call.
+  using Handler = std::function<engine::PendingOr<std::string>(
+      std::string_view, security::Caller&)>;
+  // What of it may block, and so needs a worker.
+  enum class Blocks : uint8_t { kNever, kTakingItsResult, kAlways };
 
   std::string name;
   Handler handler;
-  bool blocks = true;
+  Blocks blocks = Blocks::kNever;
 };
 
 // Those of firmlog.v1.LogService. `engine` must outlive them, as must `group`,

@@ -25,7 +25,7 @@ class WrongClockTest : public StoreTest {
     }
   }
   void KeepForAnHour() {
-    ASSERT_OK(engine_->UpdateLog("log", {.max_age_seconds = 3600}));
+    ASSERT_OK(engine_->UpdateLog("log", {.max_age_seconds = 3600}).Wait());
   }
   void Restart(int64_t error) {
     LosePower();
@@ -35,7 +35,7 @@ class WrongClockTest : public StoreTest {
   }
   std::vector<int64_t> Times(const ReadOptions& options = {}) {
     std::vector<int64_t> times;
-    const auto reader = Must(engine_->NewReader("log", options));
+    const auto reader = Must(engine_->NewReader("log", options).Wait());
     const auto add = [&](const auto& stored) {
       times.push_back(stored.time_unix_nanos);
     };
@@ -181,7 +181,7 @@ TEST_P(WrongClockTest, ASkipOfACenturyOutlastsRestarts) {
 }
 
 TEST_P(WrongClockTest, SizeRetentionKeepsTheNewestRecord) {
-  ASSERT_OK(engine_->UpdateLog("log", {.max_bytes = 1000}));
+  ASSERT_OK(engine_->UpdateLog("log", {.max_bytes = 1000}).Wait());
   Fill(1, 5);
   ASSERT_TRUE(Append({{{"", std::string(2000, 'x')}}}).starts_with("stored"));
   Wait(kMinute);

@@ -42,7 +42,7 @@ class DamageTest : public StoreTest {
     EXPECT_EQ(lsns, Range(first, last));
   }
   void FillOther() {
-    ASSERT_OK(engine_->CreateLog("other", {}));
+    ASSERT_OK(engine_->CreateLog("other", {}).Wait());
     ASSERT_TRUE(Append({{{"", "kept"}}}, "other").starts_with("stored 1"));
   }
   // Leaves them in the journal alone.
@@ -193,8 +193,8 @@ TEST_P(DamageTest, NoRecordGoesIntoAFileThatWasTakenAway) {
 }
 
 TEST_P(DamageTest, AQuietLogsLostFileIsToldOnceAndCanBePutBack) {
-  ASSERT_OK(engine_->DeleteLog("log", 0));
-  ASSERT_OK(engine_->CreateLog("log", {.index_keys = true}));
+  ASSERT_OK(engine_->DeleteLog("log", 0).Wait());
+  ASSERT_OK(engine_->CreateLog("log", {.index_keys = true}).Wait());
   const auto append = [this](int count) {
     AppendOp batch;
     for (int i = 0; i < count; ++i) {
@@ -264,7 +264,7 @@ TEST_P(DamageTest, ABadSectorAtAFilesEndCostsItsRecordsAndStopsNoAppend) {
 
 TEST_P(DamageTest, AFailedWritebackInAnyOfManyFilesStopsTheCheckpoint) {
   for (int i = 0; i < 9; ++i) {
-    ASSERT_OK(engine_->CreateLog(absl::StrCat("log", i), {}));
+    ASSERT_OK(engine_->CreateLog(absl::StrCat("log", i), {}).Wait());
   }
   Checkpoint();
   for (int failing = 2; failing <= 10; ++failing) {
@@ -286,12 +286,12 @@ TEST_P(DamageTest, AFailedWritebackInAnyOfManyFilesStopsTheCheckpoint) {
 }
 
 TEST_P(DamageTest, AnyFlippedBitGivesTheRightDataOrAReport) {
-  ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}).Wait());
   for (uint64_t i = 1; i <= 100; ++i) {
     Append({{{i % 2 == 0 ? "a" : "b", std::string(i, 'x')}}, "p", i}, "keyed");
   }
   Fill(1, 100);
-  ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 50}));
+  ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 50}).Wait());
   const std::string expected = Must(Dump(*engine_));
   Stop();
   const Image intact = ImageOf(medium_);

@@ -25,17 +25,19 @@ struct Caller {
   TextAnswer operator()(const RetainOp&) const { std::abort(); }
 
   TextAnswer operator()(const CreateOp& op) const {
-    FIRMLOG_ASSIGN_OR_RETURN(auto info, engine.CreateLog(log, op.settings));
+    FIRMLOG_ASSIGN_OR_RETURN(auto info,
+                             engine.CreateLog(log, op.settings).Wait());
     return absl::StrCat("id ", info.id);
   }
   TextAnswer operator()(const UpdateOp& op) const {
-    return OkOr(engine.UpdateLog(log, op.update).status());
+    return OkOr(engine.UpdateLog(log, op.update).Wait().status());
   }
   TextAnswer operator()(const DeleteOp& op) const {
-    return OkOr(engine.DeleteLog(log, op.fence_token));
+    return OkOr(engine.DeleteLog(log, op.fence_token).Wait());
   }
   TextAnswer operator()(const FenceOp&) const {
-    FIRMLOG_ASSIGN_OR_RETURN(auto fence, engine.Fence(log, std::nullopt));
+    FIRMLOG_ASSIGN_OR_RETURN(auto fence,
+                             engine.Fence(log, std::nullopt).Wait());
     return absl::StrCat("token ", fence.fence_token, " ", fence.next_lsn);
   }
   TextAnswer operator()(const TrimOp& op) const {
@@ -45,16 +47,17 @@ struct Caller {
   }
   TextAnswer operator()(const SetCursorOp& op) const {
     return OkOr(
-        engine.SetCursor(log, op.cursor, op.update, op.rights).status());
+        engine.SetCursor(log, op.cursor, op.update, op.rights).Wait().status());
   }
   TextAnswer operator()(const DeleteCursorOp& op) const {
-    return OkOr(engine.DeleteCursor(log, op.cursor));
+    return OkOr(engine.DeleteCursor(log, op.cursor).Wait());
   }
   TextAnswer operator()(const DeleteProducerOp& op) const {
-    return OkOr(engine.DeleteProducer(log, op.producer));
+    return OkOr(engine.DeleteProducer(log, op.producer).Wait());
   }
   TextAnswer operator()(const ReadOp& op) const {
-    FIRMLOG_ASSIGN_OR_RETURN(auto reader, engine.NewReader(log, op.options));
+    FIRMLOG_ASSIGN_OR_RETURN(auto reader,
+                             engine.NewReader(log, op.options).Wait());
     std::string text;
     const auto add = [&text](const engine::StoredRecord& stored) {
       absl::StrAppend(&text, stored.lsn, " ", stored.time_unix_nanos, " ");
@@ -85,7 +88,8 @@ absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
                     cursor.holds, "\n");
   }
   for (const std::string& name : KnownProducers()) {
-    FIRMLOG_ASSIGN_OR_RETURN(auto producer, engine.GetProducer(log.name, name));
+    FIRMLOG_ASSIGN_OR_RETURN(auto producer,
+                             engine.GetProducer(log.name, name).Wait());
     absl::StrAppend(&text, "producer ", producer.next_sequence, "\n");
   }
   if (!settings.index_keys) return absl::OkStatus();
@@ -94,7 +98,8 @@ absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
     const auto keep = [&body](const engine::StoredRecord& stored) {
       body = stored.record.body;
     };
-    FIRMLOG_ASSIGN_OR_RETURN(auto lsn, engine.GetLatest(log.name, key, keep));
+    FIRMLOG_ASSIGN_OR_RETURN(auto lsn,
+                             engine.GetLatest(log.name, key, keep).Wait());
     absl::StrAppend(&text, "key ", lsn, " ", body, "\n");
   }
   return absl::OkStatus();

@@ -27,7 +27,8 @@ class KeysTest : public StoreTest {
     }
   }
   uint64_t LatestLsn(const std::string& log, const std::string& key) {
-    return Must(engine_->GetLatest(log, key, [](const auto& /*record*/) {}));
+    return Must(
+        engine_->GetLatest(log, key, [](const auto& /*record*/) {}).Wait());
   }
 
   struct Rows {
@@ -51,16 +52,16 @@ class KeysTest : public StoreTest {
 };
 
 TEST_P(KeysTest, ATrimForgetsKeysAtOnceAndForGood) {
-  EXPECT_TRUE(FailsWith(engine_->CreateLog("k", {.forget_keys = true}),
+  EXPECT_TRUE(FailsWith(engine_->CreateLog("k", {.forget_keys = true}).Wait(),
                         Reason::kInvalidArgument, "indexes keys"));
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   AddKeys("k", 0, 3000);
   ASSERT_OK(engine_->Trim("k", 2901, 0));
   EXPECT_EQ(LatestLsn("k", "2899"), 2900);
   EXPECT_EQ(engine_->GetInfo().format_level, 1);
 
-  ASSERT_OK(engine_->UpdateLog("k", {.forget_keys = true}));
-  ASSERT_OK(engine_->UpdateLog("k", {.forget_keys = false}));
+  ASSERT_OK(engine_->UpdateLog("k", {.forget_keys = true}).Wait());
+  ASSERT_OK(engine_->UpdateLog("k", {.forget_keys = false}).Wait());
   ASSERT_OK(engine_->Trim("k", 2951, 0));
   Checkpoint();
   ASSERT_GT(CountRows().keys, 1000);
@@ -74,24 +75,26 @@ TEST_P(KeysTest, ATrimForgetsKeysAtOnceAndForGood) {
       Append({{{"2898", ""}}, "", 0, 0, 0, 0}, "k").starts_with("stored"));
   Settle();
   EXPECT_EQ(CountRows().keys, 101);
-  EXPECT_EQ(Must(engine_->DescribeLog("k")).key_count, 101);
+  EXPECT_EQ(Must(engine_->DescribeLog("k").Wait()).key_count, 101);
   EXPECT_EQ(LatestLsn("k", "2898"), 3001);
 }
 
 TEST_P(KeysTest, AFencedLogNeedsItsTokenToStartForgetting) {
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
-  const uint64_t token = Must(engine_->Fence("k", std::nullopt)).fence_token;
-  EXPECT_TRUE(FailsWith(engine_->UpdateLog("k", {.forget_keys = true}),
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
+  const uint64_t token =
+      Must(engine_->Fence("k", std::nullopt).Wait()).fence_token;
+  EXPECT_TRUE(FailsWith(engine_->UpdateLog("k", {.forget_keys = true}).Wait(),
                         Reason::kFenced));
-  EXPECT_OK(
-      engine_->UpdateLog("k", {.fence_token = token, .forget_keys = true}));
+  EXPECT_OK(engine_->UpdateLog("k", {.fence_token = token, .forget_keys = true})
+                .Wait());
 }
 
 TEST_P(KeysTest, PagesStayFewWhileKeysComeAndGoAndChangeSize) {
-  ASSERT_OK(engine_->CreateLog("steady", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("steady", {.index_keys = true}).Wait());
   AddKeys("steady", 0, 2000);
   const size_t before = CountRows().pages;
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true, .forget_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true, .forget_keys = true})
+                .Wait());
   for (int round = 0; round < 40; ++round) {
     AddKeys("k", round * 500, (round + 1) * 500, round);
     ASSERT_OK(engine_->Trim("k", (round + 1) * 500 + 1, 0));
@@ -102,22 +105,22 @@ TEST_P(KeysTest, PagesStayFewWhileKeysComeAndGoAndChangeSize) {
 }
 
 TEST_P(KeysTest, ADeleteIsAnsweredFirstAndSweptLaterEvenAfterACrash) {
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
-  ASSERT_OK(engine_->CreateLog("other", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
+  ASSERT_OK(engine_->CreateLog("other", {.index_keys = true}).Wait());
   for (int i = 0; i < 200; ++i) {
     AddKeys("k", i * 25, (i + 1) * 25);
     Append({{{"", ""}}, absl::StrCat("p", i), 1}, "k");
     if (i % 10 == 0) AddKeys("other", i, i + 1);
   }
-  ASSERT_OK(engine_->DeleteLog("k", 0));
+  ASSERT_OK(engine_->DeleteLog("k", 0).Wait());
   Checkpoint();
   ASSERT_GT(CountRows().keys, 2500);
   ASSERT_GT(CountRows().producer_pages, 50);
   LosePower();
   ASSERT_OK(Open());
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   EXPECT_EQ(LatestLsn("k", "4999"), 0);
-  EXPECT_EQ(Must(engine_->GetProducer("k", "p199")).next_sequence, 1);
+  EXPECT_EQ(Must(engine_->GetProducer("k", "p199").Wait()).next_sequence, 1);
 
   Settle();
   Checkpoint();
@@ -132,9 +135,9 @@ TEST_P(KeysTest, ASmallDeleteLeavesTheLevelAndNoDeadRows) {
   Stop();
   tuning_.pages_swept_at_once = engine::Tuning().pages_swept_at_once;
   ASSERT_OK(Open());
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   AddKeys("k", 0, 3000);
-  ASSERT_OK(engine_->DeleteLog("k", 0));
+  ASSERT_OK(engine_->DeleteLog("k", 0).Wait());
   EXPECT_EQ(CountRows().keys, 0);
   EXPECT_EQ(engine_->GetInfo().format_level, 1);
 }
@@ -142,15 +145,15 @@ TEST_P(KeysTest, ASmallDeleteLeavesTheLevelAndNoDeadRows) {
 TEST_P(KeysTest, OneLogCannotUseUpTheKeysOfAnother) {
   Reopen({.keys = 250, .keys_per_log = 100});
   for (const char* log : {"a", "b"}) {
-    ASSERT_OK(engine_->CreateLog(log, {.index_keys = true}));
+    ASSERT_OK(engine_->CreateLog(log, {.index_keys = true}).Wait());
     AddKeys(log, 0, 100);
     EXPECT_EQ(Append({{{"new", ""}}}, log), "limit_reached 100");
     AddKeys(log, 0, 100);
   }
-  ASSERT_OK(engine_->CreateLog("c", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("c", {.index_keys = true}).Wait());
   AddKeys("c", 0, 50);
   EXPECT_EQ(Append({{{"new", ""}}}, "c"), "limit_reached 250");
-  ASSERT_OK(engine_->DeleteLog("a", 0));
+  ASSERT_OK(engine_->DeleteLog("a", 0).Wait());
   AddKeys("c", 50, 100);
 }
 
@@ -159,15 +162,15 @@ TEST_P(KeysTest, ProducersAreCountedByKindAndByLog) {
   const auto first_append = [&](const char* log, const std::string& producer) {
     return Append({{{"", ""}}, producer, 1}, log);
   };
-  ASSERT_OK(engine_->CreateLog("b", {}));
-  ASSERT_OK(engine_->CreateLog("c", {}));
+  ASSERT_OK(engine_->CreateLog("b", {}).Wait());
+  ASSERT_OK(engine_->CreateLog("c", {}).Wait());
   for (const std::string kind : {"~", ""}) {
     for (const char* log : {"log", "b"}) {
       EXPECT_TRUE(first_append(log, kind + "p").starts_with("stored"));
       EXPECT_TRUE(first_append(log, kind + "q").starts_with("stored"));
     }
     EXPECT_EQ(first_append("c", kind + "p"), "limit_reached 4");
-    ASSERT_OK(engine_->DeleteProducer("b", kind + "p"));
+    ASSERT_OK(engine_->DeleteProducer("b", kind + "p").Wait());
     EXPECT_EQ(first_append("log", kind + "r"), "limit_reached 2");
     EXPECT_TRUE(first_append("c", kind + "p").starts_with("stored"));
     Reopen({.producers = 4});
@@ -186,11 +189,11 @@ TEST_P(KeysTest, TheJanitorForgetsAnyNumberOfTemporaryProducers) {
 }
 
 TEST_P(KeysTest, ALargeDeleteNeedsNoFreeBlock) {
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   AddKeys("k", 0, 3000);
   Checkpoint();
   medium_.SetFreeBytes(0);
-  ASSERT_OK(engine_->DeleteLog("k", 0));
+  ASSERT_OK(engine_->DeleteLog("k", 0).Wait());
   EXPECT_GT(CountRows().keys, 2000);
 }
 

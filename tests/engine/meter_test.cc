@@ -118,8 +118,8 @@ TEST_P(ObserverTest, KeepsTheLargestLogsAndTheCursorsFurthestBehind) {
   constexpr int kLogs = 300;
   for (int i = 0; i < kLogs; ++i) {
     const std::string name = absl::StrCat("log", 1000 + i);
-    ASSERT_OK(engine_->CreateLog(name, {}));
-    ASSERT_OK(engine_->SetCursor(name, "reader", {.next_lsn = 1}));
+    ASSERT_OK(engine_->CreateLog(name, {}).Wait());
+    ASSERT_OK(engine_->SetCursor(name, "reader", {.next_lsn = 1}).Wait());
   }
   Append({{{"", "a"}, {"", "b"}}}, "log1299");
   Append({{{"", "a"}}}, "log1000");

@@ -26,8 +26,11 @@ class ReaderTest : public StoreTest {
 };
 
 TEST_P(ReaderTest, AFollowerGetsNothingFromBeforeAFutureStart) {
-  const auto reader = Must(engine_->NewReader(
-      "log", {.since_unix_nanos = now_ + kNanosInSecond, .follow = true}));
+  const auto reader =
+      Must(engine_
+               ->NewReader("log", {.since_unix_nanos = now_ + kNanosInSecond,
+                                   .follow = true})
+               .Wait());
   Fill(1, 2);
   now_ += kNanosInSecond;
   Fill(3, 3);
@@ -39,8 +42,11 @@ TEST_P(ReaderTest, AFollowerEndsAtItsTimeWithWhatWasStillOnItsWay) {
   Stop();
   tuning_.handoff_bytes = 0;
   ASSERT_OK(Open());
-  const auto reader = Must(engine_->NewReader(
-      "log", {.until_unix_nanos = now_ + kNanosInSecond, .follow = true}));
+  const auto reader =
+      Must(engine_
+               ->NewReader("log", {.until_unix_nanos = now_ + kNanosInSecond,
+                                   .follow = true})
+               .Wait());
   ASSERT_FALSE(Must(ReadSome(*reader)).finished);
   ASSERT_TRUE(Watch(*reader));
   core_->janitor().Step();
@@ -61,7 +67,7 @@ TEST_P(ReaderTest, AFollowerEndsAtItsTimeWithWhatWasStillOnItsWay) {
 
 TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
   Fill(1, 1);
-  const auto reader = Must(engine_->NewReader("log", {.follow = true}));
+  const auto reader = Must(engine_->NewReader("log", {.follow = true}).Wait());
   core_->signals().DismissReaders(Refusal(Reason::kNotLeader, "removed"), true);
   ASSERT_OK(ReadSome(*reader));
   EXPECT_EQ(lsns_, Lsns{1});
@@ -72,19 +78,20 @@ TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
 }
 
 TEST_P(ReaderTest, ADismissedFollowerCannotTellWhereItsTimeEnds) {
-  const auto reader = Must(
-      engine_->NewReader("log", {.until_unix_nanos = now_, .follow = true}));
+  const auto reader =
+      Must(engine_->NewReader("log", {.until_unix_nanos = now_, .follow = true})
+               .Wait());
   core_->signals().DismissReaders(Refusal(Reason::kNotLeader, "removed"), true);
   ASSERT_FALSE(Must(ReadSome(*reader)).finished);
   EXPECT_TRUE(FailsWith(ReadSome(*reader), Reason::kNotLeader));
 }
 
 TEST_P(ReaderTest, ARecordThatIsNotTakenIsOfferedAgain) {
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   for (int i = 0; i < 9; ++i) Append({{{"a", ""}, {"b", ""}}}, "k");
   for (const std::string key : {"", "b"}) {
     const auto reader =
-        Must(engine_->NewReader("k", {.key = key, .end_lsn = 9}));
+        Must(engine_->NewReader("k", {.key = key, .end_lsn = 9}).Wait());
     int offers = 0;
     lsns_.clear();
     const auto take = [&](const engine::StoredRecord& record) {

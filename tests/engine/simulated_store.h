@@ -36,7 +36,7 @@ class StoreTest : public testing::TestWithParam<size_t> {
 
   void SetUp() override {
     ASSERT_OK(Open());
-    ASSERT_OK(engine_->CreateLog("log", {}));
+    ASSERT_OK(engine_->CreateLog("log", {}).Wait());
   }
 
   absl::Status Open() { return store_.Open(); }
@@ -62,7 +62,8 @@ class StoreTest : public testing::TestWithParam<size_t> {
   }
   // Adds the LSNs that it reads, up to any failure.
   absl::Status Read(const ReadOptions& options, std::vector<uint64_t>& lsns) {
-    FIRMLOG_ASSIGN_OR_RETURN(auto reader, engine_->NewReader("log", options));
+    FIRMLOG_ASSIGN_OR_RETURN(auto reader,
+                             engine_->NewReader("log", options).Wait());
     const auto add = [&lsns](const auto& stored) {
       lsns.push_back(stored.lsn);
     };
@@ -71,7 +72,7 @@ class StoreTest : public testing::TestWithParam<size_t> {
     }
     return absl::OkStatus();
   }
-  LogInfo Describe() { return Must(engine_->DescribeLog("log")); }
+  LogInfo Describe() { return Must(engine_->DescribeLog("log").Wait()); }
 
   std::vector<std::string> Files(const std::string& directory) {
     std::vector<std::string> paths = Must(medium_.List(directory));

@@ -20,7 +20,7 @@ class SpaceTest : public StoreTest {
 };
 
 TEST_P(SpaceTest, AQuietLogsFilesGoWhenItsRecordsExpire) {
-  ASSERT_OK(engine_->UpdateLog("log", {.max_age_seconds = 60}));
+  ASSERT_OK(engine_->UpdateLog("log", {.max_age_seconds = 60}).Wait());
   Fill(1, 500);
   Checkpoint();
   RunJanitorFor(60);
@@ -39,7 +39,7 @@ TEST_P(SpaceTest, WhereARowGoesFollowsFromTheRequestsAlone) {
   // Each table has its own order while they all exist.
   std::deque<LooseStore> stores;
   const auto add_producers = [](const LooseStore& store, const char* log) {
-    ASSERT_OK(store.engine->CreateLog(log, {}));
+    ASSERT_OK(store.engine->CreateLog(log, {}).Wait());
     for (int i = 0; i < 40; ++i) {
       ASSERT_OK(store.Append(log, {{{"", "x"}}, absl::StrCat("p", i), 1}));
     }
@@ -50,7 +50,7 @@ TEST_P(SpaceTest, WhereARowGoesFollowsFromTheRequestsAlone) {
     add_producers(store, "old");
   }
   for (LooseStore& store : stores) {
-    ASSERT_OK(store.engine->DeleteLog("old", 0));
+    ASSERT_OK(store.engine->DeleteLog("old", 0).Wait());
     add_producers(store, "new");
     store.Checkpoint();
     EXPECT_TRUE(ImageOf(store.medium) == ImageOf(stores.front().medium));
@@ -59,7 +59,7 @@ TEST_P(SpaceTest, WhereARowGoesFollowsFromTheRequestsAlone) {
 
 TEST_P(SpaceTest, AReaderThatATrimOvertakesIsTold) {
   Fill(1, 500);
-  const auto reader = Must(engine_->NewReader("log", {}));
+  const auto reader = Must(engine_->NewReader("log", {}).Wait());
   const auto ignore = [](const auto&) {};
   ASSERT_OK(reader->Read(100, ignore));
   ASSERT_OK(engine_->Trim("log", 400, 0));
@@ -86,12 +86,14 @@ TEST_P(SpaceTest, OnlyATemporaryProducerExpiresAndNotByAJumpOfTheClock) {
   Append({{{"", "x"}}, "named", 1});
   now_ += 86400 * kNanosInSecond;
   RunJanitorFor(kTemporaryProducerSeconds);
-  EXPECT_EQ(Must(engine_->GetProducer("log", "~temporary")).next_sequence, 2);
+  EXPECT_EQ(
+      Must(engine_->GetProducer("log", "~temporary").Wait()).next_sequence, 2);
   RunJanitorFor(60);
   LosePower();
   ASSERT_OK(Open());
-  EXPECT_EQ(Must(engine_->GetProducer("log", "~temporary")).next_sequence, 1);
-  EXPECT_EQ(Must(engine_->GetProducer("log", "named")).next_sequence, 2);
+  EXPECT_EQ(
+      Must(engine_->GetProducer("log", "~temporary").Wait()).next_sequence, 1);
+  EXPECT_EQ(Must(engine_->GetProducer("log", "named").Wait()).next_sequence, 2);
 }
 
 TEST_P(SpaceTest, EachBoundOnTheStateRefusesAndThenFreesUp) {
@@ -99,16 +101,17 @@ TEST_P(SpaceTest, EachBoundOnTheStateRefusesAndThenFreesUp) {
   options_.limits = {.logs = 2, .keys = 1, .producers = 1, .cursors = 1};
   ASSERT_OK(Open());
   for (int round = 0; round < 2; ++round) {
-    ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
-    EXPECT_TRUE(FailsWith(engine_->CreateLog("l", {}), Reason::kLimitReached));
+    ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
+    EXPECT_TRUE(
+        FailsWith(engine_->CreateLog("l", {}).Wait(), Reason::kLimitReached));
     EXPECT_TRUE(Append({{{"a", ""}}, "p", 1}, "k").starts_with("stored"));
     EXPECT_TRUE(Append({{{"a", ""}}, "p", 2}, "k").starts_with("stored"));
     EXPECT_TRUE(Append({{{"b", ""}}}, "k").starts_with("limit_reached"));
     EXPECT_TRUE(Append({{{"", ""}}, "q", 1}).starts_with("limit_reached"));
-    ASSERT_OK(engine_->SetCursor("k", "c", {}));
-    EXPECT_TRUE(FailsWith(engine_->SetCursor("log", "c", {}),
+    ASSERT_OK(engine_->SetCursor("k", "c", {}).Wait());
+    EXPECT_TRUE(FailsWith(engine_->SetCursor("log", "c", {}).Wait(),
                           Reason::kLimitReached, "cursors"));
-    ASSERT_OK(engine_->DeleteLog("k", 0));
+    ASSERT_OK(engine_->DeleteLog("k", 0).Wait());
   }
 }
 
@@ -133,7 +136,7 @@ TEST_P(SpaceTest, AFullDiskRefusesAppendsUntilATrimMakesRoom) {
 }
 
 TEST_P(SpaceTest, ACheckpointWritesWhatChangedAndNotTheState) {
-  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   for (int i = 0; i < 5000; ++i) Append({{{std::to_string(i), ""}}}, "k");
   Append({{{"7", ""}}}, "k");
   Checkpoint();

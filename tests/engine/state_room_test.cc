@@ -40,13 +40,13 @@ TEST(StateRoom, OnlyNewKeysAreRefusedAndADeleteMakesRoom) {
   };
 
   for (int round = 0; round < 2; ++round) {
-    ASSERT_OK(engine.CreateLog("log", {.index_keys = true}));
+    ASSERT_OK(engine.CreateLog("log", {.index_keys = true}).Wait());
     int keys = 0;
     while (append(keys).ok()) ++keys;
     EXPECT_TRUE(FailsWith(append(keys), Reason::kDiskFull, "more keys"));
     EXPECT_GT(keys, 9000);
     for (int key = 0; key < keys; key += 7) ASSERT_OK(append(key));
-    ASSERT_OK(engine.DeleteLog("log", 0));
+    ASSERT_OK(engine.DeleteLog("log", 0).Wait());
   }
   EXPECT_OK(engine.Close());
 }

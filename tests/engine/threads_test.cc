@@ -45,7 +45,7 @@ void Write(engine::Engine& engine, const std::string& name) {
 // Follows one writer's key, and lets the log be trimmed behind it.
 void Follow(engine::Engine& engine, const std::string& name) {
   const auto reader =
-      Must(engine.NewReader("log", {.key = name, .follow = true}));
+      Must(engine.NewReader("log", {.key = name, .follow = true}).Wait());
   uint64_t seen = 0;
   const auto check = [&seen](const engine::StoredRecord& stored) {
     EXPECT_EQ(stored.record.body, BodyFor(++seen));
@@ -61,7 +61,8 @@ void Follow(engine::Engine& engine, const std::string& name) {
       reader->Unwatch();
     }
     ASSERT_OK(reader->Read(4096, check));
-    ASSERT_OK(engine.SetCursor("log", name, {.next_lsn = reader->next_lsn()}));
+    ASSERT_OK(
+        engine.SetCursor("log", name, {.next_lsn = reader->next_lsn()}).Wait());
     ASSERT_OK(engine.Trim("log", reader->next_lsn(), 0));
   }
 }
@@ -83,12 +84,13 @@ TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
 
   auto engine = open();
   ASSERT_OK(
-      engine->CreateLog("log", {.index_keys = true, .trim_consumed = true}));
+      engine->CreateLog("log", {.index_keys = true, .trim_consumed = true})
+          .Wait());
   {
     std::vector<std::jthread> threads;
     for (int i = 0; i < kWriters; ++i) {
-      ASSERT_OK(
-          engine->SetCursor("log", absl::StrCat("w", i), {.holds = true}));
+      ASSERT_OK(engine->SetCursor("log", absl::StrCat("w", i), {.holds = true})
+                    .Wait());
     }
     for (int i = 0; i < kWriters; ++i) {
       threads.emplace_back(Write, std::ref(*engine), absl::StrCat("w", i));
@@ -97,7 +99,7 @@ TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
   }
   ASSERT_OK(engine->Close());
   engine.reset();
-  const LogInfo info = Must(open()->DescribeLog("log"));
+  const LogInfo info = Must(open()->DescribeLog("log").Wait());
   EXPECT_EQ(info.next_lsn, kWriters * kAppendsEach + 1);
   EXPECT_GT(info.first_lsn, kAppendsEach);
 }

@@ -18,33 +18,33 @@ void Require(const absl::Status& status) {
 
 void Populate(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
-  Require(engine.CreateLog("keyed", {.index_keys = true}).status());
-  Require(engine.CreateLog("plain", {.max_age_seconds = 1000}).status());
+  Require(engine.CreateLog("keyed", {.index_keys = true}).Wait().status());
+  Require(engine.CreateLog("plain", {.max_age_seconds = 1000}).Wait().status());
   for (uint64_t i = 1; i <= 30; ++i) {
     const std::string key = i % 3 == 0 ? "" : i % 3 == 1 ? "a" : "b";
     Require(store.Append("keyed", {{{key, std::string(2 * i, 'k')}}, "p", i}));
     store.now += 1000;
   }
   Require(store.Append("plain", {{{"", "one"}, {"", "two"}}, "~t", 1}));
-  Require(engine.SetCursor("plain", "c", {.next_lsn = 2}).status());
+  Require(engine.SetCursor("plain", "c", {.next_lsn = 2}).Wait().status());
   store.Checkpoint();
   // So small a change goes through the micro-log.
-  Require(engine.SetCursor("plain", "c", {.next_lsn = 3}).status());
+  Require(engine.SetCursor("plain", "c", {.next_lsn = 3}).Wait().status());
   store.Checkpoint();
 }
 
 void MakeEveryKindOfEntry(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
   Require(store.Append("keyed", {{{"a", "x"}, {"new", "y"}}, "p", 31}));
-  Require(engine.CreateLog("third", {}).status());
+  Require(engine.CreateLog("third", {}).Wait().status());
   Require(store.Append("third", {{{"", "z"}}}));
-  Require(engine.UpdateLog("plain", {.max_bytes = 1 << 20}).status());
+  Require(engine.UpdateLog("plain", {.max_bytes = 1 << 20}).Wait().status());
   Require(engine.Trim("keyed", 3, 0).status());
-  Require(engine.SetCursor("keyed", "d", {.next_lsn = 5}).status());
-  Require(engine.DeleteCursor("plain", "c"));
-  Require(engine.DeleteProducer("keyed", "p"));
-  Require(engine.Fence("plain", std::nullopt).status());
-  Require(engine.DeleteLog("third", 0));
+  Require(engine.SetCursor("keyed", "d", {.next_lsn = 5}).Wait().status());
+  Require(engine.DeleteCursor("plain", "c").Wait());
+  Require(engine.DeleteProducer("keyed", "p").Wait());
+  Require(engine.Fence("plain", std::nullopt).Wait().status());
+  Require(engine.DeleteLog("third", 0).Wait());
 }
 
 Sample MakeSample() {
@@ -82,7 +82,7 @@ void ReadInEveryWay(engine::Engine& engine, const LogInfo& log, int64_t now) {
        {ReadOptions{.from_lsn = log.first_lsn + 20}, ReadOptions{.last = 2},
         ReadOptions{.since_unix_nanos = now + 15'000}, ReadOptions{.key = "a"},
         ReadOptions{.cursor = "c"}}) {
-    const auto reader = engine.NewReader(log.name, options);
+    const auto reader = engine.NewReader(log.name, options).Wait();
     uint64_t last = 0;
     const auto check = [&last](const engine::StoredRecord& stored) {
       FIRMLOG_CHECK(stored.lsn > std::exchange(last, stored.lsn));
@@ -126,8 +126,8 @@ void Exercise(test::LooseStore& store) {
     engine.Trim(log.name, log.first_lsn + 1, 0).IgnoreError();
   }
   store.core->janitor().Step();
-  engine.Fence("plain", std::nullopt).IgnoreError();
-  engine.CreateLog("last", {}).IgnoreError();
+  engine.Fence("plain", std::nullopt).Wait().IgnoreError();
+  engine.CreateLog("last", {}).Wait().IgnoreError();
   const absl::StatusOr<std::string> before = test::Dump(engine);
   store.LosePower();
   Require(store.Open());

@@ -106,9 +106,10 @@ class GoldenTest : public testing::Test {
   }
 
   void MakeRecordsAndRows() {
-    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
-    ASSERT_OK(engine_->CreateLog("plain", {.max_age_seconds = 1U << 31}));
-    ASSERT_OK(engine_->CreateLog("empty", {.is_protected = true}));
+    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}).Wait());
+    ASSERT_OK(
+        engine_->CreateLog("plain", {.max_age_seconds = 1U << 31}).Wait());
+    ASSERT_OK(engine_->CreateLog("empty", {.is_protected = true}).Wait());
     Append("keyed", {}, WithHeaders());
     for (uint64_t i = 1; i <= 70; ++i) {
       Append("keyed", {{{KnownKeys()[i % 2], absl::StrCat("event ", i)}},
@@ -118,8 +119,10 @@ class GoldenTest : public testing::Test {
     Append("plain", {{{"", std::string(40'000, 'x')}, {"", ""}, {"k", "y"}}});
     Append("plain", {{{"", std::string(20'000, 'z')}}, "~temporary", 1});
     ASSERT_OK(engine_->Trim("plain", 2, 0));
-    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 3, .holds = true},
-                                 RightsOf(7)));
+    ASSERT_OK(engine_
+                  ->SetCursor("plain", "c", {.next_lsn = 3, .holds = true},
+                              RightsOf(7))
+                  .Wait());
   }
 
   void MakeBackup(const std::string& directory) {
@@ -135,7 +138,7 @@ class GoldenTest : public testing::Test {
   }
 
   void MakeGap() {
-    const uint64_t id = Must(engine_->CreateLog("gapped", {})).id;
+    const uint64_t id = Must(engine_->CreateLog("gapped", {}).Wait()).id;
     Append("gapped", {{{"", "before"}, {"", "rotten"}, {"", "after"}}});
     engine_.reset();
     const std::string path =
@@ -148,43 +151,53 @@ class GoldenTest : public testing::Test {
 
   // So that the last checkpoint has rows that no sweep has reached yet.
   void MakeDeadRows() {
-    ASSERT_OK(engine_->CreateLog("forgetful",
-                                 {.index_keys = true, .forget_keys = true}));
-    ASSERT_OK(engine_->CreateLog("dead", {.index_keys = true}));
+    ASSERT_OK(
+        engine_
+            ->CreateLog("forgetful", {.index_keys = true, .forget_keys = true})
+            .Wait());
+    ASSERT_OK(engine_->CreateLog("dead", {.index_keys = true}).Wait());
     for (const std::string& key : KnownKeys()) {
       Append("forgetful", {{{key, "x"}}});
       Append("dead",
              {{{key, "x"}}, "p" + std::to_string(key.size() + key.back()), 1});
     }
     ASSERT_OK(engine_->Trim("forgetful", 3, 0));
-    ASSERT_OK(engine_->UpdateLog("forgetful", {.forget_keys = false}));
+    ASSERT_OK(engine_->UpdateLog("forgetful", {.forget_keys = false}).Wait());
     ASSERT_OK(engine_->Trim("forgetful", 4, 0));
-    ASSERT_OK(engine_->DeleteLog("dead", 0));
+    ASSERT_OK(engine_->DeleteLog("dead", 0).Wait());
   }
 
   void MakeEveryKindOfEntry() {
     core_->SetPump([this] { core_->sequencer().Step(); });
-    ASSERT_OK(engine_->CreateLog("brief", {}));
-    ASSERT_OK(engine_->DeleteLog("brief", 0));
+    ASSERT_OK(engine_->CreateLog("brief", {}).Wait());
+    ASSERT_OK(engine_->DeleteLog("brief", 0).Wait());
     Append("keyed", {{{KnownKeys()[0], "late"}}, KnownProducers()[1], 1});
-    ASSERT_OK(engine_->DeleteProducer("keyed", KnownProducers()[1]));
-    ASSERT_OK(engine_->UpdateLog("plain", {.max_bytes = 1 << 30,
-                                           .when_full = WhenFull::kRefuse,
-                                           .trim_consumed = true}));
+    ASSERT_OK(engine_->DeleteProducer("keyed", KnownProducers()[1]).Wait());
+    ASSERT_OK(engine_
+                  ->UpdateLog("plain", {.max_bytes = 1 << 30,
+                                        .when_full = WhenFull::kRefuse,
+                                        .trim_consumed = true})
+                  .Wait());
     ASSERT_OK(engine_->Trim("plain", 3, 0));
-    ASSERT_OK(engine_->SetCursor("keyed", "d", {.next_lsn = 9}));
-    ASSERT_OK(engine_->DeleteCursor("plain", "c"));
-    ASSERT_OK(engine_->Fence("keyed", std::nullopt));
-    ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
-      return turn.Write(engine::ExpireProducersEntry{now_});
-    }));
-    ASSERT_OK(
-        engine_->SetCursor("keyed", "owned", {.holds = true}, RightsOf(7)));
-    ASSERT_OK(core_->Change(engine::Priority::kReclaim, [this](auto& turn) {
-      const engine::State& state = turn.state();
-      return turn.Write(engine::RedateEntry{
-          state.Row(*state.FindByName("keyed")).id, now_ - 1});
-    }));
+    ASSERT_OK(engine_->SetCursor("keyed", "d", {.next_lsn = 9}).Wait());
+    ASSERT_OK(engine_->DeleteCursor("plain", "c").Wait());
+    ASSERT_OK(engine_->Fence("keyed", std::nullopt).Wait());
+    ASSERT_OK(engine::Pending<absl::Status>(
+                  *core_, engine::Priority::kReclaim,
+                  [this](auto& turn) {
+                    return turn.Write(engine::ExpireProducersEntry{now_});
+                  })
+                  .Wait());
+    ASSERT_OK(engine_->SetCursor("keyed", "owned", {.holds = true}, RightsOf(7))
+                  .Wait());
+    ASSERT_OK(engine::Pending<absl::Status>(
+                  *core_, engine::Priority::kReclaim,
+                  [this](auto& turn) {
+                    const engine::State& state = turn.state();
+                    return turn.Write(engine::RedateEntry{
+                        state.Row(*state.FindByName("keyed")).id, now_ - 1});
+                  })
+                  .Wait());
   }
 
   // A store that was restored, repaired and made a member, and is then copied
@@ -203,12 +216,12 @@ class GoldenTest : public testing::Test {
     Append("plain", {{{"", "in a group"}}});
     MakeDeadRows();
     Checkpoint();
-    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}));
+    ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}).Wait());
     Checkpoint();  // On `emulated`, through the micro-log.
     MakeEveryKindOfEntry();
     std::filesystem::copy(options_.data_dir, to + "/data",
                           std::filesystem::copy_options::recursive);
-    ASSERT_OK(engine_->DeleteLog("gapped", 0));
+    ASSERT_OK(engine_->DeleteLog("gapped", 0).Wait());
     std::ofstream(to + "/data.txt") << Must(Dump(*engine_));
     core_->SetPump([this] { core_->sequencer().Step(); });
     engine_.reset();
@@ -228,7 +241,7 @@ class GoldenTest : public testing::Test {
   absl::StatusOr<std::string> ReadOne(const std::string& log, uint64_t lsn) {
     FIRMLOG_ASSIGN_OR_RETURN(
         const auto reader,
-        engine_->NewReader(log, {.from_lsn = lsn, .limit = 1}));
+        engine_->NewReader(log, {.from_lsn = lsn, .limit = 1}).Wait());
     std::string packed;
     const auto keep = [&](const auto& stored) {
       packed = stored.record.packed;
@@ -252,21 +265,24 @@ class GoldenTest : public testing::Test {
     EXPECT_TRUE(
         FailsWith(ReadOne("gapped", 2).status(), Reason::kCorrupt, "gap"));
     EXPECT_TRUE(Must(ReadOne("gapped", 3)).ends_with("after"));
-    EXPECT_EQ(Must(engine_->DescribeLog("keyed")).rewound_to_lsn, 72);
-    EXPECT_EQ(Must(engine_->GetProducer("plain", "~temporary")).next_sequence,
-              1);
-    ASSERT_OK(engine_->DeleteLog("gapped", 0));
+    EXPECT_EQ(Must(engine_->DescribeLog("keyed").Wait()).rewound_to_lsn, 72);
+    EXPECT_EQ(
+        Must(engine_->GetProducer("plain", "~temporary").Wait()).next_sequence,
+        1);
+    ASSERT_OK(engine_->DeleteLog("gapped", 0).Wait());
     EXPECT_EQ(Must(Dump(*engine_)), ReadWhole(from + "/data.txt"));
     Append("plain", {{{"", "and it goes on"}}});
 
     EXPECT_EQ(Must(RestoredDump(from + "/backup", work / "restored")),
               ReadWhole(from + "/backup.txt"));
     EXPECT_EQ(engine_->GetInfo().format_level, version);
-    EXPECT_FALSE(
-        engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(8)).ok());
-    EXPECT_EQ(
-        engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(7)).ok(),
-        version > 1);
+    EXPECT_FALSE(engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(8))
+                     .Wait()
+                     .ok());
+    EXPECT_EQ(engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(7))
+                  .Wait()
+                  .ok(),
+              version > 1);
     engine_.reset();
   }
 

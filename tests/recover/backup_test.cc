@@ -62,12 +62,14 @@ TEST_P(BackupTest, ARestoredStoreHasEverythingButSaysThatItWasRewound) {
   Populate();
   ASSERT_OK(BackUp(medium_));
   const LogInfo old = Describe();
-  const uint64_t old_token = Must(engine_->DescribeLog("fenced")).fence_token;
+  const uint64_t old_token =
+      Must(engine_->DescribeLog("fenced").Wait()).fence_token;
   const std::string old_store = engine_->GetInfo().store_id;
   const std::string records = Must(Records(*engine_));
   Fill(601, 610);
-  const uint64_t lost_id = Must(engine_->CreateLog("later", {})).id;
-  const uint64_t lost_token = Must(engine_->Fence("fenced", {})).fence_token;
+  const uint64_t lost_id = Must(engine_->CreateLog("later", {}).Wait()).id;
+  const uint64_t lost_token =
+      Must(engine_->Fence("fenced", {}).Wait()).fence_token;
 
   ASSERT_OK(Restore(medium_, "/restored"));
   SwitchTo("/restored");
@@ -77,15 +79,16 @@ TEST_P(BackupTest, ARestoredStoreHasEverythingButSaysThatItWasRewound) {
   EXPECT_GT(log.id, lost_id);
   EXPECT_EQ(log.previous_id, old.id);
   EXPECT_EQ(log.rewound_to_lsn, 601);
-  EXPECT_TRUE(FailsWith(engine_->NewReader({"log", old.id}, {}),
+  EXPECT_TRUE(FailsWith(engine_->NewReader({"log", old.id}, {}).Wait(),
                         Reason::kLogReplaced, "rewound"));
   for (const uint64_t token : {uint64_t{0}, old_token, lost_token}) {
     EXPECT_TRUE(FailsWith(engine_->Trim("fenced", 1, token), Reason::kFenced));
   }
 
-  EXPECT_EQ(Must(engine_->GetCursor("log", "c")).next_lsn, 400);
-  EXPECT_EQ(Must(engine_->GetProducer("keyed", "p")).next_sequence, 61);
-  EXPECT_EQ(Must(engine_->GetLatest("keyed", "a", [](const auto&) {})), 59);
+  EXPECT_EQ(Must(engine_->GetCursor("log", "c").Wait()).next_lsn, 400);
+  EXPECT_EQ(Must(engine_->GetProducer("keyed", "p").Wait()).next_sequence, 61);
+  EXPECT_EQ(Must(engine_->GetLatest("keyed", "a", [](const auto&) {}).Wait()),
+            59);
   Fill(601, 900);
   FillKeyed(61, 62);
   LosePower();
@@ -94,15 +97,15 @@ TEST_P(BackupTest, ARestoredStoreHasEverythingButSaysThatItWasRewound) {
   EXPECT_EQ(Must(Lsns("log", {})).size(), 571);
 
   // Nor does a second restore hand out what the first did.
-  const uint64_t id = Must(engine_->CreateLog("later", {})).id;
-  const uint64_t token = Must(engine_->Fence("fenced", {})).fence_token;
+  const uint64_t id = Must(engine_->CreateLog("later", {}).Wait()).id;
+  const uint64_t token = Must(engine_->Fence("fenced", {}).Wait()).fence_token;
   EXPECT_GT(token, lost_token);
   ASSERT_OK(Restore(medium_, "/again"));
   SwitchTo("/again");
   for (const LogInfo& each : Must(engine_->ListLogs("", 0, "")).logs) {
     EXPECT_GT(each.id, id);
   }
-  EXPECT_GT(Must(engine_->DescribeLog("fenced")).fence_token, token);
+  EXPECT_GT(Must(engine_->DescribeLog("fenced").Wait()).fence_token, token);
 }
 
 TEST_P(BackupTest, ARestoreRefusesAClockThatIsBehindAndAStoreInItsWay) {
@@ -149,7 +152,7 @@ TEST_P(BackupTest, AnotherHistoryIsNeverMixedIn) {
   EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(vault).status()));
   tuning_.seed = 9;
   SwitchTo("/other");
-  ASSERT_OK(engine_->CreateLog("log", {}));
+  ASSERT_OK(engine_->CreateLog("log", {}).Wait());
   Fill(1, 100);
   EXPECT_TRUE(absl::IsFailedPrecondition(BackUp(vault).status()));
   EXPECT_EQ(Must(RecordsIn(vault, "/backup")), records);
@@ -184,7 +187,7 @@ TEST_P(BackupTest, ACrashLeavesTheBackupBeforeOrTheNewOne) {
   const std::string before = Must(Records(*engine_));
   Fill(601, 1000);
   ASSERT_OK(engine_->Trim("log", 590, 0));
-  ASSERT_OK(engine_->DeleteLog("keyed", 0));
+  ASSERT_OK(engine_->DeleteLog("keyed", 0).Wait());
   const std::string after = Must(Records(*engine_));
 
   for (const bool incremental : {false, true}) {

@@ -50,7 +50,7 @@ absl::StatusOr<RecordMap> ReadableRecords(engine::Engine& engine) {
         if (stored.lsn != next++) ADD_FAILURE() << "skipped to " << stored.lsn;
         records[{log.name, stored.lsn}] = stored.record.packed;
       };
-      const auto reader = engine.NewReader(log.name, {.from_lsn = next});
+      const auto reader = engine.NewReader(log.name, {.from_lsn = next}).Wait();
       const absl::Status status = reader.ok()
                                       ? (*reader)->Read(1 << 20, keep).status()
                                       : reader.status();
@@ -68,7 +68,7 @@ absl::StatusOr<RecordMap> ReadableRecords(engine::Engine& engine) {
 
 // Writes over whatever recovery did not need, in case damage lurks there.
 absl::StatusOr<std::string> CarryOnAndDump(LooseStore& store) {
-  FIRMLOG_RETURN_IF_ERROR(store.engine->CreateLog("later", {}).status());
+  FIRMLOG_RETURN_IF_ERROR(store.engine->CreateLog("later", {}).Wait().status());
   for (int i = 0; i < 12; ++i) {
     FIRMLOG_RETURN_IF_ERROR(
         store.Append("later", {{{"", std::string(3000, 'x')}}}));
@@ -336,7 +336,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     for (const auto& [place, record] : truth.records) {
       // Nothing is left that could name such a log.
       if (absl::StrContains(report, "a whole new log") &&
-          !store.engine->DescribeLog(place.first).ok()) {
+          !store.engine->DescribeLog(place.first).Wait().ok()) {
         continue;
       }
       const auto names = [&place](const tools::Finding& finding) {

@@ -16,13 +16,13 @@ class BusyStoreTest : public StoreTest {
   // Several archive files, a trimmed front, keys, a producer, a cursor, a fence
   // and a log that is empty.
   void Populate() {
-    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
-    ASSERT_OK(engine_->CreateLog("fenced", {}));
-    ASSERT_OK(engine_->Fence("fenced", std::nullopt));
+    ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}).Wait());
+    ASSERT_OK(engine_->CreateLog("fenced", {}).Wait());
+    ASSERT_OK(engine_->Fence("fenced", std::nullopt).Wait());
     Fill(1, 600);
     FillKeyed(1, 60);
     ASSERT_OK(engine_->Trim("log", 330, 0));
-    ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 400}));
+    ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 400}).Wait());
   }
   static std::string KeyedBody(uint64_t number) {
     return absl::StrCat("<keyed ", number, ">");
@@ -72,7 +72,8 @@ class BusyStoreTest : public StoreTest {
   static absl::Status ReadAll(engine::Engine& engine, const std::string& log,
                               const ReadOptions& options,
                               engine::RecordVisitor visit) {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto reader, engine.NewReader(log, options));
+    FIRMLOG_ASSIGN_OR_RETURN(const auto reader,
+                             engine.NewReader(log, options).Wait());
     for (engine::ReadProgress progress; !progress.finished;) {
       FIRMLOG_ASSIGN_OR_RETURN(progress, reader->Read(1 << 20, visit));
     }

@@ -210,7 +210,7 @@ TEST_P(RepairTest, AKeysRecordsBeforeDamageAreStillRead) {
 
 TEST_P(RepairTest, AKeyWhoseLatestRecordIsLostSaysSo) {
   Populate();
-  ASSERT_OK(engine_->CreateLog("uneven", {.index_keys = true}));
+  ASSERT_OK(engine_->CreateLog("uneven", {.index_keys = true}).Wait());
   Append({{{"a", "<first>" + std::string(200, 'x')},
            {"b", "<second>"},
            {"c", ""}}},
@@ -219,18 +219,19 @@ TEST_P(RepairTest, AKeyWhoseLatestRecordIsLostSaysSo) {
   Rot("/data/archive", "<first>");
   Rot("/data/archive", "<second>");
   EXPECT_EQ(RepairAndOpen(), "lost uneven 1-3;");
-  EXPECT_TRUE(FailsWith(engine_->GetLatest("uneven", "b", [](const auto&) {}),
-                        Reason::kCorrupt, "gap"));
+  EXPECT_TRUE(
+      FailsWith(engine_->GetLatest("uneven", "b", [](const auto&) {}).Wait(),
+                Reason::kCorrupt, "gap"));
 }
 
 TEST_P(RepairTest, ALostAppendLeavesAGapAndLaterEntriesCount) {
   Populate();
-  const uint64_t id = Must(engine_->DescribeLog("keyed")).id;
+  const uint64_t id = Must(engine_->DescribeLog("keyed").Wait()).id;
   HoldArchive();
   FillKeyed(61, 66);
   Fill(601, 601);
   ASSERT_OK(engine_->Trim("keyed", 50, 0));
-  ASSERT_OK(engine_->SetCursor("keyed", "c", {.next_lsn = 65}));
+  ASSERT_OK(engine_->SetCursor("keyed", "c", {.next_lsn = 65}).Wait());
   LosePower();
   Rot("/data/journal", KeyedBody(63));
   // No later append tells of this one, but its own head does.
@@ -238,11 +239,11 @@ TEST_P(RepairTest, ALostAppendLeavesAGapAndLaterEntriesCount) {
   ASSERT_FALSE(Open().ok());
 
   EXPECT_EQ(RepairAndOpen(), "lost keyed 63-64;lost log 601-602;");
-  EXPECT_EQ(Must(engine_->DescribeLog("keyed")).id, id);
+  EXPECT_EQ(Must(engine_->DescribeLog("keyed").Wait()).id, id);
   EXPECT_TRUE(StopsAtGap("keyed", {}, 63, 64));
   EXPECT_TRUE(StopsAtGap("keyed", {.key = "b"}, 63, 64));
   EXPECT_TRUE(StopsAtGap("log", {}, 601, 602));
-  EXPECT_EQ(Must(engine_->GetCursor("keyed", "c")).next_lsn, 65);
+  EXPECT_EQ(Must(engine_->GetCursor("keyed", "c").Wait()).next_lsn, 65);
   EXPECT_TRUE(Append({{{"b", KeyedBody(66)}}, "p", 66}, "keyed")
                   .starts_with("duplicate"));
   FillKeyed(67, 68);
@@ -309,27 +310,28 @@ TEST_P(RepairTest, WhatTheArchiveHasIsNotLost) {
 TEST_P(RepairTest, AnEntryThatMayHaveBeenAnythingRewindsTheUncertainLogs) {
   Populate();
   const LogInfo log = Describe();
-  const LogInfo keyed = Must(engine_->DescribeLog("keyed"));
+  const LogInfo keyed = Must(engine_->DescribeLog("keyed").Wait());
   HoldArchive();
   Fill(601, 601);
   FillKeyed(61, 62);
-  const uint64_t token = Must(engine_->DescribeLog("fenced")).fence_token;
+  const uint64_t token =
+      Must(engine_->DescribeLog("fenced").Wait()).fence_token;
   LosePower();
   Wipe(Body(601));
 
   EXPECT_EQ(RepairAndOpen(), "rewound fenced 1-1;rewound log 601-601;");
-  EXPECT_EQ(Must(engine_->DescribeLog("keyed")).id, keyed.id);
+  EXPECT_EQ(Must(engine_->DescribeLog("keyed").Wait()).id, keyed.id);
   EXPECT_EQ(Describe().previous_id, log.id);
   EXPECT_EQ(Describe().rewound_to_lsn, 601);
   EXPECT_EQ(Must(Lsns("log", {})).size(), 271);
-  EXPECT_EQ(Must(engine_->GetCursor("log", "c")).next_lsn, 400);
+  EXPECT_EQ(Must(engine_->GetCursor("log", "c").Wait()).next_lsn, 400);
   EXPECT_TRUE(FailsWith(engine_->Trim("fenced", 1, token), Reason::kFenced));
 }
 
 TEST_P(RepairTest, ALogWhoseCreationIsLostKeepsItsRecords) {
   HoldArchive();
-  ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}));
-  ASSERT_OK(engine_->CreateLog("next", {}));
+  ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}).Wait());
+  ASSERT_OK(engine_->CreateLog("next", {}).Wait());
   Append({{{"", "no key"}}}, "keyed");
   FillKeyed(1, 4);
   LosePower();
@@ -384,7 +386,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
     }
   }
   // Rot in the last group cannot be told from a tear, so that is no record.
-  ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 500}));
+  ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 500}).Wait());
   const std::set<std::string> lines = Lines(Must(Records(*engine_)));
   LosePower();
   const Image intact = ImageOf(medium_);
@@ -526,7 +528,8 @@ TEST_P(RepairTest, ALostJournalIsReplacedFromTheArchiveWithACrashAtAnyStep) {
     ASSERT_EQ(Describe().previous_id, 1);
     ASSERT_EQ(Describe().rewound_to_lsn, 601);
     ASSERT_EQ(Must(Lsns("keyed", {.key = "a"})).size(), 30);
-    ASSERT_EQ(Must(engine_->GetLatest("keyed", "b", [](const auto&) {})), 60);
+    ASSERT_EQ(Must(engine_->GetLatest("keyed", "b", [](const auto&) {}).Wait()),
+              60);
     Stop();
   }
 }

@@ -81,13 +81,15 @@ TEST_P(ReuseTest, AnOldCopyOfTheJournalIsRefused) {
   Stop();
   const Image old = ImageOf(medium_);
   ASSERT_OK(Open());
-  const uint64_t token = Must(engine_->Fence("log", std::nullopt)).fence_token;
+  const uint64_t token =
+      Must(engine_->Fence("log", std::nullopt).Wait()).fence_token;
   Stop();
   for (const auto& [path, contents] : old) {
     if (path.starts_with("/data/journal/")) medium_.SetContents(path, contents);
   }
   ExpectARefusalAndThenANewId(id);
-  EXPECT_GT(Must(engine_->Fence("log", std::nullopt)).fence_token, token);
+  EXPECT_GT(Must(engine_->Fence("log", std::nullopt).Wait()).fence_token,
+            token);
 }
 
 TEST_P(ReuseTest, ALostWatermarkLosesNothing) {
@@ -121,10 +123,11 @@ TEST_P(ReuseTest, ANewStoreGoesPastTheIdsAndTokensOfTheLast) {
     Stop();
     PutImage(medium_, {});
     ASSERT_OK(Open());
-    EXPECT_GT(Must(engine_->CreateLog("log", {})).id, id);
-    EXPECT_GT(Must(engine_->Fence("log", std::nullopt)).fence_token, token);
-    id = Must(engine_->CreateLog("other", {})).id;
-    token = Must(engine_->Fence("other", std::nullopt)).fence_token;
+    EXPECT_GT(Must(engine_->CreateLog("log", {}).Wait()).id, id);
+    EXPECT_GT(Must(engine_->Fence("log", std::nullopt).Wait()).fence_token,
+              token);
+    id = Must(engine_->CreateLog("other", {}).Wait()).id;
+    token = Must(engine_->Fence("other", std::nullopt).Wait()).fence_token;
   }
 }
 
@@ -134,8 +137,8 @@ TEST_P(ReuseTest, ARepairFindsTheFirstLogOfANewStore) {
   PutImage(medium_, {});
   ASSERT_OK(Open());
   KeepInTheJournal();
-  ASSERT_OK(engine_->CreateLog("the-first-log", {}));
-  ASSERT_OK(engine_->CreateLog("log", {}));
+  ASSERT_OK(engine_->CreateLog("the-first-log", {}).Wait());
+  ASSERT_OK(engine_->CreateLog("log", {}).Wait());
   ASSERT_TRUE(Append({{{"", "kept"}}}, "the-first-log").starts_with("stored"));
   LosePower();
   Rot("/data/journal", "the-first-log");

@@ -40,7 +40,7 @@ TEST_P(ScrubTest, FindsEachKindOfRotAndKeepsToItsRate) {
   EXPECT_GT(RunPass(scrubber), 60 + Describe().stored_bytes / 1100);
   EXPECT_EQ(signals.scrubbed_bytes.get(),
             Describe().stored_bytes +
-                Must(engine_->DescribeLog("keyed")).stored_bytes);
+                Must(engine_->DescribeLog("keyed").Wait()).stored_bytes);
   EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
 
   Rot("/data/archive", Body(450));
@@ -117,8 +117,9 @@ TEST_P(ScrubTest, RestartsNeitherStarveALogNorRepeatAPass) {
                               {std::chrono::seconds(1000), 500});
     for (int i = 0; i < 3; ++i, now_ += kNanosInSecond) scrubber.Step();
   };
-  const uint64_t stored = Describe().stored_bytes +
-                          Must(engine_->DescribeLog("keyed")).stored_bytes;
+  const uint64_t stored =
+      Describe().stored_bytes +
+      Must(engine_->DescribeLog("keyed").Wait()).stored_bytes;
   for (int run = 0; run < 100; ++run) run_briefly();
   EXPECT_EQ(signals.scrub_passes.get(), 1);
   EXPECT_EQ(signals.scrubbed_bytes.get(), stored);
@@ -150,7 +151,7 @@ TEST_P(ScrubTest, TrimsAndDeletesUnderItAreNotDamage) {
     scrubber.Step();
     ASSERT_OK(engine_->Trim("log", lsn, 0));
     if (lsn == 380) {
-      ASSERT_OK(engine_->DeleteLog("keyed", 0));
+      ASSERT_OK(engine_->DeleteLog("keyed", 0).Wait());
     }
     Checkpoint();
   }

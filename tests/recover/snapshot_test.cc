@@ -50,8 +50,8 @@ TEST_P(SnapshotTest, TheCopyIsTheStoreAtThatMomentAndCarriesOn) {
   FillKeyed(61, 80);
   Fill(601, 900);
   ASSERT_OK(engine_->Trim("log", 880, 0));
-  ASSERT_OK(engine_->DeleteLog("keyed", 0));
-  ASSERT_OK(engine_->CreateLog("later", {}));
+  ASSERT_OK(engine_->DeleteLog("keyed", 0).Wait());
+  ASSERT_OK(engine_->CreateLog("later", {}).Wait());
   Checkpoint();
   const size_t files_while_pinned = Files("/data/archive").size();
   ASSERT_OK(Install(other_, Must(Drain(*snapshot))));
@@ -67,8 +67,8 @@ TEST_P(SnapshotTest, TheCopyIsTheStoreAtThatMomentAndCarriesOn) {
   EXPECT_EQ(copy_core.journal().committed_sequence(), info.sequence);
   EXPECT_EQ(copy.GetInfo().store_id, engine_->GetInfo().store_id);
   EXPECT_EQ(Must(Dump(copy)), expected);
-  EXPECT_EQ(Must(copy.CreateLog("later", {})).id,
-            Must(engine_->DescribeLog("later")).id);
+  EXPECT_EQ(Must(copy.CreateLog("later", {}).Wait()).id,
+            Must(engine_->DescribeLog("later").Wait()).id);
   OwnedAppend append("log", {{{"", "next"}}});
   append.SubmitTo(copy);
   while (!append.done()) copy_core.Pump();
@@ -80,7 +80,7 @@ TEST_P(SnapshotTest, AFullDiskTakesBackWhatASnapshotHolds) {
   Populate();
   Checkpoint();
   const auto snapshot = Must(engine_->TakeSnapshot());
-  ASSERT_OK(engine_->DeleteLog("log", 0));
+  ASSERT_OK(engine_->DeleteLog("log", 0).Wait());
   Checkpoint();
   const size_t files = Files("/data/archive").size();
   medium_.SetFreeBytes(0);

@@ -477,7 +477,7 @@ class Group {
     engine::Engine& engine = node.member.engine();
     if (!has_log_) {
       const absl::Status status =
-          engine.CreateLog(SimulatedClients::kLog, {}).status();
+          engine.CreateLog(SimulatedClients::kLog, {}).Wait().status();
       has_log_ = status.ok() || HasReason(status, Reason::kLogExists);
     } else if (OneIn(6)) {
       node.member.driver().Post([this](Protocol& protocol) {
@@ -490,12 +490,15 @@ class Group {
           engine
               .SetCursor(SimulatedClients::kLog, "owned", {.holds = true},
                          {engine::CursorRights::Level::kRead, {7}})
+              .Wait()
               .status();
       counts_["owned cursors"] += status.ok();
       counts_["refusals for a level"] +=
           absl::StrContains(status.message(), "level");
       if (node.member.up())
-        engine.DeleteCursor(SimulatedClients::kLog, "owned").IgnoreError();
+        engine.DeleteCursor(SimulatedClients::kLog, "owned")
+            .Wait()
+            .IgnoreError();
     } else if (const uint64_t end = clients_.acknowledged_end(); end > 100) {
       counts_["trims"] +=
           engine.Trim(SimulatedClients::kLog, end - 100, 0).ok();

@@ -53,7 +53,7 @@ TEST_P(SeederTest, AnOlderSnapshotIsRefusedAndChangesNothing) {
   }
   EXPECT_TRUE(absl::IsFailedPrecondition(status));
   engine::Engine copy(Must(engine::Core::Open(member_, options_, tuning_)));
-  EXPECT_EQ(Must(copy.DescribeLog("log")).next_lsn, 11);
+  EXPECT_EQ(Must(copy.DescribeLog("log").Wait()).next_lsn, 11);
 }
 
 FIRMLOG_ON_BOTH_MEDIA(SeederTest);

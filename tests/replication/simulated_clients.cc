@@ -76,7 +76,7 @@ absl::Status SimulatedClients::Saw(uint64_t lsn, std::string_view body) {
 
 absl::Status SimulatedClients::CheckStaleRead(engine::Engine& engine,
                                               uint64_t& end_seen) {
-  const auto reader = engine.NewReader(kLog, {.allow_stale = true});
+  const auto reader = engine.NewReader(kLog, {.allow_stale = true}).Wait();
   if (HasReason(reader.status(), Reason::kLogNotFound) && end_seen == 0) {
     return absl::OkStatus();
   }

@@ -18,7 +18,7 @@ namespace {
 
 class RingIsolationTest : public testing::Test {
  protected:
-  RingIsolationTest() { Must(host_.engine().CreateLog("other", {})); }
+  RingIsolationTest() { Must(host_.engine().CreateLog("other", {}).Wait()); }
 
   // One more record from a well-behaved client.
   void AppendHonestly() {

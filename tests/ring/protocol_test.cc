@@ -42,7 +42,7 @@ class RingProtocolTest : public testing::Test {
 };
 
 TEST_F(RingProtocolTest, TheDocumentedExampleIsStored) {
-  const uint64_t log_id = Must(host_.engine().CreateLog("app", {})).id;
+  const uint64_t log_id = Must(host_.engine().CreateLog("app", {}).Wait()).id;
   RawRing raw(host_.socket_path());
   EXPECT_TRUE(raw.daemon_sleeping());
   const std::string header = "\x40\x10\0\0\x06\0\0\0\x03"s;
@@ -75,8 +75,9 @@ TEST_F(RingProtocolTest, AgreesOnAVersionOrNamesBoth) {
 
 TEST_F(RingProtocolTest, CarriesEveryConditionAndItsError) {
   const uint64_t id =
-      Must(host_.engine().CreateLog("keys", {.index_keys = true})).id;
-  const uint64_t token = Must(host_.engine().Fence("keys", {})).fence_token;
+      Must(host_.engine().CreateLog("keys", {.index_keys = true}).Wait()).id;
+  const uint64_t token =
+      Must(host_.engine().Fence("keys", {}).Wait()).fence_token;
   const std::string record = Packed("body", "key");
   const ring::BatchView good{.log = {"keys", id},
                              .records = record,

@@ -18,7 +18,7 @@ RingHost::RingHost(const RingHostOptions& options)
                                                    .spin = options.spin}))),
       rings_(Must(server::RingServer::Start(*engine_, guard_))),
       listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-  Must(engine_->CreateLog("log", {}));
+  Must(engine_->CreateLog("log", {}).Wait());
   sockaddr_un address{.sun_family = AF_UNIX};
   socket_path().copy(address.sun_path, kMaxSocketPathBytes);
   FIRMLOG_CHECK(bind(listener_.get(), reinterpret_cast<sockaddr*>(&address),
@@ -50,7 +50,7 @@ std::vector<std::string> RingHost::BodiesOf(const std::string& log) {
   const auto keep = [&bodies](const engine::StoredRecord& stored) {
     bodies.emplace_back(stored.record.body);
   };
-  const auto reader = Must(engine_->NewReader(log, {}));
+  const auto reader = Must(engine_->NewReader(log, {}).Wait());
   while (!Must(reader->Read(1 << 20, keep)).finished) {
   }
   return bodies;

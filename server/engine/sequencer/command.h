@@ -3,12 +3,9 @@
 #ifndef FIRMLOG_SERVER_ENGINE_SEQUENCER_COMMAND_H_
 #define FIRMLOG_SERVER_ENGINE_SEQUENCER_COMMAND_H_
 
-#include <atomic>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <utility>
@@ -39,40 +36,7 @@ class Turn {
   ~Turn() = default;
 };
 
-// Counts commands down. Thread-safe. The waiter may destroy it once it is done.
-class Completion {
- public:
-  // A polled one is counted down without a lock, and cannot Wait().
-  enum class Style : uint8_t { kWaited, kPolled };
-
-  explicit Completion(size_t count, Style style = Style::kWaited)
-      : style_(style), remaining_(count) {}
-
-  void CountDown() {
-    if (style_ == Style::kPolled) {
-      --remaining_;
-      return;
-    }
-    const std::lock_guard lock(mutex_);
-    if (--remaining_ == 0) finished_.notify_one();
-  }
-  bool done() const {
-    const std::lock_guard lock(mutex_);
-    return remaining_ == 0;
-  }
-  void Wait() {
-    std::unique_lock lock(mutex_);
-    finished_.wait(lock, [this] { return remaining_ == 0; });
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::condition_variable finished_;
-  const Style style_;
-  std::atomic<size_t> remaining_;
-};
-
-// Its submitter owns it, and leaves it alone until its completion is done.
+// Its submitter owns it, and leaves it alone from submission until `done`.
 struct Command : Request {
   using Action = std::function<absl::Status(Turn&)>;
 
@@ -87,31 +51,28 @@ struct Command : Request {
   // If present, the source to poll from now on.
   std::optional<Source*> source;
 
-  Completion* completion = nullptr;
-  absl::Status status;  // Set once what the action saw is committed.
+  // Called once, on the sequencer thread, when `status` is set and what the
+  // action saw is committed. Must not block; may destroy the command.
+  std::function<void()> done;
+  absl::Status status;
 };
 
 // Thread-safe, but never for the sequencer thread.
 class CommandRunner {
  public:
+  // Returns at once. If the engine has stopped, `done` is called first.
+  virtual void Submit(Command& command) = 0;
   // Returns when each has its status.
   virtual void RunAll(std::span<Command> commands) = 0;
 
   absl::Status Read(Command::Action action) {
-    return RunOne({std::nullopt, std::move(action)});
-  }
-  absl::Status Change(Priority priority, Command::Action action) {
-    return RunOne({priority, std::move(action)});
+    Command command(std::nullopt, std::move(action));
+    RunAll({&command, 1});
+    return command.status;
   }
 
  protected:
   ~CommandRunner() = default;
-
- private:
-  absl::Status RunOne(Command command) {
-    RunAll({&command, 1});
-    return command.status;
-  }
 };
 
 }  // namespace firmlog::engine

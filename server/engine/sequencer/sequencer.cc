@@ -376,7 +376,7 @@ bool Sequencer::AnswerCommitted() {
   journal_.Prefetch();
   for (const auto& [command, retired] : finished_) {
     if (retired != nullptr) retired->Flush();
-    command->completion->CountDown();
+    std::exchange(command->done, {})();
   }
   finished_.clear();
   return true;
