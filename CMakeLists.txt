@@ -6,13 +6,13 @@ option(FIRMLOG_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
 include(cmake/Toolchain.cmake)
 
-# A folder may use only those above it.
 add_subdirectory(pmem)
 add_subdirectory(common)
 add_subdirectory(proto)
-add_subdirectory(client)
 add_subdirectory(server)
+add_subdirectory(client)
 add_subdirectory(cli)
+include(cmake/Layers.cmake)
 
 if(FIRMLOG_BUILD_TESTS)
   enable_testing()

@@ -1,7 +1,7 @@
 add_library(firmlog_test_engine STATIC
   driver.cc model.cc simulation.cc workload.cc)
 target_link_libraries(firmlog_test_engine
-  PUBLIC firmlog_engine firmlog_test_support)
+  PUBLIC firmlog_engine firmlog_pmem_simulated firmlog_test_support)
 
 firmlog_test(engine_test
   SOURCES clock_test.cc commit_test.cc damage_test.cc keys_test.cc meter_test.cc

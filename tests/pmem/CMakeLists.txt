@@ -2,7 +2,7 @@ firmlog_test(pmem_test
   SOURCES control_block_test.cc digest_test.cc file_header_test.cc
           group_barrier_test.cc page_store_test.cc poplog_test.cc
           real_medium_test.cc simulated_medium_test.cc
-  LIBRARIES firmlog_pmem firmlog_test_support
+  LIBRARIES firmlog_pmem_simulated firmlog_test_support
   LABEL pmem)
 set_target_properties(pmem_test PROPERTIES
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -11,7 +11,7 @@ set_target_properties(pmem_test PROPERTIES
 pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
 firmlog_test(pmem_sync_calls_test
   SOURCES sync_calls_test.cc
-  LIBRARIES firmlog_pmem firmlog_test_support PkgConfig::LIBPMEM
+  LIBRARIES firmlog_pmem_simulated firmlog_test_support PkgConfig::LIBPMEM
   LABEL pmem)
 foreach(call pwritev2 pwritev64v2 fdatasync fsync close
              pmem_memcpy pmem_memset pmem_flush pmem_drain)
