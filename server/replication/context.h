@@ -23,13 +23,13 @@ struct Context {
   VersionedRecord known;        // The latest that it has adopted.
   bool vouched = false;         // See Report.
   bool etcd_reachable = false;  // As of the last request.
-  bool etcd_believed = true;    // As of its last answer.
+  std::string etcd_fault;  // Why its last answer is not believed, if it is not.
   // Until when a swap is unlikely to land, since one has just failed.
   Time swaps_fail_until;
   // Until when it keeps the lead, since it has just tried to give it up.
   Time keeps_lead_until;
 
-  bool lacks_etcd() const { return !etcd_reachable || !etcd_believed; }
+  bool lacks_etcd() const { return !etcd_reachable || !etcd_fault.empty(); }
   bool may_swap() const { return !lacks_etcd() && now >= swaps_fail_until; }
 
   const GroupRecord& record() const { return known.record; }

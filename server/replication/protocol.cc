@@ -49,7 +49,7 @@ void Protocol::OnMessage(Message message) {
 void Protocol::OnAppend(const std::string& from, uint64_t epoch,
                         Append append) {
   // The candidate has its epoch from an etcd that is not to be believed.
-  if (append.canvass && !etcd_fault_.empty()) return;
+  if (append.canvass && !context_.etcd_fault.empty()) return;
   if (append.canvass && stalled_) return;
   if (epoch > context_.log.marks().promise && !EnterEpoch(epoch, from)) return;
   if (append.canvass) return OnCanvass(from);
@@ -134,7 +134,7 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
   if (is_first && reply->revision != 0 && !CheckBelonging(reply->record))
     return;
   const std::string fault = FaultOf(*reply, context_, promise_when_asked_);
-  if (std::exchange(etcd_fault_, fault) != fault) {
+  if (std::exchange(context_.etcd_fault, fault) != fault) {
     if (fault.empty()) {
       context_.environment.Notice("etcd has the group's record again");
     } else {
@@ -142,7 +142,6 @@ void Protocol::OnEtcdReply(const std::optional<VersionedRecord>& reply) {
                                 ": the group can neither elect nor evict");
     }
   }
-  context_.etcd_believed = fault.empty();
   must_read_ = !fault.empty();
   if (!fault.empty() || reply->revision <= context_.known.revision) return;
   etcd_free_at_ = context_.now;
@@ -351,7 +350,8 @@ void Protocol::TalkToEtcd() {
     }
     asked_to_swap_ = true;
     context_.environment.SwapRecord(revision, *record);
-  } else if (context_.now >= read_at_ || (must_read_ && etcd_fault_.empty())) {
+  } else if (context_.now >= read_at_ ||
+             (must_read_ && context_.etcd_fault.empty())) {
     asked_to_swap_ = false;
     context_.environment.ReadRecord();
   } else {

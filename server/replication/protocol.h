@@ -133,7 +133,6 @@ class Protocol {
   bool stalled_ = false;
 
   bool etcd_busy_ = false;
-  std::string etcd_fault_;
   bool asked_to_swap_ = false;
   uint64_t promise_when_asked_ = 0;
   // What a member that is to found the group would replace.

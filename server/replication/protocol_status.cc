@@ -36,7 +36,8 @@ std::string Protocol::WhyUnled() const {
       follower_.has_value()
           ? "is not the leader, and no longer hears from " + follower_->leader()
           : "is not the leader, and knows of none";
-  if (!etcd_fault_.empty()) return absl::StrCat(text, ": ", etcd_fault_);
+  if (!context_.etcd_fault.empty())
+    return absl::StrCat(text, ": ", context_.etcd_fault);
   if (!context_.etcd_reachable) return text + ": it has no answer from etcd";
   const std::string obstacle = Obstacle();
   return obstacle.empty() ? text : absl::StrCat(text, ": it ", obstacle);
@@ -126,7 +127,7 @@ MemberStatus Protocol::Status() const {
       .committed = log.committed(),
       .elections_won = elections_won_,
       .etcd_reachable = context_.etcd_reachable,
-      .etcd_fault = etcd_fault_,
+      .etcd_fault = context_.etcd_fault,
       .obstacle = Obstacle(),
       .record = context_.record()};
   if (!leader_.has_value() || stalled_) return status;
