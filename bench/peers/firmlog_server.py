@@ -32,7 +32,7 @@ class Firmlog(Server):
         return [self.setup.build / "peers/bin/load", "firmlog", self.address]
 
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
-        before = self._journal_bytes()
+        before, barriers = self._journal_bytes(), self._metric("firmlog_barriers_total")
         cpus = os.sched_getaffinity(0)
         with running_on(cpus - {max(cpus)} if self.system == "pinned" else cpus):
             # `firmlog bench` has one log, and a connection for each thread. Work that is
@@ -45,6 +45,11 @@ class Firmlog(Server):
             else:
                 sample = self._bench(work, warmup, seconds)
         written = (self._journal_bytes() - before) * seconds / (warmup + seconds)
+        if work.kind == "cursor":
+            barriers = self._metric("firmlog_barriers_total") - barriers
+            sample["calls_per_barrier"] = (
+                sample["records_per_second"] * (warmup + seconds) / barriers
+            )
         return {**sample, "wraps": written / (self.setup.plan.journal_mib << 20)}
 
     def fill(self, history_bytes: int) -> None:

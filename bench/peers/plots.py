@@ -45,7 +45,8 @@ def draw(axes: Axes, title: str, checks: list[Check], results: Results) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if metric == RATE else "{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(color="#e5e5e5")
-    scale = "records/s, right" if metric == RATE else f"{unit_of(metric).strip()}, left"
+    unit = "records/s" if metric == RATE else unit_of(metric).strip()
+    scale = f"{unit}, {'right' if '_per_' in metric else 'left'}"
     axes.set_title(f"{title} ({scale} is better)", fontsize=10, loc="left")
 
 

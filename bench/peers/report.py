@@ -17,7 +17,14 @@ NAMES = {
     "barrier": "One barrier",
     "file": "Plain file",
 }
-UNITS = {"_us": " µs", "_ms": " ms", "_mib": " MiB", "_percent": "%", "_second": "/s"}
+UNITS = {
+    "_us": " µs",
+    "_ms": " ms",
+    "_mib": " MiB",
+    "_percent": "%",
+    "_second": "/s",
+    "_barrier": " to a barrier",
+}
 
 
 def number(value: float) -> str:

@@ -94,6 +94,13 @@ def read() -> Iterator[Check]:
         yield compare("Following read, p50", Key(medium, "grpc", "follow"), "p50_us", ("kafka",))
 
 
+def cursors() -> Iterator[Check]:
+    ours = Key("disk", "go", "cursors")
+    yield compare("One cursor, p50", ours._replace(work="cursor"), "p50_us", ("valkey",))
+    yield compare("1,000 cursors at once", ours, RATE, ("valkey",))
+    yield Check("1,000 cursors at once", ours, "calls_per_barrier")
+
+
 def tail() -> Iterator[Check]:
     for medium in MEDIA:
         for system, peers in (("ring", ("aeron",)), ("grpc", NETWORK_PEERS)):
@@ -126,6 +133,7 @@ ROWS = {
     "batched": ("gRPC: batches", list(batched())),
     "spread": ("Many logs", list(spread())),
     "read": ("Reading", list(read())),
+    "cursors": ("Moving cursors", list(cursors())),
     "tail": ("Open loop at half the peak rate", list(tail())),
     "restart": ("Restart after a crash", list(restart())),
     "idle": ("Idle", list(idle())),

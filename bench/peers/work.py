@@ -45,6 +45,8 @@ WORKS = {
     "batched-spread": Work(batch=1000, depth=8, logs=1000),
     "pipelined-spread": Work(depth=4096, logs=1000),
     "shared-spread": Work(threads=64, logs=1000),
+    "cursor": Work("cursor"),
+    "cursors": Work("cursor", threads=1000),
     "read": Work("read"),
     "follow": Work("follow"),
 }

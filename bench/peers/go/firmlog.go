@@ -30,4 +30,9 @@ func (c *firmlogClient) append(n int) error {
 	return err
 }
 
+func (c *firmlogClient) moveCursor(name string) error {
+	_, err := c.log.SetCursor(context.Background(), name, firmlog.CursorUpdate{NextLSN: 1})
+	return err
+}
+
 func (c *firmlogClient) close() { check(c.client.Close()) }

@@ -35,6 +35,9 @@ type client interface {
 	close()
 }
 
+// A client that can keep a named position. It returns once that is durable.
+type cursorKeeper interface{ moveCursor(name string) error }
+
 type request struct {
 	kind                                       string
 	clients, threads, depth, batch, logs, rate int
@@ -101,7 +104,11 @@ func closedLoop(clients []client, r request, m *meter) {
 	for i := range r.threads * r.depth / group {
 		writers.Go(func() {
 			for now := time.Now(); now.Before(m.end); now = time.Now() {
-				check(clients[i%len(clients)].append(group))
+				if c := clients[i%len(clients)]; r.kind == "cursor" {
+					check(c.(cursorKeeper).moveCursor(fmt.Sprint("consumer-", i)))
+				} else {
+					check(c.append(group))
+				}
 				m.answered(now, group, 0)
 			}
 		})
@@ -150,8 +157,8 @@ func main() {
 		_, err := fmt.Sscan(lines.Text(), &r.kind, &r.clients, &r.threads, &r.depth, &r.batch,
 			&r.logs, &r.rate, &r.warmup, &r.seconds)
 		check(err)
-		if r.kind != "append" || r.batch != 1 || r.logs != 1 {
-			log.Fatalf("cannot do %q: only appends of one record to one log", lines.Text())
+		if (r.kind != "append" && r.kind != "cursor") || r.batch != 1 || r.logs != 1 {
+			log.Fatalf("cannot do %q: only cursors, and appends of one record, on one log", lines.Text())
 		}
 		clients := make([]client, r.clients)
 		for i := range clients {

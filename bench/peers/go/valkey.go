@@ -42,4 +42,9 @@ func (c *valkeyClient) append(n int) error {
 	return nil
 }
 
+func (c *valkeyClient) moveCursor(name string) error {
+	set := c.client.B().Hset().Key("cursors").FieldValue().FieldValue(name, "1").Build()
+	return c.client.Do(context.Background(), set).Error()
+}
+
 func (c *valkeyClient) close() { c.client.Close() }
