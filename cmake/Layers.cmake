@@ -4,7 +4,8 @@
 # may each include only earlier ones. The target `layers` checks the includes.
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  foreach(rule IN LISTS RULES)
+  file(READ ${RULES} rules)
+  foreach(rule IN LISTS rules)
     string(REPLACE " " ";" allowed "${rule}")
     list(GET allowed 0 folder)
     file(GLOB files RELATIVE ${CMAKE_SOURCE_DIR} ${folder}/*.cc ${folder}/*.h)
@@ -64,6 +65,7 @@ get_directory_property(folders SUBDIRECTORIES)
 foreach(folder IN LISTS folders)
   firmlog_add_rules(${folder})
 endforeach()
+file(WRITE ${PROJECT_BINARY_DIR}/layers.txt "${rules}")
 add_custom_target(layers ALL VERBATIM WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMAND ${CMAKE_COMMAND} "-DRULES=${rules}" -P ${CMAKE_CURRENT_LIST_FILE})
+  COMMAND ${CMAKE_COMMAND} -DRULES=${PROJECT_BINARY_DIR}/layers.txt -P ${CMAKE_CURRENT_LIST_FILE})
 add_dependencies(firmlogd layers)
