@@ -121,7 +121,7 @@ void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
 void Engine::DismissReaders(const absl::Status& cause) {
   core_->signals().DismissReaders(cause, /*stale_ones_too=*/false);
-  core_->archive().catalog().WakeOverdueWatchers();
+  core_->archive().watchers().WakeOverdue();
 }
 
 void Engine::CountRefusal(const absl::Status& refusal) {

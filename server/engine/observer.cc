@@ -46,7 +46,7 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
   return {.measurements = signals.measurements,
           .appended_bytes = signals.appended_bytes.get(),
           .archive_lag_bytes = core_.journal().unconsumed_bytes() +
-                               core_.archive().catalog().buffered_bytes(),
+                               core_.archive().buffered_bytes(),
           .free_bytes = core_.archive().free_bytes(),
           .checkpoints = core_.checkpointer().count(),
           .corruptions = signals.corruptions.load(),

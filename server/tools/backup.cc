@@ -195,13 +195,9 @@ class BackupWriter final : public engine::SnapshotSink {
     for (const Finding& finding : result_.damage) {
       const engine::LogView log =
           store.ViewOf(*store.state().FindByName(finding.log));
-      const engine::Catalog& catalog = store.archive().catalog();
-      for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
-           extent.has_value();
-           extent = catalog.ExtentAt(log.id, extent->end.offset)) {
-        if (extent->segment.first.lsn < finding.end_lsn &&
-            finding.first_lsn < extent->end.lsn) {
-          names += SegmentStore::NameOf(extent->segment) + "\n";
+      for (const auto& [id, end] : store.catalog().Extents(log)) {
+        if (id.first.lsn < finding.end_lsn && finding.first_lsn < end.lsn) {
+          names += SegmentStore::NameOf(id) + "\n";
         }
       }
     }
@@ -316,7 +312,7 @@ class BackupWriter final : public engine::SnapshotSink {
       dropped[SegmentStore::NameOf(id)] = file;
     for (const auto& file : next_.files)
       dropped.erase(SegmentStore::NameOf(file.id));
-    const engine::BlockLayout& layout = store.archive().catalog().layout();
+    const engine::BlockLayout& layout = store.catalog().layout();
     for (const auto& [name, file] : dropped) {
       const engine::State::Log* const log =
           store.state().FindById(file.id.log_id);

@@ -83,10 +83,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
                         .log = log.name,
                         .detail = "the header, the index or the size of " +
                                   store.segments().Describe(*file)});
-    offset = store.archive()
-                 .catalog()
-                 .ExtentAt(log.id, file->first.offset)
-                 ->end.offset;
+    offset = store.catalog().ExtentAt(log.id, file->first.offset)->end.offset;
   }
   // A bad sector that held only zeros has cost no record.
   const auto is_gap = [](const Finding& each) { return each.kind == kGap; };

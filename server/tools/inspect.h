@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/archive/catalog.h"
 #include "server/engine/read/scanner.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/progress.h"

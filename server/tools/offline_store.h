@@ -80,6 +80,7 @@ class OfflineStore {
   const engine::SegmentStore& segments() const { return archive_.segments(); }
   const engine::Tuning& tuning() const { return tuning_; }
   const engine::StoreFiles& files() const { return files_; }
+  engine::Catalog& catalog() { return catalog_; }
   engine::State& state() { return *state_; }
   engine::ReadableArchive& archive() { return archive_; }
   // A backup has neither.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "server/engine/archive/catalog.h"
 #include "server/engine/read/scanner.h"
 
 namespace firmlog::tools {
@@ -27,7 +28,8 @@ absl::StatusOr<std::optional<uint64_t>> ReadSalt(
   return std::nullopt;
 }
 
-absl::Status RebuildLog(engine::ReadableArchive& archive, engine::State& state,
+absl::Status RebuildLog(engine::Catalog& catalog,
+                        engine::ReadableArchive& archive, engine::State& state,
                         const engine::State::Log& log,
                         const std::vector<engine::Extent>& extents) {
   const auto row = [&]() -> engine::LogRow& {
@@ -41,8 +43,8 @@ absl::Status RebuildLog(engine::ReadableArchive& archive, engine::State& state,
     row().kept_salt = *salt;
   }
   row().first = row().end = extents.front().segment.first;
-  archive.catalog().AddLog(row(), extents);
-  engine::LogView view = engine::ViewOf(archive.catalog().store_id(), row());
+  catalog.AddLog(row(), extents);
+  engine::LogView view = engine::ViewOf(catalog.store_id(), row());
   view.end = {UINT64_MAX, extents.back().end.offset};
   // A record with a key checks in just one of the two ways.
   engine::Scanner plain(archive, view);
@@ -111,7 +113,7 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
           "the log with the id %d cannot have the name %s", id, Quote(name)));
     }
     FIRMLOG_RETURN_IF_ERROR(
-        RebuildLog(archive, *state, *state->FindById(id), extents));
+        RebuildLog(catalog, archive, *state, *state->FindById(id), extents));
   }
   return state;
 }

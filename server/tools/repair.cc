@@ -190,15 +190,15 @@ class Repairer {
 
   // Leaves the files just as the catalog describes them.
   absl::Status WriteJournalRecords() {
-    engine::Catalog& catalog = store_.archive().catalog();
+    engine::Catalog& catalog = store_.catalog();
     pmem::UnsyncedFiles unsynced(medium_);
-    for (const engine::Catalog::Chore& chore : catalog.TakeChores(true)) {
+    for (const engine::Chore& chore : catalog.buffers().TakeChores(true)) {
       if (chore.remove || chore.bytes.empty()) continue;
       FIRMLOG_ASSIGN_OR_RETURN(
           pmem::File* const file,
           segments_.Open(unsynced, chore.segment, pmem::OpenMode::kCreate));
       FIRMLOG_RETURN_IF_ERROR(file->Write(chore.place, chore.bytes));
-      catalog.FinishWrite(chore);
+      catalog.buffers().FinishWrite(chore);
     }
     // First, as the rest may be where those records were found.
     FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
@@ -285,8 +285,8 @@ class Repairer {
 
   // Gives the files of rewound logs the names that go with their new ids.
   absl::Status RenameFiles() {
-    FIRMLOG_ASSIGN_OR_RETURN(
-        auto found, segments_.List(store_.archive().catalog().layout()));
+    FIRMLOG_ASSIGN_OR_RETURN(auto found,
+                             segments_.List(store_.catalog().layout()));
     const engine::State& state = store_.state();
     for (const auto& [name, log] : state.logs()) {
       const engine::LogRow& row = state.Row(log);

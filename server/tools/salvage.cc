@@ -28,9 +28,7 @@ absl::Status Malformed(const engine::AppendFields& fields) {
 class Salvager {
  public:
   explicit Salvager(OfflineStore& store)
-      : store_(store),
-        state_(store.state()),
-        catalog_(store.archive().catalog()) {}
+      : store_(store), state_(store.state()), catalog_(store.catalog()) {}
 
   absl::StatusOr<JournalDamage> Run() {
     const auto control =

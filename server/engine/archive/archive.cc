@@ -23,6 +23,7 @@ Archive::Archive(SegmentStore segments,
                  Journal& journal, const Tuning& tuning, Signals& signals)
     : ReadableArchive(std::move(segments), catalog, signals,
                       Unreadable::kIsDamage),
+      catalog_(catalog),
       journal_(journal),
       tuning_(tuning),
       directory_(std::move(directory)) {
@@ -37,13 +38,13 @@ void Archive::Ingest(bool writing) {
     // On a full disk the buffers grow instead, up to what the journal holds:
     // the entries that free space must be able to pass.
     const bool has_space = !signals_.checkpoint_stalled.load();
-    if (has_space && catalog_.buffered_bytes() >
-                         kBufferedWrites * tuning_.archive_write_bytes) {
+    if (has_space &&
+        buffered_bytes() > kBufferedWrites * tuning_.archive_write_bytes) {
       DoChores(/*all=*/true).IgnoreError();
     }
     if (taken >= wanted) break;
     // While the bytes are in the cache, and before their buffer has to grow.
-    if (writing && has_space && catalog_.has_full_buffer()) {
+    if (writing && has_space && catalog_.buffers().has_full_buffer()) {
       DoChores(/*all=*/false).IgnoreError();
     }
     wanted -= taken;
@@ -51,8 +52,11 @@ void Archive::Ingest(bool writing) {
   }
 }
 
-void Archive::CatchUpSoon() {
+bool Archive::Watch(Watcher& watcher, uint64_t lsn) {
+  if (!catalog_.Watch(watcher, lsn)) return false;
+  // The sequencer did not know of this watch when it last committed.
   if (journal_.HasUnconsumed()) signals_.archiver.Ring();
+  return true;
 }
 
 void Archive::Step() {
@@ -87,15 +91,15 @@ absl::Status Archive::DoChores(bool all) {
   // An abandoned file leaves chores for a new one.
   do {
     abandoned_any_ = false;
-    status = DoEach(catalog_.TakeChores(all));
+    status = DoEach(catalog_.buffers().TakeChores(all));
   } while (status.ok() && abandoned_any_);
   in_chores_.store(false);
   return status;
 }
 
-absl::Status Archive::DoEach(const std::vector<Catalog::Chore>& chores) {
+absl::Status Archive::DoEach(const std::vector<Chore>& chores) {
   absl::Status result;
-  const auto reclaims = [](const Catalog::Chore& chore) {
+  const auto reclaims = [](const Chore& chore) {
     return chore.remove || chore.trimmed_place != 0;
   };
   if (before_reclaim_ && std::ranges::any_of(chores, reclaims)) {
@@ -104,7 +108,7 @@ absl::Status Archive::DoEach(const std::vector<Catalog::Chore>& chores) {
       return status;
     }
   }
-  for (const Catalog::Chore& chore : chores) {
+  for (const Chore& chore : chores) {
     const absl::Status status =
         chore.remove ? Remove(chore.segment) : Write(chore);
     if (status.ok()) continue;
@@ -125,7 +129,7 @@ absl::Status Archive::Remove(const SegmentId& id) {
   return segments_.Remove(id);
 }
 
-absl::Status Archive::Write(const Catalog::Chore& chore) {
+absl::Status Archive::Write(const Chore& chore) {
   if (chore.place == 0) {
     FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file, Create(chore.segment));
     return WriteTo(*file, chore);
@@ -156,7 +160,7 @@ absl::StatusOr<pmem::File*> Archive::Create(const SegmentId& id) {
 
 // The chore's records were acknowledged before this looks. So none that is
 // acknowledged after a file has gone is written to it.
-absl::StatusOr<pmem::File*> Archive::Reopen(const Catalog::Chore& chore) {
+absl::StatusOr<pmem::File*> Archive::Reopen(const Chore& chore) {
   const SegmentId& id = chore.segment;
   pmem::File* file = segments_.Find(unsynced_, id);
   absl::StatusOr<uint64_t> size = 0;
@@ -225,7 +229,7 @@ bool Archive::IsShort(const SegmentId& id) const {
 }
 
 void Archive::Patrol(bool all) {
-  if (all || unpatrolled_.empty()) unpatrolled_ = catalog_.Files();
+  if (all || unpatrolled_.empty()) unpatrolled_ = catalog_.LiveSegments();
   for (size_t count = 0;
        !unpatrolled_.empty() && (all || count < kSegmentsInPatrol); ++count) {
     const SegmentId id = unpatrolled_.back();
@@ -244,7 +248,7 @@ void Archive::Patrol(bool all) {
   }
 }
 
-absl::Status Archive::WriteTo(pmem::File& file, const Catalog::Chore& chore) {
+absl::Status Archive::WriteTo(pmem::File& file, const Chore& chore) {
   // Whole pages only, and never the header's.
   const uint64_t page =
       std::min<uint64_t>(pmem::kBlockBytes, catalog_.layout().block_bytes());
@@ -259,7 +263,7 @@ absl::Status Archive::WriteTo(pmem::File& file, const Catalog::Chore& chore) {
   }
   if (chore.trimmed_place > chore.place) discard_before(chore.trimmed_place);
   if (chore.bytes.size() >= tuning_.archive_write_bytes) file.StartWriteback();
-  catalog_.FinishWrite(chore);
+  catalog_.buffers().FinishWrite(chore);
   return absl::OkStatus();
 }
 

@@ -1,4 +1,4 @@
-// Moves committed records from the journal, through the catalog, into files.
+// Moves committed records from the journal, through the catalog, into segments.
 
 #ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_H_
 #define FIRMLOG_SERVER_ENGINE_ARCHIVE_ARCHIVE_H_
@@ -15,6 +15,7 @@
 #include "pmem/medium.h"
 #include "pmem/unsynced_files.h"
 #include "server/engine/archive/catalog.h"
+#include "server/engine/archive/pin.h"
 #include "server/engine/archive/readable_archive.h"
 #include "server/engine/base/signals.h"
 #include "server/engine/journal/journal.h"
@@ -34,8 +35,12 @@ class Archive : public ReadableArchive {
   // Puts everything committed so far in the catalog. It waits for the disk only
   // if the catalog's buffers are full.
   void CatchUp();
-  // Has the archiver's thread do that, if there is anything to take.
-  void CatchUpSoon();
+
+  // See Catalog::Watch().
+  bool Watch(Watcher& watcher, uint64_t lsn);
+  Watchers& watchers() { return catalog_.watchers(); }
+  Pin PinAll() { return Pin(catalog_); }
+  size_t buffered_bytes() const { return catalog_.buffers().buffered_bytes(); }
 
   // Before any thread uses it. `guard` is called before a trim or a delete
   // takes anything off the disk.
@@ -49,8 +54,8 @@ class Archive : public ReadableArchive {
   // Makes everything committed so far durable in the archive. One thread.
   absl::Status Sync();
 
-  // Looks for files that have gone or shrunk, as a quiet log's would unnoticed:
-  // at some of them in turn, or at `all`. One thread.
+  // Looks for segments that have gone or shrunk, as a quiet log's would
+  // unnoticed: at some of them in turn, or at `all`. One thread.
   void Patrol(bool all = false);
 
   // For a simulation, whose one thread cannot take another step meanwhile.
@@ -67,16 +72,17 @@ class Archive : public ReadableArchive {
   bool IsShort(const SegmentId& id) const;
 
   // These need `chores_mutex_`.
-  absl::Status DoEach(const std::vector<Catalog::Chore>& chores);
+  absl::Status DoEach(const std::vector<Chore>& chores);
   absl::Status Remove(const SegmentId& id);
-  absl::Status Write(const Catalog::Chore& chore);
-  absl::Status WriteTo(pmem::File& file, const Catalog::Chore& chore);
+  absl::Status Write(const Chore& chore);
+  absl::Status WriteTo(pmem::File& file, const Chore& chore);
   absl::StatusOr<pmem::File*> Create(const SegmentId& id);
   // Fails unless the file at its path is the one that the chore continues.
-  absl::StatusOr<pmem::File*> Reopen(const Catalog::Chore& chore);
+  absl::StatusOr<pmem::File*> Reopen(const Chore& chore);
   absl::Status Abandon(const SegmentId& id, std::string_view cause);
   absl::Status KeepDirectory();
 
+  Catalog& catalog_;
   Journal& journal_;
   const Tuning& tuning_;
   Gauge free_bytes_;

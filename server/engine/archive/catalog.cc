@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "pmem/prefetch.h"
-#include "server/engine/base/errors.h"
 
 namespace firmlog::engine {
 namespace {
@@ -14,97 +13,12 @@ constexpr size_t kPrefetchDistance = 2048;
 
 }  // namespace
 
-struct Catalog::Holding {
-  SegmentBuffer file;
-  bool touched = false;
-  bool dropped = false;
-  uint64_t trimmed_place = 0;
-  int pins = 0;
-  // The bytes before this place may be gone from the disk.
-  uint64_t reclaimed_place = 0;
-};
-
-LogView ViewOf(const pmem::StoreId& store, const LogRow& row) {
-  return {row.id,
-          std::string(row.name.view()),
-          row.settings.Get(),
-          row.first,
-          row.end,
-          row.last_time,
-          LogSalt(store, row),
-          row.gaps_end_lsn,
-          row.ceilings};
-}
-
-Catalog::Pin::Pin(Catalog& catalog) : catalog_(catalog) {
-  const std::lock_guard lock(catalog_.mutex_);
-  for (const auto& [id, log] : catalog_.logs_) {
-    for (const auto& holding : log->files) Add(holding);
-  }
-  catalog_.open_pins_.push_back(this);
-}
-
-Catalog::Pin::~Pin() {
-  const std::lock_guard lock(catalog_.mutex_);
-  std::erase(catalog_.open_pins_, this);
-  for (const auto& holding : files_) --holding->pins;
-}
-
-void Catalog::Pin::Add(const std::shared_ptr<Holding>& holding) {
-  ++holding->pins;
-  files_.push_back(holding);
-}
-
-std::vector<Extent> Catalog::Pin::Narrow(
-    const std::map<uint64_t, LogView>& logs) {
-  const std::lock_guard lock(catalog_.mutex_);
-  std::erase(catalog_.open_pins_, this);
-  std::erase_if(files_, [&logs](const std::shared_ptr<Holding>& holding) {
-    const SegmentBuffer& file = holding->file;
-    const auto log = logs.find(file.id().log_id);
-    const bool needed =
-        log != logs.end() &&
-        std::max(file.id().first.offset, log->second.first.offset) <
-            std::min(file.end_offset(), log->second.end.offset);
-    if (!needed) --holding->pins;
-    return !needed;
-  });
-  std::ranges::sort(files_, {}, [](const std::shared_ptr<Holding>& holding) {
-    return std::pair(holding->file.id().log_id, holding->file.end_offset());
-  });
-  std::vector<Extent> extents;
-  for (const auto& holding : files_) {
-    const SegmentId& id = holding->file.id();
-    if (!extents.empty() && extents.back().segment.log_id == id.log_id) {
-      extents.back().end = id.first;
-    }
-    extents.push_back({id, logs.at(id.log_id).end});
-  }
-  return extents;
-}
-
-size_t Catalog::Pin::CopyBuffered(uint64_t place, std::span<char> out) const {
-  const std::lock_guard lock(catalog_.mutex_);
-  return files_.front()->file.CopyBuffered(place, out);
-}
-
-bool Catalog::Pin::Kept(uint64_t place) const {
-  const std::lock_guard lock(catalog_.mutex_);
-  return files_.front()->reclaimed_place <= place;
-}
-
-void Catalog::Pin::DropFront() {
-  const std::lock_guard lock(catalog_.mutex_);
-  --files_.front()->pins;
-  files_.pop_front();
-}
-
 Catalog::Catalog(const StoreFiles& store, const Tuning& tuning,
                  Signals& signals)
-    : store_id_(store.id),
-      layout_(store.archive_block_bytes),
+    : ReadableCatalog(store.id, BlockLayout(store.archive_block_bytes)),
       tuning_(tuning),
-      signals_(signals) {}
+      watchers_(mutex_, signals),
+      buffers_(mutex_, tuning, signals) {}
 
 Catalog::Log& Catalog::NewLog(LogView view) {
   std::unique_ptr<Log>& log = logs_[view.id];
@@ -114,13 +28,13 @@ Catalog::Log& Catalog::NewLog(LogView view) {
   return *log;
 }
 
-void Catalog::AddLog(const LogRow& row, std::span<const Extent> files) {
+void Catalog::AddLog(const LogRow& row, std::span<const Extent> extents) {
   const std::lock_guard lock(mutex_);
   Log& log = NewLog(ViewOf(store_id_, row));
-  for (const Extent& extent : files) {
+  for (const Extent& extent : extents) {
     const uint64_t stream_bytes =
         extent.end.offset - extent.segment.first.offset;
-    log.files.push_back(std::make_shared<Holding>(Holding{
+    log.segments.push_back(std::make_shared<Segment>(Segment{
         {extent.segment, store_id_, log.view.salt, layout_, stream_bytes}}));
   }
   Reclaim(log);
@@ -146,16 +60,6 @@ std::pair<size_t, size_t> Catalog::Ingest(Journal& journal) {
   }
   if (taken != 0) journal.Consume(taken);
   return {entries.size(), taken};
-}
-
-size_t Catalog::buffered_bytes() const {
-  const std::lock_guard lock(mutex_);
-  return buffered_bytes_;
-}
-
-bool Catalog::has_full_buffer() const {
-  const std::lock_guard lock(mutex_);
-  return has_full_buffer_;
 }
 
 // The state has accepted the entry, so it needs no checks.
@@ -199,16 +103,16 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   Log& log = *logs_.at(entry.fields.log_id);
   Position& end = log.view.end;
   const SegmentBuffer* const last =
-      log.files.empty() ? nullptr : &log.files.back()->file;
+      log.segments.empty() ? nullptr : &log.segments.back()->buffer;
   if (last == nullptr || last->end_offset() != end.offset ||
       last->stream_bytes() >= tuning_.archive_file_bytes || last->abandoned()) {
-    InsertFile(log, log.files.size(),
-               {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
+    Insert(log, log.segments.size(),
+           {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
   }
-  SegmentBuffer& file = log.files.back()->file;
-  Touch(log.files.back());
+  SegmentBuffer& buffer = log.segments.back()->buffer;
+  buffers_.Touch(log.segments.back());
 
-  const size_t buffered_before = file.buffered_bytes();
+  const size_t buffered_before = buffer.buffered_bytes();
   std::string_view links(entry.links,
                          entry.fields.link_count * sizeof(KeyLink));
   for (std::string_view rest = entry.records; !rest.empty(); ++end.lsn) {
@@ -219,240 +123,70 @@ void Catalog::AddRecords(const AppendEntry& entry) {
     const std::string_view link =
         links.substr(0, record.key.empty() ? 0 : sizeof(KeyLink));
     links.remove_prefix(link.size());
-    file.AddFrame(end.lsn, entry.fields.time, record.packed, link);
+    buffer.AddFrame(end.lsn, entry.fields.time, record.packed, link);
   }
-  buffered_bytes_ += file.buffered_bytes() - buffered_before;
-  has_full_buffer_ |= file.buffered_bytes() >= tuning_.archive_write_bytes;
-  end.offset = file.end_offset();
+  buffers_.NoteGrowth(buffered_before, buffer);
+  end.offset = buffer.end_offset();
   log.view.last_time = entry.fields.time;
-  if (!log.watchers.empty()) WakeWatchers(log);
+  if (log.watched) WakeWatchers(log);
 }
 
-void Catalog::InsertFile(Log& log, size_t index, SegmentBuffer file) {
-  buffered_bytes_ += file.buffered_bytes();
-  const auto holding = std::make_shared<Holding>(Holding{std::move(file)});
-  log.files.insert(log.files.begin() + static_cast<ptrdiff_t>(index), holding);
-  for (Pin* const pin : open_pins_) pin->Add(holding);
-  Touch(holding);
+void Catalog::Insert(Log& log, size_t index, SegmentBuffer buffer) {
+  buffers_.Count(buffer);
+  const auto segment = std::make_shared<Segment>(Segment{std::move(buffer)});
+  log.segments.insert(log.segments.begin() + static_cast<ptrdiff_t>(index),
+                      segment);
+  for (SegmentList* const pinned : open_pins_) AddToPin(segment, *pinned);
+  buffers_.Touch(segment);
 }
 
 void Catalog::Reclaim(Log& log) {
   const uint64_t first = log.view.first.offset;
-  while (!log.files.empty() && log.files.front()->file.end_offset() <= first) {
-    log.files.front()->dropped = true;
-    Touch(log.files.front());
-    log.files.pop_front();
+  while (!log.segments.empty() &&
+         log.segments.front()->buffer.end_offset() <= first) {
+    log.segments.front()->dropped = true;
+    buffers_.Touch(log.segments.front());
+    log.segments.pop_front();
   }
-  if (log.files.empty()) return;
-  Holding& front = *log.files.front();
-  if (const uint64_t begin = front.file.id().first.offset; first > begin) {
+  if (log.segments.empty()) return;
+  Segment& front = *log.segments.front();
+  if (const uint64_t begin = front.buffer.id().first.offset; first > begin) {
     front.trimmed_place = layout_.StampPlace(first - begin);
-    Touch(log.files.front());
+    buffers_.Touch(log.segments.front());
   }
-}
-
-void Catalog::Touch(const std::shared_ptr<Holding>& holding) {
-  if (!std::exchange(holding->touched, true)) touched_.push_back(holding);
-}
-
-absl::StatusOr<LogView> Catalog::View(LogRef log) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = by_name_.find({log.name.data(), log.name.size()});
-  if (found == by_name_.end()) return MissingLog(log, 0);
-  const LogView& view = found->second->view;
-  if (log.id != 0 && log.id != view.id) return MissingLog(log, view.id);
-  return view;
-}
-
-std::vector<LogView> Catalog::Views(bool (*wanted)(const LogSettings&)) const {
-  std::vector<LogView> views;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [id, log] : logs_) {
-      if (wanted(log->view.settings)) views.push_back(log->view);
-    }
-  }
-  std::ranges::sort(views, {}, &LogView::id);
-  return views;
-}
-
-size_t Catalog::FileIndex(const Log& log, uint64_t offset) {
-  const auto ends_before = [offset](const std::shared_ptr<Holding>& holding) {
-    return holding->file.end_offset() <= offset;
-  };
-  return std::ranges::partition_point(log.files, ends_before) -
-         log.files.begin();
-}
-
-uint64_t Catalog::EndLsn(const Log& log, size_t index) {
-  return index + 1 < log.files.size()
-             ? log.files[index + 1]->file.id().first.lsn
-             : log.view.end.lsn;
-}
-
-std::optional<Extent> Catalog::ExtentAt(uint64_t log_id,
-                                        uint64_t offset) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = logs_.find(log_id);
-  if (found == logs_.end()) return std::nullopt;
-  const Log& log = *found->second;
-  const size_t index = FileIndex(log, offset);
-  if (index == log.files.size()) return std::nullopt;
-  const SegmentBuffer& file = log.files[index]->file;
-  return Extent{file.id(), {EndLsn(log, index), file.end_offset()}};
-}
-
-size_t Catalog::CopyBuffered(const SegmentId& file, uint64_t place,
-                             std::span<char> out) const {
-  const std::lock_guard lock(mutex_);
-  const SegmentBuffer* const found = Find(file);
-  return found == nullptr ? out.size() : found->CopyBuffered(place, out);
-}
-
-std::vector<SegmentId> Catalog::Files() const {
-  const std::lock_guard lock(mutex_);
-  std::vector<SegmentId> files;
-  for (const auto& [id, log] : logs_) {
-    for (const auto& holding : log->files) {
-      if (!holding->file.abandoned()) files.push_back(holding->file.id());
-    }
-  }
-  return files;
-}
-
-uint64_t Catalog::WrittenBytes(const SegmentId& file) const {
-  const std::lock_guard lock(mutex_);
-  const SegmentBuffer* const found = Find(file);
-  return found == nullptr ? 0 : found->disk_bytes();
-}
-
-const SegmentBuffer* Catalog::Find(const SegmentId& file) const {
-  const auto found = logs_.find(file.log_id);
-  if (found == logs_.end()) return nullptr;
-  const Log& log = *found->second;
-  const size_t index = FileIndex(log, file.first.offset);
-  if (index == log.files.size() || log.files[index]->file.id() != file) {
-    return nullptr;
-  }
-  return &log.files[index]->file;
 }
 
 bool Catalog::Watch(Watcher& watcher, uint64_t lsn) {
   const std::lock_guard lock(mutex_);
   const auto found = logs_.find(watcher.log_id);
   if (found == logs_.end() || found->second->view.end.lsn > lsn) return false;
-  if (found->second->watchers.insert(&watcher).second) {
-    ++signals_.watchers(watcher.log_id);
-  }
+  found->second->watched = true;
+  watchers_.Add(watcher);
   return true;
-}
-
-bool Catalog::Unwatch(Watcher& watcher) {
-  const std::lock_guard lock(mutex_);
-  const auto found = logs_.find(watcher.log_id);
-  if (found == logs_.end() || found->second->watchers.erase(&watcher) == 0) {
-    return false;
-  }
-  --signals_.watchers(watcher.log_id);
-  return true;
-}
-
-void Catalog::WakeOverdueWatchers() {
-  const int64_t now = signals_.Now();
-  const std::lock_guard lock(mutex_);
-  for (auto& [id, log] : logs_) {
-    absl::erase_if(log->watchers, [&, log_id = id](Watcher* watcher) {
-      if (now < watcher->until &&
-          signals_.CheckReaderMayWait(watcher->stale).ok()) {
-        return false;
-      }
-      --signals_.watchers(log_id);
-      std::exchange(watcher->wake, {})();
-      return true;
-    });
-  }
 }
 
 void Catalog::WakeWatchers(Log& log) {
-  signals_.watchers(log.view.id) -= log.watchers.size();
-  // Moved out, since a woken reader may be quick to watch again.
-  for (Watcher* watcher : log.watchers) std::exchange(watcher->wake, {})();
-  log.watchers.clear();
+  log.watched = false;
+  watchers_.Wake(log.view.id);
 }
 
-std::vector<Catalog::Chore> Catalog::TakeChores(bool all) {
+std::optional<Catalog::Loss> Catalog::Abandon(const SegmentId& id) {
   const std::lock_guard lock(mutex_);
-  has_full_buffer_ = false;
-  std::vector<Chore> chores;
-  std::erase_if(touched_, [&](const std::shared_ptr<Holding>& holding) {
-    SegmentBuffer& file = holding->file;
-    Chore chore{
-        .segment = file.id(), .salt = file.salt(), .place = file.disk_bytes()};
-    // Appends matter more than a snapshot, which can be taken again.
-    const bool pinned = holding->pins != 0 && !signals_.disk_full();
-    if (holding->dropped && !pinned) {
-      holding->reclaimed_place = UINT64_MAX;
-      buffered_bytes_ -= file.buffered_bytes();
-      chore.remove = true;
-      chores.push_back(std::move(chore));
-      return true;
-    }
-    if (file.abandoned()) {
-      holding->touched = holding->dropped;
-      return !holding->touched;
-    }
-    const bool busy = file.buffered_bytes() >= tuning_.archive_write_bytes;
-    if (!pinned) chore.trimmed_place = holding->trimmed_place;
-    holding->reclaimed_place =
-        std::max(holding->reclaimed_place, chore.trimmed_place);
-    if (!all && !busy && chore.trimmed_place == 0) return false;
-    chore.bytes =
-        file.BeginWrite(all ? std::string() : std::exchange(spare_buffer_, {}));
-    if (chore.bytes.empty() && chore.trimmed_place == 0) {
-      file.EndWrite();  // Frees an idle log's buffer.
-      holding->touched = holding->dropped || holding->trimmed_place != 0;
-      return !holding->touched;
-    }
-    chore.holding = holding;
-    chores.push_back(std::move(chore));
-    return false;
-  });
-  std::ranges::stable_partition(chores, &Chore::remove);
-  return chores;
-}
-
-void Catalog::FinishWrite(const Chore& chore) {
-  const std::lock_guard lock(mutex_);
-  Holding& holding = *chore.holding;
-  if (holding.trimmed_place == chore.trimmed_place) holding.trimmed_place = 0;
-  buffered_bytes_ -= chore.bytes.size();
-  std::string buffer = holding.file.EndWrite();
-  if (buffer.capacity() <= 4 * tuning_.archive_write_bytes) {
-    spare_buffer_.swap(buffer);
-  }
-}
-
-std::optional<Catalog::Loss> Catalog::Abandon(const SegmentId& file) {
-  const std::lock_guard lock(mutex_);
-  if (Find(file) == nullptr) {
+  if (Find(id) == nullptr) {
     // It has been dropped. Only a snapshot wants the rest, and has the copy.
-    for (const auto& holding : touched_) {
-      if (holding->file.id() != file) continue;
-      buffered_bytes_ -= holding->file.buffered_bytes();
-      holding->file.Abandon();
-    }
+    buffers_.AbandonDropped(id);
     return std::nullopt;
   }
-  Log& log = *logs_.at(file.log_id);
-  const size_t index = FileIndex(log, file.first.offset);
-  SegmentBuffer& old = log.files[index]->file;
+  Log& log = *logs_.at(id.log_id);
+  const size_t index = IndexAt(log, id.first.offset);
+  SegmentBuffer& old = log.segments[index]->buffer;
   if (old.abandoned()) return std::nullopt;
-  buffered_bytes_ -= old.buffered_bytes();
+  buffers_.Discount(old);
   SegmentBuffer next =
       old.Split(store_id_, EndLsn(log, index), log.view.settings.index_keys);
-  Loss loss{log.view, std::max(file.first.lsn, log.view.first.lsn),
+  Loss loss{log.view, std::max(id.first.lsn, log.view.first.lsn),
             next.id().first.lsn};
-  if (next.stream_bytes() != 0) InsertFile(log, index + 1, std::move(next));
+  if (next.stream_bytes() != 0) Insert(log, index + 1, std::move(next));
   Reclaim(log);
   if (loss.first_lsn >= loss.end_lsn) return std::nullopt;
   return loss;

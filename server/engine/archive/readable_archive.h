@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "server/engine/archive/catalog.h"
+#include "server/engine/archive/readable_catalog.h"
 #include "server/engine/base/signals.h"
 #include "server/engine/store/segment_store.h"
 
@@ -21,22 +21,24 @@ enum class Unreadable : uint8_t { kIsDamage, kFails };
 class ReadableArchive {
  public:
   // The references must outlive it.
-  ReadableArchive(SegmentStore segments, Catalog& catalog, Signals& signals,
-                  Unreadable unreadable = Unreadable::kFails)
+  ReadableArchive(SegmentStore segments, const ReadableCatalog& catalog,
+                  Signals& signals, Unreadable unreadable = Unreadable::kFails)
       : segments_(std::move(segments)),
-        catalog_(catalog),
         signals_(signals),
+        readable_(catalog),
         unreadable_(unreadable) {}
 
   const SegmentStore& segments() const { return segments_; }
-  Catalog& catalog() const { return catalog_; }
+  const ReadableCatalog& catalog() const { return readable_; }
   Signals& signals() const { return signals_; }
   Unreadable unreadable() const { return unreadable_; }
 
  protected:
   const SegmentStore segments_;
-  Catalog& catalog_;
   Signals& signals_;
+
+ private:
+  const ReadableCatalog& readable_;
   const Unreadable unreadable_;
 };
 

@@ -1,9 +1,11 @@
-// A segment in memory: the bytes on their way to it.
+// A segment in memory: the bytes on their way to it, and what is due to it.
 
 #ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_SEGMENT_H_
 #define FIRMLOG_SERVER_ENGINE_ARCHIVE_SEGMENT_H_
 
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,6 +67,18 @@ class SegmentBuffer {
   std::string writing_;
   std::string waiting_;
 };
+
+// What the catalog, its write buffers and its pins share, under its lock.
+struct Segment {
+  SegmentBuffer buffer;
+  bool touched = false;  // It may have chores.
+  bool dropped = false;  // Its log no longer lists it.
+  uint64_t trimmed_place = 0;
+  int pins = 0;
+  // The bytes before this place may be gone from the disk.
+  uint64_t reclaimed_place = 0;
+};
+using SegmentList = std::deque<std::shared_ptr<Segment>>;
 
 }  // namespace firmlog::engine
 

@@ -81,14 +81,10 @@ class LogReader final : public Reader {
     if (finished() || overdue_ || history_.has_value()) return false;
     watcher_.wake = std::move(wake);
     // Once woken, this reader is another thread's.
-    Archive& archive = archive_;
-    if (!archive.catalog().Watch(watcher_, next_lsn_)) return false;
-    // The sequencer did not know of this watch when it last committed.
-    archive.CatchUpSoon();
-    return true;
+    return archive_.Watch(watcher_, next_lsn_);
   }
 
-  bool Unwatch() override { return archive_.catalog().Unwatch(watcher_); }
+  bool Unwatch() override { return archive_.watchers().Remove(watcher_); }
 
  private:
   bool finished() const {
@@ -196,7 +192,7 @@ class LogReader final : public Reader {
   bool overdue_ = false;
   std::optional<KeyHistory> history_;
   Position scan_;
-  Catalog::Watcher watcher_;
+  Watcher watcher_;
 };
 
 absl::StatusOr<Position> FindStart(Scanner& scanner,

@@ -17,19 +17,16 @@ namespace firmlog::engine {
 
 absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files) {
   FIRMLOG_RETURN_IF_ERROR(core.archive().Sync());
-  const Catalog& catalog = core.archive().catalog();
+  const ReadableCatalog& catalog = core.archive().catalog();
   Holdings holdings{.sequence = core.journal().committed_sequence()};
-  for (const LogView& log :
-       catalog.Views([](const LogSettings&) { return true; })) {
-    for (auto extent = catalog.ExtentAt(log.id, log.first.offset);
-         extent.has_value() && holdings.files.size() < max_files;
-         extent = catalog.ExtentAt(log.id, extent->end.offset)) {
-      const uint64_t end = catalog.layout().FileBytes(
-          extent->end.offset - extent->segment.first.offset);
+  for (const LogView& log : catalog.Views()) {
+    for (const auto& [id, stream_end] : catalog.Extents(log)) {
+      if (holdings.files.size() == max_files) return holdings;
+      const uint64_t end =
+          catalog.layout().FileBytes(stream_end.offset - id.first.offset);
       // One that is missing or too short is sent anew.
-      if (core.archive().segments().Size(extent->segment).value_or(0) < end)
-        continue;
-      holdings.files.push_back({extent->segment, end});
+      if (core.archive().segments().Size(id).value_or(0) < end) continue;
+      holdings.files.push_back({id, end});
     }
   }
   return holdings;

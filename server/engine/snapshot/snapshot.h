@@ -22,7 +22,7 @@
 #include "pmem/medium.h"
 #include "pmem/unsynced_files.h"
 #include "server/engine/archive/archive.h"
-#include "server/engine/archive/catalog.h"
+#include "server/engine/archive/pin.h"
 #include "server/engine/snapshot/snapshot_format.h"
 
 namespace firmlog::engine {
@@ -65,7 +65,7 @@ class Snapshot {
 
  private:
   explicit Snapshot(Archive& archive)
-      : archive_(archive), pin_(archive.catalog()) {}
+      : archive_(archive), pin_(archive.PinAll()) {}
 
   void ListFiles(const std::map<uint64_t, LogView>& logs,
                  std::span<const HeldFile> held);
@@ -74,7 +74,7 @@ class Snapshot {
   absl::Status ReadPiece(const FilePiece& piece, std::span<char> out);
 
   Archive& archive_;
-  Catalog::Pin pin_;
+  Pin pin_;
   SnapshotInfo info_;
   uint32_t level_ = 0;
   bool padded_ = false;

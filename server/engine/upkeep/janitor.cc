@@ -84,7 +84,7 @@ absl::Status DeleteIfStillExpired(const ProducerName& producer, int64_t cutoff,
 
 void Janitor::Step() {
   CheckClock();
-  archive_.catalog().WakeOverdueWatchers();
+  archive_.watchers().WakeOverdue();
   TickSweep();
   TakeBackFutureTimes();
   ApplyRetention();
@@ -120,8 +120,7 @@ void Janitor::TakeBackFutureTimes() {
   if (!future_times_due_) return;
   archive_.CatchUp();
   std::vector<Command> commands;
-  for (const LogView& view :
-       archive_.catalog().Views([](const LogSettings&) { return true; })) {
+  for (const LogView& view : archive_.catalog().Views()) {
     if (!clock_.RulesOut(view.last_time)) continue;
     commands.emplace_back(Priority::kReclaim, [this, id = view.id](Turn& turn) {
       const State::Log* const log = turn.state().FindById(id);

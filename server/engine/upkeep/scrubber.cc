@@ -84,7 +84,7 @@ void Scrubber::BeginPass() {
 
 void Scrubber::ListLogs(uint64_t last_id) {
   in_pass_ = true;
-  logs_ = archive_.catalog().Views([](const LogSettings&) { return true; });
+  logs_ = archive_.catalog().Views();
   std::erase_if(logs_,
                 [last_id](const LogView& log) { return log.id > last_id; });
 }

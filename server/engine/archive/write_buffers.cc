@@ -1,0 +1,78 @@
+#include "server/engine/archive/write_buffers.h"
+
+#include <algorithm>
+
+namespace firmlog::engine {
+
+size_t WriteBuffers::buffered_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return buffered_bytes_;
+}
+
+bool WriteBuffers::has_full_buffer() const {
+  const std::lock_guard lock(mutex_);
+  return has_full_buffer_;
+}
+
+std::vector<Chore> WriteBuffers::TakeChores(bool all) {
+  const std::lock_guard lock(mutex_);
+  has_full_buffer_ = false;
+  std::vector<Chore> chores;
+  std::erase_if(touched_, [&](const std::shared_ptr<Segment>& segment) {
+    SegmentBuffer& buffer = segment->buffer;
+    Chore chore{.segment = buffer.id(),
+                .salt = buffer.salt(),
+                .place = buffer.disk_bytes()};
+    // Appends matter more than a snapshot, which can be taken again.
+    const bool pinned = segment->pins != 0 && !signals_.disk_full();
+    if (segment->dropped && !pinned) {
+      segment->reclaimed_place = UINT64_MAX;
+      buffered_bytes_ -= buffer.buffered_bytes();
+      chore.remove = true;
+      chores.push_back(std::move(chore));
+      return true;
+    }
+    if (buffer.abandoned()) {
+      segment->touched = segment->dropped;
+      return !segment->touched;
+    }
+    const bool busy = buffer.buffered_bytes() >= tuning_.archive_write_bytes;
+    if (!pinned) chore.trimmed_place = segment->trimmed_place;
+    segment->reclaimed_place =
+        std::max(segment->reclaimed_place, chore.trimmed_place);
+    if (!all && !busy && chore.trimmed_place == 0) return false;
+    chore.bytes = buffer.BeginWrite(all ? std::string()
+                                        : std::exchange(spare_buffer_, {}));
+    if (chore.bytes.empty() && chore.trimmed_place == 0) {
+      buffer.EndWrite();  // Frees an idle log's buffer.
+      segment->touched = segment->dropped || segment->trimmed_place != 0;
+      return !segment->touched;
+    }
+    chore.written = segment;
+    chores.push_back(std::move(chore));
+    return false;
+  });
+  std::ranges::stable_partition(chores, &Chore::remove);
+  return chores;
+}
+
+void WriteBuffers::FinishWrite(const Chore& chore) {
+  const std::lock_guard lock(mutex_);
+  Segment& segment = *chore.written;
+  if (segment.trimmed_place == chore.trimmed_place) segment.trimmed_place = 0;
+  buffered_bytes_ -= chore.bytes.size();
+  std::string emptied = segment.buffer.EndWrite();
+  if (emptied.capacity() <= 4 * tuning_.archive_write_bytes) {
+    spare_buffer_.swap(emptied);
+  }
+}
+
+void WriteBuffers::AbandonDropped(const SegmentId& id) {
+  for (const auto& segment : touched_) {
+    if (segment->buffer.id() != id) continue;
+    Discount(segment->buffer);
+    segment->buffer.Abandon();
+  }
+}
+
+}  // namespace firmlog::engine
