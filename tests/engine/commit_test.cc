@@ -54,6 +54,34 @@ TEST_P(CommitTest, AGroupSharesOneBarrier) {
   EXPECT_EQ(engine_->GetInfo().barriers, reported + 1);
 }
 
+TEST_P(CommitTest, CommandsShareABarrierAndItsFate) {
+  std::deque<std::string> names;
+  const auto move_cursors = [&](const auto& check) {
+    std::vector<engine::PendingOr<CursorInfo>> moves;
+    size_t done = 0;
+    for (int i = 0; i < 32; ++i) {
+      names.push_back(std::to_string(names.size()));
+      moves.push_back(engine_->SetCursor("log", names.back(), {}));
+      moves.back().Start([&done] { ++done; });
+    }
+    EXPECT_EQ(done, 0);
+    core_->sequencer().Step();
+    ASSERT_EQ(done, moves.size());
+    for (auto& move : moves) check(move.Take().status());
+  };
+  CountBarriers();
+  move_cursors([](const absl::Status& status) { EXPECT_OK(status); });
+  EXPECT_EQ(barriers_, 1);
+
+  medium_.SetHook([](Op operation, const std::string&) {
+    return operation == Op::kBarrier ? Verdict::kFail : Verdict::kProceed;
+  });
+  move_cursors([](const absl::Status& status) {
+    EXPECT_TRUE(FailsWith(status, Reason::kUnavailable));
+    EXPECT_EQ(DetailOf(status).outcome, Outcome::kUnknown);
+  });
+}
+
 TEST_P(CommitTest, ADuplicateTakesNoBarrier) {
   const AppendOp op{{{"", "once"}}, "p", 1};
   core_->SetPump([this] { core_->sequencer().Step(); });

@@ -5,9 +5,12 @@
 
 #include <atomic>
 #include <csignal>
+#include <deque>
 #include <filesystem>
+#include <future>
 #include <thread>
 
+#include "firmlog/limits.h"
 #include "health.pb.h"
 #include "tests/server/rpc.h"
 #include "tests/support/eventually.h"
@@ -91,6 +94,40 @@ TEST_F(LifecycleTest, StoppingTellsEveryIdleStream) {
   EXPECT_EQ(daemon_.process().Wait().exit_code, 0);
   EXPECT_FALSE(std::filesystem::exists(daemon_.socket_path()));
   EXPECT_FALSE(std::filesystem::exists(daemon_.socket_path() + ".lock"));
+}
+
+TEST_F(LifecycleTest, StoppingKeepsEveryCursorMoveThatItAnswered) {
+  struct Move {
+    PatientContext context;
+    v1::SetCursorRequest request;
+    v1::SetCursorResponse response;
+    std::promise<bool> promise;
+    std::shared_future<bool> ok = promise.get_future();
+  };
+  std::deque<Move> moves(kMaxCursorsPerLog);
+  for (size_t i = 0; i < moves.size(); ++i) {
+    Move& move = moves[i];
+    move.request.set_log("log");
+    move.request.set_cursor(std::to_string(i));
+    rpc_.stub().async()->SetCursor(&move.context, &move.request, &move.response,
+                                   [&move](const grpc::Status& status) {
+                                     move.promise.set_value(status.ok());
+                                   });
+  }
+  EXPECT_TRUE(moves[100].ok.get());
+  EXPECT_EQ(daemon_.Stop(), 0);
+  std::vector<std::string> answered;
+  for (Move& move : moves) {
+    if (!move.ok.get()) continue;
+    answered.push_back(move.response.cursor().name());
+    EXPECT_EQ(answered.back(), move.request.cursor());
+  }
+
+  daemon_.Start();
+  Rpc rpc(daemon_.address());
+  for (const std::string& name : answered) {
+    EXPECT_OK(rpc.Call(&Stub::GetCursor, "log: 'log' cursor: '" + name + "'"));
+  }
 }
 
 TEST_F(LifecycleTest, AStalledReaderCannotKeepItRunning) {
