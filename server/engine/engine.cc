@@ -13,7 +13,6 @@
 #include "server/engine/core.h"
 #include "server/engine/read/log_reader.h"
 #include "server/engine/read/scanner.h"
-#include "server/engine/snapshot/snapshot.h"
 
 namespace firmlog::engine {
 namespace {
@@ -208,15 +207,6 @@ PendingOr<std::unique_ptr<Reader>> Engine::NewReader(
               ? PendingOr<ReadStart>(ReadStart{log.id, options.from_lsn})
               : FindStart(*core_, log, options))
       .Then(open);
-}
-
-absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {
-  return engine::ListHoldings(*core_, max_files);
-}
-
-absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
-    std::span<const HeldFile> held) {
-  return Snapshot::Take(*core_, held);
 }
 
 }  // namespace firmlog::engine

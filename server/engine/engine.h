@@ -99,7 +99,8 @@ class Engine {
                                    std::string_view page_token);
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log);
 
-  // See Snapshot::Take() in snapshot.h.
+  // Takes one turn of the sequencer, and waits until what that saw is
+  // committed. So it is never for the sequencer's thread.
   absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(
       std::span<const HeldFile> held = {});
   // After Close(). See ListHoldings() in snapshot.h.

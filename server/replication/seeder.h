@@ -11,7 +11,7 @@
 #include "pmem/check.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/format/levels.h"
-#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/snapshot/installer.h"
 #include "server/engine/store/replica_file.h"
 
 namespace firmlog::replication {

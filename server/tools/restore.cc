@@ -8,7 +8,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/engine/base/entropy.h"
-#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/snapshot/installer.h"
 #include "server/tools/manifest.h"
 #include "server/tools/rewind.h"
 #include "server/tools/standalone.h"

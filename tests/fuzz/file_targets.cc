@@ -6,6 +6,7 @@
 #include "pmem/digest.h"
 #include "pmem/poplog_format.h"
 #include "server/engine/format/archive_format.h"
+#include "server/engine/snapshot/installer.h"
 #include "server/engine/snapshot/snapshot.h"
 #include "server/tools/repair.h"
 #include "tests/fuzz/sample_store.h"

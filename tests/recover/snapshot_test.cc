@@ -2,6 +2,7 @@
 
 #include "server/engine/snapshot/snapshot.h"
 
+#include "server/engine/snapshot/installer.h"
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {
@@ -96,7 +97,8 @@ TEST_P(SnapshotTest, ABadSectorIsDamageInTheCopyUnlessThatHoldsTheFile) {
   ASSERT_OK(Install(other_, TakeChunks()));
   auto behind = Must(engine::Core::Open(other_, options_, tuning_));
   ASSERT_OK(behind->Close());
-  const engine::Holdings holdings = Must(engine::ListHoldings(*behind, 100));
+  const engine::Holdings holdings =
+      Must(engine::ListHoldings(behind->archive(), behind->journal(), 100));
   behind.reset();
 
   medium_.MakeUnreadable("/data/archive/1-1-0.log", pmem::kBlockBytes);

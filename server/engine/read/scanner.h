@@ -4,16 +4,15 @@
 #define FIRMLOG_SERVER_ENGINE_READ_SCANNER_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/engine/archive/readable_archive.h"
 #include "server/engine/base/reader.h"
+#include "server/engine/read/log_stream.h"
 
 namespace firmlog::engine {
 
@@ -41,10 +40,10 @@ struct Span {
 // meanwhile, or a range is corrupt.
 class Scanner {
  public:
-  enum class Cache : uint8_t { kUse, kBypass };
-
-  // `archive` must outlive it.
-  Scanner(ReadableArchive& archive, LogView log, Cache cache = Cache::kUse);
+  // `archive` must outlive it. `mode` is kRead or kReadDirect.
+  Scanner(const ReadableArchive& archive, LogView log,
+          pmem::OpenMode mode = pmem::OpenMode::kRead)
+      : archive_(archive), log_(std::move(log)), stream_(archive, log_, mode) {}
 
   const LogView& log() const { return log_; }
 
@@ -69,14 +68,13 @@ class Scanner {
   absl::StatusOr<std::optional<Frame>> TryFrame(Position position,
                                                 size_t read_ahead);
   absl::StatusOr<Span> SpanAt(Position position, size_t read_ahead);
-  // The first file with a damaged header, stamp or size in [begin, end) of the
-  // stream.
+  // The first segment with a damaged header, stamp or size in [begin, end) of
+  // the stream.
   absl::StatusOr<std::optional<SegmentId>> FindDamagedIndex(uint64_t begin,
                                                             uint64_t end);
   // The first later record that an intact stamp describes, if there is one.
   absl::StatusOr<std::optional<Position>> NextStamp(Position after);
-  // The latest failure of the disk to read something, which then read as zeros.
-  const absl::Status& unreadable() const { return unreadable_; }
+  const absl::Status& unreadable() const { return stream_.unreadable(); }
   // Says what is wrong where a damaged frame starts.
   std::string DescribeDamage(Position damaged) const;
   // Tells the operator of damage, and returns the error for it.
@@ -85,13 +83,9 @@ class Scanner {
  private:
   using IsBefore = absl::FunctionRef<bool(Position, int64_t time)>;
 
-  // A block of a file, as offsets in the stream. The blocks that a short or
-  // missing file lacks count as one, so that no search visits each.
-  struct Block {
-    uint64_t begin = 0;
-    uint64_t end = 0;
-    std::optional<Stamp> stamp;  // Null if it is damaged.
-  };
+  static constexpr size_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
+  static constexpr size_t kMaxFrameBytes =
+      kFramePrefixBytes + kMaxPackedRecordBytes + sizeof(KeyLink);
 
   absl::StatusOr<Position> Seek(IsBefore is_before);
   absl::StatusOr<Position> LastStampBefore(IsBefore is_before);
@@ -105,28 +99,9 @@ class Scanner {
   // Fails if `position` has been trimmed, or the log deleted.
   absl::Status CheckStillThere(Position position) const;
 
-  absl::StatusOr<Block> BlockAt(uint64_t offset);
-  // The stream from `offset` on: at least `size` bytes, unless its file ends.
-  absl::StatusOr<std::string_view> Stream(uint64_t offset, size_t size,
-                                          size_t read_ahead);
-  // What the disk has lost, or cannot read, reads as zeros.
-  absl::Status ReadFile(const SegmentId& file, uint64_t place,
-                        std::span<char> out);
-
-  ReadableArchive& archive_;
+  const ReadableArchive& archive_;
   const LogView log_;
-  const Cache cache_;
-
-  std::unique_ptr<char[]> buffer_;
-  size_t buffer_capacity_ = 0;
-  // The part of the stream that is in the buffer.
-  uint64_t buffer_begin_ = 0;
-  uint64_t buffer_end_ = 0;
-
-  SegmentId open_id_;
-  std::optional<SegmentReader> open_file_;
-  absl::Status unreadable_;
-  SegmentId unreadable_id_;
+  LogStream stream_;
 };
 
 }  // namespace firmlog::engine

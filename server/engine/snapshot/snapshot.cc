@@ -1,7 +1,6 @@
 #include "server/engine/snapshot/snapshot.h"
 
 #include <algorithm>
-#include <iterator>
 #include <map>
 #include <utility>
 
@@ -9,74 +8,45 @@
 #include "firmlog/error.h"
 #include "pmem/bytes.h"
 #include "pmem/check.h"
-#include "server/engine/base/entropy.h"
-#include "server/engine/core.h"
-#include "server/engine/state/row_checks.h"
 
 namespace firmlog::engine {
 
-absl::StatusOr<Holdings> ListHoldings(Core& core, size_t max_files) {
-  FIRMLOG_RETURN_IF_ERROR(core.archive().Sync());
-  const ReadableCatalog& catalog = core.archive().catalog();
-  Holdings holdings{.sequence = core.journal().committed_sequence()};
+absl::StatusOr<Holdings> ListHoldings(Archive& archive, const Journal& journal,
+                                      size_t max_files) {
+  FIRMLOG_RETURN_IF_ERROR(archive.Sync());
+  const ReadableCatalog& catalog = archive.catalog();
+  Holdings holdings{.sequence = journal.committed_sequence()};
   for (const LogView& log : catalog.Views()) {
     for (const auto& [id, stream_end] : catalog.Extents(log)) {
       if (holdings.files.size() == max_files) return holdings;
       const uint64_t end =
           catalog.layout().FileBytes(stream_end.offset - id.first.offset);
       // One that is missing or too short is sent anew.
-      if (core.archive().segments().Size(id).value_or(0) < end) continue;
+      if (archive.segments().Size(id).value_or(0) < end) continue;
       holdings.files.push_back({id, end});
     }
   }
   return holdings;
 }
 
-absl::StatusOr<std::unique_ptr<Snapshot>> Snapshot::Take(
-    Core& core, std::span<const HeldFile> held) {
-  // The pin comes first, so that no trim after the turn can overtake it.
-  std::unique_ptr<Snapshot> snapshot(new Snapshot(core.archive()));
-  SnapshotInfo& info = snapshot->info_;
-  info = {.store = core.store().id,
-          .archive_block_bytes = core.store().archive_block_bytes,
-          .time = core.signals().Now(),
-          .journal_bytes = core.journal().geometry().total_bytes()};
-  PageTable::Image image;
-  const auto describe = [&](const State& state) {
-    info.epoch = std::max(state.last_epoch(), core.promised_epoch());
-    info.counters = state.counters();
-    snapshot->level_ = state.level();
-  };
-  const absl::Status status = core.Read([&](Turn& turn) {
-    info.sequence = core.journal().last_sequence();
-    image = turn.SharePages();
-    describe(turn.state());
-    return absl::OkStatus();
-  });
-  // A leader that lacks replicas needs this snapshot in order to get them.
-  if (HasReason(status, Reason::kTooFewReplicas)) {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto state,
-                             core.RebuildCommitted(info.sequence));
-    image = state->heap().pages().Share();
-    describe(*state);
-  } else {
-    FIRMLOG_RETURN_IF_ERROR(status);
-  }
-  snapshot->pages_ = image.Pages();
-  info.page_count = snapshot->pages_.size();
-  info.total_bytes = info.page_count * sizeof(pmem::Page);
+void Snapshot::Begin(const SnapshotInfo& info, uint32_t level,
+                     SharedPages pages, std::span<const HeldFile> held) {
+  info_ = info;
+  level_ = level;
+  pages_ = std::move(pages);
+  info_.page_count = pages_.size();
+  info_.total_bytes = info_.page_count * sizeof(pmem::Page);
 
-  core.archive().CatchUp();
+  archive_.CatchUp();
   std::map<uint64_t, LogView> logs;
-  for (const auto& page : snapshot->pages_) {
+  for (const auto& page : pages_) {
     if (RowHeap::KindOf(*page) != kLogRow) continue;
     RowHeap::AllRows(*page, [&](std::string_view bytes) {
       const auto row = pmem::Load<LogRow>(bytes.data());
-      return logs.emplace(row.id, ViewOf(info.store, row)).second;
+      return logs.emplace(row.id, ViewOf(info_.store, row)).second;
     });
   }
-  snapshot->ListFiles(logs, held);
-  return snapshot;
+  ListFiles(logs, held);
 }
 
 void Snapshot::ListFiles(const std::map<uint64_t, LogView>& logs,
@@ -160,85 +130,6 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
           ? absl::StrFormat("corrupt: %s is missing or too short",
                             archive_.segments().Describe(piece.file.id))
           : absl::StrFormat("corrupt: %s", reader.unreadable().message())));
-  return absl::OkStatus();
-}
-
-void Installer::Keep(const Holdings& holdings) {
-  min_sequence_ = holdings.sequence;
-  for (const HeldFile& file : holdings.files) {
-    held_ends_[file.id] = file.end;
-  }
-}
-
-absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
-  if (info.sequence < min_sequence_) {
-    return absl::FailedPreconditionError(
-        "the snapshot is older than the store that it would replace");
-  }
-  Control control{.salt = Entropy(tuning_.seed).Next(),
-                  .epoch = info.epoch,
-                  .point = {pmem::kBlockBytes, info.sequence},
-                  .counters = info.counters,
-                  .clean_shutdown = 1};
-  if (tuning_.geometry.has_value()) {
-    control.geometry = *tuning_.geometry;
-  } else {
-    // The source's files were rounded down.
-    FIRMLOG_ASSIGN_OR_RETURN(
-        control.geometry,
-        GeometryFor(options_.journal_bytes.value_or(
-            pmem::AlignUp(info.journal_bytes, uint64_t{1} << 20))));
-  }
-  FIRMLOG_ASSIGN_OR_RETURN(
-      store_, StoreFiles::BeginInstall(medium_, options_, info.store,
-                                       info.archive_block_bytes,
-                                       LevelOfPages(pages), replace_));
-  FIRMLOG_ASSIGN_OR_RETURN(archive_, segments_.OpenDirectory());
-  FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(held_ends_));
-  return store_->CreateJournal(medium_, tuning_, control,
-                               {std::make_move_iterator(pages.begin()),
-                                std::make_move_iterator(pages.end())},
-                               store_->ControlPath());
-}
-
-absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
-  const SnapshotFile& file = piece.file;
-  if (file_ == nullptr) {
-    installed_ends_[file.id] = file.end;
-    held_end_ = held_ends_[file.id];
-    if (piece.place != file.begin && piece.place > held_end_) {
-      return absl::InvalidArgumentError(
-          "a store can only be made from a whole snapshot");
-    }
-    FIRMLOG_ASSIGN_OR_RETURN(
-        file_, segments_.Open(unsynced_, file.id, pmem::OpenMode::kCreate));
-    FIRMLOG_RETURN_IF_ERROR(file_->Write(
-        0, pmem::BytesOf(SegmentHeader(store_->id, file.salt, file.id))));
-  }
-  // What it holds stays, since the source's copy may be damaged.
-  const uint64_t end = piece.place + bytes.size();
-  if (const uint64_t from = std::max(held_end_, piece.place); from < end) {
-    FIRMLOG_RETURN_IF_ERROR(
-        file_->Write(from, bytes.substr(from - piece.place)));
-    file_->StartWriteback();
-  }
-  if (end == file.end) file_ = nullptr;
-  return absl::OkStatus();
-}
-
-absl::Status Installer::RemoveFilesBut(const Ends& kept) {
-  return segments_.RemoveAllBut(
-      [&](const SegmentId& id) { return kept.contains(id); },
-      /*strays_too=*/true);
-}
-
-absl::Status Installer::Finish() {
-  FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(installed_ends_));
-  FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
-  FIRMLOG_RETURN_IF_ERROR(archive_->Sync());
-  FIRMLOG_RETURN_IF_ERROR(store_->FinishInstall(medium_));
-  archive_.reset();
-  store_.reset();
   return absl::OkStatus();
 }
 

@@ -75,6 +75,12 @@ inline constexpr uint64_t kHeldOverlapBytes = 256;
 // For a request. That is enough for 16 TiB in full files.
 inline constexpr size_t kMaxHeldFilesBytes = size_t{8} << 20;
 
+// What a store that is behind need not be sent again.
+struct Holdings {
+  uint64_t sequence = 0;  // It has committed the entries up to this one.
+  std::vector<HeldFile> files;
+};
+
 // Fills in the header at the start of `chunk`.
 void SealChunk(ChunkKind kind, uint64_t index, uint32_t level,
                std::string& chunk);

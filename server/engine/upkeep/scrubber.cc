@@ -118,7 +118,7 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
       const LogView log,
       archive_.catalog().View({logs_.back().name, logs_.back().id}));
   hint_.end_lsn = std::min(hint_.end_lsn, log.end.lsn);
-  Scanner scanner(archive_, log, Scanner::Cache::kBypass);
+  Scanner scanner(archive_, log, pmem::OpenMode::kReadDirect);
   FIRMLOG_RETURN_IF_ERROR(FindNext(scanner));
   const uint64_t begin = *next_offset_;
   Position next{hint_.next_lsn, begin};
