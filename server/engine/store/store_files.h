@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -93,6 +94,31 @@ struct StoreFiles {
   bool is_new = false;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
+
+ private:
+  // The identity file is written under its draft name before anything else, and
+  // renamed after everything else. So a draft marks a creation that was cut
+  // short.
+  std::string IdentityPath() const { return data_dir + "/store"; }
+  std::string DraftPath() const { return data_dir + "/store.new"; }
+  // The same for an install, which only another install may clear away.
+  std::string InstallPath() const { return data_dir + "/store.installing"; }
+  absl::Status LoadIdentity(pmem::Medium& medium);
+  absl::Status WriteIdentity(pmem::Medium& medium, const std::string& path,
+                             uint32_t level) const;
+
+  absl::Status LockDataDir(pmem::Medium& medium);
+  absl::Status LockJournalDir(pmem::Medium& medium);
+
+  // A new store must never be laid over what is left of another. `draft` is the
+  // id of one that was never finished.
+  absl::Status CheckVacant(pmem::Medium& medium,
+                           const std::optional<pmem::StoreId>& draft) const;
+  absl::Status CheckJournalVacant(
+      pmem::Medium& medium, const std::optional<pmem::StoreId>& draft) const;
+  absl::Status CreateStore(pmem::Medium& medium,
+                           const JournalGeometry& geometry,
+                           const Tuning& tuning);
 };
 
 // How a journal of this size is divided into files.
