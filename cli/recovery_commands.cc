@@ -20,6 +20,7 @@
 #include "server/tools/backup.h"
 #include "server/tools/inspect.h"
 #include "server/tools/move_journal.h"
+#include "server/tools/rebuild.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"
 #include "server/tools/standalone.h"

@@ -1,5 +1,7 @@
 #include "server/tools/rebuild.h"
 
+#include <algorithm>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -8,7 +10,10 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/engine/archive/catalog.h"
+#include "server/engine/base/entropy.h"
 #include "server/engine/read/scanner.h"
+#include "server/tools/evidence.h"
+#include "server/tools/standalone.h"
 
 namespace firmlog::tools {
 namespace {
@@ -82,10 +87,9 @@ absl::Status RebuildLog(engine::Catalog& catalog,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-std::string StandInName(uint64_t id) { return absl::StrCat("recovered-", id); }
-
+// Each log runs from its first intact record to its last, and has its keys but
+// no settings, fence, producers or cursors. It must be rewound before it is
+// served. Writes nothing.
 absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
     pmem::Medium& medium, const engine::StoreFiles& files,
     const LogNames& names) {
@@ -116,6 +120,56 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
         RebuildLog(catalog, archive, *state, *state->FindById(id), extents));
   }
   return state;
+}
+
+}  // namespace
+
+std::string StandInName(uint64_t id) { return absl::StrCat("recovered-", id); }
+
+absl::Status ReplaceJournal(pmem::Medium& medium,
+                            const engine::Options& options,
+                            const LogNames& names,
+                            const engine::Tuning& tuning) {
+  using Task = engine::StoreFiles::Task;
+  FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry geometry,
+                           engine::GeometryFor(options.journal_bytes.value_or(
+                               engine::kDefaultJournalBytes)));
+  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
+                           engine::StoreFiles::OpenDataDir(medium, options));
+  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
+  const bool resuming = !files.CheckDone(medium, Task::kRepair).ok();
+  if (resuming && medium.FileSize(files.ControlPath()).ok()) {
+    return absl::OkStatus();
+  }
+  if (medium.FileSize(files.ControlPath()).ok() ||
+      (!resuming && medium.FileSize(files.JournalPath(0)).ok())) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s holds a journal: move that aside, or give an empty directory",
+        files.journal_dir));
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(const auto state,
+                           RebuildState(medium, files, names));
+  FIRMLOG_RETURN_IF_ERROR(files.CreateJournalDir(medium));
+  FIRMLOG_RETURN_IF_ERROR(files.MarkBegun(medium, Task::kRepair));
+  FIRMLOG_RETURN_IF_ERROR(files.MarkDone(medium, Task::kMoveJournal));
+
+  // Like the counters of a rewind, it is past any that the store has had.
+  const uint64_t sequence = std::max<int64_t>(options.Now(), 0) / 1000;
+  FIRMLOG_RETURN_IF_ERROR(Evidence(medium, files, sequence).SaveEndLost());
+
+  const std::string draft = files.ControlPath() + ".new";
+  FIRMLOG_RETURN_IF_ERROR(files.RemoveJournal(medium));
+  FIRMLOG_RETURN_IF_ERROR(
+      files.CreateJournal(medium, tuning,
+                          {.geometry = tuning.geometry.value_or(geometry),
+                           .salt = engine::Entropy(tuning.seed).Next(),
+                           .epoch = 1,
+                           .point = {pmem::kBlockBytes, sequence},
+                           .counters = state->counters(),
+                           .clean_shutdown = 1},
+                          state->heap().pages().Share().Pages(), draft));
+  FIRMLOG_RETURN_IF_ERROR(medium.Rename(draft, files.ControlPath()));
+  return files.journal_lock->Sync();
 }
 
 }  // namespace firmlog::tools

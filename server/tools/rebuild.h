@@ -1,17 +1,16 @@
-// Making a checkpoint from the archive alone, when the journal is gone.
+// Making a journal from the archive alone, when the journal is gone.
 
 #ifndef FIRMLOG_SERVER_TOOLS_REBUILD_H_
 #define FIRMLOG_SERVER_TOOLS_REBUILD_H_
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "pmem/medium.h"
-#include "server/engine/state/state.h"
-#include "server/engine/store/store_files.h"
+#include "server/engine/base/options.h"
+#include "server/engine/base/tuning.h"
 
 namespace firmlog::tools {
 
@@ -21,12 +20,13 @@ using LogNames = std::map<uint64_t, std::string>;
 // What a log is called if its name is lost.
 std::string StandInName(uint64_t id);
 
-// Each log runs from its first intact record to its last, and has its keys but
-// no settings, fence, producers or cursors. It must be rewound before it is
-// served. Writes nothing.
-absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
-    pmem::Medium& medium, const engine::StoreFiles& files,
-    const LogNames& names);
+// For a store whose journal is lost or unreadable: makes a new one, in the
+// empty journal directory of `options`, from the archive alone. Repair() must
+// follow. It does nothing if an earlier call has got that far.
+absl::Status ReplaceJournal(pmem::Medium& medium,
+                            const engine::Options& options,
+                            const LogNames& names,
+                            const engine::Tuning& tuning = {});
 
 }  // namespace firmlog::tools
 

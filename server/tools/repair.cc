@@ -6,13 +6,12 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "pmem/unsynced_files.h"
 #include "server/engine/base/entropy.h"
-#include "server/engine/store/plain_files.h"
 #include "server/engine/store/watermark.h"
+#include "server/tools/evidence.h"
 #include "server/tools/mend.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/rewind.h"
@@ -22,13 +21,6 @@ namespace firmlog::tools {
 namespace {
 
 constexpr auto kRepairTask = engine::StoreFiles::Task::kRepair;
-// A note for a later run, since this one may cut off the only sign of it.
-constexpr char kEndLostNote[] = "/journal-end-lost";
-
-// Every run of one repair starts from the same checkpoint.
-std::string AsideDir(const engine::StoreFiles& files, uint64_t sequence) {
-  return absl::StrCat(files.data_dir, "/damaged/", sequence);
-}
 
 enum class Aim : uint8_t {
   kMend,
@@ -57,7 +49,7 @@ class Repairer {
         segments_(store.segments()),
         options_(options),
         control_(std::bit_cast<engine::Control>(store.control_block().value())),
-        aside_(AsideDir(files_, control_.point.sequence)) {}
+        evidence_(medium_, files_, control_.point.sequence) {}
 
   absl::StatusOr<RepairResult> Run(Aim aim, const Progress& progress) {
     const bool resuming = !files_.CheckDone(medium_, kRepairTask).ok();
@@ -68,8 +60,7 @@ class Repairer {
     }
     FIRMLOG_RETURN_IF_ERROR(store_.LoadRecords());
     JournalDamage& journal = store_.journal_damage();
-    if (resuming && !journal.end_lost &&
-        medium_.FileSize(aside_ + kEndLostNote).ok()) {
+    if (resuming && !journal.end_lost && evidence_.SaysEndLost()) {
       journal.LoseEnd("the journal's last entries are lost");
     }
     FIRMLOG_ASSIGN_OR_RETURN(const auto mark,
@@ -86,7 +77,7 @@ class Repairer {
 
     FIRMLOG_RETURN_IF_ERROR(files_.MarkBegun(medium_, kRepairTask));
     FIRMLOG_RETURN_IF_ERROR(SettleCheckpoint());
-    FIRMLOG_RETURN_IF_ERROR(SaveEvidence(report));
+    FIRMLOG_RETURN_IF_ERROR(evidence_.Save(store_, report));
     FIRMLOG_RETURN_IF_ERROR(WriteJournalRecords());
     FIRMLOG_RETURN_IF_ERROR(MendFiles(report));
     FIRMLOG_RETURN_IF_ERROR(SwitchCheckpoint(report));
@@ -98,7 +89,7 @@ class Repairer {
         {.committed = control_.point.sequence,
          .clock = mark.has_value() ? mark->clock : engine::ClockState{}}));
     FIRMLOG_RETURN_IF_ERROR(files_.MarkDone(medium_, kRepairTask));
-    return RepairResult{std::move(report), aside_};
+    return RepairResult{std::move(report), evidence_.path()};
   }
 
  private:
@@ -106,86 +97,15 @@ class Repairer {
     return store_.control_block().Write(
         std::bit_cast<pmem::ControlBlock::Value>(control_));
   }
-  absl::Status CreateAndOpen(const std::string& path,
-                             std::unique_ptr<pmem::Directory>& opened) {
-    if (opened != nullptr) return absl::OkStatus();
-    FIRMLOG_RETURN_IF_ERROR(medium_.CreateDirectory(path));
-    FIRMLOG_ASSIGN_OR_RETURN(opened,
-                             medium_.OpenDirectory(path, /*lock=*/false));
-    return absl::OkStatus();
-  }
 
   // It may be visible without being durable.
   absl::Status SettleCheckpoint() {
     FIRMLOG_RETURN_IF_ERROR(WriteControl());
     FIRMLOG_RETURN_IF_ERROR(store_.page_store().Settle());
-    return CreateAndOpen(segments_.directory(), opened_archive_);
-  }
-
-  absl::Status CopyAside(const std::string& path) {
-    return CopyAside(path.substr(path.rfind('/') + 1),
-                     medium_.OpenFile(path, pmem::OpenMode::kRead));
-  }
-  absl::Status CopyAside(const engine::SegmentId& id) {
-    return CopyAside(engine::SegmentStore::NameOf(id),
-                     segments_.Open(id, pmem::OpenMode::kRead));
-  }
-  // A copy from an earlier run is closer to what was found, and is kept.
-  absl::Status CopyAside(
-      const std::string& name,
-      const absl::StatusOr<std::unique_ptr<pmem::File>>& source) {
-    const std::string copy = aside_ + "/" + name;
-    if (absl::IsNotFound(source.status()) || medium_.FileSize(copy).ok()) {
-      return absl::OkStatus();
-    }
-    FIRMLOG_RETURN_IF_ERROR(source.status());
-    std::string bytes(size_t{1} << 20, '\0');
-    return engine::ReplaceFile(
-        medium_, copy, [&](pmem::File& file) -> absl::Status {
-          for (uint64_t at = 0;; at += bytes.size()) {
-            FIRMLOG_ASSIGN_OR_RETURN(const size_t size,
-                                     (*source)->Read(at, bytes));
-            if (size == 0) return absl::OkStatus();
-            FIRMLOG_RETURN_IF_ERROR(file.Write(at, {bytes.data(), size}));
-          }
-        });
-  }
-
-  absl::Status SaveEvidence(const Report& report) {
-    FIRMLOG_RETURN_IF_ERROR(CreateAndOpen(aside_, opened_aside_));
-    const std::string path = aside_ + "/report.txt";
-    if (!medium_.FileSize(path).ok()) {
-      std::string text;
-      for (const Finding& each : report.findings)
-        text += each.Describe() + "\n";
-      FIRMLOG_RETURN_IF_ERROR(engine::ReplaceFile(
-          medium_, path,
-          [&](pmem::File& file) { return file.Write(0, text); }));
-    }
-    const JournalDamage& journal = store_.journal_damage();
-    if (journal.problems.empty()) return opened_aside_->Sync();
-    if (journal.end_lost) {
-      FIRMLOG_RETURN_IF_ERROR(
-          medium_.OpenFile(aside_ + kEndLostNote, pmem::OpenMode::kCreate)
-              .status());
-    }
-    FIRMLOG_RETURN_IF_ERROR(CopyAside(files_.ControlPath()));
-    for (const std::string& used : journal.paths) {
-      FIRMLOG_RETURN_IF_ERROR(CopyAside(used));
-    }
-    // They may have parts of lost records.
-    for (const auto& [id, lsn] : journal.first_lost_lsn) {
-      const auto found = store_.found().find(id);
-      if (found == store_.found().end()) continue;
-      const std::vector<engine::Extent>& extents = found->second;
-      for (size_t i = 0; i < extents.size(); ++i) {
-        if (i + 1 < extents.size() && extents[i + 1].segment.first.lsn <= lsn) {
-          continue;
-        }
-        FIRMLOG_RETURN_IF_ERROR(CopyAside(extents[i].segment));
-      }
-    }
-    return opened_aside_->Sync();
+    if (opened_archive_ != nullptr) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(segments_.CreateDirectory());
+    FIRMLOG_ASSIGN_OR_RETURN(opened_archive_, segments_.OpenDirectory());
+    return absl::OkStatus();
   }
 
   // Leaves the files just as the catalog describes them.
@@ -236,8 +156,8 @@ class Repairer {
       if (!names.contains(log.name)) continue;
       FIRMLOG_RETURN_IF_ERROR(
           MendLog(store_.archive(), log, [this](const engine::SegmentId& id) {
-            FIRMLOG_RETURN_IF_ERROR(CopyAside(id));
-            return opened_aside_->Sync();
+            FIRMLOG_RETURN_IF_ERROR(evidence_.Copy(segments_, id));
+            return evidence_.Sync();
           }));
     }
     return opened_archive_->Sync();
@@ -304,9 +224,8 @@ class Repairer {
   const engine::SegmentStore& segments_;
   const engine::Options& options_;
   engine::Control control_;
-  const std::string aside_;
+  Evidence evidence_;
   std::unique_ptr<pmem::Directory> opened_archive_;
-  std::unique_ptr<pmem::Directory> opened_aside_;
 };
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OpenCheckpoint(
@@ -385,58 +304,6 @@ absl::StatusOr<RepairResult> Repair(pmem::Medium& medium,
          .detail = options.data_dir + "/store, which has been written again"});
   }
   return result;
-}
-
-absl::Status ReplaceJournal(pmem::Medium& medium,
-                            const engine::Options& options,
-                            const LogNames& names,
-                            const engine::Tuning& tuning) {
-  FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry geometry,
-                           engine::GeometryFor(options.journal_bytes.value_or(
-                               engine::kDefaultJournalBytes)));
-  FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
-                           engine::StoreFiles::OpenDataDir(medium, options));
-  FIRMLOG_RETURN_IF_ERROR(CheckStandalone(medium, options));
-  const bool resuming = !files.CheckDone(medium, kRepairTask).ok();
-  if (resuming && medium.FileSize(files.ControlPath()).ok()) {
-    return absl::OkStatus();
-  }
-  if (medium.FileSize(files.ControlPath()).ok() ||
-      (!resuming && medium.FileSize(files.JournalPath(0)).ok())) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "%s holds a journal: move that aside, or give an empty directory",
-        files.journal_dir));
-  }
-  FIRMLOG_ASSIGN_OR_RETURN(const auto state,
-                           RebuildState(medium, files, names));
-  FIRMLOG_RETURN_IF_ERROR(files.CreateJournalDir(medium));
-  FIRMLOG_RETURN_IF_ERROR(files.MarkBegun(medium, kRepairTask));
-  FIRMLOG_RETURN_IF_ERROR(
-      files.MarkDone(medium, engine::StoreFiles::Task::kMoveJournal));
-
-  // Like the counters of a rewind, it is past any that the store has had.
-  const uint64_t sequence = std::max<int64_t>(options.Now(), 0) / 1000;
-  const std::string aside = AsideDir(files, sequence);
-  FIRMLOG_RETURN_IF_ERROR(medium.CreateDirectory(aside));
-  FIRMLOG_RETURN_IF_ERROR(
-      medium.OpenFile(aside + kEndLostNote, pmem::OpenMode::kCreate).status());
-  FIRMLOG_ASSIGN_OR_RETURN(const auto directory,
-                           medium.OpenDirectory(aside, /*lock=*/false));
-  FIRMLOG_RETURN_IF_ERROR(directory->Sync());
-
-  const std::string draft = files.ControlPath() + ".new";
-  FIRMLOG_RETURN_IF_ERROR(files.RemoveJournal(medium));
-  FIRMLOG_RETURN_IF_ERROR(
-      files.CreateJournal(medium, tuning,
-                          {.geometry = tuning.geometry.value_or(geometry),
-                           .salt = engine::Entropy(tuning.seed).Next(),
-                           .epoch = 1,
-                           .point = {pmem::kBlockBytes, sequence},
-                           .counters = state->counters(),
-                           .clean_shutdown = 1},
-                          state->heap().pages().Share().Pages(), draft));
-  FIRMLOG_RETURN_IF_ERROR(medium.Rename(draft, files.ControlPath()));
-  return files.journal_lock->Sync();
 }
 
 }  // namespace firmlog::tools

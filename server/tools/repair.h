@@ -11,7 +11,6 @@
 #include "server/engine/base/tuning.h"
 #include "server/tools/inspect.h"
 #include "server/tools/progress.h"
-#include "server/tools/rebuild.h"
 
 namespace firmlog::tools {
 
@@ -40,14 +39,6 @@ absl::StatusOr<RepairResult> StartOver(pmem::Medium& medium,
                                        const engine::Options& options,
                                        const engine::Tuning& tuning = {},
                                        const Progress& progress = nullptr);
-
-// For a store whose journal is lost or unreadable: makes a new one, in the
-// empty journal directory of `options`, from the archive alone. Repair() must
-// follow. It does nothing if an earlier call has got that far.
-absl::Status ReplaceJournal(pmem::Medium& medium,
-                            const engine::Options& options,
-                            const LogNames& names,
-                            const engine::Tuning& tuning = {});
 
 }  // namespace firmlog::tools
 

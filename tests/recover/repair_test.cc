@@ -11,6 +11,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "server/tools/rebuild.h"
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {

@@ -1,0 +1,154 @@
+#include "server/tools/previous_backup.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "firmlog/names.h"
+#include "pmem/check.h"
+#include "pmem/padded_reader.h"
+#include "server/engine/read/scanner.h"
+
+namespace firmlog::tools {
+namespace {
+
+constexpr size_t kScanBytes = size_t{1} << 20;
+
+}  // namespace
+
+absl::Status PreviousBackup::Load() {
+  pmem::Medium& medium = segments_.medium();
+  FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
+                           Manifest::Read(medium, segments_.owner()));
+  info_ = manifest.info;
+  const std::string path = segments_.owner() + "/" + kDamageListName;
+  std::string names(medium.FileSize(path).value_or(0), '\0');
+  FIRMLOG_RETURN_IF_ERROR(
+      pmem::PaddedReader(medium, path).Read(0, names).status());
+  damaged_ = absl::StrSplit(names, '\n');
+  const std::vector<engine::SnapshotFile> files = manifest.files;
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto store,
+      OfflineStore::FromBackup(medium, segments_.owner(), std::move(manifest)));
+  for (const auto& [name, log] : store->state().logs()) {
+    const engine::LogRow& row = store->state().Row(log);
+    checked_[row.id] = row.end;
+    ids_[engine::LogSalt(info_->store, row)] = row.id;
+  }
+  for (const engine::SnapshotFile& file : files) {
+    if (segments_.Size(file.id).value_or(0) >= file.end) {
+      held_[file.id] = file;
+      engine::Position& checked = checked_[file.id.log_id];
+      if (WasDamaged(file.id) && file.id.first.lsn < checked.lsn)
+        checked = file.id.first;
+    } else {
+      checked_.erase(file.id.log_id);
+    }
+  }
+  return FindHoles(*store);
+}
+
+absl::Status PreviousBackup::FindHoles(OfflineStore& store) {
+  for (const engine::LogView& log : store.Logs()) {
+    engine::Scanner scanner(store.archive(), log);
+    for (auto at = FirstUnchecked(log); at.lsn < log.end.lsn;) {
+      FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
+                               scanner.SpanAt(at, kScanBytes));
+      if (!span.frame.has_value()) {
+        holes_[log.id].push_back({at.offset, span.end.offset});
+      }
+      at = span.end;
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<engine::HeldFile> PreviousBackup::Held() const {
+  std::vector<engine::HeldFile> held;
+  held.reserve(held_.size());
+  for (const auto& [id, file] : held_) {
+    if (!WasDamaged(id)) held.push_back({id, file.end});
+  }
+  // The rest are sent again, and compared.
+  held.resize(std::min(held.size(),
+                       engine::kMaxHeldFilesBytes / sizeof(engine::HeldFile)));
+  return held;
+}
+
+absl::Status PreviousBackup::Diverged(std::string_view how) const {
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the backup in %s cannot be brought up to date: %s. Keep it, and back "
+      "up into a new directory",
+      segments_.owner(), how));
+}
+
+absl::Status PreviousBackup::Differs(const engine::SnapshotFile& file) const {
+  return Diverged(absl::StrFormat("its %s differs from the daemon's",
+                                  engine::SegmentStore::NameOf(file.id)));
+}
+
+absl::Status PreviousBackup::CheckContinues(const Manifest& next) const {
+  if (!info_.has_value()) return absl::OkStatus();
+  if (next.info.store != info_->store) {
+    return Diverged(absl::StrFormat("it is of the store %s, not %s",
+                                    pmem::FormatStoreId(info_->store),
+                                    pmem::FormatStoreId(next.info.store)));
+  }
+  if (next.info.sequence < info_->sequence) {
+    return Diverged("it is newer than the daemon's store");
+  }
+  // It may have the only copy of what the store has lost.
+  absl::Status status;
+  for (const auto& page : next.pages) {
+    if (engine::RowHeap::KindOf(*page) != engine::kLogRow) continue;
+    engine::RowHeap::AllRows(*page, [&](std::string_view bytes) {
+      if (bytes.size() < sizeof(engine::LogRow)) return false;
+      const auto row = pmem::Load<engine::LogRow>(bytes.data());
+      // A survivor's sequences may be behind those of the group before it.
+      const auto before = ids_.find(engine::LogSalt(info_->store, row));
+      if (row.repaired_sequence <= info_->sequence &&
+          (before == ids_.end() || before->second == row.id)) {
+        return true;
+      }
+      status = Diverged(absl::StrFormat("log %s has been repaired since",
+                                        Quote(row.name.view())));
+      return true;
+    });
+  }
+  return status;
+}
+
+absl::Status PreviousBackup::CheckNothingIsGivenUp(const Manifest& next,
+                                                   OfflineStore& store) const {
+  std::map<std::string, engine::SnapshotFile> dropped;
+  for (const auto& [id, file] : held_)
+    dropped[engine::SegmentStore::NameOf(id)] = file;
+  for (const auto& file : next.files)
+    dropped.erase(engine::SegmentStore::NameOf(file.id));
+  const engine::BlockLayout& layout = store.catalog().layout();
+  for (const auto& [name, file] : dropped) {
+    const engine::State::Log* const log =
+        store.state().FindById(file.id.log_id);
+    if (log == nullptr) continue;
+    engine::LogView view = store.ViewOf(*log);
+    const uint64_t end = file.id.first.offset + layout.StreamBytes(file.end);
+    if (end <= view.first.offset) continue;
+    // Another member may only have divided the same records differently.
+    if (file.id.first.lsn > view.first.lsn) view.first = file.id.first;
+    engine::Scanner scanner(store.archive(), view);
+    for (engine::Position at = view.first;
+         at.offset < std::min(end, view.end.offset);) {
+      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
+                               scanner.TryFrame(at, kScanBytes));
+      if (!frame.has_value()) {
+        return Diverged(absl::StrFormat(
+            "the daemon has lost records that its %s holds", name));
+      }
+      at = frame->next;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace firmlog::tools
