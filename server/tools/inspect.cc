@@ -13,8 +13,6 @@
 namespace firmlog::tools {
 namespace {
 
-constexpr size_t kInspectReadBytes = size_t{1} << 20;
-
 void AddRange(Finding next, std::vector<Finding>& findings) {
   Finding* const last = findings.empty() ? nullptr : &findings.back();
   if (last != nullptr && last->kind == next.kind && last->log == next.log &&
@@ -59,7 +57,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
   engine::Scanner scanner(store.archive(), log);
   for (engine::Position at = log.first; at.lsn < log.end.lsn;) {
     FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
-                             scanner.SpanAt(at, kInspectReadBytes));
+                             scanner.SpanAt(at, engine::Scanner::kBulkBytes));
     if (!span.frame.has_value()) {
       AddRange(
           {kLost, log.name, at.lsn, span.end.lsn, scanner.DescribeDamage(at)},
@@ -99,12 +97,8 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
 absl::StatusOr<engine::Position> StartAt(OfflineStore& store,
                                          const engine::LogView& log,
                                          uint64_t lsn) {
-  if (lsn > log.end.lsn) return engine::PastTheEnd(log.name, lsn, log.end.lsn);
-  if (lsn != 0 && lsn < log.first.lsn) {
-    return engine::Trimmed(log.name, lsn, log.first.lsn);
-  }
   engine::Scanner scanner(store.archive(), log);
-  auto position = scanner.SeekLsn(lsn);
+  auto position = scanner.SeekStart(lsn);
   if (!HasReason(position.status(), Reason::kCorrupt)) return position;
   return scanner.SeekLsn(DetailOf(position.status()).actual);
 }

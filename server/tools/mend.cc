@@ -8,8 +8,6 @@
 namespace firmlog::tools {
 namespace {
 
-constexpr size_t kMendBytes = size_t{1} << 20;
-
 class SegmentMender {
  public:
   SegmentMender(engine::ReadableArchive& archive, const engine::LogView& log,
@@ -27,8 +25,8 @@ class SegmentMender {
 
   absl::StatusOr<bool> IsDamaged() {
     for (engine::Position at = begin_; at.lsn < end_.lsn;) {
-      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
-                               scanner_.TryFrame(at, kMendBytes));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto frame, scanner_.TryFrame(at, engine::Scanner::kBulkBytes));
       if (!frame.has_value()) return true;
       at = frame->next;
     }
@@ -41,15 +39,16 @@ class SegmentMender {
   absl::Status WriteTo(pmem::File& file) {
     FIRMLOG_RETURN_IF_ERROR(file.Write(0, pmem::BytesOf(header_)));
     for (engine::Position at = begin_; at.lsn < end_.lsn;) {
-      FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
-                               scanner_.SpanAt(at, kMendBytes));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const engine::Span span,
+          scanner_.SpanAt(at, engine::Scanner::kBulkBytes));
       if (span.frame.has_value()) {
         const engine::StoredRecord& stored = span.frame->stored;
         const bool linked =
             log_.settings.index_keys && !stored.record.key.empty();
         out_.AddFrame(at.lsn, stored.time_unix_nanos, stored.record.packed,
                       linked ? pmem::BytesOf(span.frame->link) : "");
-        FIRMLOG_RETURN_IF_ERROR(Flush(file, kMendBytes));
+        FIRMLOG_RETURN_IF_ERROR(Flush(file, engine::Scanner::kBulkBytes));
       } else {
         FIRMLOG_RETURN_IF_ERROR(AddGap(file, at.lsn, span.end));
       }
@@ -75,7 +74,7 @@ class SegmentMender {
           engine::kRecordIsLost | (packed.size() - kRecordWordBytes),
           packed.data());
       out_.AddFrame(lsn, time, packed, "");
-      FIRMLOG_RETURN_IF_ERROR(Flush(file, kMendBytes));
+      FIRMLOG_RETURN_IF_ERROR(Flush(file, engine::Scanner::kBulkBytes));
     }
     return absl::OkStatus();
   }
@@ -109,9 +108,7 @@ class SegmentMender {
 absl::Status MendLog(
     engine::ReadableArchive& archive, const engine::LogView& log,
     absl::FunctionRef<absl::Status(const engine::SegmentId&)> before) {
-  for (uint64_t offset = log.first.offset; offset < log.end.offset;) {
-    const engine::Extent extent = *archive.catalog().ExtentAt(log.id, offset);
-    offset = extent.end.offset;
+  for (const engine::Extent& extent : archive.catalog().Extents(log)) {
     SegmentMender mender(archive, log, extent);
     FIRMLOG_ASSIGN_OR_RETURN(const bool damaged, mender.IsDamaged());
     if (!damaged) continue;

@@ -62,9 +62,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
   for (const engine::SnapshotFile& file : manifest.files) {
     store->found_[file.id.log_id].push_back({.segment = file.id});
   }
-  for (const auto& [name, log] : store->state_->logs()) {
-    store->Cover(store->state_->Row(log));
-  }
+  store->CoverLogs();
   return store;
 }
 
@@ -93,13 +91,16 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
 
 absl::Status OfflineStore::LoadRecords() {
   FIRMLOG_ASSIGN_OR_RETURN(found_, segments().List(catalog_.layout()));
-  for (const auto& [name, log] : state_->logs()) Cover(state_->Row(log));
+  CoverLogs();
   FIRMLOG_ASSIGN_OR_RETURN(journal_damage_, Salvage(*this));
   return absl::OkStatus();
 }
 
-void OfflineStore::Cover(const engine::LogRow& row) {
-  catalog_.AddLog(row, engine::CoverLog(row, found_));
+void OfflineStore::CoverLogs() {
+  for (const auto& [name, log] : state_->logs()) {
+    catalog_.AddLog(state_->Row(log),
+                    engine::CoverLog(state_->Row(log), found_));
+  }
 }
 
 std::vector<engine::LogView> OfflineStore::Logs() const {

@@ -91,7 +91,7 @@ class OfflineStore {
   OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
                const engine::Tuning& tuning, engine::Unreadable unreadable);
 
-  void Cover(const engine::LogRow& row);
+  void CoverLogs();
 
   const engine::Options options_;
   const engine::Tuning tuning_;

@@ -11,11 +11,6 @@
 #include "server/engine/read/scanner.h"
 
 namespace firmlog::tools {
-namespace {
-
-constexpr size_t kScanBytes = size_t{1} << 20;
-
-}  // namespace
 
 absl::Status PreviousBackup::Load() {
   pmem::Medium& medium = segments_.medium();
@@ -54,7 +49,7 @@ absl::Status PreviousBackup::FindHoles(OfflineStore& store) {
     engine::Scanner scanner(store.archive(), log);
     for (auto at = FirstUnchecked(log); at.lsn < log.end.lsn;) {
       FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
-                               scanner.SpanAt(at, kScanBytes));
+                               scanner.SpanAt(at, engine::Scanner::kBulkBytes));
       if (!span.frame.has_value()) {
         holes_[log.id].push_back({at.offset, span.end.offset});
       }
@@ -139,8 +134,8 @@ absl::Status PreviousBackup::CheckNothingIsGivenUp(const Manifest& next,
     engine::Scanner scanner(store.archive(), view);
     for (engine::Position at = view.first;
          at.offset < std::min(end, view.end.offset);) {
-      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
-                               scanner.TryFrame(at, kScanBytes));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto frame, scanner.TryFrame(at, engine::Scanner::kBulkBytes));
       if (!frame.has_value()) {
         return Diverged(absl::StrFormat(
             "the daemon has lost records that its %s holds", name));

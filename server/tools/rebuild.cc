@@ -56,11 +56,11 @@ absl::Status RebuildLog(engine::Catalog& catalog,
   view.settings.index_keys = true;
   engine::Scanner linked(archive, view);
 
-  constexpr size_t kReadBytes = size_t{1} << 20;
   for (std::optional<engine::Position> at = view.first; at.has_value();) {
     bool links = row().settings.index_keys != 0;
     FIRMLOG_ASSIGN_OR_RETURN(
-        auto frame, (links ? linked : plain).TryFrame(*at, kReadBytes));
+        auto frame,
+        (links ? linked : plain).TryFrame(*at, engine::Scanner::kBulkBytes));
     if (!frame.has_value() && !links) {
       links = true;
       FIRMLOG_ASSIGN_OR_RETURN(frame, linked.TryFrame(*at, 0));

@@ -14,26 +14,6 @@
 #include "server/tools/standalone.h"
 
 namespace firmlog::tools {
-namespace {
-
-// What the backup lacks of the file, or its disk cannot read, becomes zeros,
-// which read as damage.
-absl::Status InstallFile(engine::SegmentReader& source,
-                         const engine::SnapshotFile& file,
-                         engine::Installer& installer,
-                         absl::FunctionRef<void(uint64_t)> copied) {
-  std::string bytes;
-  for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
-    bytes.resize(
-        std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes));
-    FIRMLOG_RETURN_IF_ERROR(source.Read(place, bytes).status());
-    FIRMLOG_RETURN_IF_ERROR(installer.Write({file, place}, bytes));
-    copied(bytes.size());
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
                                              const std::string& backup,
@@ -79,13 +59,18 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
   engine::Installer installer(medium, options, tuning);
   FIRMLOG_RETURN_IF_ERROR(installer.Begin(info, std::move(pages)));
   uint64_t done = 0;
+  std::string bytes;
   for (engine::SnapshotFile file : manifest.files) {
+    // What it lacks, or cannot read, becomes zeros, which read as damage.
     engine::SegmentReader source({medium, backup}, file.id);
     file.id.log_id = rewound.new_ids.at(file.id.log_id);
-    FIRMLOG_RETURN_IF_ERROR(
-        InstallFile(source, file, installer, [&](uint64_t bytes) {
-          if (progress) progress(done += bytes, info.total_bytes);
-        }));
+    for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
+      bytes.resize(
+          std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes));
+      FIRMLOG_RETURN_IF_ERROR(source.Read(place, bytes).status());
+      FIRMLOG_RETURN_IF_ERROR(installer.Write({file, place}, bytes));
+      if (progress) progress(done += bytes.size(), info.total_bytes);
+    }
   }
   FIRMLOG_RETURN_IF_ERROR(installer.Finish());
   return info;

@@ -288,8 +288,9 @@ class Salvager {
     engine::ReadableArchive file(store_.segments(), catalog, archive.signals());
     engine::Scanner scanner(file, store_.ViewOf(log));
     while (state_.Row(log).end.lsn < lsn) {
-      FIRMLOG_ASSIGN_OR_RETURN(const auto frame,
-                               scanner.TryFrame(state_.Row(log).end, 1 << 20));
+      FIRMLOG_ASSIGN_OR_RETURN(
+          const auto frame,
+          scanner.TryFrame(state_.Row(log).end, engine::Scanner::kBulkBytes));
       if (!frame.has_value()) break;
       const engine::StoredRecord& stored = frame->stored;
       if (!stored.record.key.empty()) undecided_.erase(row.id);

@@ -122,7 +122,7 @@ class LogReader final : public Reader {
                  scan_.offset + std::clamp<uint64_t>(max_bytes, 1, UINT32_MAX));
     // A read of a few records should not fetch many.
     const uint64_t wanted =
-        options_.key.empty() && remaining_ < 64 ? 4096 : size_t{1} << 20;
+        options_.key.empty() && remaining_ < 64 ? 4096 : Scanner::kBulkBytes;
     // Waiting for LSNs that have no bytes left to lie in would never end.
     if (const Position end = scanner.log().end;
         !finished() && scan_.lsn < end.lsn && scan_.offset >= end.offset) {
@@ -207,13 +207,7 @@ absl::StatusOr<Position> FindStart(Scanner& scanner,
   if (options.last.has_value()) {
     return scanner.SeekLsn(log.end.lsn - std::min(*options.last, log.end.lsn));
   }
-  if (options.from_lsn > log.end.lsn) {
-    return PastTheEnd(log.name, options.from_lsn, log.end.lsn);
-  }
-  if (options.from_lsn != 0 && options.from_lsn < log.first.lsn) {
-    return Trimmed(log.name, options.from_lsn, log.first.lsn);
-  }
-  return scanner.SeekLsn(options.from_lsn);
+  return scanner.SeekStart(options.from_lsn);
 }
 
 }  // namespace

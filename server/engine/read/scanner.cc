@@ -29,6 +29,14 @@ absl::StatusOr<Position> Scanner::SeekLsn(uint64_t lsn) {
   return Seek([lsn](Position at, int64_t) { return at.lsn < lsn; });
 }
 
+absl::StatusOr<Position> Scanner::SeekStart(uint64_t lsn) {
+  if (lsn > log_.end.lsn) return PastTheEnd(log_.name, lsn, log_.end.lsn);
+  if (lsn != 0 && lsn < log_.first.lsn) {
+    return Trimmed(log_.name, lsn, log_.first.lsn);
+  }
+  return SeekLsn(lsn);
+}
+
 absl::StatusOr<Position> Scanner::SeekTime(int64_t time) {
   if (time > log_.last_time) return log_.end;
   return Seek([time](Position, int64_t at) { return at < time; });

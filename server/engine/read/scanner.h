@@ -45,6 +45,9 @@ class Scanner {
           pmem::OpenMode mode = pmem::OpenMode::kRead)
       : archive_(archive), log_(std::move(log)), stream_(archive, log_, mode) {}
 
+  // How far to read ahead when going through a whole log.
+  static constexpr size_t kBulkBytes = size_t{1} << 20;
+
   const LogView& log() const { return log_; }
 
   // The frame at `position`, which is before the log's end. It lives until the
@@ -60,6 +63,9 @@ class Scanner {
   absl::StatusOr<Position> SeekLsn(uint64_t lsn);
   absl::StatusOr<Position> SeekTime(int64_t time);
   absl::StatusOr<Position> SeekOffset(uint64_t offset);
+  // SeekLsn(), but an LSN other than 0 must be neither trimmed nor past the
+  // end.
+  absl::StatusOr<Position> SeekStart(uint64_t lsn);
 
   // For those who look for damage. Unlike FrameAt(), these take a lost record's
   // frame like any other, and report nothing.

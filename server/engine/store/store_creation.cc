@@ -43,7 +43,6 @@ absl::Status StoreFiles::CreateStore(pmem::Medium& medium,
   Entropy entropy(tuning.seed);
   id = draft.value_or(entropy.NextStoreId());
   archive_block_bytes = tuning.archive_block_bytes;
-  is_new = true;
 
   FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, DraftPath(), kLatestLevel));
   FIRMLOG_RETURN_IF_ERROR(

@@ -91,7 +91,6 @@ struct StoreFiles {
   std::string journal_dir;
   pmem::StoreId id{};
   uint64_t archive_block_bytes = 0;
-  bool is_new = false;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
 

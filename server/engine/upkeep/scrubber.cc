@@ -13,7 +13,6 @@ namespace firmlog::engine {
 namespace {
 
 constexpr int64_t kFirstScrubAfterSeconds = 60;
-constexpr uint64_t kScrubReadBytes = uint64_t{1} << 20;
 // What a log or a damaged range is taken to cost in seeks, however small it is.
 constexpr int64_t kScrubSeekBytes = 64 << 10;
 // A lack of descriptors may pass, but one file must not hold up all the others.
@@ -133,8 +132,8 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
   while (!damaged && next.lsn < hint_.end_lsn &&
          (next.offset < stop || next.lsn == hint_.next_lsn)) {
     FIRMLOG_ASSIGN_OR_RETURN(
-        const Span span,
-        scanner.SpanAt(next, std::min(stop - next.offset, kScrubReadBytes)));
+        const Span span, scanner.SpanAt(next, std::min(stop - next.offset,
+                                                       Scanner::kBulkBytes)));
     damaged = !span.frame.has_value();
     if (damaged) {
       absl::Status report = scanner.Report(next, span.end);

@@ -44,8 +44,7 @@ class Scrubber {
   bool resumed_ = false;
   int64_t steps_until_pass_ = 0;
   bool in_pass_ = false;
-  std::vector<LogView>
-      logs_;  // Those left, as they were when they were listed.
+  std::vector<LogView> logs_;  // Those left, as they were when listed.
   ScrubHint hint_;
   std::optional<uint64_t> next_offset_;  // Of `hint_.next_lsn`, once found.
   int failed_steps_ = 0;                 // In a row.
