@@ -254,9 +254,13 @@ def test_a_child_may_leave_abruptly(daemon: Daemon, address: str, connected: boo
 @pytest.mark.parametrize("leave", ["os._exit", "sys.exit"])
 def test_what_a_child_loses_is_counted(daemon: Daemon, leave: str) -> None:
     program = f"""
+        import time
         if os.fork() == 0:
             for _ in range(2000):
                 logging.info("lost")
+            if os.fork() == 0:  # It must not hold the way by which the count would have gone.
+                time.sleep(2)
+                os._exit(0)
             {leave}(0)
         os.wait()
     """

@@ -45,7 +45,7 @@ class Courier:
         self._flushes: dict[int, threading.Event] = {}
         self._helper = start_helper(__name__, (destination, max_bytes, flush_timeout))
         theirs, ours = os.pipe()
-        self.pipe = open(ours, "wb", buffering=0)  # noqa: SIM115
+        self._pipe = open(ours, "wb", buffering=0)  # noqa: SIM115
         with open(theirs, "rb"):
             reduction.send_handle(self._helper, theirs, 0)
         self._thread = threading.Thread(target=self._listen, name="firmlog-handler", daemon=True)
@@ -64,16 +64,21 @@ class Courier:
 
     def close(self, timeout: float) -> None:
         self._send(next(self._numbers), None)  # Another process may hold the pipe open.
-        self.pipe.close()
+        self._pipe.close()
         if self._thread is not threading.current_thread():
             self._thread.join(timeout + HELPER_SECONDS)
+
+    def let_go(self) -> None:
+        """Closes this process's ends, so that the helper can tell when its owner has gone."""
+        self._pipe.close()
+        self._helper.close()
 
     def _send(self, number: int, message: NewRecord | float | None) -> bool:
         data, step = pickle.dumps(message), select.PIPE_BUF - _PART.size
         try:
             for start in range(0, len(data), step):
                 part = data[start : start + step]
-                self.pipe.write(_PART.pack(number, len(part), start + step >= len(data)) + part)
+                self._pipe.write(_PART.pack(number, len(part), start + step >= len(data)) + part)
         except (OSError, ValueError):
             return False
         return True
@@ -88,8 +93,7 @@ class Courier:
         except (OSError, EOFError):
             message = "the process that appends for this one ended, with any records that it held"
             self._report(UnavailableError(message, Outcome.UNKNOWN))
-        self.pipe.close()
-        self._helper.close()
+        self.let_go()
         for done in list(self._flushes.values()):
             done.set()
 

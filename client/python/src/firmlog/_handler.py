@@ -189,7 +189,7 @@ def _leave_records_to_the_parent() -> None:
     _forked = True
     for handler in _handlers:
         if isinstance(handler._spool, Courier):
-            handler._spool.pipe.close()  # Its helper ends with the parent.
+            handler._spool.let_go()
         handler._log = None
         handler._start_afresh()
 
