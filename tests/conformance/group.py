@@ -4,24 +4,16 @@ import contextlib
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
+from tempfile import TemporaryDirectory
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, Daemon, eventually, reserve_port
+from harness import ROOT, Daemon, background, eventually, reserved_address
 from relay import Relay
 
 
 def refusal_of(member: Daemon) -> str | None:
     """None if the member serves, or else why it does not. A lone ring is never redirected."""
-    command = [
-        f"{BUILD}/bin/firmlog",
-        f"--server={member.address('ring')}",
-        "--timeout=200ms",
-        "list",
-    ]
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False
-    )
+    done = member.run("ring", "--timeout=200ms", "list")
     return done.stderr if done.returncode else None
 
 
@@ -56,31 +48,27 @@ class Group:
 
 
 @contextlib.contextmanager
-def running_group(*flags: str, relayed: bool = False) -> Iterator[Group]:
+def running_etcd() -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+    """Gives its address and its process."""
     etcd = shutil.which("etcd", path=f"{os.environ['PATH']}:{ROOT}/build/tools/bin")
     if not etcd:
         raise RuntimeError("there is no etcd: run scripts/test conformance")
+    with reserved_address() as own, reserved_address() as other, TemporaryDirectory() as data:
+        clients, peers = f"http://{own}", f"http://{other}"
+        with background(
+            *(etcd, f"--data-dir={data}", f"--initial-cluster=default={peers}"),
+            *(f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}"),
+            *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
+            *("--heartbeat-interval=20", "--election-timeout=200"),
+        ) as process:
+            yield own, process
+
+
+@contextlib.contextmanager
+def running_group(*flags: str, relayed: bool = False) -> Iterator[Group]:
     with contextlib.ExitStack() as stack:
-
-        def new_address() -> str:
-            return f"127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}"
-
-        clients, peers = new_address(), new_address()
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        process = subprocess.Popen(
-            [
-                etcd,
-                f"--data-dir={directory}",
-                f"--listen-client-urls=http://{clients}",
-                f"--advertise-client-urls=http://{clients}",
-                f"--listen-peer-urls=http://{peers}",
-                f"--initial-advertise-peer-urls=http://{peers}",
-                f"--initial-cluster=default=http://{peers}",
-            ]
-        )
-        stack.callback(process.wait)
-        stack.callback(process.kill)
-        places = [new_address() for _ in "abc"]
+        etcd, _ = stack.enter_context(running_etcd())
+        places = [stack.enter_context(reserved_address()) for _ in "abc"]
         relays = [stack.enter_context(Relay(place)) for place in places if relayed]
         members = [
             stack.enter_context(
@@ -89,7 +77,7 @@ def running_group(*flags: str, relayed: bool = False) -> Iterator[Group]:
                     "--journal-size=16MiB",
                     "--group=conformance",
                     f"--member={name}",
-                    f"--etcd={clients}",
+                    f"--etcd={etcd}",
                     f"--peer-listen={places[index]}",
                     f"--peer-advertise={relays[index].address if relayed else places[index]}",
                     *(["--bootstrap"] if name == "a" else []),

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,44 @@ def eventually(condition: Callable[[], object]) -> None:
         time.sleep(0.002)
 
 
+def run(*command: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+
+
+def output(*command: str | Path) -> str:
+    result = run(*command)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@contextlib.contextmanager
+def background(*command: str | Path) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def fetch(url: str) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=PATIENCE_SECONDS) as response:
+        return str(response.read().decode())
+
+
+def certify(directory: Path, name: str, issuer: str = "") -> tuple[Path, Path]:
+    """Makes NAME.crt and NAME.key. With no issuer, it is its own authority."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+    command += f" -subj /CN={name} -addext subjectAltName=DNS:{name}"
+    command += f" -out {name}.crt -keyout {name}.key"
+    if issuer:
+        command += f" -CA {issuer}.crt -CAkey {issuer}.key -addext basicConstraints=CA:FALSE"
+    subprocess.run(command.split(), cwd=directory, check=True, capture_output=True)
+    return directory / f"{name}.crt", directory / f"{name}.key"
+
+
 def reserve_port() -> socket.socket:
     """Holds a loopback port that refuses connections, and that a daemon can take."""
     holder = socket.socket()
@@ -48,6 +87,12 @@ def reserve_port() -> socket.socket:
     # Sockets that both set this share a port while only one listens.
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     return holder
+
+
+@contextlib.contextmanager
+def reserved_address() -> Iterator[str]:
+    with reserve_port() as holder:
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 class Daemon:
@@ -130,8 +175,7 @@ class Daemon:
     def elsewhere(self) -> Iterator[None]:
         """Runs the stopped daemon for a while where only cli() finds it."""
         usual = self.tcp, self.socket
-        with reserve_port() as holder:
-            self.tcp = f"127.0.0.1:{holder.getsockname()[1]}"
+        with reserved_address() as self.tcp:
             self.socket = self.directory / "elsewhere"
             self.start()
             try:
@@ -140,9 +184,15 @@ class Daemon:
                 self.kill()
                 self.tcp, self.socket = usual
 
+    def cli_command(self, transport: str, *arguments: str) -> list[str]:
+        return [str(BUILD / "bin/firmlog"), "--server", self.address(transport), *arguments]
+
     def cli(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        command = [str(BUILD / "bin/firmlog"), "--server", self.tcp, *arguments]
+        command = self.cli_command("grpc", *arguments)
         return subprocess.check_output(command, input=stdin, timeout=PATIENCE_SECONDS)
+
+    def run(self, transport: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        return run(*self.cli_command(transport, *arguments))
 
 
 class Message(dict[str, Any]):

@@ -2,26 +2,15 @@
 
 import hashlib
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import Daemon, Driver
+from harness import Daemon, Driver, certify
 from steps import batch, bodies, fails, read
 
 TOKEN = "s3cret"
-
-
-def certify(directory: Path, name: str, issuer: str = "") -> None:
-    """Makes NAME.crt and NAME.key. With no issuer, it is an authority."""
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
-    command += f" -subj /CN={name} -out {name}.crt -keyout {name}.key"
-    if issuer:
-        command += f" -CA {issuer}.crt -CAkey {issuer}.key -addext basicConstraints=CA:FALSE"
-        command += f" -addext subjectAltName=DNS:{name}"
-    subprocess.run(command.split(), cwd=directory, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")

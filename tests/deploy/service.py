@@ -8,22 +8,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import BUILD, PATIENCE_SECONDS
+from harness import BUILD, PATIENCE_SECONDS, output, run
 from threads import stuck
 
 WATCHDOG_SECONDS = 0.5
-
-
-def run(*command: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(
-        command, input=stdin, capture_output=True, text=True, timeout=PATIENCE_SECONDS
-    )
-
-
-def output(*command: str | Path) -> str:
-    result = run(*command)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def refused_start(directory: Path, status: int, *flags: str, wrapper: Sequence[str] = ()) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Daemon, reserve_port
-from service import output, refused_start, run
+from harness import BUILD, Daemon, output, reserved_address, run
+from service import refused_start
 
 
 def check(directory: Path, text: str) -> "subprocess.CompletedProcess[str]":
@@ -117,8 +117,7 @@ def test_flags_that_would_be_misread(directory: Path) -> None:
 def test_places_that_cannot_work(directory: Path) -> None:
     (directory / "file").touch()
     (directory / "link").symlink_to(directory / "unmounted")
-    with reserve_port() as port:
-        address = f"127.0.0.1:{port.getsockname()[1]}"
+    with reserved_address() as address:
         for flags, status, cause in [
             ([f"--listen={address}", f"--metrics={address}"], 2, "cannot share a port"),
             ([f"--journal={directory}/data/archive/j"], 2, "which is a store's archive"),

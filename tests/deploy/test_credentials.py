@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Daemon, eventually
-from service import output, refused_start, run
+from harness import BUILD, Daemon, eventually, output, run
+from service import refused_start
 
 SMALL = "--medium=emulated", "--journal-size=16MiB", "--metrics=off"
 ADMIN = f"user:{os.geteuid()} admin *\n"
@@ -43,7 +43,7 @@ def hang_up(daemon: Daemon) -> str:
 def append_with_certificate(daemon: Daemon, directory: Path) -> "subprocess.CompletedProcess[str]":
     cert, key = directory / "own.crt", directory / "own.key"
     tls = f"--tls-ca={cert}", f"--tls-cert={cert}", f"--tls-key={key}"
-    return run(BUILD / "bin/firmlog", f"--server={daemon.tcp}", *tls, "append", "a", "x")
+    return daemon.run("grpc", *tls, "append", "a", "x")
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
 """The watchdog of a group's members."""
 
-import contextlib
-import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
-from harness import eventually, reserve_port
-from service import Service, run
+from group import running_etcd
+from harness import eventually, reserve_port, run
+from service import Service
 
 
 def free_address() -> str:
@@ -14,31 +12,13 @@ def free_address() -> str:
         return f"127.0.0.1:{holder.getsockname()[1]}"
 
 
-@contextlib.contextmanager
-def running_etcd(directory: Path, address: str) -> Iterator["subprocess.Popen[bytes]"]:
-    peers = f"http://{free_address()}"
-    command = [
-        *("etcd", "--name=only", f"--data-dir={directory}", f"--initial-cluster=only={peers}"),
-        *(f"--listen-client-urls=http://{address}", f"--advertise-client-urls=http://{address}"),
-        *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
-        *("--heartbeat-interval=20", "--election-timeout=200"),
-    ]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def test_a_member_feeds_the_watchdog_whatever_the_others_do(directory: Path) -> None:
-    etcd_address = free_address()
-
     def member(name: str, *flags: str) -> Service:
         group = "--group=g", f"--member={name}", f"--etcd={etcd_address}", "--failover-timeout=5s"
         addresses = "--listen=127.0.0.1:0", f"--peer-listen={free_address()}"
         return Service(directory / name, *group, *addresses, *flags)
 
-    with running_etcd(directory / "etcd", etcd_address) as etcd, member("b") as follower:
+    with running_etcd() as (etcd_address, etcd), member("b") as follower:
         assert follower.hear() == "READY=1"
         assert follower.keeps_feeding_the_watchdog()  # It has no store yet.
         with member("a", "--bootstrap") as leader:

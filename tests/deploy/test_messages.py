@@ -5,14 +5,20 @@ import os
 import re
 import signal
 import subprocess
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_SECONDS, eventually, reserve_port
-from service import output, run
+from harness import (
+    BUILD,
+    PATIENCE_SECONDS,
+    eventually,
+    fetch,
+    output,
+    reserved_address,
+    run,
+)
 
 
 class Unheard:
@@ -29,7 +35,7 @@ class Unheard:
         self.config = directory / "config"
         self.config.touch()
         self.server = f"--server=unix:{directory}/socket"
-        self._metrics = f"127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}"
+        self._metrics = stack.enter_context(reserved_address())
         with (directory / "pipe").open("w") as pipe:
             self.process = subprocess.Popen(
                 [
@@ -46,9 +52,8 @@ class Unheard:
         eventually(lambda: run(BUILD / "bin/firmlog", self.server, "create", "a").returncode == 0)
 
     def dropped(self) -> int:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self._metrics}/metrics", timeout=PATIENCE_SECONDS) as response:
-            return int(re.findall(rb"\nfirmlog_dropped_messages_total (\d+)", response.read())[0])
+        metrics = fetch(f"http://{self._metrics}/metrics")
+        return int(re.findall(r"\nfirmlog_dropped_messages_total (\d+)", metrics)[0])
 
     def read(self) -> str:
         with contextlib.suppress(BlockingIOError):

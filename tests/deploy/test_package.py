@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT
-from service import Service, output
+from harness import BUILD, ROOT, output
+from service import Service
 
 
 @pytest.fixture(scope="module")

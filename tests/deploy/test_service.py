@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually
-from service import Service, output, run
+from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually, output, run
+from service import Service
 
 UNIT = ROOT / "deploy/systemd/firmlog.service"
 

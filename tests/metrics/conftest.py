@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from harness import eventually
+from harness import background, eventually
 from watched import Watched
 
 
@@ -15,6 +15,7 @@ def loaded() -> Iterator[Watched]:
     with Watched() as daemon:
         daemon.cli("create", "orders", "--max-size=1GiB", "--when-full=refuse")
         daemon.cli("cursor", "set", "orders", "etl", "oldest", "--hold")
-        with daemon.running("ring", *load), daemon.running("grpc", *load):
+        ring, grpc = (daemon.cli_command(transport, *load) for transport in ("ring", "grpc"))
+        with background(*ring), background(*grpc):
             eventually(lambda: daemon.scrape()["firmlog_appended_records_total"] > 0)
             yield daemon

@@ -10,8 +10,8 @@ import termios
 
 import pytest
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, Daemon, reserve_port
-from watched import Watched, fetch
+from harness import BUILD, PATIENCE_SECONDS, ROOT, Daemon, background, fetch, reserve_port, run
+from watched import Watched
 
 LATENCY = "firmlog_append_duration_seconds"
 STAGES = ["queue", "copy", "barrier", "reply"]
@@ -98,12 +98,7 @@ def test_a_bad_address_changes_nothing(tmp_path):
             ("7421", 2, '--metrics: "7421" is not HOST:PORT'),
         ]:
             flags = f"--data={tmp_path}/data", "--listen=127.0.0.1:0", "--socket=off"
-            result = subprocess.run(
-                [BUILD / "bin/firmlogd", *flags, "--metrics", address],
-                capture_output=True,
-                text=True,
-                timeout=PATIENCE_SECONDS,
-            )
+            result = run(BUILD / "bin/firmlogd", *flags, "--metrics", address)
             assert result.returncode == code
             assert cause in result.stderr
             assert not (tmp_path / "data").exists()
@@ -120,7 +115,7 @@ def test_top_works_with_any_address(loaded, transport):
 def test_top_agrees_with_the_counters():
     with Watched() as daemon:
         daemon.cli("create", "a")
-        with daemon.running("grpc", "top", "--json", "--interval=100ms") as top:
+        with background(*daemon.cli_command("grpc", "top", "--json", "--interval=100ms")) as top:
             frames = (json.loads(line) for line in top.stdout)
             assert next(frames)["records_per_second"] == 0
             daemon.run("ring", "append", "a", "one", "two", "three").check_returncode()

@@ -10,8 +10,14 @@ import urllib.parse
 
 import pytest
 
-from harness import PATIENCE_SECONDS, ROOT, eventually, reserve_port
-from watched import background, fetch
+from harness import (
+    PATIENCE_SECONDS,
+    ROOT,
+    background,
+    eventually,
+    fetch,
+    reserved_address,
+)
 
 RULES = ROOT / "deploy/prometheus/alerts.yml"
 ALERT_TESTS = ROOT / "tests/metrics/alerts_test.yml"
@@ -32,8 +38,7 @@ def prometheus(directory, rules, targets):
     (directory / "prometheus.yml").write_text(config)
     (directory / rules.name).symlink_to(rules)
 
-    with reserve_port() as port:
-        address = f"127.0.0.1:{port.getsockname()[1]}"
+    with reserved_address() as address:
 
         def call(path, **parameters):
             url = f"http://{address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"

@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually
+from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually, fetch
 from test_prometheus import prometheus, promtool
-from watched import fetch, probe
+from watched import probe
 
 RULES = ROOT / "deploy/prometheus/replication-alerts.yml"
 

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, reserve_port
+from harness import BUILD, PATIENCE_SECONDS, ROOT, reserved_address
 
 DAEMON, METRICS, SHOP, PROMETHEUS = (f"127.0.0.1:{port}" for port in (7420, 7421, 8080, 9090))
 INSTALLS = r"scripts/run --version$|sudo apt install |\S+ -m venv |\S+pip install |.*dpkg-deb -x "
@@ -91,7 +91,7 @@ def test_the_tutorial(tmp_path):
 
     with contextlib.ExitStack() as stack:
         own = {
-            address: f"127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}"
+            address: stack.enter_context(reserved_address())
             for address in (DAEMON, METRICS, SHOP, PROMETHEUS)
         }
         blocks = [(name, language, readdress(text, own)) for name, language, text in blocks[1:]]

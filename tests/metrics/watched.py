@@ -4,17 +4,9 @@ import contextlib
 import fcntl
 import http.client
 import signal
-import subprocess
-import urllib.request
 from collections.abc import Iterator
 
-from harness import BUILD, PATIENCE_SECONDS, Daemon, reserve_port
-
-
-def fetch(url: str) -> str:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=PATIENCE_SECONDS) as response:
-        return str(response.read().decode())
+from harness import PATIENCE_SECONDS, Daemon, fetch, reserve_port
 
 
 def probe(address: str, path: str, method: str = "GET") -> tuple[int, str]:
@@ -22,15 +14,6 @@ def probe(address: str, path: str, method: str = "GET") -> tuple[int, str]:
         link.request(method, "/" + path)
         response = link.getresponse()
         return response.status, response.read().decode()
-
-
-@contextlib.contextmanager
-def background(*command: str) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 class Watched(Daemon):
@@ -57,15 +40,3 @@ class Watched(Daemon):
     def scrape(self) -> dict[str, float]:
         lines = (line.rsplit(" ", 1) for line in self.text().splitlines() if line[0] != "#")
         return {series: float(value) for series, value in lines}
-
-    def cli_command(self, transport: str, *arguments: str) -> list[str]:
-        return [str(BUILD / "bin/firmlog"), "--server", self.address(transport), *arguments]
-
-    def run(self, transport: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
-        command = self.cli_command(transport, *arguments)
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
-
-    def running(
-        self, transport: str, *arguments: str
-    ) -> "contextlib.AbstractContextManager[subprocess.Popen[str]]":
-        return background(*self.cli_command(transport, *arguments))

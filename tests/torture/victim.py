@@ -13,7 +13,7 @@ import grpc
 import pytest
 
 from firmlog.v1 import firmlog_pb2 as pb
-from harness import BUILD, PATIENCE_SECONDS, Daemon, eventually
+from harness import BUILD, PATIENCE_SECONDS, Daemon, eventually, output
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -58,8 +58,7 @@ class Victim(Daemon):
 
     def ask(self, transport: str, *arguments: str) -> None:
         """Runs a command of `firmlog` that must succeed."""
-        line = [str(BUILD / "bin/firmlog"), "--server", self.address(transport), *arguments]
-        subprocess.check_output(line, timeout=PATIENCE_SECONDS)
+        output(*self.cli_command(transport, *arguments))
 
     def tool(self, command: str, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
         """Runs a command of `firmlog` on the stopped store."""

@@ -1,9 +1,9 @@
 """Addresses, the C library, TLS and tokens."""
 
-import subprocess
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 import firmlog
-from harness import Daemon
+from harness import Daemon, certify
 
 
 def test_a_missing_library_says_how_to_get_it(
@@ -51,62 +51,43 @@ def test_proxy_variables_are_ignored(daemon: Daemon, monkeypatch: pytest.MonkeyP
     firmlog.connect(daemon.tcp).close()
 
 
-class Gate(grpc.GenericRpcHandler):
-    """Passes on the calls that have the right token."""
+def test_mutual_tls_and_a_token(tmp_path: Path) -> None:
+    server_cert, server_key = certify(tmp_path, "logs.test")
+    cert, key = certify(tmp_path, "client.test")
+    (tmp_path / "access").write_text(f"token-sha256:{sha256(b'secret').hexdigest()} admin *\n")
+    good = firmlog.Tls(ca_file=server_cert, cert_file=cert, key_file=key, server_name="logs.test")
+    with Daemon(
+        *("--medium=emulated", "--journal-size=16MiB", f"--access={tmp_path}/access"),
+        *(f"--tls-cert={server_cert}", f"--tls-key={server_key}", f"--tls-client-ca={cert}"),
+    ) as daemon:
+        with firmlog.connect(daemon.tcp, tls=good, token="secret") as client:
+            log = client.log("a")
+            log.create()
+            assert (log.append(b"1").lsn, log.submit(b"2").result().lsn) == (1, 2)
+            assert [record.body for record in log.read()] == [b"1", b"2"]
+        refusals: list[tuple[type[Exception], dict[str, Any], str]] = [
+            (firmlog.PermissionDeniedError, {}, "wrong"),
+            (firmlog.InvalidArgumentError, {}, "two\nlines"),
+            (firmlog.UnavailableError, {"ca_file": cert}, "secret"),
+            (firmlog.UnavailableError, {"server_name": "other.test"}, "secret"),
+            (firmlog.UnavailableError, {"cert_file": None, "key_file": None}, "secret"),
+            (firmlog.InvalidArgumentError, {"key_file": None}, "secret"),
+            (firmlog.InvalidArgumentError, {"ca_file": tmp_path / "none"}, "secret"),
+        ]
+        for kind, change, token in refusals:
+            with pytest.raises(kind):
+                firmlog.connect(daemon.tcp, tls=replace(good, **change), token=token)
 
-    def __init__(self, daemon: grpc.Channel) -> None:
-        self._daemon = daemon
 
-    def service(self, details: Any) -> Any:
-        def relay(requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
-            if ("authorization", "Bearer secret") not in context.invocation_metadata():
-                context.abort(grpc.StatusCode.UNAUTHENTICATED, "a wrong token")
-            call: Any = self._daemon.stream_stream(details.method)
-            yield from call(requests)
+def test_a_proxys_bare_refusal_is_a_denial() -> None:
+    def refuse(request: bytes, context: Any) -> None:
+        context.abort(grpc.StatusCode.UNAUTHENTICATED, "a wrong token")
 
-        return grpc.stream_stream_rpc_method_handler(relay)
-
-
-def certificate(directory: Path, name: str) -> tuple[Path, Path]:
-    key, cert = directory / f"{name}.key", directory / f"{name}.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-    names = "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"
-    subprocess.run([*command.split(), *names, "-keyout", key, "-out", cert], check=True)
-    return key, cert
-
-
-def test_mutual_tls_and_a_token(daemon: Daemon, tmp_path: Path) -> None:
-    server_key, server_cert = certificate(tmp_path, "logs.test")
-    key, cert = certificate(tmp_path, "client.test")
-    credentials = grpc.ssl_server_credentials(
-        [(server_key.read_bytes(), server_cert.read_bytes())], cert.read_bytes(), True
-    )
-    good: dict[str, Any] = {
-        "ca_file": server_cert,
-        "cert_file": cert,
-        "key_file": key,
-        "server_name": "logs.test",
-    }
-    with grpc.insecure_channel(daemon.tcp, [("grpc.enable_http_proxy", 0)]) as channel:
-        server = grpc.server(ThreadPoolExecutor(8), [Gate(channel)])
-        address = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
-        server.start()
-        try:
-            with firmlog.connect(address, tls=firmlog.Tls(**good), token="secret") as client:
-                log = client.log("a")
-                assert (log.append(b"1").lsn, log.submit(b"2").result().lsn) == (1, 2)
-                assert [record.body for record in log.read()] == [b"1", b"2"]
-            refusals: list[tuple[type[Exception], dict[str, Any], str]] = [
-                (firmlog.PermissionDeniedError, {}, "wrong"),
-                (firmlog.InvalidArgumentError, {}, "two\nlines"),
-                (firmlog.UnavailableError, {"ca_file": cert}, "secret"),
-                (firmlog.UnavailableError, {"server_name": "other.test"}, "secret"),
-                (firmlog.UnavailableError, {"cert_file": None, "key_file": None}, "secret"),
-                (firmlog.InvalidArgumentError, {"key_file": None}, "secret"),
-                (firmlog.InvalidArgumentError, {"ca_file": tmp_path / "none"}, "secret"),
-            ]
-            for kind, change, token in refusals:
-                with pytest.raises(kind):
-                    firmlog.connect(address, tls=firmlog.Tls(**good | change), token=token)
-        finally:
-            server.stop(None).wait()
+    methods: Any = {"GetInfo": grpc.unary_unary_rpc_method_handler(refuse)}
+    service = grpc.method_handlers_generic_handler("firmlog.v1.LogService", methods)
+    proxy = grpc.server(ThreadPoolExecutor(1), [service])
+    port = proxy.add_insecure_port("127.0.0.1:0")
+    proxy.start()
+    with pytest.raises(firmlog.PermissionDeniedError):
+        firmlog.connect(f"127.0.0.1:{port}")
+    proxy.stop(None).wait()

@@ -5,15 +5,18 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Objects;
 
 /** A real firmlogd, the program that $FIRMLOGD names, on a port and a socket of its own. */
 final class Daemon {
   private final Path directory;
+  private final List<String> flags;
   private String listen = "127.0.0.1:0";
   private Process process;
 
-  Daemon(Path directory) {
+  Daemon(Path directory, String... flags) {
+    this.flags = List.of(flags);
     this.directory = directory;
   }
 
@@ -25,15 +28,16 @@ final class Daemon {
   /** Starts it again on the same store and addresses, if it ran before. */
   void start() throws IOException {
     String program = Objects.requireNonNull(System.getenv("FIRMLOGD"), "set FIRMLOGD");
-    process =
+    ProcessBuilder command =
         new ProcessBuilder(
-                program,
-                "--data=" + directory.resolve("data"),
-                "--socket=" + directory.resolve("socket"),
-                "--listen=" + listen,
-                "--journal-size=16MiB",
-                "--medium=emulated")
-            .start();
+            program,
+            "--data=" + directory.resolve("data"),
+            "--socket=" + directory.resolve("socket"),
+            "--listen=" + listen,
+            "--journal-size=16MiB",
+            "--medium=emulated");
+    command.command().addAll(flags);
+    process = command.start();
     BufferedReader messages = process.errorReader();
     StringBuilder seen = new StringBuilder();
     for (String line; (line = messages.readLine()) != null; seen.append(line).append('\n')) {

@@ -4,20 +4,8 @@ import static dev.firmlog.DaemonTestBase.assertFails;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import dev.firmlog.v1.GetInfoRequest;
-import dev.firmlog.v1.GetInfoResponse;
-import dev.firmlog.v1.LogServiceGrpc;
 import dev.firmlog.v1.Reason;
-import io.grpc.Metadata;
-import io.grpc.Server;
-import io.grpc.ServerCall;
-import io.grpc.ServerCallHandler;
-import io.grpc.ServerInterceptor;
-import io.grpc.Status;
-import io.grpc.TlsServerCredentials;
-import io.grpc.netty.NettyServerBuilder;
-import io.grpc.stub.StreamObserver;
-import java.net.InetSocketAddress;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -25,11 +13,11 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Against a small server that demands a certificate and a token, which the daemon cannot. */
+/** Against a daemon that demands a certificate and a token. */
 @Timeout(60)
 class TlsTest {
   @TempDir static Path directory;
-  private static Server server;
+  private static Daemon server;
   private static TlsOptions good;
 
   @BeforeAll
@@ -41,18 +29,16 @@ class TlsTest {
       ProcessBuilder openssl = new ProcessBuilder("sh", "-c", command, name);
       assertEquals(0, openssl.directory(directory.toFile()).start().waitFor());
     }
+    // The hash of "secret".
+    String hash = "2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b";
     server =
-        NettyServerBuilder.forAddress(
-                new InetSocketAddress("127.0.0.1", 0),
-                TlsServerCredentials.newBuilder()
-                    .keyManager(file("server.pem").toFile(), file("server.key").toFile())
-                    .trustManager(file("client.pem").toFile())
-                    .clientAuth(TlsServerCredentials.ClientAuth.REQUIRE)
-                    .build())
-            .addService(new Info())
-            .intercept(new TokenCheck())
-            .build()
-            .start();
+        new Daemon(
+            directory,
+            "--tls-cert=" + file("server.pem"),
+            "--tls-key=" + file("server.key"),
+            "--tls-client-ca=" + file("client.pem"),
+            "--access=" + Files.writeString(file("access"), "token-sha256:" + hash + " read *"));
+    server.start();
     good =
         TlsOptions.DEFAULT
             .withCaFile(file("server.pem"))
@@ -62,18 +48,18 @@ class TlsTest {
 
   @AfterAll
   static void stopServer() {
-    server.shutdownNow();
+    server.kill();
   }
 
   @Test
   void connectsWithACertificateAndAToken() {
-    assertEquals("secured", version(good, "secret"));
+    assertEquals("emulated", medium(good, "secret"));
   }
 
   @Test
   void aWrongTokenIsDenied() {
-    assertFails(Reason.REASON_PERMISSION_DENIED, () -> version(good, "wrong"));
-    assertFails(Reason.REASON_INVALID_ARGUMENT, () -> version(good, "secret\n"));
+    assertFails(Reason.REASON_PERMISSION_DENIED, () -> medium(good, "wrong"));
+    assertFails(Reason.REASON_INVALID_ARGUMENT, () -> medium(good, "secret\n"));
   }
 
   @Test
@@ -84,7 +70,7 @@ class TlsTest {
           good.withServerName("other.test"),
           good.withCertificate(null, null)
         }) {
-      assertFails(Reason.REASON_UNAVAILABLE, () -> version(bad, "secret"));
+      assertFails(Reason.REASON_UNAVAILABLE, () -> medium(bad, "secret"));
     }
   }
 
@@ -92,7 +78,7 @@ class TlsTest {
   void badFilesAreNamed() {
     for (String name : new String[] {"absent.pem", "client.key"}) {
       TlsOptions bad = good.withCaFile(file(name));
-      String message = assertFails(Reason.REASON_INVALID_ARGUMENT, () -> version(bad, "")).detail();
+      String message = assertFails(Reason.REASON_INVALID_ARGUMENT, () -> medium(bad, "")).detail();
       assertTrue(message.contains(name), message);
     }
   }
@@ -101,31 +87,10 @@ class TlsTest {
     return directory.resolve(name);
   }
 
-  private static String version(TlsOptions tls, String token) {
+  private static String medium(TlsOptions tls, String token) {
     ClientOptions options = ClientOptions.DEFAULT.withTls(tls).withToken(token);
-    try (FirmlogClient client = FirmlogClient.connect("127.0.0.1:" + server.getPort(), options)) {
-      return client.getInfo().getVersion();
-    }
-  }
-
-  private static final class Info extends LogServiceGrpc.LogServiceImplBase {
-    @Override
-    public void getInfo(GetInfoRequest request, StreamObserver<GetInfoResponse> responses) {
-      responses.onNext(GetInfoResponse.newBuilder().setVersion("secured").build());
-      responses.onCompleted();
-    }
-  }
-
-  private static final class TokenCheck implements ServerInterceptor {
-    @Override
-    public <Q, A> ServerCall.Listener<Q> interceptCall(
-        ServerCall<Q, A> call, Metadata headers, ServerCallHandler<Q, A> next) {
-      String sent = headers.get(Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER));
-      if ("Bearer secret".equals(sent)) {
-        return next.startCall(call, headers);
-      }
-      call.close(Status.UNAUTHENTICATED, new Metadata());
-      return new ServerCall.Listener<>() {};
+    try (FirmlogClient client = FirmlogClient.connect(server.address("tcp"), options)) {
+      return client.getInfo().getMedium();
     }
   }
 }
