@@ -1,10 +1,11 @@
 find_package(CLI11 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(firmlog_cli ${sources})
 set_target_properties(firmlog_cli PROPERTIES OUTPUT_NAME firmlog)
 target_link_libraries(firmlog_cli PRIVATE
-  firmlog_client firmlog_tools absl::synchronization CLI11::CLI11 PkgConfig::ISAL
+  firmlog_client firmlog_tools OpenSSL::Crypto CLI11::CLI11 PkgConfig::ISAL
   firmlog_pmem PkgConfig::LIBPMEM firmlog_standard_streams Threads::Threads)
 install(TARGETS firmlog_cli COMPONENT runtime)

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
@@ -61,8 +60,6 @@ int Main(std::span<char* const> arguments) {
   // As errors from write(), these leave time to commit a cursor.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Debian's abseil checks lock order, which slows every lock in gRPC.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   Globals globals;
   Command program("Appends to and reads the logs of a firmlog daemon.", kFooter,

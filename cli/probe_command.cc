@@ -220,16 +220,6 @@ absl::Status RunProbe(const Globals& globals, const ProbeOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<pmem::MediumKind> ParseMediumKind(std::string_view text) {
-  using enum pmem::MediumKind;
-  for (const auto& [name, kind] :
-       {std::pair("auto", kAuto), std::pair("dax", kDax),
-        std::pair("block", kBlock), std::pair("emulated", kEmulated)}) {
-    if (text == name) return kind;
-  }
-  return BadUsage(Quote(text) + " is not auto, dax, block or emulated");
-}
-
 }  // namespace
 
 void AddProbeCommand(Command& program) {

@@ -1,8 +1,8 @@
 #include "cli/text.h"
 
+#include <openssl/asn1.h>
+
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
@@ -18,22 +18,13 @@ struct Character {
   size_t size = 0;  // 0 if the bytes are not UTF-8.
 };
 
-// `bytes` is not empty.
 Character FirstCharacter(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  const auto size = static_cast<size_t>(std::countl_one(lead));
-  if (size == 0) return {lead, 1};
-  if (size == 1 || size > 4 || size > bytes.size()) return {};
-  uint32_t code = lead & (0x7fU >> size);
-  for (const char next : bytes.substr(1, size - 1)) {
-    if ((next & 0xc0) != 0x80) return {};
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<uint32_t, 5> kLowestOfSize = {0, 0, 0x80, 0x800,
-                                                     0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLowestOfSize[size] || code > 0x10ffff || surrogate) return {};
-  return {code, size};
+  unsigned long code = 0;  // NOLINT(google-runtime-int)
+  const int size =
+      UTF8_getc(reinterpret_cast<const unsigned char*>(bytes.data()),
+                static_cast<int>(bytes.size()), &code);
+  if (size <= 0 || code > 0x10ffff) return {};
+  return {static_cast<uint32_t>(code), static_cast<size_t>(size)};
 }
 
 // C0, DEL, C1, the line separators, and what reorders the text around it.

@@ -60,14 +60,10 @@ struct Quantity {
   std::string_view unit;
 };
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-bool IsBlank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
-bool IsLetter(char c) {
-  const auto byte = static_cast<unsigned char>(c);
-  return absl::ascii_isalpha(byte) || byte >= 0x80;
-}
+bool IsLetter(unsigned char c) { return absl::ascii_isalpha(c) || c >= 0x80; }
 
-std::string_view TakeWhile(std::string_view& text, bool (*wanted)(char)) {
+std::string_view TakeWhile(std::string_view& text,
+                           bool (*wanted)(unsigned char)) {
   const std::string_view taken(text.begin(),
                                std::ranges::find_if_not(text, wanted));
   text.remove_prefix(taken.size());
@@ -75,9 +71,8 @@ std::string_view TakeWhile(std::string_view& text, bool (*wanted)(char)) {
 }
 
 std::string_view Trimmed(std::string_view text) {
-  TakeWhile(text, IsBlank);
-  while (!text.empty() && IsBlank(text.back())) text.remove_suffix(1);
-  return text;
+  const auto rest = absl::StripAsciiWhitespace({text.data(), text.size()});
+  return {rest.data(), rest.size()};
 }
 
 std::string Lower(std::string_view text) {
@@ -101,10 +96,10 @@ absl::StatusOr<T> Explain(std::string_view kind, std::string_view text,
 absl::StatusOr<Quantity> TakeQuantity(std::string_view& text,
                                       std::string_view usage) {
   if (text.starts_with('-')) return Problem("it cannot be negative");
-  Quantity quantity{.whole = TakeWhile(text, IsDigit)};
+  Quantity quantity{.whole = TakeWhile(text, absl::ascii_isdigit)};
   if (text.starts_with('.')) {
     text.remove_prefix(1);
-    quantity.fraction = TakeWhile(text, IsDigit);
+    quantity.fraction = TakeWhile(text, absl::ascii_isdigit);
   }
   if (quantity.whole.empty() && quantity.fraction.empty()) {
     return Problem(usage);
@@ -119,12 +114,12 @@ absl::StatusOr<Quantity> TakeQuantity(std::string_view& text,
         "%1$s.%2$s is ambiguous; write %1$s%2$s, or %1$s.%2$s0 for a fraction",
         quantity.whole, quantity.fraction));
   }
-  TakeWhile(text, IsBlank);
+  TakeWhile(text, absl::ascii_isspace);
   if (text.find_first_of("0123456789_'") == 0) {
     return Problem("write a number without separators, like 1500");
   }
   quantity.unit = TakeWhile(text, IsLetter);
-  TakeWhile(text, IsBlank);
+  TakeWhile(text, absl::ascii_isspace);
   return quantity;
 }
 
@@ -279,7 +274,7 @@ absl::StatusOr<absl::Time> InstantOf(std::string_view text, absl::Time now) {
     return absl::FromUnixNanos(static_cast<int64_t>(nanos));
   }
   std::string_view rest = text;
-  const size_t digits = TakeWhile(rest, IsDigit).size();
+  const size_t digits = TakeWhile(rest, absl::ascii_isdigit).size();
   if (digits == 4 && rest.starts_with('-')) {
     return CalendarTimeOf(std::string(text));
   }
@@ -331,6 +326,14 @@ absl::StatusOr<int64_t> ParseTime(std::string_view text,
   return Explain(
       "time", text,
       UnixNanosOf(Trimmed(text), absl::FromUnixNanos(now_unix_nanos)));
+}
+
+absl::StatusOr<pmem::MediumKind> ParseMediumKind(std::string_view text) {
+  if (text == "auto") return pmem::MediumKind::kAuto;
+  if (text == "dax") return pmem::MediumKind::kDax;
+  if (text == "block") return pmem::MediumKind::kBlock;
+  if (text == "emulated") return pmem::MediumKind::kEmulated;
+  return Problem(Quote(text) + " is not auto, dax, block or emulated");
 }
 
 std::string FormatSize(uint64_t bytes) {

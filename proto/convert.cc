@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -95,10 +94,7 @@ std::string AsciiMessage(absl::string_view message) {
 void InitGrpcProcess() {
   // Debian builds abseil with its deadlock detector on. It slows every lock
   // that gRPC takes, and aborts on orders that gRPC uses safely.
-  static std::once_flag once;
-  std::call_once(once, [] {
-    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  });
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 void ToProto(const LogSettings& settings, v1::LogSettings& out) {

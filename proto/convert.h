@@ -20,7 +20,7 @@ class Status;
 
 namespace firmlog {
 
-// Call before any other use of gRPC. Thread-safe; only the first call acts.
+// Call before any other use of gRPC. Thread-safe.
 void InitGrpcProcess();
 
 // For any request with `log` and `log_id`.

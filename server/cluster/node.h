@@ -142,6 +142,8 @@ class Node final : private replication::Environment {
   bool Post(replication::Driver::Event event,
             std::optional<uint64_t> run = std::nullopt);
   void Remember(const Status& status);
+
+  // These are in node_etcd.cc.
   void AskEtcd(EtcdRequest request);
   void RunEtcdRequests(const std::stop_token& stop);
   void ProbeEtcd(const std::stop_token& stop);

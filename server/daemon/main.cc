@@ -1,6 +1,7 @@
 // firmlogd: the process around a Daemon.
 
 #include <spdlog/spdlog.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -26,7 +27,6 @@
 #include "server/daemon/reload.h"
 #include "server/daemon/settings.h"
 #include "server/daemon/store_checks.h"
-#include "server/daemon/systemd.h"
 #include "server/daemon/watchdog.h"
 
 namespace firmlog::server {
@@ -145,7 +145,7 @@ int Serve(Settings settings, std::span<char* const> arguments,
   SpendNewStoreMark(settings);
   spdlog::info("ready");
   FlushMessages();
-  NotifyReady();
+  sd_notify(0, "READY=1");
   watchdog.Start();
 
   const auto reload = [&] {
@@ -160,7 +160,7 @@ int Serve(Settings settings, std::span<char* const> arguments,
       !loss.ok()) {
     exit_code = Fail(loss, kExitDamaged);
   }
-  NotifyStopping();
+  sd_notify(0, "STOPPING=1");
   if (const absl::Status status = daemon->Stop(); status.ok()) {
     spdlog::info("stopped");
   } else {

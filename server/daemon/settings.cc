@@ -4,27 +4,15 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <string_view>
-#include <utility>
-#include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
-#include "server/daemon/config_file.h"
-#include "server/daemon/group_settings.h"
-#include "server/daemon/typed_path.h"
 #include "server/engine/store/store_files.h"
-#include "server/security/typed_lines.h"
 
 namespace firmlog::server {
 namespace {
@@ -66,17 +54,8 @@ absl::Status SetNewStore(const std::string& value, Settings& settings) {
 }
 
 absl::Status SetMedium(const std::string& value, Settings& settings) {
-  using enum pmem::MediumKind;
-  for (const auto& [name, kind] :
-       {std::pair("auto", kAuto), std::pair("dax", kDax),
-        std::pair("block", kBlock), std::pair("emulated", kEmulated)}) {
-    if (value == name) {
-      settings.medium = kind;
-      return absl::OkStatus();
-    }
-  }
-  return InvalidArgumentError(Quote(value) +
-                              " is not auto, dax, block or emulated");
+  FIRMLOG_ASSIGN_OR_RETURN(settings.medium, ParseMediumKind(value));
+  return absl::OkStatus();
 }
 
 absl::Status SetListen(const std::string& value, Settings& settings) {
@@ -253,97 +232,6 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Pin the sequencer to this CPU, and never let it sleep."},
 });
 
-const Setting* FindSetting(std::string_view name) {
-  for (const auto table :
-       {std::span<const Setting>(kSettings), GroupSettings()}) {
-    const auto found = std::ranges::find(table, name, &Setting::name);
-    if (found != table.end()) return &*found;
-  }
-  return nullptr;
-}
-
-// Names the setting that `typed` is, but for its case and punctuation.
-std::string HintFor(const std::string& typed, const char* prefix) {
-  const auto is_punctuation = [](char c) { return !absl::ascii_isalnum(c); };
-  std::string dashed = absl::AsciiStrToLower(typed);
-  std::ranges::replace_if(dashed, is_punctuation, '-');
-  const std::string name =
-      absl::StrJoin(absl::StrSplit(dashed, '-', absl::SkipEmpty()), "-");
-  if (FindSetting(name) != nullptr) {
-    return absl::StrFormat("; write %s%s", prefix, name);
-  }
-  return security::HasTypography(typed) ? "; write plain dashes and quotes"
-                                        : "";
-}
-
-bool NamesAPath(const Setting& setting, const std::string& value) {
-  if (setting.placeholder == "PATH") return !IsOff(value);
-  return setting.placeholder == "DIR" || setting.placeholder == "FILE";
-}
-
-absl::Status Apply(const Assignment& assignment, Settings& settings) {
-  const Setting* const setting = FindSetting(assignment.name);
-  absl::Status status;
-  if (setting == nullptr) {
-    status = InvalidArgumentError("there is no such setting" +
-                                  HintFor(assignment.name, ""));
-  } else if (assignment.value.empty()) {
-    status = InvalidArgumentError("the value is empty");
-  } else if (NamesAPath(*setting, assignment.value)) {
-    status = CheckTypedPath(assignment.value, !assignment.bare);
-  }
-  if (status.ok()) status = setting->set(assignment.value, settings);
-  settings.given[assignment.name] = assignment.value;
-  if (status.ok()) return status;
-  return InvalidArgumentError(
-      absl::StrFormat("%s: %s", assignment.origin, status.message()));
-}
-
-// Takes "--name=value" or "--name value" off the front of `arguments`.
-absl::StatusOr<Assignment> TakeFlag(std::span<char* const>& arguments) {
-  const auto take = [&arguments] {
-    return std::string(std::exchange(arguments, arguments.subspan(1)).front());
-  };
-  const std::string argument = take();
-  const size_t equals = argument.find('=');
-  const std::string flag = argument.substr(0, equals);
-  if (!argument.starts_with('-')) {
-    return InvalidArgumentError("unexpected argument " + Quote(argument) +
-                                HintFor(flag, "--"));
-  }
-  const std::string name = flag.starts_with("--") ? flag.substr(2) : "";
-  if (name != "config" && FindSetting(name) == nullptr) {
-    return InvalidArgumentError("unknown flag " + Quote(flag) +
-                                HintFor(flag, "--"));
-  }
-  if (equals != std::string::npos)
-    return Assignment{name, argument.substr(equals + 1), flag};
-  if (name != "config" && FindSetting(name)->placeholder.empty()) {
-    return Assignment{name, "true", flag};
-  }
-  if (arguments.empty() || std::string_view(arguments[0]).starts_with("--")) {
-    return InvalidArgumentError(flag + " needs a value");
-  }
-  return Assignment{name, take(), flag};
-}
-
-absl::Status CheckRepetition(const Assignment& flag,
-                             const std::vector<Assignment>& earlier,
-                             Settings& settings) {
-  if (std::ranges::none_of(earlier, [&flag](const Assignment& each) {
-        return each.name == flag.name && each.value != flag.value;
-      })) {
-    return absl::OkStatus();
-  }
-  const std::string problem = flag.origin + " is given twice";
-  if (flag.name == "config" || flag.name == "access" ||
-      flag.name == "tls-client-ca") {
-    return InvalidArgumentError(problem + ", and takes one file: join them");
-  }
-  settings.doubts.push_back(problem + ", and only the last counts");
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<bool> ParseSwitch(const std::string& value) {
@@ -351,77 +239,6 @@ absl::StatusOr<bool> ParseSwitch(const std::string& value) {
   return InvalidArgumentError(Quote(value) + " is not true or false");
 }
 
-absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
-  using enum Settings::Action;
-  std::vector<Assignment> assignments;
-  std::vector<Assignment> flags;
-  Settings settings;
-  while (!arguments.empty()) {
-    const std::string_view next = arguments.front();
-    if (next == "--help" || next == "-h") return Settings{.action = kShowHelp};
-    if (next == "--version") return Settings{.action = kShowVersion};
-    if (next == "--check-config") {
-      settings.action = kCheck;
-      arguments = arguments.subspan(1);
-      continue;
-    }
-    FIRMLOG_ASSIGN_OR_RETURN(Assignment flag, TakeFlag(arguments));
-    FIRMLOG_RETURN_IF_ERROR(CheckRepetition(flag, flags, settings));
-    if (flag.name == "config") {
-      FIRMLOG_RETURN_IF_ERROR(CheckTypedPath(flag.value, true));
-      FIRMLOG_ASSIGN_OR_RETURN(assignments, ReadConfigFile(flag.value));
-      settings.given["config"] = flag.value;
-    }
-    flags.push_back(std::move(flag));
-  }
-  std::erase_if(flags, [](const auto& flag) { return flag.name == "config"; });
-  assignments.insert(assignments.end(), flags.begin(), flags.end());
-
-  for (const Assignment& each : assignments)
-    FIRMLOG_RETURN_IF_ERROR(Apply(each, settings));
-  if (settings.engine.data_dir.empty())
-    return InvalidArgumentError("--data DIR is required");
-  if (!settings.listen && !settings.socket) {
-    return InvalidArgumentError("--listen and --socket cannot both be off");
-  }
-  settings.security.serves_tcp = settings.listen.has_value();
-  settings.security.serves_socket = settings.socket.has_value();
-  settings.security.socket_has_group = settings.socket_group.has_value();
-  FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
-  return settings;
-}
-
-std::string HelpText() {
-  std::string text =
-      "Usage: firmlogd --data DIR [FLAG]...\n\n"
-      "Serves durable, ordered logs over gRPC and a shared-memory ring.\n\n";
-  const auto add = [&text](const std::string& flag, const char* help) {
-    const std::string indent = "\n" + std::string(23, ' ');
-    absl::StrAppendFormat(&text, "  %-20s%s%s\n", flag,
-                          flag.size() > 20 ? indent : " ",
-                          absl::StrReplaceAll(help, {{"\n", indent}}));
-  };
-  for (const auto table :
-       {std::span<const Setting>(kSettings), GroupSettings()}) {
-    for (const Setting& setting : table) {
-      add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
-          setting.help);
-    }
-    text += "\n";
-  }
-  add("--config FILE",
-      "Read the settings above from lines such as\n"
-      "\"journal-size = 1GiB\". Flags override the file.");
-  add("--check-config",
-      "Check the settings, show what they come to, and exit.");
-  add("-h, --help", "Show this.");
-  add("--version", "Show the version.");
-  return text +
-         "\nSIGTERM and SIGINT stop it cleanly. SIGHUP reloads the access file "
-         "and the\n"
-         "certificates, and names the settings that need a restart.\n"
-         "Exit status: 0 stopped, 1 failed, 2 bad usage, 3 the store is "
-         "damaged.\n";
-}
+std::span<const Setting> CommonSettings() { return kSettings; }
 
 }  // namespace firmlog::server

@@ -58,6 +58,9 @@ struct Setting {
   const char* help;
 };
 
+// All but those of a group.
+std::span<const Setting> CommonSettings();
+
 // "true" or "false".
 absl::StatusOr<bool> ParseSwitch(const std::string& value);
 

@@ -2,14 +2,13 @@
 
 #include <pthread.h>
 #include <spdlog/spdlog.h>
+#include <systemd/sd-daemon.h>
 
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-
-#include "server/daemon/systemd.h"
 
 namespace firmlog::server {
 namespace {
@@ -28,9 +27,11 @@ void Watchdog::Start() {
 
 void Watchdog::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "watchdog");
-  const auto timeout = SystemdWatchdogTimeout();
+  uint64_t timeout_micros = 0;
+  const bool watched = sd_watchdog_enabled(0, &timeout_micros) > 0;
+  const std::chrono::microseconds timeout(timeout_micros);
   const auto interval =
-      timeout ? std::min(*timeout / kPulsesPerTimeout, kLongestPulseInterval)
+      watched ? std::min(timeout / kPulsesPerTimeout, kLongestPulseInterval)
               : kLongestPulseInterval;
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -38,7 +39,7 @@ void Watchdog::Run(const std::stop_token& stop) {
   for (int64_t missed = 0; !stop.stop_requested();) {
     missed = pulse_.Take() ? 0 : missed + 1;
     if (missed == 0) {
-      if (timeout) FeedSystemdWatchdog();
+      if (watched) sd_notify(0, "WATCHDOG=1");
       if (stalled_.exchange(false)) {
         spdlog::info("the sequencer makes progress again");
       }
@@ -46,7 +47,7 @@ void Watchdog::Run(const std::stop_token& stop) {
       stalled_.store(true);
       spdlog::warn(
           "the sequencer makes no progress{}",
-          timeout ? "; if that lasts, systemd's watchdog ends the daemon" : "");
+          watched ? "; if that lasts, systemd's watchdog ends the daemon" : "");
     }
     sleeper.wait_for(lock, stop, interval, [] { return false; });
   }

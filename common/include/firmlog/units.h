@@ -1,6 +1,6 @@
-// Sizes, durations and times as people type and read them. A parser refuses
-// what is ambiguous or too large, with a message that names the value and the
-// fix. Times are nanoseconds since 1970-01-01T00:00:00Z.
+// Sizes, durations, times and media as people type and read them. A parser
+// refuses what is ambiguous or too large, with a message that names the value
+// and the fix. Times are nanoseconds since 1970-01-01T00:00:00Z.
 
 #ifndef FIRMLOG_UNITS_H_
 #define FIRMLOG_UNITS_H_
@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "pmem/medium.h"
 
 namespace firmlog {
 
@@ -24,6 +25,8 @@ absl::StatusOr<std::chrono::nanoseconds> ParseDuration(std::string_view text);
 // seconds, "now", or a duration, which means that long before now.
 absl::StatusOr<int64_t> ParseTime(std::string_view text,
                                   int64_t now_unix_nanos);
+
+absl::StatusOr<pmem::MediumKind> ParseMediumKind(std::string_view text);
 
 // "512B", "256MiB", "10GB". Other sizes are rounded and show it: "1.5GiB".
 std::string FormatSize(uint64_t bytes);
