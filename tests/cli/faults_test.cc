@@ -4,19 +4,12 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <tuple>
 
 #include "tests/cli/cli_fixture.h"
 
 namespace firmlog::test {
 namespace {
-
-std::string FileBytes(const std::filesystem::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return std::move(bytes).str();
-}
 
 // A compiler's complaints, colours included, and dpkg's log if there is one.
 std::string RealLogText() {
@@ -25,7 +18,7 @@ std::string RealLogText() {
        "-H", "-xc++", "-"},
       {.input = "#include <set>\nstruct A {};\nstd::set<A> s{A(), A()};\n"});
   EXPECT_NE(compiler.err.find("error"), std::string::npos);
-  return FileBytes("/var/log/dpkg.log") + compiler.err;
+  return ContentsOf("/var/log/dpkg.log") + compiler.err;
 }
 
 // Flips a bit in each place under `dir` that holds `text`. Returns how many.
@@ -33,7 +26,7 @@ int FlipBitIn(const std::string& dir, const std::string& text) {
   int flipped = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(dir)) {
     if (!entry.is_regular_file()) continue;
-    const size_t at = FileBytes(entry.path()).find(text);
+    const size_t at = ContentsOf(entry.path()).find(text);
     if (at == std::string::npos) continue;
     std::fstream file(entry.path());
     file.seekp(static_cast<std::streamoff>(at));

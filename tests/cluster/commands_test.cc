@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "absl/strings/match.h"
 #include "tests/cluster/group_fixture.h"
 
 namespace firmlog::test {
@@ -19,12 +20,6 @@ class GroupCommandsTest : public GroupTest {
     return list + leader.address();
   }
 
-  static Flags Firmlog(const std::string& server, Flags arguments) {
-    arguments.insert(arguments.begin(),
-                     {BinaryPath("firmlog"), "--server=" + server});
-    return arguments;
-  }
-
   static std::string Standing(const TestMember& member, const char* role,
                               const TestMember& leader) {
     return R"("member":")" + member.name() + R"(","role":")" + role +
@@ -33,27 +28,26 @@ class GroupCommandsTest : public GroupTest {
   }
 };
 
-bool Has(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
-
 TEST_F(GroupCommandsTest, InfoAndTopFindTheLeaderOrNameIt) {
   FormGroup();
   EXPECT_TRUE(Eventually([&] {
-    return Has(RunProcess(Firmlog(AllAddresses(), {"info", "--json"})).out,
-               Standing(Leader(), "leader", Leader()));
+    return absl::StrContains(
+        RunProcess(Firmlog(AllAddresses(), {"info", "--json"})).out,
+        Standing(Leader(), "leader", Leader()));
   }));
   EXPECT_TRUE(Eventually([&] {
     const TestMember& follower = *AllBut(Leader()).front();
     const std::string out = follower.Cli({"info", "--json"}).out;
-    return Has(out, Standing(follower, "follower", Leader())) &&
-           Has(out, R"("refusal":"not_leader")");
+    return absl::StrContains(out, Standing(follower, "follower", Leader())) &&
+           absl::StrContains(out, R"("refusal":"not_leader")");
   }));
   EXPECT_TRUE(Eventually([&] {
     const ProcessResult top =
         AllBut(Leader()).front()->Cli({"top", "-n1", "--interval=100ms"});
-    return Has(top.out, "member   " + Leader().name() + ", leader") &&
-           Has(top.err, "does not lead") && Has(top.out, "padding 0%");
+    return absl::StrContains(top.out,
+                             "member   " + Leader().name() + ", leader") &&
+           absl::StrContains(top.err, "does not lead") &&
+           absl::StrContains(top.out, "padding 0%");
   }));
   EXPECT_THAT(
       Leader().Cli({"cluster", "status"}).out,
@@ -71,16 +65,18 @@ TEST_F(GroupCommandsTest, TopFollowsAFailOverAndSaysWhenAppendsAreRefused) {
   Leader().Kill();
   EXPECT_TRUE(Eventually([&] {
     Append("after");
-    return Has(top.out(), "member   " + Leader().name() + ", leader") &&
-           Has(top.out(), "  replicas ");
+    return absl::StrContains(top.out(),
+                             "member   " + Leader().name() + ", leader") &&
+           absl::StrContains(top.out(), "  replicas ");
   })) << top.out();
   EXPECT_EQ(reader.Wait().out, "before\nafter\n");
 
   TestMember& last = Leader();
   AllBut(last).front()->Kill();
   EXPECT_TRUE(Eventually([&] {
-    return Has(RunProcess(Firmlog(all, {"top", "-n1", "--interval=100ms"})).out,
-               "REFUSING appends: ");
+    return absl::StrContains(
+        RunProcess(Firmlog(all, {"top", "-n1", "--interval=100ms"})).out,
+        "REFUSING appends: ");
   }));
   EXPECT_THAT(RunProcess(Firmlog(all, {"info"})).out,
               testing::ContainsRegex("appends: +refused: "));
@@ -116,7 +112,8 @@ TEST_F(GroupCommandsTest, NothingHangsWhenNobodyLeads) {
                          {"read", "log", "-f", "--timeout=2s"}));
   EXPECT_TRUE(Eventually([&] {
     const std::string out = RunProcess(Firmlog(all, {"info", "--json"})).out;
-    return Has(out, R"("leader":"")") && Has(out, R"("refusal":"not_leader")");
+    return absl::StrContains(out, R"("leader":"")") &&
+           absl::StrContains(out, R"("refusal":"not_leader")");
   }));
   EXPECT_THAT(RunProcess(Firmlog(all, {"top", "-n1", "--interval=100ms"})).out,
               testing::HasSubstr("LEADER   none is known"));

@@ -1,7 +1,6 @@
 #include "tests/cluster/group_fixture.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mount.h>
 
 #include <csignal>
@@ -17,11 +16,6 @@
 namespace firmlog::test {
 namespace {
 
-Flags Joined(Flags first, const Flags& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // Each try makes a connection, so these are further apart than Eventually's.
 void AwaitOrThrow(const std::string& what,
                   const std::function<bool()>& condition) {
@@ -34,6 +28,10 @@ void AwaitOrThrow(const std::string& what,
 }
 
 }  // namespace
+
+Flags Firmlog(const std::string& server, const Flags& arguments) {
+  return Joined({BinaryPath("firmlog"), "--server=" + server}, arguments);
+}
 
 void TestEtcd::Start(const std::string& scheme, const Flags& more) {
   const std::string clients = scheme + "://" + address();
@@ -50,30 +48,25 @@ void TestEtcd::Start(const std::string& scheme, const Flags& more) {
   }
 }
 
-std::vector<std::string> TestMember::Command(const Flags& flags) const {
-  Flags command = Joined(daemon_.Command(), flags);
+Flags TestMember::Command(const Flags& flags) const {
+  Flags command = daemon_.Command(flags);
   if (!program_.empty()) command.front() = program_;
   return command;
 }
 
 void TestMember::Start(const Flags& flags) {
-  process_ = std::make_unique<Process>(Command(flags));
-  if (!process_->WaitForErr(" ready\n")) {
-    throw std::runtime_error(name_ + " did not start: " + process_->err());
-  }
+  daemon_.Start(Command(flags));
   awake_ = true;
 }
 
 void TestMember::Kill() {
   awake_ = false;
-  process_->Signal(SIGKILL);
-  process_->Wait();
+  daemon_.Kill();
 }
 
 int TestMember::Stop() {
   awake_ = false;
-  process_->Signal(SIGTERM);
-  return process_->Wait().exit_code;
+  return daemon_.Stop();
 }
 
 void TestMember::Wipe() { std::filesystem::remove_all(daemon_.data_dir()); }
@@ -106,11 +99,11 @@ void TestMember::FreeDisk() {
 
 void TestMember::Pause() {
   awake_ = false;
-  process_->Signal(SIGSTOP);
+  process().Signal(SIGSTOP);
 }
 
 void TestMember::Resume() {
-  process_->Signal(SIGCONT);
+  process().Signal(SIGCONT);
   awake_ = true;
 }
 
@@ -125,10 +118,8 @@ absl::Status TestMember::RefusalInInfo() const {
   return FromProto(*info).refusal;
 }
 
-ProcessResult TestMember::Cli(Flags arguments) const {
-  arguments.insert(arguments.begin(),
-                   {BinaryPath("firmlog"), "--server=" + address()});
-  return RunProcess(std::move(arguments));
+ProcessResult TestMember::Cli(const Flags& arguments) const {
+  return RunProcess(Firmlog(address(), arguments));
 }
 
 void GroupTest::TearDown() {
@@ -150,10 +141,7 @@ Flags GroupTest::GroupFlags(const TestMember& member, const Flags& more) const {
 }
 
 bool GroupTest::UseSmallDisks() {
-  // In a namespace of its own, a mount cannot outlive a killed test.
-  small_disks_ =
-      unshare(CLONE_NEWNS) == 0 &&
-      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+  small_disks_ = MakeMountsPrivate();
   return small_disks_;
 }
 

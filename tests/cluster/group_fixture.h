@@ -23,7 +23,7 @@
 
 namespace firmlog::test {
 
-using Flags = std::vector<std::string>;
+Flags Firmlog(const std::string& server, const Flags& arguments);
 
 // It keeps its ports and its data across restarts. Failures throw.
 class TestEtcd {
@@ -51,11 +51,11 @@ class TestMember {
   const std::string& address() const { return daemon_.address(); }
   const std::string& peer_address() const { return peers_.address(); }
   TestDaemon& daemon() { return daemon_; }
-  Process& process() { return *process_; }
+  Process& process() { return daemon_.process(); }
 
   // In place of this build's firmlogd, from its next start; "" for that again.
   void UseProgram(std::string path) { program_ = std::move(path); }
-  std::vector<std::string> Command(const Flags& flags) const;
+  Flags Command(const Flags& flags) const;
   void Start(const Flags& flags);
   void Kill();
   int Stop();
@@ -74,14 +74,13 @@ class TestMember {
   // What its GetInfo says that an append would get.
   absl::Status RefusalInInfo() const;
   // Runs firmlog against this member.
-  ProcessResult Cli(Flags arguments) const;
+  ProcessResult Cli(const Flags& arguments) const;
 
  private:
   const std::string name_;
   std::string program_;
   TestDaemon daemon_{{.start = false}};
   ReservedPort peers_;
-  std::unique_ptr<Process> process_;
   std::atomic<bool> awake_ = false;
   bool mounted_ = false;
 };

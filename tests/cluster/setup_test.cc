@@ -3,8 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "peer.grpc.pb.h"
 #include "server/cluster/channels.h"
@@ -13,28 +11,9 @@
 namespace firmlog::test {
 namespace {
 
-using SetupTest = GroupTest;
-
-std::string ContentsOf(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
-
-// For 127.0.0.1. It is self-signed, and so its own authority.
-struct LoopbackCertificate {
-  LoopbackCertificate() {
-    const ProcessResult made =
-        RunProcess({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                    "ec_paramgen_curve:prime256v1", "-nodes", "-subj",
-                    "/CN=member", "-addext", "subjectAltName=IP:127.0.0.1",
-                    "-out", file, "-keyout", key});
-    if (made.exit_code != 0) throw std::runtime_error(made.err);
-  }
-
-  TempDir dir;
-  std::string file = dir / "member.crt";
-  std::string key = dir / "member.key";
+class SetupTest : public GroupTest {
+ protected:
+  TempDir dir_;
 };
 
 TEST_F(SetupTest, TheOldGroupCannotDisturbOneFoundedOnItsSurvivor) {
@@ -62,7 +41,7 @@ TEST_F(SetupTest, TheOldGroupCannotDisturbOneFoundedOnItsSurvivor) {
 
 TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
   TestMember& member = NewMember("a");
-  const LoopbackCertificate certificate;
+  const KeyPair certificate = Certify(dir_, "member");
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"--member=a/b", "bad member name"},
       {"--group=-", "bad group name"},
@@ -73,9 +52,9 @@ TEST_F(SetupTest, BadSettingsAreNamedAndChangeNothing) {
       {"--failover-timeout=1ms", "is not from 100ms to 60s"},
       {"--listen=off", "--group needs --listen"},
       {"--advertise=0.0.0.0:1", "that others can connect to"},
-      {"--peer-tls-ca=" + certificate.file, "go together"},
-      {"--peer-tls-key=" + certificate.file, "with a PRIVATE KEY"},
-      {"--etcd-tls-ca=" + certificate.dir / "none", "No such file"}};
+      {"--peer-tls-ca=" + certificate.cert, "go together"},
+      {"--peer-tls-key=" + certificate.cert, "with a PRIVATE KEY"},
+      {"--etcd-tls-ca=" + dir_ / "none", "No such file"}};
   for (const auto& [flag, complaint] : cases) {
     const ProcessResult result =
         RunProcess(member.Command(GroupFlags(member, {flag})));
@@ -121,10 +100,10 @@ TEST_F(SetupTest, APeerAddressBeyondLoopbackNeedsTls) {
     EXPECT_TRUE(process.WaitForErr("for peers on 0.0.0.0")) << process.err();
     return process.err().find("could copy or overwrite") != std::string::npos;
   };
-  const LoopbackCertificate own;
+  const KeyPair own = Certify(dir_, "member");
   EXPECT_TRUE(warns({"--insecure"}));
-  EXPECT_FALSE(warns({"--peer-tls-ca=" + own.file, "--peer-tls-key=" + own.key,
-                      "--peer-tls-cert=" + own.file}));
+  EXPECT_FALSE(warns({"--peer-tls-ca=" + own.cert, "--peer-tls-key=" + own.key,
+                      "--peer-tls-cert=" + own.cert}));
 }
 
 TEST_F(SetupTest, WaitsForItsFounderAndTurnsClientsAway) {
@@ -189,12 +168,12 @@ TEST_F(SetupTest, FindsTheEndpointOfEtcdThatAnswers) {
 }
 
 TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
-  const LoopbackCertificate own;
-  etcd_.Start("https", {"--client-cert-auth", "--trusted-ca-file=" + own.file,
-                        "--cert-file=" + own.file, "--key-file=" + own.key});
+  const KeyPair own = Certify(dir_, "member");
+  etcd_.Start("https", {"--client-cert-auth", "--trusted-ca-file=" + own.cert,
+                        "--cert-file=" + own.cert, "--key-file=" + own.key});
   for (const std::string prefix : {"--peer-tls-", "--etcd-tls-"}) {
-    common_flags_.insert(common_flags_.end(), {prefix + "ca=" + own.file,
-                                               prefix + "cert=" + own.file,
+    common_flags_.insert(common_flags_.end(), {prefix + "ca=" + own.cert,
+                                               prefix + "cert=" + own.cert,
                                                prefix + "key=" + own.key});
   }
   Start(NewMember("a"), {"--bootstrap"});
@@ -215,15 +194,15 @@ TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
     peer::SnapshotChunk chunk;
     return stub->Snapshot(&context, request)->Read(&chunk);
   };
-  const std::string authority = ContentsOf(own.file);
-  const LoopbackCertificate other;
+  const std::string authority = ContentsOf(own.cert);
+  const KeyPair other = Certify(dir_, "member");
   EXPECT_TRUE(Eventually([&] {
     return gets_snapshot({authority, authority, ContentsOf(own.key)});
   }));
   EXPECT_FALSE(gets_snapshot({}));
   EXPECT_FALSE(gets_snapshot({authority}));
   EXPECT_FALSE(gets_snapshot(
-      {authority, ContentsOf(other.file), ContentsOf(other.key)}));
+      {authority, ContentsOf(other.cert), ContentsOf(other.key)}));
 
   TestMember& mismatched = NewMember("d");
   for (const std::string flag : {"--peer-tls-key", "--etcd-tls-key"}) {

@@ -44,6 +44,8 @@ TEST(ErrorTest, APlainStatusHasAnUnknownOutcome) {
   const ErrorDetail detail = DetailOf(absl::UnavailableError("gone"));
   EXPECT_EQ(detail.reason, Reason::kUnavailable);
   EXPECT_EQ(detail.outcome, Outcome::kUnknown);
+  EXPECT_TRUE(HasReason(absl::UnauthenticatedError("from a proxy"),
+                        Reason::kPermissionDenied));
   EXPECT_FALSE(HasReason(absl::OkStatus(), Reason::kUnspecified));
 }
 

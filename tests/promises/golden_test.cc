@@ -9,7 +9,6 @@
 #include <filesystem>
 #include <fstream>
 #include <set>
-#include <sstream>
 
 #include "absl/strings/str_cat.h"
 #include "server/engine/core.h"
@@ -28,10 +27,6 @@ namespace {
 
 constexpr int64_t kStart = int64_t{1'800'000'000} * 1'000'000'000;
 constexpr int64_t kHour = int64_t{3600} * 1'000'000'000;
-
-std::string ReadWhole(const std::string& path) {
-  return (std::stringstream() << std::ifstream(path).rdbuf()).str();
-}
 
 // Leads a group of one, in the epoch after the one that the store has promised.
 class LoneLeader final : public engine::Replication {
@@ -143,7 +138,7 @@ class GoldenTest : public testing::Test {
     engine_.reset();
     const std::string path =
         absl::StrCat(options_.data_dir, "/archive/", id, "-1-0.log");
-    std::string contents = ReadWhole(path);
+    std::string contents = ContentsOf(path);
     contents[contents.find("rotten")] = 'R';
     std::ofstream(path) << contents;
     std::filesystem::remove_all(Must(tools::Repair(*medium_, options_)).aside);
@@ -270,11 +265,11 @@ class GoldenTest : public testing::Test {
         Must(engine_->GetProducer("plain", "~temporary").Wait()).next_sequence,
         1);
     ASSERT_OK(engine_->DeleteLog("gapped", 0).Wait());
-    EXPECT_EQ(Must(Dump(*engine_)), ReadWhole(from + "/data.txt"));
+    EXPECT_EQ(Must(Dump(*engine_)), ContentsOf(from + "/data.txt"));
     Append("plain", {{{"", "and it goes on"}}});
 
     EXPECT_EQ(Must(RestoredDump(from + "/backup", work / "restored")),
-              ReadWhole(from + "/backup.txt"));
+              ContentsOf(from + "/backup.txt"));
     EXPECT_EQ(engine_->GetInfo().format_level, version);
     EXPECT_FALSE(engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(8))
                      .Wait()

@@ -183,9 +183,9 @@ TEST_F(AccessTest, ListingShowsOnlyTheCallersLogs) {
   for (int i = 0; i < 1010; ++i) Must(root->CreateLog("b" + std::to_string(i)));
 
   const auto client = Must(WithToken("t"));
-  const Words expected = {"a.1", "a.2", "c", "z"};
+  const Flags expected = {"a.1", "a.2", "c", "z"};
   for (const uint32_t size : {0, 1, 2, 4}) {
-    Words names;
+    Flags names;
     LogPage page;
     do {
       page = Must(client->ListLogs("", page.next_page_token, size));

@@ -13,18 +13,18 @@ using ExposureTest = SecurityTest;
 
 TEST_F(ExposureTest, BeyondLoopbackItNeedsTlsAndAuthentication) {
   // In a network of its own, "every address" reaches nobody.
-  const Words alone = {"unshare", "--map-root-user", "--net"};
+  const Flags alone = {"unshare", "--map-root-user", "--net"};
   if (RunProcess({alone[0], alone[1], alone[2], "true"}).exit_code != 0)
     GTEST_SKIP() << "cannot make a network namespace";
-  const auto started = [&alone](const Words& flags) {
+  const auto started = [&alone](const Flags& flags) {
     const TestDaemon daemon({.flags = flags, .start = false});
-    Words command = daemon.Command();
+    Flags command = daemon.Command();
     command.insert(command.begin(), alone.begin(), alone.end());
     Process process(command);
     EXPECT_TRUE(process.WaitForErr(" ready\n")) << process.err();
     return process.err();
   };
-  const KeyPair own = Certify("server");
+  const KeyPair own = Certify(dir_, "server");
   const std::string open = "--listen=0.0.0.0:7420";
   const std::string cert = "--tls-cert=" + own.cert;
   const std::string key = "--tls-key=" + own.key;

@@ -4,18 +4,11 @@
 
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <stdexcept>
 
 #include "tests/support/eventually.h"
 
 namespace firmlog::test {
-
-std::string TextOf(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
 
 void PutText(const std::string& path, const std::string& text) {
   using std::filesystem::perms;
@@ -23,34 +16,6 @@ void PutText(const std::string& path, const std::string& text) {
   std::filesystem::permissions(path + ".new",
                                perms::owner_read | perms::owner_write);
   std::filesystem::rename(path + ".new", path);
-}
-
-KeyPair SecurityTest::Certify(const std::string& name, const KeyPair* issuer,
-                              const std::string& other_names) {
-  const std::string stem = dir_ / std::to_string(++serial_);
-  KeyPair made{stem + ".crt", stem + ".key"};
-  Words command = {"openssl",
-                   "req",
-                   "-x509",
-                   "-newkey",
-                   "ec",
-                   "-pkeyopt",
-                   "ec_paramgen_curve:prime256v1",
-                   "-nodes",
-                   "-subj",
-                   "/CN=" + name,
-                   "-out",
-                   made.cert,
-                   "-keyout",
-                   made.key};
-  if (issuer != nullptr) {
-    command.insert(command.end(), {"-CA", issuer->cert, "-CAkey", issuer->key,
-                                   "-addext", "basicConstraints=CA:FALSE",
-                                   "-addext", "subjectAltName=" + other_names});
-  }
-  const ProcessResult result = RunProcess(command);
-  if (result.exit_code != 0) throw std::runtime_error(result.err);
-  return made;
 }
 
 std::string SecurityTest::Token(const std::string& token) {
@@ -67,7 +32,7 @@ std::string SecurityTest::AccessFlag(const std::string& rules) {
   return "--access=" + dir_ / "access";
 }
 
-void SecurityTest::Start(const Words& flags, const Words& logs) {
+void SecurityTest::Start(const Flags& flags, const Flags& logs) {
   daemon_ = std::make_unique<TestDaemon>(
       DaemonOptions{.flags = flags, .start = false});
   if (!logs.empty()) {
@@ -94,11 +59,10 @@ absl::StatusOr<std::unique_ptr<Client>> SecurityTest::WithToken(
   return Client::Connect(daemon_->address(), {.token = token});
 }
 
-std::string SecurityTest::RefusedStart(const Words& flags,
-                                       const Words& launcher) {
+std::string SecurityTest::RefusedStart(const Flags& flags,
+                                       const Flags& launcher) {
   const TestDaemon daemon({.flags = flags, .start = false});
-  Words command = daemon.Command();
-  command.insert(command.begin(), launcher.begin(), launcher.end());
+  Flags command = Joined(launcher, daemon.Command());
   const ProcessResult result = RunProcess(command);
   EXPECT_EQ(result.exit_code, 2) << result.err;
   EXPECT_FALSE(std::filesystem::exists(daemon.data_dir()));

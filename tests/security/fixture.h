@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "firmlog/client.h"
 #include "tests/support/daemon.h"
@@ -13,24 +12,12 @@
 
 namespace firmlog::test {
 
-using Words = std::vector<std::string>;
-
-std::string TextOf(const std::string& path);
 // Replaces the file in one step. It is private to the user.
 void PutText(const std::string& path, const std::string& text);
-
-// The paths of a certificate and its key.
-struct KeyPair {
-  std::string cert;
-  std::string key;
-};
 
 // Failures throw.
 class SecurityTest : public testing::Test {
  protected:
-  // With no issuer, it makes an authority.
-  KeyPair Certify(const std::string& name, const KeyPair* issuer = nullptr,
-                  const std::string& other_names = "IP:127.0.0.1");
   // The identity of a token, hashed as the manual says.
   static std::string Token(const std::string& token);
   static std::string ThisUser();
@@ -38,20 +25,17 @@ class SecurityTest : public testing::Test {
   // Writes the access file, and returns the flag for it.
   std::string AccessFlag(const std::string& rules);
   // Starts `daemon_`, with these logs in it.
-  void Start(const Words& flags, const Words& logs = {});
+  void Start(const Flags& flags, const Flags& logs = {});
   // Waits for the daemon to take them.
   void ChangeRules(const std::string& rules);
 
   absl::StatusOr<std::unique_ptr<Client>> WithToken(const std::string& token);
   // A daemon with these flags must exit as for bad usage, and make no store.
   // So must --check-config. Returns what the daemon said.
-  std::string RefusedStart(const Words& flags, const Words& launcher = {});
+  std::string RefusedStart(const Flags& flags, const Flags& launcher = {});
 
   TempDir dir_;
   std::unique_ptr<TestDaemon> daemon_;
-
- private:
-  int serial_ = 0;
 };
 
 template <typename Result>

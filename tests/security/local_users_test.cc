@@ -214,8 +214,8 @@ TEST_F(LocalUsersTest, TcpAdmitsThoseWhomTheSocketWould) {
 }
 
 TEST_F(LocalUsersTest, OnlyAuthenticationTakesTheSocketsPlace) {
-  const KeyPair ca = Certify("ca");
-  const KeyPair own = Certify("server", &ca);
+  const KeyPair ca = Certify(dir_, "ca");
+  const KeyPair own = Certify(dir_, "server", &ca);
   std::filesystem::permissions(dir_.path(), std::filesystem::perms(0755));
   std::filesystem::permissions(ca.cert, std::filesystem::perms(0644));
   Start({"--tls-cert=" + own.cert, "--tls-key=" + own.key});
@@ -225,7 +225,7 @@ TEST_F(LocalUsersTest, OnlyAuthenticationTakesTheSocketsPlace) {
 }
 
 TEST_F(LocalUsersTest, AScraperSeesNamesOnlyIfItCouldListThem) {
-  const auto scrape = [this](Words flags) {
+  const auto scrape = [this](Flags flags) {
     const ReservedPort port;
     flags.push_back("--metrics=" + port.address());
     Start(flags, {"payroll"});
@@ -243,7 +243,7 @@ TEST_F(LocalUsersTest, AScraperSeesNamesOnlyIfItCouldListThem) {
 
 TEST_F(LocalUsersTest, ThePeersPortAdmitsOnlyThoseWhoMayDoEverything) {
   // An admitted connection is sent HTTP/2's settings.
-  const auto admits = [this](Words flags) {
+  const auto admits = [this](Flags flags) {
     const ReservedPort etcd;
     const ReservedPort peers;
     flags.insert(flags.end(),

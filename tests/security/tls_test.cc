@@ -9,10 +9,9 @@ namespace {
 
 class TlsTest : public SecurityTest {
  protected:
-  Words TlsFlags(const Words& more = {}) const {
-    Words flags = {"--tls-cert=" + server_.cert, "--tls-key=" + server_.key};
-    flags.insert(flags.end(), more.begin(), more.end());
-    return flags;
+  Flags TlsFlags(const Flags& more = {}) const {
+    return Joined({"--tls-cert=" + server_.cert, "--tls-key=" + server_.key},
+                  more);
   }
 
   absl::StatusOr<std::unique_ptr<Client>> Trusting(
@@ -23,8 +22,8 @@ class TlsTest : public SecurityTest {
         {.tls = TlsOptions{authority.cert, own.cert, own.key}, .token = token});
   }
 
-  const KeyPair authority_ = Certify("authority");
-  const KeyPair server_ = Certify("server", &authority_);
+  const KeyPair authority_ = Certify(dir_, "authority");
+  const KeyPair server_ = Certify(dir_, "server", &authority_);
   const std::string mutual_ = "--tls-client-ca=" + authority_.cert;
 };
 
@@ -52,19 +51,20 @@ TEST_F(TlsTest, AClientIsWhoItsVerifiedCertificateSays) {
     }
     return logs;
   };
-  const KeyPair billing = Certify("Billing Service", &authority_);
+  const KeyPair billing = Certify(dir_, "Billing Service", &authority_);
   EXPECT_EQ(writable(billing), "a");
   EXPECT_EQ(writable(billing, "t"), "ad");
-  EXPECT_EQ(writable(Certify("app", &authority_,
+  EXPECT_EQ(writable(Certify(dir_, "app", &authority_,
                              "DNS:app.example,URI:spiffe://example/app")),
             "bc");
   EXPECT_TRUE(Denied(Trusting(authority_, billing, "wrong"), "unknown token"));
-  EXPECT_TRUE(Denied(Trusting(authority_, Certify(ThisUser(), &authority_)),
-                     "cert:user:"));
-
-  const KeyPair other = Certify("authority");
   EXPECT_TRUE(
-      FailsWith(Trusting(authority_, Certify("Billing Service", &other)),
+      Denied(Trusting(authority_, Certify(dir_, ThisUser(), &authority_)),
+             "cert:user:"));
+
+  const KeyPair other = Certify(dir_, "authority");
+  EXPECT_TRUE(
+      FailsWith(Trusting(authority_, Certify(dir_, "Billing Service", &other)),
                 Reason::kUnavailable));
   EXPECT_TRUE(FailsWith(Trusting(authority_, {}, "t"), Reason::kUnavailable));
 }
@@ -73,26 +73,26 @@ TEST_F(TlsTest, WithoutAnAuthorityACertificateProvesNothing) {
   Start(TlsFlags({AccessFlag(Token("t") + " admin *\n")}));
   ChangeRules("cert:app admin *\n");
   EXPECT_TRUE(Says(daemon_->process().err(), "cert: matches nobody"));
-  EXPECT_TRUE(Denied(Trusting(authority_, Certify("app", &authority_)),
+  EXPECT_TRUE(Denied(Trusting(authority_, Certify(dir_, "app", &authority_)),
                      "no certificate"));
 }
 
 TEST_F(TlsTest, CertificatesAreReplacedWhileItServes) {
-  PutText(dir_ / "clients.crt", TextOf(authority_.cert));
+  PutText(dir_ / "clients.crt", ContentsOf(authority_.cert));
   Start(TlsFlags({"--tls-client-ca=" + dir_ / "clients.crt"}), {"log"});
-  const KeyPair old_client = Certify("app", &authority_);
+  const KeyPair old_client = Certify(dir_, "app", &authority_);
   const auto connected = Must(Trusting(authority_, old_client));
   ASSERT_OK(connected->Append("log", "x"));
 
-  const KeyPair next = Certify("next authority");
-  const KeyPair next_server = Certify("server", &next);
-  const KeyPair next_client = Certify("app", &next);
-  PutText(server_.cert, TextOf(next_server.cert));
+  const KeyPair next = Certify(dir_, "next authority");
+  const KeyPair next_server = Certify(dir_, "server", &next);
+  const KeyPair next_client = Certify(dir_, "app", &next);
+  PutText(server_.cert, ContentsOf(next_server.cert));
   ASSERT_TRUE(daemon_->process().WaitForErr("it is not the key of"));
   EXPECT_OK(Trusting(authority_, old_client));
 
-  PutText(server_.key, TextOf(next_server.key));
-  PutText(dir_ / "clients.crt", TextOf(next.cert));
+  PutText(server_.key, ContentsOf(next_server.key));
+  PutText(dir_ / "clients.crt", ContentsOf(next.cert));
   ASSERT_TRUE(Eventually([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     return Trusting(next, next_client).ok();
@@ -118,7 +118,8 @@ TEST_F(TlsTest, BadFilesAreNamedAtTheStart) {
       Says(refused("--tls-client-ca=" + server_.key), "no certificate"));
 
   const std::string bad = dir_ / "bad";
-  PutText(bad, TextOf(server_.cert) + TextOf(authority_.cert).substr(0, 200));
+  PutText(bad, ContentsOf(server_.cert) +
+                   ContentsOf(authority_.cert).substr(0, 200));
   EXPECT_TRUE(Says(refused("--tls-cert=" + bad), "is damaged"));
   PutText(bad, RunProcess({"openssl", "pkey", "-in", server_.key, "-aes128",
                            "-passout", "pass:word"})
@@ -130,9 +131,9 @@ TEST_F(TlsTest, TheCommandLineConnectsAndNobodyPrintsASecret) {
   const std::string token = "s3cret-right";
   Start(TlsFlags({mutual_, AccessFlag(Token(token) + " append log\n")}),
         {"log"});
-  const KeyPair own = Certify("app", &authority_);
+  const KeyPair own = Certify(dir_, "app", &authority_);
   std::string said;
-  const auto run = [&](Words words, const ProcessOptions& options = {}) {
+  const auto run = [&](Flags words, const ProcessOptions& options = {}) {
     words.insert(words.begin(),
                  {BinaryPath("firmlog"), "--server", daemon_->address()});
     ProcessResult result = RunProcess(words, options);
@@ -159,7 +160,7 @@ TEST_F(TlsTest, TheCommandLineConnectsAndNobodyPrintsASecret) {
   EXPECT_EQ(run({"info"}, variables).exit_code, 1);
   ASSERT_TRUE(daemon_->process().WaitForErr("with an unknown token may not"));
 
-  const std::string key = TextOf(server_.key);
+  const std::string key = ContentsOf(server_.key);
   said += RefusedStart(TlsFlags({"--tls-key=" + key}));
   EXPECT_TRUE(Says(RefusedStart({AccessFlag("")}, {"env", "GRPC_TRACE=http"}),
                    "GRPC_TRACE"));

@@ -1,7 +1,6 @@
 // The daemon on a small filesystem of the test's own, which really fills.
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -30,9 +29,7 @@ struct Volume {
 class FullDiskTest : public testing::TestWithParam<Volume> {
  protected:
   void SetUp() override {
-    // In a namespace of its own, the mount cannot outlive a killed test.
-    if (unshare(CLONE_NEWNS) != 0 ||
-        mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    if (!MakeMountsPrivate()) {
       GTEST_SKIP() << "mounting a filesystem needs root, with CAP_SYS_ADMIN";
     }
     std::filesystem::create_directory(daemon_.data_dir());

@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <sstream>
 
 #include "pmem/file_header.h"
 #include "pmem/medium.h"
@@ -17,17 +16,10 @@ namespace firmlog::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Flags = std::vector<std::string>;
 
 constexpr int kFailure = 1;
 constexpr int kUsage = 2;
 constexpr int kDamaged = 3;
-
-std::string ContentsOf(const fs::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path).rdbuf();
-  return std::move(bytes).str();
-}
 
 void Overwrite(const fs::path& path, size_t offset, const std::string& bytes) {
   std::fstream(path).seekp(offset) << bytes;
@@ -46,19 +38,13 @@ std::map<std::string, size_t> SnapshotOf(const std::string& directory) {
 
 class StartTest : public testing::Test {
  protected:
-  // Later flags override the test daemon's own.
-  std::vector<std::string> CommandWith(const Flags& flags) const {
-    std::vector<std::string> command = daemon_.Command();
-    command.insert(command.end(), flags.begin(), flags.end());
-    return command;
-  }
-
   void ExpectRefusal(const Flags& flags, int exit_code,
                      const std::string& cause, ProcessOptions options = {}) {
     SCOPED_TRACE(cause);
     const auto before = SnapshotOf(daemon_.dir().path());
-    const ProcessResult result = Process(CommandWith(flags), std::move(options))
-                                     .Wait(std::chrono::seconds(20));
+    const ProcessResult result =
+        Process(daemon_.Command(flags), std::move(options))
+            .Wait(std::chrono::seconds(20));
     EXPECT_EQ(result.exit_code, exit_code);
     EXPECT_NE(result.err.find(cause), std::string::npos) << result.err;
     EXPECT_EQ(result.out, "");
@@ -109,8 +95,8 @@ TEST_F(StartTest, WarnsOfADataDirectoryInMemory) {
     GTEST_SKIP() << "it needs one directory on a disk, and one in memory";
   }
   const TempDir memory("/dev/shm");
-  Process process(CommandWith({"--medium=block", "--data", memory.path(),
-                               "--journal", daemon_.dir() / "journal"}));
+  Process process(daemon_.Command({"--medium=block", "--data", memory.path(),
+                                   "--journal", daemon_.dir() / "journal"}));
   EXPECT_TRUE(process.WaitForErr(
       "warning medium block: an acknowledged record survives process crash; "
       "the filesystem of " +
@@ -201,7 +187,7 @@ TEST_F(StartTest, AMissingJournal) {
   fs::rename(daemon_.data_dir() + "/journal", daemon_.dir() / "moved");
   ExpectRefusal({}, kFailure, "journal of the store");
 
-  Process moved(CommandWith({"--journal", daemon_.dir() / "moved"}));
+  Process moved(daemon_.Command({"--journal", daemon_.dir() / "moved"}));
   ASSERT_TRUE(moved.WaitForErr(" ready\n")) << moved.err();
   EXPECT_EQ(Rpc(daemon_.address()).NextLsn("log"), 1);
 }
@@ -212,7 +198,7 @@ TEST_F(StartTest, TheJournalMayBeInTheDataDirectoryByAnyPath) {
   fs::create_directory_symlink(data, link);
   // The first start makes the store.
   for (const std::string& journal : {data + "/", link, data}) {
-    Process process(CommandWith({"--journal", journal}));
+    Process process(daemon_.Command({"--journal", journal}));
     ASSERT_TRUE(process.WaitForErr(" ready\n")) << process.err();
   }
 }
@@ -292,7 +278,7 @@ TEST_F(StartTest, TheSocketMayBeInANewStoresDirectory) {
   const std::string socket = daemon_.data_dir() + "/socket";
   // The second start finds the socket that the first was killed with.
   for (const char* log : {"first", "second"}) {
-    Process process(CommandWith({"--socket", socket, "--listen=off"}));
+    Process process(daemon_.Command({"--socket", socket, "--listen=off"}));
     ASSERT_TRUE(process.WaitForErr(" ready\n")) << process.err();
     EXPECT_EQ(Rpc("unix:" + socket).Create(log).name(), log);
   }

@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -17,6 +19,33 @@ namespace firmlog::test {
 
 std::string BinaryPath(std::string_view name) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+Flags Joined(Flags first, const Flags& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+KeyPair Certify(const TempDir& dir, const std::string& name,
+                const KeyPair* issuer, const std::string& other_names) {
+  static int serial = 0;
+  const std::string stem = dir / std::to_string(++serial);
+  KeyPair made{stem + ".crt", stem + ".key"};
+  const ProcessResult result = RunProcess(Joined(
+      {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+       "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=" + name,
+       "-addext", "subjectAltName=" + other_names, "-out", made.cert, "-keyout",
+       made.key},
+      issuer == nullptr ? Flags{}
+                        : Flags{"-CA", issuer->cert, "-CAkey", issuer->key,
+                                "-addext", "basicConstraints=CA:FALSE"}));
+  if (result.exit_code != 0) throw std::runtime_error(result.err);
+  return made;
+}
+
+bool MakeMountsPrivate() {
+  return unshare(CLONE_NEWNS) == 0 &&
+         mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
 }
 
 ReservedPort::ReservedPort()
@@ -39,20 +68,16 @@ TestDaemon::TestDaemon(DaemonOptions options) : options_(std::move(options)) {
   if (options_.start) Start();
 }
 
-std::vector<std::string> TestDaemon::Command() const {
-  std::vector<std::string> command = {BinaryPath(options_.program),
-                                      "--data=" + data_dir(),
-                                      "--medium=" + options_.medium,
-                                      "--journal-size=" + options_.journal_size,
-                                      "--listen=" + address(),
-                                      "--socket=" + socket_path(),
-                                      "--metrics=off"};
-  command.insert(command.end(), options_.flags.begin(), options_.flags.end());
-  return command;
+Flags TestDaemon::Command(const Flags& more) const {
+  return Joined(
+      {BinaryPath("firmlogd"), "--data=" + data_dir(),
+       "--medium=" + options_.medium, "--journal-size=" + options_.journal_size,
+       "--listen=" + address(), "--socket=" + socket_path(), "--metrics=off"},
+      Joined(options_.flags, more));
 }
 
-void TestDaemon::Start() {
-  process_ = std::make_unique<Process>(Command(), options_.process);
+void TestDaemon::Start(Flags command) {
+  process_ = std::make_unique<Process>(std::move(command), options_.process);
   if (!process_->WaitForErr(" ready\n")) {
     throw std::runtime_error("firmlogd did not start: " + process_->err());
   }

@@ -18,6 +18,25 @@ namespace firmlog::test {
 // The path of one of this build's programs, such as "firmlogd".
 std::string BinaryPath(std::string_view name);
 
+using Flags = std::vector<std::string>;
+
+Flags Joined(Flags first, const Flags& second);
+
+// The paths of a certificate and its key.
+struct KeyPair {
+  std::string cert;
+  std::string key;
+};
+
+// Makes new files in `dir`. With no issuer, it is its own authority.
+KeyPair Certify(const TempDir& dir, const std::string& name,
+                const KeyPair* issuer = nullptr,
+                const std::string& other_names = "IP:127.0.0.1");
+
+// Whether this process may mount, which it then does in a namespace of its own.
+// So a mount cannot outlive a killed test.
+bool MakeMountsPrivate();
+
 // A loopback port that the kernel gives to nobody else while this lives. It
 // refuses connections until a server listens on it.
 class ReservedPort {
@@ -38,11 +57,10 @@ struct DaemonOptions {
   std::string medium = "emulated";
   std::string journal_size = "16MiB";
   // More arguments.
-  std::vector<std::string> flags;
+  Flags flags;
   ProcessOptions process;
   // False leaves the first Start() to the test.
   bool start = true;
-  std::string program = "firmlogd";
 };
 
 // A daemon with its own directory, port and socket, which it keeps across
@@ -52,7 +70,8 @@ class TestDaemon {
   explicit TestDaemon(DaemonOptions options = {});
 
   // Returns once it serves.
-  void Start();
+  void Start() { Start(Command()); }
+  void Start(Flags command);
   // SIGKILL, and waits.
   void Kill();
   // SIGTERM, and waits. Returns the exit code.
@@ -70,8 +89,8 @@ class TestDaemon {
   // Holds those two, and whatever else the test puts there.
   const TempDir& dir() const { return dir_; }
 
-  // What Start() runs.
-  std::vector<std::string> Command() const;
+  // What Start() runs, and then `more`. Later flags override earlier ones.
+  Flags Command(const Flags& more = {}) const;
   // The latest run, ended or not.
   Process& process() { return *process_; }
 

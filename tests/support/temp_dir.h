@@ -1,10 +1,12 @@
-// A scratch directory for one test.
+// A scratch directory for one test, and reading files.
 
 #ifndef FIRMLOG_TESTS_SUPPORT_TEMP_DIR_H_
 #define FIRMLOG_TESTS_SUPPORT_TEMP_DIR_H_
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -36,6 +38,11 @@ class TempDir {
  private:
   std::string path_;
 };
+
+// Empty if it cannot be read.
+inline std::string ContentsOf(const std::filesystem::path& path) {
+  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+}
 
 }  // namespace firmlog::test
 

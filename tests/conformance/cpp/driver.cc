@@ -42,8 +42,10 @@ Json UnaryCall(Client& client, const std::string& op, Fields request) {
   const std::string& cursor = request.Text("cursor");
   if (op == "get_info") return Answer(client.GetInfo(call));
   if (op == "create_log") {
-    const LogSettings settings = SettingsOf(request.Object("settings"));
-    return Answer(client.CreateLog(log.name, settings, call), "log");
+    const auto settings = request.Optional<LogSettings>("settings");
+    return Answer(
+        client.CreateLog(log.name, settings.value_or(LogSettings()), call),
+        "log");
   }
   if (op == "update_log") {
     return Answer(client.UpdateLog(log, UpdateOf(request), call), "log");
@@ -197,7 +199,7 @@ class Session {
     bool end = false;
     while (!end && (count == 0 || records.size() < count)) {
       if (!reading.unreported.empty()) {
-        records.push_back(ToJson(reading.unreported.front()));
+        records.push_back(reading.unreported.front());
         reading.unreported.pop_front();
       } else if (ReadBatch batch; reading.reader->Next(batch)) {
         reading.unreported.assign(batch.records.begin(), batch.records.end());

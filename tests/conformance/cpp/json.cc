@@ -6,28 +6,6 @@
 #include "absl/strings/escaping.h"
 
 namespace firmlog::conformance {
-namespace {
-
-std::optional<WhenFull> WhenFullOf(Fields fields) {
-  const std::string& name = fields.Text("when_full");
-  if (name == "refuse") return WhenFull::kRefuse;
-  if (name == "drop_oldest") return WhenFull::kDropOldest;
-  if (name.empty() || name == "unspecified") return std::nullopt;
-  throw std::runtime_error("unknown when_full " + name);
-}
-
-Json ToJson(const LogSettings& settings) {
-  const bool refuses = settings.when_full == WhenFull::kRefuse;
-  return {{"index_keys", settings.index_keys},
-          {"max_age_seconds", settings.max_age_seconds},
-          {"max_bytes", settings.max_bytes},
-          {"when_full", refuses ? "refuse" : "drop_oldest"},
-          {"trim_consumed", settings.trim_consumed},
-          {"is_protected", settings.is_protected},
-          {"forget_keys", settings.forget_keys}};
-}
-
-}  // namespace
 
 const std::string& Fields::Text(const char* name) const {
   static const std::string kEmpty;
@@ -57,20 +35,10 @@ Timeout Fields::timeout() const {
   return std::chrono::milliseconds(millis);
 }
 
-LogSettings SettingsOf(Fields settings) {
-  return {.index_keys = settings.Flag("index_keys"),
-          .max_age_seconds = settings.Number("max_age_seconds"),
-          .max_bytes = settings.Number("max_bytes"),
-          .when_full = WhenFullOf(settings).value_or(WhenFull::kDropOldest),
-          .trim_consumed = settings.Flag("trim_consumed"),
-          .is_protected = settings.Flag("is_protected"),
-          .forget_keys = settings.Flag("forget_keys")};
-}
-
 SettingsUpdate UpdateOf(Fields request) {
   return {.max_age_seconds = request.Optional<uint64_t>("max_age_seconds"),
           .max_bytes = request.Optional<uint64_t>("max_bytes"),
-          .when_full = WhenFullOf(request),
+          .when_full = request.Optional<WhenFull>("when_full"),
           .trim_consumed = request.Optional<bool>("trim_consumed"),
           .is_protected = request.Optional<bool>("is_protected"),
           .fence_token = request.Number("fence_token"),
@@ -97,90 +65,6 @@ Record RecordOf(Fields record) {
   return result;
 }
 
-Json ToJson(const AppendResult& result) {
-  return {{"first_lsn", result.first_lsn},
-          {"last_lsn", result.last_lsn},
-          {"time_unix_nanos", result.time_unix_nanos},
-          {"duplicate", result.duplicate},
-          {"log_id", result.log_id}};
-}
-
-Json ToJson(const CursorInfo& cursor) {
-  return {{"name", cursor.name},
-          {"next_lsn", cursor.next_lsn},
-          {"holds", cursor.holds},
-          {"lag", cursor.lag}};
-}
-
-Json ToJson(const FenceResult& result) {
-  return {{"fence_token", result.fence_token}, {"next_lsn", result.next_lsn}};
-}
-
-Json ToJson(const LatestRecord& latest) {
-  Json json = {{"lsn", latest.lsn}};
-  if (latest.record) json["record"] = ToJson(*latest.record);
-  return json;
-}
-
-Json ToJson(const LogInfo& log) {
-  return {{"name", log.name},
-          {"id", log.id},
-          {"first_lsn", log.first_lsn},
-          {"next_lsn", log.next_lsn},
-          {"stored_bytes", log.stored_bytes},
-          {"created_unix_nanos", log.created_unix_nanos},
-          {"last_append_unix_nanos", log.last_append_unix_nanos},
-          {"fence_token", log.fence_token},
-          {"key_count", log.key_count},
-          {"settings", ToJson(log.settings)},
-          {"held_by", log.held_by},
-          {"previous_id", log.previous_id},
-          {"rewound_to_lsn", log.rewound_to_lsn}};
-}
-
-Json ToJson(const ProducerInfo& producer) {
-  return {{"next_sequence", producer.next_sequence},
-          {"last_lsn", producer.last_lsn},
-          {"checksum", producer.checksum}};
-}
-
-Json ToJson(const Record& record) {
-  Json headers = Json::array();
-  for (const Header& header : record.headers) {
-    headers.push_back(
-        {{"name", header.name}, {"value", absl::Base64Escape(header.value)}});
-  }
-  return {{"body", absl::Base64Escape(record.body)},
-          {"key", absl::Base64Escape(record.key)},
-          {"headers", std::move(headers)},
-          {"lsn", record.lsn},
-          {"time_unix_nanos", record.time_unix_nanos}};
-}
-
-Json ToJson(const ServerInfo& info) {
-  Json json = {{"version", info.version},
-               {"store_id", info.store_id},
-               {"medium", info.medium},
-               {"survives", info.survives},
-               {"journal_bytes", info.journal_bytes},
-               {"journal_used_bytes", info.journal_used_bytes},
-               {"log_count", info.log_count},
-               {"appended_batches", info.appended_batches},
-               {"appended_records", info.appended_records},
-               {"barriers", info.barriers},
-               {"disk_full", info.disk_full},
-               {"format_level", info.format_level},
-               {"role", info.role},
-               {"group", info.group},
-               {"member", info.member}};
-  if (!info.refusal.ok()) json["refusal"] = Answer(info.refusal).at("error");
-  return json;
-}
-
-Json ToJson(const TrimResult& result) {
-  return {{"first_lsn", result.first_lsn}, {"held_by", result.held_by}};
-}
-
 Json Ok(Json response) { return {{"ok", std::move(response)}}; }
 
 Json Answer(const absl::Status& status) {
@@ -197,3 +81,44 @@ Json Answer(const absl::Status& status) {
 }
 
 }  // namespace firmlog::conformance
+
+namespace firmlog {
+
+void to_json(nlohmann::json& json, const LatestRecord& latest) {
+  json = {{"lsn", latest.lsn}};
+  if (latest.record) json["record"] = *latest.record;
+}
+
+void to_json(nlohmann::json& json, const Record& record) {
+  json = {{"body", absl::Base64Escape(record.body)},
+          {"key", absl::Base64Escape(record.key)},
+          {"headers", nlohmann::json::array()},
+          {"lsn", record.lsn},
+          {"time_unix_nanos", record.time_unix_nanos}};
+  for (const Header& header : record.headers) {
+    json["headers"].push_back(
+        {{"name", header.name}, {"value", absl::Base64Escape(header.value)}});
+  }
+}
+
+void to_json(nlohmann::json& json, const ServerInfo& info) {
+  json = {{"version", info.version},
+          {"store_id", info.store_id},
+          {"medium", info.medium},
+          {"survives", info.survives},
+          {"journal_bytes", info.journal_bytes},
+          {"journal_used_bytes", info.journal_used_bytes},
+          {"log_count", info.log_count},
+          {"appended_batches", info.appended_batches},
+          {"appended_records", info.appended_records},
+          {"barriers", info.barriers},
+          {"disk_full", info.disk_full},
+          {"format_level", info.format_level},
+          {"role", info.role},
+          {"group", info.group},
+          {"member", info.member}};
+  if (info.refusal.ok()) return;
+  json["refusal"] = conformance::Answer(info.refusal).at("error");
+}
+
+}  // namespace firmlog

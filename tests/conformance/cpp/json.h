@@ -11,6 +11,35 @@
 
 #include "firmlog/client.h"
 
+namespace firmlog {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(WhenFull, {{WhenFull::kDropOldest, "drop_oldest"},
+                                        {WhenFull::kRefuse, "refuse"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LogSettings, index_keys,
+                                                max_age_seconds, max_bytes,
+                                                when_full, trim_consumed,
+                                                is_protected, forget_keys)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogInfo, name, id, first_lsn, next_lsn,
+                                   stored_bytes, created_unix_nanos,
+                                   last_append_unix_nanos, fence_token,
+                                   key_count, settings, held_by, previous_id,
+                                   rewound_to_lsn)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AppendResult, first_lsn, last_lsn,
+                                   time_unix_nanos, duplicate, log_id)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CursorInfo, name, next_lsn, holds, lag)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FenceResult, fence_token, next_lsn)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProducerInfo, next_sequence, last_lsn,
+                                   checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrimResult, first_lsn, held_by)
+
+// NOLINTBEGIN(readability-identifier-naming): the library looks for this name.
+void to_json(nlohmann::json& json, const LatestRecord& latest);
+void to_json(nlohmann::json& json, const Record& record);
+void to_json(nlohmann::json& json, const ServerInfo& info);
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace firmlog
+
 namespace firmlog::conformance {
 
 using Json = nlohmann::json;
@@ -46,26 +75,9 @@ class Fields {
   const Json& json_;
 };
 
-LogSettings SettingsOf(Fields settings);
 SettingsUpdate UpdateOf(Fields request);
 ReadOptions ReadOptionsOf(Fields request);
 Record RecordOf(Fields record);
-
-Json ToJson(const AppendResult& result);
-Json ToJson(const CursorInfo& cursor);
-Json ToJson(const FenceResult& result);
-Json ToJson(const LatestRecord& latest);
-Json ToJson(const LogInfo& log);
-Json ToJson(const ProducerInfo& producer);
-Json ToJson(const Record& record);
-Json ToJson(const ServerInfo& info);
-Json ToJson(const TrimResult& result);
-template <typename T>
-Json ToJson(const std::vector<T>& values) {
-  Json list = Json::array();
-  for (const T& value : values) list.push_back(ToJson(value));
-  return list;
-}
 
 // Whole answers. With a `name`, the value is that field of the response.
 Json Ok(Json response = Json::object());
@@ -73,7 +85,7 @@ Json Answer(const absl::Status& status);
 template <typename T>
 Json Answer(const absl::StatusOr<T>& result, const char* name = nullptr) {
   if (!result.ok()) return Answer(result.status());
-  return Ok(name == nullptr ? ToJson(*result) : Json{{name, ToJson(*result)}});
+  return Ok(name == nullptr ? Json(*result) : Json{{name, *result}});
 }
 
 }  // namespace firmlog::conformance
