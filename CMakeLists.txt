@@ -12,6 +12,7 @@ add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(cli)
+include(cmake/Layers.cmake)
 
 if(FIRMLOG_BUILD_TESTS)
   enable_testing()

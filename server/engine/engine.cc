@@ -37,9 +37,10 @@ absl::Status CheckReadOptions(const ReadOptions& options) {
 }
 
 absl::Status CheckTakesAppends(const Signals& signals) {
-  if (signals.failed())
-    return DiskFailed(signals.failure(), Outcome::kNotWritten);
-  return signals.disk_full() ? NoRoom(signals.stall_cause()) : absl::OkStatus();
+  if (signals.health.failed())
+    return DiskFailed(signals.health.failure(), Outcome::kNotWritten);
+  return signals.health.disk_full() ? NoRoom(signals.health.stall_cause())
+                                    : absl::OkStatus();
 }
 
 // A stale read makes do with what its member has.
@@ -119,7 +120,7 @@ void Engine::SetSource(Source* source) {
 void Engine::Wake() { core_->signals().sequencer.Ring(); }
 
 void Engine::DismissReaders(const absl::Status& cause) {
-  core_->signals().DismissReaders(cause, /*stale_ones_too=*/false);
+  core_->signals().readers.Dismiss(cause, /*stale_ones_too=*/false);
   core_->archive().watchers().WakeOverdue();
 }
 
@@ -144,12 +145,12 @@ ServerInfo Engine::GetInfo() const {
       .survives = core_->survives_power_loss() ? "power loss" : "process crash",
       .journal_bytes = core_->journal().geometry().total_bytes(),
       .journal_used_bytes = core_->journal().used_bytes(),
-      .log_count = signals.log_count.get(),
-      .appended_batches = signals.appended_batches.get(),
-      .appended_records = signals.appended_records.get(),
-      .barriers = signals.barriers.get(),
+      .log_count = signals.measurements.log_count.get(),
+      .appended_batches = signals.measurements.appended_batches.get(),
+      .appended_records = signals.measurements.appended_records.get(),
+      .barriers = signals.measurements.barriers.get(),
       .disk_full = HasReason(refusal, Reason::kDiskFull),
-      .format_level = static_cast<uint32_t>(signals.level.get()),
+      .format_level = static_cast<uint32_t>(signals.measurements.level.get()),
       .refusal = refusal};
 }
 
@@ -201,7 +202,7 @@ PendingOr<std::unique_ptr<Reader>> Engine::NewReader(
   };
   // A stale read goes by the archive alone, and so scans for a key.
   const bool archive_will_do =
-      replicated() ? stale && core_->signals().readable.load()
+      replicated() ? stale && core_->signals().readers.readable.load()
                    : options.cursor.empty() && options.key.empty();
   return (archive_will_do
               ? PendingOr<ReadStart>(ReadStart{log.id, options.from_lsn})

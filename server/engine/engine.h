@@ -55,7 +55,7 @@ class Engine {
   // Makes the sequencer poll its source soon, even if it is asleep.
   void Wake();
   // Ends at once the reads that wait for records, but for stale ones. For when
-  // the sequencer is stuck; see Signals::DismissReaders().
+  // the sequencer is stuck; see ReadSignals::Dismiss().
   void DismissReaders(const absl::Status& cause);
 
   // Never blocks.

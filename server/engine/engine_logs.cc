@@ -106,7 +106,7 @@ PendingOr<LogInfo> Engine::CreateLog(std::string_view name,
       return state.NoRoomError();
     FIRMLOG_RETURN_IF_ERROR(turn.Write(CreateLogEntry{
         core_->NumberAfter(state.counters().last_log_id), name,
-        StoredSettings::From(settings), core_->signals().Now()}));
+        StoredSettings::From(settings), core_->signals().clock.Now()}));
     return InfoOf(state, *state.FindByName(name));
   };
   return {*core_, Priority::kChange, create};

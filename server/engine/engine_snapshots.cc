@@ -19,7 +19,7 @@ absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
   auto snapshot = std::make_unique<Snapshot>(core_->archive());
   SnapshotInfo info{.store = core_->store().id,
                     .archive_block_bytes = core_->store().archive_block_bytes,
-                    .time = core_->signals().Now(),
+                    .time = core_->signals().clock.Now(),
                     .journal_bytes = core_->journal().geometry().total_bytes()};
   uint32_t level = 0;
   PageTable::Image image;

@@ -44,14 +44,11 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
 
   const Signals& signals = core_.signals();
   return {.measurements = signals.measurements,
-          .appended_bytes = signals.appended_bytes.get(),
           .archive_lag_bytes = core_.journal().unconsumed_bytes() +
                                core_.archive().buffered_bytes(),
           .free_bytes = core_.archive().free_bytes(),
           .checkpoints = core_.checkpointer().count(),
-          .corruptions = signals.corruptions.load(),
-          .scrubbed_bytes = signals.scrubbed_bytes.get(),
-          .scrub_passes = signals.scrub_passes.get(),
+          .corruptions = signals.health.corruptions.load(),
           .recovery = core_.recovery_time(),
           .clock_disagreement = signals.clock.disagreement(),
           .clock_skipped = signals.clock.lately_skipped(),

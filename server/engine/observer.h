@@ -60,13 +60,10 @@ struct Census {
 struct Observation {
   // Live, and good for as long as the engine.
   const Measurements& measurements;
-  uint64_t appended_bytes = 0;
   uint64_t archive_lag_bytes = 0;
   uint64_t free_bytes = 0;
   uint64_t checkpoints = 0;
   uint64_t corruptions = 0;
-  uint64_t scrubbed_bytes = 0;
-  uint64_t scrub_passes = 0;
   std::chrono::nanoseconds recovery{0};
   std::chrono::nanoseconds clock_disagreement{0};
   std::chrono::nanoseconds clock_skipped{0};

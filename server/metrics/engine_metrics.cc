@@ -39,11 +39,11 @@ void CollectStore(const ServerInfo& info, const Observation& seen,
       .Add(seen.corruptions);
   sheet
       .Counter("firmlog_scrubbed_bytes_total", "Bytes that the scrub has read.")
-      .Add(seen.scrubbed_bytes);
+      .Add(seen.measurements.scrubbed_bytes.get());
   sheet
       .Counter("firmlog_scrub_passes_total",
                "Times that the scrub has been through the whole archive.")
-      .Add(seen.scrub_passes);
+      .Add(seen.measurements.scrub_passes.get());
   sheet
       .Gauge("firmlog_sequencer_stall_seconds",
              "How long the sequencer has not answered; 0 if under a second.")
@@ -71,7 +71,7 @@ void CollectAppends(const ServerInfo& info, const Observation& seen,
   sheet
       .Counter("firmlog_appended_bytes_total",
                "Bytes of the records stored, in packed form.")
-      .Add(seen.appended_bytes);
+      .Add(seen.measurements.appended_bytes.get());
 
   // Every reason has a series from the start, or increase() would miss the
   // first refusal. Numbers that no reason has share the name of the first.

@@ -109,7 +109,8 @@ TEST_P(CommitTest, AFailedBarrierIsNeverRetried) {
 TEST_P(CommitTest, AFailureWithAFullGroupOpenLeavesNobodyWaiting) {
   struct FailingSource final : engine::Source {
     bool Poll(engine::Intake& intake) override {
-      if (!intake.accepting()) signals->Fail(absl::InternalError("broken"));
+      if (!intake.accepting())
+        signals->health.Fail(absl::InternalError("broken"));
       return false;
     }
     bool Flush() override { return false; }

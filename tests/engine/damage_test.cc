@@ -115,7 +115,7 @@ TEST_P(DamageTest, EachFileMissingOrCutShortIsRefusedOrCostsOnlyItsRecords) {
       }
       if (path.starts_with("/data/archive")) {
         ASSERT_OK(Open());
-        EXPECT_EQ(core_->signals().corruptions.load(), 1);
+        EXPECT_EQ(core_->signals().health.corruptions.load(), 1);
         Fill(601, 610);
         Stop();
         ASSERT_OK(Open());
@@ -173,9 +173,9 @@ TEST_P(DamageTest, NoRecordGoesIntoAFileThatWasTakenAway) {
     harms[trial / 4]();
     Fill(last + 1, last + 70);
     ExpectAllFrom(last + 1, last + 70);
-    EXPECT_GT(core_->signals().corruptions.load(), 0);
+    EXPECT_GT(core_->signals().health.corruptions.load(), 0);
     if (trial % 3 != 0) Checkpoint();
-    ASSERT_OK(core_->signals().failure());
+    ASSERT_OK(core_->signals().health.failure());
     crash ? LosePower() : Stop();
 
     ASSERT_OK(Open());
@@ -186,7 +186,7 @@ TEST_P(DamageTest, NoRecordGoesIntoAFileThatWasTakenAway) {
     Stop();
     ASSERT_OK(Open());
     EXPECT_EQ(Readable(), Range(last + 1, last + 70));
-    EXPECT_EQ(core_->signals().corruptions.load(), 0);
+    EXPECT_EQ(core_->signals().health.corruptions.load(), 0);
     Stop();
     PutImage(medium_, fresh);
   }
@@ -211,7 +211,7 @@ TEST_P(DamageTest, AQuietLogsLostFileIsToldOnceAndCanBePutBack) {
   const std::string expected = Must(Dump(*engine_));
   ASSERT_OK(medium_.Remove(path));
   for (int i = 0; i < 3; ++i) core_->archive().Patrol();
-  EXPECT_EQ(core_->signals().corruptions.load(), 1);
+  EXPECT_EQ(core_->signals().health.corruptions.load(), 1);
   EXPECT_EQ(Readable(), Range(11, 21));
   Stop();
   medium_.SetContents(path, saved);
@@ -235,7 +235,7 @@ TEST_P(DamageTest, AnotherFileInAnArchiveFilesPlaceIsNoLostJournal) {
   Stop();
   medium_.SetContents(kFirstFile, std::string(50000, 'x'));
   ASSERT_OK(Open());
-  EXPECT_EQ(core_->signals().corruptions.load(), 1);
+  EXPECT_EQ(core_->signals().health.corruptions.load(), 1);
   Fill(21, 22);
   Stop();
   ASSERT_OK(Open());
@@ -277,7 +277,7 @@ TEST_P(DamageTest, AFailedWritebackInAnyOfManyFilesStopsTheCheckpoint) {
     });
     for (int i = 0; i < 9; ++i) Append({{{"", "x"}}}, absl::StrCat("log", i));
     EXPECT_TRUE(absl::IsInternal(core_->archive().Sync())) << failing;
-    EXPECT_TRUE(core_->signals().failed());
+    EXPECT_TRUE(core_->signals().health.failed());
     medium_.SetHook(nullptr);
     LosePower();
     ASSERT_OK(Open());

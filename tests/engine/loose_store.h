@@ -34,7 +34,8 @@ struct LooseStore {
   void Stop() { engine.reset(); }
   void LosePower() {
     medium.Crash();
-    if (engine != nullptr) core->signals().Fail(absl::AbortedError("crashed"));
+    if (engine != nullptr)
+      core->signals().health.Fail(absl::AbortedError("crashed"));
     Stop();
     medium.RestartAfterPowerLoss();
   }

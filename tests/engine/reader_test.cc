@@ -68,7 +68,8 @@ TEST_P(ReaderTest, AFollowerEndsAtItsTimeWithWhatWasStillOnItsWay) {
 TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
   Fill(1, 1);
   const auto reader = Must(engine_->NewReader("log", {.follow = true}).Wait());
-  core_->signals().DismissReaders(Refusal(Reason::kNotLeader, "removed"), true);
+  core_->signals().readers.Dismiss(Refusal(Reason::kNotLeader, "removed"),
+                                   true);
   ASSERT_OK(ReadSome(*reader));
   EXPECT_EQ(lsns_, Lsns{1});
   ASSERT_TRUE(Watch(*reader));
@@ -81,7 +82,8 @@ TEST_P(ReaderTest, ADismissedFollowerCannotTellWhereItsTimeEnds) {
   const auto reader =
       Must(engine_->NewReader("log", {.until_unix_nanos = now_, .follow = true})
                .Wait());
-  core_->signals().DismissReaders(Refusal(Reason::kNotLeader, "removed"), true);
+  core_->signals().readers.Dismiss(Refusal(Reason::kNotLeader, "removed"),
+                                   true);
   ASSERT_FALSE(Must(ReadSome(*reader)).finished);
   EXPECT_TRUE(FailsWith(ReadSome(*reader), Reason::kNotLeader));
 }

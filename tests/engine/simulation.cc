@@ -124,7 +124,7 @@ class Simulation {
     core_ = core->get();
     engine_ = std::make_unique<engine::Engine>(*std::move(core));
     if (!running()) return false;
-    if (core_->signals().corruptions.load() != 0) {
+    if (core_->signals().health.corruptions.load() != 0) {
       verdict_.Update(absl::DataLossError("recovery has reported a lost file"));
       return false;
     }
@@ -172,7 +172,7 @@ class Simulation {
         core_->sequencer().Step();
         core_->syncer().Step();
       });
-      core_->signals().Fail(absl::AbortedError("crashed"));
+      core_->signals().health.Fail(absl::AbortedError("crashed"));
       engine_.reset();
       CollectAnswers();
     }
@@ -264,7 +264,7 @@ class Simulation {
     medium_.SetFreeBytes(tight_ ? Below(4000) : kAmpleBytes);
     Step(kCheckpointer);
     idle_pumps_ = 0;
-    while (!tight_ && running() && core_->signals().disk_full()) Pump();
+    while (!tight_ && running() && core_->signals().health.disk_full()) Pump();
   }
 
   void Drain() {
@@ -322,7 +322,7 @@ class Simulation {
   void Pump() {
     if (++idle_pumps_ == kMaxIdlePumps) {
       verdict_.Update(absl::InternalError("the engine is stuck"));
-      core_->signals().Fail(verdict_);
+      core_->signals().health.Fail(verdict_);
     }
     Step(AnyPart());
   }

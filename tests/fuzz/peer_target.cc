@@ -99,7 +99,7 @@ bool RunPeer(std::string_view input) {
     if (message.ok()) driver.Deliver(*std::move(message));
     run();
   }
-  all_valid &= !store.core->signals().failed();
+  all_valid &= !store.core->signals().health.failed();
 
   // Whatever it took, it must be able to start again.
   replication::Driver next({}, environment, kBoot);

@@ -99,7 +99,8 @@ void ReadInEveryWay(engine::Engine& engine, const LogInfo& log, int64_t now) {
 void ScrubAndCopy(test::LooseStore& store) {
   engine::Scrubber scrubber(store.core->archive(),
                             {.interval = std::chrono::seconds(1)});
-  while (store.core->signals().scrub_passes.get() == 0) scrubber.Step();
+  while (store.core->signals().measurements.scrub_passes.get() == 0)
+    scrubber.Step();
   const auto snapshot = store.engine->TakeSnapshot();
   // A lost file is sent as zeros, for as long as the state says that it was.
   if (!snapshot.ok() || (*snapshot)->info().total_bytes > 16 << 20) return;

@@ -194,7 +194,7 @@ TEST_P(RepairTest, RotInTheArchiveCostsJustItsRecords) {
   EXPECT_EQ(Must(Lsns("keyed", {.limit = 15, .key = "a"})).back(), 29);
   EXPECT_TRUE(StopsAtGap("keyed", {.key = "a"}, 31, 32));
   EXPECT_EQ(Must(Lsns("keyed", {.from_lsn = 32, .key = "a"})).size(), 14);
-  EXPECT_EQ(core_->signals().corruptions.load(), 0);
+  EXPECT_EQ(core_->signals().health.corruptions.load(), 0);
   ASSERT_OK(engine_->Trim("log", 453, 0));
   Fill(601, 610);
   EXPECT_EQ(Must(Lsns("log", {})).size(), 158);

@@ -13,7 +13,7 @@ class ReuseTest : public StoreTest {
   }
   void CrashTheProcess() {
     medium_.Crash();
-    core_->signals().Fail(absl::AbortedError("crashed"));
+    core_->signals().health.Fail(absl::AbortedError("crashed"));
     Stop();
     medium_.RestartProcess();
   }

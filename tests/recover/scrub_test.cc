@@ -19,7 +19,7 @@ class ScrubTest : public BusyStoreTest {
 
   // Returns how many steps it took.
   int RunPass(engine::Scrubber& scrubber) {
-    const engine::Gauge& passes = core_->signals().scrub_passes;
+    const engine::Gauge& passes = core_->signals().measurements.scrub_passes;
     int steps = 0;
     for (const uint64_t before = passes.get(); passes.get() == before;
          ++steps) {
@@ -38,10 +38,10 @@ TEST_P(ScrubTest, FindsEachKindOfRotAndKeepsToItsRate) {
   engine::Scrubber scrubber(core_->archive(),
                             {std::chrono::seconds(100), 1000});
   EXPECT_GT(RunPass(scrubber), 60 + Describe().stored_bytes / 1100);
-  EXPECT_EQ(signals.scrubbed_bytes.get(),
+  EXPECT_EQ(signals.measurements.scrubbed_bytes.get(),
             Describe().stored_bytes +
                 Must(engine_->DescribeLog("keyed").Wait()).stored_bytes);
-  EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
+  EXPECT_EQ(signals.health.corruptions.load(), 0) << notices_;
 
   Rot("/data/archive", Body(450));
   Rot("/data/archive", Body(452));
@@ -50,7 +50,7 @@ TEST_P(ScrubTest, FindsEachKindOfRotAndKeepsToItsRate) {
   contents[sizeof(pmem::FileHeader) + 1024] ^= 1;
   medium_.SetContents(keyed, contents);
   EXPECT_LE(RunPass(scrubber), 102);
-  EXPECT_EQ(signals.corruptions.load(), 3);
+  EXPECT_EQ(signals.health.corruptions.load(), 3);
   for (const std::string& part :
        {std::string("LSN 450:"), std::string("LSN 452:"), "size of " + keyed}) {
     EXPECT_TRUE(absl::StrContains(notices_, part)) << notices_;
@@ -71,7 +71,7 @@ TEST_P(ScrubTest, SaysWhatItHadToSkip) {
 
   engine::Scrubber scrubber(core_->archive(), {std::chrono::seconds(1), 1000});
   RunPass(scrubber);
-  EXPECT_EQ(core_->signals().corruptions.load(), 1);
+  EXPECT_EQ(core_->signals().health.corruptions.load(), 1);
   EXPECT_TRUE(absl::StrContains(notices_, "skip the rest of a log: " + path))
       << notices_;
 }
@@ -89,21 +89,22 @@ TEST_P(ScrubTest, ABadSectorIsDamageAndAPassingFailureIsNot) {
                : Verdict::kProceed;
   });
   RunPass(scrubber);
-  EXPECT_EQ(signals.scrubbed_bytes.get(), Describe().stored_bytes);
+  EXPECT_EQ(signals.measurements.scrubbed_bytes.get(), Describe().stored_bytes);
   // One that lasts costs only that file's turn.
   failures = 1000;
   RunPass(scrubber);
   medium_.SetHook(nullptr);
-  const uint64_t before = signals.scrubbed_bytes.get();
+  const uint64_t before = signals.measurements.scrubbed_bytes.get();
   EXPECT_GT(before, Describe().stored_bytes * 3 / 2);
   EXPECT_TRUE(absl::StrContains(notices_, "files skipped: 1")) << notices_;
-  EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
+  EXPECT_EQ(signals.health.corruptions.load(), 0) << notices_;
 
   medium_.MakeUnreadable(first, pmem::kBlockBytes);
   Rot("/data/archive", Body(590));
   RunPass(scrubber);
-  EXPECT_EQ(signals.scrubbed_bytes.get() - before, Describe().stored_bytes);
-  EXPECT_EQ(signals.corruptions.load(), 2) << notices_;
+  EXPECT_EQ(signals.measurements.scrubbed_bytes.get() - before,
+            Describe().stored_bytes);
+  EXPECT_EQ(signals.health.corruptions.load(), 2) << notices_;
   EXPECT_TRUE(absl::StrContains(notices_, "a bad sector")) << notices_;
   EXPECT_TRUE(absl::StrContains(notices_, "LSN 590:")) << notices_;
 }
@@ -121,8 +122,8 @@ TEST_P(ScrubTest, RestartsNeitherStarveALogNorRepeatAPass) {
       Describe().stored_bytes +
       Must(engine_->DescribeLog("keyed").Wait()).stored_bytes;
   for (int run = 0; run < 100; ++run) run_briefly();
-  EXPECT_EQ(signals.scrub_passes.get(), 1);
-  EXPECT_EQ(signals.scrubbed_bytes.get(), stored);
+  EXPECT_EQ(signals.measurements.scrub_passes.get(), 1);
+  EXPECT_EQ(signals.measurements.scrubbed_bytes.get(), stored);
 
   // Nor does a log that grows faster than it is read hold the pass up.
   now_ += 1000 * kNanosInSecond;
@@ -131,16 +132,16 @@ TEST_P(ScrubTest, RestartsNeitherStarveALogNorRepeatAPass) {
     Append({{{"", std::string(2000, 'x')}}}, "keyed");
     core_->archive().CatchUp();
   }
-  EXPECT_EQ(signals.scrub_passes.get(), 2);
+  EXPECT_EQ(signals.measurements.scrub_passes.get(), 2);
 
   // A damaged hint, or a clock that has gone back, brings the next pass on.
   medium_.SetContents("/data/scrub", "garbage");
   for (int run = 0; run < 100; ++run) run_briefly();
-  EXPECT_EQ(signals.scrub_passes.get(), 3);
+  EXPECT_EQ(signals.measurements.scrub_passes.get(), 3);
   now_ -= 900 * kNanosInSecond;
   for (int run = 0; run < 100; ++run) run_briefly();
-  EXPECT_EQ(signals.scrub_passes.get(), 4);
-  EXPECT_EQ(signals.corruptions.load(), 0) << notices_;
+  EXPECT_EQ(signals.measurements.scrub_passes.get(), 4);
+  EXPECT_EQ(signals.health.corruptions.load(), 0) << notices_;
 }
 
 TEST_P(ScrubTest, TrimsAndDeletesUnderItAreNotDamage) {
@@ -156,7 +157,7 @@ TEST_P(ScrubTest, TrimsAndDeletesUnderItAreNotDamage) {
     Checkpoint();
   }
   RunPass(scrubber);
-  EXPECT_EQ(core_->signals().corruptions.load(), 0) << notices_;
+  EXPECT_EQ(core_->signals().health.corruptions.load(), 0) << notices_;
 }
 
 FIRMLOG_ON_BOTH_MEDIA(ScrubTest);

@@ -60,7 +60,7 @@ TEST_P(FollowerTest, KeepsNothingOfAHistoryThatItCannotCompare) {
 
 TEST_P(FollowerTest, KeepsCommittedEntriesThatItsLeaderDisowns) {
   EXPECT_EQ(RestartAfter({.history = {{199, 1}, {200, 900}}}), std::nullopt);
-  EXPECT_TRUE(absl::IsDataLoss(core_->signals().failure()));
+  EXPECT_TRUE(absl::IsDataLoss(core_->signals().health.failure()));
 }
 
 TEST_P(FollowerTest, AWrongClockAgesNoRecordOfALeaderThatTellsNoTime) {

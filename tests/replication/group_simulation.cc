@@ -189,7 +189,7 @@ class Group {
                const std::optional<GroupRecord>& record) {
     if (record.has_value() && record->leader != absl::StrCat(node.index) &&
         record->epoch > record_seen_[node.index].epoch &&
-        !node.member.core().signals().readable.load()) {
+        !node.member.core().signals().readers.readable.load()) {
       ++counts_["better journals found"];
     }
     const int64_t real = expected - expected % SimulatedNetwork::kRevisionStep;
@@ -225,7 +225,8 @@ class Group {
   }
 
   void CheckCommitted(Node& node) {
-    if (node.member.core().signals().level.get() > node.member.level()) {
+    if (node.member.core().signals().measurements.level.get() >
+        node.member.level()) {
       verdict_.Update(absl::InternalError("a member got what it cannot read"));
     }
     auto& entries = node.member.entries();
@@ -249,12 +250,12 @@ class Group {
       Crash(node);
     } else if (!member.up()) {
       if (now_ >= node.resume_at) Start(node);
-    } else if (member.core().signals().failed()) {
-      verdict_.Update(member.core().signals().failure());
+    } else if (member.core().signals().health.failed()) {
+      verdict_.Update(member.core().signals().health.failure());
     } else if (node.restart.has_value()) {
       RestartAsAsked(node);
     } else if (node.lost_data && IsSound(node) &&
-               member.core().signals().readable.load()) {
+               member.core().signals().readers.readable.load()) {
       node.lost_data = false;
     } else if (OneIn(150)) {
       ReadStale(node);
@@ -265,7 +266,7 @@ class Group {
 
   void ReadStale(Node& node) {
     SimulatedMember& member = node.member;
-    if (!member.core().signals().readable.load()) return;
+    if (!member.core().signals().readers.readable.load()) return;
     const absl::Status status =
         clients_.CheckStaleRead(member.engine(), node.end_seen);
     if (!member.medium_crashed()) verdict_.Update(status);
@@ -341,7 +342,7 @@ class Group {
   bool AllHaveTheirData() {
     return !restored_ && std::ranges::all_of(nodes_, [this](Node& node) {
       return IsSound(node) && !node.restart.has_value() &&
-             node.member.core().signals().readable.load();
+             node.member.core().signals().readers.readable.load();
     });
   }
 
@@ -548,7 +549,7 @@ class Group {
   }
   static bool Dismisses(Node& node) {
     return node.member.up() &&
-           !node.member.core().signals().CheckReaderMayWait(false).ok();
+           !node.member.core().signals().readers.CheckMayWait(false).ok();
   }
 
   // On a calm group, one fault at a time, each of which it must get round.

@@ -75,7 +75,7 @@ void SimulatedMember::Stop() {
 
 void SimulatedMember::Crash(bool power_loss) {
   medium_->Crash();
-  if (up()) core_->signals().Fail(absl::AbortedError("crashed"));
+  if (up()) core_->signals().health.Fail(absl::AbortedError("crashed"));
   Stop();
   fuse_ = 0;
   if (power_loss) {

@@ -37,7 +37,7 @@ void Archive::Ingest(bool writing) {
   while (taken != 0) {
     // On a full disk the buffers grow instead, up to what the journal holds:
     // the entries that free space must be able to pass.
-    const bool has_space = !signals_.checkpoint_stalled.load();
+    const bool has_space = !signals_.health.checkpoint_stalled.load();
     if (has_space &&
         buffered_bytes() > kBufferedWrites * tuning_.archive_write_bytes) {
       DoChores(/*all=*/true).IgnoreError();
@@ -73,9 +73,9 @@ void Archive::MeasureSpace() {
   free_bytes_.Set(*free_bytes);
   const uint64_t needed = journal_.geometry().total_bytes();
   const bool low = *free_bytes < needed;
-  if (signals_.disk_low.load() == low) return;
-  signals_.disk_low.store(low);
-  signals_.Notice(
+  if (signals_.health.disk_low.load() == low) return;
+  signals_.health.disk_low.store(low);
+  signals_.health.Notice(
       low ? absl::StrFormat("refusing appends: the disk of %s has %d bytes "
                             "free, and must keep the journal's size, %d",
                             segments_.directory(), *free_bytes, needed)
@@ -85,7 +85,7 @@ void Archive::MeasureSpace() {
 
 absl::Status Archive::DoChores(bool all) {
   const std::lock_guard lock(chores_mutex_);
-  FIRMLOG_RETURN_IF_ERROR(signals_.failure());
+  FIRMLOG_RETURN_IF_ERROR(signals_.health.failure());
   in_chores_.store(true);
   absl::Status status;
   // An abandoned file leaves chores for a new one.
@@ -104,7 +104,7 @@ absl::Status Archive::DoEach(const std::vector<Chore>& chores) {
   };
   if (before_reclaim_ && std::ranges::any_of(chores, reclaims)) {
     if (absl::Status status = before_reclaim_(); !status.ok()) {
-      signals_.Fail(status);
+      signals_.health.Fail(status);
       return status;
     }
   }
@@ -113,12 +113,12 @@ absl::Status Archive::DoEach(const std::vector<Chore>& chores) {
         chore.remove ? Remove(chore.segment) : Write(chore);
     if (status.ok()) continue;
     if (chore.remove || !absl::IsResourceExhausted(status)) {
-      signals_.Fail(status);
+      signals_.health.Fail(status);
       return status;
     }
     result = status;
   }
-  if (!result.ok()) signals_.Stall(result);
+  if (!result.ok()) signals_.health.Stall(result);
   return result;
 }
 
@@ -191,7 +191,7 @@ absl::Status Archive::Abandon(const SegmentId& id, std::string_view cause) {
   abandoned_any_ = true;
   const std::optional<Catalog::Loss> loss = catalog_.Abandon(id);
   if (!loss.has_value()) return absl::OkStatus();
-  signals_.NoticeCorruption(LostFile(*loss, cause));
+  signals_.health.NoticeCorruption(LostFile(*loss, cause));
   // Its header keeps its name, which tells the next start that the archive is
   // mounted, and a backup which of its files this is.
   if (!absl::IsNotFound(segments_.Size(id).status())) return absl::OkStatus();
@@ -237,13 +237,13 @@ void Archive::Patrol(bool all) {
     if (!IsShort(id)) continue;
     const std::lock_guard lock(chores_mutex_);
     // A trim may have removed it.
-    if (signals_.failed() || !IsShort(id)) continue;
+    if (signals_.health.failed() || !IsShort(id)) continue;
     absl::Status status = KeepDirectory();
     if (status.ok()) {
       status = Abandon(id, segments_.Describe(id) + " is missing or too short");
     }
     if (!status.ok() && !absl::IsResourceExhausted(status)) {
-      signals_.Fail(status);
+      signals_.health.Fail(status);
     }
   }
 }
@@ -281,7 +281,7 @@ absl::Status Archive::Sync() {
   if (status.ok() && directory != nullptr) status = directory->Sync();
   // Even for lack of space: what a failed sync dropped, a retry would not
   // write.
-  if (!status.ok()) signals_.Fail(status);
+  if (!status.ok()) signals_.health.Fail(status);
   return status;
 }
 

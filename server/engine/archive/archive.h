@@ -23,8 +23,9 @@
 namespace firmlog::engine {
 
 // Thread-safe. A full disk gives kResourceExhausted, which is safe to retry;
-// any other failure has been passed to Signals::Fail(). A file that is taken
-// away is no failure: its loss is reported, and its log goes on in a new one.
+// any other failure has been passed to StoreHealth::Fail(). A file that is
+// taken away is no failure: its loss is reported, and its log goes on in a new
+// one.
 class Archive : public ReadableArchive {
  public:
   // The references must outlive it. `directory` is that of `segments`.

@@ -6,7 +6,7 @@ namespace firmlog::engine {
 
 void Watchers::Add(Watcher& watcher) {
   if (by_log_[watcher.log_id].insert(&watcher).second) {
-    ++signals_.watchers(watcher.log_id);
+    ++signals_.readers.watchers(watcher.log_id);
   }
 }
 
@@ -16,29 +16,29 @@ bool Watchers::Remove(Watcher& watcher) {
   if (found == by_log_.end() || found->second.erase(&watcher) == 0) {
     return false;
   }
-  --signals_.watchers(watcher.log_id);
+  --signals_.readers.watchers(watcher.log_id);
   return true;
 }
 
 void Watchers::Wake(uint64_t log_id) {
   const auto found = by_log_.find(log_id);
   if (found == by_log_.end()) return;
-  signals_.watchers(log_id) -= found->second.size();
+  signals_.readers.watchers(log_id) -= found->second.size();
   // Moved out, since a woken reader may be quick to watch again.
   for (Watcher* watcher : found->second) std::exchange(watcher->wake, {})();
   found->second.clear();
 }
 
 void Watchers::WakeOverdue() {
-  const int64_t now = signals_.Now();
+  const int64_t now = signals_.clock.Now();
   const std::lock_guard lock(mutex_);
   for (auto& [log_id, watchers] : by_log_) {
     absl::erase_if(watchers, [&](Watcher* watcher) {
       if (now < watcher->until &&
-          signals_.CheckReaderMayWait(watcher->stale).ok()) {
+          signals_.readers.CheckMayWait(watcher->stale).ok()) {
         return false;
       }
-      --signals_.watchers(watcher->log_id);
+      --signals_.readers.watchers(watcher->log_id);
       std::exchange(watcher->wake, {})();
       return true;
     });

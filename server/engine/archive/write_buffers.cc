@@ -24,7 +24,7 @@ std::vector<Chore> WriteBuffers::TakeChores(bool all) {
                 .salt = buffer.salt(),
                 .place = buffer.disk_bytes()};
     // Appends matter more than a snapshot, which can be taken again.
-    const bool pinned = segment->pins != 0 && !signals_.disk_full();
+    const bool pinned = segment->pins != 0 && !signals_.health.disk_full();
     if (segment->dropped && !pinned) {
       segment->reclaimed_place = UINT64_MAX;
       buffered_bytes_ -= buffer.buffered_bytes();

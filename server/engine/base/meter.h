@@ -32,6 +32,16 @@ struct alignas(64) Measurements {
     std::array<DurationHistogram, kStageCount> stages;
   };
 
+  // Stands still while requests wait for a disk.
+  uint64_t beats() const { return barriers.get() + unhindered_steps.get(); }
+
+  Gauge appended_batches;
+  Gauge appended_records;
+  Gauge appended_bytes;  // In packed form.
+  Gauge barriers;
+  Gauge unhindered_steps;  // After which nothing waited for a disk.
+  Gauge log_count;
+  Gauge level;
   // Of closed groups. Padding is part of the bytes.
   Gauge group_bytes;
   Gauge padding_bytes;
@@ -42,6 +52,9 @@ struct alignas(64) Measurements {
   std::array<Gauge, 64> refusals;
   // Likewise, of those that never reached the sequencer. Any thread writes it.
   alignas(64) std::array<std::atomic<uint64_t>, 64> turned_away{};
+  // The scrub writes these.
+  Gauge scrubbed_bytes;
+  Gauge scrub_passes;
 };
 
 // Picks the appends to time: all while they are few, and otherwise about one

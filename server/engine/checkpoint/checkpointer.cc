@@ -35,7 +35,7 @@ void Checkpointer::LimitState() {
 
 void Checkpointer::Request() {
   if (journal_.committed_sequence() == saved_sequence_.load() &&
-      !swept_.load() && !signals_.checkpoint_stalled.load()) {
+      !swept_.load() && !signals_.health.checkpoint_stalled.load()) {
     return;
   }
   requested_.store(true);
@@ -74,14 +74,14 @@ void Checkpointer::FreeLitter() {
 }
 
 bool Checkpointer::Step() {
-  if (signals_.failed()) return false;
+  if (signals_.health.failed()) return false;
   // First, since the sequencer may need that file long before the next release.
   const bool prepared = PrepareFile();
   LimitState();
   const bool ready = phase_.load() == Phase::kReady;
   FreeLitter();
   if (!ready) {
-    if (signals_.checkpoint_stalled.load()) Request();
+    if (signals_.health.checkpoint_stalled.load()) Request();
     return prepared;
   }
   if (!Write(/*clean_shutdown=*/false).ok()) return prepared;
@@ -92,7 +92,7 @@ bool Checkpointer::Step() {
 
 bool Checkpointer::PrepareFile() {
   const absl::StatusOr<bool> prepared = journal_.PrepareFile();
-  if (!prepared.ok()) signals_.Fail(prepared.status());
+  if (!prepared.ok()) signals_.health.Fail(prepared.status());
   if (!prepared.value_or(false)) return false;
   signals_.sequencer.Ring();
   return true;
@@ -102,11 +102,11 @@ absl::Status Checkpointer::Write(bool clean_shutdown) {
   FIRMLOG_RETURN_IF_ERROR(archive_.Sync());
   if (absl::Status status = Reserve(snapshot_.changes.list.size());
       !status.ok()) {
-    if (!signals_.failed()) signals_.Stall(status);
+    if (!signals_.health.failed()) signals_.health.Stall(status);
     return status;
   }
   if (absl::Status status = Switch(clean_shutdown); !status.ok()) {
-    signals_.Fail(status);
+    signals_.health.Fail(status);
     return status;
   }
   snapshot_.changes = {};
@@ -114,8 +114,9 @@ absl::Status Checkpointer::Write(bool clean_shutdown) {
   saved_sequence_.store(snapshot_.point.sequence);
   page_bytes_written_.Set(pages_->bytes_written());
   count_.Add(1);
-  if (signals_.checkpoint_stalled.exchange(false)) {
-    signals_.Notice("the store can be written again, and checkpoints go on");
+  if (signals_.health.checkpoint_stalled.exchange(false)) {
+    signals_.health.Notice(
+        "the store can be written again, and checkpoints go on");
   }
   Reserve(kSpareSlots).IgnoreError();
   return absl::OkStatus();
@@ -123,7 +124,8 @@ absl::Status Checkpointer::Write(bool clean_shutdown) {
 
 absl::Status Checkpointer::Reserve(size_t slots) {
   absl::Status status = pages_->Reserve(slots);
-  if (!status.ok() && !absl::IsResourceExhausted(status)) signals_.Fail(status);
+  if (!status.ok() && !absl::IsResourceExhausted(status))
+    signals_.health.Fail(status);
   return status;
 }
 
@@ -147,7 +149,7 @@ absl::Status Checkpointer::Switch(bool clean_shutdown) {
 }
 
 absl::Status Checkpointer::Finish() {
-  FIRMLOG_RETURN_IF_ERROR(signals_.failure());
+  FIRMLOG_RETURN_IF_ERROR(signals_.health.failure());
   if (journal_.committed_sequence() != journal_.last_sequence()) {
     return absl::UnavailableError("its last entries are not committed");
   }

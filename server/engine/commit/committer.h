@@ -52,7 +52,7 @@ class Committer {
     // A reader that starts to watch after this has looked must see the commit.
     journal_.PublishCommits();
     for (const uint64_t log_id : grown_logs_) {
-      archiver_due_ |= signals_.watchers(log_id).load() != 0;
+      archiver_due_ |= signals_.readers.watchers(log_id).load() != 0;
     }
     grown_logs_.clear();
     if (std::exchange(archiver_due_, false) ||

@@ -29,7 +29,7 @@ Replica::Replica(Replication& replication, ReplicaFile& file, State& state,
       closure_({.message = "this member is starting, and knows no leader"}) {}
 
 bool Replica::Step(bool busy) {
-  if (stopped_ || signals_.failed()) return false;
+  if (stopped_ || signals_.health.failed()) return false;
   busy_ = busy;
   const bool worked = replication_.Step(*this);
   // While it is closed, commits may be another leader's, and prove nothing.
@@ -58,7 +58,7 @@ absl::Status Replica::ClosedError(Outcome outcome) const {
 }
 
 absl::Status Replica::AdmitAppend() const {
-  if (!has_heir_ || !signals_.disk_full()) return append_refusal_;
+  if (!has_heir_ || !signals_.health.disk_full()) return append_refusal_;
   return Refusal(Reason::kNotLeader,
                  "this member is short of room, so it is handing over");
 }
@@ -93,7 +93,7 @@ std::vector<EpochStart> Replica::history() const {
 }
 
 Shortage Replica::shortage() const {
-  if (signals_.disk_full()) return Shortage::kOfRecords;
+  if (signals_.health.disk_full()) return Shortage::kOfRecords;
   return state_.heap().MayGrowBy(kSpareStatePages) ? Shortage::kNone
                                                    : Shortage::kOfState;
 }
@@ -107,9 +107,9 @@ int64_t Replica::latest_time() const {
 }
 
 bool Replica::Mark(absl::FunctionRef<void(ReplicaMarks&)> change) {
-  if (signals_.failed()) return false;
+  if (signals_.health.failed()) return false;
   if (const absl::Status status = file_.Update(change); !status.ok()) {
-    signals_.Fail(status);
+    signals_.health.Fail(status);
     return false;
   }
   change(marks_);
@@ -125,15 +125,15 @@ bool Replica::CutAtRestart(uint64_t sequence) {
 }
 
 bool Replica::Copy(uint64_t epoch, std::string_view payload) {
-  if (signals_.failed()) return false;
+  if (signals_.health.failed()) return false;
   const std::optional<Entry> entry = DecodeEntry(payload);
   const bool fits =
       entry.has_value() && payload.size() <= journal_.max_payload_bytes();
   Priority priority = Priority::kReclaim;
   if (fits && !AppendsIn(*entry).empty()) {
     // The entry that ends a stall may be behind this one.
-    priority = signals_.checkpoint_stalled.load() ? Priority::kChange
-                                                  : Priority::kAppend;
+    priority = signals_.health.checkpoint_stalled.load() ? Priority::kChange
+                                                         : Priority::kAppend;
   }
   if (fits && journal_.MakeRoom(payload.size(), priority) != Room::kNow) {
     if (journal_.HasUnconsumed()) signals_.archiver.Ring();
@@ -141,7 +141,7 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
   }
   if (fits && !gate_.Admit(*entry).ok()) return false;
   if (!fits || !state_.Apply(*entry)) {
-    signals_.Fail(absl::DataLossError(absl::StrFormat(
+    signals_.health.Fail(absl::DataLossError(absl::StrFormat(
         "corrupt: the leader's entry %d does not follow from this member's "
         "state",
         end() + 1)));
@@ -150,13 +150,13 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
   BeginEpoch(epoch);
   journal_.Append(payload.size(),
                   [payload](char* to) { pmem::StoreBytes(payload, to); });
-  signals_.log_count.Set(state_.logs().size());
+  signals_.measurements.log_count.Set(state_.logs().size());
   return true;
 }
 
 void Replica::DismissReaders(const absl::Status& cause, bool stale_ones_too) {
-  if (stale_ones_too) signals_.readable.store(false);
-  signals_.DismissReaders(cause, stale_ones_too);
+  if (stale_ones_too) signals_.readers.readable.store(false);
+  signals_.readers.Dismiss(cause, stale_ones_too);
 }
 
 void Replica::BeginEpoch(uint64_t epoch) {

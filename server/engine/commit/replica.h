@@ -62,11 +62,9 @@ class Replica final : private ReplicaLog {
   std::vector<EpochStart> history() const override;
   Shortage shortage() const override;
   bool archive_is_too_large() const override {
-    return signals_.disk_low.load();
+    return signals_.health.disk_low.load();
   }
-  uint64_t beats() const override {
-    return signals_.barriers.get() + signals_.unhindered_steps.get();
-  }
+  uint64_t beats() const override { return signals_.measurements.beats(); }
   Clock& clock() override { return signals_.clock; }
   int64_t latest_time() const override;
   uint32_t level() const override { return state_.level(); }
@@ -78,7 +76,7 @@ class Replica final : private ReplicaLog {
   bool CutAtRestart(uint64_t sequence) override;
   bool Copy(uint64_t epoch, std::string_view payload) override;
   void Commit(uint64_t sequence) override { committer_.Commit(sequence); }
-  void AllowStaleReads() override { signals_.readable.store(true); }
+  void AllowStaleReads() override { signals_.readers.readable.store(true); }
   void DismissReaders(const absl::Status& cause, bool stale_ones_too) override;
   void BeginEpoch(uint64_t epoch) override;
   void Serve() override;
@@ -89,7 +87,7 @@ class Replica final : private ReplicaLog {
   bool busy() const override { return busy_; }
   uint64_t TakeRound() override { return taken_round_ = last_round_; }
   void ConfirmRound(uint64_t round) override;
-  void Fail(const absl::Status& cause) override { signals_.Fail(cause); }
+  void Fail(const absl::Status& cause) override { signals_.health.Fail(cause); }
 
   void Release();
 

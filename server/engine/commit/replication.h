@@ -75,7 +75,7 @@ class ReplicaLog {
   virtual void Commit(uint64_t sequence) = 0;
   // It has committed all that it may have shown readers before it started.
   virtual void AllowStaleReads() = 0;
-  // See Signals::DismissReaders(). With `stale_ones_too`, it also takes back
+  // See ReadSignals::Dismiss(). With `stale_ones_too`, it also takes back
   // AllowStaleReads().
   virtual void DismissReaders(const absl::Status& cause,
                               bool stale_ones_too) = 0;

@@ -68,10 +68,10 @@ class LogReader final : public Reader {
     const bool caught_up = next_lsn_ == scanner.log().end.lsn;
     if (caught_up && !finished()) {
       const Signals& signals = archive_.signals();
-      overdue_ = signals.Now() >= watcher_.until;
+      overdue_ = signals.clock.Now() >= watcher_.until;
       // One that has visited some is woken to hear of it.
       if (remaining_ == remaining_before && !overdue_) {
-        FIRMLOG_RETURN_IF_ERROR(signals.CheckReaderMayWait(watcher_.stale));
+        FIRMLOG_RETURN_IF_ERROR(signals.readers.CheckMayWait(watcher_.stale));
       }
     }
     return ReadProgress{caught_up, finished(), overdue_};
@@ -93,7 +93,7 @@ class LogReader final : public Reader {
 
   absl::Status EndWhereTheLogDoes() {
     FIRMLOG_RETURN_IF_ERROR(
-        archive_.signals().CheckReaderMayWait(watcher_.stale));
+        archive_.signals().readers.CheckMayWait(watcher_.stale));
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t end,
                              settled_end_({name_, log_id()}));
     end_lsn_ = std::min(end_lsn_, end);

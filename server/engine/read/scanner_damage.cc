@@ -130,7 +130,7 @@ absl::Status Scanner::Report(Position damaged, Position resume) {
   FIRMLOG_RETURN_IF_ERROR(CheckStillThere(damaged));
   const absl::Status status =
       Corrupt(log_.name, damaged.lsn, resume.lsn, where);
-  archive_.signals().NoticeCorruption(status);
+  archive_.signals().health.NoticeCorruption(status);
   return status;
 }
 

@@ -53,7 +53,7 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
       full_group_bytes_(journal.byte_addressable()
                             ? kFullByteAddressableGroup
                             : journal.geometry().window_bytes) {
-  signals_.log_count.Set(state_.logs().size());
+  signals_.measurements.log_count.Set(state_.logs().size());
 }
 
 pmem::Task Sequencer::Serve(AppendRequest& request) {
@@ -109,7 +109,7 @@ pmem::Task Sequencer::Serve(Command& command) {
   const uint64_t ticket = Ticket(before);
   co_await barrier_.Committed(ticket);
   if (ticket > released()) command.status = RefusalError(Outcome::kUnknown);
-  signals_.log_count.Set(state_.logs().size());
+  signals_.measurements.log_count.Set(state_.logs().size());
   finished_.emplace_back(&command, retired);
 }
 
@@ -138,8 +138,8 @@ bool Sequencer::Decide(Need need) {
   if (need.bytes == 0 || refusing()) return true;
   const Room room = journal_.MakeRoom(need.bytes, need.priority);
   has_room_ = room == Room::kNow;
-  return has_room_ ||
-         (room == Room::kAfterCheckpoint && signals_.checkpoint_stalled.load());
+  return has_room_ || (room == Room::kAfterCheckpoint &&
+                       signals_.health.checkpoint_stalled.load());
 }
 
 void Sequencer::Execute(AppendRequest& request, uint32_t count) {
@@ -155,13 +155,14 @@ void Sequencer::Execute(AppendRequest& request, uint32_t count) {
 
 absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
   if (refusing()) return RefusalError(Outcome::kNotWritten);
-  if (now_ == 0) now_ = signals_.Now();
+  if (now_ == 0) now_ = signals_.clock.Now();
   AppendPlan plan;
   FIRMLOG_RETURN_IF_ERROR(
       PlanAppend(state_, options_.limits, now_, count, request, plan));
   if (plan.log == nullptr) return absl::OkStatus();
   if (replica_ != nullptr) FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
-  if (!has_room_ || signals_.disk_full()) return NoRoom(signals_.stall_cause());
+  if (!has_room_ || signals_.health.disk_full())
+    return NoRoom(signals_.health.stall_cause());
   meter_.Wrote(plan.entry.size());
   journal_.Append(plan.entry.size(), [&](char* payload) {
     plan.entry.Encode(payload);
@@ -172,7 +173,8 @@ absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
 }
 
 absl::Status Sequencer::Write(const Entry& entry) {
-  if (!std::exchange(has_room_, false)) return NoRoom(signals_.stall_cause());
+  if (!std::exchange(has_room_, false))
+    return NoRoom(signals_.health.stall_cause());
   FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry)));
   // Its name may lie in a row that it frees, so the copy is what is applied.
   const std::string payload = EncodeEntry(entry);
@@ -191,7 +193,8 @@ absl::Status Sequencer::RaiseLevel(uint32_t level) {
   // It takes a block on each member's disk, and a full one would never follow.
   if (replica_ != nullptr && level > state_.level())
     FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
-  return has_room_ ? gate_.AdmitOwn(level) : NoRoom(signals_.stall_cause());
+  return has_room_ ? gate_.AdmitOwn(level)
+                   : NoRoom(signals_.health.stall_cause());
 }
 
 // On a single node, a ticket is the sequence of the last entry.
@@ -202,8 +205,9 @@ uint64_t Sequencer::Ticket(uint64_t sequence_before) {
 }
 
 absl::Status Sequencer::RefusalError(Outcome outcome) const {
-  return signals_.failed() ? DiskFailed(signals_.failure(), outcome)
-                           : replica_->ClosedError(outcome);
+  return signals_.health.failed()
+             ? DiskFailed(signals_.health.failure(), outcome)
+             : replica_->ClosedError(outcome);
 }
 
 void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
@@ -211,9 +215,10 @@ void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
     request.status = RefusalError(Outcome::kUnknown);
   } else if (request.status.ok() && !request.result.duplicate) {
     const AppendResult& result = request.result;
-    signals_.appended_batches.Add(1);
-    signals_.appended_records.Add(result.last_lsn - result.first_lsn + 1);
-    signals_.appended_bytes.Add(request.records.size());
+    signals_.measurements.appended_batches.Add(1);
+    signals_.measurements.appended_records.Add(result.last_lsn -
+                                               result.first_lsn + 1);
+    signals_.measurements.appended_bytes.Add(request.records.size());
   }
   if (!request.status.ok()) meter_.Refused(request.status);
   request.Done();
@@ -247,7 +252,7 @@ bool Sequencer::Step() {
   swept_ = state_.sweep_pending() && !stopping && Sweep(/*idle=*/!worked);
   checkpointer_.Advance();
   if (syncer_.idle() && awaiting_room_.empty()) {
-    signals_.unhindered_steps.Add(1);
+    signals_.measurements.unhindered_steps.Add(1);
   }
   return worked;
 }
@@ -264,8 +269,8 @@ bool Sequencer::Replicate() {
   const bool worked =
       replica_->Step(barrier_.waiting() != 0 || !awaiting_room_.empty());
   // A follower persists what it has just copied in the next step.
-  return worked ||
-         (journal_.group_bytes() != 0 && syncer_.idle() && !signals_.failed());
+  return worked || (journal_.group_bytes() != 0 && syncer_.idle() &&
+                    !signals_.health.failed());
 }
 
 bool Sequencer::TakeIn() {
@@ -325,7 +330,7 @@ bool Sequencer::Persist() {
     return persisted;
   }
   const size_t bytes = journal_.group_bytes();
-  if (bytes == 0 || signals_.failed()) return persisted;
+  if (bytes == 0 || signals_.health.failed()) return persisted;
   if (journal_.byte_addressable()) {
     const pmem::Group group = CloseGroup();
     Persisted(group, group.Persist());
@@ -360,9 +365,9 @@ void Sequencer::PersistSlowly(const pmem::Group& group) {
 
 void Sequencer::Persisted(const pmem::Group& group,
                           const absl::Status& status) {
-  if (!status.ok()) signals_.Fail(status);
-  if (signals_.failed()) return;
-  signals_.barriers.Add(1);
+  if (!status.ok()) signals_.health.Fail(status);
+  if (signals_.health.failed()) return;
+  signals_.measurements.barriers.Add(1);
   meter_.Durable();
   journal_.MarkDurable(group);
   if (replica_ == nullptr) committer_.Commit(group.last_sequence);

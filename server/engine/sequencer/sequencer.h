@@ -95,7 +95,8 @@ class Sequencer final : private Intake, private Turn {
   }
   void Answer(AppendRequest& request, uint64_t ticket);
   bool refusing() const {
-    return signals_.failed() || (replica_ != nullptr && replica_->closed());
+    return signals_.health.failed() ||
+           (replica_ != nullptr && replica_->closed());
   }
   absl::Status RefusalError(Outcome outcome) const;
 

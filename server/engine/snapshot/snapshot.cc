@@ -125,7 +125,7 @@ absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
   FIRMLOG_ASSIGN_OR_RETURN(const bool whole, reader.Read(piece.place, out));
   if (whole || !pin_.Kept(piece.place)) return absl::OkStatus();
   padded_ = true;
-  archive_.signals().NoticeCorruption(absl::DataLossError(
+  archive_.signals().health.NoticeCorruption(absl::DataLossError(
       reader.unreadable().ok()
           ? absl::StrFormat("corrupt: %s is missing or too short",
                             archive_.segments().Describe(piece.file.id))

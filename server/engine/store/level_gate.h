@@ -24,7 +24,7 @@ class LevelGate {
   LevelGate(pmem::Medium& medium, const StoreFiles& store, Signals& signals,
             uint32_t level)
       : medium_(medium), store_(store), signals_(signals) {
-    signals_.level.Set(level);
+    signals_.measurements.level.Set(level);
   }
 
   // See ReplicaLog::LimitLevel().
@@ -35,7 +35,8 @@ class LevelGate {
 
   // For a request's entry.
   absl::Status AdmitOwn(uint32_t level) {
-    if (level <= std::max<uint64_t>(limit_, signals_.level.get())) {
+    if (level <=
+        std::max<uint64_t>(limit_, signals_.measurements.level.get())) {
       return Raise(level);
     }
     return Refusal(
@@ -50,14 +51,14 @@ class LevelGate {
 
  private:
   absl::Status Raise(uint32_t level) {
-    if (level <= signals_.level.get()) return absl::OkStatus();
+    if (level <= signals_.measurements.level.get()) return absl::OkStatus();
     const absl::Status status = store_.RequireLevel(medium_, level);
     if (absl::IsResourceExhausted(status)) return NoRoom(status);
     if (!status.ok()) {
-      signals_.Fail(status);
+      signals_.health.Fail(status);
       return DiskFailed(status, Outcome::kNotWritten);
     }
-    signals_.level.Set(level);
+    signals_.measurements.level.Set(level);
     return absl::OkStatus();
   }
 

@@ -162,9 +162,10 @@ absl::Status Watermark::Open(pmem::Medium& medium, const StoreFiles& store,
   }();
   if (!absl::IsResourceExhausted(status)) return status;
   // A full store must open, or it could not be trimmed.
-  signals_.Notice(std::string(status.message()) +
-                  ": until a restart, a power cut may hide damage to the "
-                  "journal's end");
+  signals_.health.Notice(
+      std::string(status.message()) +
+      ": until a restart, a power cut may hide damage to the "
+      "journal's end");
   durable_.reset();
   return absl::OkStatus();
 }
@@ -176,8 +177,8 @@ void Watermark::Raise(uint64_t sequence) {
   const uint64_t place = LiveSlot::Place(raises_++);
   // A block that is shared with a reflinked copy needs space, and a fault that
   // finds none is a SIGBUS. Save() reports a disk that fails.
-  (signals_.disk_full() ? live_->Write(place, pmem::BytesOf(slot))
-                        : live_->WriteMapped(place, pmem::BytesOf(slot)))
+  (signals_.health.disk_full() ? live_->Write(place, pmem::BytesOf(slot))
+                               : live_->WriteMapped(place, pmem::BytesOf(slot)))
       .IgnoreError();
 }
 
@@ -200,13 +201,14 @@ void Watermark::Save() {
   const std::lock_guard lock(mutex_);
   const Mark mark{committed(), standing_, signals_.clock.state()};
   saved_.store(mark.committed);
-  if (durable_ == nullptr || signals_.failed()) return;
+  if (durable_ == nullptr || signals_.health.failed()) return;
   const absl::Status status = WriteSlot(*durable_, {generation_ + 1, mark});
   if (status.ok()) {
     ++generation_;
-  } else if (!signals_.disk_full() && !absl::IsResourceExhausted(status)) {
+  } else if (!signals_.health.disk_full() &&
+             !absl::IsResourceExhausted(status)) {
     // On a full copy-on-write filesystem, the next one writes the slot anew.
-    signals_.Fail(status);
+    signals_.health.Fail(status);
   }
 }
 

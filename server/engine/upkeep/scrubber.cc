@@ -38,8 +38,9 @@ void Scrubber::Step() {
       if (!HasReason(status, Reason::kLogNotFound) &&
           !HasReason(status, Reason::kLogReplaced)) {
         ++hint_.damaged_places;
-        archive_.signals().NoticeCorruption(absl::DataLossError(absl::StrFormat(
-            "the scrub must skip the rest of a log: %s", status.message())));
+        archive_.signals().health.NoticeCorruption(absl::DataLossError(
+            absl::StrFormat("the scrub must skip the rest of a log: %s",
+                            status.message())));
       }
     }
     failed_steps_ = 0;
@@ -53,7 +54,7 @@ void Scrubber::Step() {
 }
 
 int64_t Scrubber::NowSeconds() const {
-  return archive_.signals().Now() / 1'000'000'000;
+  return archive_.signals().clock.Now() / 1'000'000'000;
 }
 
 void Scrubber::Resume() {
@@ -147,7 +148,7 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
     // A bad sector that held only zeros has cost no record.
     damaged = file.has_value() || !scanner.unreadable().ok();
     if (damaged) {
-      archive_.signals().NoticeCorruption(absl::DataLossError(
+      archive_.signals().health.NoticeCorruption(absl::DataLossError(
           file.has_value()
               ? absl::StrFormat("corrupt: the header, the index or the size of "
                                 "%s is damaged",
@@ -162,13 +163,13 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
   const uint64_t bytes = next.offset - begin;
   budget -= static_cast<int64_t>(bytes);
   hint_.bytes += bytes;
-  archive_.signals().scrubbed_bytes.Add(bytes);
+  archive_.signals().measurements.scrubbed_bytes.Add(bytes);
   return absl::OkStatus();
 }
 
 void Scrubber::SkipFile(const absl::Status& cause) {
   ++hint_.skipped_files;
-  archive_.signals().Notice(
+  archive_.signals().health.Notice(
       absl::StrFormat("the scrub skips a file: %s", cause.message()));
   std::optional<Extent> extent;
   if (next_offset_.has_value()) {
@@ -181,7 +182,7 @@ void Scrubber::SkipFile(const absl::Status& cause) {
 void Scrubber::EndPass() {
   in_pass_ = false;
   Signals& signals = archive_.signals();
-  signals.scrub_passes.Add(1);
+  signals.measurements.scrub_passes.Add(1);
   std::string outcome =
       hint_.damaged_places == 0
           ? "no damage"
@@ -194,7 +195,7 @@ void Scrubber::EndPass() {
       absl::StrFormat("the scrub has checked %s of the archive: %s",
                       FormatSize(hint_.bytes), outcome);
   const bool clean = hint_.damaged_places == 0 && hint_.skipped_files == 0;
-  clean ? signals.GoodNews(report) : signals.Notice(report);
+  clean ? signals.health.GoodNews(report) : signals.health.Notice(report);
 }
 
 }  // namespace firmlog::engine
