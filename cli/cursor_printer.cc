@@ -13,7 +13,7 @@
 namespace firmlog::cli {
 namespace {
 
-// On a quiet log, a follower's reader has nothing to come back for. It has
+// On a quiet log, a following read has nothing to come back for. It has
 // taken the last record if it outlives reading it by this long.
 constexpr std::chrono::seconds kLastRecordPatience{1};
 

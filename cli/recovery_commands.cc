@@ -115,7 +115,7 @@ absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
       !doubt.empty()) {
     Say("the backup may not survive a power cut: " + doubt);
   }
-  const auto source = [&client](std::span<const engine::HeldFile> held,
+  const auto source = [&client](std::span<const engine::HeldSegment> held,
                                 const tools::ChunkTaker& take) {
     return client->Backup(
         {reinterpret_cast<const char*>(held.data()), held.size_bytes()}, take);

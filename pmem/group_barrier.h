@@ -10,7 +10,7 @@
 
 namespace firmlog::pmem {
 
-// Each coroutine writes its entry without a fence and awaits Committed(). The
+// Each coroutine writes its entry without a barrier and awaits Committed(). The
 // thread that runs them issues one barrier for all, and calls Commit(). One
 // thread.
 class GroupBarrier {

@@ -59,7 +59,7 @@ class Region {
   virtual absl::Status Adopt(uint64_t offset, uint64_t size) = 0;
   // After a failure nothing is known of the writes before it. Never retry.
   virtual absl::Status Barrier() = 0;
-  // Write() then Barrier(), for a region with no other unfenced write.
+  // Write() then Barrier(), for a region with no other unsynced write.
   virtual absl::Status Persist(uint64_t offset, std::string_view bytes) {
     const absl::Status status = Write(offset, bytes);
     return status.ok() ? Barrier() : status;

@@ -91,7 +91,7 @@ absl::StatusOr<std::unique_ptr<PageStore>> PageStore::Open(
         OpenLabelledRegion(medium, PageFilePath(self->directory_, i),
                            FileKind::kPages, store, i));
   }
-  self->unfenced_files_.resize(root.file_count);
+  self->unsynced_files_.resize(root.file_count);
   FIRMLOG_RETURN_IF_ERROR(self->LoadMicroLog());
   FIRMLOG_RETURN_IF_ERROR(self->LoadPages(pages));
   if (!medium.traits().byte_addressable()) self->CarryMicroLog(pages);
@@ -242,7 +242,7 @@ absl::Status PageStore::Reserve(size_t free_slots) {
     FIRMLOG_ASSIGN_OR_RETURN(
         auto file, medium_.OpenRegion(PageFilePath(directory_, index)));
     files_.push_back(std::move(file));
-    unfenced_files_.push_back(false);
+    unsynced_files_.push_back(false);
     for (uint32_t block = 1; block <= slots; ++block) {
       free_.push({index, block});
     }
@@ -272,13 +272,13 @@ absl::StatusOr<PageRoot> PageStore::WriteVersion(
                         kBlockBytes);
   Slot run_first;
   uint32_t run_slots = 0;
-  size_t unfenced_bytes = 0;
+  size_t unsynced_bytes = 0;
   const auto write_run = [&] {
     const size_t size = std::exchange(run_slots, 0) * kBlockBytes;
-    unfenced_bytes += size;
-    if (unfenced_bytes > kMaxUnsyncedBytes) {
-      FIRMLOG_RETURN_IF_ERROR(Fence());
-      unfenced_bytes = size;
+    unsynced_bytes += size;
+    if (unsynced_bytes > kMaxUnsyncedBytes) {
+      FIRMLOG_RETURN_IF_ERROR(Barrier());
+      unsynced_bytes = size;
     }
     return WriteSlots(run_first, run.view().substr(0, size));
   };
@@ -307,7 +307,7 @@ absl::StatusOr<PageRoot> PageStore::WriteVersion(
     if (run_slots++ == 0) run_first = placement.slot;
   }
   FIRMLOG_RETURN_IF_ERROR(write_run());
-  FIRMLOG_RETURN_IF_ERROR(Fence());
+  FIRMLOG_RETURN_IF_ERROR(Barrier());
 
   const std::string_view micro_log =
       micro_log_image_->view().substr(0, micro_log_staged_);
@@ -360,7 +360,7 @@ absl::Status PageStore::Settle() {
     // that is about to be used again.
     for (size_t i = 0; i < files_.size(); ++i) {
       FIRMLOG_RETURN_IF_ERROR(files_[i]->Adopt(0, files_[i]->size()));
-      unfenced_files_[i] = true;
+      unsynced_files_[i] = true;
     }
     for (const Slot slot : abandoned_) {
       FIRMLOG_RETURN_IF_ERROR(files_[slot.file]->Zero(
@@ -372,7 +372,7 @@ absl::Status PageStore::Settle() {
       ForEachMicroRecord([this](const MicroRecord& record, const char* lines) {
         return ApplyMicroRecord(record, lines);
       }));
-  FIRMLOG_RETURN_IF_ERROR(Fence());
+  FIRMLOG_RETURN_IF_ERROR(Barrier());
   micro_log_staged_ = 0;
 
   for (const Slot slot : superseded_) free_.push(slot);
@@ -383,15 +383,15 @@ absl::Status PageStore::Settle() {
 absl::Status PageStore::WriteSlots(Slot first, std::string_view bytes,
                                    size_t offset) {
   if (bytes.empty()) return absl::OkStatus();
-  unfenced_files_[first.file] = true;
+  unsynced_files_[first.file] = true;
   bytes_written_ += bytes.size();
   return files_[first.file]->Write(first.block * kBlockBytes + offset, bytes);
 }
 
-absl::Status PageStore::Fence() {
+absl::Status PageStore::Barrier() {
   for (size_t i = 0; i < files_.size(); ++i) {
-    if (!unfenced_files_[i]) continue;
-    unfenced_files_[i] = false;
+    if (!unsynced_files_[i]) continue;
+    unsynced_files_[i] = false;
     FIRMLOG_RETURN_IF_ERROR(files_[i]->Barrier());
   }
   return absl::OkStatus();

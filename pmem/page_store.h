@@ -125,7 +125,7 @@ class PageStore {
   absl::Status ApplyMicroRecord(const MicroRecord& record, const char* lines);
   absl::Status WriteSlots(Slot first, std::string_view bytes,
                           size_t offset = 0);
-  absl::Status Fence();
+  absl::Status Barrier();
 
   Medium& medium_;
   const std::string directory_;
@@ -134,7 +134,7 @@ class PageStore {
   PageRoot root_;
 
   std::vector<std::unique_ptr<Region>> files_;
-  std::vector<bool> unfenced_files_;
+  std::vector<bool> unsynced_files_;
   std::unique_ptr<Region> micro_log_;
   std::unique_ptr<BlockBuffer> micro_log_image_;
   size_t micro_log_staged_ = 0;  // Bytes that are yet to be applied.

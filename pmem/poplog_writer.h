@@ -89,7 +89,7 @@ class PopLogWriter {
            oldest_needed + options_.buffer_bytes;
   }
 
-  // Adds an entry that fits to the open group, with no fence. `fill` is given
+  // Adds an entry that fits to the open group, with no barrier. `fill` is given
   // where to put the payload. Returns the entry's sequence number.
   template <typename Fill>
   uint64_t Append(size_t payload_bytes, Fill&& fill) {

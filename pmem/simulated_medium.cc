@@ -40,9 +40,9 @@ struct SimulatedMedium::Inode {
 
   // Makes the changes that `covered` picks durable.
   template <typename Covered>
-  void Fence(Covered covered) {
+  void MakeDurable(Covered covered) {
     std::vector<Change> left;
-    for (Change& change : unfenced) {
+    for (Change& change : unsynced) {
       if (!covered(change)) {
         left.push_back(std::move(change));
       } else if (change.kind == Change::kTruncate) {
@@ -52,7 +52,7 @@ struct SimulatedMedium::Inode {
         for (Change& older : left) Supersede(older, change);
       }
     }
-    unfenced = std::move(left);
+    unsynced = std::move(left);
   }
 
   static void Supersede(Change& older, const Change& newer) {
@@ -71,7 +71,7 @@ struct SimulatedMedium::Inode {
 
   std::string visible;
   std::string durable;
-  std::vector<Change> unfenced;
+  std::vector<Change> unsynced;
   std::set<uint64_t> bad_blocks;
   std::atomic<uint64_t> failed_writebacks{0};
 };
@@ -117,7 +117,7 @@ class SimulatedMedium::Handle {
       bytes.remove_suffix(std::min<uint64_t>(excess, bytes.size()));
       if (!bytes.empty()) {
         Overwrite(inode_->visible, offset, bytes);
-        inode_->unfenced.push_back({kind, offset, std::string(bytes)});
+        inode_->unsynced.push_back({kind, offset, std::string(bytes)});
       }
       if (excess == 0) return absl::OkStatus();
       return absl::ResourceExhaustedError("no space left for " + path_);
@@ -139,9 +139,9 @@ class SimulatedMedium::Handle {
   }
 
   template <typename Covered>
-  absl::Status Fence(Covered covered) {
+  absl::Status MakeDurable(Covered covered) {
     return medium_.Run(Operation::kBarrier, path_, [&](bool) {
-      inode_->Fence(covered);
+      inode_->MakeDurable(covered);
       return absl::OkStatus();
     });
   }
@@ -173,8 +173,8 @@ class SimulatedMedium::SimulatedRegion final : public Region, Handle {
   absl::Status Adopt(uint64_t offset, uint64_t size) override {
     CheckRange(offset, size, nullptr, unit());
     return medium_.Run(Operation::kAdopt, path_, [&](bool) {
-      if (unit() == kLineBytes && !inode_->unfenced.empty()) {
-        inode_->unfenced.push_back({Change::kRegionWrite, offset,
+      if (unit() == kLineBytes && !inode_->unsynced.empty()) {
+        inode_->unsynced.push_back({Change::kRegionWrite, offset,
                                     inode_->visible.substr(offset, size)});
       }
       return absl::OkStatus();
@@ -182,7 +182,7 @@ class SimulatedMedium::SimulatedRegion final : public Region, Handle {
   }
 
   absl::Status Barrier() override {
-    return Fence([this](const Change& change) {
+    return MakeDurable([this](const Change& change) {
       return unit() == kBlockBytes || !change.orphaned;
     });
   }
@@ -190,7 +190,7 @@ class SimulatedMedium::SimulatedRegion final : public Region, Handle {
   // A write-through command covers nothing but itself.
   absl::Status Persist(uint64_t offset, std::string_view bytes) override {
     FIRMLOG_RETURN_IF_ERROR(Write(offset, bytes));
-    return Fence([offset](const Change& change) {
+    return MakeDurable([offset](const Change& change) {
       return change.offset == offset && !change.orphaned;
     });
   }
@@ -235,7 +235,7 @@ class SimulatedMedium::SimulatedFile final : public File, Handle {
       FIRMLOG_CHECK(size <= inode_->visible.size());
       medium_.free_bytes_ += inode_->visible.size() - size;
       inode_->visible.resize(size);
-      inode_->unfenced.push_back({Change::kTruncate, size, ""});
+      inode_->unsynced.push_back({Change::kTruncate, size, ""});
       return absl::OkStatus();
     });
   }
@@ -257,7 +257,7 @@ class SimulatedMedium::SimulatedFile final : public File, Handle {
       return absl::InternalError("simulated writeback error in " +
                                  ParentOf(path_));
     }
-    return Fence([](const Change&) { return true; });
+    return MakeDurable([](const Change&) { return true; });
   }
 
   absl::StatusOr<uint64_t> SizeAtPath() override {
@@ -337,7 +337,7 @@ void SimulatedMedium::RestartProcess() {
   const std::lock_guard lock(mutex_);
   crashed_ = false;
   for (const auto& [path, inode] : names_) {
-    for (Inode::Change& change : inode->unfenced) change.orphaned = true;
+    for (Inode::Change& change : inode->unsynced) change.orphaned = true;
   }
 }
 
@@ -350,7 +350,7 @@ void SimulatedMedium::RestartAfterPowerLoss() {
   unsynced_names_.clear();
   names_ = durable_names_;
   for (const auto& [path, inode] : names_) {
-    if (!inode->unfenced.empty()) Tear(*inode);
+    if (!inode->unsynced.empty()) Tear(*inode);
   }
 }
 
@@ -361,7 +361,7 @@ void SimulatedMedium::Tear(Inode& inode) {
   const uint64_t survival = kSurvival[random_() % kSurvival.size()];
   const auto survives = [&] { return random_() % 1000 < survival; };
 
-  for (const Inode::Change& change : inode.unfenced) {
+  for (const Inode::Change& change : inode.unsynced) {
     if (change.kind == Inode::Change::kTruncate) {
       if (survives()) inode.durable.resize(change.offset);
       continue;
@@ -384,7 +384,7 @@ void SimulatedMedium::Tear(Inode& inode) {
       }
     }
   }
-  inode.unfenced.clear();
+  inode.unsynced.clear();
   inode.visible = inode.durable;
 }
 
@@ -397,7 +397,7 @@ void SimulatedMedium::SetContents(const std::string& path,
                                   std::string contents) {
   const std::lock_guard lock(mutex_);
   Inode& inode = *names_.at(path);
-  inode.unfenced.clear();
+  inode.unsynced.clear();
   inode.durable = contents;
   inode.visible = std::move(contents);
 }

@@ -1,15 +1,15 @@
 // A medium in memory that crashes on request. Everything follows from one seed.
 //
 // The fault model. After a power loss:
-//  - byte-addressable regions keep any subset of their unfenced 8-byte words;
-//  - block regions keep any subset of their unfenced 512-byte sectors, and a
+//  - byte-addressable regions keep any subset of their unsynced 8-byte words;
+//  - block regions keep any subset of their unsynced 512-byte sectors, and a
 //    sector of a block that was being written may hold garbage;
 //  - files keep any subset of their unsynced sectors, truncations and holes,
 //    and may have grown without their data;
 //  - directories keep any subset of their unsynced creations, renames and
 //    removals.
 // A process crash keeps everything visible and makes nothing durable. What it
-// leaves in a byte-addressable region stays unfenced until it is adopted.
+// leaves in a byte-addressable region stays unsynced until it is adopted.
 
 #ifndef FIRMLOG_PMEM_SIMULATED_MEDIUM_H_
 #define FIRMLOG_PMEM_SIMULATED_MEDIUM_H_

@@ -16,9 +16,9 @@
 namespace firmlog::client {
 namespace {
 
-// A follower loses little by waiting, so a short timeout does not make it leave
-// a daemon that is only busy.
-constexpr Duration kFollowersLeastLimit = std::chrono::seconds(2);
+// A following read loses little by waiting, so a short timeout does not make it
+// leave a daemon that is only busy.
+constexpr Duration kFollowingLeastLimit = std::chrono::seconds(2);
 // Finding the leader at the start is no outage, unless it takes this long.
 constexpr Duration kSlowStart = std::chrono::seconds(1);
 
@@ -43,7 +43,7 @@ class ResumingReader final : public Reader {
       : connector_(std::move(connector)),
         observer_(std::move(observer)),
         limit_(options.follow
-                   ? std::max(connector_->timeout(), kFollowersLeastLimit)
+                   ? std::max(connector_->timeout(), kFollowingLeastLimit)
                    : connector_->timeout()),
         status_(CheckRead(log, options)),
         ended_(!status_.ok()),

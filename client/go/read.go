@@ -9,8 +9,8 @@ import (
 	pb "firmlog.dev/firmlog/firmlogpb"
 )
 
-// A short timeout does not make a follower leave a daemon that is only busy.
-const followersLeastLimit = 2 * time.Second
+// A short timeout does not make a following read leave a daemon that is only busy.
+const followingLeastLimit = 2 * time.Second
 
 // A Start is where a read begins. The zero value is the oldest record.
 type Start struct {
@@ -136,7 +136,7 @@ func (l Log) read(ctx context.Context, options ReadOptions, deliver func(*pb.Rea
 	defer cancel()
 	r := reader{connector: l.client.connector, request: request, deliver: deliver, limit: l.client.connector.options.Timeout}
 	if options.Follow {
-		r.limit = max(r.limit, followersLeastLimit)
+		r.limit = max(r.limit, followingLeastLimit)
 	}
 	return r.run(ctx)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func TestAFollowerResumesWithinItsLimit(t *testing.T) {
+func TestAFollowingReadResumesWithinItsLimit(t *testing.T) {
 	f := newFixture(t, false, nil)
 	f.ok(f.log.Append(f.ctx, nil))
 	var lsns []uint64

@@ -62,7 +62,7 @@ class Copier::Sink final : public engine::SnapshotSink {
     FIRMLOG_RETURN_IF_ERROR(Note(check_(info)));
     return Note(seeder_.Begin(info, std::move(pages)));
   }
-  absl::Status Write(const engine::FilePiece& piece,
+  absl::Status Write(const engine::SegmentPiece& piece,
                      std::string_view bytes) override {
     return Note(seeder_.Write(piece, bytes));
   }

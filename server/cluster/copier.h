@@ -20,7 +20,7 @@ class Copier {
  public:
   // See PeerNetwork::PullSnapshot().
   using Pull = absl::FunctionRef<absl::StatusOr<uint64_t>(
-      PeerNetwork::HeldFiles, engine::SnapshotSink&)>;
+      PeerNetwork::HeldSegments, engine::SnapshotSink&)>;
 
   // The references must outlive it. `timeout` is the fail-over timeout.
   Copier(pmem::Medium& medium, const engine::Options& store,

@@ -129,7 +129,7 @@ void Node::Detach() {
   holdings_ = {};
   WithEngine([this](engine::Engine& engine) {
     holdings_ =
-        engine.ListHoldings(PeerNetwork::kMaxHeldFiles).value_or(holdings_);
+        engine.ListHoldings(PeerNetwork::kMaxHeldSegments).value_or(holdings_);
   });
   const std::scoped_lock lock(run_mutex_, mutex_);
   ++run_;
@@ -143,7 +143,7 @@ void Node::Detach() {
 // It holds no lock while it writes, so a slow receiver never holds up a
 // restart.
 absl::Status Node::SendSnapshot(const std::string& store,
-                                PeerNetwork::HeldFiles held,
+                                PeerNetwork::HeldSegments held,
                                 PeerNetwork::ChunkWriter write) {
   std::shared_lock running(run_mutex_);
   if (engine_ == nullptr) return StoreNotOpen();

@@ -135,7 +135,7 @@ class Node final : private replication::Environment {
   absl::Status RefusalBecause(const std::string& cause) const;
   void Deliver(replication::Message message);
   absl::Status SendSnapshot(const std::string& store,
-                            PeerNetwork::HeldFiles held,
+                            PeerNetwork::HeldSegments held,
                             PeerNetwork::ChunkWriter write);
   bool GiveWayToAnIntactCopy();
   // False if that run, or with null any run, is not going on.

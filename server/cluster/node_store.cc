@@ -127,7 +127,7 @@ absl::Status Node::ChangeStore(replication::Restart how,
   const replication::Member* const leader = record.Find(record.leader);
   const absl::StatusOr<uint64_t> bytes = copier_.Copy(
       how, std::move(holdings_),
-      [&](PeerNetwork::HeldFiles held,
+      [&](PeerNetwork::HeldSegments held,
           engine::SnapshotSink& sink) -> absl::StatusOr<uint64_t> {
         if (leader == nullptr || leader->name == options_.protocol.self.name) {
           return absl::UnavailableError("it does not lead");

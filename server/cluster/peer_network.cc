@@ -105,7 +105,7 @@ class GrpcPeerNetwork final
 
   absl::StatusOr<uint64_t> PullSnapshot(const replication::Member& from,
                                         const pmem::StoreId& store,
-                                        HeldFiles held,
+                                        HeldSegments held,
                                         engine::SnapshotSink& sink,
                                         const std::stop_token& stop) override {
     const auto stub = peer::Peer::NewStub(
@@ -115,7 +115,7 @@ class GrpcPeerNetwork final
     peer::SnapshotRequest request;
     request.set_group(options_.group);
     request.set_store_id(pmem::FormatStoreId(store));
-    for (const engine::HeldFile& file : held) {
+    for (const engine::HeldSegment& file : held) {
       request.mutable_held_files()->append(pmem::BytesOf(file));
     }
     const auto reader = stub->Snapshot(&context, request);
@@ -216,11 +216,11 @@ class GrpcPeerNetwork final
       return {grpc::RESOURCE_EXHAUSTED,
               absl::StrFormat("it is sending %d others", kMaxSnapshots)};
     }
-    std::vector<engine::HeldFile> held;
+    std::vector<engine::HeldSegment> held;
     for (std::string_view rest = request->held_files();
-         rest.size() >= sizeof(engine::HeldFile);
-         rest.remove_prefix(sizeof(engine::HeldFile))) {
-      held.push_back(pmem::Load<engine::HeldFile>(rest.data()));
+         rest.size() >= sizeof(engine::HeldSegment);
+         rest.remove_prefix(sizeof(engine::HeldSegment))) {
+      held.push_back(pmem::Load<engine::HeldSegment>(rest.data()));
     }
     const absl::Status status = handlers_.snapshot(
         request->store_id(), held, [writer](std::string chunk) {

@@ -23,15 +23,15 @@ class PeerNetwork {
   // Returns false if the chunk's receiver has gone.
   using ChunkWriter = absl::FunctionRef<bool(std::string)>;
 
-  using HeldFiles = std::span<const engine::HeldFile>;
+  using HeldSegments = std::span<const engine::HeldSegment>;
   // So many fit in a request.
-  static constexpr size_t kMaxHeldFiles = 100'000;
+  static constexpr size_t kMaxHeldSegments = 100'000;
 
   struct Handlers {
     // It must not block.
     std::function<void(replication::Message)> deliver;
     // Has a thread to itself. The store is named by its UUID.
-    std::function<absl::Status(const std::string& store, HeldFiles,
+    std::function<absl::Status(const std::string& store, HeldSegments,
                                ChunkWriter)>
         snapshot;
   };
@@ -54,7 +54,7 @@ class PeerNetwork {
   // bytes came.
   virtual absl::StatusOr<uint64_t> PullSnapshot(
       const replication::Member& from, const pmem::StoreId& store,
-      HeldFiles held, engine::SnapshotSink& sink,
+      HeldSegments held, engine::SnapshotSink& sink,
       const std::stop_token& stop) = 0;
 };
 

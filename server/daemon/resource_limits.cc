@@ -55,9 +55,9 @@ absl::Status FitResourceLimits(const engine::JournalGeometry& journal,
       CheckRoomForConnections(static_cast<int>(journal.file_count) + kStoreFds +
                               (in_group ? kGroupFds : 0)));
   // An archive file ends with the batch that takes it past its size.
-  FIRMLOG_RETURN_IF_ERROR(CheckLimit(
-      RLIMIT_FSIZE, "the size of a file (ulimit -f)",
-      engine::Tuning().archive_file_bytes + 2 * journal.window_bytes));
+  FIRMLOG_RETURN_IF_ERROR(
+      CheckLimit(RLIMIT_FSIZE, "the size of a file (ulimit -f)",
+                 engine::Tuning().segment_bytes + 2 * journal.window_bytes));
 
   const uint64_t data = BytesOfStacks() + kBufferBytes;
   const uint64_t space =

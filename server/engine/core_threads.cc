@@ -67,7 +67,7 @@ void Core::RunArchiver() {
   while (!helpers_stopping_.load()) {
     const bool had_work = journal_->HasUnconsumed();
     archive_->Step();
-    if (had_work) signals_.sequencer.Ring();
+    if (had_work) signals_.sequencer.Wake();
     signals_.archiver.Wait(signals_.health.disk_full() ? kTickWhenFull : kTick);
   }
 }
@@ -135,16 +135,16 @@ void Core::RunAll(std::span<Command> commands) {
 // Each stops before those that it waits for.
 void Core::StopThreads() {
   janitor_stopping_.store(true);
-  signals_.janitor.Ring();
+  signals_.janitor.Wake();
   janitor_thread_.join();
   sequencer_->Stop();
   sequencer_thread_.join();
   if (options_.pulse != nullptr) options_.pulse->Follow(nullptr);
   helpers_stopping_.store(true);
-  signals_.syncer.Ring();
-  signals_.archiver.Ring();
-  signals_.checkpointer.Ring();
-  signals_.watermark.Ring();
+  signals_.syncer.Wake();
+  signals_.archiver.Wake();
+  signals_.checkpointer.Wake();
+  signals_.watermark.Wake();
   watermark_thread_.join();
   syncer_thread_.join();
   archiver_thread_.join();

@@ -117,7 +117,7 @@ void Engine::SetSource(Source* source) {
   core_->RunAll({&command, 1});
 }
 
-void Engine::Wake() { core_->signals().sequencer.Ring(); }
+void Engine::Wake() { core_->signals().sequencer.Wake(); }
 
 void Engine::DismissReaders(const absl::Status& cause) {
   core_->signals().readers.Dismiss(cause, /*stale_ones_too=*/false);

@@ -24,7 +24,7 @@ namespace firmlog::engine {
 
 class Core;
 class Snapshot;
-struct HeldFile;
+struct HeldSegment;
 struct Holdings;
 class Observer;
 
@@ -102,7 +102,7 @@ class Engine {
   // Takes one turn of the sequencer, and waits until what that saw is
   // committed. So it is never for the sequencer's thread.
   absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(
-      std::span<const HeldFile> held = {});
+      std::span<const HeldSegment> held = {});
   // After Close(). See ListHoldings() in snapshot.h.
   absl::StatusOr<Holdings> ListHoldings(size_t max_files);
 

@@ -15,7 +15,7 @@ absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {
 }
 
 absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
-    std::span<const HeldFile> held) {
+    std::span<const HeldSegment> held) {
   auto snapshot = std::make_unique<Snapshot>(core_->archive());
   SnapshotInfo info{.store = core_->store().id,
                     .archive_block_bytes = core_->store().archive_block_bytes,

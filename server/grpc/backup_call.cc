@@ -49,11 +49,11 @@ class BackupCall final : public ServerStreamCall {
           absl::StrFormat("held_files has %d bytes, and the limit is %d",
                           files.size(), engine::kMaxHeldFilesBytes));
     }
-    if (files.size() % sizeof(engine::HeldFile) != 0) {
+    if (files.size() % sizeof(engine::HeldSegment) != 0) {
       return Refusal(Reason::kInvalidArgument, "held_files is malformed");
     }
-    for (size_t at = 0; at < files.size(); at += sizeof(engine::HeldFile)) {
-      held_.push_back(pmem::Load<engine::HeldFile>(&files[at]));
+    for (size_t at = 0; at < files.size(); at += sizeof(engine::HeldSegment)) {
+      held_.push_back(pmem::Load<engine::HeldSegment>(&files[at]));
     }
     return absl::OkStatus();
   }
@@ -88,7 +88,7 @@ class BackupCall final : public ServerStreamCall {
     Finish(status);
   }
 
-  std::vector<engine::HeldFile> held_;
+  std::vector<engine::HeldSegment> held_;
   std::unique_ptr<engine::Snapshot> snapshot_;
   Event open_ = Event::To<&BackupCall::Open>(this);
   Event send_chunk_ = Event::To<&BackupCall::SendChunk>(this);

@@ -9,7 +9,7 @@
 namespace firmlog::server {
 
 // Past either, a new call gets kLimitReached. They are counted apart so that
-// followers cannot lock a writer or an operator out.
+// following reads cannot lock a writer or an operator out.
 inline constexpr size_t kMaxStreams = 10'000;  // And as many append sessions.
 inline constexpr size_t kMaxUnaryCalls = 10'000;
 // Each may keep a copy of the state, and trimmed files.

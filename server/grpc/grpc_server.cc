@@ -50,7 +50,8 @@ void Configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument("grpc.server.max_pending_requests_hard_limit",
                              calls);
 
-  // Finds dead peers, and lets an idle follower ping to find a dead daemon.
+  // Finds dead peers, and lets an idle following read ping to find a dead
+  // daemon.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);

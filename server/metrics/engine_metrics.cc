@@ -104,14 +104,14 @@ void CollectAppends(const ServerInfo& info, const Observation& seen,
 
 void CollectJournal(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
-  sheet.Counter("firmlog_barriers_total", "Groups made durable.")
+  sheet.Counter("firmlog_barriers_total", "Waves made durable.")
       .Add(info.barriers);
   sheet.Histogram("firmlog_barrier_entries", "Entries that share one barrier.")
-      .Add(seen.measurements.group_entries);
+      .Add(seen.measurements.wave_entries);
   sheet
       .Counter("firmlog_journal_written_bytes_total",
-               "Bytes of groups, padding included.")
-      .Add(seen.measurements.group_bytes.get());
+               "Bytes of waves, padding included.")
+      .Add(seen.measurements.wave_bytes.get());
   sheet
       .Counter("firmlog_journal_padding_bytes_total",
                "Zeros that fill out cache lines and blocks.")

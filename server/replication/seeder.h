@@ -69,7 +69,7 @@ class Seeder final : public engine::SnapshotSink {
                       .registered = 1,
                       .committed = info.sequence});
   }
-  absl::Status Write(const engine::FilePiece& piece,
+  absl::Status Write(const engine::SegmentPiece& piece,
                      std::string_view bytes) override {
     return installer_.Write(piece, bytes);
   }

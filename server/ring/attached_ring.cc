@@ -173,7 +173,7 @@ bool AttachedRing::SharesCpu(int cpu) {
 }
 
 void AttachedRing::WakeClient() {
-  // The exchange is the fence too, on a line that a spinning client leaves be.
+  // The exchange orders them too, on a line that a spinning client leaves be.
   if (std::atomic_ref(mapping_->client_sleeping).exchange(0) == 0) return;
   // If the socket is full, the client has bytes to wake it already.
   const char byte = 0;

@@ -67,9 +67,9 @@ class BackupWriter final : public engine::SnapshotSink {
     return absl::OkStatus();
   }
 
-  absl::Status Write(const engine::FilePiece& piece,
+  absl::Status Write(const engine::SegmentPiece& piece,
                      std::string_view bytes) override {
-    const engine::SnapshotFile& file = piece.file;
+    const engine::SnapshotSegment& file = piece.file;
     if (file_ == nullptr) FIRMLOG_RETURN_IF_ERROR(OpenFile(file));
     const uint64_t end = piece.place + bytes.size();
     std::string had(std::clamp(held_end_, piece.place, end) - piece.place,
@@ -112,8 +112,8 @@ class BackupWriter final : public engine::SnapshotSink {
 
  private:
   // Nothing else is written over: the daemon's copy may have rotted there.
-  absl::Status FillHoles(const engine::FilePiece& piece, std::string_view had,
-                         std::string_view bytes) {
+  absl::Status FillHoles(const engine::SegmentPiece& piece,
+                         std::string_view had, std::string_view bytes) {
     const engine::BlockLayout layout(next_.info.archive_block_bytes);
     const uint64_t first = piece.file.id.first.offset;
     const auto index_of = [&](uint64_t place) {
@@ -176,7 +176,7 @@ class BackupWriter final : public engine::SnapshotSink {
     return lock_->Sync();
   }
 
-  absl::Status OpenFile(const engine::SnapshotFile& file) {
+  absl::Status OpenFile(const engine::SnapshotSegment& file) {
     FIRMLOG_ASSIGN_OR_RETURN(
         file_, segments_.Open(unsynced_, file.id, pmem::OpenMode::kCreate));
     next_.files.push_back(file);
@@ -193,7 +193,7 @@ class BackupWriter final : public engine::SnapshotSink {
   // Drops what has been trimmed or deleted.
   absl::Status Prune() {
     std::set<SegmentId> kept;
-    for (const engine::SnapshotFile& file : next_.files) {
+    for (const engine::SnapshotSegment& file : next_.files) {
       kept.insert(file.id);
       const auto* const held = previous_.Find(file.id);
       const uint64_t end = pmem::AlignDown(file.begin, pmem::kBlockBytes);

@@ -22,7 +22,7 @@ namespace firmlog::tools {
 using ChunkTaker = std::function<absl::Status(std::string_view chunk)>;
 // Takes a snapshot for a receiver with these files, and passes on its chunks.
 using SnapshotSource = absl::FunctionRef<absl::Status(
-    std::span<const engine::HeldFile> held, const ChunkTaker& take)>;
+    std::span<const engine::HeldSegment> held, const ChunkTaker& take)>;
 
 struct BackupResult {
   engine::SnapshotInfo info;

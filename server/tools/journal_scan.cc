@@ -39,9 +39,9 @@ class PaddedFile final : public pmem::Region {
   const uint64_t size_;
 };
 
-// On `block`, recovery cannot erase what a torn group left in the block of its
+// On `block`, recovery cannot erase what a torn wave left in the block of its
 // last good entry, and later entries use those sequences again. Such a leftover
-// comes after a good entry and a torn one of its own group. `sequence` and
+// comes after a good entry and a torn one of its own wave. `sequence` and
 // `block_end` are those of the last intact entry before `offset`.
 bool MayBeLeftover(const pmem::EntryHeader& entry, uint64_t offset,
                    uint64_t sequence, uint64_t block_end) {
@@ -56,7 +56,7 @@ bool MayBeLeftover(const pmem::EntryHeader& entry, uint64_t offset,
 }
 
 // Whether entries follow the one at `offset` without a gap, out of its block or
-// its group. Then no recovery has dropped it. The next file is no evidence: its
+// its wave. Then no recovery has dropped it. The next file is no evidence: its
 // first entry may have the next sequence by chance.
 absl::StatusOr<bool> GoesOn(pmem::PopLogReader& reader, uint64_t offset,
                             pmem::EntryHeader first) {
@@ -85,7 +85,7 @@ JournalScan::JournalScan(pmem::Medium& medium, const engine::StoreFiles& store,
       store_(store),
       control_(control),
       file_bytes_(control.geometry.file_bytes),
-      segment_limit_(SegmentOf(control.point.position) +
+      section_limit_(SectionOf(control.point.position) +
                      control.geometry.file_count),
       max_sequence_(control.point.sequence +
                     control.geometry.total_bytes() / pmem::kLineBytes) {}
@@ -135,16 +135,16 @@ absl::Status JournalScan::OpenFiles() {
 absl::Status JournalScan::ForEachIntact(Visitor visit) {
   pmem::PopLogReader reader(control_.geometry.window_bytes, control_.salt);
   uint64_t sequence = control_.point.sequence;
-  for (uint64_t segment = SegmentOf(control_.point.position);
-       segment < segment_limit_; ++segment) {
-    pmem::Region* const region = RegionOf(segment);
+  for (uint64_t section = SectionOf(control_.point.position);
+       section < section_limit_; ++section) {
+    pmem::Region* const region = RegionOf(section);
     if (region == nullptr) continue;
-    const uint64_t base = segment * file_bytes_;
+    const uint64_t base = section * file_bytes_;
     reader.MoveTo(*region, base);
     uint64_t offset =
         std::max(control_.point.position, base + kFirstEntry) - base;
     uint64_t last_block_end = pmem::AlignUp(offset, pmem::kBlockBytes);
-    while (offset < StoredBytesOf(segment)) {
+    while (offset < StoredBytesOf(section)) {
       if (std::ranges::count(control_.cuts, base + offset) != 0) {
         offset = pmem::AlignUp(offset, pmem::kBlockBytes);
       }
@@ -201,45 +201,45 @@ absl::Status JournalScan::Run(
         FIRMLOG_RETURN_IF_ERROR(report_hole(sequence));
         FIRMLOG_RETURN_IF_ERROR(on_entry(entry));
         tail = {position + entry.padded_bytes(), sequence};
-        used_paths_.insert(PathOf(SegmentOf(tail.position)));
+        used_paths_.insert(PathOf(SectionOf(tail.position)));
         return true;
       }));
   FIRMLOG_RETURN_IF_ERROR(report_hole(durable_ + 1));
 
   // After a power cut the watermark may be behind, so it is no count.
   end_unknown_ = tail.sequence < acknowledged_;
-  const uint64_t last = SegmentOf(tail.position);
-  for (uint64_t segment = last; segment < std::min(last + 2, segment_limit_);
-       ++segment) {
+  const uint64_t last = SectionOf(tail.position);
+  for (uint64_t section = last; section < std::min(last + 2, section_limit_);
+       ++section) {
     end_unknown_ |=
-        control_.clean_shutdown == 0 && StoredBytesOf(segment) < file_bytes_;
+        control_.clean_shutdown == 0 && StoredBytesOf(section) < file_bytes_;
   }
   if (RegionOf(last) != nullptr) used_paths_.insert(PathOf(last));
   return absl::OkStatus();
 }
 
-// The damaged entry is right behind the last, or after a group's padding, or at
+// The damaged entry is right behind the last, or after a wave's padding, or at
 // the start of the next file.
 absl::StatusOr<Hole> JournalScan::Examine(engine::JournalPoint after,
                                           uint64_t next_sequence) {
-  const uint64_t last = SegmentOf(after.position);
+  const uint64_t last = SectionOf(after.position);
   const uint64_t behind = after.position - last * file_bytes_;
   Hole hole{after.sequence + 1, next_sequence - after.sequence - 1,
             PathOf(last), behind};
   const uint64_t window = control_.geometry.window_bytes;
   pmem::PopLogReader reader(window, control_.salt);
-  for (const auto& [segment, offset] :
+  for (const auto& [section, offset] :
        {std::pair(last, behind),
         std::pair(last, pmem::AlignUp(behind, pmem::kBlockBytes)),
         std::pair(last + 1, kFirstEntry)}) {
-    pmem::Region* const region = RegionOf(segment);
+    pmem::Region* const region = RegionOf(section);
     if (region == nullptr || offset >= region->size()) continue;
-    reader.MoveTo(*region, segment * file_bytes_);
+    reader.MoveTo(*region, section * file_bytes_);
     FIRMLOG_ASSIGN_OR_RETURN(const char* bytes,
                              reader.Fetch(offset, pmem::kLineBytes));
     const auto header = pmem::Load<pmem::EntryHeader>(bytes);
     if (header.sequence != hole.first_sequence) continue;
-    hole.path = PathOf(segment);
+    hole.path = PathOf(section);
     hole.offset = offset;
     if (header.size < sizeof(header) ||
         header.size > std::min(window, region->size() - offset)) {

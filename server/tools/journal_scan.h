@@ -55,25 +55,25 @@ class JournalScan {
   absl::Status ForEachIntact(Visitor visit);
   absl::StatusOr<Hole> Examine(engine::JournalPoint after,
                                uint64_t next_sequence);
-  uint64_t SegmentOf(uint64_t position) const {
+  uint64_t SectionOf(uint64_t position) const {
     return (position - 1) / file_bytes_;
   }
   // Null if the file is missing.
-  pmem::Region* RegionOf(uint64_t segment) const {
-    return regions_[segment % regions_.size()].get();
+  pmem::Region* RegionOf(uint64_t section) const {
+    return regions_[section % regions_.size()].get();
   }
-  uint64_t StoredBytesOf(uint64_t segment) const {
-    return stored_bytes_[segment % stored_bytes_.size()];
+  uint64_t StoredBytesOf(uint64_t section) const {
+    return stored_bytes_[section % stored_bytes_.size()];
   }
-  std::string PathOf(uint64_t segment) const {
-    return store_.JournalPath(segment % regions_.size());
+  std::string PathOf(uint64_t section) const {
+    return store_.JournalPath(section % regions_.size());
   }
 
   pmem::Medium& medium_;
   const engine::StoreFiles& store_;
   const engine::Control& control_;
   const uint64_t file_bytes_;
-  const uint64_t segment_limit_;
+  const uint64_t section_limit_;
   uint64_t max_sequence_;
   uint64_t acknowledged_ = 0;  // According to the watermark.
   // That, or the last entry that an intact one, even a leftover, knows to be

@@ -1,6 +1,6 @@
 // The file that makes a directory a backup. Beside it is a copy of the archive.
 //
-//   manifest = FileHeader, SnapshotInfo, page..., SnapshotFile..., u32 crc
+//   manifest = FileHeader, SnapshotInfo, page..., SnapshotSegment..., u32 crc
 
 #ifndef FIRMLOG_SERVER_TOOLS_MANIFEST_H_
 #define FIRMLOG_SERVER_TOOLS_MANIFEST_H_
@@ -26,7 +26,7 @@ struct Manifest {
 
   engine::SnapshotInfo info;
   engine::SnapshotSink::Pages pages;
-  std::vector<engine::SnapshotFile> files;
+  std::vector<engine::SnapshotSegment> files;
 };
 
 }  // namespace firmlog::tools

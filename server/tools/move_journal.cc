@@ -19,7 +19,7 @@ using engine::StoreFiles;
 
 constexpr auto kMoveTask = StoreFiles::Task::kMoveJournal;
 
-// After it, the checkpoint covers everything, and the ring holds nothing.
+// After it, the checkpoint covers everything, and the journal holds nothing.
 absl::Status Drain(pmem::Medium& medium, const engine::Options& options,
                    const engine::Tuning& tuning) {
   {
@@ -52,7 +52,7 @@ absl::StatusOr<Control> Moved(const pmem::ControlBlock& block,
                  .clean_shutdown = 1};
 }
 
-// It needs no room for two rings.
+// It needs no room for two journals.
 absl::Status Resize(pmem::Medium& medium, StoreFiles& store,
                     const JournalMove& move, const engine::Tuning& tuning) {
   FIRMLOG_RETURN_IF_ERROR(store.OpenJournalDir(medium));
@@ -61,7 +61,7 @@ absl::Status Resize(pmem::Medium& medium, StoreFiles& store,
   FIRMLOG_RETURN_IF_ERROR(store.MarkBegun(medium, kMoveTask));
   FIRMLOG_RETURN_IF_ERROR(
       block.Write(std::bit_cast<pmem::ControlBlock::Value>(control)));
-  FIRMLOG_RETURN_IF_ERROR(store.CreateRing(medium, control.geometry));
+  FIRMLOG_RETURN_IF_ERROR(store.CreateJournalFiles(medium, control.geometry));
   return store.journal_lock->Sync();
 }
 

@@ -59,7 +59,7 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
   FIRMLOG_ASSIGN_OR_RETURN(
       store->state_,
       engine::State::Load(std::move(manifest.pages), info.counters, directory));
-  for (const engine::SnapshotFile& file : manifest.files) {
+  for (const engine::SnapshotSegment& file : manifest.files) {
     store->found_[file.id.log_id].push_back({.segment = file.id});
   }
   store->CoverLogs();

@@ -22,7 +22,7 @@ absl::Status PreviousBackup::Load() {
   FIRMLOG_RETURN_IF_ERROR(
       pmem::PaddedReader(medium, path).Read(0, names).status());
   damaged_ = absl::StrSplit(names, '\n');
-  const std::vector<engine::SnapshotFile> files = manifest.files;
+  const std::vector<engine::SnapshotSegment> files = manifest.files;
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto store,
       OfflineStore::FromBackup(medium, segments_.owner(), std::move(manifest)));
@@ -31,7 +31,7 @@ absl::Status PreviousBackup::Load() {
     checked_[row.id] = row.end;
     ids_[engine::LogSalt(info_->store, row)] = row.id;
   }
-  for (const engine::SnapshotFile& file : files) {
+  for (const engine::SnapshotSegment& file : files) {
     if (segments_.Size(file.id).value_or(0) >= file.end) {
       held_[file.id] = file;
       engine::Position& checked = checked_[file.id.log_id];
@@ -59,15 +59,15 @@ absl::Status PreviousBackup::FindHoles(OfflineStore& store) {
   return absl::OkStatus();
 }
 
-std::vector<engine::HeldFile> PreviousBackup::Held() const {
-  std::vector<engine::HeldFile> held;
+std::vector<engine::HeldSegment> PreviousBackup::Held() const {
+  std::vector<engine::HeldSegment> held;
   held.reserve(held_.size());
   for (const auto& [id, file] : held_) {
     if (!WasDamaged(id)) held.push_back({id, file.end});
   }
   // The rest are sent again, and compared.
-  held.resize(std::min(held.size(),
-                       engine::kMaxHeldFilesBytes / sizeof(engine::HeldFile)));
+  held.resize(std::min(
+      held.size(), engine::kMaxHeldFilesBytes / sizeof(engine::HeldSegment)));
   return held;
 }
 
@@ -78,7 +78,8 @@ absl::Status PreviousBackup::Diverged(std::string_view how) const {
       segments_.owner(), how));
 }
 
-absl::Status PreviousBackup::Differs(const engine::SnapshotFile& file) const {
+absl::Status PreviousBackup::Differs(
+    const engine::SnapshotSegment& file) const {
   return Diverged(absl::StrFormat("its %s differs from the daemon's",
                                   engine::SegmentStore::NameOf(file.id)));
 }
@@ -116,7 +117,7 @@ absl::Status PreviousBackup::CheckContinues(const Manifest& next) const {
 
 absl::Status PreviousBackup::CheckNothingIsGivenUp(const Manifest& next,
                                                    OfflineStore& store) const {
-  std::map<std::string, engine::SnapshotFile> dropped;
+  std::map<std::string, engine::SnapshotSegment> dropped;
   for (const auto& [id, file] : held_)
     dropped[engine::SegmentStore::NameOf(id)] = file;
   for (const auto& file : next.files)

@@ -37,9 +37,9 @@ class PreviousBackup {
   absl::Status Load();
 
   // What need not be sent again.
-  std::vector<engine::HeldFile> Held() const;
+  std::vector<engine::HeldSegment> Held() const;
   // Null if it does not have all of that segment.
-  const engine::SnapshotFile* Find(const engine::SegmentId& id) const {
+  const engine::SnapshotSegment* Find(const engine::SegmentId& id) const {
     const auto found = held_.find(id);
     return found == held_.end() ? nullptr : &found->second;
   }
@@ -56,7 +56,7 @@ class PreviousBackup {
   // it, and pruning would then remove what may be the only copy.
   absl::Status CheckNothingIsGivenUp(const Manifest& next,
                                      OfflineStore& store) const;
-  absl::Status Differs(const engine::SnapshotFile& file) const;
+  absl::Status Differs(const engine::SnapshotSegment& file) const;
 
  private:
   bool WasDamaged(const engine::SegmentId& id) const {
@@ -67,7 +67,7 @@ class PreviousBackup {
 
   const engine::SegmentStore& segments_;
   std::optional<engine::SnapshotInfo> info_;
-  std::map<engine::SegmentId, engine::SnapshotFile> held_;
+  std::map<engine::SegmentId, engine::SnapshotSegment> held_;
   std::map<uint64_t, engine::Position> checked_;  // By log.
   std::map<uint64_t, std::vector<Hole>> holes_;   // By log.
   // By salt, which a log keeps through any number of rewinds.

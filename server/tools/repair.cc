@@ -82,7 +82,8 @@ class Repairer {
     FIRMLOG_RETURN_IF_ERROR(MendFiles(report));
     FIRMLOG_RETURN_IF_ERROR(SwitchCheckpoint(report));
     FIRMLOG_RETURN_IF_ERROR(RenameFiles());
-    FIRMLOG_RETURN_IF_ERROR(files_.CreateRing(medium_, control_.geometry));
+    FIRMLOG_RETURN_IF_ERROR(
+        files_.CreateJournalFiles(medium_, control_.geometry));
     FIRMLOG_RETURN_IF_ERROR(files_.journal_lock->Sync());
     FIRMLOG_RETURN_IF_ERROR(engine::Watermark::Reset(
         medium_, files_,

@@ -52,7 +52,7 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
   info.counters = rewound.counters;
   info.store = engine::Entropy(std::nullopt).NextStoreId();
   info.total_bytes = 0;
-  for (const engine::SnapshotFile& file : manifest.files) {
+  for (const engine::SnapshotSegment& file : manifest.files) {
     info.total_bytes += file.end - file.begin;
   }
 
@@ -60,7 +60,7 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
   FIRMLOG_RETURN_IF_ERROR(installer.Begin(info, std::move(pages)));
   uint64_t done = 0;
   std::string bytes;
-  for (engine::SnapshotFile file : manifest.files) {
+  for (engine::SnapshotSegment file : manifest.files) {
     // What it lacks, or cannot read, becomes zeros, which read as damage.
     engine::SegmentReader source({medium, backup}, file.id);
     file.id.log_id = rewound.new_ids.at(file.id.log_id);

@@ -118,15 +118,15 @@ TEST_P(CliTest, LinesThatWereSentButNotAnsweredAreUncertain) {
       Exits(append->Wait(), 3, "1 lines durable (last LSN 1), 2 uncertain"));
 }
 
-TEST_P(CliTest, APausedFollowerMissesNothingOfABulkImport) {
+TEST_P(CliTest, APausedFollowingReadMissesNothingOfABulkImport) {
   const std::string lines = "seq -f %01000.0f 60000";
-  const auto follower = sh_.Start("firmlog read log -f --limit 60001 >copy");
+  const auto tail = sh_.Start("firmlog read log -f --limit 60001 >copy");
   sh_.Out("firmlog append log first");
   ASSERT_TRUE(sh_.Eventually("cat copy", "first\n"));
-  follower->Signal(SIGSTOP);
+  tail->Signal(SIGSTOP);
   EXPECT_EQ(sh_.Out(lines + " | firmlog append log"), "60001\n");
-  follower->Signal(SIGCONT);
-  EXPECT_EQ(follower->Wait().exit_code, 0);
+  tail->Signal(SIGCONT);
+  EXPECT_EQ(tail->Wait().exit_code, 0);
   EXPECT_TRUE(
       Exits(sh_.Run("(echo first; " + lines + ") | cmp - copy"), 0, ""));
 }

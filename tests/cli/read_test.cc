@@ -115,7 +115,7 @@ TEST_P(CliTest, ACursorIsNeverAheadOfAPipesReader) {
                    "echo $n; done",
                    49),
             49U);
-  // The same with the last record that a follower has.
+  // The same with the last record that a following read has.
   EXPECT_LE(passed(" -f | sed -n '2000q; p'", 1999), 1999U);
 
   EXPECT_EQ(passed(" --limit 1 | head -n 1", 1), 1U);
@@ -123,27 +123,27 @@ TEST_P(CliTest, ACursorIsNeverAheadOfAPipesReader) {
   EXPECT_EQ(passed(" -f --limit 2000 | cat", 2000), 2000U);
 }
 
-TEST_P(CliTest, AFollowerOutlastsARestartButNotAnotherOwner) {
-  const auto follower = sh_.Start("firmlog read log --cursor c --follow");
+TEST_P(CliTest, AFollowingReadOutlastsARestartButNotAnotherOwner) {
+  const auto tail = sh_.Start("firmlog read log --cursor c --follow");
   sh_.Out("firmlog append log one");
-  ASSERT_TRUE(follower->WaitForOut("one\n"));
+  ASSERT_TRUE(tail->WaitForOut("one\n"));
   daemon_.Restart();
   sh_.Out("firmlog append log two");
   ASSERT_TRUE(sh_.Eventually("firmlog cursor get log c", "3\n"));
   sh_.Out("firmlog cursor set log c 1; firmlog append log three");
-  const ProcessResult result = follower->Wait();
+  const ProcessResult result = tail->Wait();
   EXPECT_TRUE(Exits(result, 5, "could not move cursor \"c\" from LSN 3 to 4"));
   EXPECT_EQ(result.out, "one\ntwo\nthree\n");
 }
 
-TEST_P(CliTest, AnIdleFollowerEndsOnASignalOrWithItsPipe) {
+TEST_P(CliTest, AnIdleFollowingReadEndsOnASignalOrWithItsPipe) {
   sh_.Out("firmlog append log one");
   EXPECT_EQ(sh_.Run("firmlog tail log -f | head -n 1").exit_code,
             128 + SIGPIPE);
-  const auto follower = sh_.Start("firmlog tail log -f");
-  ASSERT_TRUE(follower->WaitForOut("one\n"));
-  follower->Signal(SIGINT);
-  EXPECT_EQ(follower->Wait().exit_code, 128 + SIGINT);
+  const auto tail = sh_.Start("firmlog tail log -f");
+  ASSERT_TRUE(tail->WaitForOut("one\n"));
+  tail->Signal(SIGINT);
+  EXPECT_EQ(tail->Wait().exit_code, 128 + SIGINT);
 }
 
 }  // namespace

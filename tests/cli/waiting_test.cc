@@ -37,13 +37,14 @@ TEST_P(CliTest, EveryCommandGivesUpOnAFrozenDaemon) {
   EXPECT_TRUE(Exits(top->Wait(), 3, "no answer"));
 }
 
-TEST_P(CliTest, AFollowerSaysOnceThatItHasLostTheDaemonAndOnceThatItIsBack) {
+TEST_P(CliTest,
+       AFollowingReadSaysOnceThatItHasLostTheDaemonAndOnceThatItIsBack) {
   sh_.Out("firmlog append log 1");
-  const auto follower = sh_.Start("firmlog read log -f --limit 2");
-  ASSERT_TRUE(follower->WaitForOut("1\n"));
+  const auto tail = sh_.Start("firmlog read log -f --limit 2");
+  ASSERT_TRUE(tail->WaitForOut("1\n"));
   daemon_.Restart();
   sh_.Out("firmlog append log 2");
-  const ProcessResult result = follower->Wait();
+  const ProcessResult result = tail->Wait();
   EXPECT_EQ(result.out, "1\n2\n");
   EXPECT_THAT(result.err,
               testing::MatchesRegex("firmlog: lost the daemon[^\n]*\nfirmlog: "

@@ -233,7 +233,7 @@ TEST_P(ClientTest, ALogThatWasReplacedIsNoticed) {
 TEST_P(ClientTest, ClosingFlushesAndWhatOutlivesTheClientIsCancelled) {
   auto client = Connect();
   const auto writer = Must(client->OpenWriter("log"));
-  const auto follower = client->Read("log", {.follow = true});
+  const auto tail = client->Read("log", {.follow = true});
   AppendFuture last;
   for (const std::string& body : Numbers(1, 1000)) {
     last = writer->AppendAsync(body);
@@ -241,7 +241,7 @@ TEST_P(ClientTest, ClosingFlushesAndWhatOutlivesTheClientIsCancelled) {
   client.reset();
   EXPECT_EQ(Must(last.Wait()).last_lsn, 1000U);
   EXPECT_TRUE(Refused(writer->Append("late"), Reason::kCancelled));
-  EXPECT_TRUE(Refused(EndOf(*follower), Reason::kCancelled));
+  EXPECT_TRUE(Refused(EndOf(*tail), Reason::kCancelled));
   EXPECT_EQ(Bodies("log"), Numbers(1, 1000));
 }
 

@@ -83,15 +83,16 @@ TEST_P(ClientTest, ReadersResumeOverRestartsWithNoGapOrRepeat) {
   }
 }
 
-TEST_P(ClientTest, AFollowerOutwaitsTheClientsTimeoutAndAPlainReaderDoesNot) {
+TEST_P(ClientTest,
+       AFollowingReadOutwaitsTheClientsTimeoutAndAPlainReaderDoesNot) {
   AppendNumbers("log", 1, 3);
   const auto impatient = Connect({.timeout = 100ms});
-  const auto follower = impatient->Read("log", {.last = 0, .follow = true});
+  const auto tail = impatient->Read("log", {.last = 0, .follow = true});
   ReadBatch start;
-  ASSERT_TRUE(follower->Next(start));
+  ASSERT_TRUE(tail->Next(start));
   EXPECT_EQ(start.next_lsn, 4U);
   auto followed =
-      std::async(std::launch::async, [&] { return Take(*follower, 3); });
+      std::async(std::launch::async, [&] { return Take(*tail, 3); });
 
   EXPECT_EQ(daemon_.Stop(), 0);
   EXPECT_TRUE(
@@ -101,8 +102,8 @@ TEST_P(ClientTest, AFollowerOutwaitsTheClientsTimeoutAndAPlainReaderDoesNot) {
   AppendNumbers("log", 4, 6);
   EXPECT_EQ(BodiesOf(followed.get()), Numbers(4, 6));
 
-  auto end = std::async(std::launch::async, [&] { return EndOf(*follower); });
-  follower->Cancel();
+  auto end = std::async(std::launch::async, [&] { return EndOf(*tail); });
+  tail->Cancel();
   EXPECT_TRUE(Refused(end.get(), Reason::kCancelled));
 }
 

@@ -36,7 +36,7 @@ TEST_P(ClientTest, AResumedReadEndsWhereTheLogDidAtItsStart) {
   EXPECT_EQ(before + Take(*reader).size(), kBulkRecords);
 }
 
-TEST_P(ClientTest, AResumedFollowerKeepsItsTimes) {
+TEST_P(ClientTest, AResumedFollowingReadKeepsItsTimes) {
   const int64_t soon = absl::ToUnixNanos(absl::Now() + absl::Seconds(1));
   const int64_t later = absl::ToUnixNanos(absl::Now() + absl::Hours(1));
   const auto early =
@@ -86,7 +86,7 @@ TEST_P(ClientTest, ASlowConsumerOutlastsTheTimeout) {
   EXPECT_EQ(before + Take(*reader).size(), kBulkRecords);
 }
 
-TEST(ClientSilenceTest, AFollowerTellsAFrozenDaemonFromAQuietLog) {
+TEST(ClientSilenceTest, AFollowingReadTellsAFrozenDaemonFromAQuietLog) {
   TestDaemon frozen;
   const TestDaemon quiet;
   std::mutex mutex;

@@ -13,7 +13,7 @@ def test_exactly_once_and_in_order_through_restarts(client: Driver, daemon: Daem
     check_loads(client, "a", daemon)
 
 
-def test_a_follower_resumes_without_gap_or_repeat(client: Driver, daemon: Daemon) -> None:
+def test_a_following_read_resumes_without_gap_or_repeat(client: Driver, daemon: Daemon) -> None:
     client.open_reader(reader="r", log="a", follow=True, key=b"k")
     seen = []
     for number, end in enumerate([daemon.kill, daemon.stop, daemon.kill]):

@@ -180,7 +180,7 @@ def test_a_stale_read_turns_to_the_leader_if_it_resumes_on_a_laggard(driver: Dri
         driver.close()
 
 
-def test_a_follower_moves_on_when_its_member_is_removed(driver: Driver) -> None:
+def test_a_following_read_moves_on_when_its_member_is_removed(driver: Driver) -> None:
     with running_group() as group:
         group.settle()
         leader, removed = group.leader, group.followers[0]
@@ -197,7 +197,7 @@ def test_a_follower_moves_on_when_its_member_is_removed(driver: Driver) -> None:
         driver.close()
 
 
-def test_a_follower_with_nowhere_to_go_fails(driver: Driver, group: Group, log: str) -> None:
+def test_a_following_read_with_nowhere_to_go_fails(driver: Driver, group: Group, log: str) -> None:
     survivor, other = group.followers
     group.leader.cli("append", log, "1")
     connect_briefly(driver, survivor.tcp)

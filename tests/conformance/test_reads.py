@@ -39,7 +39,7 @@ def test_a_read_fails_rather_than_skip(client: Driver) -> None:
         read(client, "b", follow=True)
 
 
-def test_a_follower_waits_and_can_be_cancelled(client: Driver, daemon: Daemon) -> None:
+def test_a_following_read_waits_and_can_be_cancelled(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"1"))
     client.open_reader(reader="r", log="a", follow=True)
     assert client.next(reader="r", count=1).records[0].body == b"1"
@@ -52,7 +52,7 @@ def test_a_follower_waits_and_can_be_cancelled(client: Driver, daemon: Daemon) -
     assert client.append(log="a", records=batch(b"3")).last_lsn == 3
 
 
-def test_a_follower_outwaits_the_deadline(client: Driver, daemon: Daemon, address: str) -> None:
+def test_a_following_read_outwaits_the_deadline(client: Driver, daemon: Daemon, address: str) -> None:
     client.append(log="a", records=batch(b"1"))
     client.connect(address=address, timeout_ms=400)
     client.open_reader(reader="follows", log="a", follow=True, limit=3)
@@ -83,7 +83,7 @@ def test_a_resumed_read_keeps_its_end(driver: Driver, daemon: Daemon) -> None:
     driver.close()
 
 
-def test_a_follower_keeps_its_times_through_a_restart(driver: Driver, daemon: Daemon) -> None:
+def test_a_following_read_keeps_its_times_through_a_restart(driver: Driver, daemon: Daemon) -> None:
     driver.connect(address=daemon.tcp)
     driver.create_log(log="a")
     now = time.time_ns()
@@ -104,7 +104,7 @@ def test_a_follower_keeps_its_times_through_a_restart(driver: Driver, daemon: Da
     driver.close()
 
 
-def test_a_follower_stays_with_its_log(client: Driver, daemon: Daemon) -> None:
+def test_a_following_read_stays_with_its_log(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"old"))
     client.open_reader(reader="r", log="a", follow=True)
     client.next(reader="r", count=1)

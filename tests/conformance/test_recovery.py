@@ -18,7 +18,7 @@ def test_a_restored_log_has_gone_back_in_time(client: Driver, daemon: Daemon) ->
     daemon.kill()
     shutil.rmtree(data)
     daemon.cli("restore", str(saved), f"--data={data}")
-    # The follower's next LSN is valid again by the time that it resumes.
+    # The reader's next LSN is valid again by the time that it resumes.
     with daemon.elsewhere():
         daemon.cli("append", "a", "other", "more")
     daemon.start()

@@ -41,7 +41,7 @@ TEST_P(CommitTest, ALoneAppendTakesOneBarrier) {
   EXPECT_EQ(barriers_, 1);
 }
 
-TEST_P(CommitTest, AGroupSharesOneBarrier) {
+TEST_P(CommitTest, AWaveSharesOneBarrier) {
   const uint64_t reported = engine_->GetInfo().barriers;
   CountBarriers();
   Submit(32);
@@ -106,7 +106,7 @@ TEST_P(CommitTest, AFailedBarrierIsNeverRetried) {
   EXPECT_EQ(barriers_, 1);
 }
 
-TEST_P(CommitTest, AFailureWithAFullGroupOpenLeavesNobodyWaiting) {
+TEST_P(CommitTest, AFailureWithAFullWaveOpenLeavesNobodyWaiting) {
   struct FailingSource final : engine::Source {
     bool Poll(engine::Intake& intake) override {
       if (!intake.accepting())
@@ -143,8 +143,8 @@ TEST_P(CommitTest, NothingInASessionCommitsAfterAFailedBatch) {
   EXPECT_EQ(appends_[4].result.first_lsn, 3);
 }
 
-// New entries come to end just where an intact part of a torn group begins.
-TEST_P(CommitTest, OnlyZeroingInRecoveryKeepsATornGroupFromComingBack) {
+// New entries come to end just where an intact part of a torn wave begins.
+TEST_P(CommitTest, OnlyZeroingInRecoveryKeepsATornWaveFromComingBack) {
   uint64_t expected = 1;
   for (const bool zeroing : {true, false}) {
     Checkpoint();

@@ -85,29 +85,29 @@ class ObserverTest : public StoreTest {
   std::deque<OwnedAppend> appends_;
 };
 
-TEST_P(ObserverTest, AccountsForAGroupAndItsWayToTheArchive) {
+TEST_P(ObserverTest, AccountsForAWaveAndItsWayToTheArchive) {
   Checkpoint();
   const engine::Measurements& measured = Observe().measurements;
   const auto used = [&] {
-    return measured.group_bytes.get() - measured.padding_bytes.get();
+    return measured.wave_bytes.get() - measured.padding_bytes.get();
   };
-  const uint64_t bytes_before = measured.group_bytes.get();
+  const uint64_t bytes_before = measured.wave_bytes.get();
   const uint64_t used_before = used();
-  const auto append_group = [&](size_t body_bytes) {
+  const auto append_wave = [&](size_t body_bytes) {
     for (int i = 0; i < 5; ++i) {
       const AppendOp op{{{"", std::string(body_bytes, 'x')}}};
       appends_.emplace_back("log", op).SubmitTo(*engine_);
     }
     core_->sequencer().Step();
   };
-  append_group(10);
-  const uint64_t bytes = measured.group_bytes.get() - bytes_before;
+  append_wave(10);
+  const uint64_t bytes = measured.wave_bytes.get() - bytes_before;
   const uint64_t first_used = used() - used_before;
-  EXPECT_EQ(measured.group_entries.count(engine::CountScale::BucketOf(5)), 1);
+  EXPECT_EQ(measured.wave_entries.count(engine::CountScale::BucketOf(5)), 1);
   EXPECT_EQ(bytes % GetParam(), 0);
   EXPECT_EQ(Observe().archive_lag_bytes, bytes);
 
-  append_group(11);
+  append_wave(11);
   EXPECT_EQ(used() - used_before, 2 * first_used + 5);
   Checkpoint();
   EXPECT_EQ(Observe().archive_lag_bytes, 0);

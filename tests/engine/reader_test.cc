@@ -25,7 +25,7 @@ class ReaderTest : public StoreTest {
   bool woken_ = false;
 };
 
-TEST_P(ReaderTest, AFollowerGetsNothingFromBeforeAFutureStart) {
+TEST_P(ReaderTest, AFollowingReadGetsNothingFromBeforeAFutureStart) {
   const auto reader =
       Must(engine_
                ->NewReader("log", {.since_unix_nanos = now_ + kNanosInSecond,
@@ -38,7 +38,7 @@ TEST_P(ReaderTest, AFollowerGetsNothingFromBeforeAFutureStart) {
   EXPECT_EQ(lsns_, Lsns{3});
 }
 
-TEST_P(ReaderTest, AFollowerEndsAtItsTimeWithWhatWasStillOnItsWay) {
+TEST_P(ReaderTest, AFollowingReadEndsAtItsTimeWithWhatWasStillOnItsWay) {
   Stop();
   tuning_.handoff_bytes = 0;
   ASSERT_OK(Open());
@@ -65,7 +65,7 @@ TEST_P(ReaderTest, AFollowerEndsAtItsTimeWithWhatWasStillOnItsWay) {
   EXPECT_EQ(lsns_, Lsns{1});
 }
 
-TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
+TEST_P(ReaderTest, ADismissedFollowingReadFirstGetsWhatThereIs) {
   Fill(1, 1);
   const auto reader = Must(engine_->NewReader("log", {.follow = true}).Wait());
   core_->signals().readers.Dismiss(Refusal(Reason::kNotLeader, "removed"),
@@ -78,7 +78,7 @@ TEST_P(ReaderTest, ADismissedFollowerFirstGetsWhatThereIs) {
   EXPECT_TRUE(FailsWith(ReadSome(*reader), Reason::kNotLeader, "removed"));
 }
 
-TEST_P(ReaderTest, ADismissedFollowerCannotTellWhereItsTimeEnds) {
+TEST_P(ReaderTest, ADismissedFollowingReadCannotTellWhereItsTimeEnds) {
   const auto reader =
       Must(engine_->NewReader("log", {.until_unix_nanos = now_, .follow = true})
                .Wait());

@@ -134,7 +134,7 @@ class Simulation {
     return running();
   }
 
-  // It writes nothing, so what recovery left unfenced is still at risk after.
+  // It writes nothing, so what recovery left unsynced is still at risk after.
   void CheckRecovered() {
     fuse_ = 0;
     core_->SetPump([this] { core_->sequencer().Step(); });
@@ -448,11 +448,11 @@ engine::Tuning TinyTuning() {
                         .window_bytes = 8 << 10}},
           .seed = 1,
           .journal_buffer_bytes = 32 << 10,
-          .regroup = false,
+          .gather = false,
           .pages_swept_at_once = 0,
           .rows_swept_in_step = 1,
           .archive_block_bytes = 1024,
-          .archive_file_bytes = 6000,
+          .segment_bytes = 6000,
           .archive_write_bytes = 1500,
           .key_history_span = 3,
           .pages = {.micro_log_bytes = 8 << 10, .min_file_slots = 4}};

@@ -69,12 +69,12 @@ void Follow(engine::Engine& engine, const std::string& name) {
 
 class ThreadsTest : public testing::TestWithParam<pmem::MediumKind> {};
 
-TEST_P(ThreadsTest, WritersFollowersAndTrimsAgree) {
+TEST_P(ThreadsTest, WritersFollowingReadsAndTrimsAgree) {
   const TempDir directory;
   const auto medium = Must(pmem::OpenMedium(GetParam(), directory.path()));
   engine::Tuning tuning = TinyTuning();
   tuning.handoff_bytes = 2048;
-  tuning.regroup = true;
+  tuning.gather = true;
   const auto open = [&] {
     auto core = Must(
         engine::Core::Open(*medium, {.data_dir = directory / "data"}, tuning));

@@ -203,7 +203,7 @@ TEST_P(PageStoreTest, TheCrashTestNoticesEachMissingStep) {
       SomeCrashLosesPages(unit, {.ignored = Operation::kDirectorySync}));
 }
 
-TEST(PageStore, TheCrashTestNoticesAnUnfencedMicroLog) {
+TEST(PageStore, TheCrashTestNoticesAnUnsyncedMicroLog) {
   EXPECT_TRUE(SomeCrashLosesPages(
       kLineBytes, {.ignored = Operation::kBarrier, .ignored_name = "micro"}));
 }

@@ -45,7 +45,7 @@ std::string Filled(char byte, size_t size = kBlockBytes) {
   return std::string(size, byte);
 }
 
-TEST(SimulatedMedium, KeepsEverySubsetOfUnfencedWordsAndSplitsNone) {
+TEST(SimulatedMedium, KeepsEverySubsetOfUnsyncedWordsAndSplitsNone) {
   const auto outcomes = Outcomes(kLineBytes, 20000, [](auto& medium, auto n) {
     Must(VictimRegion(medium)->Write(0, n.substr(0, kLineBytes)));
   });
@@ -78,7 +78,7 @@ TEST(SimulatedMedium, TearsABlockIntoOldNewAndGarbageSectors) {
 using SimulatedRegionTest = UnitTestCase;
 INSTANTIATE_TEST_SUITE_P(, SimulatedRegionTest, BothUnits(), UnitName);
 
-TEST_P(SimulatedRegionTest, KeepsWhatWasFenced) {
+TEST_P(SimulatedRegionTest, KeepsWhatWasSynced) {
   EXPECT_EQ(Outcomes(GetParam(), 50,
                      [](auto& medium, auto n) {
                        const auto region = VictimRegion(medium);
@@ -117,7 +117,7 @@ TEST_P(SimulatedRegionTest, OnlyAdoptionSavesADeadWritersLines) {
   }
 }
 
-TEST_P(SimulatedRegionTest, AFailedOrIgnoredBarrierFencesNothing) {
+TEST_P(SimulatedRegionTest, AFailedOrIgnoredBarrierSyncsNothing) {
   for (const Verdict verdict :
        {Verdict::kIgnore, Verdict::kFail, Verdict::kCrash}) {
     const auto outcomes = Outcomes(GetParam(), 100, [&](auto& medium, auto n) {

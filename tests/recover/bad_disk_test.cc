@@ -85,29 +85,29 @@ struct Truth {
   RecordMap records;
   uint64_t sequence = 0;
   uint64_t watermark = 0;
-  // Where the journal's last group is.
+  // Where the journal's last wave is.
   std::string last_path;
   size_t last_offset = 0;
   size_t last_size = 0;
 };
 
-void FindLastGroup(const Image& image, LooseStore& store, Truth& truth) {
+void FindLastWave(const Image& image, LooseStore& store, Truth& truth) {
   const engine::JournalFiles& files = store.core->journal().files();
   const uint64_t end = store.core->journal().end().position;
-  const uint64_t segment = files.SegmentOf(end);
-  const std::string& contents = image.at(files.path(segment));
+  const uint64_t section = files.SectionOf(end);
+  const std::string& contents = image.at(files.path(section));
   const uint64_t last = store.core->journal().last_sequence();
-  for (size_t at = end - files.Base(segment); at > pmem::kBlockBytes;) {
+  for (size_t at = end - files.Base(section); at > pmem::kBlockBytes;) {
     at -= pmem::kLineBytes;
-    // The first entry of a group, and not a payload that looks a little like
+    // The first entry of a wave, and not a payload that looks a little like
     // one.
     const auto header = pmem::Load<pmem::EntryHeader>(&contents[at]);
     if (header.unfenced != 1 || header.epoch != 1 ||
         last - header.sequence > 1000)
       continue;
-    truth.last_path = files.path(segment);
+    truth.last_path = files.path(section);
     truth.last_offset = at;
-    truth.last_size = end - files.Base(segment) - at;
+    truth.last_size = end - files.Base(section) - at;
     return;
   }
 }
@@ -126,10 +126,9 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
       if (mark.has_value()) truth.watermark = mark->committed;
       ASSERT_OK(store.Open());
       truth.sequence = store.core->journal().last_sequence();
-      FindLastGroup(image, store, truth);
+      FindLastWave(image, store, truth);
       // Recovery has completed a torn entry with zeros, which it need not have.
-      if (LastGroupOf(ImageOf(store.medium), truth) !=
-          LastGroupOf(image, truth))
+      if (LastWaveOf(ImageOf(store.medium), truth) != LastWaveOf(image, truth))
         return;
       truth.dump = Must(Dump(*store.engine));
       truth.records = Must(ReadableRecords(*store.engine));
@@ -145,7 +144,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
       SCOPED_TRACE(absl::StrCat(name, " in ", path, ", trial ", trials_++));
       ++counts_[name];
       const bool at_the_end =
-          LastGroupOf(damaged, truth) != LastGroupOf(image, truth);
+          LastWaveOf(damaged, truth) != LastWaveOf(image, truth);
       LooseStore store(GetParam(), damaged);
       if (harm == Harm::kUnreadableFile) {
         CheckUnreadable(store, path, truth);
@@ -185,7 +184,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     const size_t used = contents.find_last_not_of('\0', at);
     return used == std::string::npos || Below(4) == 0 ? at : used;
   }
-  static std::string LastGroupOf(const Image& image, const Truth& truth) {
+  static std::string LastWaveOf(const Image& image, const Truth& truth) {
     const auto file = image.find(truth.last_path);
     if (file == image.end() || file->second.size() < truth.last_offset) {
       return "";
@@ -356,7 +355,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
   }
 };
 
-// Longer runs have found these: what a torn group left behind taken for an
+// Longer runs have found these: what a torn wave left behind taken for an
 // entry, a log made and lost in one hole, and a last trim that was dropped.
 TEST_P(BadDiskTest, SeedsThatOnceFailed) {
   for (const uint64_t seed : GetParam() == pmem::kBlockBytes

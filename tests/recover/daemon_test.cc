@@ -59,12 +59,12 @@ TEST_P(RecoveryTest, ABackupUnderLoadRestoresToAPrefixThatClientsCanTellApart) {
   const std::string token = sh_.Out("firmlog fence log");
   writer->Wait();
 
-  const auto follower = sh_.Start("firmlog tail log -n 1 -f");
-  ASSERT_TRUE(Eventually([&] { return !follower->out().empty(); }));
+  const auto tail = sh_.Start("firmlog tail log -n 1 -f");
+  ASSERT_TRUE(Eventually([&] { return !tail->out().empty(); }));
   daemon_.Kill();
   sh_.Out("rm -r " + data_ + "; firmlog restore saved" + at_data_);
   daemon_.Start();
-  EXPECT_TRUE(Exits(follower->Wait(), 5, "rewound"));
+  EXPECT_TRUE(Exits(tail->Wait(), 5, "rewound"));
 
   const auto next = static_cast<int>(Describe("next_lsn"));
   EXPECT_GE(next, sure);

@@ -155,12 +155,12 @@ TEST_P(RepairTest, ATornTailIsNoDamageAndVerifyAgreesWithTheDaemon) {
       return count-- == 0 ? Verdict::kCrash : Verdict::kProceed;
     });
     while (!medium_.crashed()) {
-      std::deque<OwnedAppend> group;
+      std::deque<OwnedAppend> wave;
       for (int i = 0; i < 8; ++i) {
-        group.emplace_back("log", AppendOp{{{"", std::string(300, 'x')}}})
+        wave.emplace_back("log", AppendOp{{{"", std::string(300, 'x')}}})
             .SubmitTo(*engine_);
       }
-      while (!group.back().done()) core_->Pump();
+      while (!wave.back().done()) core_->Pump();
     }
     medium_.SetHook(nullptr);
     LosePower();
@@ -253,28 +253,28 @@ TEST_P(RepairTest, ALostAppendLeavesAGapAndLaterEntriesCount) {
   EXPECT_TRUE(Append({{{"", ""}}}).starts_with("stored 602"));
 }
 
-TEST_P(RepairTest, WhatATornGroupLeftIsNotTakenForARecord) {
-  const auto append_group = [this](const std::vector<std::string>& bodies) {
-    std::deque<OwnedAppend> group;
+TEST_P(RepairTest, WhatATornWaveLeftIsNotTakenForARecord) {
+  const auto append_wave = [this](const std::vector<std::string>& bodies) {
+    std::deque<OwnedAppend> wave;
     for (const std::string& body : bodies) {
-      group.emplace_back("log", AppendOp{{{"", body}}}).SubmitTo(*engine_);
+      wave.emplace_back("log", AppendOp{{{"", body}}}).SubmitTo(*engine_);
     }
-    while (!group.back().done()) core_->Pump();
+    while (!wave.back().done()) core_->Pump();
   };
   HoldArchive();
-  append_group({"<kept>", "<torn>", "<left over>"});
+  append_wave({"<kept>", "<torn>", "<left over>"});
   LosePower();
   Rot("/data/journal", "<torn>");
   const Image torn = ImageOf(medium_);
 
-  using Groups = std::vector<std::vector<std::string>>;
-  for (const Groups& groups :
-       {Groups{{"<2>"}}, Groups{{"<2>"}, {"<3>"}, {"<4>"}},
-        Groups{{"<2>", "<3>"}, {"<4>"}}, Groups{{"<2>", "<3>", "<4>"}}}) {
+  using Waves = std::vector<std::vector<std::string>>;
+  for (const Waves& waves :
+       {Waves{{"<2>"}}, Waves{{"<2>"}, {"<3>"}, {"<4>"}},
+        Waves{{"<2>", "<3>"}, {"<4>"}}, Waves{{"<2>", "<3>", "<4>"}}}) {
     PutImage(medium_, torn);
     ASSERT_OK(Open());
     core_->SetPump([this] { core_->sequencer().Step(); });
-    for (const auto& bodies : groups) append_group(bodies);
+    for (const auto& bodies : waves) append_wave(bodies);
     std::set<std::string> lines = Lines(Must(Records(*engine_)));
     ASSERT_EQ(lines.erase("log 1 <kept>"), 1);
     LosePower();
@@ -386,7 +386,7 @@ TEST_P(RepairTest, RandomDamageIsAccountedFor) {
       ASSERT_OK(engine_->Trim("log", 340, 0));
     }
   }
-  // Rot in the last group cannot be told from a tear, so that is no record.
+  // Rot in the last wave cannot be told from a tear, so that is no record.
   ASSERT_OK(engine_->SetCursor("log", "c", {.next_lsn = 500}).Wait());
   const std::set<std::string> lines = Lines(Must(Records(*engine_)));
   LosePower();

@@ -217,9 +217,9 @@ TEST_F(AccessTest, EachBatchIsCheckedAndNewRulesReachOpenConnections) {
     EXPECT_EQ(DetailOf(denied.status()).outcome, Outcome::kNotWritten);
     EXPECT_EQ(Must(client->Append("a", "x")).last_lsn, ++lsn);
   }
-  const auto follower = clients[0]->Read("b", {.follow = true});
+  const auto tail = clients[0]->Read("b", {.follow = true});
   ReadBatch batch;
-  ASSERT_TRUE(follower->Next(batch));
+  ASSERT_TRUE(tail->Next(batch));
 
   ChangeRules(both(" append b\n"));
   lsn = 0;
@@ -227,8 +227,8 @@ TEST_F(AccessTest, EachBatchIsCheckedAndNewRulesReachOpenConnections) {
     EXPECT_TRUE(Denied(client->Append("a", "x")));
     EXPECT_EQ(Must(client->Append("b", "x")).last_lsn, ++lsn);
   }
-  while (follower->Next(batch)) ASSERT_TRUE(batch.records.empty());
-  EXPECT_TRUE(Denied(follower->status(), "may not read"));
+  while (tail->Next(batch)) ASSERT_TRUE(batch.records.empty());
+  EXPECT_TRUE(Denied(tail->status(), "may not read"));
 
   // A bad file changes nothing.
   AccessFlag("nonsense\n");

@@ -58,9 +58,9 @@ TEST_F(FlowTest, StalledBackupsAreBoundedAndHoldUpNeitherAppendsNorAStop) {
   EXPECT_EQ(daemon_.Stop(), 0);
 }
 
-TEST_F(FlowTest, APausedFollowerCostsBoundedMemoryAndMissesNothing) {
+TEST_F(FlowTest, APausedFollowingReadCostsBoundedMemoryAndMissesNothing) {
   const int64_t before = WarmResidentBytes();
-  // It shares its connection with the writer and the other follower.
+  // It shares its connection with the writer and the other following read.
   ReadStream paused(rpc_, "log: 'log' follow: true");
   ReadStream keen(rpc_, "log: 'log' follow: true");
   for (size_t lsn = 1; lsn <= kTrafficRecords; ++lsn) {
@@ -172,30 +172,30 @@ TEST_F(FlowTest, AWriterThatTakesNoAnswersIsStoppedAndLosesNone) {
   EXPECT_EQ(in_order, sent * kMaxSessionMessageBatches);
 }
 
-TEST_F(FlowTest, AThousandFollowersNeedNoMoreThreads) {
+TEST_F(FlowTest, AThousandFollowingReadsNeedNoMoreThreads) {
   const int64_t threads = daemon_.CountThreads();
   std::deque<Rpc> connections;
-  std::deque<ReadStream> followers;
+  std::deque<ReadStream> tails;
   for (int i = 0; i < 1000; ++i) {
     if (i % 10 == 0) connections.emplace_back(daemon_.address());
-    followers.emplace_back(connections.back(), "log: 'log' follow: true");
-    ASSERT_OK(followers.back().CatchUpTo(1));
+    tails.emplace_back(connections.back(), "log: 'log' follow: true");
+    ASSERT_OK(tails.back().CatchUpTo(1));
   }
   // gRPC starts a few of its own when it sees fit.
   EXPECT_LE(daemon_.CountThreads(), threads + 8);
 
   ASSERT_OK(rpc_.Append("log", {"news"}));
-  for (ReadStream& follower : followers) {
-    ASSERT_EQ(Must(follower.CatchUpTo(2)), Bodies{"news"});
+  for (ReadStream& tail : tails) {
+    ASSERT_EQ(Must(tail.CatchUpTo(2)), Bodies{"news"});
   }
   EXPECT_LE(daemon_.CountThreads(), threads + 8);
 }
 
 TEST_F(FlowTest, PastTheLimitOfReadsOnlyReadsAreRefused) {
-  std::deque<ReadStream> followers;
+  std::deque<ReadStream> tails;
   for (size_t i = 0; i < server::kMaxStreams; ++i) {
-    followers.emplace_back(rpc_, "log: 'log' follow: true");
-    ASSERT_OK(followers.back().Next());
+    tails.emplace_back(rpc_, "log: 'log' follow: true");
+    ASSERT_OK(tails.back().Next());
   }
   EXPECT_TRUE(Refused(rpc_.Read("log: 'log'"), Reason::kLimitReached,
                       server::kMaxStreams));
@@ -220,8 +220,8 @@ TEST_F(FlowTest, ClientsThatLeaveGiveBackTheirDescriptors) {
   const int64_t before = daemon_.CountDescriptors();
   for (int i = 0; i < 200; ++i) {
     Rpc rpc(i % 2 == 0 ? daemon_.address() : daemon_.unix_address());
-    ReadStream follower(rpc, "log: 'log' follow: true");
-    ASSERT_OK(follower.CatchUpTo(1));
+    ReadStream tail(rpc, "log: 'log' follow: true");
+    ASSERT_OK(tail.CatchUpTo(1));
   }
   EXPECT_TRUE(Eventually([&] { return daemon_.CountDescriptors() <= before; }));
   EXPECT_EQ(daemon_.Stop(), 0);

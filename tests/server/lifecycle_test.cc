@@ -83,13 +83,13 @@ TEST_F(LifecycleTest, StoppingTellsEveryIdleStream) {
   SessionStream session(rpc_);
   session.Send({BatchOf("log", {"a"})});
   ASSERT_OK(session.Next());
-  ReadStream follower(rpc_, "log: 'log' follow: true");
-  ASSERT_OK(follower.CatchUpTo(2));
+  ReadStream tail(rpc_, "log: 'log' follow: true");
+  ASSERT_OK(tail.CatchUpTo(2));
 
   daemon_.process().Signal(SIGINT);
   ASSERT_TRUE(watch->Read(&health));
   EXPECT_EQ(health.status(), HealthCheckResponse::NOT_SERVING);
-  EXPECT_TRUE(Refused(follower.ReadToEnd(), Reason::kUnavailable));
+  EXPECT_TRUE(Refused(tail.ReadToEnd(), Reason::kUnavailable));
   EXPECT_TRUE(Refused(session.Finish(), Reason::kUnavailable));
   EXPECT_EQ(daemon_.process().Wait().exit_code, 0);
   EXPECT_FALSE(std::filesystem::exists(daemon_.socket_path()));

@@ -108,27 +108,27 @@ TEST_F(ReadTest, StartsAndEndsWhereItIsAsked) {
       Refused(rpc_.Read("log: 'log' cursor: 'no'"), Reason::kCursorNotFound));
 }
 
-TEST_F(ReadTest, AFollowerSaysWhereItStartsAndWhenItHasCaughtUp) {
+TEST_F(ReadTest, AFollowingReadSaysWhereItStartsAndWhenItHasCaughtUp) {
   const uint64_t id = Must(rpc_.Append("log", {"a", "b"})).log_id();
-  ReadStream follower(rpc_, "log: 'log' last: 1 follow: true");
-  const auto first = Must(follower.Next());
+  ReadStream tail(rpc_, "log: 'log' last: 1 follow: true");
+  const auto first = Must(tail.Next());
   EXPECT_EQ(first.records_size(), 0);
   EXPECT_EQ(first.next_lsn(), 2);
   EXPECT_EQ(first.log_id(), id);
   EXPECT_FALSE(first.caught_up());
-  EXPECT_EQ(Must(follower.CatchUpTo(3)), Bodies{"b"});
+  EXPECT_EQ(Must(tail.CatchUpTo(3)), Bodies{"b"});
   for (uint64_t lsn = 3; lsn < 500; ++lsn) {
     const Bodies bodies = {std::to_string(lsn)};
     ASSERT_OK(rpc_.Append("log", bodies));
-    ASSERT_EQ(Must(follower.CatchUpTo(lsn + 1)), bodies);
+    ASSERT_EQ(Must(tail.CatchUpTo(lsn + 1)), bodies);
   }
 }
 
-TEST_F(ReadTest, AFollowerIsToldThatItsLogWasDeleted) {
-  ReadStream follower(rpc_, "log: 'log' follow: true");
-  ASSERT_EQ(Must(follower.CatchUpTo(1)), Bodies{});
+TEST_F(ReadTest, AFollowingReadIsToldThatItsLogWasDeleted) {
+  ReadStream tail(rpc_, "log: 'log' follow: true");
+  ASSERT_EQ(Must(tail.CatchUpTo(1)), Bodies{});
   ASSERT_OK(rpc_.Call(&Stub::DeleteLog, "log: 'log'"));
-  EXPECT_TRUE(Refused(follower.ReadToEnd(), Reason::kLogNotFound));
+  EXPECT_TRUE(Refused(tail.ReadToEnd(), Reason::kLogNotFound));
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ TEST(CancelTest, RacingACommitLeavesWholeBatchesInOrder) {
   };
   constexpr int kRounds = 300;
   for (int round = 0; round < kRounds; ++round) {
-    const ReadStream follower(rpc, "log: 'log' last: 0 follow: true");
+    const ReadStream tail(rpc, "log: 'log' last: 0 follow: true");
     SessionStream session(rpc);
     for (int step = 0; step < 4; ++step) {
       const std::string body = std::to_string(round * 10 + step);

@@ -55,7 +55,7 @@ void Archive::Ingest(bool writing) {
 bool Archive::Watch(Watcher& watcher, uint64_t lsn) {
   if (!catalog_.Watch(watcher, lsn)) return false;
   // The sequencer did not know of this watch when it last committed.
-  if (journal_.HasUnconsumed()) signals_.archiver.Ring();
+  if (journal_.HasUnconsumed()) signals_.archiver.Wake();
   return true;
 }
 

@@ -105,7 +105,7 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   const SegmentBuffer* const last =
       log.segments.empty() ? nullptr : &log.segments.back()->buffer;
   if (last == nullptr || last->end_offset() != end.offset ||
-      last->stream_bytes() >= tuning_.archive_file_bytes || last->abandoned()) {
+      last->stream_bytes() >= tuning_.segment_bytes || last->abandoned()) {
     Insert(log, log.segments.size(),
            {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
   }

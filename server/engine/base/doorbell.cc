@@ -9,14 +9,14 @@ namespace firmlog::engine {
 
 Doorbell::Doorbell() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
-void Doorbell::Ring() {
-  if (state_.exchange(kRung) == kAsleep) eventfd_write(event_.get(), 1);
+void Doorbell::Wake() {
+  if (state_.exchange(kWoken) == kAsleep) eventfd_write(event_.get(), 1);
 }
 
 bool Doorbell::Wait(std::optional<std::chrono::milliseconds> timeout,
                     int other_fd) {
   std::array<pollfd, 2> fds = {{{event_.get(), POLLIN}, {other_fd, POLLIN}}};
-  if (state_.exchange(kAsleep) != kRung) {
+  if (state_.exchange(kAsleep) != kWoken) {
     poll(fds.data(), fds.size(),
          timeout.has_value() ? static_cast<int>(timeout->count()) : -1);
   }

@@ -20,15 +20,15 @@ class Doorbell {
 
   // Any thread. What it wrote before is visible after the Wait() that this
   // ends.
-  void Ring();
+  void Wake();
 
-  // Sleeps until Ring(), the timeout, or `other_fd` is readable, and says
-  // whether it was. Returns at once after a Ring() since the last call.
+  // Sleeps until Wake(), the timeout, or `other_fd` is readable, and says
+  // whether it was. Returns at once after a Wake() since the last call.
   bool Wait(std::optional<std::chrono::milliseconds> timeout,
             int other_fd = -1);
 
  private:
-  enum State : int { kAwake, kAsleep, kRung };
+  enum State : int { kAwake, kAsleep, kWoken };
 
   const pmem::UniqueFd event_;
   alignas(64) std::atomic<State> state_{kAwake};

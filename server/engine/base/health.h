@@ -29,7 +29,7 @@ class StoreHealth {
     std::call_once(fail_once_, [&] {
       failure_ = cause;
       failed_.store(true);
-      sequencer_.Ring();
+      sequencer_.Wake();
       if (options_.on_failure) options_.on_failure(cause);
     });
   }
@@ -56,8 +56,8 @@ class StoreHealth {
     if (checkpoint_stalled.exchange(true)) return;
     Notice("refusing appends until this is resolved: " +
            std::string(cause.message()));
-    checkpointer_.Ring();
-    sequencer_.Ring();
+    checkpointer_.Wake();
+    sequencer_.Wake();
   }
 
   // OK unless a stall is all that makes disk_full() true.

@@ -1,4 +1,4 @@
-// Numbers that one thread writes, with no lock or fence, and any may read.
+// Numbers that one thread writes, with plain stores, and any may read.
 
 #ifndef FIRMLOG_SERVER_ENGINE_BASE_INSTRUMENTS_H_
 #define FIRMLOG_SERVER_ENGINE_BASE_INSTRUMENTS_H_

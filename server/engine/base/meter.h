@@ -42,10 +42,10 @@ struct alignas(64) Measurements {
   Gauge unhindered_steps;  // After which nothing waited for a disk.
   Gauge log_count;
   Gauge level;
-  // Of closed groups. Padding is part of the bytes.
-  Gauge group_bytes;
+  // Of closed waves. Padding is part of the bytes.
+  Gauge wave_bytes;
   Gauge padding_bytes;
-  CountHistogram group_entries;
+  CountHistogram wave_entries;
   // Estimates: each timed append counts also for those skipped before it.
   std::array<Timings, kRouteCount> timings;
   // Failed appends, indexed by Reason, with room for reasons to come.
@@ -112,23 +112,23 @@ class Meter {
   }
   void Refused(const absl::Status& status);
 
-  // An entry joins the open group.
+  // An entry joins the open wave.
   void Wrote(size_t payload_bytes) {
     ++open_entries_;
     open_bytes_ += sizeof(pmem::EntryHeader) + payload_bytes;
   }
-  // The open group is closed, at this size, and its barrier begins.
+  // The open wave is closed, at this size, and its barrier begins.
   void Closed(size_t bytes) {
-    out_.group_bytes.Add(bytes);
+    out_.wave_bytes.Add(bytes);
     out_.padding_bytes.Add(bytes - open_bytes_);
-    out_.group_entries.Record(open_entries_);
+    out_.wave_entries.Record(open_entries_);
     open_entries_ = open_bytes_ = 0;
     closed_at_ = traces_ != 0 ? MonotonicNanos() : 0;
   }
-  // The group that was closed last is durable here.
+  // The wave that was closed last is durable here.
   void Durable() {
     if (traces_ == 0) return;
-    // A store fence does not hold up a read of the clock, but this does.
+    // An sfence does not hold up a read of the clock, but this does.
     _mm_mfence();
     barriers_.push_back({closed_at_, MonotonicNanos()});
   }

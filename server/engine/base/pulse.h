@@ -22,7 +22,7 @@ class Pulse {
     const std::lock_guard lock(mutex_);
     if (signals_ == nullptr) return true;
     const uint64_t beats = signals_->measurements.beats();
-    signals_->sequencer.Ring();  // So that an idle one beats before next time.
+    signals_->sequencer.Wake();  // So that an idle one beats before next time.
     return std::exchange(last_beats_, beats) != beats;
   }
 

@@ -16,7 +16,7 @@ namespace firmlog::engine {
 struct JournalGeometry {
   uint64_t file_bytes = 0;
   uint32_t file_count = 0;
-  // The most that is ever unfenced. It holds the largest entry.
+  // The most that is ever unsynced. It holds the largest entry.
   uint32_t window_bytes = 0;
 
   uint64_t total_bytes() const { return file_bytes * file_count; }
@@ -32,11 +32,11 @@ struct Tuning {
   // Committed entries wait here for the archive. A power of two. A replica's
   // recovery relies on it never having been larger: see undecided_tail.h.
   size_t journal_buffer_bytes = size_t{8} << 20;
-  // On `block`, a group this large is synced by another thread while the next
+  // On `block`, a wave this large is synced by another thread while the next
   // is built. For a smaller one, the hand-off costs more than it saves.
   size_t handoff_bytes = size_t{128} << 10;
-  // Whether a group may wait briefly for writers that were just answered.
-  bool regroup = true;
+  // Whether a wave may wait briefly for writers that were just answered.
+  bool gather = true;
   // With this many keys, lookups miss the cache, and are overlapped.
   uint64_t interleave_from_keys = uint64_t{1} << 16;
   // A delete that would visit more pages than this leaves its rows to a sweep.
@@ -46,7 +46,7 @@ struct Tuning {
 
   // One index stamp for each of these. Fixed when a store is created.
   uint32_t archive_block_bytes = 16 << 10;
-  uint64_t archive_file_bytes = uint64_t{64} << 20;
+  uint64_t segment_bytes = uint64_t{64} << 20;
   // A file is written when it has this much waiting, and all are when together
   // they have 64 times as much.
   size_t archive_write_bytes = size_t{256} << 10;

@@ -39,7 +39,7 @@ void Checkpointer::Request() {
     return;
   }
   requested_.store(true);
-  signals_.sequencer.Ring();
+  signals_.sequencer.Wake();
 }
 
 void Checkpointer::AdvanceFrom(Phase phase) {
@@ -58,7 +58,7 @@ void Checkpointer::AdvanceFrom(Phase phase) {
     phase = Phase::kReady;
   }
   phase_.store(phase, std::memory_order_release);
-  if (phase == Phase::kReady) signals_.checkpointer.Ring();
+  if (phase == Phase::kReady) signals_.checkpointer.Wake();
 }
 
 void Checkpointer::Freeze() {
@@ -86,7 +86,7 @@ bool Checkpointer::Step() {
   }
   if (!Write(/*clean_shutdown=*/false).ok()) return prepared;
   phase_.store(Phase::kWritten);
-  signals_.sequencer.Ring();
+  signals_.sequencer.Wake();
   return true;
 }
 
@@ -94,7 +94,7 @@ bool Checkpointer::PrepareFile() {
   const absl::StatusOr<bool> prepared = journal_.PrepareFile();
   if (!prepared.ok()) signals_.health.Fail(prepared.status());
   if (!prepared.value_or(false)) return false;
-  signals_.sequencer.Ring();
+  signals_.sequencer.Wake();
   return true;
 }
 

@@ -58,7 +58,7 @@ class Committer {
     if (std::exchange(archiver_due_, false) ||
         unannounced_bytes_ >= archiver_step_bytes_) {
       unannounced_bytes_ = 0;
-      signals_.archiver.Ring();
+      signals_.archiver.Wake();
     }
   }
 

@@ -37,8 +37,8 @@ bool Replica::Step(bool busy) {
   return worked;
 }
 
-void Replica::Ship(const pmem::Group& group) {
-  for (std::string_view rest = group.bytes;
+void Replica::Ship(const Wave& wave) {
+  for (std::string_view rest = wave.bytes;
        const auto entry = pmem::TakeEntry(rest);) {
     replication_.OnEntry(entry->header.sequence, entry->header.epoch,
                          entry->payload);
@@ -136,7 +136,7 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
                                                          : Priority::kAppend;
   }
   if (fits && journal_.MakeRoom(payload.size(), priority) != Room::kNow) {
-    if (journal_.HasUnconsumed()) signals_.archiver.Ring();
+    if (journal_.HasUnconsumed()) signals_.archiver.Wake();
     return false;
   }
   if (fits && !gate_.Admit(*entry).ok()) return false;

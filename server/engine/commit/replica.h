@@ -8,7 +8,6 @@
 #include <optional>
 #include <vector>
 
-#include "pmem/poplog_writer.h"
 #include "server/engine/base/signals.h"
 #include "server/engine/commit/committer.h"
 #include "server/engine/commit/replication.h"
@@ -31,7 +30,7 @@ class Replica final : private ReplicaLog {
 
   // `busy` says whether the sequencer has unanswered requests.
   bool Step(bool busy);
-  void Ship(const pmem::Group& group);
+  void Ship(const Wave& wave);
   // Closes it for good.
   void Stop();
   std::chrono::milliseconds patience() const { return replication_.patience(); }

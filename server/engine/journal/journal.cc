@@ -33,43 +33,43 @@ Journal::Journal(JournalFiles files, const Control& control, JournalPoint tail,
                .epoch = control.epoch,
                .durable_sequence = tail.sequence},
               std::move(buffer)),
-      segment_(files_.SegmentOf(tail.position)),
+      section_(files_.SectionOf(tail.position)),
       committed_sequence_(tail.sequence),
       committed_position_(tail.position),
-      prepared_limit_(segment_ + 1) {
-  const uint64_t base = files_.Base(segment_);
-  writer_.MoveTo(files_.region(segment_), base,
+      prepared_limit_(section_ + 1) {
+  const uint64_t base = files_.Base(section_);
+  writer_.MoveTo(files_.region(section_), base,
                  pmem::AlignUp(tail.position - base, files_.unit_bytes()));
   Release(control.point);
 }
 
 Room Journal::MakeRoomSlowly(size_t payload_bytes, Priority priority) {
   const bool rolls = !writer_.FitsRegion(payload_bytes);
-  const uint64_t segment = segment_ + (rolls ? 1 : 0);
-  const uint64_t limit = segment_limit_.load();
-  if (segment >= limit) return Room::kAfterCheckpoint;
-  if (segment + 1 == limit && priority != Priority::kReclaim) {
-    const bool past_half = !rolls && writer_.position() - files_.Base(segment) >
+  const uint64_t section = section_ + (rolls ? 1 : 0);
+  const uint64_t limit = section_limit_.load();
+  if (section >= limit) return Room::kAfterCheckpoint;
+  if (section + 1 == limit && priority != Priority::kReclaim) {
+    const bool past_half = !rolls && writer_.position() - files_.Base(section) >
                                          geometry().file_bytes / 2;
     if (priority == Priority::kAppend || past_half) {
       return Room::kAfterCheckpoint;
     }
   }
   if (rolls) {
-    // A group stays within one file, and so does what recovery must zero.
-    if (group_bytes() != 0 || segment >= prepared_limit_.load()) {
+    // A wave stays within one file, and so does what recovery must zero.
+    if (wave_bytes() != 0 || section >= prepared_limit_.load()) {
       return Room::kSoon;
     }
-    segment_ = segment;
-    writer_.MoveTo(files_.region(segment), files_.Base(segment),
+    section_ = section;
+    writer_.MoveTo(files_.region(section), files_.Base(section),
                    JournalFiles::kFirstEntryOffset);
   }
   return FitsMemory(payload_bytes) ? Room::kNow : Room::kSoon;
 }
 
-void Journal::MarkDurable(const pmem::Group& group) {
-  writer_.MarkDurable(group);
-  durable_buffered_ = group.buffered_end;
+void Journal::MarkDurable(const Wave& wave) {
+  writer_.MarkDurable(wave);
+  durable_buffered_ = wave.buffered_end;
   committed_position_.store(writer_.position(), std::memory_order_relaxed);
 }
 
@@ -101,22 +101,22 @@ uint64_t Journal::used_bytes() const {
 }
 
 void Journal::Release(JournalPoint point) {
-  const uint64_t limit = files_.SegmentLimit(point.position);
+  const uint64_t limit = files_.SectionLimit(point.position);
   released_position_.store(point.position);
   // On `block` the checksum alone tells an old entry from a new one.
   if (!byte_addressable()) prepared_limit_.store(limit);
-  segment_limit_.store(limit);
+  section_limit_.store(limit);
 }
 
 absl::StatusOr<bool> Journal::PrepareFile() {
-  const uint64_t segment = prepared_limit_.load();
-  if (segment >= segment_limit_.load()) return false;
-  pmem::Region& region = files_.region(segment);
+  const uint64_t section = prepared_limit_.load();
+  if (section >= section_limit_.load()) return false;
+  pmem::Region& region = files_.region(section);
   FIRMLOG_RETURN_IF_ERROR(
       region.Zero(JournalFiles::kFirstEntryOffset,
                   region.size() - JournalFiles::kFirstEntryOffset));
   FIRMLOG_RETURN_IF_ERROR(region.Barrier());
-  prepared_limit_.store(segment + 1);
+  prepared_limit_.store(section + 1);
   return true;
 }
 

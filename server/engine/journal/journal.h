@@ -1,4 +1,4 @@
-// The running journal: PopLog over the ring of files.
+// The running journal: PopLog over a fixed set of files, used in a circle.
 
 #ifndef FIRMLOG_SERVER_ENGINE_JOURNAL_JOURNAL_H_
 #define FIRMLOG_SERVER_ENGINE_JOURNAL_JOURNAL_H_
@@ -28,6 +28,9 @@ enum class Room : uint8_t {
   kAfterCheckpoint,
 };
 
+// The entries that share one barrier.
+using Wave = pmem::Group;
+
 class Journal {
  public:
   // `tail` is what recovery sealed; `buffer` is mirrored, of `buffer_bytes`.
@@ -43,7 +46,7 @@ class Journal {
 
   // With kNow, an Append() of up to `payload_bytes` may follow.
   Room MakeRoom(size_t payload_bytes, Priority priority) {
-    if (segment_ + 1 < segment_limit_.load(std::memory_order_relaxed) &&
+    if (section_ + 1 < section_limit_.load(std::memory_order_relaxed) &&
         writer_.FitsRegion(payload_bytes) && FitsMemory(payload_bytes)) {
       return Room::kNow;
     }
@@ -53,10 +56,10 @@ class Journal {
   void Append(size_t payload_bytes, Fill&& fill) {
     writer_.Append(payload_bytes, std::forward<Fill>(fill));
   }
-  size_t group_bytes() const { return writer_.group_bytes(); }
+  size_t wave_bytes() const { return writer_.group_bytes(); }
   void Prefetch() const { writer_.Prefetch(); }
-  pmem::Group CloseGroup() { return writer_.CloseGroup(); }
-  void MarkDurable(const pmem::Group& group);
+  Wave CloseWave() { return writer_.CloseGroup(); }
+  void MarkDurable(const Wave& wave);
   // Commits durable entries, and returns them.
   std::string_view CommitThrough(uint64_t sequence);
   // Before anything else: the last `count` entries are not committed yet.
@@ -67,8 +70,8 @@ class Journal {
   uint64_t last_sequence() const { return writer_.last_sequence(); }
   JournalPoint end() const { return {writer_.position(), last_sequence()}; }
   bool NeedsCheckpoint() const {
-    return segment_ + checkpoint_headroom_ >=
-           segment_limit_.load(std::memory_order_relaxed);
+    return section_ + checkpoint_headroom_ >=
+           section_limit_.load(std::memory_order_relaxed);
   }
   // Makes earlier commits visible before this thread's next load.
   void PublishCommits() { committed_buffered_.fetch_add(0); }
@@ -114,7 +117,7 @@ class Journal {
   const uint64_t checkpoint_headroom_;
 
   pmem::PopLogWriter writer_;
-  uint64_t segment_;
+  uint64_t section_;
   uint64_t durable_buffered_ = 0;
 
   // Written by the sequencer.
@@ -125,7 +128,7 @@ class Journal {
   // Written by the archive and the checkpointer.
   alignas(64) std::atomic<uint64_t> consumed_{0};
   std::atomic<uint64_t> released_position_{0};
-  std::atomic<uint64_t> segment_limit_{0};  // Those below it are released.
+  std::atomic<uint64_t> section_limit_{0};  // Those below it are released.
   std::atomic<uint64_t> prepared_limit_;    // Those below it may be written.
 };
 

@@ -1,4 +1,4 @@
-// The journal's ring of files, and how positions map onto it.
+// The journal's files, and how positions map onto them.
 
 #ifndef FIRMLOG_SERVER_ENGINE_JOURNAL_JOURNAL_FILES_H_
 #define FIRMLOG_SERVER_ENGINE_JOURNAL_JOURNAL_FILES_H_
@@ -14,8 +14,8 @@
 
 namespace firmlog::engine {
 
-// Each use of a file is a segment. Segments are numbered from 0 for ever, and
-// segment s holds the positions [s * file_bytes, (s + 1) * file_bytes).
+// Each use of a file is a section. Sections are numbered from 0 for ever, and
+// section s holds the positions [s * file_bytes, (s + 1) * file_bytes).
 class JournalFiles {
  public:
   // A file's header fills its first block.
@@ -29,22 +29,22 @@ class JournalFiles {
   size_t unit_bytes() const { return unit_bytes_; }
   bool byte_addressable() const { return unit_bytes_ == pmem::kLineBytes; }
 
-  pmem::Region& region(uint64_t segment) const {
-    return *regions_[segment % regions_.size()];
+  pmem::Region& region(uint64_t section) const {
+    return *regions_[section % regions_.size()];
   }
-  const std::string& path(uint64_t segment) const {
-    return paths_[segment % paths_.size()];
+  const std::string& path(uint64_t section) const {
+    return paths_[section % paths_.size()];
   }
-  uint64_t Base(uint64_t segment) const {
-    return segment * geometry_.file_bytes;
+  uint64_t Base(uint64_t section) const {
+    return section * geometry_.file_bytes;
   }
-  // The very end of a segment still belongs to it.
-  uint64_t SegmentOf(uint64_t position) const {
+  // The very end of a section still belongs to it.
+  uint64_t SectionOf(uint64_t position) const {
     return (position - 1) / geometry_.file_bytes;
   }
-  // The first segment whose file a checkpoint at `position` still needs.
-  uint64_t SegmentLimit(uint64_t position) const {
-    return SegmentOf(position) + geometry_.file_count;
+  // The first section whose file a checkpoint at `position` still needs.
+  uint64_t SectionLimit(uint64_t position) const {
+    return SectionOf(position) + geometry_.file_count;
   }
 
  private:

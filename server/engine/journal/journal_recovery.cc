@@ -18,14 +18,14 @@ enum class Finding : uint8_t { kEnd, kDamagedEntry, kStaleControl };
 struct RecoveryCase {
   bool clean_shutdown;
   bool replayed;        // Some entry followed the checkpoint.
-  bool marked_durable;  // An intact entry says that the missing one was fenced.
+  bool marked_durable;  // An intact entry says so of the missing one.
   Finding finding;
 };
 
 constexpr std::array<RecoveryCase, 8> kRecoveryCases = {{
     // A clean stop.
     {true, false, false, Finding::kEnd},
-    // A crash. Whatever follows is the one unfenced group: a torn tail.
+    // A crash. Whatever follows is the one unsynced wave: a torn tail.
     {false, false, false, Finding::kEnd},
     {false, true, false, Finding::kEnd},
     // The missing entry was durable, and may have been acknowledged.
@@ -46,7 +46,7 @@ JournalRecovery::JournalRecovery(const JournalFiles& files,
                                  const Control& control, State& state)
     : files_(files),
       control_(control),
-      segment_limit_(files.SegmentLimit(control.point.position)),
+      section_limit_(files.SectionLimit(control.point.position)),
       state_(state),
       reader_(files.geometry().window_bytes, control.salt),
       tail_(control.point) {}
@@ -76,30 +76,30 @@ absl::Status JournalRecovery::Replay(Sink sink) {
       return absl::DataLossError(absl::StrFormat(
           "corrupt: the control file is older than %s, which goes on past its "
           "clean shutdown",
-          files_.path(files_.SegmentOf(tail_.position))));
+          files_.path(files_.SectionOf(tail_.position))));
   }
   return absl::OkStatus();
 }
 
-// The next entry is right behind the last, or after a group's padding, or at
+// The next entry is right behind the last, or after a wave's padding, or at
 // the start of the next file. Its sequence number tells which.
 std::vector<JournalRecovery::Place> JournalRecovery::PlacesAfterTail() const {
-  const uint64_t segment = files_.SegmentOf(tail_.position);
-  uint64_t offset = tail_.position - files_.Base(segment);
+  const uint64_t section = files_.SectionOf(tail_.position);
+  uint64_t offset = tail_.position - files_.Base(section);
   if (std::ranges::count(control_.cuts, tail_.position) != 0) {
     offset = pmem::AlignUp(offset, pmem::kBlockBytes);
   }
   std::vector<Place> places = {
-      {segment, offset}, {segment, pmem::AlignUp(offset, pmem::kBlockBytes)}};
-  if (segment + 1 < segment_limit_) {
-    places.push_back({segment + 1, JournalFiles::kFirstEntryOffset});
+      {section, offset}, {section, pmem::AlignUp(offset, pmem::kBlockBytes)}};
+  if (section + 1 < section_limit_) {
+    places.push_back({section + 1, JournalFiles::kFirstEntryOffset});
   }
   return places;
 }
 
-void JournalRecovery::Visit(uint64_t segment) {
-  if (std::exchange(reader_segment_, segment) != segment) {
-    reader_.MoveTo(files_.region(segment), files_.Base(segment));
+void JournalRecovery::Visit(uint64_t section) {
+  if (std::exchange(reader_section_, section) != section) {
+    reader_.MoveTo(files_.region(section), files_.Base(section));
   }
 }
 
@@ -109,7 +109,7 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
     const uint64_t sequence = tail_.sequence + 1;
     if (cut_.has_value() && sequence > cut_->sequence) break;
     for (const Place place : PlacesAfterTail()) {
-      Visit(place.segment);
+      Visit(place.section);
       FIRMLOG_ASSIGN_OR_RETURN(
           const auto entry, reader_.EntryAt(place.offset, sequence, sequence));
       if (!entry.has_value()) continue;
@@ -117,12 +117,12 @@ absl::Status JournalRecovery::ReplayToEnd(Sink sink) {
         return absl::DataLossError(absl::StrFormat(
             "corrupt: journal entry %d, at byte %d of %s, does not follow from "
             "the state before it",
-            sequence, place.offset, files_.path(place.segment)));
+            sequence, place.offset, files_.path(place.section)));
       }
       state_.NoteEpoch({entry->header.epoch, sequence});
       sink(*entry);
       tail_ = {
-          files_.Base(place.segment) + place.offset + entry->padded_bytes(),
+          files_.Base(place.section) + place.offset + entry->padded_bytes(),
           sequence};
       found = true;
       break;
@@ -137,13 +137,13 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
   const uint64_t max_sequence =
       tail_.sequence + files_.geometry().total_bytes() / pmem::kLineBytes;
   const Place start = PlacesAfterTail().front();
-  for (uint64_t segment = start.segment; segment < segment_limit_; ++segment) {
-    Visit(segment);
-    uint64_t offset = segment == start.segment
+  for (uint64_t section = start.section; section < section_limit_; ++section) {
+    Visit(section);
+    uint64_t offset = section == start.section
                           ? start.offset
                           : JournalFiles::kFirstEntryOffset;
     const bool near =
-        control_.clean_shutdown == 0 && segment <= start.segment + 1;
+        control_.clean_shutdown == 0 && section <= start.section + 1;
     const uint64_t file_bytes = files_.geometry().file_bytes;
     const uint64_t end =
         near ? file_bytes : std::min(file_bytes, offset + kFarSearchBytes);
@@ -172,7 +172,7 @@ absl::StatusOr<JournalRecovery::Remains> JournalRecovery::SearchPastTail() {
 absl::StatusOr<bool> JournalRecovery::HasEntryRemnant() {
   for (const Place place : PlacesAfterTail()) {
     if (place.offset >= files_.geometry().file_bytes) continue;
-    Visit(place.segment);
+    Visit(place.section);
     FIRMLOG_ASSIGN_OR_RETURN(const char* line,
                              reader_.Fetch(place.offset, pmem::kLineBytes));
     const auto header = pmem::Load<pmem::EntryHeader>(line);
@@ -192,7 +192,7 @@ absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
   Place damaged = places.front();
   for (const Place place : places) {
     if (place.offset >= files_.geometry().file_bytes) continue;
-    Visit(place.segment);
+    Visit(place.section);
     FIRMLOG_ASSIGN_OR_RETURN(const char* line,
                              reader_.Fetch(place.offset, pmem::kLineBytes));
     if (pmem::Load<pmem::EntryHeader>(line).sequence != tail_.sequence + 1) {
@@ -236,7 +236,7 @@ absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
           "corrupt: %sjournal entry %d: it is damaged near byte %d of %s, "
           "and later entries show that it was durable",
           ranges, tail_.sequence + 1, damaged.offset,
-          files_.path(damaged.segment)));
+          files_.path(damaged.section)));
 }
 
 absl::Status JournalRecovery::Seal(Sink sink) {
@@ -246,7 +246,7 @@ absl::Status JournalRecovery::Seal(Sink sink) {
   for (uint64_t erased_after = 0; erased_after != tail_.position;) {
     erased_after = tail_.position;
     FIRMLOG_RETURN_IF_ERROR(EraseAfterTail());
-    reader_segment_.reset();
+    reader_section_.reset();
     FIRMLOG_RETURN_IF_ERROR(ReplayToEnd(sink));
   }
   return absl::OkStatus();
@@ -256,11 +256,11 @@ absl::Status JournalRecovery::EraseCut() {
   const uint64_t unit = files_.unit_bytes();
   const uint64_t end = pmem::AlignUp(cut_.value_or(tail_).position, unit);
   for (uint64_t at = pmem::AlignUp(tail_.position, unit); at < end;) {
-    const uint64_t segment = files_.SegmentOf(at + 1);
-    const uint64_t base = files_.Base(segment);
+    const uint64_t section = files_.SectionOf(at + 1);
+    const uint64_t base = files_.Base(section);
     const uint64_t from = std::max(at - base, JournalFiles::kFirstEntryOffset);
-    at = std::min(end, files_.Base(segment + 1));
-    pmem::Region& region = files_.region(segment);
+    at = std::min(end, files_.Base(section + 1));
+    pmem::Region& region = files_.region(section);
     FIRMLOG_RETURN_IF_ERROR(region.Zero(from, at - base - from));
     FIRMLOG_RETURN_IF_ERROR(region.Barrier());
   }
@@ -294,8 +294,8 @@ absl::Status JournalRecovery::EraseAfterTail() {
   const Place tail = PlacesAfterTail().front();
   const uint64_t end = pmem::AlignUp(tail.offset, files_.unit_bytes());
 
-  // After a process crash the last group may be visible without being durable.
-  pmem::Region& region = files_.region(tail.segment);
+  // After a process crash the last wave may be visible without being durable.
+  pmem::Region& region = files_.region(tail.section);
   const uint64_t begin = end - std::min(end, window);
   FIRMLOG_RETURN_IF_ERROR(region.Adopt(begin, end - begin));
   // Unconditionally: zeros that read back may not be durable either. Counting
@@ -307,9 +307,9 @@ absl::Status JournalRecovery::EraseAfterTail() {
   FIRMLOG_RETURN_IF_ERROR(region.Zero(end, erased));
   FIRMLOG_RETURN_IF_ERROR(region.Barrier());
 
-  // The torn group may instead have opened the next file.
-  if (tail.segment + 1 >= segment_limit_) return absl::OkStatus();
-  pmem::Region& next = files_.region(tail.segment + 1);
+  // The torn wave may instead have opened the next file.
+  if (tail.section + 1 >= section_limit_) return absl::OkStatus();
+  pmem::Region& next = files_.region(tail.section + 1);
   FIRMLOG_RETURN_IF_ERROR(next.Zero(
       JournalFiles::kFirstEntryOffset,
       std::min(window, file_bytes - JournalFiles::kFirstEntryOffset)));

@@ -48,7 +48,7 @@ class JournalRecovery {
 
  private:
   struct Place {
-    uint64_t segment;
+    uint64_t section;
     uint64_t offset;
   };
   // What lies past the tail.
@@ -59,7 +59,7 @@ class JournalRecovery {
   };
 
   std::vector<Place> PlacesAfterTail() const;
-  void Visit(uint64_t segment);
+  void Visit(uint64_t section);
   absl::Status ReplayToEnd(Sink sink);
   absl::StatusOr<Remains> SearchPastTail();
   absl::Status ReportDamage(const Remains& remains);
@@ -69,10 +69,10 @@ class JournalRecovery {
 
   const JournalFiles& files_;
   const Control& control_;
-  const uint64_t segment_limit_;
+  const uint64_t section_limit_;
   State& state_;
   pmem::PopLogReader reader_;
-  std::optional<uint64_t> reader_segment_;
+  std::optional<uint64_t> reader_section_;
   JournalPoint tail_;
   std::optional<JournalPoint> cut_;
   bool tail_is_damaged_ = false;

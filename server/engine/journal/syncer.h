@@ -1,4 +1,4 @@
-// Persists one group on another thread while the sequencer builds the next.
+// Persists one wave on another thread while the sequencer builds the next.
 
 #ifndef FIRMLOG_SERVER_ENGINE_JOURNAL_SYNCER_H_
 #define FIRMLOG_SERVER_ENGINE_JOURNAL_SYNCER_H_
@@ -7,8 +7,8 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "pmem/poplog_writer.h"
 #include "server/engine/base/signals.h"
+#include "server/engine/journal/journal.h"
 
 namespace firmlog::engine {
 
@@ -20,13 +20,13 @@ class Syncer {
   // For the sequencer.
 
   bool idle() const { return phase() == Phase::kIdle; }
-  void Start(const pmem::Group& group) {
-    group_ = group;
+  void Start(const Wave& wave) {
+    wave_ = wave;
     phase_.store(Phase::kStarted);
-    signals_.syncer.Ring();
+    signals_.syncer.Wake();
   }
   bool finished() const { return phase() == Phase::kFinished; }
-  const pmem::Group& group() const { return group_; }
+  const Wave& wave() const { return wave_; }
   absl::Status TakeStatus() {
     phase_.store(Phase::kIdle, std::memory_order_relaxed);
     return status_;
@@ -35,9 +35,9 @@ class Syncer {
   // For its own thread.
   void Step() {
     if (phase() != Phase::kStarted) return;
-    status_ = group_.Persist();
+    status_ = wave_.Persist();
     phase_.store(Phase::kFinished);
-    signals_.sequencer.Ring();
+    signals_.sequencer.Wake();
   }
 
  private:
@@ -47,7 +47,7 @@ class Syncer {
 
   Signals& signals_;
   std::atomic<Phase> phase_{Phase::kIdle};
-  pmem::Group group_;
+  Wave wave_;
   absl::Status status_;
 };
 

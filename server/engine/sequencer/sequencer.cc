@@ -19,8 +19,8 @@ constexpr size_t kLookupDepth = 8;
 // Past this many, requests wait where they are and not in a coroutine.
 constexpr size_t kMaxAwaitingRoom = 16;
 constexpr size_t kMaxAwaitingBarrier = 16384;
-// A fence costs so little that a larger group only delays its first answers.
-constexpr size_t kFullByteAddressableGroup = 8 << 10;
+// A barrier costs so little that a larger wave only delays its first answers.
+constexpr size_t kFullByteAddressableWave = 8 << 10;
 constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 
 // After this long with no work, others who want the CPU get it.
@@ -50,9 +50,9 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
       gate_(gate),
       signals_(signals),
       replica_(replica),
-      full_group_bytes_(journal.byte_addressable()
-                            ? kFullByteAddressableGroup
-                            : journal.geometry().window_bytes) {
+      full_wave_bytes_(journal.byte_addressable()
+                           ? kFullByteAddressableWave
+                           : journal.geometry().window_bytes) {
   signals_.measurements.log_count.Set(state_.logs().size());
 }
 
@@ -231,8 +231,8 @@ void Sequencer::Accept(AppendRequest& request) {
 
 bool Sequencer::accepting() const {
   if (replica_ != nullptr && replica_->holding() && !refusing()) return false;
-  // After a failure the group stays open for good, and requests need refusing.
-  return (journal_.group_bytes() < full_group_bytes_ || refusing()) &&
+  // After a failure the wave stays open for good, and requests need refusing.
+  return (journal_.wave_bytes() < full_wave_bytes_ || refusing()) &&
          awaiting_room_.size() < kMaxAwaitingRoom &&
          barrier_.waiting() < kMaxAwaitingBarrier;
 }
@@ -269,13 +269,13 @@ bool Sequencer::Replicate() {
   const bool worked =
       replica_->Step(barrier_.waiting() != 0 || !awaiting_room_.empty());
   // A follower persists what it has just copied in the next step.
-  return worked || (journal_.group_bytes() != 0 && syncer_.idle() &&
+  return worked || (journal_.wave_bytes() != 0 && syncer_.idle() &&
                     !signals_.health.failed());
 }
 
 bool Sequencer::TakeIn() {
   now_ = 0;
-  // They take turns at going first, so that neither fills every group.
+  // They take turns at going first, so that neither fills every wave.
   inbox_first_ = !inbox_first_;
   bool took = inbox_first_ && TakeFromInbox();
   if (source_ != nullptr) took |= source_->Poll(*this);
@@ -314,7 +314,7 @@ bool Sequencer::ResumeAdmissions() {
     resumed = true;
   }
   if (!awaiting_room_.empty() && journal_.HasUnconsumed()) {
-    signals_.archiver.Ring();
+    signals_.archiver.Wake();
   }
   return resumed;
 }
@@ -323,54 +323,53 @@ bool Sequencer::Persist() {
   bool persisted = false;
   if (!syncer_.idle()) {
     if (!syncer_.finished()) return false;
-    Persisted(syncer_.group(), syncer_.TakeStatus());
+    Persisted(syncer_.wave(), syncer_.TakeStatus());
     persisted = true;
   }
-  if (regrouper_.Holds(barrier_.waiting()) && awaiting_room_.empty()) {
+  if (gatherer_.Holds(barrier_.waiting()) && awaiting_room_.empty()) {
     return persisted;
   }
-  const size_t bytes = journal_.group_bytes();
+  const size_t bytes = journal_.wave_bytes();
   if (bytes == 0 || signals_.health.failed()) return persisted;
   if (journal_.byte_addressable()) {
-    const pmem::Group group = CloseGroup();
-    Persisted(group, group.Persist());
+    const Wave wave = CloseWave();
+    Persisted(wave, wave.Persist());
   } else if (bytes >= tuning_.handoff_bytes) {
-    syncer_.Start(CloseGroup());
+    syncer_.Start(CloseWave());
   } else if (!persisted) {  // Or else its answers would wait for this barrier.
-    PersistSlowly(CloseGroup());
+    PersistSlowly(CloseWave());
   }
   return true;
 }
 
-pmem::Group Sequencer::CloseGroup() {
-  const pmem::Group group = journal_.CloseGroup();
-  meter_.Closed(group.bytes.size());
-  if (replica_ != nullptr) replica_->Ship(group);
-  return group;
+Wave Sequencer::CloseWave() {
+  const Wave wave = journal_.CloseWave();
+  meter_.Closed(wave.bytes.size());
+  if (replica_ != nullptr) replica_->Ship(wave);
+  return wave;
 }
 
-void Sequencer::PersistSlowly(const pmem::Group& group) {
+void Sequencer::PersistSlowly(const Wave& wave) {
   const size_t answered = barrier_.waiting();
-  const auto start = Regrouper::Clock::now();
-  Persisted(group, group.Persist());
-  if (answered < 2 || !tuning_.regroup || stopping_.load() ||
+  const auto start = Gatherer::Clock::now();
+  Persisted(wave, wave.Persist());
+  if (answered < 2 || !tuning_.gather || stopping_.load() ||
       replica_ != nullptr) {
     return;
   }
-  const auto duration = Regrouper::Clock::now() - start;
+  const auto duration = Gatherer::Clock::now() - start;
   // Before any answer, so that nobody is counted twice.
   TakeIn();
-  regrouper_.AfterBarrier(answered, barrier_.waiting(), duration);
+  gatherer_.AfterBarrier(answered, barrier_.waiting(), duration);
 }
 
-void Sequencer::Persisted(const pmem::Group& group,
-                          const absl::Status& status) {
+void Sequencer::Persisted(const Wave& wave, const absl::Status& status) {
   if (!status.ok()) signals_.health.Fail(status);
   if (signals_.health.failed()) return;
   signals_.measurements.barriers.Add(1);
   meter_.Durable();
-  journal_.MarkDurable(group);
-  if (replica_ == nullptr) committer_.Commit(group.last_sequence);
+  journal_.MarkDurable(wave);
+  if (replica_ == nullptr) committer_.Commit(wave.last_sequence);
 }
 
 bool Sequencer::AnswerCommitted() {
@@ -389,7 +388,7 @@ bool Sequencer::AnswerCommitted() {
 
 void Sequencer::Stop() {
   stopping_.store(true);
-  signals_.sequencer.Ring();
+  signals_.sequencer.Wake();
 }
 
 // The source's requests are answered before the inbox closes, because from
@@ -425,7 +424,7 @@ void Sequencer::Run() {
       const Clock::time_point now = Clock::now();
       idle_since = std::min(idle_since, now);
       yielding |= now - idle_since >= kYieldAfter;
-      if (now - idle_since >= options_.spin && !regrouper_.active()) {
+      if (now - idle_since >= options_.spin && !gatherer_.active()) {
         Sleep();
         yielding = true;
       } else if (yielding) {
@@ -436,7 +435,8 @@ void Sequencer::Run() {
 }
 
 void Sequencer::Sleep() {
-  // The archiver rings when it makes room, but a reader may make it in passing.
+  // The archiver wakes it when it makes room, but a reader may make it in
+  // passing.
   std::optional<std::chrono::milliseconds> timeout;
   if (replica_ != nullptr) timeout = replica_->patience();
   // A sweep rests between its steps, and leaves the CPU to others.

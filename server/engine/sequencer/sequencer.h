@@ -24,8 +24,8 @@
 #include "server/engine/journal/journal.h"
 #include "server/engine/journal/syncer.h"
 #include "server/engine/sequencer/command.h"
+#include "server/engine/sequencer/gatherer.h"
 #include "server/engine/sequencer/inbox.h"
-#include "server/engine/sequencer/regrouper.h"
 #include "server/engine/sequencer/request.h"
 #include "server/engine/state/state.h"
 #include "server/engine/store/level_gate.h"
@@ -48,7 +48,7 @@ class Sequencer final : private Intake, private Turn {
   template <typename Derived>
   bool Submit(std::span<Derived* const> requests) {
     if (!inbox_.Push(requests)) return false;
-    signals_.sequencer.Ring();
+    signals_.sequencer.Wake();
     return true;
   }
   // Any thread. It will answer what was submitted, and stop.
@@ -105,9 +105,9 @@ class Sequencer final : private Intake, private Turn {
   void ResumeLookups(size_t depth);
   bool ResumeAdmissions();
   bool Persist();
-  pmem::Group CloseGroup();
-  void PersistSlowly(const pmem::Group& group);
-  void Persisted(const pmem::Group& group, const absl::Status& status);
+  Wave CloseWave();
+  void PersistSlowly(const Wave& wave);
+  void Persisted(const Wave& wave, const absl::Status& status);
   bool AnswerCommitted();
   bool Replicate();
   bool Sweep(bool idle);
@@ -125,8 +125,8 @@ class Sequencer final : private Intake, private Turn {
   LevelGate& gate_;
   Signals& signals_;
   Replica* const replica_;
-  // A group this large is closed without looking for more.
-  const size_t full_group_bytes_;
+  // A wave this large is closed without looking for more.
+  const size_t full_wave_bytes_;
 
   Inbox inbox_;
   std::atomic<bool> stopping_{false};
@@ -143,7 +143,7 @@ class Sequencer final : private Intake, private Turn {
   pmem::GroupBarrier barrier_;
   // Whether the request that was last admitted got the room that it needs.
   bool has_room_ = false;
-  Regrouper regrouper_;
+  Gatherer gatherer_;
   Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.
 

@@ -12,7 +12,7 @@ namespace firmlog::engine {
 
 void Installer::Keep(const Holdings& holdings) {
   min_sequence_ = holdings.sequence;
-  for (const HeldFile& file : holdings.files) {
+  for (const HeldSegment& file : holdings.files) {
     held_ends_[file.id] = file.end;
   }
 }
@@ -48,8 +48,9 @@ absl::Status Installer::Begin(const SnapshotInfo& info, Pages pages) {
                                store_->ControlPath());
 }
 
-absl::Status Installer::Write(const FilePiece& piece, std::string_view bytes) {
-  const SnapshotFile& file = piece.file;
+absl::Status Installer::Write(const SegmentPiece& piece,
+                              std::string_view bytes) {
+  const SnapshotSegment& file = piece.file;
   if (file_ == nullptr) {
     installed_ends_[file.id] = file.end;
     held_end_ = held_ends_[file.id];

@@ -43,7 +43,8 @@ class Installer final : public SnapshotSink {
   void Keep(const Holdings& holdings);
 
   absl::Status Begin(const SnapshotInfo& info, Pages pages) override;
-  absl::Status Write(const FilePiece& piece, std::string_view bytes) override;
+  absl::Status Write(const SegmentPiece& piece,
+                     std::string_view bytes) override;
   absl::Status Finish() override;
 
  private:

@@ -30,7 +30,7 @@ absl::StatusOr<Holdings> ListHoldings(Archive& archive, const Journal& journal,
 }
 
 void Snapshot::Begin(const SnapshotInfo& info, uint32_t level,
-                     SharedPages pages, std::span<const HeldFile> held) {
+                     SharedPages pages, std::span<const HeldSegment> held) {
   info_ = info;
   level_ = level;
   pages_ = std::move(pages);
@@ -50,16 +50,16 @@ void Snapshot::Begin(const SnapshotInfo& info, uint32_t level,
 }
 
 void Snapshot::ListFiles(const std::map<uint64_t, LogView>& logs,
-                         std::span<const HeldFile> held) {
+                         std::span<const HeldSegment> held) {
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> held_ends;
-  for (const HeldFile& file : held) {
+  for (const HeldSegment& file : held) {
     held_ends[{file.id.log_id, file.id.first.offset}] = file.end;
   }
   const BlockLayout& layout = archive_.catalog().layout();
   for (const auto& [id, end] : pin_.Narrow(logs)) {
     const LogView& log = logs.at(id.log_id);
     const uint64_t base = id.first.offset;
-    const SnapshotFile file{
+    const SnapshotSegment file{
         id, log.salt,
         layout.StampPlace(std::max(log.first.offset, base) - base),
         layout.FileBytes(end.offset - base)};
@@ -98,7 +98,7 @@ void Snapshot::AddPages(std::string& chunk) {
 }
 
 absl::Status Snapshot::AddPiece(std::string& chunk) {
-  FilePiece& piece = files_[next_file_];
+  SegmentPiece& piece = files_[next_file_];
   chunk += pmem::BytesOf(piece);
   const size_t size = std::min<uint64_t>(piece.file.end - piece.place,
                                          kMaxSnapshotChunkBytes - chunk.size());
@@ -118,7 +118,8 @@ absl::Status Snapshot::AddPiece(std::string& chunk) {
   return absl::OkStatus();
 }
 
-absl::Status Snapshot::ReadPiece(const FilePiece& piece, std::span<char> out) {
+absl::Status Snapshot::ReadPiece(const SegmentPiece& piece,
+                                 std::span<char> out) {
   out = out.first(pin_.CopyBuffered(piece.place, out));
   if (out.empty()) return absl::OkStatus();
   SegmentReader reader(archive_.segments(), piece.file.id);

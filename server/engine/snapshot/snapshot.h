@@ -35,7 +35,7 @@ class Snapshot {
       : archive_(archive), pin_(archive.PinAll()) {}
   // Then call this once, with a committed state. It fills in `info`'s counts.
   void Begin(const SnapshotInfo& info, uint32_t level, SharedPages pages,
-             std::span<const HeldFile> held);
+             std::span<const HeldSegment> held);
 
   const SnapshotInfo& info() const { return info_; }
   bool done() const {
@@ -54,10 +54,10 @@ class Snapshot {
 
  private:
   void ListFiles(const std::map<uint64_t, LogView>& logs,
-                 std::span<const HeldFile> held);
+                 std::span<const HeldSegment> held);
   void AddPages(std::string& chunk);
   absl::Status AddPiece(std::string& chunk);
-  absl::Status ReadPiece(const FilePiece& piece, std::span<char> out);
+  absl::Status ReadPiece(const SegmentPiece& piece, std::span<char> out);
 
   Archive& archive_;
   Pin pin_;
@@ -65,7 +65,7 @@ class Snapshot {
   uint32_t level_ = 0;
   bool padded_ = false;
   SharedPages pages_;
-  std::vector<FilePiece> files_;  // Each with the place of its next piece.
+  std::vector<SegmentPiece> files_;  // Each with the place of its next piece.
   uint64_t chunks_ = 0;
   size_t next_page_ = 0;
   size_t next_file_ = 0;

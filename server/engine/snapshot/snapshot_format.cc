@@ -88,9 +88,10 @@ absl::Status SnapshotDecoder::AddPages(std::string_view body) {
 }
 
 absl::Status SnapshotDecoder::AddPiece(std::string_view body) {
-  if (body.size() <= sizeof(FilePiece)) return BadChunk("has the wrong size");
-  const auto piece = pmem::Load<FilePiece>(body.data());
-  const SnapshotFile& file = piece.file;
+  if (body.size() <= sizeof(SegmentPiece))
+    return BadChunk("has the wrong size");
+  const auto piece = pmem::Load<SegmentPiece>(body.data());
+  const SnapshotSegment& file = piece.file;
   body.remove_prefix(sizeof(piece));
   if (file.begin < sizeof(pmem::FileHeader) || piece.place < file.begin ||
       piece.place > file.end || body.size() > file.end - piece.place ||

@@ -1,7 +1,7 @@
 // The chunks that carry a snapshot, and reading them back.
 //
 //   stream = info chunk, page chunk..., file chunk...
-//   chunk  = ChunkHeader, SnapshotInfo | whole pages | (FilePiece, bytes)
+//   chunk  = ChunkHeader, SnapshotInfo | whole pages | (SegmentPiece, bytes)
 //
 // Files come in order of log id and offset, each in one or more pieces.
 
@@ -53,21 +53,21 @@ struct SnapshotInfo {
 
 // An archive file's part in a snapshot: its bytes [begin, end). Those before
 // are its header, which the receiver writes, and trimmed records.
-struct SnapshotFile {
+struct SnapshotSegment {
   SegmentId id;
   uint64_t salt = 0;
   uint64_t begin = 0;
   uint64_t end = 0;
 };
 
-struct FilePiece {
-  SnapshotFile file;
+struct SegmentPiece {
+  SnapshotSegment file;
   uint64_t place = 0;
 };
 
 // A file that the receiver has up to `end`. The stream then repeats only the
 // last kHeldOverlapBytes, so that the receiver can tell if histories differ.
-struct HeldFile {
+struct HeldSegment {
   SegmentId id;
   uint64_t end = 0;
 };
@@ -78,7 +78,7 @@ inline constexpr size_t kMaxHeldFilesBytes = size_t{8} << 20;
 // What a store that is behind need not be sent again.
 struct Holdings {
   uint64_t sequence = 0;  // It has committed the entries up to this one.
-  std::vector<HeldFile> files;
+  std::vector<HeldSegment> files;
 };
 
 // Fills in the header at the start of `chunk`.
@@ -92,7 +92,7 @@ class SnapshotSink {
 
   virtual absl::Status Begin(const SnapshotInfo& info, Pages pages) = 0;
   // A file's pieces follow each other, and the last reaches its end.
-  virtual absl::Status Write(const FilePiece& piece,
+  virtual absl::Status Write(const SegmentPiece& piece,
                              std::string_view bytes) = 0;
   virtual absl::Status Finish() = 0;
 
@@ -126,7 +126,7 @@ class SnapshotDecoder {
   absl::Status status_;
   SnapshotInfo info_;
   SnapshotSink::Pages pages_;
-  std::optional<FilePiece> expected_;  // Within a file.
+  std::optional<SegmentPiece> expected_;  // Within a file.
   uint64_t chunks_ = 0;
   uint64_t files_ = 0;
   uint64_t bytes_ = 0;

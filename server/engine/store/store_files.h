@@ -72,11 +72,11 @@ struct StoreFiles {
   // Creates and locks it. It may hold only files of this store.
   absl::Status CreateJournalDir(pmem::Medium& medium);
 
-  // Replaces the journal's ring with empty files. The caller syncs the
+  // Replaces the journal's files with empty ones. The caller syncs the
   // directory.
-  absl::Status CreateRing(pmem::Medium& medium,
-                          const JournalGeometry& geometry) const;
-  // Makes the ring, page files with `pages`, and at `control_path` a control
+  absl::Status CreateJournalFiles(pmem::Medium& medium,
+                                  const JournalGeometry& geometry) const;
+  // Makes those, page files with `pages`, and at `control_path` a control
   // block that names them, all durable. `control.pages` is ignored.
   absl::Status CreateJournal(pmem::Medium& medium, const Tuning& tuning,
                              Control control, const SharedPages& pages,

@@ -35,7 +35,9 @@ bool IsNumbered(std::string_view name, std::string_view prefix) {
          name.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-bool IsRingFile(std::string_view name) { return IsNumbered(name, "journal-"); }
+bool IsJournalFile(std::string_view name) {
+  return IsNumbered(name, "journal-");
+}
 
 absl::Status RemoveMatching(pmem::Medium& medium, const std::string& directory,
                             bool (*matches)(std::string_view name)) {
@@ -117,7 +119,7 @@ absl::Status StoreFiles::CheckJournalVacant(
   FIRMLOG_ASSIGN_OR_RETURN(const auto names,
                            ListIfPresent(medium, journal_dir));
   for (const std::string& name : names) {
-    if (name != "control" && !IsRingFile(name)) continue;
+    if (name != "control" && !IsJournalFile(name)) continue;
     if (name.ends_with(".tmp")) continue;
     FIRMLOG_ASSIGN_OR_RETURN(const pmem::FileLabel label,
                              ReadLabel(medium, journal_dir + "/" + name));
@@ -137,9 +139,9 @@ absl::Status StoreFiles::CreateJournalDir(pmem::Medium& medium) {
   return CheckJournalVacant(medium, id);
 }
 
-absl::Status StoreFiles::CreateRing(pmem::Medium& medium,
-                                    const JournalGeometry& geometry) const {
-  FIRMLOG_RETURN_IF_ERROR(RemoveMatching(medium, journal_dir, IsRingFile));
+absl::Status StoreFiles::CreateJournalFiles(
+    pmem::Medium& medium, const JournalGeometry& geometry) const {
+  FIRMLOG_RETURN_IF_ERROR(RemoveMatching(medium, journal_dir, IsJournalFile));
   for (uint64_t i = 0; i < geometry.file_count; ++i) {
     const absl::Status status = pmem::CreateLabelledFile(
         medium, JournalPath(i),
@@ -147,7 +149,7 @@ absl::Status StoreFiles::CreateRing(pmem::Medium& medium,
         geometry.file_bytes);
     if (status.ok()) continue;
     // Most likely the disk is too small, and should not be left full.
-    RemoveMatching(medium, journal_dir, IsRingFile).IgnoreError();
+    RemoveMatching(medium, journal_dir, IsJournalFile).IgnoreError();
     return status;
   }
   return absl::OkStatus();
@@ -159,7 +161,7 @@ absl::Status StoreFiles::CreateJournal(pmem::Medium& medium,
                                        const std::string& control_path) const {
   FIRMLOG_ASSIGN_OR_RETURN(control.pages,
                            CreatePages(medium, *this, tuning, pages));
-  FIRMLOG_RETURN_IF_ERROR(CreateRing(medium, control.geometry));
+  FIRMLOG_RETURN_IF_ERROR(CreateJournalFiles(medium, control.geometry));
   FIRMLOG_RETURN_IF_ERROR(pmem::ControlBlock::Create(
       medium, control_path, id,
       std::bit_cast<pmem::ControlBlock::Value>(control)));
@@ -169,7 +171,7 @@ absl::Status StoreFiles::CreateJournal(pmem::Medium& medium,
 absl::Status StoreFiles::RemoveJournal(pmem::Medium& medium) const {
   FIRMLOG_RETURN_IF_ERROR(
       RemoveMatching(medium, journal_dir, [](std::string_view name) {
-        return IsRingFile(name) || IsNumbered(name, "pages-") ||
+        return IsJournalFile(name) || IsNumbered(name, "pages-") ||
                name == "micro-log" || name == "control";
       }));
   return journal_lock->Sync();

@@ -70,7 +70,7 @@ class Watermark {
   }
   void Wake() {
     if (resting_.load(std::memory_order_relaxed) && resting_.exchange(false)) {
-      signals_.watermark.Ring();
+      signals_.watermark.Wake();
     }
   }
 

@@ -95,7 +95,7 @@ void Janitor::TickSweep() {
   Signals& signals = archive_.signals();
   if (!signals.sweep_pending.load()) return;
   signals.sweep_tick.store(true);
-  signals.sequencer.Ring();
+  signals.sequencer.Wake();
 }
 
 void Janitor::RunInSmallSteps(std::span<Command> commands) {

@@ -22,8 +22,8 @@ from firmlog.v1 import firmlog_pb2 as pb
 
 # What a member that lags may say to a read that began on another.
 _BEHIND = (_errors.OutOfRangeError, _errors.LogNotFoundError, _errors.LogReplacedError)
-# A short timeout does not make a follower leave a daemon that is only busy.
-_FOLLOWERS_LEAST_SECONDS = 2.0
+# A short timeout does not make a following read leave a daemon that is only busy.
+_FOLLOWING_LEAST_SECONDS = 2.0
 
 
 class Reader:
@@ -38,7 +38,7 @@ class Reader:
         self._owner = owner  # A client closes once nothing refers to it.
         self._connector = connector
         self._request = request
-        least = _FOLLOWERS_LEAST_SECONDS if request.follow else 0
+        least = _FOLLOWING_LEAST_SECONDS if request.follow else 0
         self._limit = max(connector.settings.timeout, least)  # On the daemon's silence.
         self._scope = Cancellation()
         self._call: tuple[Link, Any] | None = None

@@ -33,8 +33,8 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   /** A response or, if that is null, the end of the call; {@code failure} is null at a good end. */
   private record Event(ReadResponse response, FirmlogException failure) {}
 
-  /** A short timeout does not make a follower leave a daemon that is only busy. */
-  private static final long FOLLOWERS_LEAST_LIMIT = 2 * Time.SECOND;
+  /** A short timeout does not make a following read leave a daemon that is only busy. */
+  private static final long FOLLOWING_LEAST_LIMIT = 2 * Time.SECOND;
 
   private static final long SIGN_PERIOD = 50 * Time.MILLISECOND;
 
@@ -69,7 +69,7 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   LogReader(Connector connector, ReadRequest request, long timeout) {
     this.connector = connector;
     this.request = request.toBuilder();
-    limit = request.getFollow() ? Math.max(timeout, FOLLOWERS_LEAST_LIMIT) : timeout;
+    limit = request.getFollow() ? Math.max(timeout, FOLLOWING_LEAST_LIMIT) : timeout;
   }
 
   /**

@@ -1,7 +1,7 @@
-// Merges writers that take turns at a slow barrier into one group.
+// Merges writers that take turns at a slow barrier into one wave.
 
-#ifndef FIRMLOG_SERVER_ENGINE_SEQUENCER_REGROUPER_H_
-#define FIRMLOG_SERVER_ENGINE_SEQUENCER_REGROUPER_H_
+#ifndef FIRMLOG_SERVER_ENGINE_SEQUENCER_GATHERER_H_
+#define FIRMLOG_SERVER_ENGINE_SEQUENCER_GATHERER_H_
 
 #include <algorithm>
 #include <chrono>
@@ -9,12 +9,12 @@
 
 namespace firmlog::engine {
 
-// Writers that each wait for an answer settle into two groups: those who came
+// Writers that each wait for an answer settle into two waves: those who came
 // during a barrier start the next one just before those it answered are back.
 // Each append then waits for two barriers. A short wait for the answered ones
 // halves that. Where they do not come back, it is tried ever more rarely.
 // Sequencer thread only.
-class Regrouper {
+class Gatherer {
  public:
   using Clock = std::chrono::steady_clock;
 
@@ -61,4 +61,4 @@ class Regrouper {
 
 }  // namespace firmlog::engine
 
-#endif  // FIRMLOG_SERVER_ENGINE_SEQUENCER_REGROUPER_H_
+#endif  // FIRMLOG_SERVER_ENGINE_SEQUENCER_GATHERER_H_
