@@ -5,6 +5,7 @@ option(FIRMLOG_BUILD_TESTS "Build the tests" OFF)
 option(FIRMLOG_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
 include(cmake/Toolchain.cmake)
+include(cmake/Precompile.cmake)
 
 add_subdirectory(pmem)
 add_subdirectory(common)
@@ -13,6 +14,10 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(cli)
 include(cmake/Layers.cmake)
+firmlog_precompile(product_headers
+  firmlog_pmem firmlog_pmem_simulated firmlog_common firmlog_proto firmlog_engine
+  firmlog_tools firmlog_replication firmlog_security firmlog_metrics firmlog_grpc_server
+  firmlog_ring_server firmlog_cluster_proto firmlog_cluster firmlog_ring firmlog_client)
 
 if(FIRMLOG_BUILD_TESTS)
   enable_testing()

@@ -25,6 +25,12 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlaps that are not there in std::string's operators.
   add_compile_options(-Wno-restrict)
+  # By default it starts to collect garbage so early that this takes a sixth of its
+  # time. An eighth of each core's memory, in KiB:
+  cmake_host_system_information(RESULT mib QUERY TOTAL_PHYSICAL_MEMORY)
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  math(EXPR heap "${mib} * 128 / ${cores}")
+  add_compile_options(--param=ggc-min-heapsize=${heap})
 else()
   # Clang reports the use that libstdc++ 12 makes of its own old functions.
   add_compile_options(-Wno-deprecated-declarations)

@@ -9,14 +9,82 @@ find_sources() {
     -o -name .venv -o -name target \) -prune -o -type f \( "$@" \) -print0
 }
 
+# once COMMAND...: runs it unless it has succeeded in this run. Other callers wait for it.
+run_id=$$.$EPOCHSECONDS
+once() (
+  local mark="$*"
+  mark=build/once/${mark//\//_}
+  mkdir -p build/once
+  exec 9>>"$mark"
+  flock 9
+  [[ $(<"$mark") != "$run_id" ]] || exit 0
+  "$@"
+  echo "$run_id" >"$mark"
+)
+
+# idly COMMAND...: in a lane, runs it in the time that the others leave, to starve no test.
+idly() (
+  [[ -z ${lane-} ]] || chrt --idle --pid 0 "$BASHPID" || true
+  "$@"
+)
+
 # build PRESET [TARGET...]: by default, the preset's targets.
 build() {
   local preset=$1 options=()
   shift
   # Sanitizers make GCC warn of faults that are not there.
-  if [[ $preset == release ]]; then options=(-DFIRMLOG_WERROR=ON); fi
-  cmake --preset "$preset" --log-level=WARNING "${options[@]}"
-  cmake --build --preset "$preset" -j "$jobs" ${1:+--target} "$@"
+  if [[ $preset == @(release|bench) ]]; then options=(-DFIRMLOG_WERROR=ON); fi
+  once cmake --preset "$preset" --log-level=WARNING "${options[@]}"
+  once cmake --build --preset "$preset" -j "$jobs" ${1:+--target} "$@"
+}
+
+# Two ninjas must not share a directory, so the default stages use only these two.
+build_programs() { build release firmlogd firmlog_cli firmlog_c conformance_driver; }
+build_tests() {
+  build_programs
+  idly build release
+}
+
+# Maven ends before the optimizing compiler would pay for itself.
+export MAVEN_OPTS="${MAVEN_OPTS-} -XX:TieredStopAtLevel=1"
+
+compile_java() {
+  mvn -B -q -f client/java test-compile dependency:build-classpath \
+    -Dmdep.outputFile="$PWD/client/java/target/classpath"
+}
+
+build_staticcheck() {
+  go build -C client/go/tools -o "$PWD/build/tools/bin/" honnef.co/go/tools/cmd/staticcheck
+}
+
+# lint_go_module DIRECTORY
+lint_go_module() (
+  local staticcheck=$PWD/build/tools/bin/staticcheck
+  once build_staticcheck
+  cd "$1" || exit
+  go mod tidy -diff
+  go vet ./...
+  "$staticcheck" ./...
+)
+
+# 22 skips system headers, and so takes a third of the time. Only Debian 12's
+# security archive has it.
+tidy=clang-tidy-19
+if grep -rqs '^[^#].*bookworm-security' /etc/apt/sources.list*; then tidy=clang-tidy-22; fi
+
+# run_tidy FOLDERS: checks the targets of those, such as "cli|client", once they are built.
+run_tidy() {
+  local root
+  root=$(pwd | sed 's/[^[:alnum:]/_-]/\\&/g')
+  mkdir -p build/tidy
+  # Only GCC understands these.
+  sed -E 's/ --param=[^ ]*| -Winvalid-pch -include .*cmake_pch\.hxx(\\")?//g' \
+    build/compile_commands.json >build/tidy/compile_commands.json
+  # It reads the unity files, and so parses gRPC's headers once per target. To
+  # clang-tidy our .cc files are then headers, which the filter must admit.
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "run-$tidy" -quiet -j "$jobs" -p build/tidy \
+    -checks=-bugprone-suspicious-include -header-filter="^$root/($1)/" \
+    "^$root/(build/)?($1)/(?!.*(\.pb\.cc$|(_headers|(cluster|health)_proto)\.dir/))" # Generated.
 }
 
 # run_ctest PRESET [CTEST FLAGS]

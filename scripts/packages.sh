@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The Debian 12 packages that firmlog needs, and installing them.
+# shellcheck disable=SC2034  # The stages use the lists.
 
 # For firmlogd and firmlog.
 product_packages=(
@@ -8,12 +9,10 @@ product_packages=(
   libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev libcivetweb-dev
 )
 
-# For the C++ tests and benchmarks as well.
-# shellcheck disable=SC2034  # The stages use it.
-cpp_packages=(
-  "${product_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev
-  libpmemblk-dev libpmemlog-dev libpmemobj-dev nlohmann-json3-dev jq openssl
-)
+# For the C++ tests as well, and then for the benchmarks or the sanitizers.
+cpp_packages=("${product_packages[@]}" libgtest-dev libgmock-dev nlohmann-json3-dev jq openssl)
+bench_packages=("${cpp_packages[@]}" libbenchmark-dev libpmemblk-dev libpmemlog-dev libpmemobj-dev)
+sanitizer_packages=("${cpp_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -55,7 +54,9 @@ install_packages() {
 
 # install_etcd DIR: unless etcd is on PATH, puts Debian's into DIR. The package
 # is unpacked and not installed, since that would start a system service.
-install_etcd() {
+install_etcd() (
+  mkdir -p "$1"
+  exec 9<"$1" && flock 9 # Two stages may ask at once.
   if [[ -x $1/etcd ]] || command -v etcd >/dev/null; then return; fi
   command -v apt-get >/dev/null || die "put etcd, 3.4 or later, on PATH"
   say "Unpacking Debian's etcd-server into $1"
@@ -67,4 +68,4 @@ install_etcd() {
   dpkg-deb --extract "$scratch"/etcd-server_*.deb "$scratch"
   install -D "$scratch/usr/bin/etcd" "$1/etcd"
   rm -r "$scratch"
-}
+)

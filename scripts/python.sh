@@ -6,16 +6,20 @@ python_packages=(python3 python3-venv ca-certificates)
 node_packages=(ca-certificates)
 command -v npm >/dev/null || node_packages+=(npm)
 
+# Or every process would compile pytest and gRPC again.
+unset PYTHONDONTWRITEBYTECODE
+
 # Makes build/venv, with the tools and with the client as it is in the checkout.
-install_python_tools() {
+install_python_tools() (
   local pins=scripts/python-tools.txt
+  exec 9<$pins && flock 9 # Two stages may ask at once.
   cmp -s "$pins" build/venv/installed.txt && return
   say "Installing Python tools into build/venv"
   python3 -m venv --clear build/venv
   build/venv/bin/pip install --quiet --disable-pip-version-check --no-compile \
     -r "$pins" -e client/python
   cp "$pins" build/venv/installed.txt
-}
+)
 
 # Makes build/peers/venv, for the benchmarks that plot.
 install_matplotlib() {
@@ -28,13 +32,14 @@ install_matplotlib() {
 }
 
 # install_node_packages SOURCE TARGET: what SOURCE/package-lock.json pins.
-install_node_packages() {
+install_node_packages() (
+  exec 9<"$1" && flock 9
   cmp -s "$1/package-lock.json" "$2/installed.json" && return
   mkdir -p "$2"
   cp "$1/package.json" "$1/package-lock.json" "$2"
   (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
   cp "$1/package-lock.json" "$2/installed.json"
-}
+)
 
 # write_python_driver NAME [FLAG]
 write_python_driver() {

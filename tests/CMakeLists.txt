@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# Most tests take longer to compile than to run.
-add_compile_options(-O1)
+# So that programs and libraries can share precompiled headers.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 
 # firmlog_test(NAME SOURCES file... LIBRARIES target... LABEL label)
 # The target LABEL_tests builds all that have that label.
@@ -22,24 +22,31 @@ add_library(firmlog_test_support INTERFACE)
 target_include_directories(firmlog_test_support INTERFACE ${FIRMLOG_ROOT})
 target_link_libraries(firmlog_test_support INTERFACE firmlog_common GTest::gtest)
 
+# The simulations compute, so they repay a little optimization.
+add_compile_options($<$<CONFIG:Release>:-O1>)
 add_subdirectory(pmem)
-add_subdirectory(common)
 add_subdirectory(engine)
 add_subdirectory(replication)
+add_subdirectory(recover)
+add_subdirectory(fuzz)
+add_subdirectory(conformance/cpp)
+firmlog_precompile(simulation_headers
+  pmem_test pmem_sync_calls_test firmlog_test_engine engine_test engine_threads_test
+  replication_test recover_simulated_test firmlog_fuzz_targets firmlog_fuzzer_main
+  mutation_test)
+
+# The rest mostly wait for other processes.
+add_compile_options($<$<CONFIG:Release>:-O0>)
 add_library(firmlog_test_daemon STATIC support/daemon.cc support/process.cc)
 target_link_libraries(firmlog_test_daemon PUBLIC firmlog_test_support Threads::Threads)
-# Those that use it mostly wait for other processes.
-target_compile_options(firmlog_test_daemon PUBLIC -O0)
-if(TARGET firmlogd)
-  add_dependencies(firmlog_test_daemon firmlogd)
-endif()
+add_dependencies(firmlog_test_daemon firmlogd)
 add_subdirectory(cli)
 add_subdirectory(client)
 add_subdirectory(cluster)
-add_subdirectory(conformance/cpp)
-add_subdirectory(fuzz)
+add_subdirectory(common)
 add_subdirectory(promises)
-add_subdirectory(recover)
 add_subdirectory(ring)
-add_subdirectory(security)
 add_subdirectory(server)
+firmlog_precompile(test_headers
+  firmlog_test_daemon cli_test client_test cluster_test common_test golden_test
+  firmlog_test_ring ring_test firmlog_test_rpc server_test)

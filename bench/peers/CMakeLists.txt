@@ -1,5 +1,4 @@
-# Only bench/peers/run builds it.
 pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
-add_executable(peers_load EXCLUDE_FROM_ALL empty_service.cc load.cc)
+add_executable(peers_load empty_service.cc load.cc)
 target_link_libraries(peers_load PRIVATE
   firmlog_client firmlog_proto PkgConfig::LIBPMEM Threads::Threads)

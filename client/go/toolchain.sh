@@ -15,7 +15,11 @@ use_go() {
     root=$(GOTOOLCHAIN=$release go env GOROOT)
   else
     root=$PWD/build/tools/$release
-    [[ -d $root ]] || unpack_go "$release" "$root"
+    # Two stages may ask at once.
+    {
+      flock 9
+      [[ -d $root ]] || unpack_go "$release" "$root"
+    } 9<client/go
   fi
   unset GOROOT
   PATH=$root/bin:$PATH

@@ -4,7 +4,7 @@ packages=("${cpp_packages[@]}" "${grpcurl_packages[@]}")
 run() {
   install_grpcurl
   install_etcd build/tools/bin
-  build asan
+  build asan-all
   # Freed memory that ASan holds back would count against the daemon's bounds.
-  ASAN_OPTIONS=quarantine_size_mb=16 run_ctest asan
+  ASAN_OPTIONS=quarantine_size_mb=16 run_ctest asan-all
 }

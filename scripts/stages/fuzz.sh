@@ -1,5 +1,5 @@
 # Runs libFuzzer with ASan and UBSan on each parser, for FIRMLOG_FUZZ_SECONDS (600).
-packages=("${cpp_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
+packages=("${sanitizer_packages[@]}")
 
 # fuzz_one TARGET
 fuzz_one() {

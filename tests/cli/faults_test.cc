@@ -60,7 +60,11 @@ TEST_P(CliCrashTest, AcknowledgedLinesOutlastTenWrapsAndAKill) {
   daemon.Start();
   const std::string stored = sh.Out("firmlog read log");
   EXPECT_GT(stored.size(), 10 * kJournalBytes);
-  const auto lines = static_cast<double>(std::ranges::count(stored, '\n'));
+  // Unoptimized, std::count would take seconds.
+  double lines = 0;
+  for (size_t at = stored.find('\n'); at != std::string::npos; ++lines) {
+    at = stored.find('\n', at + 1);
+  }
   EXPECT_GE(lines, durable);
   EXPECT_LE(lines, durable + JsonNumber(counts, "unknown"));
   for (size_t at = 0; at < stored.size(); at += text.size()) {

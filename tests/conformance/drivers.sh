@@ -19,7 +19,7 @@ done
 build_drivers() {
   local file
   install_python_tools
-  build release firmlogd firmlog_cli firmlog_c
+  build_programs
   mkdir -p build/conformance
   for file in "${driver_files[@]}"; do
     (

@@ -1,15 +1,14 @@
 # shellcheck shell=bash
 # What the short and the long run of faults share.
 
-source client/go/toolchain.sh
 # shellcheck disable=SC2034,SC2154  # scripts/test reads the one and sets the other.
-packages=("${product_packages[@]}" "${go_packages[@]}" iproute2 nftables)
+packages=("${cpp_packages[@]}" "${go_packages[@]}" iproute2 nftables)
 
 # run_faults TIMEOUT
 run_faults() {
   use_go
   if [[ -z ${FIRMLOGD:-} ]]; then
-    build release firmlogd
+    build_programs
     export FIRMLOGD=$PWD/build/bin/firmlogd
   fi
   if ((EUID == 0)); then install_etcd build/tools/bin; fi

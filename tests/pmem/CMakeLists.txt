@@ -4,8 +4,6 @@ firmlog_test(pmem_test
           real_medium_test.cc simulated_medium_test.cc
   LIBRARIES firmlog_pmem_simulated firmlog_test_support
   LABEL pmem)
-set_target_properties(pmem_test PROPERTIES
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # A program of its own, since the wrappers apply to all that it links.
 pkg_check_modules(LIBPMEM REQUIRED IMPORTED_TARGET libpmem)

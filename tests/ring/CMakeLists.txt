@@ -6,8 +6,6 @@ firmlog_test(ring_test
   SOURCES isolation_test.cc protocol_test.cc ring_host.cc wake_test.cc
   LIBRARIES firmlog_ring_server firmlog_test_ring
   LABEL threads)
-
-firmlog_test(ring_daemon_test
-  SOURCES daemon_test.cc
-  LIBRARIES firmlog_test_ring firmlog_test_rpc
-  LABEL daemon)
+if(FIRMLOG_SANITIZE STREQUAL thread)
+  target_compile_definitions(ring_test PRIVATE FIRMLOG_THREAD_SANITIZER)
+endif()

@@ -137,7 +137,7 @@ TEST_F(RingProtocolTest, AFullRingIsBackPressure) {
   ASSERT_FALSE(client.TrySubmit("log", "one too many"));
 
   // Sizes up to the limit, so that the arena fills and wraps too.
-#ifdef __SANITIZE_THREAD__
+#ifdef FIRMLOG_THREAD_SANITIZER
   constexpr int kRecords = 500;  // It takes long over every byte.
 #else
   constexpr int kRecords = 2000;

@@ -2,4 +2,4 @@
 # shellcheck disable=SC2034,SC2154  # scripts/test shares these variables.
 packages=("${cpp_packages[@]}")
 
-build_driver() { build release conformance_driver; }
+build_driver() { build_programs; }

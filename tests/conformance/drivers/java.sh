@@ -4,8 +4,7 @@ packages=(openjdk-17-jdk-headless maven ca-certificates)
 
 build_driver() {
   local target=$PWD/client/java/target
-  mvn -B -q -f client/java test-compile dependency:build-classpath \
-    -Dmdep.outputFile="$target/classpath"
+  once compile_java
   mkdir -p build/conformance
   printf '#!/usr/bin/env bash\nexec java -cp %q dev.firmlog.conformance.Driver\n' \
     "$target/classes:$target/test-classes:$(<"$target/classpath")" >build/conformance/java

@@ -18,9 +18,9 @@ unpack_prometheus() {
 }
 
 run() {
-  unpack_prometheus
   install_etcd build/tools/bin
+  unpack_prometheus
   install_python_tools
-  build release firmlogd firmlog_cli
+  build_programs
   build/venv/bin/pytest tests/metrics
 }

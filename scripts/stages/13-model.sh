@@ -2,7 +2,7 @@
 packages=(spin gcc)
 
 run() {
-  tests/model/check <<'END'
+  idly tests/model/check <<'END'
 holds   JOURNAL EPOCHS=3 CHANGES=1
 holds   DISK    EPOCHS=3 CHANGES=1
 holds   WIPE    EPOCHS=3 CHANGES=1

@@ -5,6 +5,6 @@ packages=("${cpp_packages[@]}" "${driver_packages[@]}")
 run() {
   build_drivers
   install_etcd build/tools/bin
-  # The scenarios spend much of their time waiting.
-  build/venv/bin/pytest -n $((jobs + 1)) tests/conformance
+  # The scenarios are short, and spend much of their time waiting.
+  JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1 build/venv/bin/pytest -n $((jobs + 1)) tests/conformance
 }

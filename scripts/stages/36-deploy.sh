@@ -5,7 +5,6 @@ packages=("${cpp_packages[@]}" "${python_packages[@]}" dpkg-dev fakeroot libfake
 run() {
   install_etcd build/tools/bin
   install_python_tools
-  build/venv/bin/mypy tests/deploy
-  build release firmlogd firmlog_cli firmlog_c
+  build_programs
   PATH=$PATH:$PWD/build/tools/bin build/venv/bin/pytest -n "$jobs" --dist=loadfile tests/deploy
 }

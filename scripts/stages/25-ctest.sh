@@ -4,7 +4,7 @@ packages=("${cpp_packages[@]}" "${grpcurl_packages[@]}")
 run() {
   install_grpcurl
   install_etcd build/tools/bin
-  build release
+  build_tests
   # Many of them wait for a daemon.
   run_ctest release -j $((jobs + 1))
 }

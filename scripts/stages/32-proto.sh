@@ -1,6 +1,6 @@
 # Lints the API, and checks that it breaks no release and that generated code matches it.
 source scripts/python.sh
-packages=(protobuf-compiler "${node_packages[@]}")
+packages=(protobuf-compiler "${go_packages[@]}" "${node_packages[@]}")
 
 run() {
   install_node_packages scripts/node-tools build/node-tools

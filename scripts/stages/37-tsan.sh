@@ -1,8 +1,8 @@
 # Runs the tests labelled "threads" under ThreadSanitizer.
-packages=("${cpp_packages[@]}")
+packages=("${sanitizer_packages[@]}")
 
 # They use no gRPC, whose uninstrumented locks would show as races.
 run() {
-  build tsan
+  idly build tsan
   run_ctest tsan
 }

@@ -9,7 +9,7 @@ run() {
   install_etcd build/tools/bin
   install_python_tools
   use_go
-  mvn -B -q -f client/java compile
-  build release firmlogd firmlog_cli firmlog_c
+  once compile_java
+  build_programs
   build/venv/bin/pytest tests/promises
 }

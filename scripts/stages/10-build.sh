@@ -1,0 +1,4 @@
+# Builds the programs and the C++ tests for release, with warnings as errors.
+packages=("${cpp_packages[@]}")
+
+run() { build_tests; }
