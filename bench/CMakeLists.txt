@@ -1,7 +1,3 @@
-find_package(benchmark REQUIRED)
-add_executable(page_store_bench page_store_bench.cc)
-target_link_libraries(page_store_bench PRIVATE firmlog_pmem benchmark::benchmark)
-
 add_executable(state_bench state_bench.cc)
 target_link_libraries(state_bench PRIVATE firmlog_engine)
 

@@ -54,7 +54,8 @@ struct PageRoot {
 class PageStore {
  public:
   struct Options {
-    // About where the two break even; see bench/papers/README.md.
+    // About where the two break even in DRAM, with the micro-log writing under
+    // a third of the bytes. On slower memory that point is higher.
     int micro_log_max_lines = 8;
     // For new files.
     uint64_t micro_log_bytes = uint64_t{1} << 20;

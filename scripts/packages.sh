@@ -11,7 +11,7 @@ product_packages=(
 
 # For the C++ tests as well, and then for the benchmarks or the sanitizers.
 cpp_packages=("${product_packages[@]}" libgtest-dev libgmock-dev nlohmann-json3-dev jq openssl)
-bench_packages=("${cpp_packages[@]}" libbenchmark-dev libpmemblk-dev libpmemlog-dev libpmemobj-dev)
+bench_packages=("${cpp_packages[@]}" libpmemblk-dev libpmemlog-dev libpmemobj-dev)
 sanitizer_packages=("${cpp_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
 
 say() { printf '%s\n' "$*" >&2; }

@@ -1,6 +1,6 @@
 // Flushing 16 KiB pages from DRAM, by how many of their lines are dirty: van
 // Renen et al., section 3.2. Each store borrows zeroed memory, which holds
-// pages of zeros. page_store_bench measures firmlog's own store.
+// pages of zeros.
 
 #include <algorithm>
 #include <array>
