@@ -251,6 +251,35 @@ def test_a_child_may_leave_abruptly(daemon: Daemon, address: str, connected: boo
     assert messages(daemon) == ["parent"] * connected + [*map(str, range(1000)), "x" * 500_000]
 
 
+def test_a_childs_helper_minds_no_signal_or_default_timeout(daemon: Daemon) -> None:
+    program = """
+        import pathlib, signal, socket, uuid
+
+        def helpers():
+            for path in pathlib.Path("/proc").glob("*/environ"):
+                try:
+                    if mark.encode() in path.read_bytes():
+                        yield int(path.parent.name)
+                except OSError:
+                    pass
+
+        if os.fork() == 0:
+            mark = os.environ["MARK"] = uuid.uuid4().hex
+            socket.setdefaulttimeout(30)
+            signal.signal(signal.SIGCHLD, lambda *_: logging.info("reaped"))
+            logging.info("first")
+            [helper] = helpers()
+            os.kill(helper, signal.SIGTERM)
+            logging.info("last")
+            handler.flush()
+            assert list(helpers()) == [helper]
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    assert run(daemon.tcp, program, flush_timeout=60) == ""
+    assert messages(daemon) == ["first", "reaped", "last"]
+
+
 @pytest.mark.parametrize("leave", ["os._exit", "sys.exit"])
 def test_what_a_child_loses_is_counted(daemon: Daemon, leave: str) -> None:
     program = f"""

@@ -48,6 +48,7 @@ class Courier:
         self._pipe = open(ours, "wb", buffering=0)  # noqa: SIM115
         with open(theirs, "rb"):
             reduction.send_handle(self._helper, theirs, 0)
+        os.set_blocking(self._helper.fileno(), True)  # socket.setdefaulttimeout() undoes it there.
         self._thread = threading.Thread(target=self._listen, name="firmlog-handler", daemon=True)
         self._thread.start()
 

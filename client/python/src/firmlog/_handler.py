@@ -85,6 +85,8 @@ class LogHandler(logging.Handler):
         # Not `self.lock`, which logging.shutdown() holds while it flushes.
         self._mutex = threading.RLock()
         self._spool: Spool | Courier | None = None
+        # While a spool starts, during which a signal handler may log.
+        self._unheld: list[NewRecord] = []
         self._sink = Sink(self._destination)
         self._closes_with_worker = False
 
@@ -115,24 +117,33 @@ class LogHandler(logging.Handler):
 
     def _hold(self, entry: NewRecord) -> None:
         with self._mutex:
-            if self._spool and self._spool.put(entry):
+            if not self._unheld and self._spool and self._spool.put(entry):
                 return
-            self._close_with_the_worker()
+            self._unheld.append(entry)
+            if len(self._unheld) > 1:
+                return
             try:
-                self._spool = self._new_spool()
-            except RuntimeError:  # Python 3.12 starts no thread during exit.
-                self._sink.append([entry], self._flush_timeout)
-            else:
-                self._spool.put(entry)
+                self._close_with_the_worker()
+                self._start_spool()
+            finally:
+                self._unheld.clear()
 
-    def _new_spool(self) -> Spool | Courier:
+    def _start_spool(self) -> None:
         # A frozen program has no interpreter to start, and a confined one may not reach it.
-        if _forked and not getattr(sys, "frozen", False):
-            with contextlib.suppress(*HELPER_ERRORS):
-                return Courier(
-                    self._destination, self._max_buffered_bytes, self._flush_timeout, self._report
-                )
-        return Spool(self._destination, self._max_buffered_bytes, self._report)
+        wants_courier = _forked and not getattr(sys, "frozen", False)
+        settings = self._destination, self._max_buffered_bytes
+        self._spool = None
+        try:
+            if wants_courier:
+                with contextlib.suppress(*HELPER_ERRORS):
+                    self._spool = Courier(*settings, self._flush_timeout, self._report)
+            while self._unheld:
+                if self._spool and self._spool.put(self._unheld[0]):
+                    del self._unheld[0]
+                else:
+                    self._spool = Spool(*settings, self._report)
+        except RuntimeError:  # Python 3.12 starts no thread during exit.
+            self._sink.append(self._unheld, self._flush_timeout)
 
     def _close_with_the_worker(self) -> None:
         """A worker of multiprocessing may end without logging.shutdown()."""

@@ -25,9 +25,11 @@ _TICK_SECONDS = 0.25
 _LOOKUP_SECONDS = 5.0
 HELPER_SECONDS = 30.0
 HELPER_ERRORS = (OSError, EOFError, subprocess.SubprocessError)
-# It forks once more, so that the program's own wait() never meets it.
-_HELPER = """import contextlib, os, sys
+# It forks once more, so that the program's own wait() never meets it. A service manager
+# signals every process, and this one must still take the last records.
+_HELPER = """import contextlib, os, signal, sys
 if os.fork(): os._exit(0)
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM: signal.signal(number, signal.SIG_IGN)
 sys.path[:] = sys.argv[1:]
 from multiprocessing.connection import Connection
 from {module} import serve
