@@ -156,31 +156,35 @@ ServerInfo Engine::GetInfo() const {
 
 PendingOr<uint64_t> Engine::GetLatest(
     LogRef log, std::string_view key,
-    std::function<void(const StoredRecord&)> visit) {
+    const std::function<void(const StoredRecord&)>& visit) {
   if (key.empty()) return Refusal(Reason::kInvalidArgument, "the key is empty");
   FIRMLOG_RETURN_IF_ERROR(CheckKeySize(key));
+  const ReadOptions options{.key = std::string(key)};
   const auto read =
-      [this, log, visit = std::move(visit)](
-          const absl::StatusOr<ReadStart>& start) -> absl::StatusOr<uint64_t> {
-    FIRMLOG_RETURN_IF_ERROR(start.status());
-    if (!start->key.has_value()) return NoKeyIndex(log.name);
-    const Position last = start->key->last;
-    if (last.lsn == 0) return 0;
+      [=, this](absl::StatusOr<ReadStart> start) -> absl::StatusOr<uint64_t> {
+    for (uint64_t trimmed_lsn = 0;;) {
+      FIRMLOG_RETURN_IF_ERROR(start.status());
+      if (!start->key.has_value()) return NoKeyIndex(log.name);
+      const Position last = start->key->last;
+      if (last.lsn == 0 || last.lsn == trimmed_lsn) return last.lsn;
 
-    Archive& archive = core_->archive();
-    archive.CatchUp();
-    FIRMLOG_ASSIGN_OR_RETURN(LogView view,
-                             archive.catalog().View({log.name, start->log_id}));
-    Scanner scanner(archive, std::move(view));
-    const absl::StatusOr<Frame> frame = scanner.FrameAt(last);
-    if (frame.ok()) {
-      visit(frame->stored);
-    } else if (!HasReason(frame.status(), Reason::kTrimmed)) {
-      return frame.status();
+      const LogRef found{log.name, start->log_id};
+      Archive& archive = core_->archive();
+      archive.CatchUp();
+      FIRMLOG_ASSIGN_OR_RETURN(LogView view, archive.catalog().View(found));
+      Scanner scanner(archive, std::move(view));
+      const absl::StatusOr<Frame> frame = scanner.FrameAt(last);
+      if (frame.ok()) {
+        visit(frame->stored);
+        return last.lsn;
+      }
+      if (!HasReason(frame.status(), Reason::kTrimmed)) return frame.status();
+      // The key may have had a newer record before this one was trimmed.
+      trimmed_lsn = last.lsn;
+      start = FindStart(*core_, found, options).Wait();
     }
-    return last.lsn;
   };
-  return FindStart(*core_, log, {.key = std::string(key)}).Then(read);
+  return FindStart(*core_, log, options).Then(read);
 }
 
 PendingOr<std::unique_ptr<Reader>> Engine::NewReader(

@@ -86,13 +86,13 @@ class Engine {
   // Taking the result of these two may wait for the disk.
 
   // Gives the key's last LSN, and visits that record unless it was trimmed.
-  PendingOr<uint64_t> GetLatest(LogRef log, std::string_view key,
-                                std::function<void(const StoredRecord&)> visit);
+  PendingOr<uint64_t> GetLatest(
+      LogRef log, std::string_view key,
+      const std::function<void(const StoredRecord&)>& visit);
   PendingOr<std::unique_ptr<Reader>> NewReader(LogRef log,
                                                const ReadOptions& options);
 
-  // The rest block. A trim seeks between its turns. A list's turn is long, and
-  // so the caller's threads bound how many of those an append waits behind.
+  // The rest block: they take several turns, or a long one.
   absl::StatusOr<TrimResult> Trim(LogRef log, uint64_t before_lsn,
                                   uint64_t fence_token);
   absl::StatusOr<LogPage> ListLogs(std::string_view prefix, size_t page_size,

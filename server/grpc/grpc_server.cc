@@ -27,7 +27,7 @@ namespace {
 
 using CallFactories = std::map<std::string, decltype(Method::new_call)>;
 
-// For the calls that block: trims, lists, backups and those on the group.
+// For the calls that block, or whose turn on the sequencer is long.
 constexpr size_t kControlWorkers = 16;
 // Reflection is the only service that runs on gRPC's own threads.
 constexpr int kMaxReflectionThreads = 16;

@@ -247,6 +247,8 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
   using enum UnaryMethod::Blocks;
   const auto daemon =
       std::make_shared<Daemon>(Daemon{engine, std::move(metrics), group});
+  // A call whose turn may be long, as it walks a log's cursors or sweeps its
+  // keys, always takes a worker. That bounds how many an append waits behind.
   return {
       {"GetInfo", Bind(daemon, GetInfo, kReads)},
       {"GetMetrics", Bind(daemon, GetMetrics, kReads), kAlways},
@@ -255,9 +257,9 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
       {"RemoveMember", Bind(group, RemoveMember), kAlways},
       {"SetMinInSync", Bind(group, SetMinInSync), kAlways},
       {"CreateLog", Bind(&engine, CreateLog)},
-      {"UpdateLog", Bind(&engine, UpdateLog)},
-      {"DeleteLog", Bind(&engine, DeleteLog)},
-      {"DescribeLog", Bind(&engine, DescribeLog, kReads)},
+      {"UpdateLog", Bind(&engine, UpdateLog), kAlways},
+      {"DeleteLog", Bind(&engine, DeleteLog), kAlways},
+      {"DescribeLog", Bind(&engine, DescribeLog, kReads), kAlways},
       {"ListLogs", Bind(&engine, ListLogs, kReads), kAlways},
       {"Fence", Bind(&engine, Fence)},
       {"Trim", Bind(&engine, Trim), kAlways},

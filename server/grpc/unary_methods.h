@@ -29,7 +29,7 @@ struct UnaryMethod {
   // Authorize(), and outlives the call.
   using Handler = std::function<engine::PendingOr<std::string>(
       std::string_view, security::Caller&)>;
-  // What of it may block, and so needs a worker.
+  // What of it runs on a worker.
   enum class Blocks : uint8_t { kNever, kTakingItsResult, kAlways };
 
   std::string name;

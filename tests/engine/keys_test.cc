@@ -79,6 +79,21 @@ TEST_P(KeysTest, ATrimForgetsKeysAtOnceAndForGood) {
   EXPECT_EQ(LatestLsn("k", "2898"), 3001);
 }
 
+TEST_P(KeysTest, ALookupThatATrimOvertakesFindsTheKeysNewerRecord) {
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
+  AddKeys("k", 0, 1);
+  uint64_t visited = 0;
+  auto lookup = engine_->GetLatest(
+      "k", "0", [&](const auto& record) { visited = record.lsn; });
+  bool done = false;
+  lookup.Start([&done] { done = true; });
+  while (!done) core_->Pump();
+  AddKeys("k", 0, 1);
+  ASSERT_OK(engine_->Trim("k", 2, 0));
+  EXPECT_EQ(Must(lookup.Take()), 2);
+  EXPECT_EQ(visited, 2);
+}
+
 TEST_P(KeysTest, AFencedLogNeedsItsTokenToStartForgetting) {
   ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   const uint64_t token =
