@@ -52,7 +52,9 @@ def test_a_following_read_waits_and_can_be_cancelled(client: Driver, daemon: Dae
     assert client.append(log="a", records=batch(b"3")).last_lsn == 3
 
 
-def test_a_following_read_outwaits_the_deadline(client: Driver, daemon: Daemon, address: str) -> None:
+def test_a_following_read_outwaits_the_deadline(
+    client: Driver, daemon: Daemon, address: str
+) -> None:
     client.append(log="a", records=batch(b"1"))
     client.connect(address=address, timeout_ms=400)
     client.open_reader(reader="follows", log="a", follow=True, limit=3)

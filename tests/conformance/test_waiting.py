@@ -47,7 +47,9 @@ def test_a_slow_consumer_is_not_cut_off(driver: Driver, daemon: Daemon) -> None:
     driver.close()
 
 
-def test_a_following_read_leaves_a_connection_that_went_silent(driver: Driver, daemon: Daemon) -> None:
+def test_a_following_read_leaves_a_connection_that_went_silent(
+    driver: Driver, daemon: Daemon
+) -> None:
     daemon.cli("create", "a")
     daemon.cli("append", "a", "1")
     with Relay(daemon.tcp) as relay:
