@@ -62,12 +62,10 @@ void CollectFollowers(const Node& node, const Node::Status& status,
 
 }  // namespace
 
-server::Metrics::Collector ReplicaCollector(Node& node) {
-  return [&node](server::Sheet& sheet) {
-    const Node::Status status = node.Ask().value_or(node.LastStatus());
-    CollectMember(node, status, sheet);
-    CollectFollowers(node, status, sheet);
-  };
+void CollectReplica(Node& node, server::Sheet& sheet) {
+  const Node::Status status = node.Ask().value_or(node.LastStatus());
+  CollectMember(node, status, sheet);
+  CollectFollowers(node, status, sheet);
 }
 
 }  // namespace firmlog::cluster

@@ -4,12 +4,12 @@
 #define FIRMLOG_SERVER_CLUSTER_COLLECTOR_H_
 
 #include "server/cluster/node.h"
-#include "server/metrics/metrics.h"
+#include "server/metrics/sheet.h"
 
 namespace firmlog::cluster {
 
-// `node` must outlive every call of it.
-server::Metrics::Collector ReplicaCollector(Node& node);
+// Thread-safe. It never waits without bound.
+void CollectReplica(Node& node, server::Sheet& sheet);
 
 }  // namespace firmlog::cluster
 

@@ -55,7 +55,6 @@ absl::Status Daemon::Start() {
       pmem::OpenMedium(settings_.medium, settings_.engine.JournalDir()));
   FIRMLOG_RETURN_IF_ERROR(ClaimAddresses());
   if (settings_.group) FIRMLOG_RETURN_IF_ERROR(ListenForPeers());
-  metrics_ = std::make_shared<Metrics>(Collectors());
   // Before the store, so that probes are answered during its recovery.
   if (const absl::Status status = StartMetrics(); !status.ok()) {
     if (settings_.metrics_named) return status;
@@ -140,7 +139,7 @@ absl::Status Daemon::StartMetrics() {
       metrics_server_,
       MetricsServer::Start(
           hosts, settings_.metrics->port,
-          {.metrics = metrics_,
+          {.scrape = std::bind_front(&Daemon::Scrape, this),
            .may_see_names = std::bind_front(&Daemon::MaySeeNames, this),
            .health = std::bind_front(&Daemon::GetHealth, this)}));
   for (const std::string& url : metrics_server_->urls()) {
@@ -210,27 +209,20 @@ absl::Status Daemon::ListenInDataDirectory() {
   return absl::OkStatus();
 }
 
-std::vector<Metrics::Collector> Daemon::Collectors() {
-  const auto store = [this](Sheet& sheet) {
-    const auto collect = [&](engine::Engine& engine) {
-      EngineCollector(engine)(sheet);
-    };
-    if (node_) {
-      node_->WithEngine(collect);
-    } else if (opened_.load()) {
-      collect(*engine_);
-    }
-  };
-  const auto own = [this](Sheet& sheet) {
-    GetHealth().Collect(sheet);
-    sheet
-        .Counter("firmlog_dropped_messages_total",
-                 "Lines that standard error did not take.")
-        .Add(DroppedMessages());
-  };
-  std::vector<Metrics::Collector> collectors = {store, own, ProcessCollector()};
-  if (node_) collectors.push_back(cluster::ReplicaCollector(*node_));
-  return collectors;
+Sheet Daemon::Scrape() {
+  Sheet sheet;
+  if (node_) {
+    node_->WithEngine(
+        [&](engine::Engine& open) { CollectEngine(open, sheet); });
+  } else if (opened_.load()) {
+    CollectEngine(*engine_, sheet);
+  }
+  GetHealth().Collect(sheet);
+  sheet.Counter("firmlog_dropped_messages_total",
+                "Lines that standard error did not take.", DroppedMessages());
+  CollectProcess(sheet);
+  if (node_) cluster::CollectReplica(*node_, sheet);
+  return sheet;
 }
 
 bool Daemon::MaySeeNames(const security::TcpEnds& scraper) {
@@ -269,7 +261,7 @@ absl::Status Daemon::StartTransports() {
       GrpcServer::Start(*engine_, *security_,
                         {.spin = settings_.engine.spin,
                          .quick_barrier = medium_->traits().byte_addressable(),
-                         .metrics = [this] { return metrics_->Text(); },
+                         .metrics = [this] { return Scrape().Text(); },
                          .health = std::bind_front(&Daemon::GetHealth, this),
                          .group = operations_.get()}));
   if (unix_listener_) {

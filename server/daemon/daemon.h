@@ -55,7 +55,7 @@ class Daemon {
   absl::Status CloseStore();
   absl::Status ListenInDataDirectory();
   void UseSocket(std::unique_ptr<UnixListener> listener);
-  std::vector<Metrics::Collector> Collectors();
+  Sheet Scrape();  // Any thread.
   absl::Status StartMetrics();
   bool MaySeeNames(const security::TcpEnds& scraper);
   void EnterPhase(Health::Phase phase);
@@ -91,7 +91,6 @@ class Daemon {
   std::unique_ptr<Acceptor> peer_acceptor_;
   std::unique_ptr<GroupControl> operations_;
   std::unique_ptr<engine::Engine> engine_;
-  std::shared_ptr<Metrics> metrics_;
   bool metrics_are_public_ = settings_.security.public_metrics;
   std::once_flag warned_of_scraper_;
   std::unique_ptr<MetricsServer> metrics_server_;

@@ -4,15 +4,15 @@
 #define FIRMLOG_SERVER_METRICS_COLLECTORS_H_
 
 #include "server/engine/engine.h"
-#include "server/metrics/metrics.h"
+#include "server/metrics/sheet.h"
 
 namespace firmlog::server {
 
-// `engine` must outlive every call of it.
-Metrics::Collector EngineCollector(engine::Engine& engine);
+// These two are thread-safe, and never wait without bound.
+void CollectEngine(engine::Engine& engine, Sheet& sheet);
 
 // The process_ families that Prometheus's own clients have.
-Metrics::Collector ProcessCollector();
+void CollectProcess(Sheet& sheet);
 
 }  // namespace firmlog::server
 

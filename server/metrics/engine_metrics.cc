@@ -29,49 +29,41 @@ void CollectStore(const ServerInfo& info, const Observation& seen,
                {"store_id", info.store_id},
                {"medium", info.medium},
                {"survives", info.survives}});
-  sheet
-      .Gauge("firmlog_recovery_duration_seconds",
-             "How long the store took to open.")
-      .Add(Seconds(seen.recovery).count());
-  sheet
-      .Counter("firmlog_corruptions_total",
-               "Times that damaged records were found.")
-      .Add(seen.corruptions);
-  sheet
-      .Counter("firmlog_scrubbed_bytes_total", "Bytes that the scrub has read.")
-      .Add(seen.measurements.scrubbed_bytes.get());
-  sheet
-      .Counter("firmlog_scrub_passes_total",
-               "Times that the scrub has been through the whole archive.")
-      .Add(seen.measurements.scrub_passes.get());
-  sheet
-      .Gauge("firmlog_sequencer_stall_seconds",
-             "How long the sequencer has not answered; 0 if under a second.")
-      .Add(Seconds(seen.stall).count());
-  sheet
-      .Gauge("firmlog_format_level",
-             "The lowest format that can hold the store's state.")
-      .Add(info.format_level);
-  sheet
-      .Gauge("firmlog_clock_offset_seconds",
-             "How far the system's clock is ahead of the store's time.")
-      .Add(Seconds(seen.clock_disagreement).count());
-  sheet
-      .Gauge("firmlog_clock_skipped_seconds",
-             "Time that was skipped in the last hour, and did not age records.")
-      .Add(Seconds(seen.clock_skipped).count());
+  sheet.Gauge("firmlog_recovery_duration_seconds",
+              "How long the store took to open.",
+              Seconds(seen.recovery).count());
+  sheet.Counter("firmlog_corruptions_total",
+                "Times that damaged records were found.", seen.corruptions);
+  sheet.Counter("firmlog_scrubbed_bytes_total",
+                "Bytes that the scrub has read.",
+                seen.measurements.scrubbed_bytes.get());
+  sheet.Counter("firmlog_scrub_passes_total",
+                "Times that the scrub has been through the whole archive.",
+                seen.measurements.scrub_passes.get());
+  sheet.Gauge("firmlog_sequencer_stall_seconds",
+              "How long the sequencer has not answered; 0 if under a second.",
+              Seconds(seen.stall).count());
+  sheet.Gauge("firmlog_format_level",
+              "The lowest format that can hold the store's state.",
+              info.format_level);
+  sheet.Gauge("firmlog_clock_offset_seconds",
+              "How far the system's clock is ahead of the store's time.",
+              Seconds(seen.clock_disagreement).count());
+  sheet.Gauge(
+      "firmlog_clock_skipped_seconds",
+      "Time that was skipped in the last hour, and did not age records.",
+      Seconds(seen.clock_skipped).count());
 }
 
 void CollectAppends(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
-  sheet.Counter("firmlog_appended_batches_total", "Batches stored.")
-      .Add(info.appended_batches);
-  sheet.Counter("firmlog_appended_records_total", "Records stored.")
-      .Add(info.appended_records);
-  sheet
-      .Counter("firmlog_appended_bytes_total",
-               "Bytes of the records stored, in packed form.")
-      .Add(seen.measurements.appended_bytes.get());
+  sheet.Counter("firmlog_appended_batches_total", "Batches stored.",
+                info.appended_batches);
+  sheet.Counter("firmlog_appended_records_total", "Records stored.",
+                info.appended_records);
+  sheet.Counter("firmlog_appended_bytes_total",
+                "Bytes of the records stored, in packed form.",
+                seen.measurements.appended_bytes.get());
 
   // Every reason has a series from the start, or increase() would miss the
   // first refusal. Numbers that no reason has share the name of the first.
@@ -104,40 +96,34 @@ void CollectAppends(const ServerInfo& info, const Observation& seen,
 
 void CollectJournal(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
-  sheet.Counter("firmlog_barriers_total", "Waves made durable.")
-      .Add(info.barriers);
+  sheet.Counter("firmlog_barriers_total", "Waves made durable.", info.barriers);
   sheet.Histogram("firmlog_barrier_entries", "Entries that share one barrier.")
       .Add(seen.measurements.wave_entries);
-  sheet
-      .Counter("firmlog_journal_written_bytes_total",
-               "Bytes of waves, padding included.")
-      .Add(seen.measurements.wave_bytes.get());
-  sheet
-      .Counter("firmlog_journal_padding_bytes_total",
-               "Zeros that fill out cache lines and blocks.")
-      .Add(seen.measurements.padding_bytes.get());
-  sheet.Gauge("firmlog_journal_size_bytes", "The journal's size.")
-      .Add(info.journal_bytes);
-  sheet
-      .Gauge("firmlog_journal_used_bytes",
-             "The part of the journal that no checkpoint covers yet.")
-      .Add(info.journal_used_bytes);
-  sheet.Counter("firmlog_checkpoints_total", "Checkpoints written.")
-      .Add(seen.checkpoints);
+  sheet.Counter("firmlog_journal_written_bytes_total",
+                "Bytes of waves, padding included.",
+                seen.measurements.wave_bytes.get());
+  sheet.Counter("firmlog_journal_padding_bytes_total",
+                "Zeros that fill out cache lines and blocks.",
+                seen.measurements.padding_bytes.get());
+  sheet.Gauge("firmlog_journal_size_bytes", "The journal's size.",
+              info.journal_bytes);
+  sheet.Gauge("firmlog_journal_used_bytes",
+              "The part of the journal that no checkpoint covers yet.",
+              info.journal_used_bytes);
+  sheet.Counter("firmlog_checkpoints_total", "Checkpoints written.",
+                seen.checkpoints);
 }
 
 void CollectArchive(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
-  sheet
-      .Gauge("firmlog_archive_lag_bytes",
-             "Committed bytes that are not in the archive's files yet.")
-      .Add(seen.archive_lag_bytes);
-  sheet.Gauge("firmlog_archive_free_bytes", "Free space on the archive's disk.")
-      .Add(seen.free_bytes);
-  sheet
-      .Gauge("firmlog_disk_full",
-             "1 while appends are refused for lack of space.")
-      .Add(info.disk_full ? 1 : 0);
+  sheet.Gauge("firmlog_archive_lag_bytes",
+              "Committed bytes that are not in the archive's files yet.",
+              seen.archive_lag_bytes);
+  sheet.Gauge("firmlog_archive_free_bytes", "Free space on the archive's disk.",
+              seen.free_bytes);
+  sheet.Gauge("firmlog_disk_full",
+              "1 while appends are refused for lack of space.",
+              info.disk_full ? 1 : 0);
 }
 
 void CollectCounts(const engine::Population& counts, Sheet::Family family) {
@@ -181,16 +167,14 @@ void CollectLogs(const Observation& seen, Sheet& sheet) {
 
 }  // namespace
 
-Metrics::Collector EngineCollector(engine::Engine& engine) {
-  return [&engine](Sheet& sheet) {
-    const Observation seen = engine.observer().Observe(kScrapePatience);
-    const ServerInfo info = engine.GetInfo();
-    CollectStore(info, seen, sheet);
-    CollectAppends(info, seen, sheet);
-    CollectJournal(info, seen, sheet);
-    CollectArchive(info, seen, sheet);
-    CollectLogs(seen, sheet);
-  };
+void CollectEngine(engine::Engine& engine, Sheet& sheet) {
+  const Observation seen = engine.observer().Observe(kScrapePatience);
+  const ServerInfo info = engine.GetInfo();
+  CollectStore(info, seen, sheet);
+  CollectAppends(info, seen, sheet);
+  CollectJournal(info, seen, sheet);
+  CollectArchive(info, seen, sheet);
+  CollectLogs(seen, sheet);
 }
 
 }  // namespace firmlog::server

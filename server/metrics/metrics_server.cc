@@ -107,7 +107,7 @@ class MetricsServer::Site {
          TcpEnd(request.remote_addr, request.remote_port)});
     return SendText(
         connection, kHttpOk,
-        named ? wiring.metrics->Text() : wiring.metrics->TextWithoutNames(),
+        named ? wiring.scrape().Text() : wiring.scrape().TextWithoutNames(),
         "text/plain; version=0.0.4; charset=utf-8");
   }
 

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/metrics/health.h"
-#include "server/metrics/metrics.h"
+#include "server/metrics/sheet.h"
 #include "server/security/tcp_peer.h"
 
 namespace firmlog::server {
@@ -22,7 +22,7 @@ class MetricsServer {
  public:
   // Several of those threads use each of these at once.
   struct Wiring {
-    std::shared_ptr<const Metrics> metrics;
+    std::function<Sheet()> scrape;
     std::function<bool(const security::TcpEnds&)> may_see_names;
     HealthSource health;
   };

@@ -1,14 +1,20 @@
 #include "server/metrics/sheet.h"
 
+#include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "pmem/check.h"
+#include "prometheus/text_serializer.h"
 
 namespace firmlog::server {
 namespace {
 
 using prometheus::MetricType;
+
+bool NamesALog(const prometheus::ClientMetric& series) {
+  return std::ranges::count(series.label, "log",
+                            &prometheus::ClientMetric::Label::name) > 0;
+}
 
 // `per_unit` of the histogram's own units make one of the metric's.
 template <typename Scale>
@@ -65,12 +71,19 @@ Sheet::Family Sheet::Declare(std::string name, std::string help,
   return Family(families_.back());
 }
 
-std::vector<prometheus::MetricFamily> Sheet::Take() && {
-  std::vector<prometheus::MetricFamily> taken;
+std::string Sheet::Text() && {
+  std::vector<prometheus::MetricFamily> shown;
   for (prometheus::MetricFamily& family : families_) {
-    if (!family.metric.empty()) taken.push_back(std::move(family));
+    if (!family.metric.empty()) shown.push_back(std::move(family));
   }
-  return taken;
+  return prometheus::TextSerializer().Serialize(shown);
+}
+
+std::string Sheet::TextWithoutNames() && {
+  for (auto& family : families_) std::erase_if(family.metric, NamesALog);
+  return "# The series of logs and cursors are left out for this user: see "
+         "firmlogd's --public-metrics.\n" +
+         std::move(*this).Text();
 }
 
 }  // namespace firmlog::server

@@ -1,11 +1,11 @@
-// The metric families of one scrape.
+// The metric families of one scrape. Nothing is kept between scrapes.
 
 #ifndef FIRMLOG_SERVER_METRICS_SHEET_H_
 #define FIRMLOG_SERVER_METRICS_SHEET_H_
 
-#include <cstdint>
 #include <deque>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "prometheus/metric_family.h"
@@ -41,9 +41,18 @@ class Sheet {
   Family Counter(std::string name, std::string help);
   Family Gauge(std::string name, std::string help);
   Family Histogram(std::string name, std::string help);
+  // A family of one series.
+  void Counter(std::string name, std::string help, double value) {
+    Counter(std::move(name), std::move(help)).Add(value);
+  }
+  void Gauge(std::string name, std::string help, double value) {
+    Gauge(std::move(name), std::move(help)).Add(value);
+  }
 
-  // Those that have a series.
-  std::vector<prometheus::MetricFamily> Take() &&;
+  // In Prometheus's text format, less the families that have no series.
+  std::string Text() &&;
+  // The same, less the series that name a log.
+  std::string TextWithoutNames() &&;
 
  private:
   Family Declare(std::string name, std::string help,
