@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -16,7 +17,7 @@ namespace firmlog::cluster {
 namespace {
 
 using replication::GroupRecord;
-using replication::Protocol;
+using replication::Leader;
 using replication::Role;
 
 constexpr std::chrono::milliseconds kOperationPoll{5};
@@ -29,6 +30,13 @@ const char* RoleName(Role role) {
 bool ListsInSync(const GroupRecord& record, const std::string& name) {
   return std::ranges::count(record.in_sync, name,
                             &replication::Incarnation::name) != 0;
+}
+
+// An event that does nothing unless this member leads.
+replication::Driver::Event IfLeading(std::function<void(Leader&)> action) {
+  return [action = std::move(action)](replication::Protocol& protocol) {
+    if (Leader* const leader = protocol.leader()) action(*leader);
+  };
 }
 
 absl::Status CheckListed(const GroupRecord& record, const std::string& name) {
@@ -154,13 +162,8 @@ absl::StatusOr<std::string> Operations::HandOver(const std::string& member) {
     return Refusal(Reason::kConflict, "no other member is in sync");
   }
   // Only once, as it holds appends up while it tries.
-  FIRMLOG_RETURN_IF_ERROR(node_
-                              .Ask([member](Protocol& protocol) {
-                                if (auto* const leader = protocol.leader()) {
-                                  leader->HandOver(member);
-                                }
-                              })
-                              .status());
+  const auto ask = IfLeading([=](Leader& leader) { leader.HandOver(member); });
+  FIRMLOG_RETURN_IF_ERROR(node_.Ask(ask).status());
   const auto handed_over = [&member](const Node::Status& status) {
     return status.role == Role::kFollower &&
            status.record.epoch == status.epoch &&
@@ -187,18 +190,11 @@ absl::Status Operations::RemoveMember(const std::string& member) {
                         "member, or lower min-in-sync, first",
                         member, record.in_sync.size(), record.min_in_sync));
   }
-  return Await(
-             [member](Protocol& protocol) {
-               if (auto* const leader = protocol.leader()) {
-                 leader->Remove(member);
-               }
-             },
-             [&member](const Node::Status& status) {
-               return status.record.epoch != 0 &&
-                      status.record.Find(member) == nullptr;
-             },
-             "too few of the other members keep up")
-      .status();
+  const auto ask = IfLeading([=](Leader& leader) { leader.Remove(member); });
+  const auto removed = [&member](const Node::Status& status) {
+    return status.record.epoch != 0 && status.record.Find(member) == nullptr;
+  };
+  return Await(ask, removed, "too few of the other members keep up").status();
 }
 
 absl::Status Operations::SetMinInSync(uint32_t count) {
@@ -213,18 +209,12 @@ absl::Status Operations::SetMinInSync(uint32_t count) {
                    absl::StrFormat("min-in-sync cannot exceed the %d in sync",
                                    before.record.in_sync.size()));
   }
-  return Await(
-             [count](Protocol& protocol) {
-               if (auto* const leader = protocol.leader()) {
-                 leader->SetMinInSync(count);
-               }
-             },
-             [count](const Node::Status& status) {
-               return status.record.min_in_sync == count &&
-                      !status.record.keeps_majority;
-             },
-             "fewer members than that keep up")
-      .status();
+  const auto ask =
+      IfLeading([=](Leader& leader) { leader.SetMinInSync(count); });
+  const auto is_set = [count](const Node::Status& status) {
+    return status.record.min_in_sync == count && !status.record.keeps_majority;
+  };
+  return Await(ask, is_set, "fewer members than that keep up").status();
 }
 
 }  // namespace firmlog::cluster
