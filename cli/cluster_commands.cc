@@ -72,8 +72,7 @@ Fields RowOf(const GroupInfo& group, const GroupMember& member) {
   return row;
 }
 
-absl::Status RunClusterStatus(const Globals& globals,
-                              const ClusterOptions& /*options*/) {
+absl::Status RunClusterStatus(const Globals& globals) {
   FIRMLOG_ASSIGN_OR_RETURN(const GroupInfo group, AskAboutGroup(globals));
   Fields fields = {Field::Text("group", group.group),
                    Field::Text("state", StateOf(group)),

@@ -46,6 +46,10 @@ class Command {
     return *options;
   }
 
+  void Runs(absl::Status (*run)(const Globals&)) {
+    action_ = [this, run] { return run(globals_); };
+  }
+
   void Argument(const std::string& name, const std::string& help, Setter set,
                 Occurs occurs = Occurs::kOnce);
   // The argument LOG.

@@ -15,8 +15,6 @@
 namespace firmlog::cli {
 namespace {
 
-struct InfoOptions {};
-
 struct SettingsOptions {
   std::string log;
   bool index_keys = false;
@@ -95,7 +93,7 @@ Fields FieldsOf(const LogInfo& log) {
           Field::Number("rewound_to_lsn", log.rewound_to_lsn)};
 }
 
-absl::Status RunInfo(const Globals& globals, const InfoOptions& /*options*/) {
+absl::Status RunInfo(const Globals& globals) {
   FIRMLOG_ASSIGN_OR_RETURN(LeaderFinder finder, LeaderFinder::Open(globals));
   FIRMLOG_ASSIGN_OR_RETURN(
       const Sighting sighting,

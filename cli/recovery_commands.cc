@@ -65,14 +65,15 @@ absl::StatusOr<std::unique_ptr<pmem::Medium>> OpenAnyMedium() {
 }
 
 // Files are private, so the daemon could not open those made by another user.
-absl::Status CheckOwner(const std::string& directory) {
+absl::StatusOr<std::unique_ptr<pmem::Medium>> OpenAsOwner(
+    const engine::Options& store) {
   struct stat info = {};
-  if (stat(directory.c_str(), &info) != 0 || info.st_uid == geteuid()) {
-    return absl::OkStatus();
+  if (stat(store.data_dir.c_str(), &info) != 0 || info.st_uid == geteuid()) {
+    return OpenAnyMedium();
   }
   return Refusal(Reason::kPermissionDenied,
                  absl::StrFormat("%s belongs to user %d: run this as that user",
-                                 directory, info.st_uid));
+                                 store.data_dir, info.st_uid));
 }
 
 absl::Status Damaged(std::string_view message) {
@@ -137,8 +138,7 @@ absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
 
 absl::Status RunRestore(const Globals& globals,
                         const RecoveryOptions& options) {
-  FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
-  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAsOwner(options.store));
   FIRMLOG_RETURN_IF_ERROR(tools::CheckStandalone(*medium, options.store));
   FIRMLOG_RETURN_IF_ERROR(CheckOutsideStores(options.store.data_dir));
   // Restore() has its own words for that case.
@@ -174,8 +174,7 @@ absl::Status RunVerify(const Globals& globals, const RecoveryOptions& options) {
 }
 
 absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
-  FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
-  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAsOwner(options.store));
   if (options.new_journal) {
     FIRMLOG_RETURN_IF_ERROR(
         tools::ReplaceJournal(*medium, options.store, options.names));
@@ -201,15 +200,13 @@ absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
 
 absl::Status RunStartOver(const Globals& globals,
                           const RecoveryOptions& options) {
-  FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
-  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAsOwner(options.store));
   const auto result =
       tools::StartOver(*medium, options.store, {}, ProgressOf("checked"));
   FIRMLOG_RETURN_IF_ERROR(result.status());
   FIRMLOG_RETURN_IF_ERROR(PrintFindings(globals, result->report.findings));
   Say("every log has a new id. Start this member as before, and then the "
-      "others "
-      "with empty directories");
+      "others with empty directories");
   return absl::OkStatus();
 }
 
@@ -291,8 +288,7 @@ absl::Status RunMoveJournal(const Globals& globals,
     FIRMLOG_ASSIGN_OR_RETURN(move.geometry,
                              engine::GeometryFor(*options.journal_bytes));
   }
-  FIRMLOG_RETURN_IF_ERROR(CheckOwner(options.store.data_dir));
-  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAsOwner(options.store));
   FIRMLOG_ASSIGN_OR_RETURN(const engine::JournalGeometry geometry,
                            tools::MoveJournal(*medium, options.store, move));
   return PrintFields(

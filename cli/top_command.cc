@@ -29,8 +29,6 @@ struct TopOptions {
   std::optional<uint64_t> count;
 };
 
-struct MetricsOptions {};
-
 // Absent unless standard output is a terminal that can be drawn on.
 std::optional<winsize> ScreenSize() {
   winsize size{};
@@ -125,8 +123,7 @@ absl::Status RunTop(const Globals& globals, const TopOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status RunMetrics(const Globals& globals,
-                        const MetricsOptions& /*options*/) {
+absl::Status RunMetrics(const Globals& globals) {
   if (globals.json) return BadUsage("metrics has no JSON form; try top --json");
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(const std::string text, client->GetMetrics());

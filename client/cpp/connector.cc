@@ -226,11 +226,6 @@ void Connector::CutOff(Link& link) {
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
-    const Patience& patience) {
-  return GetLink(patience, Duration::max());
-}
-
-absl::StatusOr<std::shared_ptr<Link>> Connector::GetLink(
     const Patience& patience, Duration max_silence) {
   std::shared_ptr<Link> link;
   FIRMLOG_RETURN_IF_ERROR(TryEndpoints(

@@ -83,8 +83,9 @@ class Connector final : public Backend {
   Patience PatienceOf(const CallOptions& call) const;
   Duration timeout() const { return options_.timeout; }
 
-  // The link in use or, trying each endpoint once, a new one.
-  absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience);
+  // The link in use or, trying each endpoint once, a new one. See LinkTo().
+  absl::StatusOr<std::shared_ptr<Link>> GetLink(
+      const Patience& patience, Duration max_silence = Duration::max());
   void Drop(const Link& link);
   // Returns whether a call that failed so is worth making again, and if it is,
   // turns to the endpoint for that.
@@ -118,8 +119,6 @@ class Connector final : public Backend {
   absl::StatusOr<std::shared_ptr<Link>> LinkTo(const Endpoint& endpoint,
                                                const Patience& patience,
                                                Duration max_silence);
-  absl::StatusOr<std::shared_ptr<Link>> GetLink(const Patience& patience,
-                                                Duration max_silence);
   // A new link. `patience` has a deadline.
   absl::StatusOr<std::shared_ptr<Link>> Dial(const Endpoint& endpoint,
                                              const Patience& patience);

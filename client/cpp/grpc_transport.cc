@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "client/cpp/connector.h"
+#include "client/cpp/probe.h"
 #include "client/cpp/wire.h"
 #include "firmlog/limits.h"
 #include "proto/convert.h"
@@ -42,9 +43,7 @@ class GrpcTransport final : public Transport {
 
   ~GrpcTransport() override {
     context_.TryCancel();
-    events_.Shutdown();
-    for (Event event; events_.Next(&event.tag, &event.ok);) {
-    }
+    DrainEvents(events_);
   }
 
   // Returns whether the call started.

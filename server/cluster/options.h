@@ -20,6 +20,7 @@ struct Tls {
   std::string key;
 
   bool on() const { return !authority.empty(); }
+  bool operator==(const Tls&) const = default;
 };
 
 // Told of what an operator should see. Called on any thread.

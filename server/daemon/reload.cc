@@ -6,18 +6,12 @@
 #include <set>
 #include <string>
 #include <system_error>
-#include <tuple>
 
 #include "absl/strings/str_join.h"
 #include "firmlog/names.h"
 
 namespace firmlog::server {
 namespace {
-
-bool SameFiles(const cluster::Tls& one, const cluster::Tls& other) {
-  return std::tie(one.authority, one.certificate, one.key) ==
-         std::tie(other.authority, other.certificate, other.key);
-}
 
 std::set<std::string> ChangesBetween(const Settings& old, const Settings& now) {
   std::set<std::string> names;
@@ -29,10 +23,10 @@ std::set<std::string> ChangesBetween(const Settings& old, const Settings& now) {
     if (!old.given.contains(name)) names.insert(name);
   }
   if (old.group && now.group) {
-    if (!SameFiles(old.group->peer_tls, now.group->peer_tls)) {
+    if (old.group->peer_tls != now.group->peer_tls) {
       names.insert("the files of peer-tls-*");
     }
-    if (!SameFiles(old.group->etcd_tls, now.group->etcd_tls)) {
+    if (old.group->etcd_tls != now.group->etcd_tls) {
       names.insert("the files of etcd-tls-*");
     }
   }

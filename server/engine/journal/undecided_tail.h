@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_join.h"
 #include "pmem/poplog_format.h"
 
 namespace firmlog::engine {
@@ -38,12 +39,7 @@ class UndecidedTail {
 
   size_t count() const { return entries_.size(); }
   // The entries, padded, end to end.
-  std::string Join() const {
-    std::string joined;
-    joined.reserve(bytes_);
-    for (const std::string& entry : entries_) joined += entry;
-    return joined;
-  }
+  std::string Join() const { return absl::StrJoin(entries_, ""); }
 
  private:
   const uint64_t known_committed_;

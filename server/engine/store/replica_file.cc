@@ -1,10 +1,10 @@
 #include "server/engine/store/replica_file.h"
 
 #include <bit>
-#include <random>
 #include <utility>
 
 #include "pmem/check.h"
+#include "server/engine/base/entropy.h"
 
 namespace firmlog::engine {
 
@@ -46,9 +46,6 @@ absl::Status ReplicaFile::Update(
   return block_.Write(std::bit_cast<pmem::ControlBlock::Value>(marks));
 }
 
-uint64_t NewMemberId() {
-  std::random_device device;
-  return uint64_t{device()} << 32 | device() | 1;
-}
+uint64_t NewMemberId() { return Entropy(std::nullopt).Next() | 1; }
 
 }  // namespace firmlog::engine
