@@ -21,7 +21,6 @@
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
-#include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/mapping.h"
 #include "pmem/unique_fd.h"

@@ -4,7 +4,6 @@
 #define FIRMLOG_CLI_PROBE_DEVICE_H_
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>

@@ -12,7 +12,6 @@
 #include <mutex>
 #include <set>
 #include <stop_token>
-#include <string>
 #include <thread>
 #include <vector>
 

@@ -1,13 +1,11 @@
 #include "server/cluster/node.h"
 
 #include <future>
-#include <utility>
 
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
 #include "server/cluster/etcd_client.h"
-#include "server/engine/snapshot/snapshot.h"
 #include "server/engine/store/replica_file.h"
 
 namespace firmlog::cluster {

@@ -1,7 +1,6 @@
 // Node: what happens to the store before and between the engine's runs.
 
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"

@@ -5,8 +5,6 @@
 #include <sched.h>
 
 #include <bit>
-#include <chrono>
-#include <string>
 #include <utility>
 #include <vector>
 

@@ -2,7 +2,6 @@
 
 #include "server/engine/engine.h"
 
-#include <functional>
 #include <utility>
 
 #include "absl/strings/str_format.h"

@@ -4,7 +4,6 @@
 #ifndef FIRMLOG_SERVER_REPLICATION_ELECTION_H_
 #define FIRMLOG_SERVER_REPLICATION_ELECTION_H_
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>

@@ -11,7 +11,6 @@
 #include <climits>
 #include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 #include <system_error>
 #include <utility>
 

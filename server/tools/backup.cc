@@ -1,7 +1,6 @@
 #include "server/tools/backup.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <set>
 #include <utility>

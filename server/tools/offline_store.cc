@@ -1,7 +1,6 @@
 #include "server/tools/offline_store.h"
 
 #include <bit>
-#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"

@@ -1,7 +1,6 @@
 #include "server/engine/base/errors.h"
 
 #include "absl/strings/str_format.h"
-#include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "pmem/medium.h"

@@ -1,7 +1,6 @@
 #include "server/engine/snapshot/snapshot.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "absl/strings/str_format.h"

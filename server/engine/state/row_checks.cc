@@ -1,6 +1,5 @@
 #include "server/engine/state/row_checks.h"
 
-#include <algorithm>
 #include <set>
 #include <string_view>
 #include <tuple>

@@ -1,7 +1,6 @@
 // State: what each kind of entry does to it.
 
 #include <algorithm>
-#include <utility>
 
 #include "firmlog/names.h"
 #include "firmlog/records.h"

@@ -4,7 +4,6 @@
 #ifndef FIRMLOG_SERVER_ENGINE_STORE_STORE_FILES_H_
 #define FIRMLOG_SERVER_ENGINE_STORE_STORE_FILES_H_
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>

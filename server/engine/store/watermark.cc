@@ -1,7 +1,6 @@
 #include "server/engine/store/watermark.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <utility>
 
