@@ -36,10 +36,14 @@ _ZEROS: dict[str, Any] = {
 
 def eventually(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
+    while True:
+        start = time.monotonic()
+        if condition():
+            return
+        if start > deadline:
             raise TimeoutError("the condition never held")
-        time.sleep(0.002)
+        # One that starts a program would otherwise keep a core busy.
+        time.sleep(0.002 + min(2 * (time.monotonic() - start), 0.05))
 
 
 def run(*command: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":

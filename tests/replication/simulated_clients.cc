@@ -65,10 +65,11 @@ absl::Status SimulatedClients::Check(const Call& call) {
 }
 
 absl::Status SimulatedClients::Saw(uint64_t lsn, std::string_view body) {
-  if (bodies_.emplace(lsn, body).first->second != body) {
+  const auto [known, is_new] = bodies_.try_emplace(lsn, body);
+  if (known->second != body) {
     return absl::InternalError(absl::StrCat("two records have LSN ", lsn));
   }
-  if (lsns_.emplace(body, lsn).first->second != lsn) {
+  if (is_new && lsns_.emplace(body, lsn).first->second != lsn) {
     return absl::InternalError(absl::StrCat("LSN ", lsn, " is a repeat"));
   }
   return absl::OkStatus();
