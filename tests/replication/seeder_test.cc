@@ -1,5 +1,6 @@
 #include "server/replication/seeder.h"
 
+#include "server/engine/snapshot/snapshot.h"
 #include "tests/engine/simulated_store.h"
 
 namespace firmlog::test {
