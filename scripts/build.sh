@@ -72,19 +72,28 @@ lint_go_module() (
 tidy=clang-tidy-19
 if grep -rqs '^[^#].*bookworm-security' /etc/apt/sources.list*; then tidy=clang-tidy-22; fi
 
-# run_tidy FOLDERS: checks the targets of those, such as "cli|client", once they are built.
+# run_tidy FOLDERS...: checks the built targets of each, such as "cli|client", as one
+# unit. Most of the time goes to parsing headers, which they then share.
 run_tidy() {
-  local root
+  local root folders unit count=0
   root=$(pwd | sed 's/[^[:alnum:]/_-]/\\&/g')
-  mkdir -p build/tidy
-  # Only GCC understands these.
-  sed -E 's/ --param=[^ ]*| -Winvalid-pch -include .*cmake_pch\.hxx(\\")?//g' \
-    build/compile_commands.json >build/tidy/compile_commands.json
-  # It reads the unity files, and so parses gRPC's headers once per target. To
-  # clang-tidy our .cc files are then headers, which the filter must admit.
+  rm -rf build/tidy && mkdir build/tidy
+  for folders; do
+    unit=$PWD/build/tidy/$((++count))
+    jq --arg ours "^$root/(build/)?($folders)/" '
+      map(select(.file | test($ours) and (test("\\.c$|\\.pb\\.cc$|(_headers|(cluster|health)_proto)\\.dir/") | not)))
+    ' build/compile_commands.json >"$unit.json"
+    jq -r '.[] | "#include \"\(.file)\""' "$unit.json" >"$unit.cc"
+    # Each flag that any of them has, quoted as it was.
+    jq --arg file "$unit.cc" '{directory: env.PWD, $file, command: ([
+      .[].command | scan(" (?:-isystem |-[DIW]|-std|-m)(?:\\\\.|\"(?:\\\\.|[^\"])*\"|[^ ])+")
+    ] | "c++\(unique | add) \"\($file)\"")}' "$unit.json"
+  done | jq -s '. + ($all[0] | map(select(.file | endswith(".c")) | .command |= gsub(" --param=[^ ]*"; "")))' \
+    --slurpfile all build/compile_commands.json >build/tidy/compile_commands.json
+  # To clang-tidy our .cc files are then headers, which the filter must admit.
   GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "run-$tidy" -quiet -j "$jobs" -p build/tidy \
-    -checks=-bugprone-suspicious-include -header-filter="^$root/($1)/" \
-    "^$root/(build/)?($1)/(?!.*(\.pb\.cc$|(_headers|(cluster|health)_proto)\.dir/))" # Generated.
+    -config-file .clang-tidy -checks=-bugprone-suspicious-include \
+    -header-filter="^$root/(bench|cli|client|common|pmem|proto|server|tests)/"
 }
 
 # run_ctest PRESET [CTEST FLAGS]

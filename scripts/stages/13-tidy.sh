@@ -3,5 +3,7 @@ packages=("${cpp_packages[@]}" "$tidy")
 
 run() {
   build_programs # For the generated headers.
-  idly run_tidy 'cli|client|common|pmem|proto|server|tests'
+  # Each unit has one main() at most.
+  local simulated='pmem|common|engine|replication|recover|fuzz|promises'
+  idly run_tidy 'pmem|common|proto|server' 'client|cli' "tests/($simulated)" "tests(?!/($simulated)/)"
 }

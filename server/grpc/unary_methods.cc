@@ -158,13 +158,13 @@ Work ListCursors(Engine& engine, const v1::ListCursorsRequest& in,
 }
 
 // What the methods that describe the daemon need.
-struct Daemon {
+struct SelfReport {
   Engine& engine;
   std::function<std::string()> metrics;
   const GroupControl* group;
 };
 
-Work GetInfo(Daemon& daemon, const v1::GetInfoRequest& /*in*/,
+Work GetInfo(SelfReport& daemon, const v1::GetInfoRequest& /*in*/,
              v1::GetInfoResponse& out) {
   ServerInfo info = daemon.engine.GetInfo();
   if (daemon.group != nullptr) daemon.group->Describe(info);
@@ -172,7 +172,7 @@ Work GetInfo(Daemon& daemon, const v1::GetInfoRequest& /*in*/,
   return absl::OkStatus();
 }
 
-Work GetMetrics(Daemon& daemon, const v1::GetMetricsRequest& /*in*/,
+Work GetMetrics(SelfReport& daemon, const v1::GetMetricsRequest& /*in*/,
                 v1::GetMetricsResponse& out) {
   out.set_text(daemon.metrics());
   return absl::OkStatus();
@@ -203,7 +203,7 @@ Work SetMinInSync(GroupControl& group, const v1::SetMinInSyncRequest& in,
 // may take the caller too.
 template <typename Pointer, typename Target, typename Request,
           typename Response, typename... Caller>
-UnaryMethod::Handler Bind(Pointer target,
+UnaryMethod::Handler Bind(const Pointer& target,
                           Work (*handle)(Target&, const Request&, Response&,
                                          Caller&...),
                           Effect effect = Effect::kChanges) {
@@ -245,8 +245,8 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
     Engine& engine, std::function<std::string()> metrics, GroupControl* group) {
   using enum Effect;
   using enum UnaryMethod::Blocks;
-  const auto daemon =
-      std::make_shared<Daemon>(Daemon{engine, std::move(metrics), group});
+  const auto daemon = std::make_shared<SelfReport>(
+      SelfReport{engine, std::move(metrics), group});
   // A call whose turn may be long, as it walks a log's cursors or sweeps its
   // keys, always takes a worker. That bounds how many an append waits behind.
   return {

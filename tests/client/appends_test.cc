@@ -84,18 +84,18 @@ TEST_P(ClientTest, RecordsOfEverySizeComeBackWhole) {
 TEST_P(ClientTest, TheLargestBatchesAreStoredAndOneByteMoreIsRefused) {
   const std::string largest(kMaxRecordBytes, 'x');
   RecordBatch few = BatchOf({largest, largest, largest});
-  EXPECT_TRUE(Refused(few.Add("x"), Reason::kTooLarge));
+  EXPECT_TRUE(Rejected(few.Add("x"), Reason::kTooLarge));
   RecordBatch many;
   const std::string body(kMaxBatchBytes / kMaxBatchRecords - 1, 'y');
   for (size_t i = 0; i < kMaxBatchRecords; ++i) ASSERT_OK(many.Add(body, "k"));
-  EXPECT_TRUE(Refused(many.Add(""), Reason::kTooLarge));
+  EXPECT_TRUE(Rejected(many.Add(""), Reason::kTooLarge));
 
   client_->AppendAsync("log", few);
   client_->AppendAsync("log", many);
   EXPECT_TRUE(
-      Refused(client_->Append("log", largest + "x"), Reason::kTooLarge));
+      Rejected(client_->Append("log", largest + "x"), Reason::kTooLarge));
   EXPECT_TRUE(
-      Refused(client_->Append("log", {largest, "k"}), Reason::kTooLarge));
+      Rejected(client_->Append("log", {largest, "k"}), Reason::kTooLarge));
   ASSERT_OK(client_->Flush());
   Strings expected(3, largest);
   expected.resize(3 + kMaxBatchRecords, body);
@@ -104,22 +104,22 @@ TEST_P(ClientTest, TheLargestBatchesAreStoredAndOneByteMoreIsRefused) {
 
 TEST_P(ClientTest, BadAppendsAreRefusedAndChangeNothing) {
   const std::array<HeaderView, 1> unnamed = {{{"", "value"}}};
-  EXPECT_TRUE(Refused(client_->Append("typo", "a"), Reason::kLogNotFound));
+  EXPECT_TRUE(Rejected(client_->Append("typo", "a"), Reason::kLogNotFound));
   for (const std::string& name :
        {""s, "../x"s, "\xff"s, std::string(129, 'n')}) {
-    EXPECT_TRUE(Refused(client_->Append(name, "a"), Reason::kInvalidArgument));
+    EXPECT_TRUE(Rejected(client_->Append(name, "a"), Reason::kInvalidArgument));
   }
-  EXPECT_TRUE(
-      Refused(client_->Append("log", RecordBatch()), Reason::kInvalidArgument));
-  EXPECT_TRUE(Refused(client_->Append("log", {"a", "", unnamed}),
-                      Reason::kInvalidArgument));
-  EXPECT_TRUE(
-      Refused(client_->Append("log", {"a", std::string(kMaxKeyBytes + 1, 'k')}),
-              Reason::kTooLarge));
+  EXPECT_TRUE(Rejected(client_->Append("log", RecordBatch()),
+                       Reason::kInvalidArgument));
+  EXPECT_TRUE(Rejected(client_->Append("log", {"a", "", unnamed}),
+                       Reason::kInvalidArgument));
+  EXPECT_TRUE(Rejected(
+      client_->Append("log", {"a", std::string(kMaxKeyBytes + 1, 'k')}),
+      Reason::kTooLarge));
   // Only the daemon knows that this log has no key index.
   EXPECT_TRUE(
-      Refused(client_->Append("log", {"a", "k"}, {.expected_key_lsn = 0}),
-              Reason::kInvalidArgument));
+      Rejected(client_->Append("log", {"a", "k"}, {.expected_key_lsn = 0}),
+               Reason::kInvalidArgument));
   EXPECT_EQ(Must(client_->Append("log", "good")).first_lsn, 1U);
   EXPECT_EQ(Must(client_->GetInfo()).log_count, 1U);
 }
@@ -166,8 +166,8 @@ TEST_P(ClientTest, ThreadsShareAClientAndAConflictAffectsOneCallAlone) {
       expected[thread % 2].at(lsn - 1) = body;
       if (i % 7 != 0) continue;
       ASSERT_TRUE(
-          Refused(client_->Append(log, "late", {.expected_next_lsn = 1}),
-                  Reason::kConflict));
+          Rejected(client_->Append(log, "late", {.expected_next_lsn = 1}),
+                   Reason::kConflict));
     }
   });
   EXPECT_EQ(Bodies("log"), expected[0]);
@@ -186,17 +186,17 @@ TEST_P(ClientTest, AWriterStopsAtItsFirstFailureAndOthersGoOn) {
   bystander->AppendAsync("4");
   daemon_.process().Signal(SIGCONT);
 
-  EXPECT_TRUE(Refused(conflict.Wait(), Reason::kConflict, 3));
-  EXPECT_TRUE(Refused(behind.Wait(), Reason::kAborted));
-  EXPECT_TRUE(Refused(writer->Append("later"), Reason::kAborted));
-  EXPECT_TRUE(Refused(writer->Flush(), Reason::kConflict));
+  EXPECT_TRUE(Rejected(conflict.Wait(), Reason::kConflict, 3));
+  EXPECT_TRUE(Rejected(behind.Wait(), Reason::kAborted));
+  EXPECT_TRUE(Rejected(writer->Append("later"), Reason::kAborted));
+  EXPECT_TRUE(Rejected(writer->Flush(), Reason::kConflict));
   EXPECT_OK(bystander->Flush());
   const WriterProgress progress = writer->progress();
   EXPECT_EQ(progress.durable, 2U);
   EXPECT_EQ(progress.not_written, 3U);
   EXPECT_EQ(progress.unknown + progress.pending, 0U);
   EXPECT_EQ(Bodies("log"), Numbers(1, 4));
-  EXPECT_TRUE(Refused(client_->Flush(), Reason::kConflict));
+  EXPECT_TRUE(Rejected(client_->Flush(), Reason::kConflict));
   EXPECT_OK(client_->Flush());
 }
 
@@ -209,7 +209,7 @@ TEST_P(ClientTest, AFullBufferHoldsCallersBackUntilTheirDeadline) {
   client->AppendAsync("log", body);
   AppendFuture excess = client->AppendAsync("log", body, {.timeout = 50ms});
   EXPECT_TRUE(excess.Ready());
-  EXPECT_TRUE(Refused(excess.Wait(), Reason::kDeadlineExceeded));
+  EXPECT_TRUE(Rejected(excess.Wait(), Reason::kDeadlineExceeded));
   daemon_.process().Signal(SIGCONT);
   for (int i = 0; i < 20; ++i) client->AppendAsync("log", body);
   EXPECT_EQ(Must(client->Append("log", "last")).first_lsn, 24U);
@@ -220,13 +220,13 @@ TEST_P(ClientTest, ALogThatWasReplacedIsNoticed) {
   const auto writer = Must(client_->OpenWriter("log"));
   ASSERT_OK(client_->DeleteLog("log"));
   const uint64_t id = Must(client_->CreateLog("log")).id;
-  EXPECT_TRUE(Refused(writer->Append("a"), Reason::kLogReplaced, id));
-  EXPECT_TRUE(Refused(client_->Append("log", "b"), Reason::kLogReplaced, id));
+  EXPECT_TRUE(Rejected(writer->Append("a"), Reason::kLogReplaced, id));
+  EXPECT_TRUE(Rejected(client_->Append("log", "b"), Reason::kLogReplaced, id));
   EXPECT_EQ(Must(client_->Append("log", "c")).log_id, id);
+  EXPECT_TRUE(Rejected(client_->Append({"log", old_id}, "d"),
+                       Reason::kLogReplaced, id));
   EXPECT_TRUE(
-      Refused(client_->Append({"log", old_id}, "d"), Reason::kLogReplaced, id));
-  EXPECT_TRUE(
-      Refused(EndOf(*client_->Read({"log", old_id})), Reason::kLogReplaced));
+      Rejected(EndOf(*client_->Read({"log", old_id})), Reason::kLogReplaced));
   EXPECT_EQ(Bodies("log"), Strings{"c"});
 }
 
@@ -240,8 +240,8 @@ TEST_P(ClientTest, ClosingFlushesAndWhatOutlivesTheClientIsCancelled) {
   }
   client.reset();
   EXPECT_EQ(Must(last.Wait()).last_lsn, 1000U);
-  EXPECT_TRUE(Refused(writer->Append("late"), Reason::kCancelled));
-  EXPECT_TRUE(Refused(EndOf(*tail), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(writer->Append("late"), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(EndOf(*tail), Reason::kCancelled));
   EXPECT_EQ(Bodies("log"), Numbers(1, 1000));
 }
 

@@ -32,10 +32,10 @@ TEST_P(ClientTest, ACallThatIsStoppedBeforehandChangesNothing) {
   const std::stop_token stop = source.get_token();
   ASSERT_OK(client_->Append("log", "1", {.stop = stop}));
   source.request_stop();
-  EXPECT_TRUE(
-      Refused(client_->Append("log", "2", {.stop = stop}), Reason::kCancelled));
-  EXPECT_TRUE(Refused(client_->DeleteLog("log", 0, {.stop = stop}),
-                      Reason::kCancelled));
+  EXPECT_TRUE(Rejected(client_->Append("log", "2", {.stop = stop}),
+                       Reason::kCancelled));
+  EXPECT_TRUE(Rejected(client_->DeleteLog("log", 0, {.stop = stop}),
+                       Reason::kCancelled));
   EXPECT_EQ(Bodies("log"), Strings{"1"});
 }
 
@@ -45,14 +45,14 @@ TEST_P(ClientTest, AStopEndsEveryKindOfWaitForAStalledDaemon) {
   Freeze(daemon_);
   EXPECT_TRUE(Uncertain(StopAnAppend(*client, "log"), Reason::kCancelled));
   // It is asking for the log's id.
-  EXPECT_TRUE(Refused(StopAnAppend(*client, "other"), Reason::kCancelled));
-  EXPECT_TRUE(Refused(StopWhileBlocked([&](const std::stop_token& stop) {
-                        return client->DeleteLog("log", 0, {.stop = stop});
-                      }),
-                      Reason::kCancelled));
+  EXPECT_TRUE(Rejected(StopAnAppend(*client, "other"), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(StopWhileBlocked([&](const std::stop_token& stop) {
+                         return client->DeleteLog("log", 0, {.stop = stop});
+                       }),
+                       Reason::kCancelled));
   // It is waiting for room.
   AppendFuture large = client->AppendAsync("log", std::string(2000, 'x'));
-  EXPECT_TRUE(Refused(StopAnAppend(*client, "log"), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(StopAnAppend(*client, "log"), Reason::kCancelled));
 
   daemon_.process().Signal(SIGCONT);
   EXPECT_EQ(Must(large.Wait()).first_lsn, 3U);
@@ -66,10 +66,10 @@ TEST_P(ClientTest, AStopWithdrawsAnUnsentAppendAndSparesItsNeighbours) {
   daemon_.Kill();
   // This one finds out that the connection has gone.
   ASSERT_FALSE(client->Append("log", "lost", {.timeout = 200ms}).ok());
-  EXPECT_TRUE(Refused(StopWhileBlocked([&](const std::stop_token& stop) {
-                        return client->GetInfo({.stop = stop}).status();
-                      }),
-                      Reason::kCancelled));
+  EXPECT_TRUE(Rejected(StopWhileBlocked([&](const std::stop_token& stop) {
+                         return client->GetInfo({.stop = stop}).status();
+                       }),
+                       Reason::kCancelled));
 
   std::stop_source source;
   client->AppendAsync("log", "2");
@@ -79,8 +79,8 @@ TEST_P(ClientTest, AStopWithdrawsAnUnsentAppendAndSparesItsNeighbours) {
   writer->AppendAsync("stopped", {.stop = source.get_token()});
   AppendFuture behind = writer->AppendAsync("behind");
   source.request_stop();
-  EXPECT_TRUE(Refused(behind.Wait(), Reason::kAborted));
-  EXPECT_TRUE(Refused(stopped.Wait(), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(behind.Wait(), Reason::kAborted));
+  EXPECT_TRUE(Rejected(stopped.Wait(), Reason::kCancelled));
   daemon_.Start();
   EXPECT_OK(spared.Wait());
   EXPECT_EQ(Bodies("log"), Numbers(1, 3));

@@ -38,8 +38,8 @@ void Freeze(TestDaemon& daemon);
 
 // Whether it failed for `reason`, having certainly changed nothing.
 template <typename Result>
-testing::AssertionResult Refused(const Result& result, Reason reason,
-                                 uint64_t actual = 0) {
+testing::AssertionResult Rejected(const Result& result, Reason reason,
+                                  uint64_t actual = 0) {
   if (auto failed = FailsWith(result, reason); !failed) return failed;
   const ErrorDetail detail = DetailOf(StatusOf(result));
   if (detail.outcome != Outcome::kNotWritten) {

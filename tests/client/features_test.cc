@@ -56,10 +56,10 @@ TEST_P(ClientTest, AWrongSequenceIsAnErrorAndNeverAFreshAppend) {
     writer->AppendAsync(body);
   }
   ASSERT_OK(writer->Flush());
-  EXPECT_TRUE(Refused(append(1, "1"), Reason::kSequenceExpired, kNext));
+  EXPECT_TRUE(Rejected(append(1, "1"), Reason::kSequenceExpired, kNext));
   EXPECT_TRUE(Must(append(2, "2")).duplicate);
-  EXPECT_TRUE(Refused(append(2, "other"), Reason::kSequenceReused, kNext));
-  EXPECT_TRUE(Refused(append(kNext + 1, "x"), Reason::kSequenceGap, kNext));
+  EXPECT_TRUE(Rejected(append(2, "other"), Reason::kSequenceReused, kNext));
+  EXPECT_TRUE(Rejected(append(kNext + 1, "x"), Reason::kSequenceGap, kNext));
   EXPECT_EQ(Must(append(0, "next")).first_lsn, kNext);
   EXPECT_EQ(Must(client_->GetProducer("log", "p")).last_lsn, kNext);
   ASSERT_OK(client_->DeleteProducer("log", "p"));
@@ -78,7 +78,7 @@ TEST_P(ClientTest, ConditionalAppendsSerializeRivalClients) {
         ++won;
         ++next;
       } else {
-        ASSERT_TRUE(Refused(result, Reason::kConflict));
+        ASSERT_TRUE(Rejected(result, Reason::kConflict));
         next = DetailOf(result.status()).actual;
       }
     }
@@ -95,8 +95,8 @@ TEST_P(ClientTest, AKeyKeepsItsVersionAndHistoryOverATrimAndARestart) {
   ASSERT_OK(append("b1", "b", 0));
   ASSERT_OK(append("a2", "a", 1));
   ASSERT_OK(append("a3", "a", 3));
-  EXPECT_TRUE(Refused(append("stale", "a", 1), Reason::kConflict, 4));
-  EXPECT_TRUE(Refused(append("not new", "b", 0), Reason::kConflict, 2));
+  EXPECT_TRUE(Rejected(append("stale", "a", 1), Reason::kConflict, 4));
+  EXPECT_TRUE(Rejected(append("not new", "b", 0), Reason::kConflict, 2));
   EXPECT_EQ(Bodies("keyed", {.key = "a"}), (Strings{"a1", "a2", "a3"}));
 
   ASSERT_OK(client_->Trim("keyed", 3));
@@ -107,7 +107,7 @@ TEST_P(ClientTest, AKeyKeepsItsVersionAndHistoryOverATrimAndARestart) {
   EXPECT_EQ(trimmed.lsn, 2U);
   EXPECT_FALSE(trimmed.record.has_value());
   EXPECT_EQ(Must(client_->GetLatest("keyed", "c")).lsn, 0U);
-  EXPECT_TRUE(Refused(append("not new", "b", 0), Reason::kConflict, 2));
+  EXPECT_TRUE(Rejected(append("not new", "b", 0), Reason::kConflict, 2));
   EXPECT_OK(append("b2", "b", 2));
 }
 
@@ -126,7 +126,7 @@ TEST_P(ClientTest, NothingQueuedOnEitherTransportCommitsAfterAFence) {
       }
       if (!window.front().Wait().ok()) break;
     }
-    EXPECT_TRUE(Refused(writer->Flush(), Reason::kFenced));
+    EXPECT_TRUE(Rejected(writer->Flush(), Reason::kFenced));
     progress[i] = writer->progress();
   });
   for (const char* key : {"0", "1"}) {
@@ -144,11 +144,11 @@ TEST_P(ClientTest, NothingQueuedOnEitherTransportCommitsAfterAFence) {
   const uint64_t token = fence.fence_token;
   for (const uint64_t stale : {uint64_t{0}, old_token}) {
     for (const auto& client : deposed) {
-      EXPECT_TRUE(Refused(client->Append("log", "old", {.fence_token = stale}),
-                          Reason::kFenced, token));
+      EXPECT_TRUE(Rejected(client->Append("log", "old", {.fence_token = stale}),
+                           Reason::kFenced, token));
     }
-    EXPECT_TRUE(Refused(client_->Trim("log", 2, stale), Reason::kFenced));
-    EXPECT_TRUE(Refused(client_->DeleteLog("log", stale), Reason::kFenced));
+    EXPECT_TRUE(Rejected(client_->Trim("log", 2, stale), Reason::kFenced));
+    EXPECT_TRUE(Rejected(client_->DeleteLog("log", stale), Reason::kFenced));
   }
   EXPECT_EQ(
       Must(client_->Append("log", "new", {.fence_token = token})).first_lsn,
@@ -157,12 +157,13 @@ TEST_P(ClientTest, NothingQueuedOnEitherTransportCommitsAfterAFence) {
 
 TEST_P(ClientTest, ACursorIsComparedSetAndKeptOverARestart) {
   AppendNumbers("log", 1, 9);
-  EXPECT_TRUE(Refused(client_->GetCursor("log", "c"), Reason::kCursorNotFound));
+  EXPECT_TRUE(
+      Rejected(client_->GetCursor("log", "c"), Reason::kCursorNotFound));
   ASSERT_OK(client_->SetCursor("log", "c", {4, 0}));
   EXPECT_TRUE(
-      Refused(client_->SetCursor("log", "c", {6, 5}), Reason::kConflict, 4));
+      Rejected(client_->SetCursor("log", "c", {6, 5}), Reason::kConflict, 4));
   EXPECT_TRUE(
-      Refused(client_->SetCursor("log", "c", {11}), Reason::kOutOfRange, 10));
+      Rejected(client_->SetCursor("log", "c", {11}), Reason::kOutOfRange, 10));
   ASSERT_OK(client_->SetCursor("log", "c", {7, 4}));
   daemon_.Restart();
   EXPECT_EQ(Bodies("log", {.cursor = "c"}), Numbers(7, 9));
@@ -170,8 +171,8 @@ TEST_P(ClientTest, ACursorIsComparedSetAndKeptOverARestart) {
   ASSERT_EQ(cursors.size(), 1U);
   EXPECT_EQ(cursors[0].lag, 3U);
   ASSERT_OK(client_->DeleteCursor("log", "c"));
-  EXPECT_TRUE(Refused(EndOf(*client_->Read("log", {.cursor = "c"})),
-                      Reason::kCursorNotFound));
+  EXPECT_TRUE(Rejected(EndOf(*client_->Read("log", {.cursor = "c"})),
+                       Reason::kCursorNotFound));
 }
 
 TEST_P(ClientTest, ConsumedRecordsGoAsFarAsTheSlowestHoldingCursor) {
@@ -186,8 +187,8 @@ TEST_P(ClientTest, ConsumedRecordsGoAsFarAsTheSlowestHoldingCursor) {
   EXPECT_EQ(Bodies("log"), Numbers(100, 1000));
   EXPECT_EQ(Must(client_->DescribeLog("log")).held_by, "slow");
 
-  EXPECT_TRUE(Refused(EndOf(*client_->Read("log", {.cursor = "idle"})),
-                      Reason::kTrimmed, 100));
+  EXPECT_TRUE(Rejected(EndOf(*client_->Read("log", {.cursor = "idle"})),
+                       Reason::kTrimmed, 100));
   ASSERT_OK(client_->SetCursor("log", "idle", {}));
   EXPECT_EQ(Bodies("log", {.cursor = "idle"}), Numbers(100, 1000));
 
@@ -202,7 +203,7 @@ TEST_P(ClientTest, AQuotaRefusesOrDropsTheOldestAndTheSpaceReturns) {
   ASSERT_OK(client_->UpdateLog(
       "log", {.max_bytes = kQuota, .when_full = WhenFull::kRefuse}));
   for (int i = 0; i < 19; ++i) ASSERT_OK(client_->Append("log", body));
-  EXPECT_TRUE(Refused(client_->Append("log", body), Reason::kQuotaExceeded));
+  EXPECT_TRUE(Rejected(client_->Append("log", body), Reason::kQuotaExceeded));
 
   ASSERT_OK(client_->UpdateLog("log", {.when_full = WhenFull::kDropOldest}));
   for (int i = 0; i < 3; ++i) ASSERT_OK(client_->Append("log", body));
@@ -225,7 +226,7 @@ TEST_P(ClientTest, LogsAreListedAPageAtATime) {
   for (const char* name : {"b.2", "b.1", "c", "b.3"}) {
     ASSERT_OK(client_->CreateLog(name));
   }
-  EXPECT_TRUE(Refused(client_->CreateLog("c"), Reason::kLogExists));
+  EXPECT_TRUE(Rejected(client_->CreateLog("c"), Reason::kLogExists));
   Strings names;
   LogPage page;
   do {
