@@ -75,7 +75,7 @@ TEST_P(ClientTest, AnOutboxDeliversEachRowOnceThroughCrashesOfEveryParty) {
 
   // The second is only thought to be dead.
   Relay third(other_address());
-  EXPECT_TRUE(Refused(second.Send(table, 2200).Flush(), Reason::kFenced));
+  EXPECT_TRUE(Rejected(second.Send(table, 2200).Flush(), Reason::kFenced));
   ASSERT_OK(third.Send(table, 3000).Flush());
 
   EXPECT_EQ(Must(client_->GetCursor("orders", "billing")).lag, 2700U);
@@ -103,7 +103,7 @@ TEST_P(ClientTest, EventSourcingDecidesOnEachEntitysWholeHistory) {
       if (result.ok()) {
         ++done;
       } else {
-        ASSERT_TRUE(Refused(result, Reason::kConflict));
+        ASSERT_TRUE(Rejected(result, Reason::kConflict));
       }
     }
   });
@@ -170,10 +170,10 @@ TEST_P(ClientTest, AStandbyTakesOverARemoteWalWithEveryAcknowledgedCommand) {
   const FenceResult promotion = Must(client_->Fence(wal, epoch));
   EXPECT_FALSE(old_host->Fence(wal, epoch).ok());
   standby.CatchUp(*feed, promotion.next_lsn);
-  EXPECT_TRUE(Refused(served.get(), Reason::kFenced, promotion.fence_token));
+  EXPECT_TRUE(Rejected(served.get(), Reason::kFenced, promotion.fence_token));
   EXPECT_TRUE(standby == leader);
   EXPECT_NE(Must(old_host->DescribeLog(wal)).fence_token, epoch);
-  EXPECT_TRUE(Refused(old_host->Trim(wal, 2, epoch), Reason::kFenced));
+  EXPECT_TRUE(Rejected(old_host->Trim(wal, 2, epoch), Reason::kFenced));
 
   const auto writer =
       Must(client_->OpenWriter(wal, {.fence_token = promotion.fence_token}));

@@ -96,15 +96,15 @@ TEST_P(ClientTest,
 
   EXPECT_EQ(daemon_.Stop(), 0);
   EXPECT_TRUE(
-      Refused(EndOf(*impatient->Read("log")), Reason::kDeadlineExceeded));
-  EXPECT_TRUE(Refused(impatient->GetInfo(), Reason::kDeadlineExceeded));
+      Rejected(EndOf(*impatient->Read("log")), Reason::kDeadlineExceeded));
+  EXPECT_TRUE(Rejected(impatient->GetInfo(), Reason::kDeadlineExceeded));
   daemon_.Start();
   AppendNumbers("log", 4, 6);
   EXPECT_EQ(BodiesOf(followed.get()), Numbers(4, 6));
 
   auto end = std::async(std::launch::async, [&] { return EndOf(*tail); });
   tail->Cancel();
-  EXPECT_TRUE(Refused(end.get(), Reason::kCancelled));
+  EXPECT_TRUE(Rejected(end.get(), Reason::kCancelled));
 }
 
 TEST_P(ClientTest, TheDaemonsDeathIsNoticedWithoutWaitingForADeadline) {
@@ -118,8 +118,8 @@ TEST_P(ClientTest, TheDaemonsDeathIsNoticedWithoutWaitingForADeadline) {
     EXPECT_EQ(answer.wait_for(20ms), std::future_status::timeout);
     daemon_.Kill();
     EXPECT_TRUE(Uncertain(answer.get(), Reason::kUnavailable));
-    EXPECT_TRUE(Refused(client->Append("log", "unsent", {.timeout = 50ms}),
-                        Reason::kDeadlineExceeded));
+    EXPECT_TRUE(Rejected(client->Append("log", "unsent", {.timeout = 50ms}),
+                         Reason::kDeadlineExceeded));
     daemon_.Start();
   }
   EXPECT_EQ(Bodies("log"), Strings(2, "answered"));
@@ -137,7 +137,7 @@ TEST_P(ClientTest, ATimeoutIsUnknownAndLaterAppendsAreUnaffected) {
   AppendFuture patient = client_->AppendAsync("log", "2");
   daemon_.Restart();
   EXPECT_EQ(Must(patient.Wait()).first_lsn, 2U);
-  EXPECT_TRUE(Refused(writer->Append("stopped"), Reason::kAborted));
+  EXPECT_TRUE(Rejected(writer->Append("stopped"), Reason::kAborted));
 
   // This time the daemon gets round to it, and its late answer is set aside.
   Freeze(daemon_);
@@ -280,7 +280,7 @@ TEST(ClientRetryTest, LostAnswersAmongConflictsStoreEachRecordOnce) {
     for (auto& [future, doomed] : calls) {
       const absl::StatusOr<AppendResult> answer = future.Wait();
       if (doomed) {
-        EXPECT_TRUE(Refused(answer, Reason::kConflict));
+        EXPECT_TRUE(Rejected(answer, Reason::kConflict));
       } else if (answer.ok()) {
         EXPECT_EQ(answer->first_lsn, ++answered);
         duplicates += answer->duplicate ? 1 : 0;

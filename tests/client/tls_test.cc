@@ -27,20 +27,20 @@ TEST(ClientTlsTest, BothEndsAreVerifiedAndEveryCallHasTheToken) {
   EXPECT_OK(client->Append("log", "secret"));
   EXPECT_EQ(BodiesOf(Take(*client->Read("log"))), Strings{"secret"});
 
-  EXPECT_TRUE(Refused(connect(good, "other"), Reason::kPermissionDenied));
-  EXPECT_TRUE(Refused(connect(std::nullopt), Reason::kUnavailable));
+  EXPECT_TRUE(Rejected(connect(good, "other"), Reason::kPermissionDenied));
+  EXPECT_TRUE(Rejected(connect(std::nullopt), Reason::kUnavailable));
   const auto changed = [&](std::string TlsOptions::* field, std::string value) {
     TlsOptions tls = good;
     tls.*field = std::move(value);
     return connect(tls);
   };
   EXPECT_TRUE(
-      Refused(changed(&TlsOptions::ca_file, own.cert), Reason::kUnavailable));
-  EXPECT_TRUE(Refused(changed(&TlsOptions::server_name, "other.example"),
-                      Reason::kUnavailable));
-  EXPECT_TRUE(Refused(connect(TlsOptions{.ca_file = server.cert,
-                                         .server_name = "logs.example"}),
-                      Reason::kUnavailable));
+      Rejected(changed(&TlsOptions::ca_file, own.cert), Reason::kUnavailable));
+  EXPECT_TRUE(Rejected(changed(&TlsOptions::server_name, "other.example"),
+                       Reason::kUnavailable));
+  EXPECT_TRUE(Rejected(connect(TlsOptions{.ca_file = server.cert,
+                                          .server_name = "logs.example"}),
+                       Reason::kUnavailable));
   EXPECT_TRUE(FailsWith(changed(&TlsOptions::key_file, ""),
                         Reason::kInvalidArgument, "together"));
   EXPECT_TRUE(FailsWith(changed(&TlsOptions::ca_file, daemon.dir() / "absent"),
