@@ -7,8 +7,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "server/engine/base/signals.h"
 #include "server/engine/base/tuning.h"
@@ -31,47 +32,48 @@ class Committer {
   void Commit(uint64_t sequence) {
     sequence = std::min(sequence, journal_.durable_sequence());
     if (sequence <= journal_.committed_sequence()) return;
-    std::string_view entries = journal_.CommitThrough(sequence);
-    unannounced_bytes_ += entries.size();
-    while (const auto stored = pmem::TakeEntry(entries)) {
-      const Entry entry = *DecodeEntry(stored->payload);
-      archiver_due_ |= AppendsIn(entry).empty();
-      for (const AppendEntry& append : AppendsIn(entry)) {
-        const uint64_t log_id = append.fields.log_id;
-        if (grown_logs_.empty() || grown_logs_.back() != log_id) {
-          grown_logs_.push_back(log_id);
-        }
-      }
-    }
+    committed_ = journal_.CommitThrough(sequence);
   }
 
   // Wakes the archiver, if it has enough to do or somebody waits for it. That
-  // may take a system call, so it comes after the answers.
+  // takes time, so it comes after the answers.
   void Announce() {
-    if (grown_logs_.empty() && !archiver_due_) return;
+    if (seen_ == committed_) return;
     // A reader that starts to watch after this has looked must see the commit.
     journal_.PublishCommits();
-    for (const uint64_t log_id : grown_logs_) {
-      archiver_due_ |= signals_.readers.watchers(log_id).load() != 0;
-    }
-    grown_logs_.clear();
-    if (std::exchange(archiver_due_, false) ||
-        unannounced_bytes_ >= archiver_step_bytes_) {
-      unannounced_bytes_ = 0;
+    const auto entries =
+        journal_.StillBuffered(std::exchange(seen_, committed_), committed_);
+    if (committed_ - announced_ >= archiver_step_bytes_ ||
+        !entries.has_value() || AreAwaited(*entries)) {
+      announced_ = committed_;
       signals_.archiver.Wake();
     }
   }
 
  private:
+  bool AreAwaited(std::string_view entries) const {
+    while (const auto stored = pmem::TakeEntry(entries)) {
+      const Entry entry = *DecodeEntry(stored->payload);
+      const std::span<const AppendEntry> appends = AppendsIn(entry);
+      if (appends.empty()) return true;
+      for (const AppendEntry& append : appends) {
+        if (signals_.readers.watchers(append.fields.log_id).load() != 0)
+          return true;
+      }
+    }
+    return false;
+  }
+
   Journal& journal_;
   Signals& signals_;
   // Where answers are quick, the archiver's turns are short: it may take a
   // spinning side's CPU, and must be done before the other side goes to sleep,
   // or the two end up sharing one.
   const size_t archiver_step_bytes_;
-  size_t unannounced_bytes_ = 0;
-  std::vector<uint64_t> grown_logs_;  // Since the last Announce().
-  bool archiver_due_ = false;
+  // Places in the journal's buffer.
+  uint64_t committed_ = 0;
+  uint64_t seen_ = 0;       // By Announce().
+  uint64_t announced_ = 0;  // When it last woke the archiver.
 };
 
 }  // namespace firmlog::engine

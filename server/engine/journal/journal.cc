@@ -73,7 +73,7 @@ void Journal::MarkDurable(const Wave& wave) {
   committed_position_.store(writer_.position(), std::memory_order_relaxed);
 }
 
-std::string_view Journal::CommitThrough(uint64_t sequence) {
+uint64_t Journal::CommitThrough(uint64_t sequence) {
   const uint64_t begin = committed_buffered_.load();
   std::string_view entries = writer_.Buffered(begin, durable_buffered_);
   if (sequence < durable_sequence()) {
@@ -86,7 +86,7 @@ std::string_view Journal::CommitThrough(uint64_t sequence) {
   // First, so that it covers whatever the archive has seen.
   committed_sequence_.store(sequence, std::memory_order_release);
   committed_buffered_.store(begin + entries.size(), std::memory_order_release);
-  return entries;
+  return begin + entries.size();
 }
 
 void Journal::Uncommit(std::string_view entries, uint64_t count) {

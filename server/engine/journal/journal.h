@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -60,8 +61,14 @@ class Journal {
   void Prefetch() const { writer_.Prefetch(); }
   Wave CloseWave() { return writer_.CloseGroup(); }
   void MarkDurable(const Wave& wave);
-  // Commits durable entries, and returns them.
-  std::string_view CommitThrough(uint64_t sequence);
+  // Commits durable entries, and returns where they end in the buffer.
+  uint64_t CommitThrough(uint64_t sequence);
+  // Null if later entries have taken their place.
+  std::optional<std::string_view> StillBuffered(uint64_t begin,
+                                                uint64_t end) const {
+    if (!writer_.FitsBuffer(0, begin)) return std::nullopt;
+    return writer_.Buffered(begin, end);
+  }
   // Before anything else: the last `count` entries are not committed yet.
   void Uncommit(std::string_view entries, uint64_t count);
   void SetEpoch(uint64_t epoch) { writer_.SetEpoch(epoch); }
