@@ -7,6 +7,7 @@ product_packages=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev
   protobuf-compiler protobuf-compiler-grpc libabsl-dev libpmem-dev libcli11-dev
   libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev libcivetweb-dev
+  libnghttp2-dev libuv1-dev zlib1g-dev
 )
 
 # For the C++ tests as well, and then for the benchmarks or the sanitizers.
