@@ -89,7 +89,7 @@ class Bench:
     def _daemon_commits(self) -> Iterator[Point]:
         """Has a whole server around the log, as the paper does."""
         directories = {"tmpfs": self._memory, "disk": self._disk}
-        setup = Setup(work.SMOKE, self._programs, self._programs.parent, directories)
+        setup = Setup(work.SMOKE, (self._programs,), self._programs.parent, directories)
         for _ in range(self._plan.rounds):
             for series, place, medium in (
                 ("fdatasync, disk", "disk", "block"),

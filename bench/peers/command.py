@@ -75,7 +75,7 @@ def run_parts(
     )
     arguments = parser.parse_args()
     directories = {medium: getattr(arguments, medium).resolve() for medium in ("disk", "tmpfs")}
-    setup = Setup(plan, arguments.bin.resolve(), BUILD, directories)
+    setup = Setup(plan, (arguments.bin.resolve(),), BUILD, directories)
     # Unwinding stops the servers and removes their files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with exiting_on_failure(program):

@@ -1,4 +1,4 @@
-"""firmlogd, as the systems "ring", "pinned" (in latency mode), "grpc" and "go" (Go's client)."""
+"""firmlogd. From C++ it is the systems "ring", "pinned" (in latency mode) and "grpc"."""
 
 import json
 import os
@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from peers.others import peers_load
+from peers.others import JAVA_WARMUP_SECONDS, java, peers_load
 from peers.server import Command, Server, free_port, output_of
-from peers.work import Sample, Work
+from peers.work import RATE, Sample, Work
 
 
 @contextmanager
@@ -28,29 +28,27 @@ class Firmlog(Server):
         self._launch()
         self._cli("create", "bench")
 
-    def load_command(self) -> Command:
-        return [self.setup.build / "peers/bin/load", "firmlog", self.address]
-
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
-        before, barriers = self._journal_bytes(), self._metric("firmlog_barriers_total")
+        before = self._metrics()
+        sample = super().run(work, warmup, seconds)
+        after = self._metrics()
+        written, barriers = (
+            (after[name] - before[name]) * seconds / (warmup + seconds)
+            for name in ("firmlog_journal_written_bytes_total", "firmlog_barriers_total")
+        )
+        if barriers:
+            sample["calls_per_barrier"] = sample[RATE] / work.batch * seconds / barriers
+        return {**sample, "wraps": written / (self.setup.plan.journal_mib << 20)}
+
+    def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
         cpus = os.sched_getaffinity(0)
         with running_on(cpus - {max(cpus)} if self.system == "pinned" else cpus):
             # `firmlog bench` has one log, and a connection for each thread. Work that is
             # compared with its spread form must come from the same program.
             pipelined = work.depth > 1 and work.rate == 0
-            if self.system == "go":
-                sample = super().run(work, warmup, seconds)
-            elif work.kind != "append" or work.clients != work.threads or pipelined:
-                sample = peers_load(self.setup, self.target(), work, warmup, seconds)
-            else:
-                sample = self._bench(work, warmup, seconds)
-        written = (self._journal_bytes() - before) * seconds / (warmup + seconds)
-        if work.kind == "cursor":
-            barriers = self._metric("firmlog_barriers_total") - barriers
-            sample["calls_per_barrier"] = (
-                sample["records_per_second"] * (warmup + seconds) / barriers
-            )
-        return {**sample, "wraps": written / (self.setup.plan.journal_mib << 20)}
+            if work.kind != "append" or work.clients != work.threads or pipelined:
+                return peers_load(self.setup, self.target(), work, warmup, seconds)
+            return self._bench(work, warmup, seconds)
 
     def fill(self, history_bytes: int) -> None:
         while self._history_bytes() < history_bytes:
@@ -75,7 +73,7 @@ class Firmlog(Server):
         journal = self.setup.plan.journal_mib << 20
         for _ in range(200):
             self._bench(Work(batch=1000, depth=8, rate=2000), 0, 0.04)
-            used = self._metric("firmlog_journal_used_bytes")
+            used = self._metrics()["firmlog_journal_used_bytes"]
             # A checkpoint starts at about half.
             if 0.35 * journal < used < 0.42 * journal:
                 return used
@@ -83,9 +81,10 @@ class Firmlog(Server):
 
     def _launch(self) -> None:
         latency_mode = [f"--latency-cpu={max(os.sched_getaffinity(0))}"]
+        certificate, key = self.certificate() if self.tls else (None, None)
         self.launch(
             [
-                self.setup.firmlog_bin / "firmlogd",
+                self.setup.program("firmlogd"),
                 f"--data={self.directory}/data",
                 f"--medium={'block' if self.medium == 'disk' else 'emulated'}",
                 f"--journal-size={self.setup.plan.journal_mib}MiB",
@@ -93,6 +92,7 @@ class Firmlog(Server):
                 f"--socket={self.scratch}/socket",
                 f"--metrics=127.0.0.1:{free_port()}",
                 *(latency_mode if self.system == "pinned" else []),
+                *([f"--tls-cert={certificate}", f"--tls-key={key}"] if self.tls else []),
             ],
             ready=lambda: " ready\n" in self.messages(),
         )
@@ -105,14 +105,16 @@ class Firmlog(Server):
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def target(self) -> str:
-        return self.address if self.system in ("grpc", "go") else f"ring:{self.scratch}/socket"
+        on_ring = self.system in ("ring", "pinned", "ring-java")
+        return f"ring:{self.scratch}/socket" if on_ring else self.address
 
     def leader_address(self) -> str:
         return self.address
 
     def _cli(self, *arguments: str, seconds: float = 0) -> str:
-        program = self.setup.firmlog_bin / "firmlog"
-        return output_of([program, "--server", self.target(), *arguments], seconds)
+        program = self.setup.program("firmlog")
+        trust = [f"--tls-ca={self.certificate()[0]}"] if self.tls else []
+        return output_of([program, "--server", self.target(), *trust, *arguments], seconds)
 
     def _bench(self, work: Work, warmup: float, seconds: float) -> Sample:
         output = self._cli(
@@ -128,11 +130,26 @@ class Firmlog(Server):
     def _history_bytes(self) -> int:
         return int(json.loads(self._cli("--json", "describe", "bench"))["stored_bytes"])
 
-    def _journal_bytes(self) -> float:
-        return self._metric("firmlog_journal_written_bytes_total")
+    def _metrics(self) -> dict[str, float]:
+        found = re.findall(r"(?m)^(firmlog_\w+) (\S+)", self._cli("metrics"))
+        return {name: float(value) for name, value in found}
 
-    def _metric(self, name: str) -> float:
-        found = re.search(rf"(?m)^{name} (\S+)", self._cli("metrics"))
-        if found is None:
-            raise self.failure(f"has no metric {name}")
-        return float(found[1])
+
+class FirmlogFromGo(Firmlog):
+    drive = Server.drive
+
+    def load_command(self) -> Command:
+        return self.go_load("firmlog", self.target())
+
+
+class FirmlogFromJava(Firmlog):
+    drive = Server.drive
+
+    def load_command(self) -> Command:
+        libraries = ":".join(str(directory.parent / "lib") for directory in self.setup.bins)
+        program = [*java(self.setup), f"-Djna.library.path={libraries}", "peers.Load"]
+        return [*program, "firmlog", self.target()]
+
+    def warm_up(self, work: Work) -> None:
+        if seconds := self.setup.plan.java_warmup * JAVA_WARMUP_SECONDS:
+            self.run(work, 0, seconds)

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from peers.firmlog_server import Firmlog
+from peers.firmlog_server import FirmlogFromGo
 from peers.others import NATS_CONFIG, Nats
-from peers.server import PATIENCE_SECONDS, BenchError, Command, accepts, free_port
+from peers.server import PATIENCE_SECONDS, BenchError, Command, Server, accepts, free_port
 from peers.work import Sample, Work
 
 MEMBERS = ("a", "b", "c")
@@ -24,12 +24,15 @@ def free_address() -> str:
     return f"127.0.0.1:{free_port()}"
 
 
-class FirmlogGroup(Firmlog):
+class FirmlogGroup(FirmlogFromGo):
     """Default settings, so two copies at least; with all in sync, a commit waits for three."""
+
+    lasting = True
+    pauses = False
 
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
         before = self._evictions()
-        sample = self._bench(work, warmup, seconds)
+        sample = Server.run(self, work, warmup, seconds)
         # Or the figure could be that of two copies.
         if self._evictions() != before:
             raise self.failure("changed who is in sync under load")
@@ -39,7 +42,7 @@ class FirmlogGroup(Firmlog):
         """Returns the longest wait of a client that appends throughout. Restarts the member."""
         leader = self._leader()
         before = self._next_lsn()
-        client: Command = [self.setup.firmlog_bin / "firmlog", "--server", self.target(), "--json"]
+        client: Command = [self.setup.program("firmlog"), "--server", self.target(), "--json"]
         load = self.spawn([*client, "bench", "--log=bench", "--warmup=0", "--duration=3s"], True)
         self._await("took no appends", lambda: self._next_lsn() > before + 100)
         self._members[leader].kill()
@@ -70,9 +73,10 @@ class FirmlogGroup(Firmlog):
         self._addresses = {name: free_address() for name in MEMBERS}
         self._commands: dict[str, Command] = {
             name: [
-                self.setup.firmlog_bin / "firmlogd",
+                self.setup.program("firmlogd"),
                 f"--data={self.directory}/{name}",
                 f"--medium={'block' if self.medium == 'disk' else 'emulated'}",
+                f"--journal-size={self.setup.plan.journal_mib}MiB",
                 *(f"--listen={address}", "--socket=off", "--metrics=off"),
                 *("--group=bench", f"--member={name}", f"--etcd={etcd}"),
                 f"--peer-listen={free_address()}",
@@ -124,6 +128,9 @@ class FirmlogGroup(Firmlog):
 class NatsGroup(Nats):
     """A stream of three replicas. A commit waits for two."""
 
+    lasting = True
+    pauses = False
+
     def start(self) -> None:
         self._ports = [free_port() for _ in MEMBERS]
         routes = [free_address() for _ in MEMBERS]
@@ -135,9 +142,9 @@ class NatsGroup(Nats):
                 NATS_CONFIG.format(address=f"127.0.0.1:{port}", directory=directory)
                 + NATS_CLUSTER.format(port=port, route=route, routes=others)
             )
-            command: Command = [self.setup.build / "peers/bin/nats-server", "-c", config]
+            command: Command = [self.setup.program("nats-server"), "-c", config]
             self.launch(command, ready=partial(accepts, port))
 
     def load_command(self) -> Command:
         addresses = ",".join(f"127.0.0.1:{port}" for port in self._ports)
-        return [self.setup.build / "peers/bin/load", "nats", addresses]
+        return self.go_load("nats", addresses)

@@ -21,7 +21,7 @@ from peers.rows import MEDIA
 from peers.server import Server, Setup
 from peers.work import DEFAULT_JOURNAL_MIB, Plan
 
-PLAN = Plan("keys", 1, 1, 0, 0, 0, 0, DEFAULT_JOURNAL_MIB, 0)
+PLAN = Plan("keys", 1, 0, 0, 0, DEFAULT_JOURNAL_MIB)
 DELETED_KEYS = 10_000_000
 FORGOTTEN_KEYS = 50_000_000
 BATCH_KEYS = 20_000

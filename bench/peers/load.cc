@@ -1,10 +1,7 @@
 // The load on firmlog that `firmlog bench` cannot make, and the limits that
-// firmlog is compared with.
+// firmlog is compared with. Any failure ends the process.
 //
 //   peers_load TARGET REQUEST...   One request of work.py, answered in JSON.
-//   peers_load HOST:PORT serve     The gRPC service that stores nothing.
-
-#include "bench/peers/load.h"
 
 #include <fcntl.h>
 #include <libpmem.h>
@@ -12,6 +9,9 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <span>
 #include <sstream>
@@ -22,6 +22,7 @@
 
 #include "absl/strings/str_join.h"
 #include "bench/must.h"
+#include "cli/histogram.h"
 #include "firmlog/client.h"
 #include "pmem/bytes.h"
 #include "pmem/check.h"
@@ -31,7 +32,59 @@
 namespace firmlog::bench {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kRecordBytes = 128;
 constexpr uint64_t kHistoryRecords = 2'000'000;
+
+Clock::duration FromSeconds(double seconds) {
+  return std::chrono::round<Clock::duration>(
+      std::chrono::duration<double>(seconds));
+}
+
+// Counts what is answered after the warm-up, which starts on construction. Not
+// thread-safe: give each thread a copy, and merge them.
+class Meter {
+ public:
+  Meter(double warmup, double seconds)
+      : from_(now_ + FromSeconds(warmup)), end_(from_ + FromSeconds(seconds)) {}
+
+  // As of the last answer.
+  bool running() const { return now_ < end_; }
+  Clock::time_point now() const { return now_; }
+
+  void Answered(Clock::time_point due, uint64_t records = 1) {
+    now_ = Clock::now();
+    if (now_ < from_) return;
+    nanos_.Add(std::chrono::nanoseconds(now_ - due).count());
+    records_ += records;
+  }
+
+  void Merge(const Meter& other) {
+    nanos_.Merge(other.nanos_);
+    records_ += other.records_;
+    now_ = std::max(now_, other.now_);
+  }
+
+  void PrintJson() const {
+    const auto micros = [&](double percent) {
+      return static_cast<double>(nanos_.Percentile(percent)) / 1e3;
+    };
+    std::printf(
+        R"({"records_per_second":%f,"p50_us":%f,"p99_us":%f,"p99_9_us":%f})"
+        "\n",
+        static_cast<double>(records_) /
+            std::chrono::duration<double>(now_ - from_).count(),
+        micros(50), micros(99), micros(99.9));
+  }
+
+ private:
+  Clock::time_point now_ = Clock::now();
+  Clock::time_point from_;
+  Clock::time_point end_;
+  cli::Histogram nanos_;
+  uint64_t records_ = 0;
+};
 
 struct LoadRequest {
   std::string kind;
@@ -46,11 +99,6 @@ struct LoadRequest {
 
   Meter Start() const { return {warmup, seconds}; }
 };
-
-Clock::duration FromSeconds(double seconds) {
-  return std::chrono::round<Clock::duration>(
-      std::chrono::duration<double>(seconds));
-}
 
 LogInfo EnsureLog(Client& client, const std::string& name) {
   auto log = client.DescribeLog(name);
@@ -93,8 +141,9 @@ Meter MeasureAppends(const std::string& address, const LoadRequest& request) {
   for (size_t i = 0; i < logs.size(); ++i) {
     logs[i] = EnsureLog(*client, "bench-" + std::to_string(i)).name;
     // The client looks a log up on its first use.
-    Must(client->Append(logs[i], std::string(kRecordBytes, 'x')));
+    client->AppendAsync(logs[i], std::string(kRecordBytes, 'x'));
   }
+  Must(client->Flush());
   Meter total = request.Start();
   std::vector<Meter> meters(request.threads, total);
   {
@@ -212,7 +261,6 @@ Meter MeasureFile(const std::string& directory, const LoadRequest& request) {
 
 // Returns whether it understood the request.
 bool Answer(const std::string& target, const std::string& line) {
-  if (line == "serve") ServeNothing(target);
   LoadRequest request;
   std::istringstream words(line);
   words >> request.kind >> request.clients >> request.threads >>
@@ -235,10 +283,6 @@ bool Answer(const std::string& target, const std::string& line) {
   } else if (request.kind == "barrier") {
     // Too short to time singly, so the mean stands in.
     std::printf("{\"p50_us\":%f}\n", BarrierMicros());
-  } else if (request.kind == "call") {
-    Meter meter = request.Start();
-    CallNothing(target, meter);
-    meter.PrintJson();
   } else {
     return false;
   }
@@ -246,35 +290,6 @@ bool Answer(const std::string& target, const std::string& line) {
 }
 
 }  // namespace
-
-Meter::Meter(double warmup, double seconds)
-    : from_(now_ + FromSeconds(warmup)), end_(from_ + FromSeconds(seconds)) {}
-
-void Meter::Answered(Clock::time_point due, uint64_t records) {
-  now_ = Clock::now();
-  if (now_ < from_) return;
-  nanos_.Add(std::chrono::nanoseconds(now_ - due).count());
-  records_ += records;
-}
-
-void Meter::Merge(const Meter& other) {
-  nanos_.Merge(other.nanos_);
-  records_ += other.records_;
-  now_ = std::max(now_, other.now_);
-}
-
-void Meter::PrintJson() const {
-  const auto micros = [&](double percent) {
-    return static_cast<double>(nanos_.Percentile(percent)) / 1e3;
-  };
-  std::printf(
-      R"({"records_per_second":%f,"p50_us":%f,"p99_us":%f,"p99_9_us":%f})"
-      "\n",
-      static_cast<double>(records_) /
-          std::chrono::duration<double>(now_ - from_).count(),
-      micros(50), micros(99), micros(99.9));
-}
-
 }  // namespace firmlog::bench
 
 int main(int argc, char** argv) {

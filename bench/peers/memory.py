@@ -11,6 +11,7 @@ MOST_BYTES = 14 << 30
 STRIDE_BYTES = 1 << 20
 
 PAGES_IN_PIPE = 256
+MADV_POPULATE_WRITE = 23
 
 
 def pin(addresses: range, stack: ExitStack) -> None:
@@ -27,19 +28,18 @@ def pin(addresses: range, stack: ExitStack) -> None:
 
 
 @contextmanager
-def warm_memory() -> Iterator[None]:
-    """Touches up to two thirds of the free memory, and frees all but a page of each MiB.
+def warm_memory(wanted_bytes: int) -> Iterator[None]:
+    """Touches that much, or two thirds of the free memory, and frees all but a page of each MiB.
 
     A hypervisor may take back free blocks of 2 MiB, and each page then costs a fault in the host.
     That would hold every system that fills the page cache to the same 200 MB/s. Smaller blocks
     stay with the guest, whose kernel uses them first.
     """
-    size = min(MOST_BYTES, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE * 2 // 3)
+    size = min(wanted_bytes, MOST_BYTES, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE * 2 // 3)
     size -= size % STRIDE_BYTES
     with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory, ExitStack() as stack:
         memory.madvise(mmap.MADV_NOHUGEPAGE)
-        for offset in range(0, size, mmap.PAGESIZE):
-            memory[offset] = 1
+        memory.madvise(MADV_POPULATE_WRITE)
         base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         pin(range(base, base + size, STRIDE_BYTES), stack)
         for offset in range(0, size, STRIDE_BYTES):

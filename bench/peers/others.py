@@ -26,7 +26,11 @@ log.flush.interval.messages=1
 offsets.topic.replication.factor=1
 socket.send.buffer.bytes=-1
 socket.receive.buffer.bytes=-1
+broker.session.timeout.ms=3600000
 """
+# Its compiler needs many requests, more than many records.
+KAFKA_WARMUP_SECONDS = {"one": 25, "separate": 10, "shared": 6, "follow": 5}
+JAVA_WARMUP_SECONDS = 3
 
 AERON_PROPERTIES = (
     "threading.mode=SHARED",
@@ -47,6 +51,9 @@ def java(setup: Setup) -> list[str]:
         "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
         "--add-opens=java.base/java.util.zip=ALL-UNNAMED",
         "-Dagrona.disable.bounds.checks=true",
+        # Aeron is stopped between its rounds.
+        *("-Daeron.client.liveness.timeout=600s", "-Daeron.publication.unblock.timeout=900s"),
+        *("-Daeron.driver.timeout=600000", "-Daeron.archive.session.liveness.check.interval=600s"),
         *("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"),
         *("-cp", f"{built}/classes:{built}/dependency/*"),
     ]
@@ -63,9 +70,9 @@ def valkey_server(setup: Setup) -> str:
 def versions(setup: Setup) -> list[str]:
     jars = setup.build / "peers/java/dependency"
     return [
-        output_of([setup.firmlog_bin / "firmlogd", "--version"]).strip(),
+        output_of([setup.program("firmlogd"), "--version"]).strip(),
         *(jar.stem for name in ("aeron-all", "kafka_") for jar in jars.glob(f"{name}*.jar")),
-        output_of([setup.build / "peers/bin/nats-server", "--version"]).strip(),
+        output_of([setup.program("nats-server"), "--version"]).strip(),
         output_of([valkey_server(setup), "--version"]).split(" sha=")[0],
         output_of(["java", "--version"]).splitlines()[0],
     ]
@@ -76,28 +83,37 @@ class Nats(Server):
         config = self.scratch / "nats.conf"
         directory = json.dumps(str(self.directory), ensure_ascii=False)
         config.write_text(NATS_CONFIG.format(address=self.address, directory=directory))
-        self.launch([self.setup.build / "peers/bin/nats-server", "-c", config])
+        self.launch([self.setup.program("nats-server"), "-c", config])
 
     def load_command(self) -> Command:
-        return [self.setup.build / "peers/bin/load", "nats", self.address]
+        return self.go_load("nats", self.address)
 
 
 class Valkey(Server):
     def start(self) -> None:
+        listening: Command = ["--port", str(self.port)]
+        if self.tls:
+            certificate, key = self.certificate()
+            listening = [
+                *("--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"),
+                *("--tls-cert-file", certificate, "--tls-key-file", key),
+            ]
         self.launch(
             [
                 valkey_server(self.setup),
-                *("--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.directory),
+                *("--bind", "127.0.0.1", *listening, "--dir", self.directory),
                 *("--appendonly", "yes", "--appendfsync", "always"),
                 *("--save", "", "--auto-aof-rewrite-percentage", "0"),
             ]
         )
 
     def load_command(self) -> Command:
-        return [self.setup.build / "peers/bin/load", "valkey", self.address]
+        return self.go_load("valkey", self.address)
 
 
 class Kafka(Server):
+    lasting = True
+
     def start(self) -> None:
         config = self.scratch / "kafka.properties"
         config.write_text(
@@ -114,12 +130,10 @@ class Kafka(Server):
     def load_command(self) -> Command:
         return [*java(self.setup), "peers.Load", "kafka", self.address]
 
-    def warm_up(self) -> None:
-        # The compiler needs many requests, more than many records.
-        shares = {"separate": 0.2, "shared": 0.15, "batched": 0.1, "follow": 0.15, "one": 0.4}
-        if seconds := self.setup.plan.kafka_warmup:
-            for name, share in shares.items():
-                self.run(WORKS[name], 0, seconds * share)
+    def warm_up(self, work: Work) -> None:
+        seconds = {WORKS[name]: seconds for name, seconds in KAFKA_WARMUP_SECONDS.items()}
+        if share := self.setup.plan.java_warmup:
+            self.run(work, 0, share * seconds.get(work, JAVA_WARMUP_SECONDS))
 
 
 class Aeron(Server):
@@ -141,25 +155,27 @@ class Aeron(Server):
     def load_command(self) -> Command:
         return [*java(self.setup), "peers.Load", "aeron", self.scratch / "aeron"]
 
-    def warm_up(self) -> None:
-        if seconds := self.setup.plan.aeron_warmup:
-            for work in (Work(depth=64, rate=50_000), WORKS["window"], WORKS["one"]):
-                self.run(work, 0, seconds / 3)
+    def warm_up(self, work: Work) -> None:
+        # Mostly at rates that do not fill the memory.
+        if seconds := self.setup.plan.java_warmup * JAVA_WARMUP_SECONDS:
+            self.run(WORKS["one"], 0, seconds * 0.3)
+            self.run(Work(depth=64, rate=200_000), 0, seconds * 0.5)
+            self.run(work, 0, seconds * 0.2)
 
 
 def peers_load(setup: Setup, target: str, work: Work, warmup: float, seconds: float) -> Sample:
-    command = [str(setup.build / "bin/peers_load"), target, *work.request(warmup, seconds).split()]
+    command: Command = [setup.program("peers_load"), target, *work.request(warmup, seconds).split()]
     return dict(json.loads(output_of(command, warmup + seconds)))
 
 
-class EmptyService(Server):
-    """gRPC with nothing behind it."""
+class Floor(Server):
+    """The least that a gRPC server can do, under load from firmlog's Go client."""
 
     def start(self) -> None:
-        self.launch([self.setup.build / "bin/peers_load", self.address, "serve"])
+        self.launch([self.setup.program("peers_floor"), str(self.port), self.directory / "journal"])
 
-    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
-        return peers_load(self.setup, self.address, replace(work, kind="call"), warmup, seconds)
+    def load_command(self) -> Command:
+        return self.go_load("firmlog", self.address)
 
 
 class Barrier(Server):
@@ -168,7 +184,7 @@ class Barrier(Server):
     def start(self) -> None:
         pass
 
-    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+    def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
         work = replace(work, kind="device" if self.medium == "disk" else "barrier")
         return peers_load(self.setup, str(self.directory), work, warmup, seconds)
 
@@ -176,6 +192,6 @@ class Barrier(Server):
 class PlainFile(Barrier):
     """One thread that does nothing but append records to a file, and sync it."""
 
-    def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+    def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
         work = replace(work, kind="file")
         return peers_load(self.setup, str(self.directory), work, warmup, seconds)

@@ -9,8 +9,8 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 
 from peers.report import NAMES, label_of, measured, unit_of
 from peers.results import Results
-from peers.rows import RATE, ROWS, Check
-from peers.work import Key
+from peers.rows import ROWS, Check
+from peers.work import RATE, Key
 
 # Told apart by shape as well as by colour.
 STYLES = {
@@ -28,7 +28,7 @@ def draw(axes: Axes, title: str, checks: list[Check], results: Results) -> None:
     lines: dict[str, dict[Key, tuple[str, str]]] = {}
     for check in checks:
         dots = lines.setdefault(label_of(check, results), {})
-        for key in () if check.summed else check.theirs:
+        for key in check.theirs:
             dots[key] = (NAMES[key.system], check.metric)
         dots[check.ours] = ("firmlog", check.metric)
     for y, dots in enumerate(lines.values()):

@@ -1,19 +1,27 @@
 """Tables of each ratio and its verdict."""
 
+from collections.abc import Iterable
+
 from peers.results import Results
-from peers.rows import NETWORK_PEERS, RATE, ROWS, Check
-from peers.work import OPEN, RESTART, WRAPS, Key
+from peers.rows import NETWORK_PEERS, ROWS, SERVER_CPU, Check, checks_of, with_before
+from peers.work import BEFORE, OPEN, RATE, RESTART, Key
 
 NAMES = {
     "ring": "ring",
     "pinned": "ring",
     "grpc": "gRPC",
     "go": "gRPC from Go",
+    "ring-java": "ring from Java",
+    "java": "gRPC from Java",
+    "go-tls": "TLS from Go",
+    "group": "group from Go",
     "aeron": "Aeron",
     "kafka": "Kafka",
     "nats": "NATS",
     "valkey": "Valkey",
-    "empty": "Empty service",
+    "nats-group": "NATS",
+    "valkey-tls": "Valkey",
+    "floor": "Floor",
     "barrier": "One barrier",
     "file": "Plain file",
 }
@@ -24,6 +32,17 @@ UNITS = {
     "_percent": "%",
     "_second": "/s",
     "_barrier": " to a barrier",
+}
+COLUMNS = {
+    "Work": "---",
+    "firmlog": "--:",
+    "Against": "---",
+    "Ratio": "--:",
+    "Rounds": "--:",
+    "Target": "--:",
+    "Verdict": "---",
+    "CPU, µs": "---",
+    "Wraps": "--:",
 }
 
 
@@ -45,6 +64,8 @@ def amount(value: float, metric: str) -> str:
 
 
 def name_of(other: Key, check: Check) -> str:
+    if other.system.endswith(BEFORE):
+        return "Before"
     if other.system != check.ours.system:
         return NAMES[other.system]
     return "1 GB" if other.work.startswith(RESTART) else "One log"
@@ -58,9 +79,9 @@ def label_of(check: Check, results: Results) -> str:
 
 
 def comparable(keys: tuple[Key, ...], results: Results) -> bool:
-    # With --keep, a peer may have been offered a new rate since firmlog ran.
+    # With --keep, some may have run again without the others.
     return all(key in results.rounds for key in keys) and (
-        len({rate for key in keys for rate in results.values(key, "offered")}) <= 1
+        len({contest for key in keys for contest in results.values(key, "contest")}) == 1
     )
 
 
@@ -68,46 +89,48 @@ def measured(checks: list[Check], results: Results) -> list[Check]:
     return [check for check in checks if comparable((check.ours, *check.theirs), results)]
 
 
-def cells(check: Check, results: Results) -> list[str]:
-    metric = check.metric
-    score = ours = results.figure(check.ours, metric)
-    theirs = {name_of(key, check): results.figure(key, metric) for key in check.theirs}
+def ratio(metric: str, ours: float, *theirs: float) -> float:
+    """Compares with the best of the others."""
+    return ours / (max if metric == RATE else min)(theirs)
+
+
+def cells(check: Check, results: Results) -> dict[str, str]:
+    metric, keys = check.metric, (check.ours, *check.theirs)
+    score, *theirs = (results.figure(key, metric) for key in keys)
+    row = {"Work": label_of(check, results), "firmlog": amount(score, metric)}
     if theirs:
-        values = theirs.values()
-        score /= sum(values) if check.summed else max(values) if metric == RATE else min(values)
-    target = verdict = ""
+        named = zip(check.theirs, theirs, strict=True)
+        row["Against"] = ", ".join(f"{name_of(k, check)} {amount(v, metric)}" for k, v in named)
+        score = ratio(metric, score, *theirs)
+        row["Ratio"] = f"{score:.2f}"
+        rounds = zip(*(results.values(key, metric) for key in keys), strict=True)
+        if len(ratios := [ratio(metric, *values) for values in rounds]) > 1:
+            row["Rounds"] = f"{min(ratios):.2f} to {max(ratios):.2f}"
     if check.target is not None:
         bound = f"{check.target:.3g}" if theirs else amount(check.target, metric)
-        target = f"{'≥' if metric == RATE else '≤'} {bound}"
+        row["Target"] = f"{'≥' if metric == RATE else '≤'} {bound}"
         met = score >= check.target if metric == RATE else score <= check.target
-        verdict = "met" if met else "**missed**"
-    wraps = sum(results.values(check.ours, "wraps"))
-    spans_wraps = metric in (RATE, "p99_9_us") and check.ours.work != "read"
-    return [
-        label_of(check, results),
-        amount(ours, metric),
-        (" + " if check.summed else ", ").join(
-            f"{name} {amount(value, metric)}" for name, value in theirs.items()
-        ),
-        f"{score:.2f}" if theirs else "",
-        target,
-        verdict,
-        f"{wraps:.{0 if wraps >= WRAPS else 1}f}" if spans_wraps else "",
-    ]
+        row["Verdict"] = "met" if met else "**missed**"
+    if metric == RATE:
+        row["CPU, µs"] = "; ".join(
+            " + ".join(f"{results.figure(key, side):.3g}" for side in (SERVER_CPU, "load_cpu_us"))
+            for key in keys
+        )
+    if metric in (RATE, "p99_9_us") and (wraps := sum(results.values(check.ours, "wraps"))) > 0.05:
+        row["Wraps"] = f"{wraps:.1f}"
+    return row
 
 
-def table(checks: list[Check], results: Results, columns: int = 7) -> list[str]:
-    header = ["Work", "firmlog", "Against", "Ratio", "Target", "Verdict", "Wraps"]
-    rule = ["---", "--:", "---", "--:", "--:", "---", "--:"]
+def table(checks: list[Check], results: Results, columns: Iterable[str] = COLUMNS) -> list[str]:
     body = [cells(check, results) for check in checks]
-    used = [i for i in range(columns) if any(line[i] for line in body)]
-    return ["| " + " | ".join(line[i] for i in used) + " |" for line in (header, rule, *body)]
+    used = [name for name in columns if any(name in row for row in body)]
+    lines = (used, [COLUMNS[n] for n in used], *([row.get(n, "") for n in used] for row in body))
+    return [f"| {' | '.join(line)} |" for line in lines]
 
 
 def tables(results: Results) -> str:
     about = results.about
-    name, passes = about["plan"]["name"].capitalize(), about["plan"]["passes"]
-    lines = [f"{name} run of {passes} pass{'' if passes == 1 else 'es'} on {about['machine']}.", ""]
+    lines = [f"{about['plan']['name'].capitalize()} run on {about['machine']}.", ""]
     lines += ["; ".join(about["versions"]), ""]
     flushes = [
         f"{NAMES[key.system]} {results.figure(key, 'flushes_per_append'):.1f}"
@@ -118,7 +141,7 @@ def tables(results: Results) -> str:
     ]
     if flushes:
         lines += [f"Disk flushes for each lone append: {', '.join(flushes)}.", ""]
-    for title, checks in ROWS.values():
+    for title, checks in (*ROWS.values(), ("Against --before", with_before(checks_of(ROWS)))):
         if shown := measured(checks, results):
             lines += [f"### {title}", "", *table(shown, results), ""]
     return "\n".join(lines)

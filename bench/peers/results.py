@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from peers.rows import RATE
-from peers.work import Key, Sample
+from peers.work import RATE, Key, Sample
 
 
 @dataclass
@@ -29,6 +28,8 @@ class Results:
         return [sample[metric] for sample in self.rounds[key] if metric in sample]
 
     def figure(self, key: Key, metric: str) -> float:
-        """Returns the median round; for a rate the mean, so that a stall counts."""
+        """Returns the median round, but for a rate the mean and for a tail the worst."""
         values = self.values(key, metric)
+        if metric in ("p99_9_us", "pause_ms"):
+            return max(values)
         return statistics.fmean(values) if metric == RATE else statistics.median(values)

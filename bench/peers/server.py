@@ -2,18 +2,21 @@
 
 import json
 import re
-import select
+import resource
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from peers.work import Plan, Sample, Work
+from peers.work import RATE, Plan, Sample, Work
 
 # For a start, and for a load program's answer beyond the time that it was given.
 PATIENCE_SECONDS = 90
@@ -31,9 +34,28 @@ class Setup:
     """Where things are."""
 
     plan: Plan
-    firmlog_bin: Path
+    bins: tuple[Path, ...]  # Searched for programs, before the build.
     build: Path
     directories: dict[str, Path]  # By medium.
+
+    def program(self, name: str) -> Path:
+        for directory in (*self.bins, self.build / "bin", self.build / "peers/bin"):
+            if (directory / name).exists():
+                return directory / name
+        raise BenchError(f"{name} is not built")
+
+
+class Clocks(NamedTuple):
+    """Readings in seconds: of time, and of the CPU time of each side."""
+
+    wall: float
+    server: float
+    load: float
+
+
+def cpu_seconds(process: subprocess.Popen[str]) -> float:
+    # What clock_getcpuclockid() returns. /proc counts only in ticks of 10 ms.
+    return time.clock_gettime((~process.pid << 3) | 2)
 
 
 def free_port() -> int:
@@ -67,12 +89,17 @@ class Server(ExitStack):
     """One system on one medium. Leaving it kills its processes and removes its files."""
 
     process: subprocess.Popen[str]
+    # Whether it is so slow to start that all its work should share it.
+    lasting = False
+    # Whether it can be stopped between its rounds.
+    pauses = True
 
     def __init__(self, setup: Setup, medium: str, system: str) -> None:
         super().__init__()
         self.setup = setup
         self.medium = medium
         self.system = system
+        self.tls = system.endswith("-tls")
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.directory = self.new_directory(medium)
@@ -80,6 +107,8 @@ class Server(ExitStack):
         self.scratch = self.new_directory("tmpfs")
         self._messages = self.scratch / "messages"
         self._load: subprocess.Popen[str] | None = None
+        self._processes: list[subprocess.Popen[str]] = []
+        self._marks: list[Clocks] = []
 
     def start(self) -> None:
         """Sets `process`, and returns once it serves."""
@@ -89,29 +118,67 @@ class Server(ExitStack):
         """Returns a program that answers one request after another."""
         raise NotImplementedError
 
-    def warm_up(self) -> None:
-        """Does what the system needs beyond the warm-up of each kind of work."""
+    def warm_up(self, work: Work) -> None:
+        """Does what the system needs before this work, beyond a round that is discarded."""
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Lets it run, and then stops it, so that it takes no CPU from the others' rounds."""
+        self._signal(signal.SIGCONT)
+        yield
+        if self.pauses:
+            self._signal(signal.SIGSTOP)
 
     def run(self, work: Work, warmup: float, seconds: float) -> Sample:
+        """Returns one round's figures, with the CPU that each side used for a record."""
+        self._marks = []
+        first = self._clocks()
+        sample = self.drive(work, warmup, seconds)
+        last, span = self._clocks(), warmup + seconds
+        if self._marks:
+            first, last = self._marks
+            span = last.wall - first.wall
+        if RATE in sample:
+            records = sample[RATE] * span
+            sample["server_cpu_us"] = 1e6 * (last.server - first.server) / records
+            sample["load_cpu_us"] = 1e6 * (last.load - first.load) / records
+        return sample
+
+    def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
+        """Has a load program do the work. It may mark the bounds of the time that it measures."""
         if self._load is None:
             self._load = self.spawn(self.load_command(), piped=True)
         requests, answers = self._load.stdin, self._load.stdout
         assert requests is not None
         assert answers is not None
-        print(work.request(warmup, seconds), file=requests, flush=True)
-        ready, _, _ = select.select([answers], [], [], warmup + seconds + PATIENCE_SECONDS)
-        line = answers.readline() if ready else ""
+        patience = threading.Timer(warmup + seconds + PATIENCE_SECONDS, self._load.kill)
+        patience.start()
+        try:
+            print(work.request(warmup, seconds), file=requests, flush=True)
+            while (line := answers.readline()) == "mark\n":
+                self._marks.append(self._clocks())
+        finally:
+            patience.cancel()
         if not line.startswith("{"):
             raise self.failure(f"gave no answer to {work}: {line}")
         return dict(json.loads(line))
 
+    def _clocks(self) -> Clocks:
+        living = {p: cpu_seconds(p) for p in self._processes if p.poll() is None}
+        # A load program that runs for one round only has ended by the time that it counts.
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        load = ended.ru_utime + ended.ru_stime + (living.pop(self._load, 0) if self._load else 0)
+        return Clocks(time.monotonic(), sum(living.values()), load)
+
+    def _signal(self, number: int) -> None:
+        for process in self._processes:
+            process.send_signal(number)
+
     def idle(self, seconds: float) -> Sample:
-        # What clock_getcpuclockid() returns. /proc counts only in ticks of 10 ms.
-        clock = (~self.process.pid << 3) | 2
         time.sleep(seconds)
-        before = time.clock_gettime(clock)
+        before = cpu_seconds(self.process)
         time.sleep(seconds)
-        used = time.clock_gettime(clock) - before
+        used = cpu_seconds(self.process) - before
         maps = Path(f"/proc/{self.process.pid}/smaps").read_text()
         journal = f"{self.directory}/data/journal/"
         kib = sum(
@@ -126,6 +193,23 @@ class Server(ExitStack):
         self.callback(shutil.rmtree, path)
         return Path(path)
 
+    def certificate(self) -> tuple[Path, Path]:
+        """Returns the files of a self-signed certificate for its address, and of the key."""
+        certificate, key = self.scratch / "certificate.pem", self.scratch / "key.pem"
+        if not certificate.exists():
+            output_of(
+                [
+                    *("openssl", "req", "-x509", "-nodes", "-out", certificate, "-keyout", key),
+                    *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+                    *("-subj", "/CN=bench", "-addext", "subjectAltName=IP:127.0.0.1"),
+                ]
+            )
+        return certificate, key
+
+    def go_load(self, client: str, address: str) -> Command:
+        trusted = self.certificate()[:1] if self.tls else ()
+        return [self.setup.program("load"), client, address, *trusted]
+
     def spawn(self, command: Command, piped: bool = False) -> subprocess.Popen[str]:
         with self._messages.open("a") as messages:
             process = subprocess.Popen(
@@ -136,6 +220,7 @@ class Server(ExitStack):
                 cwd=self.scratch,
                 text=True,
             )
+        self._processes.append(process)
         self.callback(process.wait)
         self.callback(process.kill)
         return process

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 # A round's figures. Load programs answer with records_per_second, p50_us, p99_us and p99_9_us.
 Sample = dict[str, float]
+RATE = "records_per_second"
 
 
 class Key(NamedTuple):
@@ -40,6 +41,7 @@ WORKS = {
     "pipelined": Work(depth=4096),
     "shared": Work(threads=64),
     "separate": Work(threads=64, clients=64),
+    "thousand": Work(threads=1000, clients=1000),
     "batched": Work(batch=1000, depth=8),
     "window-spread": Work(depth=64, logs=1000),
     "batched-spread": Work(batch=1000, depth=8, logs=1000),
@@ -55,7 +57,10 @@ OPEN = "open@"
 OPEN_DEPTH = 65536
 # "restart@N" has N GB of history.
 RESTART = "restart@"
-WRAPS = 10
+IDLE = ("idle", "rested")
+FAIL_OVER = "fail-over"
+# "SYSTEM-before" is that system, from the programs that --before names.
+BEFORE = "-before"
 DEFAULT_JOURNAL_MIB = 256
 
 
@@ -64,18 +69,15 @@ class Plan:
     """How thorough a run is. Times are in seconds."""
 
     name: str
-    passes: int  # Each starts every server anew.
     rounds: int
     round_seconds: float
     round_warmup: float
-    kafka_warmup: float
-    aeron_warmup: float
+    # The share that a Java program gets of its full warm-up.
+    java_warmup: float
     journal_mib: int
-    # How long firmlog's rounds may go on in all, to wrap its journal WRAPS times.
-    wrap_seconds: float
 
 
-QUICK = Plan("quick", 1, 3, 0.4, 0.1, 30, 3, 64, 4)
-FULL = Plan("full", 3, 3, 1.5, 0.3, 90, 6, 64, 45)
+FULL = Plan("full", 5, 0.6, 0.1, 1, 64)
+QUICK = Plan("quick", 3, 0.4, 0.1, 0.5, 64)
 # Shows that everything runs. Its figures mean nothing.
-SMOKE = Plan("smoke", 1, 1, 0.5, 0.1, 0, 0, 16, 0)
+SMOKE = Plan("smoke", 1, 0.3, 0.1, 0, 16)

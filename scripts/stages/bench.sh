@@ -7,5 +7,6 @@ run() {
   run_ctest release -L papers --no-tests=ignore
   use_go
   lint_go_module bench/peers/go
+  mvn -B -q -f client/java -Dmaven.test.skip install
   mvn -B -q -f bench/peers/java compile
 }

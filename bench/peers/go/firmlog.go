@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"firmlog.dev/firmlog"
 )
@@ -14,20 +13,29 @@ type firmlogClient struct {
 	body   []byte
 }
 
-func connectFirmlog(address string, body []byte) (client, error) {
-	c, err := firmlog.Connect(context.Background(), address, nil)
+func connectFirmlog(to target) (client, error) {
+	c, err := firmlog.Connect(context.Background(), to.address, &firmlog.Options{TLS: to.tls})
 	if err != nil {
 		return nil, err
 	}
-	return &firmlogClient{c, c.Log("bench"), body}, nil
+	return &firmlogClient{c, c.Log("bench"), to.body}, nil
 }
 
 func (c *firmlogClient) append(n int) error {
-	if n != 1 {
-		return errors.New("this load has one append in flight for each writer")
+	if n == 1 {
+		_, err := c.log.Append(context.Background(), c.body)
+		return err
 	}
-	_, err := c.log.Append(context.Background(), c.body)
-	return err
+	answers := make([]firmlog.Pending, n)
+	for i := range answers {
+		answers[i] = c.log.AppendAsync(context.Background(), c.body)
+	}
+	for _, answer := range answers {
+		if _, err := answer.Wait(context.Background()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *firmlogClient) moveCursor(name string) error {

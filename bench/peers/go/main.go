@@ -1,19 +1,24 @@
 // Command load puts load on NATS JetStream, Valkey or firmlog, through that server's own client.
 //
 //	load nats|valkey|firmlog HOST:PORT
-//	load nats HOST:PORT,HOST:PORT,...   A cluster, with a replica on each server.
+//	load nats|firmlog HOST:PORT,HOST:PORT,...   A group, with a replica on each server.
+//	load valkey|firmlog HOST:PORT CERTIFICATE   With TLS.
 //
-// It answers each line of standard input with a line of JSON. See ../work.py for both.
+// It answers each line of standard input with a line of JSON. See ../work.py for both. Before
+// that it prints "mark" twice: as the measured time begins, and as it ends.
 package main
 
 import (
 	"bufio"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"log"
 	"math"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -37,6 +42,15 @@ type client interface {
 
 // A client that can keep a named position. It returns once that is durable.
 type cursorKeeper interface{ moveCursor(name string) error }
+
+// A target says how to make a client.
+type target struct {
+	address string
+	tls     *tls.Config // Or nil.
+	body    []byte
+	// Whether the client will have only one call in flight.
+	lone bool
+}
 
 type request struct {
 	kind                                       string
@@ -141,16 +155,59 @@ func openLoop(c client, r request, m *meter) {
 	calls.Wait()
 }
 
+func trusting(certificate string) *tls.Config {
+	text, err := os.ReadFile(certificate)
+	check(err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(text)
+	return &tls.Config{RootCAs: roots}
+}
+
+// measure makes its own connections, so that none is left to disturb another system's round.
+func measure(connect func(target) (client, error), to target, r request) map[string]float64 {
+	to.lone = r.threads*r.depth == r.clients
+	clients := make([]client, r.clients)
+	var work sync.WaitGroup
+	for i := range clients {
+		c, err := connect(to)
+		check(err)
+		defer c.close()
+		clients[i] = c
+		// A client's first append may have more to do.
+		work.Go(func() { check(c.append(1)) })
+	}
+	work.Wait()
+	runtime.GC()
+
+	m := newMeter(r)
+	work.Go(func() {
+		for _, at := range []time.Time{m.from, m.end} {
+			time.Sleep(time.Until(at))
+			fmt.Println("mark")
+		}
+	})
+	if r.rate > 0 {
+		openLoop(clients[0], r, m)
+	} else {
+		closedLoop(clients, r, m)
+	}
+	work.Wait()
+	return m.result()
+}
+
 func main() {
-	connectors := map[string]func(address string, body []byte) (client, error){
+	connectors := map[string]func(target) (client, error){
 		"nats": connectNATS, "valkey": connectValkey, "firmlog": connectFirmlog,
 	}
-	if len(os.Args) != 3 || connectors[os.Args[1]] == nil {
-		log.Fatal("usage: load nats|valkey|firmlog HOST:PORT")
+	if len(os.Args) < 3 || connectors[os.Args[1]] == nil {
+		log.Fatal("usage: load nats|valkey|firmlog HOST:PORT [CERTIFICATE]")
 	}
-	body := make([]byte, recordBytes)
-	for i := range body {
-		body[i] = byte('a' + rand.N(26))
+	to := target{address: os.Args[2], body: make([]byte, recordBytes)}
+	if len(os.Args) > 3 {
+		to.tls = trusting(os.Args[3])
+	}
+	for i := range to.body {
+		to.body[i] = byte('a' + rand.N(26))
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var r request
@@ -160,20 +217,6 @@ func main() {
 		if (r.kind != "append" && r.kind != "cursor") || r.batch != 1 || r.logs != 1 {
 			log.Fatalf("cannot do %q: only cursors, and appends of one record, on one log", lines.Text())
 		}
-		clients := make([]client, r.clients)
-		for i := range clients {
-			clients[i], err = connectors[os.Args[1]](os.Args[2], body)
-			check(err)
-		}
-		m := newMeter(r)
-		if r.rate > 0 {
-			openLoop(clients[0], r, m)
-		} else {
-			closedLoop(clients, r, m)
-		}
-		for _, c := range clients {
-			c.close()
-		}
-		check(json.NewEncoder(os.Stdout).Encode(m.result()))
+		check(json.NewEncoder(os.Stdout).Encode(measure(connectors[os.Args[1]], to, r)))
 	}
 }

@@ -53,14 +53,14 @@ func newStream(addresses []string) (string, error) {
 }
 
 // connectNATS goes straight to the leader, which saves each request a hop.
-func connectNATS(addresses string, body []byte) (client, error) {
+func connectNATS(to target) (client, error) {
 	if natsLeader == "" {
 		var err error
-		if natsLeader, err = newStream(strings.Split(addresses, ",")); err != nil {
+		if natsLeader, err = newStream(strings.Split(to.address, ",")); err != nil {
 			return nil, err
 		}
 	}
-	return dialNATS(natsLeader, body)
+	return dialNATS(natsLeader, to.body)
 }
 
 func dialNATS(address string, body []byte) (*natsClient, error) {

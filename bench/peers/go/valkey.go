@@ -6,20 +6,27 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-// The library pipelines concurrent calls by itself.
+// The library pipelines concurrent calls by itself. A lone call, whose context cannot end, writes and
+// reads the socket from the caller's own goroutine.
 type valkeyClient struct {
 	client valkey.Client
 	body   string
 }
 
-func connectValkey(address string, body []byte) (client, error) {
-	c, err := valkey.NewClient(valkey.ClientOption{
-		InitAddress:       []string{address},
+func connectValkey(to target) (client, error) {
+	options := valkey.ClientOption{
+		InitAddress:       []string{to.address},
+		TLSConfig:         to.tls,
 		ForceSingleClient: true,
 		DisableCache:      true,
 		PipelineMultiplex: -1, // One connection.
-	})
-	return &valkeyClient{c, string(body)}, err
+	}
+	if to.lone {
+		// The defaults, of over 1 MiB a connection, are for deep pipelines.
+		options.ReadBufferEachConn, options.WriteBufferEachConn, options.RingScaleEachConn = 4096, 4096, 2
+	}
+	c, err := valkey.NewClient(options)
+	return &valkeyClient{c, string(to.body)}, err
 }
 
 func (c *valkeyClient) command() valkey.Completed {

@@ -23,6 +23,17 @@
       <artifactId>kafka-clients</artifactId>
       <version>${kafka.version}</version>
     </dependency>
+    <!-- From `mvn install` in client/java. -->
+    <dependency>
+      <groupId>dev.firmlog</groupId>
+      <artifactId>firmlog-client</artifactId>
+      <version>0.1.0</version>
+    </dependency>
+    <dependency>
+      <groupId>net.java.dev.jna</groupId>
+      <artifactId>jna</artifactId>
+      <version>5.19.1</version>
+    </dependency>
   </dependencies>
 
   <profiles>

@@ -20,7 +20,6 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 final class KafkaPeer implements Load.Peer {
   private static final String APPENDS = "bench";
   private static final String HISTORY = "history";
-  private static final int HISTORY_RECORDS = 2_000_000;
   private static final Duration POLL = Duration.ofSeconds(1);
 
   private enum Tuning {
@@ -117,7 +116,7 @@ final class KafkaPeer implements Load.Peer {
   private Meter read(Load.Request request) {
     if (!hasHistory) {
       var producer = producer(Tuning.BATCHED, 0);
-      for (int i = 0; i < HISTORY_RECORDS; i++) {
+      for (int i = 0; i < Load.HISTORY_RECORDS; i++) {
         producer.send(record(HISTORY));
       }
       producer.flush();
@@ -137,7 +136,7 @@ final class KafkaPeer implements Load.Peer {
           }
           count++;
         }
-        if (consumer.position(partition) == HISTORY_RECORDS) {
+        if (consumer.position(partition) == Load.HISTORY_RECORDS) {
           consumer.seek(partition, 0);
         }
         long before = now;

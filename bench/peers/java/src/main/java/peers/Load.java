@@ -6,14 +6,14 @@ import java.nio.charset.StandardCharsets;
 import java.util.Random;
 
 /**
- * Puts load on Aeron Archive or Kafka: {@code Load aeron DIRECTORY} or {@code Load kafka
- * HOST:PORT}.
+ * Puts load on Aeron Archive, Kafka or firmlog: {@code Load aeron|kafka|firmlog ADDRESS}.
  *
  * <p>It answers each line of standard input with a line of JSON; see work.py for both. One process
  * serves a whole run, so that its code stays compiled.
  */
 public final class Load {
   static final byte[] BODY = new byte[128];
+  static final int HISTORY_RECORDS = 2_000_000;
 
   static {
     Random random = new Random(1);
@@ -64,8 +64,8 @@ public final class Load {
         switch (arguments.length == 2 ? arguments[0] : "") {
           case "aeron" -> new AeronPeer(arguments[1]);
           case "kafka" -> new KafkaPeer(arguments[1]);
-          default ->
-              throw new IllegalArgumentException("usage: Load aeron DIRECTORY | kafka HOST:PORT");
+          case "firmlog" -> new FirmlogPeer(arguments[1]);
+          default -> throw new IllegalArgumentException("usage: Load aeron|kafka|firmlog ADDRESS");
         };
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = input.readLine(); line != null; line = input.readLine()) {
