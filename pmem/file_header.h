@@ -30,6 +30,7 @@ enum class FileKind : uint32_t {
   kMicroLog = 5,
   kArchive = 6,
   kWatermark = 7,
+  kTails = 8,
   kBackup = 16,
 };
 

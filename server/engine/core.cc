@@ -181,9 +181,9 @@ absl::Status Core::Recover() {
                                        tuning_.journal_buffer_bytes);
   journal_->SetEpoch(state_->last_epoch());
   journal_->Uncommit(undecided.Join(), undecided.count());
-  archive_ = std::make_unique<Archive>(SegmentStore(medium_, store_.data_dir),
-                                       std::move(directory), catalog_,
-                                       *journal_, tuning_, signals_);
+  archive_ = std::make_unique<Archive>(
+      SegmentStore(medium_, store_.data_dir), std::move(directory), catalog_,
+      *journal_, tuning_, signals_, store_.required_level);
   checkpointer_ =
       std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
                                      *state_, *journal_, *archive_, signals_);

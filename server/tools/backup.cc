@@ -162,7 +162,7 @@ class BackupWriter final : public engine::SnapshotSink {
     for (const Finding& finding : result_.damage) {
       const engine::LogView log =
           store.ViewOf(*store.state().FindByName(finding.log));
-      for (const auto& [id, end] : store.catalog().Extents(log)) {
+      for (const auto& [id, end, no_tail] : store.catalog().Extents(log)) {
         if (id.first.lsn < finding.end_lsn && finding.first_lsn < end.lsn) {
           names += SegmentStore::NameOf(id) + "\n";
         }

@@ -79,6 +79,7 @@ absl::Status Evidence::Save(OfflineStore& store, const Report& report) {
     FIRMLOG_RETURN_IF_ERROR(engine::ReplaceFile(
         medium_, path, [&](pmem::File& file) { return file.Write(0, text); }));
   }
+  FIRMLOG_RETURN_IF_ERROR(Copy(store.segments().TailsPath()));
   const JournalDamage& journal = store.journal_damage();
   if (journal.problems.empty()) return Sync();
   if (journal.end_lost) FIRMLOG_RETURN_IF_ERROR(NoteEndLost());

@@ -89,7 +89,8 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
 }
 
 absl::Status OfflineStore::LoadRecords() {
-  FIRMLOG_ASSIGN_OR_RETURN(found_, segments().List(catalog_.layout()));
+  FIRMLOG_ASSIGN_OR_RETURN(found_,
+                           segments().List(files_.id, catalog_.layout()));
   CoverLogs();
   FIRMLOG_ASSIGN_OR_RETURN(journal_damage_, Salvage(*this));
   return absl::OkStatus();

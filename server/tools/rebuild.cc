@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "pmem/unsynced_files.h"
 #include "server/engine/archive/catalog.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/read/scanner.h"
@@ -17,6 +18,29 @@
 
 namespace firmlog::tools {
 namespace {
+
+// Then the segments say all that the archive knows, whatever else they hold.
+absl::Status WriteTailsToSegments(pmem::Medium& medium,
+                                  const engine::StoreFiles& files) {
+  const engine::SegmentStore segments(medium, files.data_dir);
+  if (!segments.HasTails()) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const engine::FoundSegments found,
+      segments.List(files.id, engine::BlockLayout(files.archive_block_bytes)));
+  pmem::UnsyncedFiles unsynced(medium);
+  for (const auto& [log_id, extents] : found) {
+    for (const auto& [id, end, tail] : extents) {
+      if (tail == nullptr) continue;
+      FIRMLOG_ASSIGN_OR_RETURN(
+          pmem::File* const file,
+          segments.Open(unsynced, id, pmem::OpenMode::kCreate));
+      FIRMLOG_RETURN_IF_ERROR(file->Write(tail->place, tail->bytes));
+    }
+  }
+  FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto directory, segments.OpenDirectory());
+  return directory->Sync();
+}
 
 // From the first of the log's files with an intact header.
 absl::StatusOr<std::optional<uint64_t>> ReadSalt(
@@ -99,7 +123,7 @@ absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
   engine::Catalog catalog(files, tuning, signals);
   engine::ReadableArchive archive({medium, files.data_dir}, catalog, signals);
   FIRMLOG_ASSIGN_OR_RETURN(const engine::FoundSegments found,
-                           archive.segments().List(catalog.layout()));
+                           archive.segments().List(files.id, catalog.layout()));
   for (const auto& [id, name] : names) {
     if (found.contains(id)) continue;
     return absl::InvalidArgumentError(
@@ -147,6 +171,7 @@ absl::Status ReplaceJournal(pmem::Medium& medium,
         "%s holds a journal: move that aside, or give an empty directory",
         files.journal_dir));
   }
+  FIRMLOG_RETURN_IF_ERROR(WriteTailsToSegments(medium, files));
   FIRMLOG_ASSIGN_OR_RETURN(const auto state,
                            RebuildState(medium, files, names));
   FIRMLOG_RETURN_IF_ERROR(files.CreateJournalDir(medium));

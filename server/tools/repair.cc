@@ -109,7 +109,7 @@ class Repairer {
     return absl::OkStatus();
   }
 
-  // Leaves the files just as the catalog describes them.
+  // Leaves the files just as the catalog describes them, with no tails.
   absl::Status WriteJournalRecords() {
     engine::Catalog& catalog = store_.catalog();
     pmem::UnsyncedFiles unsynced(medium_);
@@ -135,14 +135,18 @@ class Repairer {
         // Also if it is whole: an earlier run may have cut it, and not synced.
         FIRMLOG_ASSIGN_OR_RETURN(
             pmem::File* const file,
-            segments_.Open(unsynced, found.segment, pmem::OpenMode::kWrite));
+            segments_.Open(unsynced, found.segment, pmem::OpenMode::kCreate));
         if (found.end.offset > kept->end.offset) {
           FIRMLOG_RETURN_IF_ERROR(file->Truncate(
               catalog.layout().FileBytes(kept->end.offset - begin)));
         }
       }
     }
-    return unsynced.Sync();
+    FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
+    if (!segments_.HasTails()) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
+    FIRMLOG_RETURN_IF_ERROR(segments_.RemoveTails());
+    return opened_archive_->Sync();
   }
 
   absl::Status MendFiles(const Report& report) {
@@ -206,8 +210,8 @@ class Repairer {
 
   // Gives the files of rewound logs the names that go with their new ids.
   absl::Status RenameFiles() {
-    FIRMLOG_ASSIGN_OR_RETURN(auto found,
-                             segments_.List(store_.catalog().layout()));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto found, segments_.List(files_.id, store_.catalog().layout()));
     const engine::State& state = store_.state();
     for (const auto& [name, log] : state.logs()) {
       const engine::LogRow& row = state.Row(log);

@@ -29,6 +29,7 @@ TEST_P(PowerLossTest, LosesNothingAnsweredAndInventsNothing) {
         {"  inside recovery", counts.in_recovery},
         {"  inside a checkpoint", counts.in_checkpoint},
         {"  inside a commit", counts.in_commit},
+        {"recoveries from tails", counts.with_tails},
         {"I/O errors", counts.io_errors},
         {"recoveries that kept unanswered changes", counts.unanswered_kept},
         {"recoveries that dropped some", counts.unanswered_lost},
@@ -60,7 +61,8 @@ TEST_P(OmissionTest, FailsTheSimulation) {
   const auto sabotage = [&](Op operation, const std::string& path,
                             bool recovering) {
     return operation == omission.operation && path.starts_with(prefix) &&
-           !path.ends_with(".tmp") && recovering == omission.recovering;
+           (!path.ends_with(".tmp") || path == prefix) &&
+           recovering == omission.recovering;
   };
   SimulationCounts counts;
   for (uint64_t seed = 1; counts.power_losses < 10'000; ++seed) {
@@ -91,6 +93,7 @@ INSTANTIATE_TEST_SUITE_P(
         Omission{"PageBarrier", kDax, Op::kBarrier, "journal/page", false},
         Omission{"MicroLogBarrier", kDax, Op::kBarrier, "journal/micro", false},
         Omission{"ArchiveSync", kBlock, Op::kBarrier, "archive/", false},
+        Omission{"TailsSync", kBlock, Op::kBarrier, "archive/tails.tmp", false},
         Omission{"ArchiveDirectorySync", kBlock, Op::kDirectorySync, "archive",
                  false}),
     [](const auto& test) { return test.param.name; });

@@ -60,6 +60,10 @@ class Simulation {
     tuning_.handoff_bytes = size_t{1} << (8 + Below(7));
     tuning_.interleave_from_keys = Below(2) * 1000;
     tuning_.pages_swept_at_once = Below(2) * 1000;
+    if (setup.seed % 2 == 0) {
+      tuning_.min_tails = 1 + Below(2);
+      tuning_.tail_bytes = size_t{1000} << Below(4);
+    }
     medium_.SetHook([this](MediumOperation operation, const std::string& path) {
       return BeforeOperation(operation, path);
     });
@@ -112,6 +116,7 @@ class Simulation {
 
   bool Open() {
     allowed_.fill(false);
+    counts_.with_tails += medium_.FileSize("/data/archive/tails").ok();
     recovering_ = true;
     auto core = engine::Core::Open(
         medium_, {.data_dir = "/data", .clock = [this] { return now_; }},

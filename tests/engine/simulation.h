@@ -35,6 +35,7 @@ struct SimulationCounts {
   uint64_t in_recovery = 0;          // Power losses too, as are the next two.
   uint64_t in_checkpoint = 0;
   uint64_t in_commit = 0;
+  uint64_t with_tails = 0;  // Recoveries that found a file of them.
   uint64_t io_errors = 0;
   uint64_t unanswered_kept = 0;  // Recoveries that kept unanswered changes,
   uint64_t unanswered_lost = 0;  // and that dropped some.

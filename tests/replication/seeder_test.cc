@@ -41,6 +41,25 @@ TEST_P(SeederTest, ASecondSeedingSendsOnlyWhatIsLackingAndDropsWhatIsGone) {
             Must(medium_.List("/data/archive")));
 }
 
+TEST_P(SeederTest, TailsAreSentAsSegmentsAndTheMembersOwnAreDropped) {
+  Stop();
+  tuning_.min_tails = 1;
+  ASSERT_OK(Open());
+  Fill(1, 10);
+  Checkpoint();
+  const std::string path = "/data/archive/tails";
+  ASSERT_EQ(Files("/data/archive"), std::vector{path});
+  SeedAndCompare();
+  ASSERT_OK(member_.OpenFile(path, pmem::OpenMode::kCreate));
+  member_.SetContents(path, medium_.Contents(path));
+  const auto snapshot = Must(engine_->TakeSnapshot());
+  replication::Seeder seeder(member_, options_, /*member_id=*/1, tuning_);
+  engine::SnapshotDecoder decoder(seeder);
+  while (!snapshot->done()) ASSERT_OK(decoder.Add(Must(snapshot->Next())));
+  EXPECT_EQ(Must(member_.List("/data/archive")),
+            std::vector<std::string>{"1-1-0.log"});
+}
+
 TEST_P(SeederTest, AnOlderSnapshotIsRefusedAndChangesNothing) {
   const auto older = Must(engine_->TakeSnapshot());
   Fill(1, 10);

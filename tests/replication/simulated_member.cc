@@ -22,6 +22,7 @@ SimulatedMember::SimulatedMember(replication::Settings settings,
       unit_bytes_(random() % 2 == 0 ? pmem::kLineBytes : pmem::kBlockBytes),
       tuning_(TinyTuning()) {
   tuning_.handoff_bytes = size_t{1} << (7 + random() % 6);
+  if (unit_bytes_ == pmem::kBlockBytes) tuning_.min_tails = 1;
   Wipe();
 }
 

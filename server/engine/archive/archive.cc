@@ -8,6 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/engine/archive/archive_recovery.h"
+#include "server/engine/format/levels.h"
+#include "server/engine/format/tails_format.h"
 
 namespace firmlog::engine {
 namespace {
@@ -20,12 +22,14 @@ constexpr size_t kSegmentsInPatrol = 256;
 
 Archive::Archive(SegmentStore segments,
                  std::unique_ptr<pmem::Directory> directory, Catalog& catalog,
-                 Journal& journal, const Tuning& tuning, Signals& signals)
+                 Journal& journal, const Tuning& tuning, Signals& signals,
+                 uint32_t required_level)
     : ReadableArchive(std::move(segments), catalog, signals,
                       Unreadable::kIsDamage),
       catalog_(catalog),
       journal_(journal),
       tuning_(tuning),
+      required_level_(required_level),
       directory_(std::move(directory)) {
   MeasureSpace();
 }
@@ -83,7 +87,7 @@ void Archive::MeasureSpace() {
                             segments_.directory()));
 }
 
-absl::Status Archive::DoChores(bool all) {
+absl::Status Archive::DoChores(bool all, std::string* tails) {
   const std::lock_guard lock(chores_mutex_);
   FIRMLOG_RETURN_IF_ERROR(signals_.health.failure());
   in_chores_.store(true);
@@ -91,10 +95,30 @@ absl::Status Archive::DoChores(bool all) {
   // An abandoned file leaves chores for a new one.
   do {
     abandoned_any_ = false;
-    status = DoEach(catalog_.buffers().TakeChores(all));
+    std::vector<Chore> chores = catalog_.buffers().TakeChores(all);
+    if (tails != nullptr) *tails = SetTailsAside(chores);
+    status = DoEach(chores);
   } while (status.ok() && abandoned_any_);
   in_chores_.store(false);
   return status;
+}
+
+std::string Archive::SetTailsAside(std::vector<Chore>& chores) const {
+  if (!MayKeepTails()) return {};
+  // A file that is open will be synced in any case.
+  const auto waiting =
+      std::ranges::stable_partition(chores, [&](const Chore& c) {
+        return !c.may_wait || segments_.Find(unsynced_, c.segment) != nullptr;
+      });
+  if (waiting.size() < tuning_.min_tails) return {};
+  std::vector<StoredTail> tails;
+  for (const Chore& chore : waiting) {
+    tails.push_back(
+        {chore.segment.log_id, chore.segment.first, chore.place, chore.bytes});
+  }
+  std::string file = EncodeTails(catalog_.store_id(), tails);
+  chores.erase(waiting.begin(), waiting.end());
+  return file;
 }
 
 absl::Status Archive::DoEach(const std::vector<Chore>& chores) {
@@ -267,22 +291,53 @@ absl::Status Archive::WriteTo(pmem::File& file, const Chore& chore) {
   return absl::OkStatus();
 }
 
-absl::Status Archive::Sync() {
+// Not on a full disk, which may have no room for the same bytes twice. And if
+// the directory has gone, it is the segments' chores that deal with that.
+bool Archive::MayKeepTails() const {
+  return !signals_.health.disk_full() && directory_->IsAtPath() &&
+         std::max<uint64_t>(required_level_,
+                            signals_.measurements.level.get()) >= kTailsLevel;
+}
+
+absl::Status Archive::Sync(Tails tails) {
+  const std::lock_guard syncing(sync_mutex_);
   CatchUp();
-  FIRMLOG_RETURN_IF_ERROR(DoChores(/*all=*/true));
+  std::string tails_file;
+  FIRMLOG_RETURN_IF_ERROR(DoChores(
+      /*all=*/true, tails == Tails::kTogether ? &tails_file : nullptr));
   pmem::UnsyncedFiles files(segments_.medium());
-  std::shared_ptr<pmem::Directory> directory;
-  {
-    const std::lock_guard lock(chores_mutex_);
-    std::swap(files, unsynced_);
-    if (std::exchange(unsynced_names_, false)) directory = directory_;
-  }
+  std::unique_lock lock(chores_mutex_);
+  std::swap(files, unsynced_);
+  const bool names = std::exchange(unsynced_names_, false);
+  const std::shared_ptr<pmem::Directory> directory = directory_;
+  lock.unlock();
   absl::Status status = files.Sync();
-  if (status.ok() && directory != nullptr) status = directory->Sync();
-  // Even for lack of space: what a failed sync dropped, a retry would not
-  // write.
-  if (!status.ok()) signals_.health.Fail(status);
+  if (status.ok() && names) status = directory->Sync();
+  if (!status.ok()) {
+    // Even for lack of space: what a failed sync dropped, a retry would not
+    // write.
+    signals_.health.Fail(status);
+    return status;
+  }
+  if (tails_file.empty() && !has_tails()) return status;
+  status = KeepTails(tails_file, *directory);
+  // The tails are still in memory, and the next try writes them to segments.
+  if (absl::IsResourceExhausted(status) || absl::IsNotFound(status)) {
+    signals_.health.Stall(status);
+  } else if (!status.ok()) {
+    signals_.health.Fail(status);
+  }
   return status;
+}
+
+absl::Status Archive::KeepTails(std::string_view file,
+                                pmem::Directory& directory) {
+  has_tails_.store(true);
+  FIRMLOG_RETURN_IF_ERROR(file.empty() ? segments_.RemoveTails()
+                                       : segments_.ReplaceTails(file));
+  FIRMLOG_RETURN_IF_ERROR(directory.Sync());
+  has_tails_.store(!file.empty());
+  return absl::OkStatus();
 }
 
 }  // namespace firmlog::engine

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,10 +29,14 @@ namespace firmlog::engine {
 // one.
 class Archive : public ReadableArchive {
  public:
-  // The references must outlive it. `directory` is that of `segments`.
+  // Where a sync leaves the short ends of many segments.
+  enum class Tails : uint8_t { kInSegments, kTogether };
+
+  // The references must outlive it. `directory` is that of `segments`, and
+  // `required_level` the store's at its start.
   Archive(SegmentStore segments, std::unique_ptr<pmem::Directory> directory,
           Catalog& catalog, Journal& journal, const Tuning& tuning,
-          Signals& signals);
+          Signals& signals, uint32_t required_level);
 
   // Puts everything committed so far in the catalog. It waits for the disk only
   // if the catalog's buffers are full.
@@ -52,8 +57,10 @@ class Archive : public ReadableArchive {
   // One round of the archiver's thread.
   void Step();
 
-  // Makes everything committed so far durable in the archive. One thread.
-  absl::Status Sync();
+  // Makes everything committed so far durable in the archive.
+  absl::Status Sync(Tails tails = Tails::kInSegments);
+  // Whether there is a file of tails, which later syncs will empty.
+  bool has_tails() const { return has_tails_.load(); }
 
   // Looks for segments that have gone or shrunk, as a quiet log's would
   // unnoticed: at some of them in turn, or at `all`. One thread.
@@ -68,11 +75,16 @@ class Archive : public ReadableArchive {
  private:
   // CatchUp(). With `writing`, it also writes the buffers that fill meanwhile.
   void Ingest(bool writing);
-  absl::Status DoChores(bool all);
+  // With `tails`, it may leave some undone, and their file's contents there.
+  absl::Status DoChores(bool all, std::string* tails = nullptr);
+  // Durably. With no `file`, there is none afterwards.
+  absl::Status KeepTails(std::string_view file, pmem::Directory& directory);
   void MeasureSpace();
   bool IsShort(const SegmentId& id) const;
 
   // These need `chores_mutex_`.
+  bool MayKeepTails() const;
+  std::string SetTailsAside(std::vector<Chore>& chores) const;
   absl::Status DoEach(const std::vector<Chore>& chores);
   absl::Status Remove(const SegmentId& id);
   absl::Status Write(const Chore& chore);
@@ -86,11 +98,15 @@ class Archive : public ReadableArchive {
   Catalog& catalog_;
   Journal& journal_;
   const Tuning& tuning_;
+  const uint32_t required_level_;
   Gauge free_bytes_;
   std::function<absl::Status()> before_reclaim_;
 
   std::vector<SegmentId> unpatrolled_;
   std::atomic<bool> in_chores_{false};
+
+  std::mutex sync_mutex_;  // Taken first. Only its holder changes the tails.
+  std::atomic<bool> has_tails_{segments_.HasTails()};
 
   std::mutex chores_mutex_;  // Guards the rest.
   std::shared_ptr<pmem::Directory> directory_;

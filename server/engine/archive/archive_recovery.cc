@@ -26,6 +26,18 @@ std::vector<Extent> CoverLog(const LogRow& row, const FoundSegments& all) {
   for (size_t i = 0; i < cover.size(); ++i) {
     cover[i].end = i + 1 < cover.size() ? cover[i + 1].segment.first : row.end;
   }
+  // A segment that lies within a tail took over when a file was lost, after the
+  // checkpoint. So it may be torn, and the tail is what counts.
+  for (size_t i = 1; i < cover.size();) {
+    Extent& before = cover[i - 1];
+    if (before.tail == nullptr ||
+        before.tail->end_offset < cover[i].end.offset) {
+      ++i;
+      continue;
+    }
+    before.end = cover[i].end;
+    cover.erase(cover.begin() + static_cast<ptrdiff_t>(i));
+  }
   return cover;
 }
 
@@ -35,25 +47,25 @@ absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause) {
 }
 
 absl::Status ArchiveRecovery::Load(const State& state) {
-  FIRMLOG_ASSIGN_OR_RETURN(found_, segments_.List(catalog_.layout()));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      found_, segments_.List(catalog_.store_id(), catalog_.layout()));
   std::map<SegmentId, uint64_t> found_ends;
   for (const auto& [log_id, extents] : found_) {
-    const State::Log* const log = state.FindById(log_id);
-    const uint64_t log_end = log == nullptr ? 0 : state.Row(*log).end.offset;
-    for (const auto& [id, end] : extents) {
-      found_ends[id] = end.offset;
-      if (id.first.offset >= log_end) surplus_.push_back(id);
-    }
+    for (const Extent& e : extents) found_ends[e.segment] = e.end.offset;
   }
   for (const auto& [name, log] : state.logs()) {
     const std::vector<Extent> cover = CoverLog(state.Row(log), found_);
     catalog_.AddLog(state.Row(log), cover);
-    for (const auto& [id, end] : cover) {
-      if (found_ends[id] >= end.offset) continue;
+    for (const auto& [id, end, tail] : cover) {
+      const bool whole = tail == nullptr ? found_ends[id] >= end.offset
+                                         : segments_.Size(id).value_or(0) >=
+                                               catalog_.WrittenBytes(id);
+      found_ends.erase(id);
       // It is no loss yet: replay may show that a trim has removed it.
-      if (catalog_.Abandon(id).has_value()) short_.push_back(id);
+      if (!whole && catalog_.Abandon(id).has_value()) short_.push_back(id);
     }
   }
+  for (const auto& [id, end] : found_ends) surplus_.push_back(id);
   return absl::OkStatus();
 }
 

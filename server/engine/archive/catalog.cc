@@ -36,6 +36,10 @@ void Catalog::AddLog(const LogRow& row, std::span<const Extent> extents) {
         extent.end.offset - extent.segment.first.offset;
     log.segments.push_back(std::make_shared<Segment>(Segment{
         {extent.segment, store_id_, log.view.salt, layout_, stream_bytes}}));
+    if (extent.tail == nullptr) continue;
+    log.segments.back()->buffer.TakeBack(*extent.tail);
+    buffers_.Count(log.segments.back()->buffer);
+    buffers_.Touch(log.segments.back());
   }
   Reclaim(log);
 }
@@ -145,14 +149,14 @@ void Catalog::Reclaim(Log& log) {
   while (!log.segments.empty() &&
          log.segments.front()->buffer.end_offset() <= first) {
     log.segments.front()->dropped = true;
-    buffers_.Touch(log.segments.front());
+    buffers_.Hurry(log.segments.front());
     log.segments.pop_front();
   }
   if (log.segments.empty()) return;
   Segment& front = *log.segments.front();
   if (const uint64_t begin = front.buffer.id().first.offset; first > begin) {
     front.trimmed_place = layout_.StampPlace(first - begin);
-    buffers_.Touch(log.segments.front());
+    buffers_.Hurry(log.segments.front());
   }
 }
 

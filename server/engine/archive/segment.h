@@ -46,6 +46,15 @@ class SegmentBuffer {
   // Returns the emptied buffer.
   std::string EndWrite();
 
+  // For recovery, before any frame is added: what it took to be on disk is,
+  // from the tail's place on, to be written again. Unless the tail lacks some
+  // of it.
+  void TakeBack(const Tail& tail) {
+    if (tail.place >= disk_bytes_ || tail.end_offset < end_offset()) return;
+    waiting_ = tail.bytes.substr(0, disk_bytes_ - tail.place);
+    disk_bytes_ = tail.place;
+  }
+
   // Nothing more will be written. What waits stays for the readers under way.
   void Abandon() { abandoned_ = true; }
   // Abandons it, ends it with what was written, which is not nothing, and
@@ -74,6 +83,8 @@ struct Segment {
   bool touched = false;  // It may have chores.
   bool dropped = false;  // Its log no longer lists it.
   uint64_t trimmed_place = 0;
+  // What checkpoints have spent on its tail. See Tuning::tail_bytes.
+  size_t carried_bytes = 0;
   int pins = 0;
   // The bytes before this place may be gone from the disk.
   uint64_t reclaimed_place = 0;

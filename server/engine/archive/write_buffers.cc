@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace firmlog::engine {
+namespace {
+
+constexpr size_t kMaxTailCheckpoints = 64;
+
+}  // namespace
 
 size_t WriteBuffers::buffered_bytes() const {
   const std::lock_guard lock(mutex_);
@@ -16,8 +21,9 @@ bool WriteBuffers::has_full_buffer() const {
 
 std::vector<Chore> WriteBuffers::TakeChores(bool all) {
   const std::lock_guard lock(mutex_);
-  has_full_buffer_ = false;
   std::vector<Chore> chores;
+  if (!all && !has_full_buffer_ && !may_have_urgent_) return chores;
+  has_full_buffer_ = may_have_urgent_ = false;
   std::erase_if(touched_, [&](const std::shared_ptr<Segment>& segment) {
     SegmentBuffer& buffer = segment->buffer;
     Chore chore{.segment = buffer.id(),
@@ -32,11 +38,14 @@ std::vector<Chore> WriteBuffers::TakeChores(bool all) {
       chores.push_back(std::move(chore));
       return true;
     }
+    const bool busy = buffer.buffered_bytes() >= tuning_.archive_write_bytes;
+    const bool trimmed = segment->dropped || segment->trimmed_place != 0;
+    // A pin or a full disk may put it off.
+    may_have_urgent_ |= busy || trimmed;
     if (buffer.abandoned()) {
       segment->touched = segment->dropped;
       return !segment->touched;
     }
-    const bool busy = buffer.buffered_bytes() >= tuning_.archive_write_bytes;
     if (!pinned) chore.trimmed_place = segment->trimmed_place;
     segment->reclaimed_place =
         std::max(segment->reclaimed_place, chore.trimmed_place);
@@ -45,9 +54,12 @@ std::vector<Chore> WriteBuffers::TakeChores(bool all) {
                                         : std::exchange(spare_buffer_, {}));
     if (chore.bytes.empty() && chore.trimmed_place == 0) {
       buffer.EndWrite();  // Frees an idle log's buffer.
-      segment->touched = segment->dropped || segment->trimmed_place != 0;
+      segment->touched = trimmed;
       return !segment->touched;
     }
+    segment->carried_bytes +=
+        std::max(chore.bytes.size(), tuning_.tail_bytes / kMaxTailCheckpoints);
+    chore.may_wait = !trimmed && segment->carried_bytes <= tuning_.tail_bytes;
     chore.written = segment;
     chores.push_back(std::move(chore));
     return false;
@@ -60,6 +72,7 @@ void WriteBuffers::FinishWrite(const Chore& chore) {
   const std::lock_guard lock(mutex_);
   Segment& segment = *chore.written;
   if (segment.trimmed_place == chore.trimmed_place) segment.trimmed_place = 0;
+  segment.carried_bytes = 0;
   buffered_bytes_ -= chore.bytes.size();
   std::string emptied = segment.buffer.EndWrite();
   if (emptied.capacity() <= 4 * tuning_.archive_write_bytes) {

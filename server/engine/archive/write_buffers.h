@@ -29,6 +29,8 @@ struct Chore {
   std::string_view bytes;
   // The segment's bytes before this place are trimmed; 0 if that is no news.
   uint64_t trimmed_place = 0;
+  // A checkpoint may keep the bytes among its tails, and leave this undone.
+  bool may_wait = false;
 };
 
 class WriteBuffers {
@@ -53,6 +55,11 @@ class WriteBuffers {
   void Touch(const std::shared_ptr<Segment>& segment) {
     if (!std::exchange(segment->touched, true)) touched_.push_back(segment);
   }
+  // Touch(), for a trim or a delete.
+  void Hurry(const std::shared_ptr<Segment>& segment) {
+    Touch(segment);
+    may_have_urgent_ = true;
+  }
   void Count(const SegmentBuffer& buffer) {
     buffered_bytes_ += buffer.buffered_bytes();
   }
@@ -72,6 +79,8 @@ class WriteBuffers {
   std::vector<std::shared_ptr<Segment>> touched_;
   size_t buffered_bytes_ = 0;
   bool has_full_buffer_ = false;
+  // Without either, a step need not look at each of many logs.
+  bool may_have_urgent_ = false;
   // Saves a busy log from growing a new buffer for each write.
   std::string spare_buffer_;
 };

@@ -50,6 +50,12 @@ struct Tuning {
   // A file is written when it has this much waiting, and all are when together
   // they have 64 times as much.
   size_t archive_write_bytes = size_t{256} << 10;
+  // A checkpoint leaves short tails out of their segments, and keeps them all
+  // in one file, if there are at least this many.
+  size_t min_tails = 16;
+  // It does so until it has written this much for a tail, which costs about as
+  // much as a sync of its segment. Each time counts as at least a 64th.
+  size_t tail_bytes = size_t{64} << 10;
   // A key's history is held in memory this many records at a time.
   size_t key_history_span = 4096;
 

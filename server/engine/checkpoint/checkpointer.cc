@@ -35,7 +35,8 @@ void Checkpointer::LimitState() {
 
 void Checkpointer::Request() {
   if (journal_.committed_sequence() == saved_sequence_.load() &&
-      !swept_.load() && !signals_.health.checkpoint_stalled.load()) {
+      !swept_.load() && !archive_.has_tails() &&
+      !signals_.health.checkpoint_stalled.load()) {
     return;
   }
   requested_.store(true);
@@ -99,7 +100,9 @@ bool Checkpointer::PrepareFile() {
 }
 
 absl::Status Checkpointer::Write(bool clean_shutdown) {
-  FIRMLOG_RETURN_IF_ERROR(archive_.Sync());
+  FIRMLOG_RETURN_IF_ERROR(archive_.Sync(clean_shutdown
+                                            ? Archive::Tails::kInSegments
+                                            : Archive::Tails::kTogether));
   if (absl::Status status = Reserve(snapshot_.changes.list.size());
       !status.ok()) {
     if (!signals_.health.failed()) signals_.health.Stall(status);

@@ -28,7 +28,8 @@ class Checkpointer {
                State& state, Journal& journal, Archive& archive,
                Signals& signals);
 
-  // Any thread. Asks for a checkpoint if one would cover anything new.
+  // Any thread. Asks for a checkpoint if one would cover anything new, or bring
+  // tails closer to their segments.
   void Request();
   uint64_t count() const { return count_.get(); }
   uint64_t page_bytes_written() const { return page_bytes_written_.get(); }

@@ -14,6 +14,9 @@ namespace firmlog::engine {
 inline constexpr uint32_t kFirstLevel = 1;
 // From this one on, pages may hold dead keys and producers.
 inline constexpr uint32_t kSweepingLevel = 2;
+// A store that is closed to older daemons may keep tails. That needs no entry,
+// since each member does so by itself.
+inline constexpr uint32_t kTailsLevel = 2;
 inline constexpr uint32_t kLatestLevel = pmem::kFormatVersion;
 
 // The one table of what needs which level.

@@ -16,10 +16,11 @@ absl::StatusOr<Holdings> ListHoldings(Archive& archive, const Journal& journal,
   const ReadableCatalog& catalog = archive.catalog();
   Holdings holdings{.sequence = journal.committed_sequence()};
   for (const LogView& log : catalog.Views()) {
-    for (const auto& [id, stream_end] : catalog.Extents(log)) {
+    for (const Extent& extent : catalog.Extents(log)) {
+      const SegmentId& id = extent.segment;
       if (holdings.files.size() == max_files) return holdings;
       const uint64_t end =
-          catalog.layout().FileBytes(stream_end.offset - id.first.offset);
+          catalog.layout().FileBytes(extent.end.offset - id.first.offset);
       // One that is missing or too short is sent anew.
       if (archive.segments().Size(id).value_or(0) < end) continue;
       holdings.files.push_back({id, end});
@@ -55,7 +56,7 @@ void Snapshot::ListFiles(const std::map<uint64_t, LogView>& logs,
     held_ends[{file.id.log_id, file.id.first.offset}] = file.end;
   }
   const BlockLayout& layout = archive_.catalog().layout();
-  for (const auto& [id, end] : pin_.Narrow(logs)) {
+  for (const auto& [id, end, no_tail] : pin_.Narrow(logs)) {
     const LogView& log = logs.at(id.log_id);
     const uint64_t base = id.first.offset;
     const SnapshotSegment file{

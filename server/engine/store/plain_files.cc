@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<std::string>> ListIfPresent(
 
 absl::Status ReplaceFile(pmem::Medium& medium, const std::string& path,
                          FileFiller fill) {
-  const std::string temporary = path + ".tmp";
+  const std::string temporary = DraftOf(path);
   FIRMLOG_RETURN_IF_ERROR(medium.Remove(temporary));
   FIRMLOG_ASSIGN_OR_RETURN(const auto file,
                            medium.OpenFile(temporary, pmem::OpenMode::kCreate));

@@ -26,7 +26,9 @@ std::optional<pmem::StoreId> IdIn(pmem::Medium& medium,
 absl::StatusOr<std::vector<std::string>> ListIfPresent(
     pmem::Medium& medium, const std::string& directory);
 
-// Has `fill` write a new file, syncs that, and renames it to `path`. The caller
+inline std::string DraftOf(const std::string& path) { return path + ".tmp"; }
+
+// Has `fill` write a draft, syncs that, and renames it to `path`. The caller
 // syncs the directory.
 using FileFiller = absl::FunctionRef<absl::Status(pmem::File&)>;
 absl::Status ReplaceFile(pmem::Medium& medium, const std::string& path,

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "pmem/check.h"
+#include "server/engine/format/tails_format.h"
 
 namespace firmlog::engine {
 namespace {
@@ -35,7 +36,7 @@ std::string SegmentStore::PathOf(const SegmentId& id) const {
 }
 
 absl::StatusOr<FoundSegments> SegmentStore::List(
-    const BlockLayout& layout) const {
+    const pmem::StoreId& store, const BlockLayout& layout) const {
   FIRMLOG_ASSIGN_OR_RETURN(const auto names,
                            ListIfPresent(medium_, directory_));
   FoundSegments found;
@@ -45,6 +46,18 @@ absl::StatusOr<FoundSegments> SegmentStore::List(
     FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, Size(*id));
     found[id->log_id].push_back(
         {*id, {.offset = id->first.offset + layout.StreamBytes(size)}});
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(const std::string tails, ReadTails(store));
+  for (const auto& [log_id, first, place, bytes] : DecodeTails(store, tails)) {
+    const SegmentId id{log_id, first};
+    std::vector<Extent>& extents = found[log_id];
+    auto extent = std::ranges::find(
+        extents, id.key(), [](const Extent& e) { return e.segment.key(); });
+    if (extent == extents.end()) extent = extents.insert(extent, {id});
+    const uint64_t end =
+        first.offset + layout.StreamBytes(place + bytes.size());
+    extent->end.offset = std::max(extent->end.offset, end);
+    extent->tail = std::make_shared<Tail>(Tail{place, std::string(bytes), end});
   }
   for (auto& [log_id, extents] : found) {
     std::ranges::sort(extents, {},
@@ -77,7 +90,37 @@ absl::Status SegmentStore::RemoveAllBut(
           medium_.Remove(absl::StrCat(directory_, "/", name)));
     }
   }
-  return absl::OkStatus();
+  return RemoveTails();
+}
+
+absl::StatusOr<std::string> SegmentStore::ReadTails(
+    const pmem::StoreId& store) const {
+  const auto file = medium_.OpenFile(TailsPath(), pmem::OpenMode::kRead);
+  if (absl::IsNotFound(file.status())) return std::string();
+  FIRMLOG_RETURN_IF_ERROR(file.status());
+  FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, medium_.FileSize(TailsPath()));
+  std::string bytes(size, '\0');
+  FIRMLOG_RETURN_IF_ERROR((*file)->Read(0, bytes).status());
+  // Only a newer format is refused: the tails check without the header.
+  FIRMLOG_RETURN_IF_ERROR(
+      pmem::HasLabel(bytes, TailsLabel(store), TailsPath()).status());
+  return bytes;
+}
+
+bool SegmentStore::HasTails() const {
+  return !absl::IsNotFound(medium_.FileSize(TailsPath()).status()) ||
+         !absl::IsNotFound(medium_.FileSize(DraftOf(TailsPath())).status());
+}
+
+absl::Status SegmentStore::ReplaceTails(std::string_view file) const {
+  return ReplaceFile(medium_, TailsPath(),
+                     [file](pmem::File& to) { return to.Write(0, file); });
+}
+
+absl::Status SegmentStore::RemoveTails() const {
+  if (!HasTails()) return absl::OkStatus();
+  FIRMLOG_RETURN_IF_ERROR(medium_.Remove(DraftOf(TailsPath())));
+  return medium_.Remove(TailsPath());
 }
 
 }  // namespace firmlog::engine

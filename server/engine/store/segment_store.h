@@ -35,13 +35,23 @@ struct SegmentId {
   Position first;
 };
 
+// Bytes of a segment that a checkpoint has kept in the file of tails. From
+// `place` on, the segment's own may be torn or absent.
+struct Tail {
+  uint64_t place = 0;
+  std::string bytes;
+  uint64_t end_offset = 0;  // In the stream.
+};
+
 // A segment, and where its part of the stream ends.
 struct Extent {
   SegmentId segment;
   Position end;
+  std::shared_ptr<const Tail> tail;  // Only from SegmentStore::List().
 };
 
-// By log, in order. Each ends where its size says; the LSN there is not known.
+// By log, in order. Each ends where its size or its tail says; the LSN there is
+// not known. One with a tail may have no file.
 using FoundSegments = std::map<uint64_t, std::vector<Extent>>;
 
 inline pmem::FileHeader SegmentHeader(const pmem::StoreId& store,
@@ -77,7 +87,8 @@ class SegmentStore {
 
   // To these three, a missing directory is an empty one. The last two count
   // files of any name.
-  absl::StatusOr<FoundSegments> List(const BlockLayout& layout) const;
+  absl::StatusOr<FoundSegments> List(const pmem::StoreId& store,
+                                     const BlockLayout& layout) const;
   absl::StatusOr<bool> IsEmpty() const;
   absl::StatusOr<bool> HasFileOf(const pmem::StoreId& store) const;
 
@@ -120,12 +131,23 @@ class SegmentStore {
   absl::Status Remove(const SegmentId& id) const {
     return medium_.Remove(PathOf(id));
   }
-  // A stray has only the ending of a segment's name.
+  // Also the tails. A stray has only the ending of a segment's name.
   absl::Status RemoveAllBut(absl::FunctionRef<bool(const SegmentId&)> kept,
                             bool strays_too) const;
 
+  // The file of tails_format.h.
+  std::string TailsPath() const { return directory_ + "/tails"; }
+  // Also if there is only a draft of it.
+  bool HasTails() const;
+  // Whatever the file held, and will not, must be durable in the segments
+  // first, and so must their names.
+  absl::Status ReplaceTails(std::string_view file) const;
+  absl::Status RemoveTails() const;
+
  private:
   friend class SegmentReader;
+
+  absl::StatusOr<std::string> ReadTails(const pmem::StoreId& store) const;
 
   std::string PathOf(const SegmentId& id) const;
 

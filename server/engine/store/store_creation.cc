@@ -43,8 +43,9 @@ absl::Status StoreFiles::CreateStore(pmem::Medium& medium,
   Entropy entropy(tuning.seed);
   id = draft.value_or(entropy.NextStoreId());
   archive_block_bytes = tuning.archive_block_bytes;
+  required_level = kLatestLevel;
 
-  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, DraftPath(), kLatestLevel));
+  FIRMLOG_RETURN_IF_ERROR(WriteIdentity(medium, DraftPath(), required_level));
   FIRMLOG_RETURN_IF_ERROR(
       CreateJournal(medium, tuning,
                     {.geometry = geometry,

@@ -90,6 +90,8 @@ struct StoreFiles {
   std::string journal_dir;
   pmem::StoreId id{};
   uint64_t archive_block_bytes = 0;
+  // Daemons below this level refused the store when it was opened.
+  uint32_t required_level = 0;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
 

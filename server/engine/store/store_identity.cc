@@ -12,12 +12,15 @@
 namespace firmlog::engine {
 
 absl::Status StoreFiles::LoadIdentity(pmem::Medium& medium) {
-  const auto label = ReadLabel(medium, IdentityPath());
-  if (absl::IsNotFound(label.status()) && medium.FileSize(InstallPath()).ok()) {
+  const auto header = ReadHeader(medium, IdentityPath());
+  if (absl::IsNotFound(header.status()) &&
+      medium.FileSize(InstallPath()).ok()) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "%s holds an unfinished copy of a store: restore into it again",
         data_dir));
   }
+  FIRMLOG_RETURN_IF_ERROR(header.status());
+  const auto label = pmem::ParseFileHeader(*header, IdentityPath());
   FIRMLOG_RETURN_IF_ERROR(label.status());
   if (label->kind != pmem::FileKind::kIdentity ||
       !BlockLayout::IsValid(label->fields[0])) {
@@ -26,6 +29,7 @@ absl::Status StoreFiles::LoadIdentity(pmem::Medium& medium) {
   }
   id = label->store;
   archive_block_bytes = label->fields[0];
+  required_level = pmem::Load<pmem::FileHeader>(header->data()).version;
   return absl::OkStatus();
 }
 
