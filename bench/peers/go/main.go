@@ -74,10 +74,11 @@ func newMeter(r request) *meter {
 }
 
 // answered notes n records, of which the first was due at due and the rest gap seconds apart.
-func (m *meter) answered(due time.Time, n int, gap float64) {
+// It returns the time.
+func (m *meter) answered(due time.Time, n int, gap float64) time.Time {
 	now := time.Now()
 	if now.Before(m.from) {
-		return
+		return now
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -85,6 +86,7 @@ func (m *meter) answered(due time.Time, n int, gap float64) {
 		m.nanos = append(m.nanos, now.Sub(due)-duration(gap*float64(i)))
 	}
 	m.last = now
+	return now
 }
 
 func (m *meter) result() map[string]float64 {
@@ -117,13 +119,12 @@ func closedLoop(clients []client, r request, m *meter) {
 	var writers sync.WaitGroup
 	for i := range r.threads * r.depth / group {
 		writers.Go(func() {
-			for now := time.Now(); now.Before(m.end); now = time.Now() {
+			for now := time.Now(); now.Before(m.end); now = m.answered(now, group, 0) {
 				if c := clients[i%len(clients)]; r.kind == "cursor" {
 					check(c.(cursorKeeper).moveCursor(fmt.Sprint("consumer-", i)))
 				} else {
 					check(c.append(group))
 				}
-				m.answered(now, group, 0)
 			}
 		})
 	}
