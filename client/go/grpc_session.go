@@ -3,9 +3,9 @@ package firmlog
 import (
 	"context"
 	"runtime"
-	"time"
 
-	pb "firmlog.dev/firmlog/firmlogpb"
+	"google.golang.org/grpc"
+
 	"firmlog.dev/firmlog/internal/ring"
 )
 
@@ -21,18 +21,20 @@ const (
 )
 
 // A grpcSession appends through an AppendSession call. One goroutine sends and
-// one receives, since either can block.
+// one receives, since either can block. A waiting caller sends when that cannot.
 type grpcSession struct {
 	p      *pipeline
 	link   *link
-	stream pb.LogService_AppendSessionClient
+	stream grpc.ClientStream
 	cancel context.CancelFunc
 	// Wakes the sender.
 	work chan struct{}
 
-	// The next AppendSessionRequest, which is the sender's own.
+	// The next AppendSessionRequest. While sending, it and the stream's sending
+	// half belong to one goroutine, which does not hold the mutex.
 	message []byte
 	batches int
+	sending bool
 
 	// Counts of batches. A small message is known by sent just after it.
 	sent, answered uint64
@@ -47,7 +49,7 @@ func openGRPCSession(ctx context.Context, p *pipeline, e endpoint) (session, *Er
 	// The call outlives this attempt's context.
 	lifetime, cancel := context.WithCancel(context.Background())
 	stop := context.AfterFunc(ctx, cancel)
-	stream, err := l.AppendSession(lifetime)
+	stream, err := l.AppendSession(lifetime, grpc.ForceCodecV2(sessionCodec{}))
 	if stop(); err != nil {
 		cancel()
 		p.connector.drop(l)
@@ -80,28 +82,30 @@ func (s *grpcSession) send() {
 	}
 }
 
-func (s *grpcSession) drive(context.Context, *batch) { s.send() }
+// drive spares the last caller to return a hand-off. With everything answered,
+// gRPC's buffer is empty, and takes a message of any size at once.
+func (s *grpcSession) drive(context.Context, *batch) {
+	if s.sent == s.answered && s.p.queue.returning == 0 {
+		s.sendMessage()
+	}
+	if s.live() {
+		s.send()
+	}
+}
 
 func (s *grpcSession) sendMessages() {
 	for range s.work {
+		s.p.mu.Lock()
 		s.gather()
-		for s.fillMessage() {
-			// Unknown fields are sent as they are, which saves building a
-			// message for each record. A failure shows in Recv too.
-			request := new(pb.AppendSessionRequest)
-			request.ProtoReflect().SetUnknown(s.message)
-			if s.stream.Send(request) != nil {
-				return
-			}
+		for s.sendMessage() {
 		}
+		s.p.mu.Unlock()
 	}
 }
 
 // gather lets the callers that were just answered run, for as long as they come
 // back with more. Their calls then share a message and a barrier.
 func (s *grpcSession) gather() {
-	s.p.mu.Lock()
-	defer s.p.mu.Unlock()
 	q := &s.p.queue
 	for range maxGatherYields {
 		before := q.returning
@@ -118,20 +122,27 @@ func (s *grpcSession) gather() {
 	q.returning = 0
 }
 
-// fillMessage reports whether there is anything to send.
-func (s *grpcSession) fillMessage() bool {
-	s.p.mu.Lock()
-	defer s.p.mu.Unlock()
-	if !s.live() || len(s.smallMessages) == maxSmallMessages {
+// sendMessage reports whether it sent one.
+func (s *grpcSession) sendMessage() bool {
+	if !s.live() || s.sending || len(s.smallMessages) == maxSmallMessages {
 		return false
 	}
 	s.message, s.batches = s.message[:0], 0
 	s.p.queue.send(s)
+	if s.batches == 0 {
+		return false
+	}
 	s.sent += uint64(s.batches)
-	if s.batches > 0 && len(s.message) < smallMessageBytes {
+	if len(s.message) < smallMessageBytes {
 		s.smallMessages = append(s.smallMessages, s.sent)
 	}
-	return s.batches > 0
+	s.sending = true
+	s.p.mu.Unlock()
+	err := s.stream.SendMsg(&s.message)
+	s.p.mu.Lock()
+	// Nothing follows a failure, which the receiver sees too.
+	s.sending = err != nil
+	return err == nil
 }
 
 func (s *grpcSession) Submit(b *ring.Batch) bool {
@@ -145,14 +156,14 @@ func (s *grpcSession) Submit(b *ring.Batch) bool {
 
 func (s *grpcSession) receiveMessages() {
 	defer s.link.release()
+	var answers []sessionAnswer
 	for {
-		response, err := s.stream.Recv()
-		if err != nil {
+		if err := s.stream.RecvMsg(&answers); err != nil {
 			s.lose(s.link.explain(err))
 			return
 		}
 		s.link.heard()
-		s.deliver(response.Results)
+		s.deliver(answers)
 	}
 }
 
@@ -166,26 +177,19 @@ func (s *grpcSession) lose(err *Error) {
 	s.p.endSession(s, err.withOutcome(ErrOutcomeUnknown))
 }
 
-func (s *grpcSession) deliver(results []*pb.AppendSessionResult) {
+func (s *grpcSession) deliver(answers []sessionAnswer) {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	if !s.live() {
 		return
 	}
-	for _, answer := range results {
-		var result Result
-		var failure *Error
-		if r := answer.GetStored(); r != nil {
-			result = Result{r.FirstLsn, r.LastLsn, time.Unix(0, r.TimeUnixNanos), r.LogId, r.Duplicate}
-		} else {
-			failure = errorFromProto(answer.GetError())
-		}
-		if err := s.p.queue.answer(result, failure); err != nil {
+	for _, answer := range answers {
+		if err := s.p.queue.answer(answer.result, answer.failure); err != nil {
 			s.p.endSession(s, err)
 			return
 		}
 	}
-	s.answered += uint64(len(results))
+	s.answered += uint64(len(answers))
 	for len(s.smallMessages) > 0 && s.smallMessages[0] <= s.answered {
 		s.smallMessages = append(s.smallMessages[:0], s.smallMessages[1:]...)
 	}

@@ -72,7 +72,10 @@ func (p *pipeline) append(ctx context.Context, writer *lane, log *Log, batch Bat
 		if err := p.await(ctx, b, done); err != nil {
 			return Result{}, err
 		}
-		return pending.answer()
+		if b.calls > 1 {
+			return pending.answer()
+		}
+		p.mu.Lock()
 	}
 	result, failure := pending.answer()
 	// A batch that failed may still be in flight.
@@ -85,6 +88,11 @@ func (p *pipeline) append(ctx context.Context, writer *lane, log *Log, batch Bat
 
 // await returns nil once the batch is done, or else the error of a caller who gave up.
 func (p *pipeline) await(ctx context.Context, b *batch, done <-chan struct{}) *Error {
+	if ctx.Done() == nil {
+		// Cheaper than a select.
+		<-done
+		return nil
+	}
 	select {
 	case <-done:
 		return nil

@@ -2,9 +2,13 @@ package firmlog
 
 import (
 	"encoding/binary"
+	"time"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	pb "firmlog.dev/firmlog/firmlogpb"
 	"firmlog.dev/firmlog/internal/ring"
 )
 
@@ -29,6 +33,119 @@ const (
 	headerName  = 1
 	headerValue = 2
 )
+
+// The tags of an AppendSessionResponse, likewise.
+const (
+	sessionResultsTag = 1<<3 | uint64(protowire.BytesType)
+	resultStoredTag   = 1<<3 | uint64(protowire.BytesType)
+	resultErrorTag    = 2<<3 | uint64(protowire.BytesType)
+
+	storedFirstLSNTag  = 1<<3 | uint64(protowire.VarintType)
+	storedLastLSNTag   = 2<<3 | uint64(protowire.VarintType)
+	storedTimeTag      = 3<<3 | uint64(protowire.VarintType)
+	storedDuplicateTag = 4<<3 | uint64(protowire.VarintType)
+	storedLogIDTag     = 5<<3 | uint64(protowire.VarintType)
+)
+
+// A sessionAnswer is a failure or, if that is nil, a result.
+type sessionAnswer struct {
+	result  Result
+	failure *Error
+}
+
+// A sessionCodec sends a *[]byte that encodeBatch made, and receives into a
+// *[]sessionAnswer. Generated code would allocate for each record and answer.
+type sessionCodec struct{}
+
+// Name is empty, for gRPC's plain content type.
+func (sessionCodec) Name() string { return "" }
+
+func (sessionCodec) Marshal(message any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.Copy(*message.(*[]byte), mem.DefaultBufferPool())}, nil
+}
+
+func (sessionCodec) Unmarshal(data mem.BufferSlice, into any) error {
+	message := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer message.Free()
+	answers := into.(*[]sessionAnswer)
+	*answers = (*answers)[:0]
+	return eachField(message.ReadOnlyData(), func(tag, _ uint64, content []byte) error {
+		if tag != sessionResultsTag {
+			return nil
+		}
+		answer, err := decodeAnswer(content)
+		*answers = append(*answers, answer)
+		return err
+	})
+}
+
+func decodeAnswer(message []byte) (answer sessionAnswer, err error) {
+	var stored bool
+	var failure *pb.Error
+	err = eachField(message, func(tag, _ uint64, content []byte) (err error) {
+		switch tag {
+		case resultStoredTag:
+			stored = true
+			answer.result, err = decodeResult(content)
+		case resultErrorTag:
+			stored, failure = false, new(pb.Error)
+			err = proto.Unmarshal(content, failure)
+		}
+		return err
+	})
+	if !stored {
+		answer = sessionAnswer{failure: errorFromProto(failure)}
+	}
+	return answer, err
+}
+
+func decodeResult(message []byte) (result Result, err error) {
+	result.Time = time.Unix(0, 0)
+	err = eachField(message, func(tag, number uint64, _ []byte) error {
+		switch tag {
+		case storedFirstLSNTag:
+			result.FirstLSN = number
+		case storedLastLSNTag:
+			result.LastLSN = number
+		case storedTimeTag:
+			result.Time = time.Unix(0, int64(number))
+		case storedDuplicateTag:
+			result.Duplicate = number != 0
+		case storedLogIDTag:
+			result.LogID = number
+		}
+		return nil
+	})
+	return result, err
+}
+
+// eachField gives a varint as a number, and a field that has a size as content.
+func eachField(message []byte, visit func(tag, number uint64, content []byte) error) error {
+	for len(message) > 0 {
+		field, kind, size := protowire.ConsumeTag(message)
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		var number uint64
+		var content []byte
+		switch message = message[size:]; kind {
+		case protowire.VarintType:
+			number, size = protowire.ConsumeVarint(message)
+		case protowire.BytesType:
+			content, size = protowire.ConsumeBytes(message)
+		default:
+			size = protowire.ConsumeFieldValue(field, kind, message)
+		}
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		if err := visit(protowire.EncodeTag(field, kind), number, content); err != nil {
+			return err
+		}
+		message = message[size:]
+	}
+	return nil
+}
 
 // encodeBatch adds a batch to a serialized AppendSessionRequest.
 func encodeBatch(out []byte, b *ring.Batch) []byte {

@@ -1,8 +1,11 @@
 package firmlog
 
 import (
+	"reflect"
 	"testing"
+	"time"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	pb "firmlog.dev/firmlog/firmlogpb"
@@ -37,6 +40,41 @@ func TestTheEncoderAgreesWithTheGeneratedCode(t *testing.T) {
 	}
 	if !proto.Equal(got, want) {
 		t.Error("the request decodes to something else")
+	}
+}
+
+func TestTheDecoderAgreesWithTheGeneratedCode(t *testing.T) {
+	full := &pb.AppendResponse{FirstLsn: 1, LastLsn: 1 << 63, TimeUnixNanos: -3, Duplicate: true, LogId: 5}
+	refused := &pb.Error{Reason: pb.Reason_REASON_FENCED, Message: "no"}
+	response := &pb.AppendSessionResponse{Results: []*pb.AppendSessionResult{
+		{Result: &pb.AppendSessionResult_Stored{Stored: full}},
+		{Result: &pb.AppendSessionResult_Error{Error: refused}},
+		{Result: &pb.AppendSessionResult_Stored{Stored: &pb.AppendResponse{}}},
+		{},
+	}}
+	want := []sessionAnswer{
+		{result: Result{1, 1 << 63, time.Unix(0, -3), 5, true}},
+		{failure: errorFromProto(refused)},
+		{result: Result{Time: time.Unix(0, 0)}},
+		{failure: errorFromProto(nil)},
+	}
+	// What a newer daemon might add: field 15 as a varint, with a size, and as 32 bits.
+	for _, message := range []proto.Message{response, response.Results[0], full} {
+		message.ProtoReflect().SetUnknown([]byte("\x78\x01\x7a\x01x\x7dfour"))
+	}
+	data, err := proto.Marshal(response)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []sessionAnswer
+	for size := range len(data) + 1 {
+		ours := sessionCodec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data[:size])}, &got)
+		if theirs := proto.Unmarshal(data[:size], response); (ours == nil) != (theirs == nil) {
+			t.Errorf("the first %d bytes give %v, and not %v", size, ours, theirs)
+		}
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
