@@ -3,6 +3,7 @@ package firmlog
 import (
 	"context"
 	"runtime"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -18,6 +19,9 @@ const (
 	smallMessageBytes = 64 << 10
 	maxSmallMessages  = 2
 	maxGatherYields   = 8
+	// Blocking callers that have split into two crowds pay for two messages and
+	// barriers. So calls that come this soon after a crowd wait for its answer.
+	maxCrowdWait = time.Millisecond
 )
 
 // A grpcSession appends through an AppendSession call. One goroutine sends and
@@ -73,8 +77,17 @@ func (s *grpcSession) stop() {
 	close(s.work)
 }
 
+func (s *grpcSession) hasRoom() bool {
+	if len(s.smallMessages) == maxSmallMessages {
+		return false
+	}
+	b := s.p.queue.inFlight.front
+	crowd := len(s.smallMessages) > 0 && b != nil && b.calls > 1 && !b.async
+	return !crowd || now() > b.firstSent.add(maxCrowdWait)
+}
+
 func (s *grpcSession) send() {
-	if s.p.queue.queued.front != nil && len(s.smallMessages) < maxSmallMessages {
+	if s.p.queue.queued.front != nil && s.hasRoom() {
 		select {
 		case s.work <- struct{}{}:
 		default:
@@ -109,7 +122,7 @@ func (s *grpcSession) gather() {
 	q := &s.p.queue
 	for range maxGatherYields {
 		before := q.returning
-		if before < 2 {
+		if before == 0 {
 			break
 		}
 		s.p.mu.Unlock()
@@ -124,7 +137,7 @@ func (s *grpcSession) gather() {
 
 // sendMessage reports whether it sent one.
 func (s *grpcSession) sendMessage() bool {
-	if !s.live() || s.sending || len(s.smallMessages) == maxSmallMessages {
+	if !s.live() || s.sending || !s.hasRoom() {
 		return false
 	}
 	s.message, s.batches = s.message[:0], 0
