@@ -9,13 +9,14 @@ include(cmake/Precompile.cmake)
 
 add_subdirectory(pmem)
 add_subdirectory(common)
+add_subdirectory(net)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(cli)
 include(cmake/Layers.cmake)
 firmlog_precompile(product_headers
-  firmlog_pmem firmlog_pmem_simulated firmlog_common firmlog_proto firmlog_engine
+  firmlog_pmem firmlog_pmem_simulated firmlog_common firmlog_net firmlog_proto firmlog_engine
   firmlog_tools firmlog_replication firmlog_security firmlog_metrics firmlog_grpc_server
   firmlog_ring_server firmlog_cluster_proto firmlog_cluster firmlog_ring firmlog_client)
 

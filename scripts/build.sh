@@ -81,7 +81,7 @@ run_tidy() {
   for folders; do
     unit=$PWD/build/tidy/$((++count))
     jq --arg ours "^$root/(build/)?($folders)/" '
-      map(select(.file | test($ours) and (test("\\.c$|\\.pb\\.cc$|(_headers|(cluster|health)_proto)\\.dir/") | not)))
+      map(select(.file | test($ours) and (test("\\.c$|\\.pb\\.cc$|(_headers|(cluster|standard)_proto)\\.dir/") | not)))
     ' build/compile_commands.json >"$unit.json"
     jq -r '.[] | "#include \"\(.file)\""' "$unit.json" >"$unit.cc"
     # Each flag that any of them has, quoted as it was.
@@ -93,7 +93,7 @@ run_tidy() {
   # To clang-tidy our .cc files are then headers, which the filter must admit.
   GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "run-$tidy" -quiet -j "$jobs" -p build/tidy \
     -config-file .clang-tidy -checks=-bugprone-suspicious-include \
-    -header-filter="^$root/(bench|cli|client|common|pmem|proto|server|tests)/"
+    -header-filter="^$root/(bench|cli|client|common|net|pmem|proto|server|tests)/"
 }
 
 # run_ctest PRESET [CTEST FLAGS]

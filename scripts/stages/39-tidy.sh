@@ -5,5 +5,5 @@ run() {
   build_programs # For the generated headers.
   # Each unit has one main() at most.
   local simulated='pmem|common|engine|replication|recover|fuzz|promises'
-  idly run_tidy 'pmem|common|proto|server' 'client|cli' "tests/($simulated)" "tests(?!/($simulated)/)"
+  idly run_tidy 'pmem|common|net|proto|server' 'client|cli' "tests/($simulated)" "tests(?!/($simulated)/)"
 }

@@ -25,5 +25,5 @@ target_link_libraries(firmlog_cluster_proto PUBLIC
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(firmlog_cluster STATIC ${sources})
 target_link_libraries(firmlog_cluster
-  PUBLIC firmlog_grpc_server firmlog_metrics firmlog_replication
+  PUBLIC firmlog_grpc_server firmlog_metrics firmlog_net firmlog_replication
   PRIVATE firmlog_cluster_proto firmlog_proto Threads::Threads)

@@ -9,18 +9,18 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const Tls& tls,
                                            std::chrono::milliseconds patience) {
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxPacketBytes);
   const auto milliseconds = static_cast<int>(patience.count());
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds);
-  arguments.SetInt(kPingTimeoutArgument, milliseconds);
+  // Later versions of gRPC go by this, and not by the keepalive's timeout.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", milliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 200);
   // Despite its name, this is how long one attempt may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  // So that it stops calling a member that has been removed.
+  // So that it stops calling an endpoint that is not in use.
   arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, 10'000);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -31,15 +31,6 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
       tls.on() ? grpc::SslCredentials({tls.authority, tls.key, tls.certificate})
                : grpc::InsecureChannelCredentials(),
       arguments);
-}
-
-std::shared_ptr<grpc::ServerCredentials> ListenerCredentials(const Tls& tls) {
-  if (!tls.on()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(
-      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = tls.authority;
-  options.pem_key_cert_pairs.push_back({tls.key, tls.certificate});
-  return grpc::SslServerCredentials(options);
 }
 
 }  // namespace firmlog::cluster

@@ -52,7 +52,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Start(Options options,
       node->network_,
       PeerNetwork::Start(node->options_,
                          {std::bind_front(&Node::Deliver, node.get()),
-                          std::bind_front(&Node::SendSnapshot, node.get())}));
+                          std::bind_front(&Node::OpenSnapshot, node.get())}));
   node->etcd_thread_ =
       std::jthread(std::bind_front(&Node::RunEtcdRequests, node.get()));
   return node;
@@ -138,41 +138,39 @@ void Node::Detach() {
   earlier_elections_won_ += std::exchange(status_, {}).elections_won;
 }
 
-// It holds no lock while it writes, so a slow receiver never holds up a
+// The source holds no lock between chunks, so a slow receiver never holds up a
 // restart.
-absl::Status Node::SendSnapshot(const std::string& store,
-                                PeerNetwork::HeldSegments held,
-                                PeerNetwork::ChunkWriter write) {
-  std::shared_lock running(run_mutex_);
+absl::StatusOr<PeerNetwork::ChunkSource> Node::OpenSnapshot(
+    const std::string& store, PeerNetwork::HeldSegments held) {
+  const std::shared_lock running(run_mutex_);
   if (engine_ == nullptr) return StoreNotOpen();
   if (engine_->GetInfo().store_id != store) {
     return Refusal(Reason::kInvalidArgument, "it has another store");
   }
   FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot(held));
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   const auto place = snapshots_.insert(snapshots_.end(), std::move(taken));
-  lock.unlock();
+  const auto close = [this, place](std::unique_ptr<engine::Snapshot>* own) {
+    const std::shared_lock still_running(run_mutex_);
+    own->reset();
+    const std::lock_guard listed(mutex_);
+    snapshots_.erase(place);
+  };
+  const std::shared_ptr<std::unique_ptr<engine::Snapshot>> own(&*place, close);
+  return [this, own] { return NextChunk(*own); };
+}
 
-  absl::Status status;
-  while (status.ok() && !(*place)->done()) {
-    absl::StatusOr<std::string> chunk = (*place)->Next();
-    const bool padded = (*place)->padded();
-    running.unlock();
-    if (padded && GiveWayToAnIntactCopy()) {
-      chunk = Refusal(Reason::kUnavailable,
-                      "its archive is damaged, so it is handing over");
-    }
-    status = chunk.status();
-    if (chunk.ok() && !write(*std::move(chunk))) {
-      status = absl::CancelledError("the receiver has gone");
-    }
-    running.lock();
-    if (*place == nullptr) status = StoreNotOpen();
-  }
-  place->reset();
-  lock.lock();
-  snapshots_.erase(place);
-  return status;
+absl::StatusOr<std::string> Node::NextChunk(
+    const std::unique_ptr<engine::Snapshot>& snapshot) {
+  std::shared_lock running(run_mutex_);
+  if (snapshot == nullptr) return StoreNotOpen();
+  if (snapshot->done()) return "";
+  absl::StatusOr<std::string> chunk = snapshot->Next();
+  const bool padded = snapshot->padded();
+  running.unlock();
+  if (!padded || !GiveWayToAnIntactCopy()) return chunk;
+  return Refusal(Reason::kUnavailable,
+                 "its archive is damaged, so it is handing over");
 }
 
 // The lead goes round those in sync. If it comes back and nobody has joined

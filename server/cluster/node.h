@@ -68,8 +68,8 @@ class Node final : private replication::Environment {
 
   const Options& options() const { return options_; }
   // See PeerNetwork::Adopt().
-  void AdoptPeer(int listener, pmem::UniqueFd connection) {
-    network_->Adopt(listener, std::move(connection));
+  void AdoptPeer(pmem::UniqueFd connection) {
+    network_->Adopt(std::move(connection));
   }
   // Does nothing while the store is closed. A restart waits for `use`.
   void WithEngine(absl::FunctionRef<void(engine::Engine&)> use);
@@ -134,9 +134,10 @@ class Node final : private replication::Environment {
   std::chrono::nanoseconds Silence() const;
   absl::Status RefusalBecause(const std::string& cause) const;
   void Deliver(replication::Message message);
-  absl::Status SendSnapshot(const std::string& store,
-                            PeerNetwork::HeldSegments held,
-                            PeerNetwork::ChunkWriter write);
+  absl::StatusOr<PeerNetwork::ChunkSource> OpenSnapshot(
+      const std::string& store, PeerNetwork::HeldSegments held);
+  absl::StatusOr<std::string> NextChunk(
+      const std::unique_ptr<engine::Snapshot>& snapshot);
   bool GiveWayToAnIntactCopy();
   // False if that run, or with null any run, is not going on.
   bool Post(replication::Driver::Event event,

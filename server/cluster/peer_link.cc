@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "server/cluster/channels.h"
 #include "server/cluster/encoding.h"
 
 namespace firmlog::cluster {
@@ -14,7 +13,7 @@ namespace {
 constexpr size_t kMaxWaitingBytes = size_t{32} << 20;
 // So that no more than 32,768 messages wait.
 constexpr size_t kLeastMessageBytes = 1024;
-constexpr std::chrono::milliseconds kConnectInterval{20};
+constexpr std::chrono::milliseconds kConnectInterval{100};
 constexpr std::chrono::seconds kLinkWarningInterval{30};
 
 size_t WeightOf(const replication::Message& message) {
@@ -35,86 +34,78 @@ std::chrono::milliseconds LinkPatience(const Options& options) {
 }  // namespace
 
 PeerLink::PeerLink(const Options& options, replication::Member to,
-                   grpc::CompletionQueue& queue)
+                   std::shared_ptr<const net::TlsContext> tls, net::Loop& loop)
     : options_(options),
       to_(std::move(to)),
-      queue_(queue),
-      stub_(peer::Peer::NewStub(OpenChannel(to_.peer_address, options.peer_tls,
-                                            LinkPatience(options)))) {}
+      loop_(loop),
+      call_(loop,
+            {to_.peer_address, std::move(tls), kDeliverPath,
+             LinkPatience(options)},
+            advance_) {}
 
 void PeerLink::Open() {
-  const std::lock_guard lock(mutex_);
-  if (!closed_ && stream_ == nullptr) Connect();
+  wanted_.store(true);
+  loop_.Post(advance_);
 }
 
 void PeerLink::Send(replication::Message message) {
-  const std::lock_guard lock(mutex_);
-  if (closed_ || waiting_bytes_ >= kMaxWaitingBytes) return;
-  if (stream_ == nullptr) {
-    if (Clock::now() < connect_at_) return;
-    connect_at_ = Clock::now() + kConnectInterval;
-    Connect();
+  {
+    const std::lock_guard lock(mutex_);
+    if (waiting_bytes_ >= kMaxWaitingBytes) return;
+    waiting_bytes_ += WeightOf(message);
+    waiting_.push_back(std::move(message));
   }
-  waiting_bytes_ += WeightOf(message);
-  waiting_.push_back(std::move(message));
-  Advance();
-}
-
-void PeerLink::Connect() {
-  stream_ = std::make_unique<Stream>();
-  stream_->writer = stub_->AsyncDeliver(&stream_->context, &stream_->response,
-                                        &queue_, &written_);
-  // Asked for at once, so that a peer's death is known before the next write.
-  stream_->writer->Finish(&stream_->status, &finished_);
+  bool taken = false;
+  loop_.TryBorrow([&] { taken = WriteWaiting(); });
+  if (!taken) Open();
 }
 
 void PeerLink::Advance() {
-  if (stream_->writing) return;
-  if (stream_->finished) {
-    stream_.reset();
-    waiting_.clear();
-    waiting_bytes_ = 0;
+  if (wanted_.exchange(false) && !call_.started()) {
+    if (loop_.now() < connect_at_) return DropWaiting();
+    connect_at_ = loop_.now() + kConnectInterval;
+    call_.Start();
+  }
+  const std::optional<absl::Status> outcome = call_.outcome();
+  if (!outcome.has_value()) {
+    WriteWaiting();
     return;
   }
-  if (stream_->broken || waiting_.empty()) return;
-  peer::Packet packet;
-  packet.set_group(options_.group);
-  for (size_t bytes = 0; bytes < kFullPacketBytes && !waiting_.empty();
-       waiting_.pop_front()) {
-    const size_t weight = WeightOf(waiting_.front());
-    bytes += weight;
-    waiting_bytes_ -= weight;
-    Enclose(std::move(waiting_.front()), *packet.add_envelopes());
-  }
-  stream_->writing = true;
-  stream_->writer->Write(packet, &written_);
-}
-
-void PeerLink::OnWritten(bool ok) {
-  const std::lock_guard lock(mutex_);
-  stream_->writing = false;
-  stream_->broken |= !ok;
-  Advance();
-}
-
-void PeerLink::OnFinished() {
-  const std::lock_guard lock(mutex_);
-  if (!closed_ && Clock::now() >= warn_at_) {
-    warn_at_ = Clock::now() + kLinkWarningInterval;
+  if (loop_.now() >= warn_at_) {
+    warn_at_ = loop_.now() + kLinkWarningInterval;
     options_.warn(absl::StrFormat("cannot reach %s at %s: %s", to_.name,
-                                  to_.peer_address,
-                                  stream_->status.error_message()));
+                                  to_.peer_address, outcome->message()));
   }
-  stream_->finished = true;
-  Advance();
+  call_.Reset();
+  DropWaiting();
 }
 
-void PeerLink::Close() {
+// Returns whether there is a stream. What does not fit goes once it has
+// drained.
+bool PeerLink::WriteWaiting() {
+  net::Stream* const stream = call_.stream();
+  if (stream == nullptr || !stream->open()) return false;
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    if (waiting_.empty() || !stream->Drained()) return true;
+    peer::Packet packet;
+    packet.set_group(options_.group);
+    for (size_t bytes = 0; bytes < kFullPacketBytes && !waiting_.empty();
+         waiting_.pop_front()) {
+      const size_t weight = WeightOf(waiting_.front());
+      bytes += weight;
+      waiting_bytes_ -= weight;
+      Enclose(std::move(waiting_.front()), *packet.add_envelopes());
+    }
+    lock.unlock();
+    stream->Write(packet.SerializeAsString());
+  }
+}
+
+void PeerLink::DropWaiting() {
   const std::lock_guard lock(mutex_);
-  closed_ = true;
-  if (stream_ == nullptr) return;
-  stream_->broken = true;
-  stream_->context.TryCancel();
+  waiting_.clear();
+  waiting_bytes_ = 0;
 }
 
 }  // namespace firmlog::cluster

@@ -3,67 +3,55 @@
 #ifndef FIRMLOG_SERVER_CLUSTER_PEER_LINK_H_
 #define FIRMLOG_SERVER_CLUSTER_PEER_LINK_H_
 
-#include <chrono>
+#include <atomic>
 #include <deque>
-#include <functional>
 #include <memory>
 #include <mutex>
 
-#include "peer.grpc.pb.h"
+#include "net/grpc/client_call.h"
 #include "server/cluster/options.h"
 
 namespace firmlog::cluster {
 
-// The tag of every operation on the peers' completion queue.
-using Step = std::function<void(bool ok)>;
+inline constexpr char kDeliverPath[] = "/firmlog.peer.Peer/Deliver";
+inline constexpr char kSnapshotPath[] = "/firmlog.peer.Peer/Snapshot";
 
-// Thread-safe. It must outlive its steps: destroy it after Close(), once the
-// queue is drained.
+// A packet is closed once it has this much, and one more message may be 4 MiB.
+inline constexpr size_t kFullPacketBytes = size_t{1} << 20;
+inline constexpr size_t kMaxPacketBytes = size_t{8} << 20;
+
+// Thread-safe. Destroy it once its loop has stopped.
 class PeerLink {
  public:
-  // `options` and `queue` must outlive it.
+  // `options` and `loop` must outlive it. `tls` may be null.
   PeerLink(const Options& options, replication::Member to,
-           grpc::CompletionQueue& queue);
+           std::shared_ptr<const net::TlsContext> tls, net::Loop& loop);
 
-  // Starts to connect, unless it has a stream.
+  // Starts to connect, unless it has a stream or has just tried.
   void Open();
-  // Never waits. If the stream is idle, the caller's own thread writes to the
+  // Never waits. If the loop is idle, the caller's own thread writes to the
   // socket. Drops the message if the peer is unreachable or far behind.
   void Send(replication::Message message);
-  void Close();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  struct Stream {
-    grpc::ClientContext context;
-    std::unique_ptr<grpc::ClientAsyncWriter<peer::Packet>> writer;
-    peer::DeliverResponse response;
-    grpc::Status status;
-    bool writing = true;  // Or starting.
-    bool broken = false;
-    bool finished = false;
-  };
-
-  void Connect();
   void Advance();
-  void OnWritten(bool ok);
-  void OnFinished();
+  bool WriteWaiting();
+  void DropWaiting();
 
   const Options& options_;
   const replication::Member to_;
-  grpc::CompletionQueue& queue_;
-  const std::unique_ptr<peer::Peer::Stub> stub_;
-  Step written_ = [this](bool ok) { OnWritten(ok); };
-  Step finished_ = [this](bool /*ok*/) { OnFinished(); };
+  net::Loop& loop_;
+  net::Event advance_ = net::Event::To<&PeerLink::Advance>(this);
+  std::atomic<bool> wanted_ = false;
 
-  std::mutex mutex_;
-  std::unique_ptr<Stream> stream_;
+  // These are the loop's, or its borrower's.
+  net::ClientCall call_;
+  net::Millis connect_at_{0};
+  net::Millis warn_at_{0};
+
+  std::mutex mutex_;  // Guards the rest.
   std::deque<replication::Message> waiting_;
   size_t waiting_bytes_ = 0;
-  Clock::time_point connect_at_;
-  Clock::time_point warn_at_;
-  bool closed_ = false;
 };
 
 }  // namespace firmlog::cluster

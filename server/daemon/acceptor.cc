@@ -99,7 +99,7 @@ void Acceptor::Accept(int listener) {
     }
   } else if (listener != wiring_.unix_listener) {
     if (!wiring_.adopt_tcp) return;
-    const absl::Status status = wiring_.adopt_tcp(listener, std::move(socket));
+    const absl::Status status = wiring_.adopt_tcp(std::move(socket));
     if (!status.ok() && !absl::IsCancelled(status)) {
       Warn("refused a connection: " + std::string(status.message()));
     }
@@ -131,12 +131,10 @@ void Acceptor::Route(int socket) {
   }
   if (std::string_view(bytes.data(), bytes.size())
           .starts_with(kHttp2Greeting)) {
-    if (!status.ok()) return;
-    wiring_.lent->Add(socket);
-    status = wiring_.grpc->AdoptUnix(wiring_.unix_listener, std::move(owned));
-  } else {
-    status = wiring_.rings->Attach(std::move(owned), status);
+    if (status.ok()) wiring_.grpc->AdoptUnix(std::move(owned));
+    return;
   }
+  status = wiring_.rings->Attach(std::move(owned), status);
   if (!status.ok()) Warn(std::string(status.message()));
 }
 

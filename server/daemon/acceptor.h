@@ -13,7 +13,6 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/unique_fd.h"
-#include "server/daemon/lent_sockets.h"
 #include "server/grpc/grpc_server.h"
 #include "server/ring/ring_server.h"
 
@@ -30,11 +29,10 @@ class Acceptor {
     std::vector<int> tcp_listeners;
     // Without it, their connections are closed at once. It fails for one that
     // it refuses, with kCancelled if that is not worth a warning.
-    std::function<absl::Status(int listener, pmem::UniqueFd)> adopt_tcp;
+    std::function<absl::Status(pmem::UniqueFd)> adopt_tcp;
     int unix_listener = -1;
     // Without it, that listener's connections are closed at once.
     GrpcServer* grpc = nullptr;
-    LentSockets* lent = nullptr;
     RingServer* rings = nullptr;
     // Told of refused clients, at most once a second.
     std::function<void(std::string_view)> warn;

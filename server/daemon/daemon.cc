@@ -260,10 +260,10 @@ absl::Status Daemon::StartTransports() {
       grpc_,
       GrpcServer::Start(*engine_, *security_,
                         {.spin = settings_.engine.spin,
-                         .quick_barrier = medium_->traits().byte_addressable(),
                          .metrics = [this] { return Scrape().Text(); },
                          .health = std::bind_front(&Daemon::GetHealth, this),
-                         .group = operations_.get()}));
+                         .group = operations_.get(),
+                         .warn = Warn}));
   if (unix_listener_) {
     FIRMLOG_ASSIGN_OR_RETURN(rings_,
                              RingServer::Start(*engine_, security_->guard()));
@@ -276,7 +276,6 @@ absl::Status Daemon::StartTransports() {
 Acceptor::Wiring Daemon::AcceptorWiring() {
   Acceptor::Wiring wiring{.max_connection_fd = MaxConnectionFd(),
                           .grpc = grpc_.get(),
-                          .lent = &lent_sockets_,
                           .rings = rings_.get(),
                           .warn = Warn};
   for (const TcpListener& listener : tcp_listeners_) {
@@ -287,28 +286,27 @@ Acceptor::Wiring Daemon::AcceptorWiring() {
   return wiring;
 }
 
-absl::Status Daemon::AdoptClient(int listener, pmem::UniqueFd connection) {
+absl::Status Daemon::AdoptClient(pmem::UniqueFd connection) {
   const absl::Status status =
       settings_.security.authenticates()
           ? absl::OkStatus()
           : local_gate_->Check(connection.get(), security::kAdmin);
   if (absl::IsCancelled(status)) return status;
-  lent_sockets_.Add(connection.get());
   if (status.ok()) {
-    grpc_->AdoptTcp(listener, std::move(connection));
+    grpc_->AdoptTcp(std::move(connection));
   } else {
-    grpc_->RefuseTcp(listener, std::move(connection));
+    grpc_->RefuseTcp(std::move(connection));
   }
   return status;
 }
 
 // A member can copy or overwrite the store, so it needs every right.
-absl::Status Daemon::AdoptPeer(int listener, pmem::UniqueFd connection) {
+absl::Status Daemon::AdoptPeer(pmem::UniqueFd connection) {
   if (!node_->options().peer_tls.on()) {
     FIRMLOG_RETURN_IF_ERROR(
         local_gate_->Check(connection.get(), security::kAdmin));
   }
-  node_->AdoptPeer(listener, std::move(connection));
+  node_->AdoptPeer(std::move(connection));
   return absl::OkStatus();
 }
 

@@ -14,7 +14,6 @@
 #include "pmem/medium.h"
 #include "server/cluster/node.h"
 #include "server/daemon/acceptor.h"
-#include "server/daemon/lent_sockets.h"
 #include "server/daemon/listeners.h"
 #include "server/daemon/settings.h"
 #include "server/daemon/watchdog.h"
@@ -33,8 +32,7 @@ class Daemon {
   // `watchdog` has the pulse that `settings` names, and must outlive it.
   Daemon(Settings settings, const Watchdog& watchdog)
       : settings_(std::move(settings)), watchdog_(watchdog) {}
-  // After Stop() this only frees memory, yet a stalled client can hold it up;
-  // see ~GrpcServer().
+  // After Stop() this only takes leave of clients, and frees memory.
   ~Daemon();
 
   // Claims its addresses before it opens the store, so that a bad one changes
@@ -62,8 +60,8 @@ class Daemon {
   Health GetHealth() const;  // Any thread.
   absl::Status StartTransports();
   Acceptor::Wiring AcceptorWiring();
-  absl::Status AdoptClient(int listener, pmem::UniqueFd connection);
-  absl::Status AdoptPeer(int listener, pmem::UniqueFd connection);
+  absl::Status AdoptClient(pmem::UniqueFd connection);
+  absl::Status AdoptPeer(pmem::UniqueFd connection);
   void ReportAddresses() const;
 
   // In a group; see daemon_group.cc.
@@ -96,7 +94,6 @@ class Daemon {
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_;
   std::unique_ptr<RingServer> rings_;
-  LentSockets lent_sockets_;
   std::unique_ptr<Acceptor> acceptor_;
   bool shuts_out_clients_ = false;
   // While it runs, the store and the transports are its own.

@@ -85,7 +85,7 @@ absl::Status Daemon::ShutOutClientsWhileStuck() {
   Acceptor::Wiring wiring = AcceptorWiring();
   if (stuck) {
     spdlog::warn("the disk has stalled: closing clients' connections");
-    lent_sockets_.HangUpAll();
+    grpc_->HangUp();
     wiring.adopt_tcp = nullptr;
     wiring.grpc = nullptr;
   } else {
@@ -117,7 +117,7 @@ absl::Status Daemon::Restart(replication::Restart how,
   rings_.reset();
   grpc_->Drain(kRestartDrainTimeout);
   FIRMLOG_RETURN_IF_ERROR(CloseStore());
-  lent_sockets_.HangUpAll();
+  grpc_->HangUp();
   grpc_.reset();
   engine_.reset();
   if (how != replication::Restart::kReopen) {

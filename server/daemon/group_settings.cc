@@ -182,7 +182,7 @@ absl::Status CheckPeerExposure(const Settings& settings) {
       settings.group->peer_listen));
 }
 
-// gRPC would only fail its handshakes, and not say why.
+// Or a bad file would only show in the handshakes.
 absl::Status CheckGroupTls(const std::string& prefix, const Tls& tls) {
   if (!tls.on()) return absl::OkStatus();
   if (tls.key.empty()) {

@@ -1,5 +1,4 @@
-// The daemon's listening sockets. They are its own, and not gRPC's, so that
-// they can be claimed before the store is touched.
+// The daemon's listening sockets. They are claimed before the store is touched.
 
 #ifndef FIRMLOG_SERVER_DAEMON_LISTENERS_H_
 #define FIRMLOG_SERVER_DAEMON_LISTENERS_H_

@@ -13,7 +13,7 @@ namespace firmlog::server {
 namespace {
 
 constexpr rlim_t kWantedOpenFiles = 65536;
-// gRPC aborts if it cannot have its own few.
+// The event loops have a few each, and gRPC aborts if it cannot have its own.
 constexpr int kLeastSpareFds = 32;
 
 }  // namespace

@@ -106,7 +106,9 @@ void Engine::Submit(std::span<AppendRequest* const> requests) {
   for (AppendRequest* const request : requests) {
     request->status = Stopped();
     CountRefusal(request->status);
+    Waker* const waker = request->waker;
     request->Done();
+    if (waker != nullptr) waker->Wake();
   }
 }
 

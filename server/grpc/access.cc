@@ -1,14 +1,10 @@
 #include "server/grpc/access.h"
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <algorithm>
 #include <array>
 
 #include "firmlog/v1/firmlog.pb.h"
 #include "pmem/check.h"
-#include "server/grpc/bounds.h"
-#include "server/grpc/call.h"
 #include "server/grpc/unary_methods.h"
 
 namespace firmlog::server {
@@ -48,8 +44,8 @@ MethodAccess AccessOf(std::string_view path) {
       {"RemoveMember", {kEveryLog, kAdmin}},
       {"SetMinInSync", {kEveryLog, kAdmin}},
   });
-  if (path == "/grpc.health.v1.Health/Check" ||
-      path == "/grpc.health.v1.Health/Watch") {
+  if (path.starts_with("/grpc.health.v1.Health/") ||
+      path.starts_with("/grpc.reflection.")) {
     return {kAnybody};
   }
   constexpr std::string_view kPrefix = "/firmlog.v1.LogService/";
@@ -64,23 +60,24 @@ bool IsAppendMethod(std::string_view path) {
          path == "/firmlog.v1.LogService/AppendSession";
 }
 
-absl::Status Authorize(const MethodAccess& access, security::Caller& caller,
-                       const grpc::ByteBuffer* request) {
+absl::Status AuthorizeCall(const MethodAccess& access,
+                           security::Caller& caller) {
   using enum MethodAccess::Scope;
   if (access.scope == kAnybody) return absl::OkStatus();
   FIRMLOG_RETURN_IF_ERROR(caller.CheckKnown());
-  if (access.scope == kKnownCaller) return absl::OkStatus();
   if (access.scope == kEveryLog) return caller.CheckEveryLog(access.rights);
-  if (access.scope != kNamedLog || request == nullptr)
-    return caller.Deny("use a method that no right covers");
+  if (access.scope != kNobody) return absl::OkStatus();
+  return caller.Deny("use a method that no right covers");
+}
 
+absl::Status AuthorizeRequest(const MethodAccess& access,
+                              security::Caller& caller,
+                              std::string_view request) {
+  if (access.scope != MethodAccess::Scope::kNamedLog) return absl::OkStatus();
   // The handler's own parser, so that both see the same name even if the field
   // is repeated.
-  grpc::ByteBuffer copy(*request);
-  FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes,
-                           TakeBytes(copy, kMaxOtherMessageBytes));
   v1::DescribeLogRequest named;
-  FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, named));
+  FIRMLOG_RETURN_IF_ERROR(ParseRequest(request, named));
   return caller.Check(access.rights, named.log());
 }
 

@@ -9,10 +9,6 @@
 #include "absl/status/status.h"
 #include "server/security/guard.h"
 
-namespace grpc {
-class ByteBuffer;
-}  // namespace grpc
-
 namespace firmlog::server {
 
 struct MethodAccess {
@@ -35,9 +31,13 @@ MethodAccess AccessOf(std::string_view path);
 
 bool IsAppendMethod(std::string_view path);
 
-// `request` is null for a method whose client streams.
-absl::Status Authorize(const MethodAccess& access, security::Caller& caller,
-                       const grpc::ByteBuffer* request);
+// A call must pass the first before its input is read, and then the second with
+// its request.
+absl::Status AuthorizeCall(const MethodAccess& access,
+                           security::Caller& caller);
+absl::Status AuthorizeRequest(const MethodAccess& access,
+                              security::Caller& caller,
+                              std::string_view request);
 
 }  // namespace firmlog::server
 

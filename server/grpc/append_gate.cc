@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "server/grpc/bounds.h"
-#include "server/grpc/event_loop.h"
 #include "server/grpc/wire.h"
 
 namespace firmlog::server {
@@ -12,6 +11,8 @@ namespace {
 
 // How much memory is kept for later messages.
 constexpr size_t kSpareParcelBytes = size_t{2} << 20;
+// With more answers due, polling costs more than the wake-up that it saves.
+constexpr size_t kMaxPolledAnswers = 2;
 
 }  // namespace
 
@@ -41,6 +42,7 @@ class AppendGate::Parcel {
       requests_.push_back(&batches_[i]);
     }
     batches_.back().last_of = this;
+    batches_.back().waker = &gate_;
     appender_ = &appender;
   }
 
@@ -58,7 +60,8 @@ class AppendGate::Parcel {
  private:
   struct Batch final : engine::AppendRequest {
     void Done() override {
-      if (last_of != nullptr) last_of->gate_.loop_.Post(last_of->answered_);
+      if (last_of == nullptr) return;
+      last_of->gate_.loop_.PostQuietly(last_of->answered_);
     }
 
     Parcel* last_of = nullptr;
@@ -71,20 +74,23 @@ class AppendGate::Parcel {
   std::string bytes_;
   std::vector<Batch> batches_;
   std::vector<engine::AppendRequest*> requests_;
-  Event answered_ = Event::To<&Parcel::OnAnswered>(this);
+  net::Event answered_ = net::Event::To<&Parcel::OnAnswered>(this);
 };
 
-AppendGate::AppendGate(engine::Engine& engine, EventLoop& loop)
-    : engine_(engine), loop_(loop) {}
+AppendGate::AppendGate(engine::Engine& engine, net::Loop& loop,
+                       std::chrono::nanoseconds spin)
+    : engine_(engine), loop_(loop), spin_(spin) {}
 
 AppendGate::~AppendGate() = default;
 
-void AppendGate::Queue(Appender& appender) {
-  if (waiting_.empty() && charged_bytes_ < kLaneAppendBytes) {
-    appender.TakeTurn();
-  } else {
-    waiting_.push_back(&appender);
+bool AppendGate::Admits(Appender& appender) {
+  if (has_turn_ == &appender) {
+    has_turn_ = nullptr;
+    return true;
   }
+  if (waiting_.empty() && charged_bytes_ < kLaneAppendBytes) return true;
+  if (!std::exchange(appender.queued_, true)) waiting_.push_back(&appender);
+  return false;
 }
 
 size_t AppendGate::Submit(std::span<const std::string_view> batches,
@@ -101,13 +107,29 @@ size_t AppendGate::Submit(std::span<const std::string_view> batches,
   parcel.Fill(batches, session, caller, appender);
   const size_t charge = parcel.used_bytes();
   charged_bytes_ += charge;
-  engine_.Submit(parcel.requests());
-  loop_.ExpectPost();
+  round_.insert(round_.end(), parcel.requests().begin(),
+                parcel.requests().end());
+  loop_.Defer(submit_round_);
+  ExpectAnswer();
   return charge;
 }
 
+void AppendGate::SubmitRound() {
+  engine_.Submit(round_);
+  round_.clear();
+}
+
+void AppendGate::ExpectAnswer() {
+  loop_.SpinFor(++expected_answers_ <= kMaxPolledAnswers ? spin_
+                                                         : spin_.zero());
+}
+
+void AppendGate::AnswerCame() {
+  if (--expected_answers_ == 0) loop_.SpinFor(spin_.zero());
+}
+
 void AppendGate::Deliver(Parcel& parcel) {
-  loop_.ExpectedPostArrived();
+  AnswerCame();
   // A closed engine answers at once, which may be out of turn.
   const auto place =
       std::ranges::find(submitted_, &parcel, &std::unique_ptr<Parcel>::get);
@@ -116,6 +138,7 @@ void AppendGate::Deliver(Parcel& parcel) {
 
   charged_bytes_ -= parcel.used_bytes();
   parcel.appender().TakeAnswers(parcel.requests(), parcel.used_bytes());
+  parcel.appender().call_.Wake();
   if (spare_bytes_ + parcel.held_bytes() <= kSpareParcelBytes) {
     spare_bytes_ += parcel.held_bytes();
     spare_.push_back(std::move(owned));
@@ -123,7 +146,10 @@ void AppendGate::Deliver(Parcel& parcel) {
   while (!waiting_.empty() && charged_bytes_ < kLaneAppendBytes) {
     Appender& next = *waiting_.front();
     waiting_.pop_front();
-    next.TakeTurn();
+    next.queued_ = false;
+    has_turn_ = &next;
+    next.call_.WakeNow();
+    has_turn_ = nullptr;
   }
 }
 

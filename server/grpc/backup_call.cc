@@ -4,100 +4,72 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
+#include "firmlog/v1/firmlog.pb.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/snapshot/snapshot.h"
+#include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
-#include "server/grpc/server_stream_call.h"
-#include "server/grpc/wire.h"
 
 namespace firmlog::server {
 namespace {
 
-// A worker reads each chunk once the one before is out, so a slow client holds
-// no thread.
-class BackupCall final : public ServerStreamCall {
- public:
-  BackupCall(Lane& lane, const Method& method)
-      : ServerStreamCall(lane, method) {}
-
- private:
-  void Start() override {
-    LaneCommons& commons = lane().commons();
-    if (++commons.backups > kMaxBackups) {
-      return Conclude(engine::LimitReached("backups at once", kMaxBackups,
-                                           "wait for one to end"));
-    }
-    if (const absl::Status status = ParseHeldFiles(); !status.ok()) {
-      return Conclude(status);
-    }
-    commons.control_workers.Post(open_);
+absl::StatusOr<std::unique_ptr<engine::Snapshot>> OpenBackup(Rpc& rpc) {
+  v1::BackupRequest request;
+  FIRMLOG_RETURN_IF_ERROR(
+      ParseRequest(std::exchange(rpc.request, {}), request));
+  const std::string& files = request.held_files();
+  if (files.size() > engine::kMaxHeldFilesBytes) {
+    return Refusal(
+        Reason::kTooLarge,
+        absl::StrFormat("held_files has %d bytes, and the limit is %d",
+                        files.size(), engine::kMaxHeldFilesBytes));
   }
-
-  absl::Status ParseHeldFiles() {
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const std::string_view bytes,
-        TakeRequest(engine::kMaxHeldFilesBytes + kMaxOtherMessageBytes));
-    v1::BackupRequest request;
-    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
-    const std::string& files = request.held_files();
-    if (files.size() > engine::kMaxHeldFilesBytes) {
-      return Refusal(
-          Reason::kTooLarge,
-          absl::StrFormat("held_files has %d bytes, and the limit is %d",
-                          files.size(), engine::kMaxHeldFilesBytes));
-    }
-    if (files.size() % sizeof(engine::HeldSegment) != 0) {
-      return Refusal(Reason::kInvalidArgument, "held_files is malformed");
-    }
-    for (size_t at = 0; at < files.size(); at += sizeof(engine::HeldSegment)) {
-      held_.push_back(pmem::Load<engine::HeldSegment>(&files[at]));
-    }
-    return absl::OkStatus();
+  if (files.size() % sizeof(engine::HeldSegment) != 0) {
+    return Refusal(Reason::kInvalidArgument, "held_files is malformed");
   }
-
-  // On a worker.
-  void Open() {
-    auto snapshot =
-        lane().commons().engine.TakeSnapshot(std::exchange(held_, {}));
-    if (!snapshot.ok()) return Conclude(snapshot.status());
-    snapshot_ = *std::move(snapshot);
-    SendChunk();
+  std::vector<engine::HeldSegment> held;
+  for (size_t at = 0; at < files.size(); at += sizeof(engine::HeldSegment)) {
+    held.push_back(pmem::Load<engine::HeldSegment>(&files[at]));
   }
+  return rpc.commons.engine.TakeSnapshot(held);
+}
 
-  // On a worker.
-  void SendChunk() {
-    if (snapshot_->done()) return Conclude(absl::OkStatus());
-    if (stopped()) return Conclude(StoppingError());
-    absl::StatusOr<std::string> chunk = snapshot_->Next();
-    if (!chunk.ok()) return Conclude(chunk.status());
-    v1::BackupResponse response;
-    response.set_chunk(*std::move(chunk));
-    Write(response.SerializeAsString());
-  }
-
-  void OnWritten() override { lane().commons().read_workers.Post(send_chunk_); }
-  // It is never idle.
-  void OnStopped() override {}
-
-  void Conclude(const absl::Status& status) {
-    snapshot_.reset();
-    --lane().commons().backups;
-    Finish(status);
-  }
-
-  std::vector<engine::HeldSegment> held_;
-  std::unique_ptr<engine::Snapshot> snapshot_;
-  Event open_ = Event::To<&BackupCall::Open>(this);
-  Event send_chunk_ = Event::To<&BackupCall::SendChunk>(this);
-};
+absl::StatusOr<std::string> NextBackupResponse(engine::Snapshot& snapshot) {
+  v1::BackupResponse response;
+  FIRMLOG_ASSIGN_OR_RETURN(*response.mutable_chunk(), snapshot.Next());
+  return response.SerializeAsString();
+}
 
 }  // namespace
 
-std::unique_ptr<Call> NewBackupCall(Lane& lane, const Method& method) {
-  return std::make_unique<BackupCall>(lane, method);
+// A worker reads each chunk once the one before is out, so a slow client holds
+// no thread.
+net::Routine ServeBackup(Rpc& rpc) {
+  Commons& commons = rpc.commons;
+  const absl::Cleanup leave = [&commons] { --commons.backups; };
+  if (++commons.backups > kMaxBackups) {
+    co_return engine::LimitReached("backups at once", kMaxBackups,
+                                   "wait for one to end");
+  }
+  co_await rpc.call.MoveTo(commons.control_workers);
+  const auto snapshot = OpenBackup(rpc);
+  if (!snapshot.ok()) co_return snapshot.status();
+  while (!(*snapshot)->done()) {
+    const absl::StatusOr<std::string> response = NextBackupResponse(**snapshot);
+    if (!response.ok()) co_return response.status();
+    co_await rpc.call.MoveToLoop();
+    rpc.stream.Lend(*response);
+    while (!rpc.stream.Drained()) co_await rpc.call.Progress();
+    const bool stopped = rpc.call.stopped();
+    // Even to end, as freeing a snapshot may wait for the engine.
+    co_await rpc.call.MoveTo(commons.read_workers);
+    if (stopped && !(*snapshot)->done()) co_return StoppingError();
+  }
+  co_return absl::OkStatus();
 }
 
 }  // namespace firmlog::server

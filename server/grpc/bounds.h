@@ -12,14 +12,16 @@ namespace firmlog::server {
 // following reads cannot lock a writer or an operator out.
 inline constexpr size_t kMaxStreams = 10'000;  // And as many append sessions.
 inline constexpr size_t kMaxUnaryCalls = 10'000;
+// Connections with fewer calls than this have as many again, so that one with
+// thousands cannot lock them out.
+inline constexpr size_t kFewCalls = 16;
 // Each may keep a copy of the state, and trimmed files.
 inline constexpr size_t kMaxBackups = 2;
 
 inline constexpr size_t kMaxAppendMessageBytes = size_t{4} << 20;
 inline constexpr size_t kMaxOtherMessageBytes = size_t{16} << 10;
-// Up to this, a longer message still gets a typed refusal. gRPC refuses the
-// rest.
-inline constexpr size_t kMaxReceivedMessageBytes = size_t{16} << 20;
+// Up to this, a longer message still gets a typed refusal.
+inline constexpr size_t kMaxTypedRefusalBytes = size_t{16} << 20;
 
 // A session is not read while it has this much unanswered. Results that its
 // client has not taken count as batches; with one more message's, the longest
@@ -42,11 +44,10 @@ inline constexpr std::chrono::seconds kReaderStallLimit{3};
 // Likewise, for one that has then resumed.
 inline constexpr std::chrono::seconds kSlowReaderLimit{60};
 
-// How many users of the Unix socket gRPC can tell apart in one run.
-inline constexpr size_t kMaxSocketUsers = 256;
-
-// gRPC's own buffers. Near this it shrinks windows and then cancels calls.
-inline constexpr size_t kGrpcBufferBytes = size_t{1} << 30;
+// A client is pinged after this much silence, and dropped after as much again.
+inline constexpr std::chrono::seconds kClientPatience{60};
+// It bounds the descriptors that users who are not admitted can hold.
+inline constexpr int kMaxRefusalsPerSecond = 32;
 
 }  // namespace firmlog::server
 

@@ -1,30 +1,31 @@
-// The kinds of call.
+// The routines of the methods. What they are given must outlive them.
 
 #ifndef FIRMLOG_SERVER_GRPC_CALLS_H_
 #define FIRMLOG_SERVER_GRPC_CALLS_H_
 
-#include <memory>
+#include <array>
 
-#include "server/grpc/call.h"
+#include "server/grpc/rpc.h"
 #include "server/grpc/unary_methods.h"
 
 namespace firmlog::server {
 
 inline constexpr char kLogServiceName[] = "firmlog.v1.LogService";
-inline constexpr char kHealthServiceName[] = "grpc.health.v1.Health";
+inline constexpr std::array kServiceNames = {
+    kLogServiceName, "grpc.health.v1.Health",
+    "grpc.reflection.v1.ServerReflection",
+    "grpc.reflection.v1alpha.ServerReflection"};
 
-// `unary` must outlive the call.
-std::unique_ptr<Call> NewUnaryCall(Lane& lane, const Method& method,
-                                   const UnaryMethod& unary);
-std::unique_ptr<Call> NewAppendCall(Lane& lane, const Method& method);
-std::unique_ptr<Call> NewSessionCall(Lane& lane, const Method& method);
-std::unique_ptr<Call> NewReadCall(Lane& lane, const Method& method);
-std::unique_ptr<Call> NewBackupCall(Lane& lane, const Method& method);
+// These take their own input.
+net::Routine ServeAppend(Rpc& rpc);
+net::Routine ServeSession(Rpc& rpc);
+net::Routine ServeReflection(Rpc& rpc);
 
-// grpc.health.v1.Health. gRPC's own would start threads that poll every socket,
-// and put a thread hop into each append.
-UnaryMethod HealthCheckMethod(HealthSource health);
-std::unique_ptr<Call> NewHealthWatchCall(Lane& lane, const Method& method);
+net::Routine ServeUnary(const UnaryMethod& method, Rpc& rpc);
+net::Routine ServeRead(Rpc& rpc);
+net::Routine ServeBackup(Rpc& rpc);
+net::Routine ServeHealthCheck(Rpc& rpc);
+net::Routine ServeHealthWatch(Rpc& rpc);
 
 }  // namespace firmlog::server
 

@@ -1,137 +1,113 @@
 #include "server/grpc/grpc_server.h"
 
-#include <google/protobuf/descriptor.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/resource_quota.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-#include <pthread.h>
-
 #include <algorithm>
 #include <deque>
-#include <map>
-#include <optional>
+#include <mutex>
 #include <thread>
 #include <utility>
-#include <vector>
 
+#include "firmlog/error.h"
+#include "net/grpc/server.h"
 #include "pmem/check.h"
-#include "proto/convert.h"
 #include "server/grpc/bounds.h"
-#include "server/grpc/calls.h"
-#include "server/grpc/entrances.h"
-#include "server/grpc/refusal_server.h"
+#include "server/grpc/dispatcher.h"
 
 namespace firmlog::server {
 namespace {
 
-using CallFactories = std::map<std::string, decltype(Method::new_call)>;
-
 // For the calls that block, or whose turn on the sequencer is long.
 constexpr size_t kControlWorkers = 16;
-// Reflection is the only service that runs on gRPC's own threads.
-constexpr int kMaxReflectionThreads = 16;
+// For a client to take its last answers, and to learn that no more will come.
+constexpr net::Millis kFarewell{200};
+
+constexpr char kHowToGrantAccess[] =
+    "permission denied: over TCP, this daemon admits only those users of its "
+    "host who may open its Unix socket. To grant access, add the user to the "
+    "group that firmlogd's --socket-group names, or give firmlogd an access "
+    "file (--access) or require client certificates (--tls-client-ca)";
 
 size_t CoresPer(size_t share, size_t least, size_t most) {
   return std::clamp<size_t>(std::thread::hardware_concurrency() / share, least,
                             most);
 }
 
-void Configure(grpc::ServerBuilder& builder) {
-  grpc::ResourceQuota quota;
-  quota.Resize(kGrpcBufferBytes).SetMaxThreads(kMaxReflectionThreads);
-  builder.SetResourceQuota(quota);
-  builder.SetMaxReceiveMessageSize(kMaxReceivedMessageBytes);
+// A loop, and its share of the connections. It leaves barriers to the
+// sequencer, so that neither they nor a handshake hold up the other.
+struct Lane {
+  Lane(std::unique_ptr<net::Loop> own_loop, engine::Engine& engine,
+       Dispatcher& dispatcher, const GrpcOptions& options)
+      : loop(std::move(own_loop)),
+        gate(engine, *loop, options.spin),
+        server(*loop,
+               {.thread_name = "grpc-loop",
+                .patience = kClientPatience,
+                // Above our own limits, so that a client gets a typed refusal.
+                .max_calls = 3 * (kMaxStreams + kMaxUnaryCalls),
+                .serve = std::bind_front(&Dispatcher::Serve, &dispatcher,
+                                         std::ref(gate)),
+                .refuse = std::bind_front(&Dispatcher::Refuse, &dispatcher),
+                .warn = options.warn}) {}
 
-  // Above our own limits, so that a client gets a typed refusal.
-  const int calls = 2 * (kMaxStreams + kMaxUnaryCalls);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, calls);
-  builder.AddChannelArgument("grpc.server.max_pending_requests", calls);
-  builder.AddChannelArgument("grpc.server.max_pending_requests_hard_limit",
-                             calls);
+  const std::unique_ptr<net::Loop> loop;
+  AppendGate gate;
+  net::Server server;
+};
 
-  // Finds dead peers, and lets an idle following read ping to find a dead
-  // daemon.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(
-      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
-
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-}
-
-grpc::internal::RpcMethod::RpcType TypeOf(
-    const google::protobuf::MethodDescriptor& method) {
-  using grpc::internal::RpcMethod;
-  if (method.client_streaming()) return RpcMethod::BIDI_STREAMING;
-  return method.server_streaming() ? RpcMethod::SERVER_STREAMING
-                                   : RpcMethod::NORMAL_RPC;
-}
-
-// It uses completion queues, the fastest of gRPC's three APIs, which need no
-// thread for each stream. Its threads leave barriers to the sequencer: running
-// them here is no faster on a disk, and on `emulated` answers so soon that a
-// client stops merging its calls.
-class QueueServer final : public GrpcServer {
+class LaneServer final : public GrpcServer {
  public:
-  QueueServer(engine::Engine& engine, security::Security& security)
+  LaneServer(engine::Engine& engine, security::Security& security,
+             const GrpcOptions& options)
       : security_(security),
         commons_{.engine = engine,
                  .guard = security.guard(),
+                 .health = options.health,
                  .control_workers{"grpc-control", kControlWorkers},
-                 .read_workers{"grpc-read", CoresPer(2, 4, 16)}} {}
+                 .read_workers{"grpc-read", CoresPer(2, 4, 16)}},
+        dispatcher_(commons_, LogServiceUnaryMethods(engine, options.metrics,
+                                                     options.group)) {}
 
-  ~QueueServer() override {
-    if (server_ == nullptr) return;
-    // A client that is still sending would otherwise meet a closed socket
-    // before it has read its last answers.
-    constexpr std::chrono::milliseconds kFarewell{200};
-    server_->Shutdown(std::chrono::system_clock::now() + kFarewell);
-    for (Lane& lane : lanes_) lane.Close();
-    threads_.clear();
+  ~LaneServer() override {
+    for (Lane& lane : lanes_) lane.server.BeginStop(kFarewell);
+    for (Lane& lane : lanes_) lane.server.AwaitStop();
   }
 
-  absl::Status Build(const GrpcOptions& options) {
-    commons_.quick_barrier = options.quick_barrier;
-    commons_.health = options.health;
-    DefineMethods(options);
-    grpc::ServerBuilder builder;
-    Configure(builder);
-    builder.RegisterService(&log_service_).RegisterService(&health_service_);
-    entrances_.emplace(builder, security_);
+  absl::Status AddLanes(const GrpcOptions& options) {
     for (size_t i = CoresPer(4, 1, 8); i > 0; --i) {
-      lanes_.emplace_back(commons_, builder.AddCompletionQueue(), options.spin);
-    }
-    server_ = builder.BuildAndStart();
-    if (server_ == nullptr) return absl::InternalError("gRPC did not start");
-    for (Lane& lane : lanes_) {
-      for (const Method& method : methods_) lane.Serve(method);
-      threads_.emplace_back([&lane] {
-        pthread_setname_np(pthread_self(), "grpc-loop");
-        lane.loop().Run();
-      });
+      FIRMLOG_ASSIGN_OR_RETURN(auto loop, net::Loop::Create());
+      lanes_.emplace_back(std::move(loop), commons_.engine, dispatcher_,
+                          options);
     }
     return absl::OkStatus();
   }
 
-  void AdoptTcp(int listener, pmem::UniqueFd connection) override {
-    entrances_->AdoptTcp(listener, std::move(connection));
+  void AdoptTcp(pmem::UniqueFd connection) override {
+    NextServer().Adopt(std::move(connection), security_.tls());
   }
 
-  void RefuseTcp(int listener, pmem::UniqueFd connection) override {
-    refusals_.Adopt(listener, std::move(connection));
+  void AdoptUnix(pmem::UniqueFd connection) override {
+    NextServer().Adopt(std::move(connection), nullptr);
   }
 
-  absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) override {
-    return entrances_->AdoptUnix(*server_, listener, std::move(connection));
+  void RefuseTcp(pmem::UniqueFd connection) override {
+    const std::lock_guard lock(refusals_mutex_);
+    if (const auto now = std::chrono::steady_clock::now();
+        now >= second_ends_) {
+      second_ends_ = now + std::chrono::seconds(1);
+      refused_this_second_ = 0;
+    }
+    if (++refused_this_second_ > kMaxRefusalsPerSecond) return;
+    NextServer().Adopt(std::move(connection), security_.tls(),
+                       Refusal(Reason::kPermissionDenied, kHowToGrantAccess));
+  }
+
+  void HangUp() override {
+    for (Lane& lane : lanes_) lane.server.HangUp();
   }
 
   bool Drain(std::chrono::milliseconds timeout) override {
-    for (Lane& lane : lanes_) lane.Drain();
+    for (Lane& lane : lanes_) lane.server.StopCalls();
     const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (commons_.sessions + commons_.streams + commons_.unary_calls > 0) {
+    while (!dispatcher_.idle()) {
       if (std::chrono::steady_clock::now() >= deadline) return false;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
@@ -139,62 +115,19 @@ class QueueServer final : public GrpcServer {
   }
 
  private:
-  void DefineMethods(const GrpcOptions& options) {
-    DefineService(
-        kLogServiceName, log_service_,
-        LogServiceUnaryMethods(commons_.engine, options.metrics, options.group),
-        {{"Append", NewAppendCall},
-         {"AppendSession", NewSessionCall},
-         {"Backup", NewBackupCall},
-         {"Read", NewReadCall}});
-    DefineService(kHealthServiceName, health_service_,
-                  {HealthCheckMethod(options.health)},
-                  {{"Watch", NewHealthWatchCall}});
-  }
-
-  // Every method that the proto declares must be in `unary` or `factories`.
-  void DefineService(const char* name, RawService& service,
-                     const std::vector<UnaryMethod>& unary,
-                     CallFactories factories) {
-    for (const UnaryMethod& each : unary) {
-      factories[each.name] = [each](Lane& lane, const Method& method) {
-        return NewUnaryCall(lane, method, each);
-      };
-    }
-    const auto* const declared =
-        google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
-            name);
-    FIRMLOG_CHECK(declared != nullptr);
-    for (int i = 0; i < declared->method_count(); ++i) {
-      const google::protobuf::MethodDescriptor& descriptor =
-          *declared->method(i);
-      const std::string method_name(descriptor.name());
-      FIRMLOG_CHECK(factories.contains(method_name));
-      const std::string path = std::string("/") + name + "/" + method_name;
-      const Method& method =
-          methods_.emplace_back(Method{.path = path,
-                                       .service = &service,
-                                       .index = i,
-                                       .streams = descriptor.server_streaming(),
-                                       .appends = IsAppendMethod(path),
-                                       .access = AccessOf(path),
-                                       .new_call = factories[method_name]});
-      // With no handler, gRPC leaves the method's calls to the queues.
-      service.AddMethod(new grpc::internal::RpcServiceMethod(
-          method.path.c_str(), TypeOf(descriptor), nullptr));
-    }
+  net::Server& NextServer() {
+    return lanes_[adopted_++ % lanes_.size()].server;
   }
 
   security::Security& security_;
-  std::deque<Method> methods_;
-  RawService log_service_;
-  RawService health_service_;
   std::deque<Lane> lanes_;
-  LaneCommons commons_;  // Its workers post to the lanes, so they stop first.
-  RefusalServer refusals_{security_.tls(), commons_.engine};
-  std::optional<Entrances> entrances_;
-  std::unique_ptr<grpc::Server> server_;
-  std::vector<std::jthread> threads_;
+  Commons commons_;  // Its workers post to the lanes, so they end first.
+  Dispatcher dispatcher_;
+  std::atomic<size_t> adopted_ = 0;
+
+  std::mutex refusals_mutex_;  // Guards the next two.
+  std::chrono::steady_clock::time_point second_ends_;
+  int refused_this_second_ = 0;
 };
 
 }  // namespace
@@ -202,10 +135,8 @@ class QueueServer final : public GrpcServer {
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
     engine::Engine& engine, security::Security& security,
     const GrpcOptions& options) {
-  InitGrpcProcess();
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  auto server = std::make_unique<QueueServer>(engine, security);
-  FIRMLOG_RETURN_IF_ERROR(server->Build(options));
+  auto server = std::make_unique<LaneServer>(engine, security, options);
+  FIRMLOG_RETURN_IF_ERROR(server->AddLanes(options));
   return server;
 }
 

@@ -20,13 +20,12 @@ namespace firmlog::server {
 struct GrpcOptions {
   // How long a thread polls for the engine's answer before it sleeps.
   std::chrono::nanoseconds spin{0};
-  // Whether a barrier takes less time than sending a packet.
-  bool quick_barrier = false;
   // Answers GetMetrics. Called by several threads at once.
   std::function<std::string()> metrics;
   HealthSource health;
   // Null on a single node. It must outlive the server.
   GroupControl* group = nullptr;
+  security::Notify warn;
 };
 
 // Serves connections that somebody else has accepted. Thread-safe.
@@ -37,18 +36,18 @@ class GrpcServer {
       engine::Engine& engine, security::Security& security,
       const GrpcOptions& options);
 
-  // Cancels the calls that are left. Close the engine first. gRPC cannot close
-  // a connection in the middle of a write, so this waits for as long as a
-  // client leaves its socket full.
+  // Sends GOAWAY, and cancels the calls that are left. Close the engine first.
   virtual ~GrpcServer() = default;
 
   // Each takes a non-blocking socket.
-  virtual void AdoptTcp(int listener, pmem::UniqueFd connection) = 0;
-  // Its calls get kPermissionDenied, and are told how access is granted.
-  virtual void RefuseTcp(int listener, pmem::UniqueFd connection) = 0;
-  // Fails if there is no room to recognise its user. It is served even so.
-  virtual absl::Status AdoptUnix(int listener, pmem::UniqueFd connection) = 0;
+  virtual void AdoptTcp(pmem::UniqueFd connection) = 0;
+  virtual void AdoptUnix(pmem::UniqueFd connection) = 0;
+  // Its calls get kPermissionDenied, and are told how access is granted. It is
+  // closed within seconds: at once, if too many have come lately.
+  virtual void RefuseTcp(pmem::UniqueFd connection) = 0;
 
+  // Closes every connection that it has.
+  virtual void HangUp() = 0;
   // Refuses new calls, ends reads, and ends each session once what it submitted
   // is answered. Returns whether every call ended in time. Call it once.
   virtual bool Drain(std::chrono::milliseconds timeout) = 0;

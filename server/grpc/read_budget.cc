@@ -1,7 +1,5 @@
 #include "server/grpc/read_budget.h"
 
-#include <grpc/grpc.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -18,7 +16,7 @@ constexpr size_t kMaxCutShort = 4096;
 bool ReadBudget::crowded() const { return own_bytes_ >= kReadBudgetBytes; }
 
 void ReadBudget::Lend(uint64_t log_id, const engine::StoredRecord& record,
-                      grpc::ServerContext& call, std::optional<Loan>& loan) {
+                      net::Call& call, std::optional<Loan>& loan) {
   const RecordId id{log_id, record.lsn, record.time_unix_nanos};
   const std::lock_guard lock(mutex_);
   auto shared = records_.find(id);
@@ -27,7 +25,7 @@ void ReadBudget::Lend(uint64_t log_id, const engine::StoredRecord& record,
     WireWriter encoded;
     encoded.AddReadRecord(record);
     const std::string_view bytes = encoded.bytes();
-    shared = records_.emplace(id, Shared{{bytes.data(), bytes.size()}}).first;
+    shared = records_.emplace(id, Shared{std::string(bytes)}).first;
     shared_bytes_ += bytes.size();
   }
   ++shared->second.borrowers;
@@ -48,12 +46,7 @@ bool ReadBudget::MakeRoom() {
     if (borrower.call == nullptr || now < borrower.due) continue;
     if (cut_short_.size() == kMaxCutShort) cut_short_.pop_front();
     cut_short_.push_back(borrower.record->first);
-    // Finish() would wait behind the response. Clients resume after this code.
-    grpc_call_cancel_with_status(
-        std::exchange(borrower.call, nullptr)->c_call(),
-        GRPC_STATUS_UNAVAILABLE,
-        "this read had stalled, and others needed its memory: resume it",
-        nullptr);
+    std::exchange(borrower.call, nullptr)->WakeFromAfar();
   }
   return false;
 }

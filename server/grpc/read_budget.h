@@ -3,9 +3,6 @@
 #ifndef FIRMLOG_SERVER_GRPC_READ_BUDGET_H_
 #define FIRMLOG_SERVER_GRPC_READ_BUDGET_H_
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/slice.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -15,8 +12,10 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <tuple>
 
+#include "net/grpc/call.h"
 #include "server/engine/base/reader.h"
 
 namespace firmlog::server {
@@ -28,11 +27,11 @@ class ReadBudget {
   using Clock = std::chrono::steady_clock;
   using RecordId = std::tuple<uint64_t, uint64_t, int64_t>;  // Log, LSN, time.
   struct Shared {
-    grpc::Slice bytes;
+    std::string bytes;
     size_t borrowers = 0;
   };
   struct Borrower {
-    grpc::ServerContext* call;  // Null once it has been ended.
+    net::Call* call;  // Null once its loan is recalled.
     Clock::time_point due;
     std::map<RecordId, Shared>::iterator record;
   };
@@ -47,7 +46,12 @@ class ReadBudget {
     Loan& operator=(const Loan&) = delete;
     ~Loan() { budget_.Return(place_); }
 
-    const grpc::Slice& bytes() const { return place_->record->second.bytes; }
+    std::string_view bytes() const { return place_->record->second.bytes; }
+    // Whether its call should end, to make room. The call is woken for that.
+    bool recalled() const {
+      const std::lock_guard lock(budget_.mutex_);
+      return place_->call == nullptr;
+    }
 
    private:
     ReadBudget& budget_;
@@ -61,8 +65,8 @@ class ReadBudget {
 
   // Leaves `loan` empty if there is no room. `call` must outlive the loan.
   void Lend(uint64_t log_id, const engine::StoredRecord& record,
-            grpc::ServerContext& call, std::optional<Loan>& loan);
-  // If there is no room, ends the calls that have stalled with a loan.
+            net::Call& call, std::optional<Loan>& loan);
+  // If there is no room, recalls the loans of calls that have stalled.
   bool MakeRoom();
 
  private:

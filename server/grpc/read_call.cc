@@ -1,64 +1,51 @@
 // LogService.Read.
 
-#include <grpcpp/alarm.h>
-
-#include <array>
-#include <atomic>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "proto/convert.h"
+#include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
-#include "server/grpc/server_stream_call.h"
 #include "server/grpc/wire.h"
 
 namespace firmlog::server {
 namespace {
 
-constexpr int64_t kRoomRetryMillis = 100;
+constexpr net::Millis kRoomRetryInterval{100};
 
-// Goes round: a worker reads a chunk and starts to write it; once it is out,
-// the loop sends the call back to a worker or, if it has caught up, has the
-// engine do so when there is more. It is in one of those places at a time, and
-// holds a thread only in the first.
-class ReadCall final : public ServerStreamCall {
+absl::Status ParseReadRequest(std::string_view bytes,
+                              v1::ReadRequest& request) {
+  FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+  // The engine would take an empty name to mean the oldest record.
+  return request.has_cursor() ? CheckCursorName(request.cursor())
+                              : absl::OkStatus();
+}
+
+// A reader, and its one response under way.
+class Reading {
  public:
-  ReadCall(Lane& lane, const Method& method) : ServerStreamCall(lane, method) {}
-
- private:
-  void Start() override {
-    if (const absl::Status status = ParseOwnRequest(); !status.ok())
-      return Finish(status);
-    opening_ = lane().commons().engine.NewReader(LogRefOf(request_),
-                                                 FromProto(request_));
-    opening_.Start([this] { lane().commons().read_workers.Post(open_); });
+  Reading(Rpc& rpc, const std::string& log,
+          std::unique_ptr<engine::Reader> reader)
+      : rpc_(rpc), log_(log), reader_(std::move(reader)) {
+    WireWriter opening;
+    Prepare(opening);
   }
+  ~Reading() { Forget(); }
 
-  absl::Status ParseOwnRequest() {
-    FIRMLOG_ASSIGN_OR_RETURN(const std::string_view bytes, TakeRequest());
-    FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request_));
-    // The engine would take an empty name to mean the oldest record.
-    return request_.has_cursor() ? CheckCursorName(request_.cursor())
-                                 : absl::OkStatus();
-  }
+  engine::Reader& reader() { return *reader_; }
+  const engine::ReadProgress& progress() const { return progress_; }
+  bool needs_room() const { return needs_room_; }
+  bool recalled() const { return loan_.has_value() && loan_->recalled(); }
 
-  // On a worker.
-  void Open() {
-    if (stopped()) return Finish(StoppingError());
-    auto reader = opening_.Take();
-    if (!reader.ok()) return Finish(reader.status());
-    reader_ = *std::move(reader);
-    WireWriter response;
-    Send(response);
-  }
-
-  // On a worker.
-  void ReadChunk() {
-    if (stopped()) return Finish(StoppingError());
+  // On a worker. It leaves no response if there is no news.
+  absl::Status ReadChunk() {
     thread_local WireWriter response;
     response.Clear();
+    needs_room_ = false;
     const bool crowded = budget().crowded();
     const size_t max_own_bytes = crowded ? kSmallReadChunkBytes : SIZE_MAX;
     const auto take = [&](const engine::StoredRecord& record) {
@@ -67,92 +54,114 @@ class ReadCall final : public ServerStreamCall {
         response.AddReadRecord(record);
         return true;
       }
-      budget().Lend(reader_->log_id(), record, context(), loan_);
+      budget().Lend(reader_->log_id(), record, rpc_.call, loan_);
       needs_room_ = !loan_.has_value();
       return loan_.has_value();
     };
-    const auto progress =
-        reader_->Offer(crowded ? kSmallReadChunkBytes : kReadChunkBytes, take);
-    if (!progress.ok()) return Finish(progress.status());
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const engine::ReadProgress progress,
+        reader_->Offer(crowded ? kSmallReadChunkBytes : kReadChunkBytes, take));
     // The rules may have changed since the call began.
-    const absl::Status allowed =
-        caller().Check(security::kRead, request_.log());
-    if (!allowed.ok()) return Finish(allowed);
+    FIRMLOG_RETURN_IF_ERROR(rpc_.caller.Check(security::kRead, log_));
     const bool news = reader_->next_lsn() != sent_next_lsn_ ||
-                      progress->caught_up != progress_.caught_up;
-    progress_ = *progress;
-    news ? Send(response) : lane().loop().Post(go_on_);
+                      progress.caught_up != progress_.caught_up;
+    progress_ = progress;
+    if (news) Prepare(response);
+    return absl::OkStatus();
   }
 
-  void Send(WireWriter& response) {
+  // On the loop, or in its stead. A second call does nothing.
+  void Send() {
+    if (!std::exchange(is_unsent_, false)) return;
+    // A message's fields may come in any order.
+    rpc_.stream.Lend(response_, loan_ ? loan_->bytes() : std::string_view());
+  }
+
+  // Once the stream is drained.
+  void Forget() {
+    budget().Subtract(response_.size());
+    std::string().swap(response_);
+    loan_.reset();
+  }
+
+ private:
+  void Prepare(WireWriter& response) {
     sent_next_lsn_ = reader_->next_lsn();
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
                              reader_->log_id(), reader_->end_lsn());
-    unsent_bytes_ = response.bytes().size();
-    budget().Add(unsent_bytes_);
-    if (!loan_.has_value()) return Write(response.bytes());
-    // A message's fields may come in any order.
-    const std::array<grpc::Slice, 2> parts = {
-        grpc::Slice(response.bytes().data(), unsent_bytes_), loan_->bytes()};
-    Write(grpc::ByteBuffer(parts.data(), parts.size()));
+    response_ = response.bytes();
+    budget().Add(response_.size());
+    is_unsent_ = true;
   }
 
-  void OnWritten() override {
-    budget().Subtract(unsent_bytes_);
-    loan_.reset();
-    GoOn();
-  }
+  ReadBudget& budget() { return rpc_.commons.read_budget; }
 
-  void GoOn() {
-    if (progress_.finished) return Finish(absl::OkStatus());
-    if (stopped()) return Finish(StoppingError());
-    if (needs_room_ && budget().crowded() && !budget().MakeRoom()) {
-      return retry_.Set(
-          lane().loop().queue(),
-          gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                       gpr_time_from_millis(kRoomRetryMillis, GPR_TIMESPAN)),
-          &go_on_);
-    }
-    needs_room_ = false;
-    watching_.store(true);
-    if (!progress_.caught_up || !reader_->Watch([this] { Wake(); })) Wake();
-  }
-
-  // On any thread. It races with OnStopped() for the idle call.
-  void Wake() {
-    if (!watching_.exchange(false)) return;
-    LaneCommons& commons = lane().commons();
-    (progress_.overdue ? commons.control_workers : commons.read_workers)
-        .Post(read_chunk_);
-  }
-
-  void OnStopped() override {
-    if (!watching_.exchange(false)) return;
-    reader_->Unwatch();
-    Finish(StoppingError());
-  }
-
-  ReadBudget& budget() { return lane().commons().read_budget; }
-
-  v1::ReadRequest request_;
-  engine::PendingOr<std::unique_ptr<engine::Reader>> opening_;
+  Rpc& rpc_;
+  const std::string& log_;
+  const std::unique_ptr<engine::Reader> reader_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
-  size_t unsent_bytes_ = 0;
+  std::string response_;
   std::optional<ReadBudget::Loan> loan_;
+  bool is_unsent_ = false;
   bool needs_room_ = false;
-  grpc::Alarm retry_;
-  std::atomic<bool> watching_ = false;
-  Event open_ = Event::To<&ReadCall::Open>(this);
-  Event read_chunk_ = Event::To<&ReadCall::ReadChunk>(this);
-  Event go_on_ = Event::To<&ReadCall::GoOn>(this);
-  std::unique_ptr<engine::Reader> reader_;
 };
 
 }  // namespace
 
-std::unique_ptr<Call> NewReadCall(Lane& lane, const Method& method) {
-  return std::make_unique<ReadCall>(lane, method);
+// Goes round: a worker reads a chunk, the loop sends it, and a read that has
+// caught up waits for the engine. It holds a thread only in the first.
+net::Routine ServeRead(Rpc& rpc) {
+  net::Call& call = rpc.call;
+  Commons& commons = rpc.commons;
+  v1::ReadRequest request;
+  if (absl::Status status = ParseReadRequest(rpc.request, request);
+      !status.ok()) {
+    co_return status;
+  }
+  auto opening =
+      commons.engine.NewReader(LogRefOf(request), FromProto(request));
+  co_await call.Await(opening, &commons.read_workers);
+  auto reader = opening.Take();
+  if (!reader.ok()) co_return reader.status();
+  Reading reading(rpc, request.log(), *std::move(reader));
+  for (;;) {
+    call.loop().TryBorrow([&reading] { reading.Send(); });
+    co_await call.MoveToLoop();
+    reading.Send();
+    while (!rpc.stream.Drained()) {
+      if (reading.recalled()) {
+        // Clients resume after this code.
+        rpc.stream.Abort(
+            absl::StatusCode::kUnavailable,
+            "this read had stalled, and others needed its memory: resume it");
+      } else {
+        co_await call.Progress();
+      }
+    }
+    reading.Forget();
+    if (reading.progress().finished) co_return absl::OkStatus();
+    while (!call.stopped() && reading.needs_room() &&
+           commons.read_budget.crowded() && !commons.read_budget.MakeRoom()) {
+      co_await call.Progress(kRoomRetryInterval);
+    }
+    net::WorkerPool& workers = reading.progress().overdue
+                                   ? commons.control_workers
+                                   : commons.read_workers;
+    const auto wake = [&call, &workers] { call.WakeAmong(workers); };
+    const auto await_news = [&reading, wake] {
+      if (!reading.progress().caught_up || !reading.reader().Watch(wake))
+        wake();
+    };
+    while (call.on_loop()) {
+      if (call.stopped()) co_return StoppingError();
+      co_await call.ProgressAfter(await_news);
+      if (call.on_loop()) reading.reader().Unwatch();
+    }
+    if (absl::Status status = reading.ReadChunk(); !status.ok()) {
+      co_return status;
+    }
+  }
 }
 
 }  // namespace firmlog::server

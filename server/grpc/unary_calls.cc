@@ -1,8 +1,8 @@
 // Calls with one request and one response.
 
+#include <optional>
 #include <string>
 
-#include "proto/convert.h"
 #include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
 #include "server/grpc/wire.h"
@@ -10,105 +10,60 @@
 namespace firmlog::server {
 namespace {
 
-// Respond() and Finish() may be called on any thread, as its last use of the
-// call.
-class UnaryCallBase : public Call {
- protected:
-  using Call::Call;
-
-  void Respond(std::string_view response) {
-    responder_.Finish(wire::ToByteBuffer(response), grpc::Status::OK,
-                      &finished_);
-  }
-  void Finish(const absl::Status& status) final {
-    responder_.FinishWithError(ToGrpcStatus(status), &finished_);
-  }
-  absl::StatusOr<std::string_view> TakeRequest(size_t max_bytes) {
-    return TakeBytes(request_, max_bytes);
-  }
-
- private:
-  void Await(Event& arrived) final {
-    AwaitUnary(request_, responder_, arrived);
-  }
-  void OnFinished() { End(); }
-
-  grpc::ByteBuffer request_;
-  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_{&context()};
-  Event finished_ = Event::To<&UnaryCallBase::OnFinished>(this);
-};
-
-class UnaryCall final : public UnaryCallBase {
- public:
-  UnaryCall(Lane& lane, const Method& method, const UnaryMethod& unary)
-      : UnaryCallBase(lane, method), unary_(unary) {}
-
- private:
-  void Start() override {
-    const auto request = TakeRequest(kMaxOtherMessageBytes);
-    if (!request.ok()) return Finish(request.status());
-    if (unary_.blocks == UnaryMethod::Blocks::kAlways) {
-      request_bytes_ = *request;
-      return lane().commons().control_workers.Post(run_);
-    }
-    pending_ = unary_.handler(*request, caller());
-    if (unary_.blocks == UnaryMethod::Blocks::kTakingItsResult) {
-      return pending_.Start(
-          [this] { lane().commons().control_workers.Post(take_); });
-    }
-    lane().loop().ExpectPost();
-    pending_.Start([this] { lane().loop().Post(take_); });
-  }
-
-  void Run() { Answer(unary_.handler(request_bytes_, caller()).Wait()); }
-  void Take() {
-    if (unary_.blocks == UnaryMethod::Blocks::kNever)
-      lane().loop().ExpectedPostArrived();
-    Answer(pending_.Take());
-  }
-  void Answer(const absl::StatusOr<std::string>& response) {
-    response.ok() ? Respond(*response) : Finish(response.status());
-  }
-
-  const UnaryMethod& unary_;
-  std::string request_bytes_;
-  engine::PendingOr<std::string> pending_;
-  Event run_ = Event::To<&UnaryCall::Run>(this);
-  Event take_ = Event::To<&UnaryCall::Take>(this);
-};
-
-class AppendCall final : public UnaryCallBase, Appender {
- public:
-  AppendCall(Lane& lane, const Method& method) : UnaryCallBase(lane, method) {}
-
- private:
-  void Start() override { lane().gate().Queue(*this); }
-
-  void TakeTurn() override {
-    const auto request = TakeRequest(kMaxAppendMessageBytes);
-    if (!request.ok()) return Refuse(request.status());
-    lane().gate().Submit({&*request, 1}, nullptr, caller(), *this);
-  }
+struct LoneAppender final : Appender {
+  explicit LoneAppender(Rpc& rpc) : Appender(rpc.call), stream(rpc.stream) {}
 
   void TakeAnswers(std::span<engine::AppendRequest* const> answers,
                    size_t /*charged_bytes*/) override {
-    const engine::AppendRequest& answer = *answers.front();
-    if (!answer.status.ok()) return Finish(answer.status);
+    status = answers.front()->status;
+    if (!status->ok()) return;
     WireWriter response;
-    response.AddAppendResponse(answer.result);
-    Respond(response.bytes());
+    response.AddAppendResponse(answers.front()->result);
+    stream.Write(response.bytes());
   }
+
+  net::Stream& stream;
+  std::optional<absl::Status> status;
 };
 
 }  // namespace
 
-std::unique_ptr<Call> NewUnaryCall(Lane& lane, const Method& method,
-                                   const UnaryMethod& unary) {
-  return std::make_unique<UnaryCall>(lane, method, unary);
+net::Routine ServeAppend(Rpc& rpc) {
+  LoneAppender appender(rpc);
+  rpc.stream.LimitInput(kMaxAppendMessageBytes, /*is_due=*/true);
+  while (!rpc.stream.HasInput(kMaxAppendMessageBytes) && !rpc.call.stopped()) {
+    co_await rpc.call.Progress();
+  }
+  while (!rpc.gate.Admits(appender)) co_await rpc.call.Progress();
+  const absl::StatusOr<std::string_view> request =
+      rpc.call.stopped() ? StoppingError() : rpc.Take(kMaxAppendMessageBytes);
+  if (!request.ok()) {
+    rpc.commons.engine.CountRefusal(request.status());
+    co_return request.status();
+  }
+  rpc.gate.Submit({&*request, 1}, nullptr, rpc.caller, appender);
+  while (!appender.status) co_await rpc.call.Progress();
+  co_return *appender.status;
 }
 
-std::unique_ptr<Call> NewAppendCall(Lane& lane, const Method& method) {
-  return std::make_unique<AppendCall>(lane, method);
+net::Routine ServeUnary(const UnaryMethod& method, Rpc& rpc) {
+  using enum UnaryMethod::Blocks;
+  net::WorkerPool& workers = rpc.commons.control_workers;
+  absl::StatusOr<std::string> response;
+  if (method.blocks == kAlways) {
+    co_await rpc.call.MoveTo(workers);
+    response = method.handler(rpc.request, rpc.caller).Wait();
+  } else {
+    const bool on_loop = method.blocks == kNever;
+    auto pending = method.handler(rpc.request, rpc.caller);
+    if (on_loop) rpc.gate.ExpectAnswer();
+    co_await rpc.call.Await(pending, on_loop ? nullptr : &workers);
+    if (on_loop) rpc.gate.AnswerCame();
+    response = pending.Take();
+  }
+  if (method.blocks != kNever) co_await rpc.call.MoveToLoop();
+  if (response.ok()) rpc.stream.Write(*response);
+  co_return response.status();
 }
 
 }  // namespace firmlog::server

@@ -25,8 +25,8 @@ absl::Status ParseRequest(std::string_view bytes,
                           google::protobuf::MessageLite& request);
 
 struct UnaryMethod {
-  // From the encoded request to the encoded response. The caller has passed
-  // Authorize(), and outlives the call.
+  // From the encoded request to the encoded response. The caller has been
+  // authorized, and outlives the call.
   using Handler = std::function<engine::PendingOr<std::string>(
       std::string_view, security::Caller&)>;
   // What of it runs on a worker.

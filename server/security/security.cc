@@ -10,13 +10,13 @@
 #include <chrono>
 #include <climits>
 #include <condition_variable>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "pmem/unique_fd.h"
 
 namespace firmlog::security {
 namespace {
@@ -159,11 +159,6 @@ absl::Status Security::Load() {
         "--tls-client-ca needs --tls-cert and --tls-key");
   }
   if (!options_.access.empty()) {
-    const char* const trace = std::getenv("GRPC_TRACE");
-    if (trace != nullptr && *trace != '\0') {
-      return absl::InvalidArgumentError(
-          "GRPC_TRACE is set, and would make gRPC log clients' tokens");
-    }
     watched_.push_back({{options_.access}, &Security::ApplyRules});
   }
   for (Watched& files : watched_) {

@@ -31,9 +31,7 @@ class Security {
 
   Guard& guard() { return guard_; }
   // Null without TLS.
-  const TlsStore* tls() const {
-    return options_.tls_cert.empty() ? nullptr : &tls_;
-  }
+  std::shared_ptr<const net::TlsContext> tls() const { return tls_.context(); }
 
  private:
   using Texts = std::vector<std::string>;

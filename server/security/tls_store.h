@@ -1,13 +1,14 @@
-// The certificates in force, where gRPC can read them.
+// The certificates in force.
 
 #ifndef FIRMLOG_SERVER_SECURITY_TLS_STORE_H_
 #define FIRMLOG_SERVER_SECURITY_TLS_STORE_H_
 
-#include <cstdint>
+#include <memory>
+#include <mutex>
 #include <string>
 
 #include "absl/status/status.h"
-#include "pmem/unique_fd.h"
+#include "net/io/tls.h"
 
 namespace firmlog::security {
 
@@ -19,10 +20,8 @@ struct PemFile {
 // Fails unless it has a certificate that is valid now.
 absl::Status CheckAuthorities(const PemFile& authorities);
 
-// gRPC reloads certificates only by watching files, and fails every handshake
-// while they are damaged or do not match. So it watches copies in memory, which
-// change only to a set that has been checked. One thread at a time, but for the
-// paths, which any may ask for once Set() has succeeded.
+// They change only to a set that has been checked. One thread at a time, but
+// for context().
 class TlsStore {
  public:
   // `authorities` has no path if clients need no certificate. The certificate
@@ -31,18 +30,15 @@ class TlsStore {
   absl::Status Set(const PemFile& chain, const PemFile& key,
                    const PemFile& authorities);
 
-  // Has both the chain and the key.
-  std::string identity_path() const;
-  // Empty if clients need no certificate.
-  std::string authorities_path() const;
+  // For a new connection. Null until Set() has succeeded.
+  std::shared_ptr<const net::TlsContext> context() const;
 
   // When the certificate expires, as "2030-01-31 12:00:00Z".
   const std::string& expiry() const { return expiry_; }
 
  private:
-  pmem::UniqueFd identity_;
-  pmem::UniqueFd authorities_;
-  int64_t version_ = 0;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const net::TlsContext> context_;  // Guarded by `mutex_`.
   std::string expiry_;
 };
 

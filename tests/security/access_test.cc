@@ -147,7 +147,7 @@ TEST(MethodAccessTest, AMethodThatIsNotListedIsDeniedEvenToAnAdmin) {
   guard.SetRules(Must(security::ParseRules("user:0 admin *")));
   security::Caller admin(guard, {{security::UserIdentity(0)}});
   const auto authorize = [&admin](const char* path) {
-    return server::Authorize(server::AccessOf(path), admin, nullptr);
+    return server::AuthorizeCall(server::AccessOf(path), admin);
   };
   EXPECT_OK(authorize("/firmlog.v1.LogService/GetInfo"));
   EXPECT_TRUE(Denied(authorize("/firmlog.v1.LogService/Novel")));
@@ -274,7 +274,7 @@ TEST_F(AccessTest, UsersOfOneSocketAreToldApart) {
   EXPECT_TRUE(Denied(WithToken("")));
 }
 
-TEST_F(AccessTest, TheSocketsUsersAreRecognisedUpToTheLimit) {
+TEST_F(AccessTest, EachOfTheSocketsManyUsersIsRecognised) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
   constexpr uid_t kNamed = 54000;
   constexpr uid_t kUnnamed = 55000;
@@ -292,21 +292,12 @@ TEST_F(AccessTest, TheSocketsUsersAreRecognisedUpToTheLimit) {
     return status;
   };
 
-  for (uid_t user = kNamed; user < kNamed + 256; ++user) {
-    ASSERT_OK(call_as(user)) << user;
-  }
-  EXPECT_TRUE(Denied(call_as(kNamed + 256), "no certificate or token"));
-  EXPECT_TRUE(daemon_->process().WaitForErr(
-      "user 54256 is not recognised: the limit on users of the socket in one "
-      "run is 256"));
-  EXPECT_OK(call_as(kNamed));
-
-  daemon_->Restart();
-  for (uid_t user = kUnnamed; user < kUnnamed + 64; ++user) {
+  for (uid_t user = kUnnamed; user <= kUnnamed + 64; ++user) {
     ASSERT_TRUE(Denied(call_as(user), "user:" + std::to_string(user)));
   }
-  EXPECT_TRUE(Denied(call_as(kUnnamed + 64), "no certificate or token"));
-  EXPECT_OK(call_as(kNamed + 256));
+  for (uid_t user = kNamed; user <= kNamed + 256; ++user) {
+    ASSERT_OK(call_as(user)) << user;
+  }
 }
 
 TEST_F(AccessTest, ABadFileIsNamedByLineAndNeverQuoted) {

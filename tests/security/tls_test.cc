@@ -162,8 +162,6 @@ TEST_F(TlsTest, TheCommandLineConnectsAndNobodyPrintsASecret) {
 
   const std::string key = ContentsOf(server_.key);
   said += RefusedStart(TlsFlags({"--tls-key=" + key}));
-  EXPECT_TRUE(Says(RefusedStart({AccessFlag("")}, {"env", "GRPC_TRACE=http"}),
-                   "GRPC_TRACE"));
   PutText(server_.key, key.substr(0, key.size() / 2));
   AccessFlag("token:" + token + " read *\n");
   ASSERT_TRUE(daemon_->process().WaitForErr("no unencrypted private key"));

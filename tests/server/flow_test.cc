@@ -181,17 +181,15 @@ TEST_F(FlowTest, AThousandFollowingReadsNeedNoMoreThreads) {
     tails.emplace_back(connections.back(), "log: 'log' follow: true");
     ASSERT_OK(tails.back().CatchUpTo(1));
   }
-  // gRPC starts a few of its own when it sees fit.
-  EXPECT_LE(daemon_.CountThreads(), threads + 8);
 
   ASSERT_OK(rpc_.Append("log", {"news"}));
   for (ReadStream& tail : tails) {
     ASSERT_EQ(Must(tail.CatchUpTo(2)), Bodies{"news"});
   }
-  EXPECT_LE(daemon_.CountThreads(), threads + 8);
+  EXPECT_LE(daemon_.CountThreads(), threads);
 }
 
-TEST_F(FlowTest, PastTheLimitOfReadsOnlyReadsAreRefused) {
+TEST_F(FlowTest, PastTheLimitOfReadsOnlyThatClientsReadsAreRefused) {
   std::deque<ReadStream> tails;
   for (size_t i = 0; i < server::kMaxStreams; ++i) {
     tails.emplace_back(rpc_, "log: 'log' follow: true");
@@ -203,9 +201,10 @@ TEST_F(FlowTest, PastTheLimitOfReadsOnlyReadsAreRefused) {
   SessionStream writer(rpc_);
   ASSERT_TRUE(writer.Send({BatchOf("other", {"x"})}));
   EXPECT_OK(writer.Next());
+  EXPECT_OK(Rpc(daemon_.address()).Read("log: 'log'"));
 }
 
-TEST_F(FlowTest, PastTheLimitOfSessionsOnlySessionsAreRefused) {
+TEST_F(FlowTest, PastTheLimitOfSessionsOnlyThatClientsAreRefused) {
   std::deque<SessionStream> sessions;
   for (size_t i = 0; i < server::kMaxStreams; ++i) {
     ASSERT_TRUE(sessions.emplace_back(rpc_).Send({BatchOf("log", {"x"})}));
@@ -214,6 +213,10 @@ TEST_F(FlowTest, PastTheLimitOfSessionsOnlySessionsAreRefused) {
   EXPECT_TRUE(Refused(SessionStream(rpc_).Finish(), Reason::kLimitReached,
                       server::kMaxStreams));
   EXPECT_EQ(Must(rpc_.Read("log: 'log'")).size(), server::kMaxStreams);
+  Rpc other(daemon_.address());
+  SessionStream modest(other);
+  ASSERT_TRUE(modest.Send({BatchOf("log", {"x"})}));
+  EXPECT_OK(modest.Next());
 }
 
 TEST_F(FlowTest, ClientsThatLeaveGiveBackTheirDescriptors) {

@@ -33,6 +33,16 @@ class Request {
   bool is_command_;
 };
 
+// The thread of a transport that takes many answers at once.
+class Waker {
+ public:
+  // Must not block.
+  virtual void Wake() = 0;
+
+ protected:
+  ~Waker() = default;
+};
+
 // One batch. The transport owns the request and the bytes that it views, and
 // leaves both alone from submission until Done(). Nothing in it need be valid:
 // the sequencer checks everything. The bytes must be private to the daemon.
@@ -53,6 +63,9 @@ class AppendRequest : public Request {
   std::optional<uint64_t> expected_key_lsn;
   bool resume = false;
   Session* session = nullptr;  // Null for a batch on its own.
+  // If set, it is woken after the run of Done() calls that includes this one.
+  // It must outlive the engine's Close().
+  Waker* waker = nullptr;
 
   // In: OK, or a refusal that the transport has decided on, which is then
   // answered in its turn and fails the session. Out: the answer.

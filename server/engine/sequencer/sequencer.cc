@@ -221,6 +221,10 @@ void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
     signals_.measurements.appended_bytes.Add(request.records.size());
   }
   if (!request.status.ok()) meter_.Refused(request.status);
+  if (request.waker != nullptr &&
+      (wakers_.empty() || wakers_.back() != request.waker)) {
+    wakers_.push_back(request.waker);
+  }
   request.Done();
 }
 
@@ -377,6 +381,8 @@ bool Sequencer::AnswerCommitted() {
   if (replica_ != nullptr) meter_.Replicated();
   if (barrier_.Commit(refusing() ? UINT64_MAX : released()) == 0) return false;
   client_shares_cpu_ = source_ != nullptr && source_->Flush();
+  for (Waker* const waker : wakers_) waker->Wake();
+  wakers_.clear();
   journal_.Prefetch();
   for (const auto& [command, retired] : finished_) {
     if (retired != nullptr) retired->Flush();

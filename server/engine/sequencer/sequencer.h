@@ -147,6 +147,7 @@ class Sequencer final : private Intake, private Turn {
   Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.
 
+  std::vector<Waker*> wakers_;  // Of the appends that were just answered.
   // Answered commands, each with the source that it has retired, if any.
   std::vector<std::pair<Command*, Source*>> finished_;
 };

@@ -1,7 +1,7 @@
-// Threads for the engine calls that block.
+// Threads for the work that would block a loop.
 
-#ifndef FIRMLOG_SERVER_GRPC_WORKER_POOL_H_
-#define FIRMLOG_SERVER_GRPC_WORKER_POOL_H_
+#ifndef FIRMLOG_NET_IO_WORKER_POOL_H_
+#define FIRMLOG_NET_IO_WORKER_POOL_H_
 
 #include <condition_variable>
 #include <cstddef>
@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
-#include "server/grpc/event.h"
+#include "net/io/event.h"
 
-namespace firmlog::server {
+namespace firmlog::net {
 
 // Fires events in the order that they came. Thread-safe.
 class WorkerPool {
@@ -29,12 +29,11 @@ class WorkerPool {
 
   std::mutex mutex_;
   std::condition_variable posted_;
-  Event* first_ = nullptr;  // Guarded by `mutex_`, as are the next two.
-  Event* last_ = nullptr;
-  bool stopping_ = false;
+  EventQueue queue_;       // Guarded by `mutex_`.
+  bool stopping_ = false;  // Likewise.
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace firmlog::server
+}  // namespace firmlog::net
 
-#endif  // FIRMLOG_SERVER_GRPC_WORKER_POOL_H_
+#endif  // FIRMLOG_NET_IO_WORKER_POOL_H_

@@ -1,8 +1,8 @@
-#include "server/grpc/worker_pool.h"
+#include "net/io/worker_pool.h"
 
 #include <pthread.h>
 
-namespace firmlog::server {
+namespace firmlog::net {
 
 WorkerPool::WorkerPool(const char* name, size_t threads) {
   for (size_t i = 0; i < threads; ++i) {
@@ -22,19 +22,15 @@ WorkerPool::~WorkerPool() {
 void WorkerPool::Post(Event& event) {
   {
     const std::lock_guard lock(mutex_);
-    event.next = nullptr;
-    (first_ == nullptr ? first_ : last_->next) = &event;
-    last_ = &event;
+    queue_.Push(event);
   }
   posted_.notify_one();
 }
 
 Event* WorkerPool::Take() {
   std::unique_lock lock(mutex_);
-  posted_.wait(lock, [this] { return first_ != nullptr || stopping_; });
-  Event* const event = first_;
-  if (event != nullptr) first_ = event->next;
-  return event;
+  posted_.wait(lock, [this] { return !queue_.empty() || stopping_; });
+  return queue_.empty() ? nullptr : &queue_.Pop();
 }
 
-}  // namespace firmlog::server
+}  // namespace firmlog::net
