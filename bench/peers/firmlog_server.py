@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from peers.others import JAVA_WARMUP_SECONDS, java, peers_load
+from peers.others import JAVA_WARMUP_SECONDS, java
 from peers.server import Command, Server, free_port, output_of
 from peers.work import RATE, Sample, Work
 
@@ -47,7 +47,7 @@ class Firmlog(Server):
             # compared with its spread form must come from the same program.
             pipelined = work.depth > 1 and work.rate == 0
             if work.kind != "append" or work.clients != work.threads or pipelined:
-                return peers_load(self.setup, self.target(), work, warmup, seconds)
+                return self.peers_load(self.target(), work, warmup, seconds)
             return self._bench(work, warmup, seconds)
 
     def fill(self, history_bytes: int) -> None:

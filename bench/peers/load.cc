@@ -2,6 +2,8 @@
 // firmlog is compared with. Any failure ends the process.
 //
 //   peers_load TARGET REQUEST...   One request of work.py, answered in JSON.
+//
+// Before that it prints "mark" twice: as the load begins, and as it ends.
 
 #include <fcntl.h>
 #include <libpmem.h>
@@ -42,6 +44,11 @@ Clock::duration FromSeconds(double seconds) {
       std::chrono::duration<double>(seconds));
 }
 
+void Mark() {
+  std::puts("mark");
+  std::fflush(stdout);
+}
+
 // Counts what is answered after the warm-up, which starts on construction. Not
 // thread-safe: give each thread a copy, and merge them.
 class Meter {
@@ -67,6 +74,7 @@ class Meter {
   }
 
   void PrintJson() const {
+    Mark();
     const auto micros = [&](double percent) {
       return static_cast<double>(nanos_.Percentile(percent)) / 1e3;
     };
@@ -97,7 +105,10 @@ struct LoadRequest {
   double warmup = 0;
   double seconds = 0;
 
-  Meter Start() const { return {warmup, seconds}; }
+  Meter Start() const {
+    Mark();
+    return {warmup, seconds};
+  }
 };
 
 LogInfo EnsureLog(Client& client, const std::string& name) {

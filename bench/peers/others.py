@@ -163,11 +163,6 @@ class Aeron(Server):
             self.run(work, 0, seconds * 0.2)
 
 
-def peers_load(setup: Setup, target: str, work: Work, warmup: float, seconds: float) -> Sample:
-    command: Command = [setup.program("peers_load"), target, *work.request(warmup, seconds).split()]
-    return dict(json.loads(output_of(command, warmup + seconds)))
-
-
 class Floor(Server):
     """The least that a gRPC server can do, under load from firmlog's Go client."""
 
@@ -186,7 +181,7 @@ class Barrier(Server):
 
     def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
         work = replace(work, kind="device" if self.medium == "disk" else "barrier")
-        return peers_load(self.setup, str(self.directory), work, warmup, seconds)
+        return self.peers_load(str(self.directory), work, warmup, seconds)
 
 
 class PlainFile(Barrier):
@@ -194,4 +189,4 @@ class PlainFile(Barrier):
 
     def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
         work = replace(work, kind="file")
-        return peers_load(self.setup, str(self.directory), work, warmup, seconds)
+        return self.peers_load(str(self.directory), work, warmup, seconds)

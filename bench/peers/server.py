@@ -145,17 +145,26 @@ class Server(ExitStack):
         return sample
 
     def drive(self, work: Work, warmup: float, seconds: float) -> Sample:
-        """Has a load program do the work. It may mark the bounds of the time that it measures."""
+        """Has a load program do the work."""
         if self._load is None:
             self._load = self.spawn(self.load_command(), piped=True)
-        requests, answers = self._load.stdin, self._load.stdout
-        assert requests is not None
-        assert answers is not None
-        patience = threading.Timer(warmup + seconds + PATIENCE_SECONDS, self._load.kill)
+        print(work.request(warmup, seconds), file=self._load.stdin, flush=True)
+        return self._answer(self._load, work, warmup + seconds)
+
+    def peers_load(self, target: str, work: Work, warmup: float, seconds: float) -> Sample:
+        request = work.request(warmup, seconds).split()
+        self._load = self.spawn([self.setup.program("peers_load"), target, *request], piped=True)
+        sample = self._answer(self._load, work, warmup + seconds)
+        self._load.communicate(timeout=PATIENCE_SECONDS)
+        return sample
+
+    def _answer(self, load: subprocess.Popen[str], work: Work, seconds: float) -> Sample:
+        """Reads the clocks at each mark, which leaves out the cost of connecting."""
+        assert load.stdout is not None
+        patience = threading.Timer(seconds + PATIENCE_SECONDS, load.kill)
         patience.start()
         try:
-            print(work.request(warmup, seconds), file=requests, flush=True)
-            while (line := answers.readline()) == "mark\n":
+            while (line := load.stdout.readline()) == "mark\n":
                 self._marks.append(self._clocks())
         finally:
             patience.cancel()
@@ -165,7 +174,7 @@ class Server(ExitStack):
 
     def _clocks(self) -> Clocks:
         living = {p: cpu_seconds(p) for p in self._processes if p.poll() is None}
-        # A load program that runs for one round only has ended by the time that it counts.
+        # A load program that runs for one round only may have ended.
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         load = ended.ru_utime + ended.ru_stime + (living.pop(self._load, 0) if self._load else 0)
         return Clocks(time.monotonic(), sum(living.values()), load)
