@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "pmem/prefetch.h"
-
 namespace firmlog::engine {
 namespace {
 
 // Readers wait for the lock while this much is taken in.
 constexpr size_t kIngestSliceBytes = size_t{128} << 10;
-constexpr size_t kPrefetchDistance = 2048;
 
 }  // namespace
 
@@ -117,20 +114,9 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   buffers_.Touch(log.segments.back());
 
   const size_t buffered_before = buffer.buffered_bytes();
-  std::string_view links(entry.links,
-                         entry.fields.link_count * sizeof(KeyLink));
-  for (std::string_view rest = entry.records; !rest.empty(); ++end.lsn) {
-    // The sequencer wrote these lines, from another core.
-    pmem::PrefetchForRead(rest.data() + kPrefetchDistance,
-                          3 * pmem::kLineBytes);
-    const RecordView record = NextRecord(rest);
-    const std::string_view link =
-        links.substr(0, record.key.empty() ? 0 : sizeof(KeyLink));
-    links.remove_prefix(link.size());
-    buffer.AddFrame(end.lsn, entry.fields.time, record.packed, link);
-  }
+  buffer.AddFrames(entry);
   buffers_.NoteGrowth(buffered_before, buffer);
-  end.offset = buffer.end_offset();
+  end = {end.lsn + entry.fields.record_count, buffer.end_offset()};
   log.view.last_time = entry.fields.time;
   if (log.watched) WakeWatchers(log);
 }

@@ -4,7 +4,72 @@
 #include <array>
 #include <vector>
 
+#include "pmem/check.h"
+#include "pmem/prefetch.h"
+
 namespace firmlog::engine {
+namespace {
+
+constexpr size_t kPrefetchDistance = 2048;
+
+// Lays frames out in blocks, in memory that has room for them and their stamps.
+// It is apart from SegmentBuffer so that its fields can stay in registers.
+class FrameWriter {
+ public:
+  // `block_room` is how much of the stream fits in before the next stamp.
+  FrameWriter(char* to, uint64_t salt, BlockLayout layout, Position position,
+              uint64_t block_room)
+      : to_(to),
+        salt_(salt),
+        layout_(layout),
+        position_(position),
+        block_room_(block_room) {}
+
+  void Add(int64_t time, std::string_view packed, std::string_view link) {
+    uint32_t crc = pmem::Crc32c(FrameSeed(salt_, position_, time), packed);
+    if (!link.empty()) crc = pmem::Crc32c(crc, link);
+    if (const size_t size = kFramePrefixBytes + packed.size();
+        link.empty() && size <= block_room_) {
+      to_ = pmem::StoreBytes(packed, pmem::Store(time, pmem::Store(crc, to_)));
+      block_room_ -= size;
+      position_.offset += size;
+    } else {
+      std::array<char, kFramePrefixBytes> prefix{};
+      pmem::Store(time, pmem::Store(crc, prefix.data()));
+      const Stamp stamp{position_, time};
+      AddSplitting({prefix.data(), prefix.size()}, stamp);
+      AddSplitting(packed, stamp);
+      AddSplitting(link, stamp);
+    }
+    ++position_.lsn;
+  }
+
+  const char* end() const { return to_; }
+
+ private:
+  void AddSplitting(std::string_view bytes, Stamp stamp) {
+    while (!bytes.empty()) {
+      if (block_room_ == 0) {
+        stamp.crc = StampCrc(salt_, position_.offset, stamp);
+        to_ = pmem::Store(stamp, to_);
+        block_room_ = layout_.stream_bytes_per_block();
+      }
+      const std::string_view part = bytes.substr(0, block_room_);
+      to_ = pmem::StoreBytes(part, to_);
+      bytes.remove_prefix(part.size());
+      block_room_ -= part.size();
+      position_.offset += part.size();
+    }
+  }
+
+  char* to_;
+  const uint64_t salt_;
+  const BlockLayout layout_;
+  Position position_;
+  uint64_t block_room_;
+};
+
+}  // namespace
 
 SegmentBuffer::SegmentBuffer(SegmentId id, const pmem::StoreId& store,
                              uint64_t log_salt, BlockLayout layout,
@@ -13,47 +78,47 @@ SegmentBuffer::SegmentBuffer(SegmentId id, const pmem::StoreId& store,
       salt_(log_salt),
       layout_(layout),
       stream_bytes_(stream_bytes),
-      block_room_(layout.BlockRoom(stream_bytes)),
       disk_bytes_(stream_bytes == 0 ? 0 : layout.FileBytes(stream_bytes)) {
   if (stream_bytes == 0) {
     waiting_ = pmem::BytesOf(SegmentHeader(store, log_salt, id));
   }
 }
 
-void SegmentBuffer::AddFrame(uint64_t lsn, int64_t time,
-                             std::string_view packed, std::string_view link) {
-  const Position position{lsn, end_offset()};
-  uint32_t crc = pmem::Crc32c(FrameSeed(salt_, position, time), packed);
-  if (!link.empty()) crc = pmem::Crc32c(crc, link);
-  std::array<char, kFramePrefixBytes> prefix{};
-  pmem::Store(time, pmem::Store(crc, prefix.data()));
-
-  if (const size_t size = prefix.size() + packed.size();
-      link.empty() && size <= block_room_) {
-    waiting_.append(prefix.data(), prefix.size()).append(packed);
-    block_room_ -= size;
-    stream_bytes_ += size;
-    return;
+[[gnu::flatten]] void SegmentBuffer::AddFrames(const AppendEntry& entry) {
+  const uint64_t bytes = FrameBytes(entry);
+  const uint64_t room = layout_.BlockRoom(stream_bytes_);
+  const uint64_t stamps =
+      bytes <= room ? 0
+                    : (bytes - room - 1) / layout_.stream_bytes_per_block() + 1;
+  const size_t start = waiting_.size();
+  waiting_.resize(start + bytes + stamps * sizeof(Stamp));
+  FrameWriter writer(&waiting_[start], salt_, layout_,
+                     {entry.fields.first_lsn, end_offset()}, room);
+  const int64_t time = entry.fields.time;
+  std::string_view links(entry.links,
+                         entry.fields.link_count * sizeof(KeyLink));
+  for (std::string_view rest = entry.records; !rest.empty();) {
+    // The sequencer wrote these lines, from another core.
+    pmem::PrefetchForRead(rest.data() + kPrefetchDistance,
+                          3 * pmem::kLineBytes);
+    const RecordView record = NextRecord(rest);
+    const std::string_view link =
+        links.substr(0, record.key.empty() ? 0 : sizeof(KeyLink));
+    links.remove_prefix(link.size());
+    writer.Add(time, record.packed, link);
   }
-  const Stamp stamp{position, time};
-  AddSplitting({prefix.data(), prefix.size()}, stamp);
-  AddSplitting(packed, stamp);
-  AddSplitting(link, stamp);
+  FIRMLOG_CHECK(writer.end() == waiting_.data() + waiting_.size());
+  stream_bytes_ += bytes;
 }
 
-void SegmentBuffer::AddSplitting(std::string_view bytes, Stamp stamp) {
-  while (!bytes.empty()) {
-    if (block_room_ == 0) {
-      stamp.crc = StampCrc(salt_, end_offset(), stamp);
-      waiting_.append(pmem::BytesOf(stamp));
-      block_room_ = layout_.stream_bytes_per_block();
-    }
-    const size_t size = std::min<uint64_t>(bytes.size(), block_room_);
-    waiting_.append(bytes.data(), size);
-    bytes.remove_prefix(size);
-    block_room_ -= size;
-    stream_bytes_ += size;
-  }
+void SegmentBuffer::AddFrame(uint64_t lsn, int64_t time,
+                             std::string_view packed, std::string_view link) {
+  AddFrames({.fields = {.record_count = 1,
+                        .link_count = link.empty() ? 0U : 1U,
+                        .first_lsn = lsn,
+                        .time = time},
+             .links = link.data(),
+             .records = packed});
 }
 
 size_t SegmentBuffer::CopyBuffered(uint64_t place, std::span<char> out) const {

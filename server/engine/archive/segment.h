@@ -32,7 +32,9 @@ class SegmentBuffer {
     return abandoned_ ? 0 : writing_.size() + waiting_.size();
   }
 
-  // `link` is empty, or the bytes of a KeyLink.
+  // A frame for each record of a batch, or for one record. `link` is empty, or
+  // the bytes of a KeyLink.
+  void AddFrames(const AppendEntry& entry);
   void AddFrame(uint64_t lsn, int64_t time, std::string_view packed,
                 std::string_view link);
 
@@ -64,13 +66,10 @@ class SegmentBuffer {
                       bool index_keys);
 
  private:
-  void AddSplitting(std::string_view bytes, Stamp stamp);
-
   const SegmentId id_;
   const uint64_t salt_;
   const BlockLayout layout_;
   uint64_t stream_bytes_;
-  uint64_t block_room_;  // Until the next stamp is due.
   uint64_t disk_bytes_;
   bool abandoned_ = false;
   std::string writing_;
