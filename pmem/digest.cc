@@ -41,6 +41,13 @@ constexpr size_t kWideCrcBytes = 512;
   const char* next = bytes.data();
   size_t left = bytes.size();
   uint64_t wide = ~crc;
+  // With fewer instructions, the processor overlaps one record with the next.
+  for (; left >= 32; left -= 32, next += 32) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 32; i += 8) {
+      wide = _mm_crc32_u64(wide, Load<uint64_t>(next + i));
+    }
+  }
   for (; left >= 8; left -= 8, next += 8) {
     wide = _mm_crc32_u64(wide, Load<uint64_t>(next));
   }

@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/engine/base/reader.h"
+#include "server/engine/format/archive_format.h"
 #include "server/engine/read/log_stream.h"
 
 namespace firmlog::engine {
@@ -55,9 +56,9 @@ class Scanner {
   absl::StatusOr<Frame> FrameAt(Position position, size_t read_ahead = 512);
 
   // Visits the frames from `position` on that need no read and are intact,
-  // until `visit` returns false. Returns where it stopped.
-  Position VisitBuffered(Position position,
-                         absl::FunctionRef<bool(const Frame&)> visit) const;
+  // until `visit` returns false.
+  template <typename Visit>
+  void VisitBuffered(Position position, Visit visit) const;
 
   // The first record at or after the target, or the log's end.
   absl::StatusOr<Position> SeekLsn(uint64_t lsn);
@@ -109,6 +110,56 @@ class Scanner {
   const LogView log_;
   LogStream stream_;
 };
+
+// These are here so that a read's loop over its records is one function.
+
+template <typename Visit>
+[[gnu::flatten]] void Scanner::VisitBuffered(Position position,
+                                             Visit visit) const {
+  Frame frame;
+  for (std::string_view rest = stream_.Buffered(position.offset);
+       rest.size() >= kMinFrameBytes;) {
+    const size_t size = FrameSize(rest.data());
+    if (size > kMaxFrameBytes || size > rest.size() ||
+        !Check(position, {rest.data(), size}, frame) || frame.lost()) {
+      break;
+    }
+    rest.remove_prefix(size);
+    position = {position.lsn + 1, position.offset + size};
+    if (!visit(frame)) break;
+  }
+}
+
+inline size_t Scanner::FrameSize(const char* frame) const {
+  const auto word = pmem::Load<uint32_t>(frame + kFramePrefixBytes);
+  const bool linked = log_.settings.index_keys && (word & kRecordHasKey) != 0;
+  return kMinFrameBytes + (word & kRecordSizeMask) +
+         (linked ? sizeof(KeyLink) : 0);
+}
+
+inline bool Scanner::Check(Position position, std::string_view bytes,
+                           Frame& frame) const {
+  const auto time = pmem::Load<int64_t>(bytes.data() + sizeof(uint32_t));
+  std::string_view rest = bytes.substr(kFramePrefixBytes);
+  if (pmem::Crc32c(FrameSeed(log_.salt, position, time), rest) !=
+      pmem::Load<uint32_t>(bytes.data())) {
+    return false;
+  }
+  // A body alone has no parts that could overrun it.
+  const auto word = pmem::Load<uint32_t>(rest.data());
+  if (word > kMaxRecordBytes && (word & ~kRecordSizeMask) != kRecordIsLost &&
+      !CheckBatch(rest.substr(0, kRecordWordBytes + (word & kRecordSizeMask)))
+           .ok()) {
+    return false;
+  }
+  // Field by field: copying whole structs just after building them stalls.
+  frame.stored.lsn = position.lsn;
+  frame.stored.time_unix_nanos = log_.ceilings.Limit(position.lsn, time);
+  frame.stored.record = NextRecord(rest);
+  frame.link = rest.empty() ? KeyLink{} : pmem::Load<KeyLink>(rest.data());
+  frame.next = {position.lsn + 1, position.offset + bytes.size()};
+  return frame.link.lsn < position.lsn;
+}
 
 }  // namespace firmlog::engine
 
