@@ -60,6 +60,10 @@ class FieldReader {
   }
 
   [[gnu::always_inline]] bool TakeVarint(uint64_t& value) {
+    if (next_ != end_ && static_cast<uint8_t>(*next_) < 0x80) {  // As tags are.
+      value = static_cast<uint8_t>(*next_++);
+      return true;
+    }
     value = 0;
     for (int shift = 0; shift < 64 && next_ != end_; shift += 7) {
       const auto byte = static_cast<uint8_t>(*next_++);

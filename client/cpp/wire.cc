@@ -1,5 +1,7 @@
 #include "client/cpp/wire.h"
 
+#include <cstring>
+
 #include "pmem/check.h"
 
 namespace firmlog::client {
@@ -19,6 +21,12 @@ absl::Status DecodeHeader(std::string_view message, Header& header) {
     }
   }
   return field.status();
+}
+
+// Cheaper than assignment, which allows for an overlap.
+void CopyTo(std::string& to, std::string_view bytes) {
+  if (to.size() != bytes.size()) to.resize(bytes.size());
+  if (!bytes.empty()) std::memcpy(to.data(), bytes.data(), bytes.size());
 }
 
 template <typename Out>
@@ -58,17 +66,17 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
   using Message = v1::Record;
   record.lsn = 0;
   record.time_unix_nanos = 0;
-  record.key.clear();
   record.headers.clear();
-  record.body.clear();
+  std::string_view body;
+  std::string_view key;
   FieldReader field(message);
   while (field.Next()) {
     switch (field.tag()) {
       case BytesTag(Message::kBodyFieldNumber):
-        record.body = field.bytes();
+        body = field.bytes();
         break;
       case BytesTag(Message::kKeyFieldNumber):
-        record.key = field.bytes();
+        key = field.bytes();
         break;
       case BytesTag(Message::kHeadersFieldNumber):
         FIRMLOG_RETURN_IF_ERROR(
@@ -84,10 +92,13 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
         break;
     }
   }
+  CopyTo(record.body, body);
+  CopyTo(record.key, key);
   return field.status();
 }
 
-absl::Status DecodeReadResponse(std::string_view message, ReadBatch& batch) {
+[[gnu::flatten]] absl::Status DecodeReadResponse(std::string_view message,
+                                                 ReadBatch& batch) {
   using Message = v1::ReadResponse;
   batch.next_lsn = batch.log_id = batch.end_lsn = 0;
   batch.caught_up = false;
