@@ -110,6 +110,9 @@ absl::StatusOr<Batch*> AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
     return packed;
   }
   if (!joins) {
+    batch.spare_references = Batch::kSpareReferences;
+    batch.references.store(1 + batch.spare_references,
+                           std::memory_order_relaxed);
     queued_.PushBack(batch);
     lane->open = lane->merges && !HasCondition(call.options) ? &batch : nullptr;
     ++pending_;
@@ -325,6 +328,7 @@ void AppendQueue::Finish(Batch& batch) {
   --pending_;
   pending_asynchronous_ -= batch.asynchronous ? 1 : 0;
   pending_bytes_ -= sizeof(Batch) + batch.records.size();
+  batch.references.fetch_sub(batch.spare_references, std::memory_order_relaxed);
   batch.state.store(Batch::kDone, std::memory_order_release);
   observer_.OnDone(batch);
 }

@@ -47,6 +47,7 @@ struct Lane {
 struct Batch {
   static constexpr uint32_t kDone = 1;
   static constexpr uint32_t kNudge = 2;
+  static constexpr uint32_t kSpareReferences = 1U << 31;
 
   bool done() const {
     return (state.load(std::memory_order_acquire) & kDone) != 0;
@@ -55,8 +56,10 @@ struct Batch {
     if (references.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
   }
 
-  // One for the list that it is in, and one for each future.
+  // One for the list that it is in, and one for each future. Until it is done
+  // it also has spare ones, so that a new future needs no atomic operation.
   std::atomic<uint32_t> references = 1;
+  uint32_t spare_references = 0;
   // A futex word: kDone, plus kNudge for each wake-up before that.
   std::atomic<uint32_t> state = 0;
   uint32_t sleepers = 0;

@@ -27,6 +27,10 @@ constexpr uint64_t kMergedCallsPerPoll = 32;
 // If that many calls come within this long, the next are merged without waiting
 // for a backlog: a batch for each would be what limits the rate.
 constexpr Duration kStreamingRound = std::chrono::microseconds(32);
+// Behind so much, a call loses little if it is sent a few rounds later, and
+// larger batches cost both sides less.
+constexpr size_t kLongBacklogBytes = size_t{128} << 10;
+constexpr uint64_t kBackloggedCallsPerPoll = 4 * kMergedCallsPerPoll;
 constexpr size_t kMaxLanes = 16384;
 
 // std::atomic::wait has no timeout.
@@ -142,7 +146,10 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
     const Time now = Clock::now();
     streaming_ = now - std::exchange(round_began_, now) < kStreamingRound;
   }
-  if (queue_.unsent() > 0 && (!waits || ends_round)) {
+  const bool polls = streaming_ && queue_.pending_bytes() > kLongBacklogBytes
+                         ? asynchronous_calls_ % kBackloggedCallsPerPoll == 0
+                         : ends_round;
+  if (queue_.unsent() > 0 && (!waits || polls)) {
     ++caller_turns_;
     if (transport_ != nullptr) driving_ ? queue_.Send(*transport_) : Exchange();
   }
@@ -167,7 +174,7 @@ void Pipeline::StopStreaming() {
 
 AppendFuture Pipeline::NewFuture(Batch& batch, uint32_t count) {
   batch.pipeline = this;
-  batch.references.fetch_add(1, std::memory_order_relaxed);
+  --batch.spare_references;
   AppendFuture future;
   future.batch_ = &batch;
   future.offset_ = batch.count - count;

@@ -71,6 +71,7 @@ class Pipeline final : private AppendQueue::Observer {
   bool Await(Guard& guard, Batch& batch, Time until);
   void Sleep(Guard& guard, Batch& batch, Duration timeout);
 
+  // The batch is not done.
   AppendFuture NewFuture(Batch& batch, uint32_t count);
   void Drive(Guard& guard, Duration timeout, Duration spin);
   void Exchange();
