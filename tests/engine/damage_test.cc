@@ -73,6 +73,34 @@ TEST_P(DamageTest, AFlippedBitInTheArchiveNamesItsRangeAndKeepsTheRest) {
   EXPECT_TRUE(Append({{{"", "more"}}}).starts_with("stored 1001"));
 }
 
+TEST_P(DamageTest, ADamagedByteOfASegmentCostsAtMostOneRecordOfItsBatch) {
+  ASSERT_OK(engine_->DeleteLog("log", 0).Wait());
+  ASSERT_OK(engine_->CreateLog("log", {.index_keys = true}).Wait());
+  constexpr size_t kRecords = 12;
+  AppendOp batch;
+  for (size_t i = 0; i < kRecords; ++i) {
+    batch.records.push_back(
+        {i % 3 == 0 ? "key" : "", std::string(i * 30, 'x')});
+  }
+  Append(batch);
+  Checkpoint();
+  const std::string path = Files("/data/archive")[0];
+  const std::string intact = medium_.Contents(path);
+  ASSERT_GT(intact.size(), 2 * tuning_.archive_block_bytes);
+
+  size_t lost = 0;
+  for (size_t at = 0; at < intact.size(); ++at) {
+    std::string contents = intact;
+    contents[at] = static_cast<char>(contents[at] ^ 1 << at % 7);
+    medium_.SetContents(path, std::move(contents));
+    const size_t readable = Readable().size();
+    ASSERT_GE(readable, kRecords - 1) << at;
+    lost += kRecords - readable;
+  }
+  // Each byte of a frame was noticed, and those of the stamps cost nothing.
+  EXPECT_EQ(lost, Describe().stored_bytes);
+}
+
 TEST_P(DamageTest, AFlippedBitInsideTheJournalIsNotATornTail) {
   CommitAndLosePower(4);
   Rot("/data/journal", Body(2));
