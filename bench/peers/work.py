@@ -77,7 +77,7 @@ class Plan:
     journal_mib: int
 
 
-FULL = Plan("full", 5, 0.6, 0.1, 1, 64)
+FULL = Plan("full", 4, 0.6, 0.1, 1, 64)
 QUICK = Plan("quick", 3, 0.4, 0.1, 0.5, 64)
 # Shows that everything runs. Its figures mean nothing.
 SMOKE = Plan("smoke", 1, 0.3, 0.1, 0, 16)
