@@ -93,7 +93,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise BenchError(f"--before: {before} is not a directory")
     plan = replace(arguments.plan, rounds=arguments.rounds or arguments.plan.rounds)
     setup = Setup(plan, (arguments.bin.resolve(),), BUILD, directories)
-    about = {"plan": asdict(arguments.plan), "machine": machine(), "versions": others.versions(setup)}
+    about = {
+        "plan": asdict(arguments.plan),
+        "machine": machine(),
+        "versions": others.versions(setup),
+    }
     path = arguments.out / "results.json"
     results = Results.load(path) if arguments.keep and path.exists() else Results(about)
     if results.about != about:

@@ -29,7 +29,7 @@ socket.receive.buffer.bytes=-1
 broker.session.timeout.ms=3600000
 """
 # Its compiler needs many requests, more than many records.
-KAFKA_WARMUP_SECONDS = {"one": 20, "separate": 10, "shared": 6, "follow": 5}
+KAFKA_WARMUP_SECONDS = {"one": 20, "separate": 10, "shared": 6, "read": 6, "follow": 5}
 JAVA_WARMUP_SECONDS = 3
 
 AERON_PROPERTIES = (
