@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cpp/connector.h"
 #include "client/cpp/probe.h"
+#include "client/cpp/tls_failure.h"
 #include "client/ring/handshake.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
@@ -143,6 +144,14 @@ absl::StatusOr<std::shared_ptr<Link>> Connector::Dial(
   });
   // If the lookup left too little time, the next attempt is spared it.
   if (link.ok() || !slow) resolver_.Forget(endpoint.target);
+  if (!options_.tls || link.ok() || IsPermanent(link.status())) return link;
+  for (const std::string& target : *targets) {
+    if (closed_ || Clock::now() >= patience.deadline) break;
+    if (const auto cause =
+            FindTlsFailure(endpoint, target, *options_.tls, patience)) {
+      return CannotReach(endpoint, absl::UnavailableError(*cause));
+    }
+  }
   return link;
 }
 

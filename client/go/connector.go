@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -217,6 +218,10 @@ func (c *connector) linkTo(ctx context.Context, e endpoint, maxSilence time.Dura
 		}
 		if l != nil {
 			l.release()
+		}
+		// crypto/tls withholds a certificate whose authority the daemon does not list.
+		if own := c.options.TLS; own != nil && len(own.Certificates) > 0 && strings.Contains(err.Message, "certificate required") {
+			err.Message += ": it does not trust the authority of the client's certificate"
 		}
 		return nil, err
 	}

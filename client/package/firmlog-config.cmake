@@ -7,6 +7,7 @@ if(CMAKE_CXX_COMPILER_LOADED AND NOT firmlog_FIND_COMPONENTS STREQUAL "c")
   include(CMakeFindDependencyMacro)
   find_dependency(Threads)
   find_dependency(absl)
+  find_dependency(OpenSSL)
   # A newer protobuf has a package of its own, which knows that it needs abseil.
   find_package(Protobuf CONFIG QUIET)
   if(NOT Protobuf_FOUND)

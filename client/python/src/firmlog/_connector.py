@@ -31,6 +31,7 @@ from firmlog._errors import (
 from firmlog._link import Link, cancellation, note_use_of_grpc
 from firmlog._route import Route
 from firmlog._shelter import sheltered
+from firmlog._tls_failure import find_tls_failure
 from firmlog._types import Tls
 from firmlog._vigil import Vigil
 from firmlog.v1 import firmlog_pb2 as pb
@@ -212,6 +213,9 @@ class Connector:
             if isinstance(error, _errors.DeadlineExceededError):
                 wanted = True
                 self._keep_connecting(link)
+            elif isinstance(error, UnavailableError) and (tls := self.settings.tls):
+                cause = find_tls_failure(endpoint.target, tls, error.message, deadline)
+                error = UnavailableError(cause or error.message)
             raise _unreachable(endpoint, error) from None
         finally:
             if not wanted:

@@ -500,9 +500,15 @@ final class Connector {
       if (e.reason() == Reason.REASON_PERMISSION_DENIED) {
         return e.withOutcome(false);
       }
+      String cause = e.detail();
+      // The JDK withholds a certificate whose authority the daemon does not list.
+      if (options.tls != null
+          && options.tls.hasCertificate()
+          && cause.contains("certificate_required")) {
+        cause += ": it does not trust the authority of the client's certificate";
+      }
       return Errors.refusal(
-          Reason.REASON_UNAVAILABLE,
-          "cannot reach a daemon at \"" + probed.name + "\": " + e.detail());
+          Reason.REASON_UNAVAILABLE, "cannot reach a daemon at \"" + probed.name + "\": " + cause);
     }
   }
 

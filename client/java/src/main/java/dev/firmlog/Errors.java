@@ -1,5 +1,6 @@
 package dev.firmlog;
 
+import com.google.common.base.Throwables;
 import com.google.protobuf.InvalidProtocolBufferException;
 import dev.firmlog.v1.Error;
 import dev.firmlog.v1.Outcome;
@@ -7,6 +8,7 @@ import dev.firmlog.v1.Reason;
 import dev.firmlog.v1.StatusDetails;
 import io.grpc.Metadata;
 import io.grpc.Status;
+import java.security.cert.CertificateExpiredException;
 
 /** Makes and classifies failures. */
 final class Errors {
@@ -97,9 +99,15 @@ final class Errors {
         };
     String message =
         status.getDescription() == null ? status.getCode().name() : status.getDescription();
+    // A second line lists Netty's handlers.
+    message = message.replaceFirst("\nChannel Pipeline: .*", "");
     Throwable cause = status.getCause();
     if (cause != null && cause.getMessage() != null) {
-      message += ": " + cause.getMessage();
+      // Netty goes on to dump what it could not read as TLS.
+      message += ": " + cause.getMessage().replaceFirst("(TLS record): \\p{XDigit}+", "$1");
+      if (Throwables.getRootCause(cause) instanceof CertificateExpiredException) {
+        message += ": its certificate has expired";
+      }
     }
     return make(reason, Outcome.OUTCOME_UNKNOWN, message, cause);
   }

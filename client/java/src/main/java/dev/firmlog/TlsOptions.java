@@ -43,6 +43,10 @@ public final class TlsOptions {
     return new TlsOptions(caFile, certFile, keyFile, name);
   }
 
+  boolean hasCertificate() {
+    return certFile != null;
+  }
+
   String serverName() {
     return serverName;
   }
