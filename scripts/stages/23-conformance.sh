@@ -1,6 +1,6 @@
 # Runs one suite of scenarios against every client, on both transports.
 source tests/conformance/drivers.sh
-packages=("${cpp_packages[@]}" "${driver_packages[@]}")
+packages=("${cpp_packages[@]}" "${driver_packages[@]}" libfaketime)
 
 run() {
   build_drivers

@@ -73,11 +73,11 @@ def fetch(url: str) -> str:
         return str(response.read().decode())
 
 
-def certify(directory: Path, name: str, issuer: str = "") -> tuple[Path, Path]:
+def certify(directory: Path, name: str, issuer: str = "", days: int = 30) -> tuple[Path, Path]:
     """Makes NAME.crt and NAME.key. With no issuer, it is its own authority."""
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
     command += f" -subj /CN={name} -addext subjectAltName=DNS:{name}"
-    command += f" -out {name}.crt -keyout {name}.key"
+    command += f" -days {days} -out {name}.crt -keyout {name}.key"
     if issuer:
         command += f" -CA {issuer}.crt -CAkey {issuer}.key -addext basicConstraints=CA:FALSE"
     subprocess.run(command.split(), cwd=directory, check=True, capture_output=True)

@@ -15,9 +15,13 @@ type tlsFiles struct {
 }
 
 func (f *tlsFiles) config() *tls.Config {
-	own, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
-	if err != nil {
-		log.Fatal(err)
+	var own []tls.Certificate
+	if f.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
+		if err != nil {
+			log.Fatal(err)
+		}
+		own = append(own, pair)
 	}
 	authorities, err := os.ReadFile(f.CAFile)
 	if err != nil {
@@ -25,5 +29,5 @@ func (f *tlsFiles) config() *tls.Config {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authorities)
-	return &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: roots, ServerName: f.ServerName}
+	return &tls.Config{Certificates: own, RootCAs: roots, ServerName: f.ServerName}
 }

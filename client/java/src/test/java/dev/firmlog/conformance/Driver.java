@@ -146,12 +146,15 @@ public final class Driver {
     ClientOptions options = ClientOptions.DEFAULT.withToken(text(request, "token"));
     if (request.has("tls")) {
       JsonObject tls = request.getAsJsonObject("tls");
-      options =
-          options.withTls(
-              TlsOptions.DEFAULT
-                  .withCaFile(Path.of(text(tls, "ca_file")))
-                  .withCertificate(Path.of(text(tls, "cert_file")), Path.of(text(tls, "key_file")))
-                  .withServerName(text(tls, "server_name")));
+      TlsOptions given =
+          TlsOptions.DEFAULT
+              .withCaFile(Path.of(text(tls, "ca_file")))
+              .withServerName(text(tls, "server_name"));
+      if (tls.has("cert_file")) {
+        given =
+            given.withCertificate(Path.of(text(tls, "cert_file")), Path.of(text(tls, "key_file")));
+      }
+      options = options.withTls(given);
     }
     if (request.has("timeout_ms")) {
       options = options.withTimeout(timeoutOf(request));
