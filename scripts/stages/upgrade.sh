@@ -1,5 +1,23 @@
-# Builds the last release from the history, and runs it in one group with this build.
-packages=("${cpp_packages[@]}" git)
+# Builds the last release from the history. Runs its daemon in one group with this build's,
+# and its clients, with its own conformance suite, against this build's.
+source tests/conformance/drivers.sh
+packages=("${cpp_packages[@]}" "${driver_packages[@]}" git)
+
+# check_released_clients SOURCE
+check_released_clients() (
+  local ours=$PWD/build mixed=$PWD/$1/build/mixed
+  cd "$1" || exit
+  mkdir -p "$mixed/bin"
+  ln -sf "$ours/bin/firmlogd" "$PWD/build/bin/firmlog" "$mixed/bin"
+  ln -sfn "$PWD/build/lib" "$mixed/lib"
+  # The release's own scripts, but on the build that is there.
+  source tests/conformance/drivers.sh
+  # shellcheck disable=SC2317  # They call it.
+  build() { cmake --build build -j "$jobs" --target "${@:2}"; }
+  build_drivers
+  FIRMLOG_BUILD=$mixed PATH=$PATH:$ours/tools/bin \
+    build/venv/bin/pytest -n $((jobs + 1)) tests/conformance
+)
 
 run() {
   local commit=ef518af
@@ -11,9 +29,10 @@ run() {
   # Unoptimized, it builds in half the time.
   cmake -S "$source" -B "$source/build" -G Ninja --log-level=WARNING \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-DNDEBUG \
-    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DFIRMLOG_BUILD_TESTS=ON
   cmake --build "$source/build" -j "$jobs" --target firmlogd firmlog_cli
   install_etcd build/tools/bin
   build release cluster_test
   FIRMLOG_RELEASE=$PWD/$source/build/bin run_ctest release -R '^UpgradeTest'
+  check_released_clients "$source"
 }
