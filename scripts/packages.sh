@@ -53,20 +53,23 @@ install_packages() {
     "${missing[@]}" >&2
 }
 
-# install_etcd DIR: unless etcd is on PATH, puts Debian's into DIR. The package
-# is unpacked and not installed, since that would start a system service.
-install_etcd() (
+# unpack_server DIR PACKAGE PROGRAM: unless PROGRAM is on PATH, puts Debian's into DIR.
+# The package is unpacked and not installed, since that would start a system service.
+unpack_server() (
   mkdir -p "$1"
   exec 9<"$1" && flock 9 # Two stages may ask at once.
-  if [[ -x $1/etcd ]] || command -v etcd >/dev/null; then return; fi
-  command -v apt-get >/dev/null || die "put etcd, 3.4 or later, on PATH"
-  say "Unpacking Debian's etcd-server into $1"
+  if [[ -x $1/$3 ]] || command -v "$3" >/dev/null; then return; fi
+  command -v apt-get >/dev/null || die "put $3 on PATH"
+  say "Unpacking Debian's $2 into $1"
   local scratch
   scratch=$(mktemp -d)
   if ((EUID == 0)); then apt-get update -qq >&2 || true; fi
-  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" etcd-server) >&2 ||
-    die "cannot download etcd-server: run apt-get update, or put etcd on PATH"
-  dpkg-deb --extract "$scratch"/etcd-server_*.deb "$scratch"
-  install -D "$scratch/usr/bin/etcd" "$1/etcd"
+  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2") >&2 ||
+    die "cannot download $2: run apt-get update, or put $3 on PATH"
+  dpkg-deb --extract "$scratch/$2"_*.deb "$scratch"
+  install -D "$scratch"/usr/*bin/"$3" "$1/$3"
   rm -r "$scratch"
 )
+
+# install_etcd DIR: one on PATH must be 3.4 or later.
+install_etcd() { unpack_server "$1" etcd-server etcd; }

@@ -12,7 +12,9 @@ run() {
   build/venv/bin/mypy client/python/tests
   build/venv/bin/mypy tests/torture
   build/venv/bin/mypy tests/deploy
-  build/node-tools/node_modules/.bin/prettier --print-width 100 --check examples/node/*.js
+  build/venv/bin/mypy tests/interop
+  build/node-tools/node_modules/.bin/prettier --print-width 100 --check \
+    examples/node/*.js tests/interop/drivers/*.js
 
   build_programs
   build/venv/bin/pytest -n "$jobs" client/python/tests
