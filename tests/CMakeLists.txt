@@ -45,9 +45,10 @@ add_subdirectory(client)
 add_subdirectory(cluster)
 add_subdirectory(common)
 add_subdirectory(interop)
+add_subdirectory(net)
 add_subdirectory(promises)
 add_subdirectory(ring)
 add_subdirectory(server)
 firmlog_precompile(test_headers
-  firmlog_test_daemon cli_test client_test cluster_test common_test golden_test
+  firmlog_test_daemon cli_test client_test cluster_test common_test golden_test net_test
   firmlog_test_ring ring_test firmlog_test_rpc server_test)

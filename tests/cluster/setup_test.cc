@@ -204,6 +204,15 @@ TEST_F(SetupTest, UsesMutualTlsWithPeersAndEtcd) {
   EXPECT_FALSE(gets_snapshot(
       {authority, ContentsOf(other.cert), ContentsOf(other.key)}));
 
+  TestMember& stranger = NewMember("stranger");
+  Start(stranger,
+        {"--peer-tls-cert=" + other.cert, "--peer-tls-key=" + other.key});
+  EXPECT_TRUE(stranger.process().WaitForErr(
+      ": the TLS handshake failed: it refused: tlsv1 alert unknown ca"));
+  EXPECT_TRUE(Leader().process().WaitForErr(
+      "on the peers' address: TLS handshake with 127.0.0.1 failed: its "
+      "certificate is refused: self-signed certificate"));
+
   TestMember& mismatched = NewMember("d");
   for (const std::string flag : {"--peer-tls-key", "--etcd-tls-key"}) {
     const Flags flags = GroupFlags(mismatched, {flag + "=" + other.key});

@@ -1,6 +1,6 @@
 add_library(firmlog_fuzz_targets STATIC
-  file_targets.cc peer_target.cc ring_target.cc sample_store.cc text_target.cc
-  wire_target.cc)
+  file_targets.cc http2_target.cc peer_target.cc ring_target.cc sample_store.cc
+  text_target.cc wire_target.cc)
 target_link_libraries(firmlog_fuzz_targets PUBLIC
   firmlog_test_engine firmlog_tools firmlog_ring_server firmlog_cluster
   firmlog_cluster_proto firmlog_grpc_server firmlog_proto)

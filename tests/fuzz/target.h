@@ -31,12 +31,13 @@ extern const Target kControl;
 extern const Target kSnapshot;
 extern const Target kRing;
 extern const Target kWire;
+extern const Target kHttp2;
 extern const Target kPeer;
 extern const Target kText;
 
-inline constexpr std::array kTargets = {&kJournal, &kArchive,  &kPages,
-                                        &kControl, &kSnapshot, &kRing,
-                                        &kWire,    &kPeer,     &kText};
+inline constexpr std::array kTargets = {
+    &kJournal, &kArchive, &kPages, &kControl, &kSnapshot,
+    &kRing,    &kWire,    &kHttp2, &kPeer,    &kText};
 
 struct CopiedRequest final : engine::AppendRequest {
   void Done() override { done = true; }

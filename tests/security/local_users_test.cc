@@ -84,8 +84,8 @@ class LocalUsersTest : public SecurityTest {
         ConnectAsOther("127.0.0.1", address.substr(address.find(':') + 1));
     send(client.get(), request.data(), request.size(), MSG_NOSIGNAL);
     std::string answer(size_t{1} << 20, '\0');
-    const ssize_t size = recv(client.get(), answer.data(), answer.size(),
-                              request.empty() ? 0 : MSG_WAITALL);
+    const ssize_t size =
+        recv(client.get(), answer.data(), answer.size(), MSG_WAITALL);
     return answer.substr(0, std::max<ssize_t>(size, 0));
   }
 
@@ -242,7 +242,7 @@ TEST_F(LocalUsersTest, AScraperSeesNamesOnlyIfItCouldListThem) {
 }
 
 TEST_F(LocalUsersTest, ThePeersPortAdmitsOnlyThoseWhoMayDoEverything) {
-  // An admitted connection is sent HTTP/2's settings.
+  // An admitted connection is told that it should speak HTTP/2.
   const auto admits = [this](Flags flags) {
     const ReservedPort etcd;
     const ReservedPort peers;
@@ -254,7 +254,7 @@ TEST_F(LocalUsersTest, ThePeersPortAdmitsOnlyThoseWhoMayDoEverything) {
     OpenDirectory();
     Process member(daemon_->Command());
     EXPECT_TRUE(member.WaitForErr("for peers on")) << member.err();
-    return !AskAsOther(peers, "").empty();
+    return !AskAsOther(peers, "GET / HTTP/1.0\r\n\r\n").empty();
   };
   EXPECT_FALSE(admits({}));
   EXPECT_TRUE(admits({GroupFlag()}));
