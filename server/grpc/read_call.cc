@@ -25,7 +25,7 @@ absl::Status ParseReadRequest(std::string_view bytes,
                               : absl::OkStatus();
 }
 
-// A reader, and its one response under way.
+// A reader, the response that it is sending, and the one after that.
 class Reading {
  public:
   Reading(Rpc& rpc, const std::string& log,
@@ -34,12 +34,17 @@ class Reading {
     WireWriter opening;
     Prepare(opening);
   }
-  ~Reading() { Forget(); }
+  ~Reading() { budget().Subtract(sending_.size() + next_.size()); }
 
   engine::Reader& reader() { return *reader_; }
   const engine::ReadProgress& progress() const { return progress_; }
   bool needs_room() const { return needs_room_; }
   bool recalled() const { return loan_.has_value() && loan_->recalled(); }
+  // Whether to read the next chunk while this one is sent.
+  bool may_read_ahead() {
+    return !progress_.caught_up && !progress_.finished && !needs_room_ &&
+           !loan_.has_value() && !budget().crowded();
+  }
 
   // On a worker. It leaves no response if there is no news.
   absl::Status ReadChunk() {
@@ -72,16 +77,17 @@ class Reading {
 
   // On the loop, or in its stead. A second call does nothing.
   void Send() {
-    if (!std::exchange(is_unsent_, false)) return;
+    if (next_.empty()) return;
+    sending_.swap(next_);
     // A message's fields may come in any order.
-    rpc_.stream.Lend(response_, loan_ ? loan_->bytes() : std::string_view());
+    rpc_.stream.Lend(sending_, loan_ ? loan_->bytes() : std::string_view());
   }
 
   // Once the stream is drained.
   void Forget() {
-    budget().Subtract(response_.size());
-    std::string().swap(response_);
-    loan_.reset();
+    budget().Subtract(sending_.size());
+    std::string().swap(sending_);
+    if (next_.empty()) loan_.reset();
   }
 
  private:
@@ -89,9 +95,8 @@ class Reading {
     sent_next_lsn_ = reader_->next_lsn();
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
                              reader_->log_id(), reader_->end_lsn());
-    response_ = response.bytes();
-    budget().Add(response_.size());
-    is_unsent_ = true;
+    next_ = response.bytes();
+    budget().Add(next_.size());
   }
 
   ReadBudget& budget() { return rpc_.commons.read_budget; }
@@ -101,9 +106,9 @@ class Reading {
   const std::unique_ptr<engine::Reader> reader_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
-  std::string response_;
-  std::optional<ReadBudget::Loan> loan_;
-  bool is_unsent_ = false;
+  std::string sending_;
+  std::string next_;
+  std::optional<ReadBudget::Loan> loan_;  // Part of the later of those.
   bool needs_room_ = false;
 };
 
@@ -128,18 +133,28 @@ net::Routine ServeRead(Rpc& rpc) {
   for (;;) {
     call.loop().TryBorrow([&reading] { reading.Send(); });
     co_await call.MoveToLoop();
-    reading.Send();
-    while (!rpc.stream.Drained()) {
-      if (reading.recalled()) {
-        // Clients resume after this code.
-        rpc.stream.Abort(
-            absl::StatusCode::kUnavailable,
-            "this read had stalled, and others needed its memory: resume it");
-      } else {
-        co_await call.Progress();
+    for (bool ahead = true; ahead;) {
+      reading.Send();
+      absl::Status status;
+      ahead = reading.may_read_ahead() && !call.stopped();
+      if (ahead) {
+        co_await call.MoveTo(commons.read_workers);
+        status = reading.ReadChunk();
+        co_await call.MoveToLoop();
       }
+      while (!rpc.stream.Drained()) {
+        if (reading.recalled()) {
+          // Clients resume after this code.
+          rpc.stream.Abort(
+              absl::StatusCode::kUnavailable,
+              "this read had stalled, and others needed its memory: resume it");
+        } else {
+          co_await call.Progress();
+        }
+      }
+      reading.Forget();
+      if (!status.ok()) co_return status;
     }
-    reading.Forget();
     if (reading.progress().finished) co_return absl::OkStatus();
     while (!call.stopped() && reading.needs_room() &&
            commons.read_budget.crowded() && !commons.read_budget.MakeRoom()) {
