@@ -10,6 +10,7 @@
 #include "firmlog/limits.h"
 #include "firmlog/records.h"
 #include "pmem/check.h"
+#include "pmem/prefetch.h"
 
 namespace firmlog::client {
 namespace {
@@ -24,6 +25,15 @@ constexpr Duration kResendLimit =
 
 // What is kept for reuse.
 constexpr size_t kMaxRetiredBytes = size_t{8} << 20;
+
+// With many logs, the batches and lanes in use do not fit in the cache.
+constexpr size_t kPrefetchBytes = 256;
+
+template <typename Object>
+void Prefetch(const Object* object) {
+  if (object == nullptr) return;
+  pmem::PrefetchForWrite(reinterpret_cast<const char*>(object), sizeof(Object));
+}
 
 bool IsTemporary(const std::string& producer) {
   return producer.starts_with(kTemporaryProducerPrefix);
@@ -109,6 +119,9 @@ absl::StatusOr<Batch*> AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
     if (!joins) Retire(batch);
     return packed;
   }
+  // For the lane's next call, which may come after those of many others.
+  pmem::PrefetchForWrite(batch.records.data() + batch.records.size(),
+                         kPrefetchBytes);
   if (!joins) {
     batch.spare_references = Batch::kSpareReferences;
     batch.references.store(1 + batch.spare_references,
@@ -143,6 +156,10 @@ Batch& AppendQueue::NewBatch(const std::shared_ptr<Lane>& lane,
   const bool reuse = !retired_.empty() && retired_.front()->references.load(
                                               std::memory_order_acquire) == 1;
   Batch& batch = reuse ? TakeRetired() : *new Batch;
+  if (const Batch* const next = retired_.front()) {
+    pmem::PrefetchForWrite(next->records.data(), kPrefetchBytes);
+    Prefetch(next->next);
+  }
   batch.state.store(0, std::memory_order_relaxed);
   batch.lane = lane;
   batch.ordinal = ++last_ordinal_;
@@ -182,6 +199,11 @@ void AppendQueue::Send(Transport& transport) {
   while (Batch* const batch = queued_.front()) {
     Lane& lane = *batch->lane;
     if (lane.in_flight == kProducerWindowBatches) break;
+    if (const Batch* const next = batch->next) {
+      pmem::PrefetchForRead(next->records.data(), 2 * kPrefetchBytes);
+      Prefetch(next->lane.get());
+      Prefetch(next->next);
+    }
     const bool fresh = !batch->uncertain;
     const std::string& producer = fresh ? lane.producer : batch->producer;
     const uint64_t sequence = fresh ? lane.next_sequence : batch->sequence;

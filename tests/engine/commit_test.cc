@@ -180,6 +180,38 @@ TEST_P(CommitTest, ClosingAnswersWhatWasSubmitted) {
   EXPECT_TRUE(FailsWith(appends_.back().status, Reason::kUnavailable));
 }
 
+TEST_P(CommitTest, AppendsThatWaitForTheirLogsRowsKeepTheirPlaces) {
+  Stop();
+  tuning_.interleave_from_logs = 2;
+  ASSERT_OK(Open());
+  const uint64_t kept = Describe().id;
+  const uint64_t doomed = Must(engine_->CreateLog("doomed", {}).Wait()).id;
+  std::deque<OwnedAppend> appends;
+  const auto submit = [&](uint64_t first, uint64_t last) {
+    for (uint64_t sequence = first; sequence <= last; ++sequence) {
+      for (const LogRef log : {LogRef("log", kept), LogRef("doomed", doomed)}) {
+        OwnedAppend& append = appends.emplace_back(
+            std::string(log.name), AppendOp{{{"", "x"}}, "p", sequence});
+        append.log.id = log.id;
+        append.SubmitTo(*engine_);
+      }
+    }
+  };
+  submit(1, 10);
+  auto deleted = engine_->DeleteLog("doomed", 0);
+  deleted.Start([] {});
+  submit(11, 20);
+  while (!appends.back().done()) core_->Pump();
+  ASSERT_OK(deleted.Take());
+  for (size_t i = 0; i < appends.size(); ++i) {
+    if (i % 2 == 1 && i > 20) {
+      EXPECT_TRUE(FailsWith(appends[i].status, Reason::kLogNotFound)) << i;
+    } else {
+      EXPECT_EQ(appends[i].result.first_lsn, i / 2 + 1) << i;
+    }
+  }
+}
+
 FIRMLOG_ON_BOTH_MEDIA(CommitTest);
 
 }  // namespace

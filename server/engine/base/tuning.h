@@ -39,6 +39,8 @@ struct Tuning {
   bool gather = true;
   // With this many keys, lookups miss the cache, and are overlapped.
   uint64_t interleave_from_keys = uint64_t{1} << 16;
+  // Likewise with this many logs.
+  uint64_t interleave_from_logs = 256;
   // A delete that would visit more pages than this leaves its rows to a sweep.
   size_t pages_swept_at_once = 256;
   // About how many rows a step of the sequencer sweeps: tens of microseconds.

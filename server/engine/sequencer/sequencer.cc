@@ -75,10 +75,13 @@ pmem::Task Sequencer::Serve(AppendRequest& request) {
   }
 
   const std::optional<uint32_t> hash = HashToPrefetch(request);
+  const bool cold = IsLikelyCold(request.log.id);
   if (hash.has_value()) state_.keys().PrefetchBucket(*hash);
-  co_await awaiting_bucket_.WaitUnless(!hash.has_value());
+  if (cold) state_.PrefetchLog(request.log.id);
+  co_await awaiting_bucket_.WaitUnless(!hash.has_value() && !cold);
   if (hash.has_value()) state_.keys().PrefetchRow(*hash);
-  co_await awaiting_row_.WaitUnless(!hash.has_value());
+  if (cold) state_.PrefetchRows(request.log.id);
+  co_await awaiting_row_.WaitUnless(!hash.has_value() && !cold);
 
   co_await Admission(need);
   Meter::Copying(trace);
@@ -125,6 +128,13 @@ std::optional<uint32_t> Sequencer::HashToPrefetch(
   const State::Log* const log = state_.FindByName(request.log.name);
   if (log == nullptr) return std::nullopt;
   return KeyIndex::Key(state_.Row(*log).id, key).hash;
+}
+
+// A wave's first append does not wait for its log's rows: it may be alone.
+bool Sequencer::IsLikelyCold(uint64_t log_id) {
+  return std::exchange(last_log_id_, log_id) != log_id &&
+         journal_.wave_bytes() != 0 &&
+         state_.logs().size() >= tuning_.interleave_from_logs;
 }
 
 pmem::WaitQueue::Waiter Sequencer::Admission(Need need) {

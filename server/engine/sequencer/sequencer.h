@@ -33,9 +33,9 @@
 
 namespace firmlog::engine {
 
-// Each request is a coroutine. It may suspend for a key's bucket, for the key's
-// row and for room in the journal, and always does for the barrier. Nobody
-// overtakes in any of these queues, so answers keep the order of arrival.
+// Each request is a coroutine. It may suspend for the bucket of its key or log,
+// for their rows and for room in the journal, and always does for the barrier.
+// Nobody overtakes in these queues, so answers keep the order of arrival.
 class Sequencer final : private Intake, private Turn {
  public:
   // The arguments must outlive it. `replica` is null on a single node.
@@ -83,6 +83,7 @@ class Sequencer final : private Intake, private Turn {
   pmem::Task Serve(AppendRequest& request);
   pmem::Task Serve(Command& command);
   std::optional<uint32_t> HashToPrefetch(const AppendRequest& request) const;
+  bool IsLikelyCold(uint64_t log_id);
   pmem::WaitQueue::Waiter Admission(Need need);
   bool Decide(Need need);
   void Execute(AppendRequest& request, uint32_t count);
@@ -137,6 +138,7 @@ class Sequencer final : private Intake, private Turn {
   bool client_shares_cpu_ = false;
   bool swept_ = false;  // In the last step.
 
+  uint64_t last_log_id_ = 0;  // Of the last append to arrive.
   pmem::WaitQueue awaiting_bucket_;
   pmem::WaitQueue awaiting_row_;
   pmem::WaitQueue awaiting_room_;

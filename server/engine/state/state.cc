@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "pmem/prefetch.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/state/row_checks.h"
 
@@ -86,6 +87,17 @@ absl::StatusOr<const State::Log*> State::Find(LogRef log) const {
 const State::Log* State::FindById(uint64_t id) const {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : found->second;
+}
+
+void State::PrefetchRows(uint64_t id) const {
+  const Log* const log = FindById(id);
+  if (log == nullptr) return;
+  pmem::PrefetchForRead(heap_.Bytes(log->row), offsetof(LogRow, name));
+  if (log->last_producer == 0) return;
+  const char* const producer = heap_.Bytes(log->last_producer);
+  pmem::PrefetchForRead(producer, 2 * pmem::kLineBytes);
+  pmem::PrefetchForRead(producer + offsetof(ProducerRow, name),
+                        2 * pmem::kLineBytes);
 }
 
 const CursorRow* State::FindCursor(const Log& log,

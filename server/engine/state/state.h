@@ -38,6 +38,8 @@ class State {
   struct Log {
     RowRef row = 0;
     RowRef key_floor = 0;
+    // The producer that appended last, or 0. It saves a lookup.
+    mutable RowRef last_producer = 0;
     RowTable producers;
     uint64_t temporary_producers = 0;  // How many of those.
     std::map<std::string, RowRef, std::less<>> cursors;
@@ -69,10 +71,16 @@ class State {
   const LogRow& Row(const Log& log) const { return heap_.Get<LogRow>(log.row); }
   // 0 if there is none.
   RowRef FindProducer(const Log& log, std::string_view name) const {
-    return log.producers.Find(HashOfName(name), [&](RowRef row) {
+    const auto has_name = [&](RowRef row) {
       return Producer(row).name.view() == name;
-    });
+    };
+    return log.last_producer != 0 && has_name(log.last_producer)
+               ? log.last_producer
+               : log.producers.Find(HashOfName(name), has_name);
   }
+  // What an append to this log will look at, in two steps. Any id will do.
+  void PrefetchLog(uint64_t id) const { __builtin_prefetch(FindById(id)); }
+  void PrefetchRows(uint64_t id) const;
   const ProducerRow& Producer(RowRef row) const {
     return heap_.Get<ProducerRow>(row);
   }

@@ -72,6 +72,7 @@ void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
     created.name.Set(entry.producer);
     AddProducer(*by_id_.at(fields.log_id), producer);
   }
+  log.last_producer = producer;
   RecordBatch(producer, entry);
 }
 
@@ -255,6 +256,7 @@ void State::AddProducer(Log& log, RowRef row) {
 
 void State::DeleteProducer(Log& log, RowRef row) {
   const ProducerRow& producer = Producer(row);
+  log.last_producer = 0;
   log.producers.Erase(HashOfName(producer.name.view()), row);
   log.temporary_producers -= producer.temporary() ? 1 : 0;
   --(producer.temporary() ? counts_.temporary_producers
