@@ -75,6 +75,7 @@ class AppendGate final : private engine::Waker {
   net::Loop& loop_;
   const std::chrono::nanoseconds spin_;
   size_t expected_answers_ = 0;
+  int crowd_calls_ = 0;
   size_t charged_bytes_ = 0;
   std::deque<Appender*> waiting_;
   const Appender* has_turn_ = nullptr;

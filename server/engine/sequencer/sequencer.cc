@@ -26,6 +26,9 @@ constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 // After this long with no work, others who want the CPU get it.
 constexpr std::chrono::microseconds kYieldAfter{10};
 constexpr int kPollsPerClockRead = 16;
+// For so many waves after one with more entries than this, there is a crowd.
+constexpr uint64_t kFewEntries = 4;
+constexpr int kWavesOfACrowd = 16;
 
 bool HasOneCpu() {
   cpu_set_t cpus;
@@ -292,7 +295,7 @@ bool Sequencer::TakeIn() {
   // They take turns at going first, so that neither fills every wave.
   inbox_first_ = !inbox_first_;
   bool took = inbox_first_ && TakeFromInbox();
-  if (source_ != nullptr) took |= source_->Poll(*this);
+  if (source_ != nullptr && source_->Poll(*this)) took = source_is_busy_ = true;
   if (!inbox_first_) took |= TakeFromInbox();
   ResumeLookups(0);
   return took;
@@ -359,6 +362,9 @@ bool Sequencer::Persist() {
 Wave Sequencer::CloseWave() {
   const Wave wave = journal_.CloseWave();
   meter_.Closed(wave.bytes.size());
+  crowd_waves_ = wave.last_sequence - journal_.durable_sequence() > kFewEntries
+                     ? kWavesOfACrowd
+                     : std::max(crowd_waves_ - 1, 0);
   if (replica_ != nullptr) replica_->Ship(wave);
   return wave;
 }
@@ -367,7 +373,7 @@ void Sequencer::PersistSlowly(const Wave& wave) {
   const size_t answered = barrier_.waiting();
   const auto start = Gatherer::Clock::now();
   Persisted(wave, wave.Persist());
-  if (answered < 2 || !tuning_.gather || stopping_.load() ||
+  if (answered < 2 || !tuning_.gather || !may_spin() || stopping_.load() ||
       replica_ != nullptr) {
     return;
   }
@@ -431,7 +437,8 @@ void Sequencer::Run() {
   for (int polls = 0; !stopped_;) {
     if (Step()) {
       idle_since = kBusy;
-      yielding = has_one_cpu || client_shares_cpu_;
+      // What comes through the inbox needs another thread, and maybe this CPU.
+      yielding = has_one_cpu || client_shares_cpu_ || !source_is_busy_;
       polls = 0;
     } else if (never_rests ||
                (!yielding && !swept_ && ++polls % kPollsPerClockRead != 0)) {
@@ -440,7 +447,9 @@ void Sequencer::Run() {
       const Clock::time_point now = Clock::now();
       idle_since = std::min(idle_since, now);
       yielding |= now - idle_since >= kYieldAfter;
-      if (now - idle_since >= options_.spin && !gatherer_.active()) {
+      if ((!may_spin() || now - idle_since >= options_.spin) &&
+          !gatherer_.active()) {
+        source_is_busy_ = false;
         Sleep();
         yielding = true;
       } else if (yielding) {

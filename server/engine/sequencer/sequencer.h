@@ -113,6 +113,9 @@ class Sequencer final : private Intake, private Turn {
   bool Replicate();
   bool Sweep(bool idle);
   bool Drain();
+  // A crowd on the network shares each wake-up, and has better uses for the
+  // CPU.
+  bool may_spin() const { return source_is_busy_ || crowd_waves_ == 0; }
   void Sleep();
 
   const Options& options_;
@@ -136,6 +139,8 @@ class Sequencer final : private Intake, private Turn {
   Source* source_ = nullptr;
   bool inbox_first_ = false;
   bool client_shares_cpu_ = false;
+  bool source_is_busy_ = false;  // Since the last sleep.
+  int crowd_waves_ = 0;
   bool swept_ = false;  // In the last step.
 
   uint64_t last_log_id_ = 0;  // Of the last append to arrive.
