@@ -46,6 +46,7 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
   return {.measurements = signals.measurements,
           .archive_lag_bytes = core_.journal().unconsumed_bytes() +
                                core_.archive().buffered_bytes(),
+          .tail_bytes = core_.archive().tail_bytes(),
           .free_bytes = core_.archive().free_bytes(),
           .checkpoints = core_.checkpointer().count(),
           .corruptions = signals.health.corruptions.load(),

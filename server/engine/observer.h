@@ -61,6 +61,7 @@ struct Observation {
   // Live, and good for as long as the engine.
   const Measurements& measurements;
   uint64_t archive_lag_bytes = 0;
+  uint64_t tail_bytes = 0;
   uint64_t free_bytes = 0;
   uint64_t checkpoints = 0;
   uint64_t corruptions = 0;

@@ -117,8 +117,11 @@ void CollectJournal(const ServerInfo& info, const Observation& seen,
 void CollectArchive(const ServerInfo& info, const Observation& seen,
                     Sheet& sheet) {
   sheet.Gauge("firmlog_archive_lag_bytes",
-              "Committed bytes that are not in the archive's files yet.",
+              "Committed bytes that are not in the archive's segments yet.",
               seen.archive_lag_bytes);
+  sheet.Gauge("firmlog_archive_tail_bytes",
+              "The size of the file that keeps the short ends of many logs.",
+              seen.tail_bytes);
   sheet.Gauge("firmlog_archive_free_bytes", "Free space on the archive's disk.",
               seen.free_bytes);
   sheet.Gauge("firmlog_disk_full",

@@ -109,4 +109,13 @@ std::vector<engine::LogView> OfflineStore::Logs() const {
   return logs;
 }
 
+absl::Status WriteTailsToSegments(pmem::Medium& medium,
+                                  const engine::StoreFiles& files) {
+  const engine::SegmentStore segments(medium, files.data_dir);
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const engine::FoundSegments found,
+      segments.List(files.id, engine::BlockLayout(files.archive_block_bytes)));
+  return segments.WriteTailsOf(found);
+}
+
 }  // namespace firmlog::tools

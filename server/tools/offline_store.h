@@ -106,6 +106,10 @@ class OfflineStore {
   JournalDamage journal_damage_;
 };
 
+// Then the segments say all that the archive knows, whatever else they hold.
+absl::Status WriteTailsToSegments(pmem::Medium& medium,
+                                  const engine::StoreFiles& files);
+
 }  // namespace firmlog::tools
 
 #endif  // FIRMLOG_SERVER_TOOLS_OFFLINE_STORE_H_

@@ -9,38 +9,15 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
-#include "pmem/unsynced_files.h"
 #include "server/engine/archive/catalog.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/read/scanner.h"
 #include "server/tools/evidence.h"
+#include "server/tools/offline_store.h"
 #include "server/tools/standalone.h"
 
 namespace firmlog::tools {
 namespace {
-
-// Then the segments say all that the archive knows, whatever else they hold.
-absl::Status WriteTailsToSegments(pmem::Medium& medium,
-                                  const engine::StoreFiles& files) {
-  const engine::SegmentStore segments(medium, files.data_dir);
-  if (!segments.HasTails()) return absl::OkStatus();
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const engine::FoundSegments found,
-      segments.List(files.id, engine::BlockLayout(files.archive_block_bytes)));
-  pmem::UnsyncedFiles unsynced(medium);
-  for (const auto& [log_id, extents] : found) {
-    for (const auto& [id, end, tail] : extents) {
-      if (tail == nullptr) continue;
-      FIRMLOG_ASSIGN_OR_RETURN(
-          pmem::File* const file,
-          segments.Open(unsynced, id, pmem::OpenMode::kCreate));
-      FIRMLOG_RETURN_IF_ERROR(file->Write(tail->place, tail->bytes));
-    }
-  }
-  FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
-  FIRMLOG_ASSIGN_OR_RETURN(const auto directory, segments.OpenDirectory());
-  return directory->Sync();
-}
 
 // From the first of the log's files with an intact header.
 absl::StatusOr<std::optional<uint64_t>> ReadSalt(

@@ -58,6 +58,7 @@ class Repairer {
       FIRMLOG_RETURN_IF_ERROR(SettleCheckpoint());
       FIRMLOG_RETURN_IF_ERROR(RenameFiles());
     }
+    FIRMLOG_RETURN_IF_ERROR(WriteTailsToSegments(medium_, files_));
     FIRMLOG_RETURN_IF_ERROR(store_.LoadRecords());
     JournalDamage& journal = store_.journal_damage();
     if (resuming && !journal.end_lost && evidence_.SaysEndLost()) {

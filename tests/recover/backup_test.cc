@@ -13,19 +13,6 @@ namespace {
 
 class BackupTest : public BusyStoreTest {
  protected:
-  absl::StatusOr<tools::BackupResult> BackUp(pmem::Medium& medium) {
-    return tools::Backup(
-        medium, "/backup",
-        [this](auto held, const tools::ChunkTaker& take) -> absl::Status {
-          FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot,
-                                   engine_->TakeSnapshot(held));
-          while (!snapshot->done()) {
-            FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());
-            FIRMLOG_RETURN_IF_ERROR(take(chunk));
-          }
-          return absl::OkStatus();
-        });
-  }
   absl::Status Restore(pmem::Medium& medium, const std::string& to) {
     now_ += kNanosInSecond;
     engine::Options options = options_;

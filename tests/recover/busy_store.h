@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "server/tools/backup.h"
 #include "tests/engine/simulated_store.h"
 
 namespace firmlog::test {
@@ -41,6 +42,20 @@ class BusyStoreTest : public StoreTest {
     FIRMLOG_ASSIGN_OR_RETURN(auto core,
                              engine::Core::Open(medium, options, tuning_));
     return std::make_unique<engine::Engine>(std::move(core));
+  }
+
+  absl::StatusOr<tools::BackupResult> BackUp(pmem::Medium& medium) {
+    return tools::Backup(
+        medium, "/backup",
+        [this](auto held, const tools::ChunkTaker& take) -> absl::Status {
+          FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot,
+                                   engine_->TakeSnapshot(held));
+          while (!snapshot->done()) {
+            FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());
+            FIRMLOG_RETURN_IF_ERROR(take(chunk));
+          }
+          return absl::OkStatus();
+        });
   }
 
   absl::StatusOr<std::vector<uint64_t>> Lsns(const std::string& log,

@@ -8,6 +8,7 @@
 #include "server/tools/offline_store.h"
 #include "server/tools/rebuild.h"
 #include "server/tools/repair.h"
+#include "server/tools/restore.h"
 #include "tests/recover/busy_store.h"
 
 namespace firmlog::test {
@@ -122,9 +123,10 @@ TEST_P(TailsTest, ATailGoesToItsSegmentOnceItHasGrownOrAged) {
   EXPECT_EQ(Holders(Text(0, 2)),
             std::vector<std::string>{"/data/archive/2-1-0.log"});
   for (int count = 3; count < 64; ++count) Checkpoint();
-  EXPECT_TRUE(HasTails());
+  EXPECT_EQ(core_->archive().tail_bytes(), Must(medium_.FileSize(kTailsPath)));
   Checkpoint();
   EXPECT_FALSE(HasTails());
+  EXPECT_EQ(core_->archive().tail_bytes(), 0);
   const uint64_t count = core_->checkpointer().count();
   Checkpoint();
   EXPECT_EQ(core_->checkpointer().count(), count);
@@ -250,6 +252,65 @@ TEST_P(TailsTest, DamageCostsOnlyTheTailThatItIsIn) {
     ASSERT_FALSE(medium.FileSize(kTailsPath).ok());
     ASSERT_EQ(Must(Records(*Must(OpenOn(medium, options_)))), expected_);
   }
+}
+
+TEST_P(TailsTest, ATailOutlivesTheSegmentAfterIt) {
+  Stop();
+  tuning_.segment_bytes = 2000;
+  ASSERT_OK(Open());
+  LeaveTails();
+  Append({{{"", std::string(2000, 'x')}}}, Name(0));
+  Append({{{"", "in the next"}}}, Name(0));
+  Checkpoint();
+  LosePower();
+  ASSERT_EQ(Holders(Text(0, 2)), std::vector<std::string>{kTailsPath});
+  Rot("/data/archive", "in the next");
+  const Image damaged = ImageOf(medium_);
+  for (const bool repairs : {false, true}) {
+    PutImage(medium_, damaged);
+    if (repairs) {
+      ASSERT_OK(tools::Repair(medium_, options_, tuning_));
+    }
+    for (int start = 0; start < 2; ++start) {
+      ASSERT_OK(Open());
+      EXPECT_EQ(Must(Lsns(Name(0), {.limit = 3})),
+                (std::vector<uint64_t>{1, 2, 3}));
+      Stop();
+    }
+  }
+}
+
+TEST_P(TailsTest, AFailedSyncOfTheirNameIsNotTriedAgain) {
+  LeaveTails();
+  AppendToEach();
+  expected_ = Must(Records(*engine_));
+  medium_.SetHook([](Op op, const std::string& path) {
+    return op == Op::kDirectorySync && path == "/data/archive"
+               ? Verdict::kFail
+               : Verdict::kProceed;
+  });
+  EXPECT_FALSE(core_->archive().Sync(engine::Archive::Tails::kTogether).ok());
+  EXPECT_TRUE(core_->signals().health.failed());
+  medium_.SetHook(nullptr);
+  LosePower();
+  ASSERT_OK(Open());
+  EXPECT_EQ(Must(Records(*engine_)), expected_);
+}
+
+TEST_P(TailsTest, ABackupHasTheirRecordsInItsSegments) {
+  LeaveTails();
+  for (int backups = 0; backups < 2; ++backups) {
+    AppendToEach();
+    Checkpoint();
+    ASSERT_OK(BackUp(medium_));
+    ASSERT_TRUE(HasTails());
+  }
+  expected_ = Must(Records(*engine_));
+  now_ += kNanosInSecond;
+  engine::Options restored = options_;
+  restored.data_dir = "/restored";
+  ASSERT_OK(tools::Restore(medium_, "/backup", restored, tuning_));
+  EXPECT_EQ(Must(Records(*Must(OpenOn(medium_, restored)))), expected_);
 }
 
 TEST_P(TailsTest, TheyOutliveTheJournal) {

@@ -320,24 +320,31 @@ absl::Status Archive::Sync(Tails tails) {
     return status;
   }
   if (tails_file.empty() && !has_tails()) return status;
-  status = KeepTails(tails_file, *directory);
-  // The tails are still in memory, and the next try writes them to segments.
-  if (absl::IsResourceExhausted(status) || absl::IsNotFound(status)) {
-    signals_.health.Stall(status);
-  } else if (!status.ok()) {
-    signals_.health.Fail(status);
-  }
-  return status;
+  return KeepTails(tails_file, *directory);
 }
 
 absl::Status Archive::KeepTails(std::string_view file,
                                 pmem::Directory& directory) {
   has_tails_.store(true);
-  FIRMLOG_RETURN_IF_ERROR(file.empty() ? segments_.RemoveTails()
-                                       : segments_.ReplaceTails(file));
-  FIRMLOG_RETURN_IF_ERROR(directory.Sync());
+  absl::Status status =
+      file.empty() ? segments_.RemoveTails() : segments_.ReplaceTails(file);
+  // The file went by its path, which may have come to lead elsewhere.
+  if (status.ok() && !directory.IsAtPath()) {
+    status = absl::NotFoundError(segments_.directory() + " has gone");
+  }
+  // The tails are still in memory, and the next try writes them to segments.
+  if (absl::IsResourceExhausted(status) || absl::IsNotFound(status)) {
+    signals_.health.Stall(status);
+    return status;
+  }
+  if (status.ok()) status = directory.Sync();
+  if (!status.ok()) {
+    signals_.health.Fail(status);
+    return status;
+  }
   has_tails_.store(!file.empty());
-  return absl::OkStatus();
+  tail_bytes_.Set(file.size());
+  return status;
 }
 
 }  // namespace firmlog::engine

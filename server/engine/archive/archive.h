@@ -61,6 +61,8 @@ class Archive : public ReadableArchive {
   absl::Status Sync(Tails tails = Tails::kInSegments);
   // Whether there is a file of tails, which later syncs will empty.
   bool has_tails() const { return has_tails_.load(); }
+  // The size of that file, as last written.
+  uint64_t tail_bytes() const { return tail_bytes_.get(); }
 
   // Looks for segments that have gone or shrunk, as a quiet log's would
   // unnoticed: at some of them in turn, or at `all`. One thread.
@@ -100,6 +102,7 @@ class Archive : public ReadableArchive {
   const Tuning& tuning_;
   const uint32_t required_level_;
   Gauge free_bytes_;
+  Gauge tail_bytes_;
   std::function<absl::Status()> before_reclaim_;
 
   std::vector<SegmentId> unpatrolled_;

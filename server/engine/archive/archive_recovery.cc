@@ -61,6 +61,9 @@ absl::Status ArchiveRecovery::Load(const State& state) {
                                          : segments_.Size(id).value_or(0) >=
                                                catalog_.WrittenBytes(id);
       found_ends.erase(id);
+      if (tail != nullptr && tail->end_offset < end.offset) {
+        stranded_[id.log_id].push_back({id, end, tail});
+      }
       // It is no loss yet: replay may show that a trim has removed it.
       if (!whole && catalog_.Abandon(id).has_value()) short_.push_back(id);
     }
@@ -163,6 +166,7 @@ absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
   for (const SegmentId& id : surplus_) {
     FIRMLOG_RETURN_IF_ERROR(segments_.Remove(id));
   }
+  FIRMLOG_RETURN_IF_ERROR(segments_.WriteTailsOf(stranded_));
   FIRMLOG_ASSIGN_OR_RETURN(auto directory, segments_.OpenDirectory());
   // Replay is about to use some of these names again.
   if (!surplus_.empty()) FIRMLOG_RETURN_IF_ERROR(directory->Sync());

@@ -40,8 +40,8 @@ class ArchiveRecovery {
   // in new files.
   const std::vector<absl::Status>& losses() const { return losses_; }
 
-  // Removes the files that the checkpoint does not know, and opens the
-  // directory. The only step that writes.
+  // Removes the files that the checkpoint does not know, saves the tails that
+  // no buffer has taken, and opens the directory. The only step that writes.
   absl::StatusOr<std::unique_ptr<pmem::Directory>> Cut();
 
  private:
@@ -51,6 +51,7 @@ class ArchiveRecovery {
   const SegmentStore segments_;
   Catalog& catalog_;
   FoundSegments found_;
+  FoundSegments stranded_;  // With tails, and followed by a loss.
   std::vector<SegmentId> surplus_;
   std::vector<SegmentId> short_;  // Or missing.
   std::vector<absl::Status> losses_;

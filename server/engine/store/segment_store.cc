@@ -117,6 +117,22 @@ absl::Status SegmentStore::ReplaceTails(std::string_view file) const {
                      [file](pmem::File& to) { return to.Write(0, file); });
 }
 
+absl::Status SegmentStore::WriteTailsOf(const FoundSegments& found) const {
+  if (found.empty() || !HasTails()) return absl::OkStatus();
+  pmem::UnsyncedFiles unsynced(medium_);
+  for (const auto& [log_id, extents] : found) {
+    for (const auto& [id, end, tail] : extents) {
+      if (tail == nullptr) continue;
+      FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file,
+                               Open(unsynced, id, pmem::OpenMode::kCreate));
+      FIRMLOG_RETURN_IF_ERROR(file->Write(tail->place, tail->bytes));
+    }
+  }
+  FIRMLOG_RETURN_IF_ERROR(unsynced.Sync());
+  FIRMLOG_ASSIGN_OR_RETURN(const auto directory, OpenDirectory());
+  return directory->Sync();
+}
+
 absl::Status SegmentStore::RemoveTails() const {
   if (!HasTails()) return absl::OkStatus();
   FIRMLOG_RETURN_IF_ERROR(medium_.Remove(DraftOf(TailsPath())));

@@ -143,6 +143,8 @@ class SegmentStore {
   // first, and so must their names.
   absl::Status ReplaceTails(std::string_view file) const;
   absl::Status RemoveTails() const;
+  // Writes those that they have to the segments themselves, and syncs.
+  absl::Status WriteTailsOf(const FoundSegments& found) const;
 
  private:
   friend class SegmentReader;
