@@ -49,8 +49,9 @@ Millis Connection::tick_interval() const {
 }
 
 void Connection::OnReady() {
-  if (socket_.in_handshake() && !loop_.TakeSlowStep()) return;
-  if (socket_.readable()) Receive();
+  if (socket_.readable() && (!socket_.in_handshake() || loop_.TakeSlowStep())) {
+    Receive();
+  }
   loop_.Defer(settle_);
 }
 
@@ -115,6 +116,14 @@ void Connection::SendSoon() {
       streams_.empty()) {
     loop_.Defer(settle_);
   }
+}
+
+bool Connection::Charge(size_t change) {
+  held_bytes_ += change;
+  const size_t reserved =
+      held_bytes_ > kModestConnectionBytes ? kReservedPoolBytes : 0;
+  return (*options_.pool += change) + reserved <= kMaxPoolBytes &&
+         held_bytes_ <= kMaxConnectionBytes;
 }
 
 void Connection::Settle() {

@@ -3,6 +3,7 @@
 #ifndef FIRMLOG_NET_GRPC_CONNECTION_H_
 #define FIRMLOG_NET_GRPC_CONNECTION_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,6 +23,20 @@ namespace firmlog::net {
 // For TLS and the first settings.
 inline constexpr Millis kGreetingLimit{10'000};
 
+// What streams may hold: on one connection, and on all that share a pool. The
+// last part of that is kept for connections that hold little. Past a bound, a
+// stream whose buffers grow is ended, and so is a connection that opens more
+// than a few.
+inline constexpr size_t kMaxConnectionBytes = size_t{512} << 20;
+inline constexpr size_t kMaxPoolBytes = size_t{1} << 30;
+inline constexpr size_t kReservedPoolBytes = size_t{256} << 20;
+inline constexpr size_t kModestConnectionBytes = size_t{16} << 20;
+inline constexpr size_t kFewStreams = 16;
+
+// Counts those bytes, for any thread.
+using Pool = std::shared_ptr<std::atomic<size_t>>;
+inline Pool NewPool() { return std::make_shared<std::atomic<size_t>>(); }
+
 // It reads once and writes once in a round. For its loop's thread.
 class Connection {
  public:
@@ -29,6 +44,7 @@ class Connection {
     // It pings after this much silence, and hangs up after as much again.
     Millis patience;
     uint32_t max_streams = 0;  // That the other end may have open.
+    Pool pool = NewPool();
     // Only a server has this. It must leave the stream alone until a later
     // event, but for Finish().
     std::function<void(std::shared_ptr<Stream>)> on_stream;
@@ -82,6 +98,8 @@ class Connection {
   void Receive();
   bool Send();
   void SendSoon();
+  // `change` may wrap around. Returns whether it is within its bounds.
+  bool Charge(size_t change);
   void Settle();
   void Leave(Phase next, const absl::Status& cause);
 
@@ -116,7 +134,7 @@ class Connection {
   Millis heard_at_;
   std::optional<Millis> pinged_at_;
   int frame_credit_ = 0;
-  size_t buffer_bytes_ = 0;
+  size_t held_bytes_ = 0;
   std::string* frames_ = nullptr;  // Where they go, during Send().
 };
 

@@ -81,7 +81,9 @@ struct Connection::Frames {
 
   static int OnBeginFrame(Session /*session*/, const nghttp2_frame_hd* /*head*/,
                           void* data) {
-    return --Of(data).frame_credit_ < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    const bool goes_on =
+        Of(data).phase_ < Phase::kLingering && --Of(data).frame_credit_ >= 0;
+    return goes_on ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
   }
 
   static int OnBeginHeaders(Session /*session*/, Frame frame, void* data) {
@@ -158,7 +160,7 @@ struct Connection::Frames {
     if (frame->hd.type == NGHTTP2_HEADERS &&
         frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
       Reward(&connection);
-      connection.Admit(found->second);
+      connection.Admit(std::shared_ptr(found->second));  // It may close all.
     }
   }
 
@@ -301,7 +303,9 @@ void Connection::Parse(std::string_view bytes) {
 
 void Connection::Admit(const std::shared_ptr<Stream>& stream) {
   const Headers& headers = stream->headers();
-  if (headers.bytes > kMaxHeaderBytes) {
+  if (streams_.size() > kFewStreams && !stream->ChargeForItself()) {
+    Close(absl::ResourceExhaustedError("its calls hold too much memory"));
+  } else if (headers.bytes > kMaxHeaderBytes) {
     stream->headers_.is_post = stream->headers_.is_grpc = true;
     stream->Finish({absl::StatusCode::kResourceExhausted,
                     absl::StrCat("the call's headers are over the limit of ",

@@ -13,7 +13,8 @@
 namespace firmlog::net {
 namespace {
 
-constexpr uint32_t kMaxRefusedCalls = 16;
+// As many as a client may assume before it has seen any settings.
+constexpr uint32_t kMaxRefusedCalls = 100;
 constexpr Millis kWarningInterval{1000};
 
 }  // namespace
@@ -55,6 +56,7 @@ class Server::Client {
             {.patience = server.options_.patience,
              .max_streams =
                  refusal_.ok() ? server.options_.max_calls : kMaxRefusedCalls,
+             .pool = server.options_.pool,
              .on_stream = std::bind_front(&Client::OnStream, this),
              .on_greeted = std::bind_front(&Client::OnGreeted, this),
              .on_closed = std::bind_front(&Client::OnClosed, this)}) {
@@ -100,6 +102,10 @@ class Server::Client {
   }
 
   void OnStream(std::shared_ptr<Stream> stream) {
+    // One that is refused for its lack of TLS has been promised more.
+    if (peer_ == nullptr && connection_.stream_count() > kMaxRefusedCalls) {
+      return connection_.Close(absl::CancelledError());
+    }
     if (peer_ == nullptr) {
       return stream->Finish(
           server_.options_.refuse(stream->headers().path, refusal_));

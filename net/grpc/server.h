@@ -32,6 +32,7 @@ class Server {
     const char* thread_name = nullptr;
     Millis patience;         // See Connection::Options.
     uint32_t max_calls = 0;  // On one connection.
+    Pool pool = NewPool();
     Call::Service serve;
     // In its place, for each call of a client that is refused.
     std::function<Trailers(std::string_view path, const absl::Status& why)>

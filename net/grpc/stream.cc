@@ -5,7 +5,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <atomic>
 #include <new>
 #include <utility>
 
@@ -22,9 +21,9 @@ constexpr size_t kPrefixBytes = 5;
 constexpr size_t kFewPagesBytes = size_t{16} << 10;
 // While all buffers hold less than this, empty ones are kept until a tick.
 constexpr size_t kSpareBufferBytes = size_t{32} << 20;
+// About what a stream and its call take, here and in nghttp2.
+constexpr size_t kStreamBytes = 2048;
 constexpr Millis kStallLimit{30'000};
-
-std::atomic<size_t> all_buffer_bytes = 0;
 
 void Release(std::string& buffer) { std::string().swap(buffer); }
 
@@ -78,7 +77,7 @@ bool Stream::HasInput(size_t max_bytes) {
     starved_for_ = Millis(0);
   }
   if (input.empty() && input_.capacity() > kFewPagesBytes &&
-      all_buffer_bytes.load() > kSpareBufferBytes) {
+      connection_->options_.pool->load() > kSpareBufferBytes) {
     Release(input_);
     taken_ = 0;
     Charge();
@@ -118,6 +117,20 @@ absl::StatusOr<std::string_view> Stream::Take(size_t max_bytes) {
 void Stream::LimitInput(size_t max_bytes, bool is_due) {
   max_unread_ = max_bytes + kPrefixBytes;
   input_is_due_ = is_due;
+  EnforceLimit();
+}
+
+void Stream::EnforceLimit() {
+  if (unread().size() <= max_unread_) return;
+  if (announced_bytes() + kPrefixBytes <= max_unread_) {
+    return Abort(absl::StatusCode::kResourceExhausted,
+                 "the call has sent too much that is not answered yet");
+  }
+  // Take() has a better answer to one message that is too large, and needs only
+  // its size.
+  input_.resize(taken_ + kPrefixBytes);
+  input_.shrink_to_fit();
+  Charge();
 }
 
 void Stream::OpenWindow(size_t kept_bytes) {
@@ -133,13 +146,8 @@ void Stream::OnData(std::string_view bytes) {
   unacknowledged_ += bytes.size();
   starved_for_.reset();
   Notify();
-  // Take() has a better answer to one message that is too large.
-  if (unread().size() > max_unread_ &&
-      announced_bytes() + kPrefixBytes <= max_unread_) {
-    return Abort(absl::StatusCode::kResourceExhausted,
-                 "the call has sent too much that is not answered yet");
-  }
-  Charge();
+  EnforceLimit();
+  ChargeOrAbort();
 }
 
 void Stream::OnInputEnded() {
@@ -163,7 +171,12 @@ void Stream::Write(std::string_view message) {
   if (!open()) return;
   AddPrefix(message.size());
   output_ += message;
-  Charge();
+  // A short answer may say that a record was stored, and is worth its room.
+  if (message.size() > kFewPagesBytes) {
+    ChargeOrAbort();
+  } else {
+    Charge();
+  }
   SendHeaders();
 }
 
@@ -190,7 +203,7 @@ void Stream::MoveOutput(size_t bytes, std::string& to) {
   for (std::string_view& part : lent_) part.remove_prefix(move(part));
   if (unsent_bytes() != 0) return;
   if (output_.capacity() > kFewPagesBytes &&
-      all_buffer_bytes.load() > kSpareBufferBytes) {
+      connection_->options_.pool->load() > kSpareBufferBytes) {
     Release(output_);
     sent_ = 0;
     Charge();
@@ -243,18 +256,25 @@ void Stream::DropBuffers() {
   Charge();
 }
 
-void Stream::Charge() {
-  size_t bytes = input_.capacity() + output_.capacity();
-  if (bytes <= kFewPagesBytes) bytes = 0;
-  if (bytes == charged_bytes_) return;
-  const bool grew = bytes > charged_bytes_;
-  const size_t change = bytes - std::exchange(charged_bytes_, bytes);
-  const size_t all = all_buffer_bytes += change;
-  const size_t own = connection_->buffer_bytes_ += change;
-  if (grew && (all > kMaxBufferBytes || own > kMaxConnectionBufferBytes)) {
-    Abort(absl::StatusCode::kResourceExhausted,
-          "too many bytes of large messages are under way");
-  }
+// Returns false if it has grown, and past a bound.
+bool Stream::Charge() {
+  const size_t buffers = input_.capacity() + output_.capacity();
+  const size_t bytes = own_bytes_ + (buffers > kFewPagesBytes ? buffers : 0);
+  if (bytes == charged_bytes_) return true;
+  const size_t before = std::exchange(charged_bytes_, bytes);
+  return connection_->Charge(bytes - before) || bytes < before;
+}
+
+void Stream::ChargeOrAbort() {
+  if (Charge()) return;
+  // Clients resume after this code, and take no outcome from it.
+  Abort(absl::StatusCode::kUnavailable,
+        "too many bytes of messages are under way");
+}
+
+bool Stream::ChargeForItself() {
+  own_bytes_ = kStreamBytes + std::min(headers_.bytes, kMaxHeaderBytes);
+  return Charge();
 }
 
 void Stream::OnClosed() {
@@ -262,6 +282,7 @@ void Stream::OnClosed() {
   const bool keeps_input = connection_->is_client() && input_ended_;
   std::string input = keeps_input ? std::string(unread()) : "";
   if (!keeps_input) headers_.trailers.reset();
+  own_bytes_ = 0;
   DropBuffers();
   input_ = std::move(input);
   connection_ = nullptr;

@@ -18,11 +18,6 @@ namespace firmlog::net {
 
 class Connection;
 
-// The buffers of streams, on one connection and in the whole process. Past
-// either, a stream whose buffers grow beyond a few pages is ended.
-inline constexpr size_t kMaxConnectionBufferBytes = size_t{512} << 20;
-inline constexpr size_t kMaxBufferBytes = size_t{1} << 30;
-
 // It may outlive its connection. For its loop's thread.
 class Stream {
  public:
@@ -81,10 +76,13 @@ class Stream {
   void StartSending();
   void OpenWindow(size_t kept_bytes);
   void DropBuffers();
-  void Charge();
+  void EnforceLimit();
+  bool Charge();
+  void ChargeOrAbort();
   void Notify();
 
   // These are for the connection.
+  bool ChargeForItself();
   void OnData(std::string_view bytes);
   void OnInputEnded();
   void MoveOutput(size_t bytes, std::string& to);
@@ -96,6 +94,7 @@ class Stream {
   int32_t id_ = 0;
   Event* listener_ = nullptr;
   Headers headers_;
+  size_t own_bytes_ = 0;  // Beside its buffers.
   size_t charged_bytes_ = 0;
 
   std::string input_;

@@ -8,10 +8,13 @@
 
 namespace firmlog::server {
 
-// Past either, a new call gets kLimitReached. They are counted apart so that
-// following reads cannot lock a writer or an operator out.
+// Past each, a new call gets kLimitReached. They are counted apart so that
+// neither following reads nor callers without rights can lock a writer or an
+// operator out.
 inline constexpr size_t kMaxStreams = 10'000;  // And as many append sessions.
 inline constexpr size_t kMaxUnaryCalls = 10'000;
+inline constexpr size_t kMaxHealthCalls = 10'000;
+inline constexpr size_t kMaxReflections = 64;
 // Connections with fewer calls than this have as many again, so that one with
 // thousands cannot lock them out.
 inline constexpr size_t kFewCalls = 16;
@@ -20,6 +23,7 @@ inline constexpr size_t kMaxBackups = 2;
 
 inline constexpr size_t kMaxAppendMessageBytes = size_t{4} << 20;
 inline constexpr size_t kMaxOtherMessageBytes = size_t{16} << 10;
+inline constexpr size_t kMaxHealthMessageBytes = size_t{1} << 10;
 // Up to this, a longer message still gets a typed refusal.
 inline constexpr size_t kMaxTypedRefusalBytes = size_t{16} << 20;
 

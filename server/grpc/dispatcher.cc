@@ -49,23 +49,23 @@ Dispatcher::Dispatcher(Commons& commons, std::vector<UnaryMethod> unary)
   constexpr size_t kOwnInput = 0;
   const std::string logs = absl::StrCat("/", kLogServiceName, "/");
   for (const UnaryMethod& each : unary_) {
-    Define(logs + each.name, kMaxOtherMessageBytes,
+    Define(logs + each.name, kUnary, kMaxOtherMessageBytes,
            std::bind_front(ServeUnary, std::cref(each)));
   }
-  Define(logs + "Append", kOwnInput, ServeAppend);
-  Define(logs + "AppendSession", kOwnInput, ServeSession);
-  Define(logs + "Read", kMaxOtherMessageBytes, ServeRead);
-  Define(logs + "Backup", engine::kMaxHeldFilesBytes + kMaxOtherMessageBytes,
-         ServeBackup);
-  Define("/grpc.health.v1.Health/Check", kMaxOtherMessageBytes,
+  Define(logs + "Append", kUnary, kOwnInput, ServeAppend);
+  Define(logs + "AppendSession", kSession, kOwnInput, ServeSession);
+  Define(logs + "Read", kRead, kMaxOtherMessageBytes, ServeRead);
+  Define(logs + "Backup", kRead,
+         engine::kMaxHeldFilesBytes + kMaxOtherMessageBytes, ServeBackup);
+  Define("/grpc.health.v1.Health/Check", kHealth, kMaxHealthMessageBytes,
          ServeHealthCheck);
-  Define("/grpc.health.v1.Health/Watch", kMaxOtherMessageBytes,
+  Define("/grpc.health.v1.Health/Watch", kHealth, kMaxHealthMessageBytes,
          ServeHealthWatch);
   for (const char* const version : {"v1", "v1alpha"}) {
     Define(absl::StrFormat(
                "/grpc.reflection.%s.ServerReflection/ServerReflectionInfo",
                version),
-           kOwnInput, ServeReflection);
+           kReflection, kOwnInput, ServeReflection);
   }
   size_t declared = 0;
   for (const char* const name : kServiceNames) {
@@ -76,7 +76,8 @@ Dispatcher::Dispatcher(Commons& commons, std::vector<UnaryMethod> unary)
   FIRMLOG_CHECK(methods_.size() == declared);
 }
 
-void Dispatcher::Define(const std::string& path, size_t max_request_bytes,
+void Dispatcher::Define(const std::string& path, Kind kind,
+                        size_t max_request_bytes,
                         std::function<net::Routine(Rpc&)> serve) {
   const auto* const declared =
       google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
@@ -86,10 +87,8 @@ void Dispatcher::Define(const std::string& path, size_t max_request_bytes,
   // Or nothing would check the log that its request names.
   FIRMLOG_CHECK(access.scope != MethodAccess::Scope::kNamedLog ||
                 max_request_bytes != 0);
-  const bool appends = IsAppendMethod(path);
-  const Kind stream = appends ? kSession : kOtherStream;
-  methods_[path] = {declared->server_streaming() ? stream : kUnary, appends,
-                    access, max_request_bytes, std::move(serve)};
+  methods_[path] = {kind, IsAppendMethod(path), access, max_request_bytes,
+                    std::move(serve)};
 }
 
 net::Routine Dispatcher::Serve(AppendGate& gate, net::Call& call) {
@@ -129,18 +128,22 @@ absl::Status Dispatcher::Admit(const Method& method, Rpc& rpc,
     rpc.caller = security::Caller(commons_.guard, CredentialsOf(rpc.call));
     FIRMLOG_RETURN_IF_ERROR(AuthorizeCall(method.access, rpc.caller));
   }
-  const size_t limit = method.kind == kUnary ? kMaxUnaryCalls : kMaxStreams;
+  constexpr std::array<std::pair<size_t, const char*>, kKinds> kLimits = {
+      {{kMaxUnaryCalls, "calls in progress"},
+       {kMaxStreams, "append sessions"},
+       {kMaxStreams, "open reads"},
+       {kMaxHealthCalls, "health checks and watches"},
+       {kMaxReflections, "reflection calls"}}};
+  const auto [limit, what] = kLimits[method.kind];
   const bool modest = rpc.call.neighbours() < kFewCalls;
   if (seat.emplace(calls_[method.kind]).number() <= (modest ? 2 : 1) * limit) {
     return absl::OkStatus();
   }
   seat.reset();
-  constexpr std::array<const char*, kKinds> kNames = {
-      "calls in progress", "append sessions", "open reads and watches"};
-  return Refusal(Reason::kLimitReached,
-                 absl::StrFormat("the daemon is at its limit of %d %s", limit,
-                                 kNames[method.kind]),
-                 limit);
+  return Refusal(
+      Reason::kLimitReached,
+      absl::StrFormat("the daemon is at its limit of %d %s", limit, what),
+      limit);
 }
 
 absl::Status Dispatcher::TakeRequest(const Method& method, Rpc& rpc) {

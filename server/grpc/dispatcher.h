@@ -32,7 +32,7 @@ class Dispatcher {
 
  private:
   // They are counted apart.
-  enum Kind : uint8_t { kUnary, kSession, kOtherStream, kKinds };
+  enum Kind : uint8_t { kUnary, kSession, kRead, kHealth, kReflection, kKinds };
 
   struct Method {
     Kind kind = kUnary;
@@ -59,7 +59,7 @@ class Dispatcher {
     const size_t number_;
   };
 
-  void Define(const std::string& path, size_t max_request_bytes,
+  void Define(const std::string& path, Kind kind, size_t max_request_bytes,
               std::function<net::Routine(Rpc&)> serve);
   absl::Status Admit(const Method& method, Rpc& rpc, std::optional<Seat>& seat);
   static absl::Status TakeRequest(const Method& method, Rpc& rpc);

@@ -35,7 +35,8 @@ size_t CoresPer(size_t share, size_t least, size_t most) {
 // sequencer, so that neither they nor a handshake hold up the other.
 struct Lane {
   Lane(std::unique_ptr<net::Loop> own_loop, engine::Engine& engine,
-       Dispatcher& dispatcher, const GrpcOptions& options)
+       Dispatcher& dispatcher, const net::Pool& pool,
+       const GrpcOptions& options)
       : loop(std::move(own_loop)),
         gate(engine, *loop, options.spin),
         server(*loop,
@@ -43,6 +44,7 @@ struct Lane {
                 .patience = kClientPatience,
                 // Above our own limits, so that a client gets a typed refusal.
                 .max_calls = 3 * (kMaxStreams + kMaxUnaryCalls),
+                .pool = pool,
                 .serve = std::bind_front(&Dispatcher::Serve, &dispatcher,
                                          std::ref(gate)),
                 .refuse = std::bind_front(&Dispatcher::Refuse, &dispatcher),
@@ -72,9 +74,10 @@ class LaneServer final : public GrpcServer {
   }
 
   absl::Status AddLanes(const GrpcOptions& options) {
+    const net::Pool pool = net::NewPool();
     for (size_t i = CoresPer(4, 1, 8); i > 0; --i) {
       FIRMLOG_ASSIGN_OR_RETURN(auto loop, net::Loop::Create());
-      lanes_.emplace_back(std::move(loop), commons_.engine, dispatcher_,
+      lanes_.emplace_back(std::move(loop), commons_.engine, dispatcher_, pool,
                           options);
     }
     return absl::OkStatus();

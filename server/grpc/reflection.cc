@@ -72,7 +72,11 @@ net::Routine ServeReflection(Rpc& rpc) {
     absl::Status status =
         bytes.ok() ? ParseRequest(*bytes, question) : bytes.status();
     if (!status.ok()) co_return status;
-    rpc.stream.Write(Reflect(question).SerializeAsString());
+    // Or many questions in one packet would hold up the loop's appends.
+    co_await rpc.call.MoveTo(rpc.commons.control_workers);
+    const std::string answer = Reflect(question).SerializeAsString();
+    co_await rpc.call.MoveToLoop();
+    rpc.stream.Write(answer);
   }
 }
 

@@ -31,6 +31,9 @@ from scenes import batch, serving
 from victim import KIB, MIB, Rpc, Victim
 
 INVALID_ARGUMENT, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, UNIMPLEMENTED = 3, 4, 8, 12
+UNAVAILABLE = 14
+CHECK = {":path": "/grpc.health.v1.Health/Check"}
+WATCH = {":path": "/grpc.health.v1.Health/Watch"}
 EMPTY = prefix(0)
 APPEND = framed(batch("log", b"hello"))
 FOLLOW = framed(pb.ReadRequest(log="log", last=0, follow=True))
@@ -247,9 +250,40 @@ def test_one_connection_cannot_fill_the_daemon_with_unfinished_messages(daemon: 
     with Peer(daemon) as peer:
         streams = [peer.start("Append", prefix(4 * MIB), end=False) for _ in range(160)]
         upload(peer, streams, 4 * MIB)
-        assert RESOURCE_EXHAUSTED in {peer.answers[stream].status for stream in streams}
+        assert UNAVAILABLE in {peer.answers[stream].status for stream in streams}
         assert Rpc(daemon).Append(log="log", records=[{"body": bytes(MIB // 2)}]).first_lsn == 1
         assert daemon.memory("VmHWM") < 640 * MIB
+
+
+def test_what_follows_a_request_takes_no_memory(peer: Peer) -> None:
+    streams = [peer.start("", EMPTY + prefix(1024 * MIB), WATCH, end=False) for _ in range(100)]
+    peer.until(lambda: all(peer.answers[stream].body for stream in streams))
+    upload(peer, streams, 2 * MIB)
+    assert peer.works()
+
+
+def test_calls_that_need_no_rights_take_no_seats_from_others(peer: Peer, daemon: Victim) -> None:
+    with Peer(daemon) as other:
+        for _ in range(10_000):
+            other.start("", b"", CHECK, end=False)
+        assert other.call("", EMPTY, WATCH).status == RESOURCE_EXHAUSTED
+        assert other.works()
+        assert peer.call("", EMPTY, CHECK).status == 0
+
+
+def test_the_headers_of_many_calls_count_as_memory(daemon: Victim) -> None:
+    with Peer(daemon) as peer:
+        for method, path in ("AppendSession", {}), ("Read", {}), ("GetInfo", {}), ("", CHECK):
+            assert method == "" or not peer.is_sent_away()
+            fields = path | {"padding": "x" * 3000}
+            peer.start(method, b"", fields, end=False)
+            # All is in the table by now, and the last byte stands for the padding.
+            block = peer.headers(method, fields)[1][9:]
+            block += block[-1:] * 4
+            for stream in itertools.islice(peer.streams, 9000):
+                peer.send(frame.HeadersFrame(stream, block, flags=["END_HEADERS"]).serialize())
+        assert peer.is_sent_away()
+    Rpc(daemon).GetInfo()
 
 
 def test_a_message_that_inflates_without_end_is_refused(peer: Peer) -> None:
