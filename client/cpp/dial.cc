@@ -8,6 +8,7 @@
 #include <list>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "client/cpp/connector.h"
 #include "client/cpp/probe.h"
@@ -28,14 +29,17 @@ absl::Status CannotReach(const Endpoint& endpoint, const absl::Status& cause) {
   if (HasReason(cause, Reason::kPermissionDenied)) {
     return WithOutcome(cause, Outcome::kNotWritten);
   }
+  absl::string_view why = cause.message();
+  if (absl::IsDeadlineExceeded(cause)) why = "it did not answer in time";
+  if (absl::StrContains(why, "an http1.x server")) {
+    why = "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC";
+  }
   return Refusal(
       Reason::kUnavailable,
       absl::StrFormat("cannot reach a daemon at %s: %s",
                       endpoint.target.empty() ? "the default socket"
                                               : Quote(endpoint.target),
-                      absl::IsDeadlineExceeded(cause)
-                          ? "it did not answer in time"
-                          : cause.message()));
+                      why));
 }
 
 std::shared_ptr<Link> NewLink(const Endpoint& endpoint,

@@ -96,6 +96,9 @@ func (l *link) probe(ctx context.Context) *Error {
 	if failure.Reason == ErrPermissionDenied {
 		return failure.withOutcome(ErrNotWritten)
 	}
+	if strings.Contains(failure.Message, "looked like an HTTP/1.1 header") {
+		return unreachable(l.target(), "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC")
+	}
 	return unreachable(l.target(), failure.Message)
 }
 

@@ -31,7 +31,6 @@ constexpr std::array<uint8_t, 8> kFarewellPing = {'f', 'a', 'r', 'e',
 constexpr std::string_view kNotHttp2 =
     "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\n"
     "This port serves gRPC, which needs HTTP/2.\n";
-constexpr char kTlsHandshake = 0x16;
 
 std::string_view TextOf(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
@@ -278,6 +277,9 @@ void Connection::StartSession() {
 }
 
 void Connection::Parse(std::string_view bytes) {
+  if (phase_ == Phase::kGreeting && bytes == kNeedsTls) {
+    return Close(absl::UnavailableError("it needs TLS"));
+  }
   const ssize_t result = nghttp2_session_mem_recv(
       session_.get(), reinterpret_cast<const uint8_t*>(bytes.data()),
       bytes.size());
@@ -288,7 +290,7 @@ void Connection::Parse(std::string_view bytes) {
   if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC) {
     // TLS libraries, too, name the cause best if they get text.
     socket_.Send(kNotHttp2);
-    cause = bytes[0] == kTlsHandshake && socket_.tls() == nullptr
+    cause = bytes[0] == kHandshakeRecord && socket_.tls() == nullptr
                 ? absl::UnauthenticatedError("this port has no TLS")
                 : absl::InvalidArgumentError("it does not speak HTTP/2");
   } else {

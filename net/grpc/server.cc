@@ -13,8 +13,7 @@
 namespace firmlog::net {
 namespace {
 
-// As many as a client may assume before it has seen any settings.
-constexpr uint32_t kMaxRefusedCalls = 100;
+constexpr uint32_t kMaxRefusedCalls = 16;
 constexpr Millis kWarningInterval{1000};
 
 }  // namespace
@@ -48,11 +47,10 @@ class Server::Client {
          absl::Status refusal)
       : server_(server),
         other_end_(OtherEndOf(socket.get())),
-        needs_tls_(tls != nullptr),
         refusal_(std::move(refusal)),
         connection_(
             server.loop_, std::move(socket),
-            needs_tls_ ? std::make_unique<TlsSession>(*tls, "") : nullptr,
+            tls != nullptr ? std::make_unique<TlsSession>(*tls, "") : nullptr,
             {.patience = server.options_.patience,
              .max_streams =
                  refusal_.ok() ? server.options_.max_calls : kMaxRefusedCalls,
@@ -60,7 +58,9 @@ class Server::Client {
              .on_stream = std::bind_front(&Client::OnStream, this),
              .on_greeted = std::bind_front(&Client::OnGreeted, this),
              .on_closed = std::bind_front(&Client::OnClosed, this)}) {
-    if (!refusal_.ok()) BeginRefusing();
+    if (!refusal_.ok()) {
+ expiry_.emplace(server_.loop_, expired_).Start(kRefusalLimit);
+}
   }
 
   Connection& connection() { return connection_; }
@@ -74,10 +74,6 @@ class Server::Client {
   std::list<Client>::iterator place;
 
  private:
-  void BeginRefusing() {
-    expiry_.emplace(server_.loop_, expired_).Start(kRefusalLimit);
-  }
-
   void OnExpired() {
     if (std::exchange(told_to_go_, true)) {
       return connection_.Close(absl::CancelledError());
@@ -88,24 +84,15 @@ class Server::Client {
 
   void OnGreeted() {
     Settle();
-    const TlsSession* const tls = connection_.socket().tls();
-    if (needs_tls_ && tls == nullptr) {
-      WarnOfHandshake("it does not use TLS");
-      refusal_ = absl::UnavailableError(
-          "this port needs TLS, and the client does not use it");
-      BeginRefusing();
-    }
     if (!refusal_.ok()) return;
     auto peer = std::make_shared<Peer>(Peer{other_end_.user});
-    if (tls != nullptr) peer->names = tls->PeerNames();
+    if (const TlsSession* const tls = connection_.socket().tls()) {
+      peer->names = tls->PeerNames();
+    }
     peer_ = std::move(peer);
   }
 
   void OnStream(std::shared_ptr<Stream> stream) {
-    // One that is refused for its lack of TLS has been promised more.
-    if (peer_ == nullptr && connection_.stream_count() > kMaxRefusedCalls) {
-      return connection_.Close(absl::CancelledError());
-    }
     if (peer_ == nullptr) {
       return stream->Finish(
           server_.options_.refuse(stream->headers().path, refusal_));
@@ -133,8 +120,7 @@ class Server::Client {
 
   Server& server_;
   const OtherEnd other_end_;
-  const bool needs_tls_;
-  absl::Status refusal_;
+  const absl::Status refusal_;
   std::shared_ptr<const Peer> peer_;  // Set once it is admitted.
   bool settled_ = false;
   bool told_to_go_ = false;

@@ -46,7 +46,7 @@ class Server {
   ~Server();
 
   // Takes a non-blocking socket. `tls` may be null. Unless `refusal` is OK, its
-  // calls get that, as do those of a client that should use TLS and does not.
+  // calls get that.
   void Adopt(pmem::UniqueFd socket, std::shared_ptr<const TlsContext> tls,
              absl::Status refusal = absl::OkStatus());
   // See Call::Stop(). It also holds for later calls.

@@ -13,7 +13,6 @@ namespace {
 
 // The most that one socket brings in a round.
 constexpr size_t kReceiveBytes = size_t{256} << 10;
-constexpr char kHandshakeRecord = 0x16;
 
 std::string& EmptyCipherBuffer() {
   thread_local std::string buffer;
@@ -48,8 +47,11 @@ std::string_view Socket::Receive() {
   if (size == 0) End(absl::UnavailableError("it closed the connection"));
   if (size < 0 && !IsPassing(errno)) End(Broken(errno));
   if (size <= 0 || !status_.ok()) return {};
-  if (!std::exchange(begun_, true) && buffer[0] != kHandshakeRecord) {
-    tls_.reset();
+  if (!std::exchange(begun_, true) && tls_ != nullptr &&
+      buffer[0] != kHandshakeRecord) {
+    Write(kNeedsTls);
+    status_ = absl::UnauthenticatedError("it does not use TLS");
+    return {};
   }
   const std::string_view bytes(buffer.get(), size);
   return tls_ == nullptr ? bytes : Decrypt(bytes);

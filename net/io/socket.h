@@ -14,6 +14,13 @@
 
 namespace firmlog::net {
 
+// The first byte of a TLS handshake, and the answer to a client that begins
+// otherwise. In HTTP/2 that would invite the client to send its token.
+inline constexpr char kHandshakeRecord = 0x16;
+inline constexpr std::string_view kNeedsTls =
+    "HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\n"
+    "This port needs TLS.\n";
+
 // It never blocks. For its loop's thread, though a borrower may send.
 class Socket {
  public:
@@ -21,9 +28,7 @@ class Socket {
   Socket(Loop& loop, pmem::UniqueFd fd, std::unique_ptr<TlsSession> tls,
          Event& ready);
 
-  // Null if it has none, or if the client did not begin with a handshake. A
-  // server can then tell that client why it is refused, and must refuse it.
-  const TlsSession* tls() const { return tls_.get(); }
+  const TlsSession* tls() const { return tls_.get(); }  // Or null.
   bool in_handshake() const { return tls_ != nullptr && !tls_->established(); }
 
   void Want(bool input, bool output) { watch_.Want(input, output); }
@@ -53,7 +58,7 @@ class Socket {
 
   const pmem::UniqueFd fd_;
   Watch watch_;
-  std::unique_ptr<TlsSession> tls_;
+  const std::unique_ptr<TlsSession> tls_;
   std::string kept_;
   bool begun_ = false;
   bool ended_ = false;

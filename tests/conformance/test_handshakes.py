@@ -2,6 +2,9 @@
 
 import contextlib
 import re
+import socket
+import socketserver
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +25,7 @@ class Fault(NamedTuple):
     own: str | None = "app"
 
 
+HEADERS_FRAME = 1
 # A client that rejects the daemon's certificate need not tell it why.
 REJECTED = "alert|closed"
 FAULTS = {
@@ -105,3 +109,38 @@ def test_both_sides_name_the_cause(
             warning = rf"handshake with 127\.0\.0\.1 failed: .*({fault.daemon_says})"
             eventually(lambda: "handshake with" in daemon.output())
             assert re.search(warning, daemon.output())
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_client_without_tls_sends_no_call_and_so_no_token(
+    driver_of: Callable[[str], Driver], files: Path, language: str
+) -> None:
+    served = f"--tls-cert={files}/logs.example.crt", f"--tls-key={files}/logs.example.key"
+    overheard: list[bytes] = []
+
+    class Eavesdropper(socketserver.StreamRequestHandler):
+        def handle(self) -> None:
+            host, port = daemon.tcp.split(":")
+            with socket.create_connection((host, int(port))) as onward:
+                heard = self.request.recv(1 << 16)
+                onward.sendall(heard)
+                self.wfile.write(onward.recv(1 << 16))
+                with contextlib.suppress(ConnectionError):
+                    while more := self.request.recv(1 << 16):
+                        heard += more
+                overheard.append(heard)
+
+    with (
+        Daemon("--medium=emulated", "--journal-size=16MiB", *served) as daemon,
+        socketserver.ThreadingTCPServer(("127.0.0.1", 0), Eavesdropper) as relay,
+    ):
+        threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
+        with pytest.raises(RefusedError, match="needs TLS"):
+            driver_of(language).connect(address=f"127.0.0.1:{relay.server_address[1]}", token="t")
+        relay.shutdown()
+    assert overheard
+    for heard in overheard:
+        frames = heard.partition(b"SM\r\n\r\n")[2]
+        while frames:
+            assert frames[3] != HEADERS_FRAME
+            frames = frames[9 + int.from_bytes(frames[:3], "big") :]

@@ -91,7 +91,10 @@ def _credentials(tls: Tls) -> grpc.ChannelCredentials:
 def _unreachable(endpoint: Endpoint, error: FirmlogError) -> FirmlogError:
     if isinstance(error, _errors.PermissionDeniedError):
         return _errors.with_outcome(error, Outcome.NOT_WRITTEN)
-    return UnavailableError(f"cannot reach a daemon at {endpoint.target!r}: {error.message}")
+    cause = error.message
+    if "an http1.x server" in cause:
+        cause = "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC"
+    return UnavailableError(f"cannot reach a daemon at {endpoint.target!r}: {cause}")
 
 
 class Connector:

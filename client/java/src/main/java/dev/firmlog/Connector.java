@@ -501,6 +501,9 @@ final class Connector {
         return e.withOutcome(false);
       }
       String cause = e.detail();
+      if (cause.contains("485454502f")) { // Netty's dump of "HTTP/".
+        cause = "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC";
+      }
       // The JDK withholds a certificate whose authority the daemon does not list.
       if (options.tls != null
           && options.tls.hasCertificate()
