@@ -36,7 +36,7 @@ uint64_t BytesOfStacks() {
   pthread_attr_init(&defaults);
   pthread_attr_getstacksize(&defaults, &each);
   pthread_attr_destroy(&defaults);
-  // Ours, and gRPC's. Both have pools that grow with the cores, up to a point.
+  // Ours, and gRPC's for etcd. Their pools grow with the cores, up to a point.
   return each * (42 + std::min(std::thread::hardware_concurrency(), 48U));
 }
 
