@@ -32,7 +32,8 @@ absl::Status CannotReach(const Endpoint& endpoint, const absl::Status& cause) {
   absl::string_view why = cause.message();
   if (absl::IsDeadlineExceeded(cause)) why = "it did not answer in time";
   if (absl::StrContains(why, "an http1.x server")) {
-    why = "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC";
+    why =
+        "it does not answer in HTTP/2: the port needs TLS, or is not for gRPC";
   }
   return Refusal(
       Reason::kUnavailable,

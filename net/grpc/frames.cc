@@ -289,7 +289,7 @@ void Connection::Parse(std::string_view bytes) {
                         : nghttp2_strerror(static_cast<int>(result)));
   if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC) {
     // TLS libraries, too, name the cause best if they get text.
-    socket_.Send(kNotHttp2);
+    if (!has_sent_) socket_.Send(kNotHttp2);
     cause = bytes[0] == kHandshakeRecord && socket_.tls() == nullptr
                 ? absl::UnauthenticatedError("this port has no TLS")
                 : absl::InvalidArgumentError("it does not speak HTTP/2");

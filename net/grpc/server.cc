@@ -59,8 +59,8 @@ class Server::Client {
              .on_greeted = std::bind_front(&Client::OnGreeted, this),
              .on_closed = std::bind_front(&Client::OnClosed, this)}) {
     if (!refusal_.ok()) {
- expiry_.emplace(server_.loop_, expired_).Start(kRefusalLimit);
-}
+      expiry_.emplace(server_.loop_, expired_).Start(kRefusalLimit);
+    }
   }
 
   Connection& connection() { return connection_; }

@@ -233,7 +233,8 @@ void Stream::Abort(absl::StatusCode code, std::string message) {
 }
 
 void Stream::OnTick(Millis interval) {
-  if (open() && starved_for_ && (*starved_for_ += interval) > kStallLimit) {
+  if (starved_for_) *starved_for_ += interval;
+  if (open() && starved_for_ > kStallLimit) {
     return Abort(absl::StatusCode::kUnavailable,
                  "a message made no progress for 30 s");
   }

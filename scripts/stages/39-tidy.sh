@@ -4,6 +4,6 @@ packages=("${cpp_packages[@]}" "$tidy")
 run() {
   build_programs # For the generated headers.
   # Each unit has one main() at most.
-  local simulated='pmem|common|engine|replication|recover|fuzz|promises'
-  idly run_tidy 'pmem|common|net|proto|server' 'client|cli' "tests/($simulated)" "tests(?!/($simulated)/)"
+  local half='pmem|common|engine|replication|recover|fuzz|promises|interop'
+  idly run_tidy 'pmem|common|net|proto|server' 'client|cli' "tests/($half)" "tests(?!/($half)/)"
 }

@@ -62,7 +62,7 @@ absl::Status ArchiveRecovery::Load(const State& state) {
                                                catalog_.WrittenBytes(id);
       found_ends.erase(id);
       if (tail != nullptr && tail->end_offset < end.offset) {
-        stranded_[id.log_id].push_back({id, end, tail});
+        stranded_.push_back({id, end, tail});
       }
       // It is no loss yet: replay may show that a trim has removed it.
       if (!whole && catalog_.Abandon(id).has_value()) short_.push_back(id);
@@ -74,8 +74,8 @@ absl::Status ArchiveRecovery::Load(const State& state) {
 
 absl::Status ArchiveRecovery::Verify(const State& state) {
   const auto lose = [&](const SegmentId& id, std::string_view problem) {
-    const auto extent = catalog_.ExtentAt(id.log_id, id.first.offset);
-    if (!extent.has_value() || extent->segment != id) return;
+    const auto extent = CurrentExtent(id);
+    if (!extent.has_value()) return;
     const LogView log =
         ViewOf(catalog_.store_id(), state.Row(*state.FindById(id.log_id)));
     losses_.push_back(
@@ -117,6 +117,13 @@ absl::Status ArchiveRecovery::Verify(const State& state) {
       DetailOf(losses_.front()),
       absl::StrFormat("%s. No file of this store is in %s: is it mounted?",
                       losses_.front().message(), segments_.directory()));
+}
+
+std::optional<Extent> ArchiveRecovery::CurrentExtent(
+    const SegmentId& id) const {
+  auto extent = catalog_.ExtentAt(id.log_id, id.first.offset);
+  if (extent.has_value() && extent->segment != id) return std::nullopt;
+  return extent;
 }
 
 // Unless its header or its last stamp shows otherwise.
@@ -166,7 +173,13 @@ absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
   for (const SegmentId& id : surplus_) {
     FIRMLOG_RETURN_IF_ERROR(segments_.Remove(id));
   }
-  FIRMLOG_RETURN_IF_ERROR(segments_.WriteTailsOf(stranded_));
+  FoundSegments stranded;
+  for (const Extent& extent : stranded_) {
+    if (CurrentExtent(extent.segment).has_value()) {
+      stranded[extent.segment.log_id].push_back(extent);
+    }
+  }
+  FIRMLOG_RETURN_IF_ERROR(segments_.WriteTailsOf(stranded));
   FIRMLOG_ASSIGN_OR_RETURN(auto directory, segments_.OpenDirectory());
   // Replay is about to use some of these names again.
   if (!surplus_.empty()) FIRMLOG_RETURN_IF_ERROR(directory->Sync());

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -45,13 +46,15 @@ class ArchiveRecovery {
   absl::StatusOr<std::unique_ptr<pmem::Directory>> Cut();
 
  private:
+  // Nothing if replay has removed the segment.
+  std::optional<Extent> CurrentExtent(const SegmentId& id) const;
   bool IsForeign(const Extent& found, uint64_t salt) const;
   bool IsMounted() const;
 
   const SegmentStore segments_;
   Catalog& catalog_;
   FoundSegments found_;
-  FoundSegments stranded_;  // With tails, and followed by a loss.
+  std::vector<Extent> stranded_;  // With tails, and followed by a loss.
   std::vector<SegmentId> surplus_;
   std::vector<SegmentId> short_;  // Or missing.
   std::vector<absl::Status> losses_;
