@@ -253,6 +253,7 @@ bool Archive::IsShort(const SegmentId& id) const {
 }
 
 void Archive::Patrol(bool all) {
+  catalog_.buffers().FreeIdle();
   if (all || unpatrolled_.empty()) unpatrolled_ = catalog_.LiveSegments();
   for (size_t count = 0;
        !unpatrolled_.empty() && (all || count < kSegmentsInPatrol); ++count) {

@@ -65,7 +65,8 @@ class Archive : public ReadableArchive {
   uint64_t tail_bytes() const { return tail_bytes_.get(); }
 
   // Looks for segments that have gone or shrunk, as a quiet log's would
-  // unnoticed: at some of them in turn, or at `all`. One thread.
+  // unnoticed: at some of them in turn, or at `all`. It frees idle buffers too.
+  // One thread.
   void Patrol(bool all = false);
 
   // For a simulation, whose one thread cannot take another step meanwhile.

@@ -47,6 +47,10 @@ class SegmentBuffer {
   std::string_view BeginWrite(std::string buffer);
   // Returns the emptied buffer.
   std::string EndWrite();
+  // Unless frames wait, `buffer`, which is empty, will take the next ones.
+  void ExchangeIdle(std::string& buffer) {
+    if (waiting_.empty()) waiting_.swap(buffer);
+  }
 
   // For recovery, before any frame is added: what it took to be on disk is,
   // from the tail's place on, to be written again. Unless the tail lacks some

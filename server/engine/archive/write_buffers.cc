@@ -75,8 +75,22 @@ void WriteBuffers::FinishWrite(const Chore& chore) {
   segment.carried_bytes = 0;
   buffered_bytes_ -= chore.bytes.size();
   std::string emptied = segment.buffer.EndWrite();
-  if (emptied.capacity() <= 4 * tuning_.archive_write_bytes) {
+  if (emptied.capacity() > 4 * chore.bytes.size()) return;
+  if (chore.bytes.size() < tuning_.archive_write_bytes) {
+    // Such writes are of all logs at once, which bounds what they keep.
+    segment.buffer.ExchangeIdle(emptied);
+    may_have_idle_ = true;
+  } else if (emptied.capacity() <= 4 * tuning_.archive_write_bytes) {
     spare_buffer_.swap(emptied);
+  }
+}
+
+void WriteBuffers::FreeIdle() {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(may_have_idle_, false)) return;
+  for (const auto& segment : touched_) {
+    std::string none;
+    segment->buffer.ExchangeIdle(none);
   }
 }
 

@@ -49,6 +49,8 @@ class WriteBuffers {
   // are left for later. A write that is not finished is handed out again.
   std::vector<Chore> TakeChores(bool all);
   void FinishWrite(const Chore& chore);
+  // Frees the buffers that were kept for logs, and have not been used since.
+  void FreeIdle();
 
   // These are for the catalog, which holds the lock.
 
@@ -81,6 +83,7 @@ class WriteBuffers {
   bool has_full_buffer_ = false;
   // Without either, a step need not look at each of many logs.
   bool may_have_urgent_ = false;
+  bool may_have_idle_ = false;
   // Saves a busy log from growing a new buffer for each write.
   std::string spare_buffer_;
 };
