@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from peers.others import JAVA_WARMUP_SECONDS, java
+from peers.others import JAVA_WARMUP_SECONDS, KAFKA_WARMUP_SECONDS, java
 from peers.server import Command, Server, free_port, output_of
 from peers.work import RATE, Sample, Work
 
@@ -151,5 +151,6 @@ class FirmlogFromJava(Firmlog):
         return [*program, "firmlog", self.target()]
 
     def warm_up(self, work: Work) -> None:
-        if seconds := self.setup.plan.java_warmup * JAVA_WARMUP_SECONDS:
-            self.run(work, 0, seconds)
+        seconds = KAFKA_WARMUP_SECONDS["read"] if work.kind == "read" else JAVA_WARMUP_SECONDS
+        if share := self.setup.plan.java_warmup:
+            self.run(work, 0, share * seconds)
