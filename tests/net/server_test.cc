@@ -144,6 +144,7 @@ TEST_F(ServerTest, MessagesComeBackWholeAndInOrderWhileOthersHangUp) {
   Accept();
   std::mt19937 random(1);
   std::vector<std::string> messages;
+  messages.reserve(100);
   for (int i = 0; i < 100; ++i) {
     messages.emplace_back(random() % (size_t{1} << random() % 17),
                           'a' + i % 26);
