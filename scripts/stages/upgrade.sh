@@ -8,7 +8,14 @@ check_released_clients() (
   local ours=$PWD/build mixed=$PWD/$1/build/mixed
   cd "$1" || exit
   mkdir -p "$mixed/bin"
-  ln -sf "$ours/bin/firmlogd" "$PWD/build/bin/firmlog" "$mixed/bin"
+  rm -f "$mixed"/bin/*
+  ln -s "$ours/bin/firmlogd" "$mixed/bin"
+  # `repair` is no client: it opens the store, and so comes with the daemon.
+  install /dev/stdin "$mixed/bin/firmlog" <<EOF
+#!/usr/bin/env bash
+[[ " \$* " != *" repair "* ]] || exec ${ours@Q}/bin/firmlog "\$@"
+exec ${PWD@Q}/build/bin/firmlog "\$@"
+EOF
   ln -sfn "$PWD/build/lib" "$mixed/lib"
   # The release's own scripts, but on the build that is there.
   source tests/conformance/drivers.sh
