@@ -42,6 +42,8 @@ if(FIRMLOG_SANITIZE)
   add_compile_options(-fsanitize=${FIRMLOG_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FIRMLOG_SANITIZE})
+  # GCC builds the daemon's tests. Some leave it no descriptor, which this needs.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=vptr>)
 endif()
 
 include(GNUInstallDirs)

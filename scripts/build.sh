@@ -72,7 +72,7 @@ lint_go_module() (
 tidy=clang-tidy-19
 if grep -rqs '^[^#].*bookworm-security' /etc/apt/sources.list*; then tidy=clang-tidy-22; fi
 
-# run_tidy FOLDERS...: checks the built targets of each, such as "cli|client", as one
+# run_tidy PATHS...: checks the built targets of each, such as "cli|client", as one
 # unit. Most of the time goes to parsing headers, which they then share.
 run_tidy() {
   local root folders unit count=0
@@ -80,7 +80,7 @@ run_tidy() {
   rm -rf build/tidy && mkdir build/tidy
   for folders; do
     unit=$PWD/build/tidy/$((++count))
-    jq --arg ours "^$root/(build/)?($folders)/" '
+    jq --arg ours "^$root/(build/)?($folders)[/.]" '
       map(select(.file | test($ours) and (test("\\.c$|\\.pb\\.cc$|(_headers|(cluster|standard)_proto)\\.dir/") | not)))
     ' build/compile_commands.json >"$unit.json"
     jq -r '.[] | "#include \"\(.file)\""' "$unit.json" >"$unit.cc"

@@ -3,7 +3,7 @@ packages=("${bench_packages[@]}" "$tidy" "${go_packages[@]}" openjdk-17-jdk-head
 
 run() {
   build bench bench/all
-  run_tidy bench/papers bench/peers 'bench(?!/papers/|/peers/)'
+  run_tidy bench/papers bench/peers/{floor,load} 'bench(?!/papers/|/peers/)'
   run_ctest release -L papers --no-tests=ignore
   use_go
   lint_go_module bench/peers/go
