@@ -10,7 +10,8 @@
 namespace firmlog::net {
 namespace {
 
-constexpr int kWritesInRound = 8;
+constexpr size_t kBytesInRound = size_t{1} << 20;
+constexpr size_t kSmallWriteBytes = size_t{128} << 10;
 // A peer that leaves this many frames waiting is not read until it takes some.
 constexpr size_t kMaxWaitingFrames = 1024;
 // Frames that do no work, such as pings and empty data, in one tick.
@@ -36,6 +37,7 @@ Connection::Connection(Loop& loop, pmem::UniqueFd fd,
 
 Connection::~Connection() {
   Leave(Phase::kClosed, absl::CancelledError());
+  Charge(-held_by_socket_);
   loop_.Cancel(settle_);
 }
 
@@ -90,12 +92,24 @@ void Connection::OnTick() {
 
 // Returns whether it has sent all that it can.
 bool Connection::Send() {
+  const bool sent = SendFrames();
+  // The rest of a small write is within every connection's allowance.
+  const size_t kept = socket_.kept_bytes();
+  const size_t held = kept > 2 * kSmallWriteBytes ? kept : 0;
+  if (held != held_by_socket_)
+    Charge(held - std::exchange(held_by_socket_, held));
+  return sent;
+}
+
+bool Connection::SendFrames() {
   thread_local std::string frames;
-  for (int writes = 0; socket_.Flush(); ++writes) {
+  write_bytes_ = options_.pool->load() < kSpareBufferBytes ? kBytesInRound
+                                                           : kSmallWriteBytes;
+  for (size_t bytes = 0; socket_.Flush(); bytes += frames.size()) {
     if (phase_ >= Phase::kLingering || !may_send_ || socket_.in_handshake()) {
       return true;
     }
-    if (writes == kWritesInRound) break;
+    if (bytes >= kBytesInRound) break;
     frames.clear();
     frames_ = &frames;
     const int result = nghttp2_session_send(session_.get());
@@ -106,7 +120,7 @@ bool Connection::Send() {
       return true;
     }
     socket_.Send(frames);
-    if (frames.size() < kWriteBytes) return socket_.Flush();
+    if (frames.size() < write_bytes_) return socket_.Flush();
   }
   return false;
 }

@@ -32,6 +32,9 @@ inline constexpr size_t kMaxPoolBytes = size_t{1} << 30;
 inline constexpr size_t kReservedPoolBytes = size_t{256} << 20;
 inline constexpr size_t kModestConnectionBytes = size_t{16} << 20;
 inline constexpr size_t kFewStreams = 16;
+// While a pool holds less, speed counts for more than memory: writes are large,
+// and empty buffers are kept until a tick.
+inline constexpr size_t kSpareBufferBytes = size_t{32} << 20;
 
 // Counts those bytes, for any thread.
 using Pool = std::shared_ptr<std::atomic<size_t>>;
@@ -90,13 +93,12 @@ class Connection {
     void operator()(nghttp2_session* session) const;
   };
 
-  static constexpr size_t kWriteBytes = size_t{128} << 10;
-
   Millis tick_interval() const;
   void OnReady();
   void OnTick();
   void Receive();
   bool Send();
+  bool SendFrames();
   void SendSoon();
   // `change` may wrap around. Returns whether it is within its bounds.
   bool Charge(size_t change);
@@ -135,7 +137,10 @@ class Connection {
   std::optional<Millis> pinged_at_;
   int frame_credit_ = 0;
   size_t held_bytes_ = 0;
-  std::string* frames_ = nullptr;  // Where they go, during Send().
+  size_t held_by_socket_ = 0;  // Of those.
+  // Where frames go, and how many bytes make a write, during SendFrames().
+  std::string* frames_ = nullptr;
+  size_t write_bytes_ = 0;
 };
 
 }  // namespace firmlog::net

@@ -210,13 +210,13 @@ struct Connection::Frames {
     frames += TextOf(head, kFrameHeaderBytes);
     Reward(data);
     Find(data, frame->hd.stream_id)->MoveOutput(size, frames);
-    return frames.size() < kWriteBytes ? 0 : NGHTTP2_ERR_PAUSE;
+    return frames.size() < Of(data).write_bytes_ ? 0 : NGHTTP2_ERR_PAUSE;
   }
 
   static ssize_t Write(Session /*session*/, const uint8_t* bytes, size_t size,
                        int /*flags*/, void* data) {
     std::string& frames = *Of(data).frames_;
-    if (frames.size() >= kWriteBytes) return NGHTTP2_ERR_WOULDBLOCK;
+    if (frames.size() >= Of(data).write_bytes_) return NGHTTP2_ERR_WOULDBLOCK;
     frames += TextOf(bytes, size);
     return static_cast<ssize_t>(size);
   }

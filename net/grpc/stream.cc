@@ -19,8 +19,6 @@ namespace {
 // Whether it is compressed, and its size.
 constexpr size_t kPrefixBytes = 5;
 constexpr size_t kFewPagesBytes = size_t{16} << 10;
-// While all buffers hold less than this, empty ones are kept until a tick.
-constexpr size_t kSpareBufferBytes = size_t{32} << 20;
 // About what a stream and its call take, here and in nghttp2.
 constexpr size_t kStreamBytes = 2048;
 constexpr Millis kStallLimit{30'000};

@@ -56,6 +56,9 @@ class Stream {
   // copies neither part, and nothing may be written until it is Drained().
   void Write(std::string_view message);
   void Lend(std::string_view first, std::string_view second = {});
+  // Copies what is unsent of the first part to `place`, and borrows that
+  // instead.
+  void MoveLent(std::string& place) { lent_[0] = place.assign(lent_[0]); }
   // Whether every message is on its way, or given up.
   bool Drained();
   // Ends it, after the messages so far. A client's trailers are not sent.

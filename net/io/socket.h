@@ -42,6 +42,7 @@ class Socket {
   void Send(std::string_view bytes);
   // Returns whether nothing is kept any more.
   bool Flush();
+  size_t kept_bytes() const { return kept_.capacity(); }  // In memory.
   // The other end sees the end of the stream. Call it after a whole Flush().
   void EndOutput();
 

@@ -27,6 +27,11 @@ void WorkerPool::Post(Event& event) {
   posted_.notify_one();
 }
 
+bool WorkerPool::HasBacklog() {
+  const std::lock_guard lock(mutex_);
+  return !queue_.empty();
+}
+
 Event* WorkerPool::Take() {
   std::unique_lock lock(mutex_);
   posted_.wait(lock, [this] { return !queue_.empty() || stopping_; });

@@ -23,6 +23,8 @@ class WorkerPool {
 
   // Never allocates, so the sequencer may call it.
   void Post(Event& event);
+  // Whether an event waits for a thread.
+  bool HasBacklog();
 
  private:
   Event* Take();

@@ -36,8 +36,8 @@ inline constexpr size_t kSessionWindowBatches = 2048;
 // With this much in the engine, a lane's appends wait their turn.
 inline constexpr size_t kLaneAppendBytes = size_t{32} << 20;
 
-// A reader has up to two responses under way. Once those of all readers add up
-// to the budget, it has one, and they shrink.
+// A reader has one response under way. Responses shrink once those of all
+// readers add up to the budget.
 inline constexpr size_t kReadChunkBytes = size_t{512} << 10;
 inline constexpr size_t kSmallReadChunkBytes = size_t{16} << 10;
 inline constexpr size_t kReadBudgetBytes = size_t{32} << 20;

@@ -25,32 +25,51 @@ absl::Status ParseReadRequest(std::string_view bytes,
                               : absl::OkStatus();
 }
 
-// A reader, the response that it is sending, and the one after that.
+// A reader, and its one response under way.
 class Reading {
  public:
   Reading(Rpc& rpc, const std::string& log,
           std::unique_ptr<engine::Reader> reader)
       : rpc_(rpc), log_(log), reader_(std::move(reader)) {
     WireWriter opening;
-    Prepare(opening);
+    Respond(opening);
   }
-  ~Reading() { budget().Subtract(sending_.size() + next_.size()); }
+  ~Reading() { Forget(); }
 
   engine::Reader& reader() { return *reader_; }
   const engine::ReadProgress& progress() const { return progress_; }
   bool needs_room() const { return needs_room_; }
   bool recalled() const { return loan_.has_value() && loan_->recalled(); }
-  // Whether to read the next chunk while this one is sent.
-  bool may_read_ahead() {
-    return !progress_.caught_up && !progress_.finished && !needs_room_ &&
-           !loan_.has_value() && !budget().crowded();
+
+  // On a worker. It goes on while the socket takes all, and nobody else wants
+  // the worker.
+  absl::Status ReadOn() {
+    do {
+      FIRMLOG_RETURN_IF_ERROR(ReadChunk());
+    } while (sent_at_once_ && !progress_.caught_up && !progress_.finished &&
+             !needs_room_ && !loan_.has_value() &&
+             !rpc_.commons.read_workers.HasBacklog());
+    return absl::OkStatus();
   }
 
-  // On a worker. It leaves no response if there is no news.
+  // On the loop, unless the worker has done it.
+  void Send() {
+    if (std::exchange(is_unsent_, false)) Lend(response_);
+  }
+
+  // Once the stream is drained.
+  void Forget() {
+    budget().Subtract(response_.size());
+    std::string().swap(response_);
+    loan_.reset();
+  }
+
+ private:
+  // It gives no response if there is no news.
   absl::Status ReadChunk() {
     thread_local WireWriter response;
     response.Clear();
-    needs_room_ = false;
+    needs_room_ = sent_at_once_ = false;
     const bool crowded = budget().crowded();
     const size_t max_own_bytes = crowded ? kSmallReadChunkBytes : SIZE_MAX;
     const auto take = [&](const engine::StoredRecord& record) {
@@ -71,32 +90,27 @@ class Reading {
     const bool news = reader_->next_lsn() != sent_next_lsn_ ||
                       progress.caught_up != progress_.caught_up;
     progress_ = progress;
-    if (news) Prepare(response);
+    if (news) Respond(response);
     return absl::OkStatus();
   }
 
-  // On the loop, or in its stead. A second call does nothing.
-  void Send() {
-    if (next_.empty()) return;
-    sending_.swap(next_);
-    // A message's fields may come in any order.
-    rpc_.stream.Lend(sending_, loan_ ? loan_->bytes() : std::string_view());
-  }
-
-  // Once the stream is drained.
-  void Forget() {
-    budget().Subtract(sending_.size());
-    std::string().swap(sending_);
-    if (next_.empty()) loan_.reset();
-  }
-
- private:
-  void Prepare(WireWriter& response) {
+  // It keeps a copy only of what the socket does not take at once.
+  void Respond(WireWriter& response) {
     sent_next_lsn_ = reader_->next_lsn();
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
                              reader_->log_id(), reader_->end_lsn());
-    next_ = response.bytes();
-    budget().Add(next_.size());
+    is_unsent_ = !rpc_.call.loop().TryBorrow([&] {
+      Lend(response.bytes());
+      rpc_.stream.MoveLent(response_);
+      sent_at_once_ = rpc_.stream.Drained() && !rpc_.call.stopped();
+    });
+    if (is_unsent_) response_ = response.bytes();
+    budget().Add(response_.size());
+  }
+
+  void Lend(std::string_view response) {
+    // A message's fields may come in any order.
+    rpc_.stream.Lend(response, loan_ ? loan_->bytes() : std::string_view());
   }
 
   ReadBudget& budget() { return rpc_.commons.read_budget; }
@@ -106,16 +120,17 @@ class Reading {
   const std::unique_ptr<engine::Reader> reader_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
-  std::string sending_;
-  std::string next_;
-  std::optional<ReadBudget::Loan> loan_;  // Part of the later of those.
+  std::string response_;
+  std::optional<ReadBudget::Loan> loan_;
+  bool is_unsent_ = false;
+  bool sent_at_once_ = false;
   bool needs_room_ = false;
 };
 
 }  // namespace
 
-// Goes round: a worker reads a chunk, the loop sends it, and a read that has
-// caught up waits for the engine. It holds a thread only in the first.
+// Goes round: a worker reads and sends, the loop sends what is left, and a read
+// that has caught up waits for the engine. It holds a thread only in the first.
 net::Routine ServeRead(Rpc& rpc) {
   net::Call& call = rpc.call;
   Commons& commons = rpc.commons;
@@ -131,30 +146,19 @@ net::Routine ServeRead(Rpc& rpc) {
   if (!reader.ok()) co_return reader.status();
   Reading reading(rpc, request.log(), *std::move(reader));
   for (;;) {
-    call.loop().TryBorrow([&reading] { reading.Send(); });
     co_await call.MoveToLoop();
-    for (bool ahead = true; ahead;) {
-      reading.Send();
-      absl::Status status;
-      ahead = reading.may_read_ahead() && !call.stopped();
-      if (ahead) {
-        co_await call.MoveTo(commons.read_workers);
-        status = reading.ReadChunk();
-        co_await call.MoveToLoop();
+    reading.Send();
+    while (!rpc.stream.Drained()) {
+      if (reading.recalled()) {
+        // Clients resume after this code.
+        rpc.stream.Abort(
+            absl::StatusCode::kUnavailable,
+            "this read had stalled, and others needed its memory: resume it");
+      } else {
+        co_await call.Progress();
       }
-      while (!rpc.stream.Drained()) {
-        if (reading.recalled()) {
-          // Clients resume after this code.
-          rpc.stream.Abort(
-              absl::StatusCode::kUnavailable,
-              "this read had stalled, and others needed its memory: resume it");
-        } else {
-          co_await call.Progress();
-        }
-      }
-      reading.Forget();
-      if (!status.ok()) co_return status;
     }
+    reading.Forget();
     if (reading.progress().finished) co_return absl::OkStatus();
     while (!call.stopped() && reading.needs_room() &&
            commons.read_budget.crowded() && !commons.read_budget.MakeRoom()) {
@@ -173,7 +177,7 @@ net::Routine ServeRead(Rpc& rpc) {
       co_await call.ProgressAfter(await_news);
       if (call.on_loop()) reading.reader().Unwatch();
     }
-    if (absl::Status status = reading.ReadChunk(); !status.ok()) {
+    if (absl::Status status = reading.ReadOn(); !status.ok()) {
       co_return status;
     }
   }

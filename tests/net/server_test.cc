@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <random>
@@ -197,6 +198,37 @@ TEST_F(ServerTest, AClientSaysWhyItHasNoServer) {
   ASSERT_EQ(listen(listener_.get(), 1), 0);
   EXPECT_EQ(OutcomeOf("/echo", {}, Millis(20)),
             absl::UnavailableError("it did not greet in time"));
+}
+
+TEST(ConnectionTest, WhatStalledPeersLeaveUntakenIsCountedAndBounded) {
+  using std::string_view_literals::operator""sv;
+  // SETTINGS and WINDOW_UPDATE, each for a window of 16 MiB.
+  constexpr std::string_view kWideOpen =
+      "\0\0\6\4\0\0\0\0\0\0\4\1\0\0\0\0\0\4\10\0\0\0\0\0\1\0\0\0"sv;
+  const std::string message(kLargestMessage, '.');
+  const auto loop = Loop::Create().value();
+  const Pool pool = NewPool();
+  std::vector<pmem::UniqueFd> peers(100);
+  std::deque<Connection> all;
+  for (pmem::UniqueFd& peer : peers) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()),
+              0);
+    peer = pmem::UniqueFd(ends[1]);
+    ASSERT_GT(send(ends[1], kWideOpen.data(), kWideOpen.size(), 0), 0);
+    all.emplace_back(
+           *loop, pmem::UniqueFd(ends[0]), nullptr,
+           Connection::Options{.patience = Millis(60'000), .pool = pool})
+        .Open("host", "/echo")
+        ->Lend(message);
+    loop->Poll();
+    loop->Poll();
+  }
+  EXPECT_GE(*pool, kSpareBufferBytes);
+  EXPECT_LE(*pool, kSpareBufferBytes + (size_t{1} << 20));
+  EXPECT_LE(all.back().socket().kept_bytes(), size_t{144} << 10);
+  all.clear();
+  EXPECT_EQ(*pool, 0);
 }
 
 }  // namespace firmlog::net
