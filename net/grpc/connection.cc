@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kBytesInRound = size_t{1} << 20;
 constexpr size_t kSmallWriteBytes = size_t{128} << 10;
+// Every socket may keep a small write, with its last frame and TLS's overhead.
+constexpr size_t kUncountedBytes = kSmallWriteBytes + (size_t{20} << 10);
 // A peer that leaves this many frames waiting is not read until it takes some.
 constexpr size_t kMaxWaitingFrames = 1024;
 // Frames that do no work, such as pings and empty data, in one tick.
@@ -93,9 +95,8 @@ void Connection::OnTick() {
 // Returns whether it has sent all that it can.
 bool Connection::Send() {
   const bool sent = SendFrames();
-  // The rest of a small write is within every connection's allowance.
   const size_t kept = socket_.kept_bytes();
-  const size_t held = kept > 2 * kSmallWriteBytes ? kept : 0;
+  const size_t held = kept > kUncountedBytes ? kept : 0;
   if (held != held_by_socket_)
     Charge(held - std::exchange(held_by_socket_, held));
   return sent;

@@ -139,6 +139,8 @@ std::string_view SegmentBuffer::BeginWrite(std::string buffer) {
     writing_ += waiting_;  // The last write found the disk full.
   }
   waiting_.swap(buffer);
+  // As a tail it may stay for minutes, in a buffer kept from a larger write.
+  if (writing_.capacity() > 4 * writing_.size()) writing_.shrink_to_fit();
   return writing_;
 }
 
