@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tests/client/client_fixture.h"
+#include "tests/support/eventually.h"
 
 namespace firmlog::test {
 namespace {
@@ -34,11 +35,15 @@ TEST(ClockTest, TimesNeverDecreaseAndASeekMissesNothingWhenItStepsBack) {
   daemon.Start();  // Recovers from a checkpoint.
   append();
   std::filesystem::remove(behind);
-  append();
+  // The crash left the store's time as last saved, which may be before a
+  // record's.
+  EXPECT_TRUE(Eventually([&] {
+    append();
+    return times.back() > times[4];
+  }));
 
   EXPECT_TRUE(std::ranges::is_sorted(times));
   EXPECT_TRUE(daemon.process().WaitForErr("going by the store's time"));
-  EXPECT_LT(times[4], times[5]);
   for (const int64_t time : times) {
     const uint64_t first =
         std::ranges::lower_bound(times, time) - times.begin() + 1;
