@@ -11,10 +11,6 @@ namespace {
 
 // How much memory is kept for later messages.
 constexpr size_t kSpareParcelBytes = size_t{2} << 20;
-// With more answers due, polling costs more than the wake-up that it saves.
-constexpr size_t kMaxPolledAnswers = 4;
-// It starts again after this many calls have found no more.
-constexpr int kCallsAfterACrowd = 32;
 
 }  // namespace
 
@@ -122,10 +118,8 @@ void AppendGate::SubmitRound() {
 }
 
 void AppendGate::ExpectAnswer() {
-  crowd_calls_ = ++expected_answers_ > kMaxPolledAnswers
-                     ? kCallsAfterACrowd
-                     : std::max(crowd_calls_ - 1, 0);
-  loop_.SpinFor(crowd_calls_ == 0 ? spin_ : spin_.zero());
+  crowd_.Count(++expected_answers_);
+  loop_.SpinFor(crowd_.present() ? spin_.zero() : spin_);
 }
 
 void AppendGate::AnswerCame() {

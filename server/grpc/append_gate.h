@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "net/grpc/call.h"
+#include "server/engine/base/crowd.h"
 #include "server/engine/engine.h"
 #include "server/security/guard.h"
 
@@ -75,7 +76,7 @@ class AppendGate final : private engine::Waker {
   net::Loop& loop_;
   const std::chrono::nanoseconds spin_;
   size_t expected_answers_ = 0;
-  int crowd_calls_ = 0;
+  engine::Crowd crowd_{/*patience=*/32};  // Counted at each call.
   size_t charged_bytes_ = 0;
   std::deque<Appender*> waiting_;
   const Appender* has_turn_ = nullptr;

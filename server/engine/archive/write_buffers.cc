@@ -75,7 +75,6 @@ void WriteBuffers::FinishWrite(const Chore& chore) {
   segment.carried_bytes = 0;
   buffered_bytes_ -= chore.bytes.size();
   std::string emptied = segment.buffer.EndWrite();
-  if (emptied.capacity() > 4 * chore.bytes.size()) return;
   if (chore.bytes.size() < tuning_.archive_write_bytes) {
     // Such writes are of all logs at once, which bounds what they keep.
     segment.buffer.ExchangeIdle(emptied);

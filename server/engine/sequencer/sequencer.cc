@@ -26,9 +26,6 @@ constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 // After this long with no work, others who want the CPU get it.
 constexpr std::chrono::microseconds kYieldAfter{10};
 constexpr int kPollsPerClockRead = 16;
-// For so many waves after one with more entries than this, there is a crowd.
-constexpr uint64_t kFewEntries = 4;
-constexpr int kWavesOfACrowd = 16;
 
 bool HasOneCpu() {
   cpu_set_t cpus;
@@ -362,9 +359,7 @@ bool Sequencer::Persist() {
 Wave Sequencer::CloseWave() {
   const Wave wave = journal_.CloseWave();
   meter_.Closed(wave.bytes.size());
-  crowd_waves_ = wave.last_sequence - journal_.durable_sequence() > kFewEntries
-                     ? kWavesOfACrowd
-                     : std::max(crowd_waves_ - 1, 0);
+  crowd_.Count(wave.last_sequence - journal_.durable_sequence());
   if (replica_ != nullptr) replica_->Ship(wave);
   return wave;
 }

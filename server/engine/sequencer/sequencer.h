@@ -14,6 +14,7 @@
 
 #include "pmem/group_barrier.h"
 #include "pmem/task.h"
+#include "server/engine/base/crowd.h"
 #include "server/engine/base/meter.h"
 #include "server/engine/base/options.h"
 #include "server/engine/base/signals.h"
@@ -113,9 +114,7 @@ class Sequencer final : private Intake, private Turn {
   bool Replicate();
   bool Sweep(bool idle);
   bool Drain();
-  // A crowd on the network shares each wake-up, and has better uses for the
-  // CPU.
-  bool may_spin() const { return source_is_busy_ || crowd_waves_ == 0; }
+  bool may_spin() const { return source_is_busy_ || !crowd_.present(); }
   void Sleep();
 
   const Options& options_;
@@ -139,9 +138,9 @@ class Sequencer final : private Intake, private Turn {
   Source* source_ = nullptr;
   bool inbox_first_ = false;
   bool client_shares_cpu_ = false;
-  bool source_is_busy_ = false;  // Since the last sleep.
-  int crowd_waves_ = 0;
-  bool swept_ = false;  // In the last step.
+  bool source_is_busy_ = false;   // Since the last sleep.
+  Crowd crowd_{/*patience=*/16};  // Counted in each wave.
+  bool swept_ = false;            // In the last step.
 
   uint64_t last_log_id_ = 0;  // Of the last append to arrive.
   pmem::WaitQueue awaiting_bucket_;
