@@ -218,10 +218,36 @@ TEST_P(TailsTest, ATailOutlivesItsSegmentThroughACrashAtAnyStep) {
   }
 }
 
-TEST_P(TailsTest, DamageCostsOnlyTheTailThatItIsIn) {
+TEST_P(TailsTest, NoOneByteOrSectorOfTheirFileCostsARecord) {
   LeaveTails();
   LosePower();
-  Rot("/data/archive", Text(1, 2));
+  const Image image = ImageOf(medium_);
+  const std::string& intact = image.at(kTailsPath);
+  for (size_t at = 0; at < intact.size(); ++at) {
+    if (intact.find_first_not_of('\0', at) > at + 64) continue;  // Padding.
+    SCOPED_TRACE(at);
+    Image damaged = image;
+    damaged.at(kTailsPath)[at] ^= 0x10;
+    pmem::SimulatedMedium medium(GetParam(), 1);
+    PutImage(medium, damaged);
+    ASSERT_EQ(Must(Records(*Must(OpenOn(medium, options_)))), expected_);
+  }
+  for (size_t at = 0; at < intact.size(); at += pmem::kBlockBytes) {
+    pmem::SimulatedMedium medium(GetParam(), 1);
+    PutImage(medium, image);
+    medium.MakeUnreadable(kTailsPath, at);
+    ASSERT_EQ(Must(Records(*Must(OpenOn(medium, options_)))), expected_) << at;
+  }
+  // Another try may read one of them.
+  medium_.MakeUnreadable(kTailsPath, 0);
+  medium_.MakeUnreadable(kTailsPath, intact.size() / 2);
+  EXPECT_FALSE(Open().ok());
+}
+
+TEST_P(TailsTest, DamageToBothCopiesCostsOnlyTheTailThatItIsIn) {
+  LeaveTails();
+  LosePower();
+  for (int copy = 0; copy < 2; ++copy) Rot("/data/archive", Text(1, 2));
   std::string tails = medium_.Contents(kTailsPath);
   tails[20] ^= 1;  // The header is not needed.
   medium_.SetContents(kTailsPath, tails);

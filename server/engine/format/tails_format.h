@@ -1,9 +1,12 @@
 // The file in which a checkpoint keeps the short ends of many segments, so that
 // it need not write to each.
 //
-//   tails = FileHeader, TailFields..., the bytes of each tail in turn
+//   tails = copy, copy
+//   copy  = FileHeader, TailFields..., the bytes of each tail in turn, zeros to
+//           the end of a block
 //
-// Each tail checks by itself, so damage costs only those that it touches.
+// Each tail checks by itself, and as a whole. With one copy, a damaged byte
+// would cost all its records, and a bad sector those of many logs.
 
 #ifndef FIRMLOG_SERVER_ENGINE_FORMAT_TAILS_FORMAT_H_
 #define FIRMLOG_SERVER_ENGINE_FORMAT_TAILS_FORMAT_H_
@@ -23,7 +26,7 @@ struct TailFields {
   uint64_t log_id = 0;
   Position first;      // Of its segment.
   uint64_t place = 0;  // In that. All before it is durable there.
-  uint64_t at = 0;     // Where its bytes are in this file.
+  uint64_t at = 0;     // Where its bytes are in this copy.
   uint32_t size = 0;
   uint32_t crc = 0;  // Of the store's id, the other fields and the bytes.
 };
@@ -43,7 +46,7 @@ constexpr pmem::FileLabel TailsLabel(const pmem::StoreId& store) {
 
 std::string EncodeTails(const pmem::StoreId& store,
                         std::span<const StoredTail> tails);
-// Those that are intact, and of this store.
+// Those that are intact in either copy, and of this store.
 std::vector<StoredTail> DecodeTails(const pmem::StoreId& store,
                                     std::string_view file);
 

@@ -100,7 +100,14 @@ absl::StatusOr<std::string> SegmentStore::ReadTails(
   FIRMLOG_RETURN_IF_ERROR(file.status());
   FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, medium_.FileSize(TailsPath()));
   std::string bytes(size, '\0');
-  FIRMLOG_RETURN_IF_ERROR((*file)->Read(0, bytes).status());
+  // One copy will do. What was read of the other must still pass its checksums.
+  const absl::Status first =
+      (*file)->Read(0, {bytes.data(), size / 2}).status();
+  const absl::Status second =
+      (*file)->Read(size / 2, std::span(bytes).subspan(size / 2)).status();
+  if (!second.ok() || !pmem::IsUnreadable(first))
+    FIRMLOG_RETURN_IF_ERROR(first);
+  if (!pmem::IsUnreadable(second)) FIRMLOG_RETURN_IF_ERROR(second);
   // Only a newer format is refused: the tails check without the header.
   FIRMLOG_RETURN_IF_ERROR(
       pmem::HasLabel(bytes, TailsLabel(store), TailsPath()).status());
