@@ -4,6 +4,7 @@
 #ifndef FIRMLOG_COMMON_RING_LAYOUT_H_
 #define FIRMLOG_COMMON_RING_LAYOUT_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -45,6 +46,21 @@ inline constexpr uint32_t kSlots = 512;
 
 inline constexpr uint16_t kSubmissionResume = 1;
 inline constexpr uint16_t kSubmissionExpectsKeyLsn = 2;
+// The data starts with a Numbering.
+inline constexpr uint16_t kSubmissionNumbered = 4;
+inline constexpr uint16_t kSubmissionResent = 8;
+// In place of names and records, the data has a serialized firmlog.v1.Commit of
+// `records_size` bytes.
+inline constexpr uint16_t kSubmissionCommit = 16;
+inline constexpr uint16_t kSubmissionFlags = 31;
+
+struct Numbering {
+  std::array<char, 16> client_id;
+  uint64_t batch_number;
+  uint64_t answered_below;
+  uint64_t after_batch;
+};
+static_assert(sizeof(Numbering) == 40);
 
 // One batch; the fields are those of firmlog.v1.AppendRequest.
 struct alignas(64) Submission {
@@ -112,6 +128,22 @@ static_assert(offsetof(Completion, log_id) == 40);
 static_assert(offsetof(Completion, actual) == 48);
 static_assert(offsetof(Completion, actual_end) == 56);
 static_assert(offsetof(Completion, message) == 64);
+
+// A stored commit has one for each append, written over its submission's data.
+// The completion's `actual` says how many.
+struct PartResult {
+  uint64_t first_lsn;
+  uint64_t last_lsn;
+  int64_t time_unix_nanos;
+  uint64_t log_id;
+};
+static_assert(sizeof(PartResult) == 32);
+
+// Enough for a commit's data of this size, and then for its results: it has at
+// most 256 appends, and each takes 7 bytes or more.
+constexpr size_t RoomForCommit(size_t data_size) {
+  return std::max(data_size, std::min(5 * data_size, 256 * sizeof(PartResult)));
+}
 
 inline constexpr size_t kArenaBytes = size_t{4} << 20;
 

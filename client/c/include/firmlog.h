@@ -32,8 +32,11 @@ enum {
 
 /* firmlog_batch.flags. Any other bit is refused. */
 enum {
-  FIRMLOG_BATCH_RESUME = 1,         /* Ends the refusals after a failure. */
-  FIRMLOG_BATCH_EXPECTS_KEY_LSN = 2 /* expected_key_lsn is present. */
+  FIRMLOG_BATCH_RESUME = 1,          /* Ends the refusals after a failure. */
+  FIRMLOG_BATCH_EXPECTS_KEY_LSN = 2, /* expected_key_lsn is present. */
+  FIRMLOG_BATCH_NUMBERED = 4,        /* It is in a firmlog_numbered_batch. */
+  FIRMLOG_BATCH_RESENT = 8,          /* An earlier attempt may be stored. */
+  FIRMLOG_BATCH_COMMIT = 16 /* `records` is a serialized firmlog.v1.Commit. */
 };
 
 /* firmlog_result.flags */
@@ -65,6 +68,23 @@ typedef struct firmlog_batch {
   uint64_t flags;
 } firmlog_batch;
 
+/* One that is safe to send again; 136 bytes. Submit its first member. */
+typedef struct firmlog_numbered_batch {
+  firmlog_batch batch;
+  uint8_t client_id[16];
+  uint64_t batch_number;
+  uint64_t answered_below;
+  uint64_t after_batch;
+} firmlog_numbered_batch;
+
+/* The answer to one append of a commit; 32 bytes. */
+typedef struct firmlog_part {
+  uint64_t first_lsn;
+  uint64_t last_lsn;
+  int64_t time_unix_nanos;
+  uint64_t log_id;
+} firmlog_part;
+
 /* A firmlog.v1.AppendResponse or, if it failed, a firmlog.v1.Error; 640 bytes.
  */
 typedef struct firmlog_result {
@@ -78,9 +98,12 @@ typedef struct firmlog_result {
   uint64_t log_id;
   uint64_t actual;
   uint64_t actual_end;
-  char message[384];    /* Ends with a NUL. */
-  char leader[128];     /* The same. Set only if it failed. */
-  uint64_t reserved[8]; /* Set to 0. Later versions may put fields here. */
+  char message[384]; /* Ends with a NUL. */
+  char leader[128];  /* The same. Set only if it failed. */
+  /* Of a stored commit. They last until the ring's next firmlog_reap(). */
+  const firmlog_part* parts;
+  uint64_t part_count;
+  uint64_t reserved[6]; /* Set to 0. Later versions may put fields here. */
 } firmlog_result;
 
 /* The library's version, such as "1.2.3". */
@@ -109,7 +132,8 @@ int firmlog_append(firmlog_ring* ring, const char* log, const void* body,
 
 /* Pipelined appends. One thread at a time may submit, while one at a time
  * reaps. Each submitted batch gets one answer, in order. After a batch fails,
- * later ones are refused as aborted until one has FIRMLOG_BATCH_RESUME. */
+ * later ones are refused as aborted until one has FIRMLOG_BATCH_RESUME. A
+ * numbered one fails alone: see docs/writing-a-client.md. */
 
 /* Copies the batch into the ring, and never waits. Returns FIRMLOG_OK,
  * FIRMLOG_FULL, or FIRMLOG_INVALID if a name or the records are longer than any

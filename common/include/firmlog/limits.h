@@ -27,6 +27,11 @@ inline constexpr size_t kMaxBatchRecords = 32768;
 inline constexpr size_t kMaxPackedBatchBytes =
     kMaxBatchBytes + kMaxBatchRecords * 7;
 
+// The appends and cursors of one commit. Their records count as one batch's.
+inline constexpr size_t kMaxCommitParts = 256;
+// No valid firmlog.v1.Commit is longer.
+inline constexpr size_t kMaxEncodedCommitBytes = size_t{3840} << 10;
+
 // Batches in one message of an append session.
 inline constexpr size_t kMaxSessionMessageBatches = 1024;
 
@@ -34,7 +39,11 @@ inline constexpr size_t kMaxSessionMessageBatches = 1024;
 // client keeps no more than this in flight for one producer.
 inline constexpr size_t kProducerWindowBatches = 64;
 
-// A producer whose name starts with this is forgotten after a quiet spell.
+// Likewise for a client, over all its logs.
+inline constexpr size_t kClientWindowBatches = 2048;
+
+// A producer whose name starts with this is forgotten after a quiet spell, and
+// so is a client.
 inline constexpr char kTemporaryProducerPrefix = '~';
 inline constexpr int64_t kTemporaryProducerSeconds = 300;
 
