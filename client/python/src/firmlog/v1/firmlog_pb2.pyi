@@ -39,7 +39,12 @@ WHEN_FULL_REFUSE: WhenFull
 WHEN_FULL_UNSPECIFIED: WhenFull
 
 class AppendRequest(_message.Message):
-    __slots__ = ["expected_key_lsn", "expected_next_lsn", "fence_token", "log", "log_id", "producer", "records", "resume", "sequence"]
+    __slots__ = ["after_batch", "answered_below", "batch_number", "client_id", "commit", "expected_key_lsn", "expected_next_lsn", "fence_token", "log", "log_id", "producer", "records", "resent", "resume", "sequence"]
+    AFTER_BATCH_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_BELOW_FIELD_NUMBER: _ClassVar[int]
+    BATCH_NUMBER_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_ID_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_KEY_LSN_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
     FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
@@ -47,8 +52,14 @@ class AppendRequest(_message.Message):
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     RECORDS_FIELD_NUMBER: _ClassVar[int]
+    RESENT_FIELD_NUMBER: _ClassVar[int]
     RESUME_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    after_batch: int
+    answered_below: int
+    batch_number: int
+    client_id: bytes
+    commit: Commit
     expected_key_lsn: int
     expected_next_lsn: int
     fence_token: int
@@ -56,23 +67,26 @@ class AppendRequest(_message.Message):
     log_id: int
     producer: str
     records: _containers.RepeatedCompositeFieldContainer[Record]
+    resent: bool
     resume: bool
     sequence: int
-    def __init__(self, log: _Optional[str] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., log_id: _Optional[int] = ..., producer: _Optional[str] = ..., sequence: _Optional[int] = ..., fence_token: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., expected_key_lsn: _Optional[int] = ..., resume: bool = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., log_id: _Optional[int] = ..., producer: _Optional[str] = ..., sequence: _Optional[int] = ..., fence_token: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., expected_key_lsn: _Optional[int] = ..., resume: bool = ..., client_id: _Optional[bytes] = ..., batch_number: _Optional[int] = ..., answered_below: _Optional[int] = ..., after_batch: _Optional[int] = ..., resent: bool = ..., commit: _Optional[_Union[Commit, _Mapping]] = ...) -> None: ...
 
 class AppendResponse(_message.Message):
-    __slots__ = ["duplicate", "first_lsn", "last_lsn", "log_id", "time_unix_nanos"]
+    __slots__ = ["duplicate", "first_lsn", "last_lsn", "log_id", "parts", "time_unix_nanos"]
     DUPLICATE_FIELD_NUMBER: _ClassVar[int]
     FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
     LAST_LSN_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     duplicate: bool
     first_lsn: int
     last_lsn: int
     log_id: int
+    parts: _containers.RepeatedCompositeFieldContainer[AppendResponse]
     time_unix_nanos: int
-    def __init__(self, first_lsn: _Optional[int] = ..., last_lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ..., duplicate: bool = ..., log_id: _Optional[int] = ...) -> None: ...
+    def __init__(self, first_lsn: _Optional[int] = ..., last_lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ..., duplicate: bool = ..., log_id: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[AppendResponse, _Mapping]]] = ...) -> None: ...
 
 class AppendSessionRequest(_message.Message):
     __slots__ = ["batches"]
@@ -105,6 +119,14 @@ class BackupResponse(_message.Message):
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     chunk: bytes
     def __init__(self, chunk: _Optional[bytes] = ...) -> None: ...
+
+class Commit(_message.Message):
+    __slots__ = ["appends", "cursors"]
+    APPENDS_FIELD_NUMBER: _ClassVar[int]
+    CURSORS_FIELD_NUMBER: _ClassVar[int]
+    appends: _containers.RepeatedCompositeFieldContainer[AppendRequest]
+    cursors: _containers.RepeatedCompositeFieldContainer[SetCursorRequest]
+    def __init__(self, appends: _Optional[_Iterable[_Union[AppendRequest, _Mapping]]] = ..., cursors: _Optional[_Iterable[_Union[SetCursorRequest, _Mapping]]] = ...) -> None: ...
 
 class CreateLogRequest(_message.Message):
     __slots__ = ["log", "settings"]
@@ -543,20 +565,22 @@ class RemoveMemberResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class SetCursorRequest(_message.Message):
-    __slots__ = ["cursor", "expected_next_lsn", "holds", "log", "log_id", "next_lsn"]
+    __slots__ = ["cursor", "expected_next_lsn", "fence_token", "holds", "log", "log_id", "next_lsn"]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     HOLDS_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
     cursor: str
     expected_next_lsn: int
+    fence_token: int
     holds: bool
     log: str
     log_id: int
     next_lsn: int
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., cursor: _Optional[str] = ..., next_lsn: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., holds: bool = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., cursor: _Optional[str] = ..., next_lsn: _Optional[int] = ..., expected_next_lsn: _Optional[int] = ..., holds: bool = ..., fence_token: _Optional[int] = ...) -> None: ...
 
 class SetCursorResponse(_message.Message):
     __slots__ = ["cursor"]
