@@ -132,6 +132,19 @@ absl::StatusOr<size_t> PackRecord(std::string_view body, std::string_view key,
   return size;
 }
 
+size_t CountedBytes(std::string_view batch) {
+  size_t bytes = 0;
+  while (!batch.empty()) {
+    RecordView record = NextRecord(batch);
+    bytes += record.body.size() + record.key.size();
+    while (!record.headers.empty()) {
+      const HeaderView header = NextHeader(record.headers);
+      bytes += header.name.size() + header.value.size() + kHeaderSurchargeBytes;
+    }
+  }
+  return bytes;
+}
+
 absl::StatusOr<uint32_t> CheckBatch(std::string_view batch) {
   if (batch.empty()) {
     return Refusal(Reason::kInvalidArgument, "the batch has no records");

@@ -338,13 +338,15 @@ void ToProto(const CursorUpdate& update, v1::SetCursorRequest& out) {
     out.set_expected_next_lsn(*update.expected_next_lsn);
   }
   if (update.holds) out.set_holds(*update.holds);
+  out.set_fence_token(update.fence_token);
 }
 
 CursorUpdate FromProto(const v1::SetCursorRequest& request) {
   return {.next_lsn = request.next_lsn(),
           .expected_next_lsn = OptionalIf(request.has_expected_next_lsn(),
                                           request.expected_next_lsn()),
-          .holds = OptionalIf(request.has_holds(), request.holds())};
+          .holds = OptionalIf(request.has_holds(), request.holds()),
+          .fence_token = request.fence_token()};
 }
 
 void ToProto(const ReadOptions& options, v1::ReadRequest& out) {

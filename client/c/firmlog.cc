@@ -1,18 +1,23 @@
 #include "firmlog.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "client/ring/connection.h"
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/records.h"
+#include "pmem/bytes.h"
 #include "pmem/check.h"
 
 static_assert(sizeof(firmlog_batch) == 96);
+static_assert(sizeof(firmlog_numbered_batch) ==
+              sizeof(firmlog_batch) + sizeof(firmlog::ring::Numbering));
 static_assert(sizeof(firmlog_result) == 640);
 static_assert(FIRMLOG_RESULT_FAILED == firmlog::ring::kCompletionFailed);
 static_assert(FIRMLOG_RESULT_DUPLICATE == firmlog::ring::kCompletionDuplicate);
@@ -21,6 +26,7 @@ struct firmlog_ring {
   std::unique_ptr<firmlog::ring::Connection> connection;
   firmlog::ring::Duration spin;
   std::string packed;  // Scratch space for firmlog_append().
+  std::vector<std::vector<firmlog_part>> parts;  // Of the last reap's commits.
 };
 
 namespace firmlog::ring {
@@ -48,6 +54,8 @@ int Report(const Completion& answer, firmlog_result& result) {
     return Report(ErrorOf(answer), result);
   }
   std::memset(&result, 0, offsetof(firmlog_result, message) + 1);
+  result.parts = nullptr;
+  result.part_count = 0;
   std::memset(result.reserved, 0, sizeof(result.reserved));
   result.flags = answer.flags;
   result.first_lsn = answer.first_lsn;
@@ -137,11 +145,14 @@ int firmlog_append(firmlog_ring* ring, const char* log, const void* body,
 int firmlog_submit(firmlog_ring* ring, const firmlog_batch* batch) {
   // A flag from a newer header may be a condition, which must not be skipped.
   constexpr uint64_t kKnownFlags =
-      FIRMLOG_BATCH_RESUME | FIRMLOG_BATCH_EXPECTS_KEY_LSN;
+      FIRMLOG_BATCH_RESUME | FIRMLOG_BATCH_EXPECTS_KEY_LSN |
+      FIRMLOG_BATCH_NUMBERED | FIRMLOG_BATCH_RESENT | FIRMLOG_BATCH_COMMIT;
+  const bool is_commit = (batch->flags & FIRMLOG_BATCH_COMMIT) != 0;
   if ((batch->flags & ~kKnownFlags) != 0 ||
       batch->log_size > firmlog::kMaxNameBytes ||
       batch->producer_size > firmlog::kMaxNameBytes ||
-      batch->records_size > firmlog::kMaxPackedBatchBytes) {
+      batch->records_size > (is_commit ? firmlog::kMaxEncodedCommitBytes
+                                       : firmlog::kMaxPackedBatchBytes)) {
     return FIRMLOG_INVALID;
   }
   ring::BatchView view{.log = {{batch->log, batch->log_size}, batch->log_id},
@@ -151,7 +162,13 @@ int firmlog_submit(firmlog_ring* ring, const firmlog_batch* batch) {
                        .sequence = batch->sequence,
                        .fence_token = batch->fence_token,
                        .expected_next_lsn = batch->expected_next_lsn,
-                       .resume = (batch->flags & FIRMLOG_BATCH_RESUME) != 0};
+                       .resume = (batch->flags & FIRMLOG_BATCH_RESUME) != 0,
+                       .resent = (batch->flags & FIRMLOG_BATCH_RESENT) != 0,
+                       .is_commit = is_commit};
+  if ((batch->flags & FIRMLOG_BATCH_NUMBERED) != 0) {
+    view.numbering = firmlog::pmem::Load<ring::Numbering>(
+        reinterpret_cast<const char*>(batch) + sizeof(*batch));
+  }
   if ((batch->flags & FIRMLOG_BATCH_EXPECTS_KEY_LSN) != 0) {
     view.expected_key_lsn = batch->expected_key_lsn;
   }
@@ -171,11 +188,20 @@ int firmlog_reap(firmlog_ring* ring, firmlog_result* results, int capacity,
     case ring::WaitResult::kReady:
       break;
   }
+  ring->parts.clear();
   int count = 0;
   for (; count < capacity; ++count) {
     const ring::Completion* const answer = ring->connection->Peek();
     if (answer == nullptr) break;
     ring::Report(*answer, results[count]);
+    if (const auto parts = ring->connection->PeekParts(); !parts.empty()) {
+      std::vector<firmlog_part>& kept = ring->parts.emplace_back(parts.size());
+      std::ranges::transform(parts, kept.begin(), [](ring::PartResult part) {
+        return std::bit_cast<firmlog_part>(part);
+      });
+      results[count].parts = kept.data();
+      results[count].part_count = kept.size();
+    }
     ring->connection->Pop();
   }
   return count;

@@ -12,6 +12,7 @@
 #include "client/ring/handshake.h"
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
+#include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/prefetch.h"
 
@@ -22,7 +23,7 @@ constexpr size_t kLineBytes = 64;
 // A long spin looks at the socket this often, to notice a dead daemon.
 constexpr Duration kSpinSlice = std::chrono::milliseconds(1);
 
-static_assert(kMaxPackedBatchBytes + 2 * kMaxNameBytes + kLineBytes <
+static_assert(kMaxEncodedCommitBytes + 2 * kMaxNameBytes + 2 * kLineBytes <
               kArenaBytes);
 
 size_t SlotOf(uint64_t number) { return (number - 1) % kSlots; }
@@ -80,13 +81,16 @@ bool Connection::TrySubmit(const BatchView& batch) {
   const std::string_view log = batch.log.name;
   FIRMLOG_CHECK(log.size() <= kMaxNameBytes &&
                 batch.producer.size() <= kMaxNameBytes &&
-                batch.records.size() <= kMaxPackedBatchBytes);
+                batch.records.size() <= kMaxEncodedCommitBytes);
   const uint64_t number = submitted_.load(std::memory_order_relaxed) + 1;
-  char* const data = Reserve(
-      number, log.size() + batch.producer.size() + batch.records.size());
+  const size_t size = (batch.numbering ? sizeof(Numbering) : 0) + log.size() +
+                      batch.producer.size() + batch.records.size();
+  char* const data =
+      Reserve(number, batch.is_commit ? RoomForCommit(size) : size);
   if (data == nullptr) return false;
+  char* end = batch.numbering ? pmem::Store(*batch.numbering, data) : data;
   // Not std::ranges::copy, which goes byte by byte in libstdc++ 12.
-  char* end = data + log.copy(data, log.size());
+  end += log.copy(end, log.size());
   end += batch.producer.copy(end, batch.producer.size());
   batch.records.copy(end, batch.records.size());
 
@@ -97,7 +101,10 @@ bool Connection::TrySubmit(const BatchView& batch) {
   slot.log_size = log.size();
   slot.producer_size = batch.producer.size();
   slot.flags = (batch.resume ? kSubmissionResume : 0) |
-               (batch.expected_key_lsn ? kSubmissionExpectsKeyLsn : 0);
+               (batch.expected_key_lsn ? kSubmissionExpectsKeyLsn : 0) |
+               (batch.numbering ? kSubmissionNumbered : 0) |
+               (batch.resent ? kSubmissionResent : 0) |
+               (batch.is_commit ? kSubmissionCommit : 0);
   slot.log_id = batch.log.id;
   slot.sequence = batch.sequence;
   slot.fence_token = batch.fence_token;
@@ -123,6 +130,16 @@ const Completion* Connection::Peek() const {
   const uint64_t number = reaped_.load(std::memory_order_relaxed) + 1;
   Completion& slot = mapping_->completions[SlotOf(number)];
   return std::atomic_ref(slot.number).load() == number ? &slot : nullptr;
+}
+
+std::span<const PartResult> Connection::PeekParts() const {
+  const size_t index = SlotOf(reaped_.load(std::memory_order_relaxed) + 1);
+  const Completion& answer = mapping_->completions[index];
+  if (answer.actual == 0 || (answer.flags & kCompletionFailed) != 0) return {};
+  return {reinterpret_cast<const PartResult*>(
+              reinterpret_cast<const char*>(mapping_) +
+              mapping_->submissions[index].data_offset),
+          answer.actual};
 }
 
 void Connection::Pop() {

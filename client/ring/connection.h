@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,9 @@ struct BatchView {
   uint64_t expected_next_lsn = 0;
   std::optional<uint64_t> expected_key_lsn;
   bool resume = false;
+  std::optional<Numbering> numbering;
+  bool resent = false;
+  bool is_commit = false;  // `records` is a serialized firmlog.v1.Commit.
 };
 
 enum class WaitResult : uint8_t { kReady, kTimeout, kInterrupted, kClosed };
@@ -46,11 +50,13 @@ class Connection {
 
   // Submitting. Copies the batch into the ring and wakes the daemon if need be,
   // or returns false if the ring is full. Names must be at most kMaxNameBytes,
-  // and records at most kMaxPackedBatchBytes.
+  // and records at most kMaxEncodedCommitBytes.
   bool TrySubmit(const BatchView& batch);
 
   // Reaping. The oldest answer, valid until Pop(), or null if there is none.
   const Completion* Peek() const;
+  // That answer's results, if it is a stored commit's.
+  std::span<const PartResult> PeekParts() const;
   void Pop();
   // Waits for Peek() to have an answer: polls for `spin`, then sleeps. After
   // kClosed, the unanswered batches may or may not have been stored.

@@ -222,6 +222,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Default: 200000."},
     {"max-cursors", "N", SetLimit<&engine::StateLimits::cursors, 1'000'000>,
      "The most cursors. Default: 100000."},
+    {"max-client-rows", "N",
+     SetLimit<&engine::StateLimits::client_rows, 20'000'000>,
+     "The most rows that remember what clients have stored.\n"
+     "Default: 2000000."},
     {"scrub-every", "TIME", SetScrubEvery,
      "How often to check the archive, or off. Default: 24h."},
     {"scrub-rate", "SIZE", SetScrubRate,

@@ -4,4 +4,4 @@ set_property(TARGET firmlog_engine PROPERTY LAYERS
   base format state store journal commit archive read checkpoint sequencer snapshot upkeep)
 target_link_libraries(firmlog_engine PUBLIC
   firmlog_common firmlog_pmem absl::flat_hash_map absl::flat_hash_set
-  absl::function_ref absl::hash Threads::Threads)
+  absl::function_ref absl::hash absl::inlined_vector Threads::Threads)

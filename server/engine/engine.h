@@ -14,9 +14,9 @@
 #include "absl/status/statusor.h"
 #include "firmlog/types.h"
 #include "pmem/medium.h"
+#include "server/engine/base/cursor_rights.h"
 #include "server/engine/base/options.h"
 #include "server/engine/base/reader.h"
-#include "server/engine/cursor_rights.h"
 #include "server/engine/sequencer/pending.h"
 #include "server/engine/sequencer/request.h"
 

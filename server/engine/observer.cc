@@ -28,9 +28,11 @@ Population MostAllowedBy(const StateLimits& limits) {
           .producers = limits.producers,
           .temporary_producers = limits.producers,
           .cursors = limits.cursors,
+          .client_rows = limits.client_rows,
           .log_keys = limits.keys_per_log,
           .log_producers = limits.producers_per_log(),
-          .log_cursors = kMaxCursorsPerLog};
+          .log_cursors = kMaxCursorsPerLog,
+          .log_client_rows = limits.client_rows_per_account()};
 }
 
 }  // namespace
@@ -108,6 +110,8 @@ void Observer::Visit(const State& state) {
   counts.producers = state.counts().named_producers;
   counts.temporary_producers = state.counts().temporary_producers;
   counts.cursors = state.counts().cursors;
+  const ClientTable& clients = state.clients();
+  counts.client_rows = clients.rows();
   auto next = state.logs().lower_bound(next_log_.view());
   for (size_t rows = 0; next != state.logs().end() && rows < kCensusRowsPerTurn;
        ++next) {
@@ -128,6 +132,9 @@ void Observer::Visit(const State& state) {
         std::max({counts.log_producers, log.temporary_producers,
                   log.producers.size() - log.temporary_producers});
     counts.log_cursors = std::max(counts.log_cursors, log.cursors.size());
+    counts.log_client_rows =
+        std::max({counts.log_client_rows, clients.RowsIn(row.id),
+                  clients.RowsIn(ClientTable::ReadersAccount(row.id))});
     rows += 1 + log.cursors.size();
   }
   next_log_.Set(next == state.logs().end() ? std::string_view() : next->first);

@@ -27,10 +27,12 @@ struct Population {
   uint64_t producers = 0;
   uint64_t temporary_producers = 0;
   uint64_t cursors = 0;
+  uint64_t client_rows = 0;
   // In any one log.
   uint64_t log_keys = 0;
   uint64_t log_producers = 0;  // Of either kind.
   uint64_t log_cursors = 0;
+  uint64_t log_client_rows = 0;  // For its writers, or its readers.
 };
 
 // What only the sequencer may look at.

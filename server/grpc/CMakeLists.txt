@@ -21,7 +21,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(firmlog_grpc_server STATIC ${sources})
 target_link_libraries(firmlog_grpc_server
   PUBLIC firmlog_common firmlog_engine firmlog_metrics firmlog_net firmlog_security
-         firmlog_standard_proto
+         firmlog_standard_proto firmlog_wire
   PRIVATE firmlog_proto Threads::Threads
   # The linker would not take from an archive one that only declares a service.
   INTERFACE $<TARGET_OBJECTS:firmlog_standard_proto>)

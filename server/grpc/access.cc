@@ -22,7 +22,7 @@ MethodAccess AccessOf(std::string_view path) {
       {"ListLogs", {kKnownCaller}},
       {"Append", {kKnownCaller}},
       {"AppendSession", {kKnownCaller}},
-      // Clients ask for a log's id before they append to it.
+      // A writer asks for its log's id.
       {"DescribeLog", {kNamedLog, kAnyRight}},
       {"Fence", {kNamedLog, kAppend}},
       {"GetProducer", {kNamedLog, kAppend}},

@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "server/grpc/bounds.h"
-#include "server/grpc/wire.h"
+#include "server/wire/append_decoder.h"
+#include "server/wire/append_rights.h"
 
 namespace firmlog::server {
 namespace {
@@ -26,16 +27,12 @@ class AppendGate::Parcel {
     size_t message_bytes = 0;
     for (const std::string_view message : messages)
       message_bytes += message.size();
-    bytes_.clear();
-    bytes_.reserve(MaxDecodedBytes(message_bytes));
+    decoder_.Reset(message_bytes);
     batches_.assign(messages.size(), Batch());
     requests_.clear();
     for (size_t i = 0; i < messages.size(); ++i) {
-      DecodeAppend(messages[i], bytes_, batches_[i]);
-      if (batches_[i].status.ok()) {
-        batches_[i].status =
-            caller.Check(security::kAppend, batches_[i].log.name);
-      }
+      decoder_.DecodeAppend(messages[i], batches_[i]);
+      Authorize(caller, batches_[i]);
       batches_[i].session = session;
       requests_.push_back(&batches_[i]);
     }
@@ -48,10 +45,10 @@ class AppendGate::Parcel {
   Appender& appender() { return *appender_; }
 
   size_t used_bytes() const {
-    return bytes_.size() + batches_.size() * sizeof(Batch);
+    return decoder_.used_bytes() + batches_.size() * sizeof(Batch);
   }
   size_t held_bytes() const {
-    return sizeof(*this) + bytes_.capacity() +
+    return sizeof(*this) + decoder_.held_bytes() +
            batches_.capacity() * sizeof(Batch);
   }
 
@@ -69,7 +66,7 @@ class AppendGate::Parcel {
 
   AppendGate& gate_;
   Appender* appender_ = nullptr;
-  std::string bytes_;
+  AppendDecoder decoder_;
   std::vector<Batch> batches_;
   std::vector<engine::AppendRequest*> requests_;
   net::Event answered_ = net::Event::To<&Parcel::OnAnswered>(this);

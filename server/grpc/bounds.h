@@ -28,10 +28,12 @@ inline constexpr size_t kMaxHealthMessageBytes = size_t{1} << 10;
 inline constexpr size_t kMaxTypedRefusalBytes = size_t{16} << 20;
 
 // A session is not read while it has this much unanswered. Results that its
-// client has not taken count as batches; with one more message's, the longest
-// errors still fit in a response of 4 MiB.
+// client has not taken count as batches, and a commit's as one for each append.
 inline constexpr size_t kSessionWindowBytes = size_t{4} << 20;
 inline constexpr size_t kSessionWindowBatches = 2048;
+// A response of results is closed at this, far below the 4 MiB that clients
+// take.
+inline constexpr size_t kSessionResponseBytes = size_t{1} << 20;
 
 // With this much in the engine, a lane's appends wait their turn.
 inline constexpr size_t kLaneAppendBytes = size_t{32} << 20;

@@ -1,5 +1,6 @@
 // LogService.AppendSession.
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -22,8 +23,7 @@ class SessionCall final : public Appender {
   std::optional<absl::Status> Advance() {
     net::Stream& stream = rpc_.stream;
     if (unsent_results_ > 0 && stream.Drained()) {
-      stream.Write(response_.bytes());
-      response_.Clear();
+      WriteResults();
       unsent_results_ = 0;
     }
     if (!ending_ && rpc_.call.stopped()) ending_ = StoppingError();
@@ -42,6 +42,11 @@ class SessionCall final : public Appender {
   }
 
  private:
+  void WriteResults() {
+    rpc_.stream.Write(response_.bytes());
+    response_.Clear();
+  }
+
   absl::Status Submit() {
     thread_local std::vector<std::string_view> batches;
     FIRMLOG_ASSIGN_OR_RETURN(const std::string_view message,
@@ -57,9 +62,11 @@ class SessionCall final : public Appender {
 
   void TakeAnswers(std::span<engine::AppendRequest* const> answers,
                    size_t charged_bytes) override {
-    for (const auto* const answer : answers)
+    for (engine::AppendRequest* const answer : answers) {
+      if (response_.bytes().size() >= kSessionResponseBytes) WriteResults();
       response_.AddSessionResult(*answer);
-    unsent_results_ += answers.size();
+      unsent_results_ += std::max<size_t>(answer->appends().size(), 1);
+    }
     unanswered_batches_ -= answers.size();
     unanswered_bytes_ -= charged_bytes;
   }

@@ -18,7 +18,7 @@ struct LoneAppender final : Appender {
     status = answers.front()->status;
     if (!status->ok()) return;
     WireWriter response;
-    response.AddAppendResponse(answers.front()->result);
+    response.AddAppendResponse(*answers.front());
     stream.Write(response.bytes());
   }
 

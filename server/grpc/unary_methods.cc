@@ -9,7 +9,8 @@
 #include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
-#include "server/grpc/known_fields.h"
+#include "server/wire/append_rights.h"
+#include "server/wire/known_fields.h"
 
 namespace firmlog::server {
 namespace {
@@ -121,14 +122,8 @@ Work GetLatest(Engine& engine, const v1::GetLatestRequest& in,
 
 Work SetCursor(Engine& engine, const v1::SetCursorRequest& in,
                v1::SetCursorResponse& out, security::Caller& caller) {
-  engine::CursorRights rights;
-  if (!caller.May(security::kAdmin, in.log())) {
-    using enum engine::CursorRights::Level;
-    rights = {caller.May(security::kHold, in.log()) ? kHold : kRead,
-              caller.OwnerDigests(in.log())};
-    // The rules may have changed since the call was admitted.
-    if (rights.identities.empty()) return caller.Deny("set this cursor");
-  }
+  FIRMLOG_ASSIGN_OR_RETURN(const engine::CursorRights rights,
+                           CursorRightsOf(caller, in.log()));
   return Fill(
              engine.SetCursor(LogRefOf(in), in.cursor(), FromProto(in), rights),
              *out.mutable_cursor())

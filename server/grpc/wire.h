@@ -1,5 +1,5 @@
-// The messages that carry records, straight between protobuf's wire form and
-// the packed form.
+// A session's messages, and the answers that carry results or records, in
+// protobuf's wire form.
 
 #ifndef FIRMLOG_SERVER_GRPC_WIRE_H_
 #define FIRMLOG_SERVER_GRPC_WIRE_H_
@@ -22,21 +22,11 @@ namespace firmlog::server {
 absl::Status SplitSessionRequest(std::string_view message,
                                  std::vector<std::string_view>& batches);
 
-// How many bytes DecodeAppend() can add for a message of this size.
-constexpr size_t MaxDecodedBytes(size_t message_bytes) {
-  return 2 * message_bytes;
-}
-
-// Fills a fresh `request` from a firmlog.v1.AppendRequest, or sets its status.
-// Its views point into what is added to `bytes`, which must have the capacity.
-void DecodeAppend(std::string_view message, std::string& bytes,
-                  engine::AppendRequest& request);
-
 // Encodes the daemon's answers.
 class WireWriter : public wire::MessageBuffer {
  public:
   // The fields of a firmlog.v1.AppendResponse.
-  void AddAppendResponse(const AppendResult& result);
+  void AddAppendResponse(const engine::AppendRequest& stored);
   // One result of a firmlog.v1.AppendSessionResponse.
   void AddSessionResult(const engine::AppendRequest& answered);
 

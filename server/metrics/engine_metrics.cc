@@ -64,6 +64,9 @@ void CollectAppends(const ServerInfo& info, const Observation& seen,
   sheet.Counter("firmlog_appended_bytes_total",
                 "Bytes of the records stored, in packed form.",
                 seen.measurements.appended_bytes.get());
+  sheet.Counter("firmlog_commits_total",
+                "Commits stored. Each of their appends counts as a batch.",
+                seen.measurements.commits.get());
 
   // Every reason has a series from the start, or increase() would miss the
   // first refusal. Numbers that no reason has share the name of the first.
@@ -135,9 +138,11 @@ void CollectCounts(const engine::Population& counts, Sheet::Family family) {
   family.Add(counts.producers, {{"kind", "producers"}});
   family.Add(counts.temporary_producers, {{"kind", "temporary_producers"}});
   family.Add(counts.cursors, {{"kind", "cursors"}});
+  family.Add(counts.client_rows, {{"kind", "client_rows"}});
   family.Add(counts.log_keys, {{"kind", "log_keys"}});
   family.Add(counts.log_producers, {{"kind", "log_producers"}});
   family.Add(counts.log_cursors, {{"kind", "log_cursors"}});
+  family.Add(counts.log_client_rows, {{"kind", "log_client_rows"}});
 }
 
 void CollectLogs(const Observation& seen, Sheet& sheet) {

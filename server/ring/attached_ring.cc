@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -11,11 +12,14 @@
 #include "absl/strings/str_format.h"
 #include "firmlog/error.h"
 #include "firmlog/limits.h"
+#include "server/wire/append_rights.h"
 
 namespace firmlog::server {
 namespace {
 
 constexpr size_t kArenaOffset = offsetof(ring::Mapping, arena);
+// What a request may keep for its next commit.
+constexpr size_t kSpareDecoderBytes = 4096;
 
 absl::Status CannotMakeRing(const char* step) {
   return Refusal(Reason::kUnavailable,
@@ -38,12 +42,12 @@ bool Within(uint64_t offset, uint64_t size, uint64_t area, uint64_t area_size) {
                  absl::StrFormat("malformed submission: %s", problem));
 }
 
-[[gnu::cold]] absl::Status OversizedSubmission(size_t size) {
+[[gnu::cold]] absl::Status OversizedSubmission(size_t size, size_t limit) {
   return Refusal(
       Reason::kTooLarge,
       absl::StrFormat(
           "the batch has %d bytes in packed form, and the limit is %d", size,
-          kMaxPackedBatchBytes));
+          limit));
 }
 
 [[gnu::cold]] void WriteFailure(const absl::Status& status,
@@ -96,12 +100,22 @@ absl::StatusOr<AttachedRing::MappingPtr> AttachedRing::Map(int memory) {
   return mapping;
 }
 
-AttachedRing::Extent AttachedRing::ReadHeader(engine::AppendRequest& request) {
+bool AttachedRing::IsTheClients(uint32_t offset, size_t size) const {
+  const auto& inline_data = NextSubmission().inline_data;
+  return Within(offset, size, inline_data.data() - At(0), inline_data.size()) ||
+         Within(offset, size, kArenaOffset, ring::kArenaBytes);
+}
+
+AttachedRing::Extent AttachedRing::ReadHeader(RingRequest& request) {
   ring::Submission& slot = NextSubmission();
-  const Extent extent{ReadOnce(slot.data_offset), ReadOnce(slot.log_size),
-                      ReadOnce(slot.producer_size),
-                      ReadOnce(slot.records_size)};
   const uint16_t flags = ReadOnce(slot.flags);
+  const bool numbered = (flags & ring::kSubmissionNumbered) != 0;
+  Extent extent{ReadOnce(slot.data_offset),
+                numbered ? uint32_t{sizeof(ring::Numbering)} : 0,
+                ReadOnce(slot.log_size),
+                ReadOnce(slot.producer_size),
+                ReadOnce(slot.records_size),
+                (flags & ring::kSubmissionCommit) != 0};
   request.log.id = ReadOnce(slot.log_id);
   request.sequence = ReadOnce(slot.sequence);
   request.fence_token = ReadOnce(slot.fence_token);
@@ -111,43 +125,77 @@ AttachedRing::Extent AttachedRing::ReadHeader(engine::AppendRequest& request) {
     request.expected_key_lsn = ReadOnce(slot.expected_key_lsn);
   }
   request.resume = (flags & ring::kSubmissionResume) != 0;
+  request.resent = (flags & ring::kSubmissionResent) != 0;
   request.session = &session_;
-  request.result = {};
 
-  const size_t inline_offset =
-      slot.inline_data.data() - reinterpret_cast<char*>(mapping_.get());
-  if (flags > (ring::kSubmissionResume | ring::kSubmissionExpectsKeyLsn) ||
-      ReadOnce(slot.reserved) != 0) {
+  const size_t limit =
+      extent.is_commit ? kMaxEncodedCommitBytes : kMaxPackedBatchBytes;
+  if (flags > ring::kSubmissionFlags || ReadOnce(slot.reserved) != 0) {
     request.status = MalformedSubmission("unknown flags");
-  } else if (extent.records_size > kMaxPackedBatchBytes) {
-    request.status = OversizedSubmission(extent.records_size);
-  } else if (!Within(extent.offset, extent.size(), inline_offset,
-                     slot.inline_data.size()) &&
-             !Within(extent.offset, extent.size(), kArenaOffset,
-                     ring::kArenaBytes)) {
+  } else if (extent.records_size > limit) {
+    request.status = OversizedSubmission(extent.records_size, limit);
+  } else if (!IsTheClients(extent.offset, extent.size())) {
     request.status =
         MalformedSubmission("its data is neither in its slot nor in the arena");
   } else {
     request.status = absl::OkStatus();
     return extent;
   }
-  return {};
+  // With its number, it fails alone.
+  if (!IsTheClients(extent.offset, extent.numbering_size)) return {};
+  return {extent.offset, extent.numbering_size};
 }
 
 void AttachedRing::Take(const Extent& extent, char* copy,
-                        engine::AppendRequest& request) {
-  std::memcpy(copy, reinterpret_cast<char*>(mapping_.get()) + extent.offset,
-              extent.size());
+                        RingRequest& request) {
+  std::memcpy(copy, At(extent.offset), extent.size());
+  const auto numbering = extent.numbering_size == 0
+                             ? ring::Numbering{}
+                             : pmem::Load<ring::Numbering>(copy);
+  request.stamp = {std::bit_cast<engine::ClientId>(numbering.client_id),
+                   numbering.batch_number, numbering.answered_below};
+  request.after_batch = numbering.after_batch;
+  copy += extent.numbering_size;
   request.log.name = {copy, extent.log_size};
   request.producer = {copy + extent.log_size, extent.producer_size};
   request.records = {copy + extent.log_size + extent.producer_size,
                      extent.records_size};
-  if (request.status.ok())
-    request.status = caller_.Check(security::kAppend, request.log.name);
+  request.commit = nullptr;
+  if (extent.is_commit) TakeCommit(extent, request);
+  Authorize(caller_, request);
   ++taken_;
 }
 
-void AttachedRing::Complete(const engine::AppendRequest& request) {
+void AttachedRing::TakeCommit(const Extent& extent, RingRequest& request) {
+  const std::string_view message = std::exchange(request.records, {});
+  request.record_count = 0;
+  request.decoder_.Reset(message.size());
+  request.decoder_.DecodeCommit(message, request);
+  request.results_offset_ = extent.offset;
+  if (!IsTheClients(extent.offset,
+                    request.appends().size() * sizeof(ring::PartResult))) {
+    request.status.Update(MalformedSubmission("its results would not fit"));
+  }
+}
+
+void AttachedRing::CompleteCommit(RingRequest& request,
+                                  ring::Completion& slot) {
+  if (request.status.ok()) {
+    char* to = At(request.results_offset_);
+    for (const engine::AppendPart& part : request.appends()) {
+      const AppendResult& result = part.result;
+      to = pmem::Store(ring::PartResult{result.first_lsn, result.last_lsn,
+                                        result.time_unix_nanos, result.log_id},
+                       to);
+    }
+    slot.actual = request.appends().size();
+  }
+  if (request.decoder_.held_bytes() > kSpareDecoderBytes) {
+    std::exchange(request.decoder_, {});
+  }
+}
+
+void AttachedRing::Complete(RingRequest& request) {
   ring::Completion& slot = mapping_->completions[completed_ % ring::kSlots];
   const AppendResult result =
       request.status.ok() ? request.result : AppendResult();
@@ -159,6 +207,7 @@ void AttachedRing::Complete(const engine::AppendRequest& request) {
   slot.time_unix_nanos = result.time_unix_nanos;
   slot.log_id = result.log_id;
   slot.actual = slot.actual_end = 0;
+  if (request.commit != nullptr) CompleteCommit(request, slot);
   if (!request.status.ok()) WriteFailure(request.status, slot);
   std::atomic_ref(slot.number).store(++completed_, std::memory_order_release);
 }

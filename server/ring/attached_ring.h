@@ -15,11 +15,25 @@
 #include "pmem/unique_fd.h"
 #include "server/engine/sequencer/request.h"
 #include "server/security/guard.h"
+#include "server/wire/append_decoder.h"
 
 namespace firmlog::server {
 
 // A new ring's memory, which can neither shrink nor grow.
 absl::StatusOr<pmem::UniqueFd> CreateRingMemory();
+
+// What a ring keeps of a submission until its completion.
+class RingRequest : public engine::AppendRequest {
+ protected:
+  ~RingRequest() = default;
+
+ private:
+  friend class AttachedRing;
+
+  // These are for a commit.
+  uint32_t results_offset_ = 0;
+  AppendDecoder decoder_;
+};
 
 // The client can change any byte of the mapping at any time. So each is read at
 // most once, into private memory, and the counters are private too. Only the
@@ -29,11 +43,15 @@ class AttachedRing {
   // Where a submission's bytes are, once that has been checked.
   struct Extent {
     uint32_t offset = 0;
+    uint32_t numbering_size = 0;
     uint32_t log_size = 0;
     uint32_t producer_size = 0;
     uint32_t records_size = 0;
+    bool is_commit = false;
 
-    size_t size() const { return log_size + producer_size + records_size; }
+    size_t size() const {
+      return numbering_size + log_size + producer_size + records_size;
+    }
   };
 
   struct Unmap {
@@ -60,12 +78,12 @@ class AttachedRing {
   }
   // Sets every field of `request` from the next submission, but for its views.
   // A malformed one gets a status and an empty extent.
-  Extent ReadHeader(engine::AppendRequest& request);
+  Extent ReadHeader(RingRequest& request);
   // Copies the submission's bytes to `copy`, points `request` at them, refuses
-  // it if the client may not append to that log, and moves on to the next.
-  void Take(const Extent& extent, char* copy, engine::AppendRequest& request);
+  // it if the client lacks a right, and moves on to the next.
+  void Take(const Extent& extent, char* copy, RingRequest& request);
   // Publishes the answer to the oldest unanswered submission.
-  void Complete(const engine::AppendRequest& request);
+  void Complete(RingRequest& request);
   // Follows a run of Complete() calls.
   void WakeClient();
   // Whether the client last waited on `cpu`, which it is told is ours.
@@ -78,6 +96,13 @@ class AttachedRing {
   }
 
  private:
+  char* At(uint32_t offset) const {
+    return reinterpret_cast<char*>(mapping_.get()) + offset;
+  }
+  // Whether that lies in the next submission's slot, or in the arena.
+  bool IsTheClients(uint32_t offset, size_t size) const;
+  void TakeCommit(const Extent& extent, RingRequest& request);
+  void CompleteCommit(RingRequest& request, ring::Completion& slot);
   ring::Submission& NextSubmission() const {
     return mapping_->submissions[taken_ % ring::kSlots];
   }

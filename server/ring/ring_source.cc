@@ -15,7 +15,8 @@ namespace {
 // What all rings together may have in the engine.
 constexpr size_t kMaxRingRequests = 4096;
 constexpr size_t kStagingBytes = size_t{8} << 20;
-static_assert(kStagingBytes > kMaxPackedBatchBytes + 2 * UINT8_MAX);
+static_assert(kStagingBytes >
+              kMaxEncodedCommitBytes + sizeof(ring::Numbering) + 2 * UINT8_MAX);
 
 // One ring's share: of a round, and of the staging area before it must wait.
 constexpr size_t kRequestsPerTurn = 128;

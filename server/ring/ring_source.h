@@ -43,7 +43,7 @@ class RingSource final : public engine::Source {
     bool HasWork() const;
   };
 
-  struct Request final : engine::AppendRequest {
+  struct Request final : RingRequest {
     void Done() override { source->Answer(*this); }
 
     RingSource* source = nullptr;

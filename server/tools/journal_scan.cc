@@ -248,6 +248,8 @@ absl::StatusOr<Hole> JournalScan::Examine(engine::JournalPoint after,
     FIRMLOG_ASSIGN_OR_RETURN(bytes, reader.Fetch(offset, header.size));
     const auto entry = engine::DecodeEntry(pmem::Entry::At(bytes).payload);
     if (!entry.has_value()) break;
+    const auto* const atomic = std::get_if<engine::AtomicEntry>(&*entry);
+    hole.shared = atomic != nullptr && !atomic->is_lone_append();
     for (const engine::AppendEntry& append : engine::AppendsIn(*entry)) {
       // Too many lost LSNs do less harm than too few, which would be used
       // again.

@@ -25,6 +25,7 @@ struct Hole {
   uint64_t offset = 0;
   // What the first one's bytes say, unchecked, if it looks like an append.
   std::vector<engine::AppendFields> appends;
+  bool shared = false;  // It looks like a commit of several parts.
 };
 
 // It writes nothing. One thread; the arguments must outlive it.

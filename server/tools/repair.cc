@@ -194,8 +194,12 @@ class Repairer {
       }
     }
     control_.counters = state.counters();
-    if (const JournalDamage& journal = store_.journal_damage();
-        journal.rewinds) {
+    const JournalDamage& journal = store_.journal_damage();
+    if ((journal.rewinds || !journal.first_lost_lsn.empty()) &&
+        files_.required_level >= engine::kAtomicLevel) {
+      state.DoubtReceipts();
+    }
+    if (journal.rewinds) {
       control_.counters =
           Rewind(state, files_.id, journal.complete, options_.Now()).counters;
     }

@@ -49,7 +49,7 @@ class Salvager {
       FIRMLOG_RETURN_IF_ERROR(Reach(*log,
                                     fields.first_lsn + fields.record_count,
                                     state_.Row(*log).last_time));
-      ++explained_;
+      explained_ += fields.follows_shared == 0 ? 1 : 0;
     }
     for (const std::string& problem : scan.problems()) Complain(problem);
     if (replayed && control.clean_shutdown != 0) {
@@ -85,7 +85,8 @@ class Salvager {
     for (const engine::AppendFields& append : hole.appends) {
       const Log* const log = state_.FindById(append.log_id);
       if (log != nullptr && state_.Row(*log).end.lsn == append.first_lsn) {
-        heads_[append.log_id] = append;
+        // As the log's next append would have said.
+        (heads_[append.log_id] = append).follows_shared = hole.shared;
       }
     }
   }
@@ -127,11 +128,26 @@ class Salvager {
         (state_.Row(*log).settings.index_keys != 0 ? keys : 0)) {
       return Malformed(fields);
     }
-    // Each gap took an entry at least. If that makes all, no other was lost.
-    explained_ += open_gaps_.erase(fields.log_id);
+    // A gap that ends with a lone append took an entry of its own. If that
+    // makes all, nothing else was lost.
+    if (open_gaps_.erase(fields.log_id) != 0 && fields.follows_shared == 0) {
+      ++explained_;
+    }
     heads_.erase(fields.log_id);
     damage_.complete.insert(fields.log_id);
     Append(*log, entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(engine::AtomicEntry entry) {
+    for (const AppendEntry& append : entry.appends) {
+      FIRMLOG_RETURN_IF_ERROR(TakeAfterHole(append));
+    }
+    for (const auto& cursor : std::exchange(entry.cursors, {})) {
+      FIRMLOG_RETURN_IF_ERROR(TakeAfterHole(cursor));
+    }
+    if (!state_.clients().Fits(entry.fields.stamp)) entry.fields.stamp = {};
+    state_.Conclude(entry);
     return absl::OkStatus();
   }
 
@@ -172,7 +188,9 @@ class Salvager {
     return absl::OkStatus();
   }
 
-  absl::Status TakeAfterHole(const engine::ExpireProducersEntry& entry) {
+  absl::Status TakeAfterHole(
+      const engine::OneOf<engine::ExpireProducersEntry,
+                          engine::ForgetClientsEntry> auto& entry) {
     Apply(entry);
     return absl::OkStatus();
   }
@@ -363,7 +381,7 @@ class Salvager {
   JournalDamage damage_;
   uint64_t max_entry_records_ = 0;
   uint64_t lost_entries_ = 0;
-  uint64_t explained_ = 0;  // Those that are known to have been appends.
+  uint64_t explained_ = 0;  // Those that are known to have been lone appends.
   // The rest are by log id.
   // What a damaged entry says it held, unless a later append tells better.
   std::map<uint64_t, engine::AppendFields> heads_;

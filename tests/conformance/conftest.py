@@ -9,6 +9,11 @@ from harness import LANGUAGES, TRANSPORTS, Daemon, Driver
 pytest.register_assert_rewrite("steps")
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Node has no ring, and would only speak gRPC again."""
+    items[:] = [item for item in items if "[typescript-ring" not in item.name]
+
+
 @pytest.fixture(scope="session")
 def driver_of() -> Iterator[Callable[[str], Driver]]:
     """Keeps one process for each language, since a JVM is slow to start."""

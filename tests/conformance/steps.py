@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -63,6 +64,37 @@ def content(record: dict[str, Any]) -> tuple[bytes, bytes, list[tuple[str, bytes
     """What must survive a round trip, with the zeros filled in."""
     headers = [(h["name"], h.get("value", b"")) for h in record.get("headers", [])]
     return record.get("body", b""), record.get("key", b""), headers
+
+
+def feed(daemon: Daemon, log: str, first: int, count: int) -> list[bytes]:
+    """Appends so many numbers, and returns them."""
+    numbers = [b"%d" % number for number in range(first, first + count)]
+    daemon.cli("append", log, stdin=b"\n".join(numbers))
+    return numbers
+
+
+def await_cursor(daemon: Daemon, log: str, cursor: str, lsn: int) -> None:
+    def has_reached() -> bool:
+        lines = daemon.cli("cursor", "list", log, "--json").splitlines()
+        return any(
+            row["name"] == cursor and row["next_lsn"] >= lsn for row in map(json.loads, lines)
+        )
+
+    eventually(has_reached)
+
+
+def metric(daemon: Daemon, prefix: str) -> float:
+    """The sum of the series whose names start so."""
+    lines = daemon.cli("metrics").decode().splitlines()
+    values = [float(line.split()[-1]) for line in lines if line.startswith(prefix)]
+    assert values, prefix
+    return sum(values)
+
+
+def let_it_send(client: Driver) -> None:
+    """Gives the client's own thread time, while the daemon is paused."""
+    with fails("deadline_exceeded"):
+        client.describe_log(log="a", timeout_ms=50)
 
 
 def start_loads(client: Driver, log: str) -> None:

@@ -1,7 +1,16 @@
 """A daemon that is killed, stopped, silent or gone."""
 
 from harness import Daemon, Driver
-from steps import await_progress, batch, bodies, check_loads, fails, start_loads, submit
+from steps import (
+    await_progress,
+    batch,
+    bodies,
+    check_loads,
+    fails,
+    let_it_send,
+    start_loads,
+    submit,
+)
 
 
 def test_exactly_once_and_in_order_through_restarts(client: Driver, daemon: Daemon) -> None:
@@ -43,18 +52,14 @@ def test_a_batch_whose_answer_was_lost_is_stored_once(client: Driver, daemon: Da
     assert bodies(client, "a") == [b"1", b"2", b"3"]
 
 
-def test_a_conflict_settles_its_producers_batches_among_others(
-    client: Driver, daemon: Daemon
-) -> None:
-    """Once the first log's are settled, they lie between the second's uncertain ones."""
+def test_a_resent_batch_that_conflicts_is_not_written(client: Driver, daemon: Daemon) -> None:
     client.create_log(log="b")
     for log in "ab":
         client.append(log=log, records=batch(b"1"))
     with daemon.paused():
         wrong = [submit(client, log=log, records=batch(b"no"), expected_next_lsn=9) for log in "ab"]
         right = [submit(client, log=log, records=batch(b"2")) for log in "ab"]
-        with fails("deadline_exceeded"):  # Time for a client's own thread to send them.
-            client.describe_log(log="a", timeout_ms=50)
+        let_it_send(client)
         daemon.kill()
     daemon.start()
     for future in wrong:

@@ -9,12 +9,14 @@ import pytest
 from group import Group, refusal_of, running_group
 from harness import LANGUAGES, Daemon, Driver, RefusedError, eventually
 from steps import (
+    await_cursor,
     await_progress,
     batch,
     bodies,
     check_loads,
     connect_briefly,
     fails,
+    feed,
     start_loads,
     submit,
     unique,
@@ -67,6 +69,22 @@ def test_exactly_once_and_in_order_through_a_fail_over(
     group.leader.kill()
     await_progress(driver, log)
     check_loads(driver, log, group.followers[0])
+
+
+def test_a_consumer_outputs_each_input_once_through_a_fail_over(
+    driver: Driver, group: Group, log: str
+) -> None:
+    witness, output = group.followers[0], unique()
+    witness.cli("create", output)
+    driver.connect(address=group.address("grpc"))
+    driver.start_consumer(consumer="c", log=log, cursor="c", outputs=[output])
+    inputs = feed(witness, log, 0, 100)
+    await_cursor(witness, log, "c", 2)
+    inputs += feed(witness, log, len(inputs), 20_000)
+    group.leader.kill()
+    await_cursor(witness, log, "c", len(inputs) + 1)
+    assert driver.end_consumer(consumer="c", cancel=True).handled == len(inputs)
+    assert witness.cli("read", output).split() == inputs
 
 
 def test_a_silent_leader_is_left(driver: Driver, group: Group, log: str) -> None:
@@ -234,7 +252,6 @@ def test_a_lone_ring_reports_the_leader(driver: Driver, group: Group, log: str) 
 def test_a_lone_ring_learns_that_its_leader_is_deposed(
     driver: Driver, group: Group, log: str
 ) -> None:
-    """The log's id is known by then, so this redirect comes through the ring itself."""
     deposed = group.leader
     driver.connect(address=deposed.address("ring"))
     driver.append(log=log, records=batch(b"1"))

@@ -63,6 +63,10 @@ def test_rights_come_from_a_certificate_a_token_or_a_user(
     driver.create_log(log="shared")
     with fails("permission_denied"):
         driver.append(log="app.a", records=batch(b"denied"))
+    with fails("permission_denied"):
+        driver.commit(
+            appends=[{"log": log, "records": batch(b"no")} for log in ("shared", "app.a")]
+        )
     driver.append(log="shared", records=batch(b"by ring"))
 
     driver.connect(address=secured.tcp, tls=tls(files))
@@ -74,7 +78,12 @@ def test_rights_come_from_a_certificate_a_token_or_a_user(
     assert [log.name for log in driver.list_logs().logs] == ["app.a", "shared"]
     with fails("permission_denied"):
         driver.append(log="shared", records=batch(b"denied"))
-    driver.append(log="app.a", records=batch(b"1"))
+    own = {"log": "app.a", "records": batch(b"1")}
+    with fails("permission_denied"):
+        driver.commit(appends=[own, own | {"log": "shared"}])
+    with fails("permission_denied"):
+        driver.commit(appends=[own], cursors=[{"log": "other", "cursor": "c"}])
+    driver.commit(appends=[own], cursors=[{"log": "shared", "cursor": "c"}])
     secured.restart()
     driver.append(log="app.a", records=batch(b"2"))
     assert bodies(driver, "app.a") == [b"1", b"2"]

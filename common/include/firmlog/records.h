@@ -51,6 +51,9 @@ absl::StatusOr<size_t> PackRecord(std::string_view body, std::string_view key,
 // Checks the form and every limit of untrusted bytes. Returns the record count.
 absl::StatusOr<uint32_t> CheckBatch(std::string_view batch);
 
+// What a checked batch counts for towards kMaxBatchBytes.
+size_t CountedBytes(std::string_view batch);
+
 // Takes the first header off the non-empty headers of a checked record.
 inline HeaderView NextHeader(std::string_view& headers) {
   const size_t name_size = static_cast<uint8_t>(headers[0]);

@@ -169,6 +169,7 @@ struct CursorUpdate {
   uint64_t next_lsn = 0;
   std::optional<uint64_t> expected_next_lsn;
   std::optional<bool> holds;
+  uint64_t fence_token = 0;  // If not 0, the token that the log must have.
 };
 
 }  // namespace firmlog

@@ -67,6 +67,9 @@ std::pair<size_t, size_t> Catalog::Ingest(Journal& journal) {
 void Catalog::Apply(std::string_view payload) {
   VisitEntry(
       *DecodeEntry(payload), [&](const AppendEntry& e) { AddRecords(e); },
+      [&](const AtomicEntry& e) {
+        for (const AppendEntry& append : e.appends) AddRecords(append);
+      },
       [&](const CreateLogEntry& e) {
         LogRow row{.id = e.log_id,
                    .end = {.lsn = 1},
@@ -97,7 +100,8 @@ void Catalog::Apply(std::string_view payload) {
         logs_.erase(e.log_id);
       },
       [](const OneOf<FenceEntry, SetCursorEntry, DeleteCursorEntry,
-                     DeleteProducerEntry, ExpireProducersEntry> auto&) {});
+                     DeleteProducerEntry, ExpireProducersEntry,
+                     ForgetClientsEntry> auto&) {});
 }
 
 void Catalog::AddRecords(const AppendEntry& entry) {

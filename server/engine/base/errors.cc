@@ -95,6 +95,16 @@ absl::Status DiskFailed(const absl::Status& cause, Outcome outcome) {
       absl::StrFormat("the daemon has stopped writing: %s", cause.message()));
 }
 
+absl::Status MaybeWritten(const absl::Status& refusal) {
+  ErrorDetail detail = DetailOf(refusal);
+  detail.outcome = Outcome::kUnknown;
+  return MakeError(detail, std::string(refusal.message()));
+}
+
+bool IsPassing(const absl::Status& refusal) {
+  return absl::IsUnavailable(refusal);
+}
+
 std::string DescribeRange(std::string_view log, uint64_t first_lsn,
                           uint64_t end_lsn) {
   if (end_lsn <= first_lsn + 1) {

@@ -26,6 +26,10 @@ absl::Status LimitReached(std::string_view what, uint64_t limit,
 absl::Status NoRoom(const absl::Status& cause);
 absl::Status Stopped();
 absl::Status DiskFailed(const absl::Status& cause, Outcome outcome);
+// The same failure, with an unknown outcome.
+absl::Status MaybeWritten(const absl::Status& refusal);
+// Whether it is the daemon's state that it reflects, and not the request.
+bool IsPassing(const absl::Status& refusal);
 absl::Status WrongFenceToken(std::string_view log, uint64_t given,
                              uint64_t current);
 

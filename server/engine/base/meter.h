@@ -38,6 +38,7 @@ struct alignas(64) Measurements {
   Gauge appended_batches;
   Gauge appended_records;
   Gauge appended_bytes;  // In packed form.
+  Gauge commits;         // Across logs.
   Gauge barriers;
   Gauge unhindered_steps;  // After which nothing waited for a disk.
   Gauge log_count;

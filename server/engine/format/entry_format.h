@@ -1,6 +1,7 @@
 // The payloads of journal entries. They hold nothing local to one node.
 //
 //   append = AppendFields, [u64 sequence, producer], KeyLink..., packed records
+//   atomic = AtomicFields, (u32 size, an append's or a cursor's payload)...
 //   any other = ChangeFields, name
 //
 // Whoever reads one decodes it into an Entry, and visits that with a case for
@@ -15,8 +16,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
+#include <vector>
 
+#include "absl/container/inlined_vector.h"
+#include "firmlog/limits.h"
 #include "firmlog/records.h"
 #include "firmlog/types.h"
 #include "pmem/bytes.h"
@@ -36,6 +41,8 @@ enum class EntryType : uint8_t {
   kDeleteProducer = 9,
   kExpireProducers = 10,
   kRedate = 11,
+  kAtomic = 12,
+  kForgetClients = 13,
 };
 
 // No stored LSN, offset, id, token, sequence or position is this large, so sums
@@ -64,7 +71,10 @@ struct AppendFields {
   uint8_t producer_size = 0;
   uint16_t record_count = 0;
   // One for each record with a key, if the log indexes keys.
-  uint32_t link_count = 0;
+  uint32_t link_count : 24 = 0;
+  // The log's last append may have shared its entry with other parts. A repair
+  // that misses that entry cannot then tell what else it has lost.
+  uint32_t follows_shared : 8 = 0;
   uint64_t log_id = 0;
   uint64_t first_lsn = 0;
   int64_t time = 0;
@@ -138,6 +148,7 @@ struct ChangeFields {
   StoredSettings settings;
 };
 static_assert(sizeof(ChangeFields) == 72);
+inline constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 
 struct CreateLogEntry {
   uint64_t log_id = 0;
@@ -167,6 +178,9 @@ struct SetCursorEntry {
   uint64_t next_lsn = 0;
   bool holds = false;
   uint64_t owner = 0;  // 0 is nobody.
+
+  size_t size() const { return sizeof(ChangeFields) + name.size(); }
+  void Encode(char* to) const;
 };
 struct DeleteCursorEntry {
   uint64_t log_id = 0;
@@ -186,11 +200,82 @@ struct RedateEntry {
   int64_t time = 0;
 };
 
+struct ClientId {
+  std::array<uint64_t, 2> words{};
+
+  bool operator==(const ClientId& other) const {
+    return words[0] == other.words[0] && words[1] == other.words[1];
+  }
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const ClientId& id) {
+    return Hash::combine(std::move(hash), id.words[0], id.words[1]);
+  }
+};
+
+// See firmlog.v1.AppendRequest. All zeros for a batch of no client.
+struct BatchStamp {
+  ClientId client;
+  uint64_t number = 0;
+  uint64_t answered_below = 0;
+};
+
+struct AtomicFields {
+  EntryType type = EntryType::kAtomic;
+  uint8_t reserved = 0;
+  uint16_t part_count = 0;
+  uint32_t checksum = 0;  // Of what the client sent.
+  BatchStamp stamp;
+};
+static_assert(sizeof(AtomicFields) == 40);
+
+using PartSize = uint32_t;
+
+// A commit, or a client's batch. With no parts, it only uses up a number.
+struct AtomicEntry {
+  AtomicFields fields;
+  absl::InlinedVector<AppendEntry, 3> appends;  // Each to another log.
+  std::vector<SetCursorEntry> cursors;
+
+  bool is_lone_append() const { return appends.size() == 1 && cursors.empty(); }
+  size_t size() const {
+    size_t bytes = sizeof(fields);
+    for (const AppendEntry& e : appends) bytes += sizeof(PartSize) + e.size();
+    for (const SetCursorEntry& e : cursors)
+      bytes += sizeof(PartSize) + e.size();
+    return bytes;
+  }
+
+  // Writes size() bytes, but leaves each append's links to `fill(index, to)`.
+  template <typename Fill>
+  void Encode(char* to, Fill fill) const {
+    AtomicFields counted = fields;
+    counted.part_count = appends.size() + cursors.size();
+    to = pmem::Store(counted, to);
+    const auto put = [&to](const auto& part) {
+      char* const start = pmem::Store(static_cast<PartSize>(part.size()), to);
+      part.Encode(start);
+      to = start + part.size();
+      return start;
+    };
+    for (size_t i = 0; i < appends.size(); ++i) {
+      fill(i, put(appends[i]) + appends[i].links_offset());
+    }
+    for (const SetCursorEntry& cursor : cursors) put(cursor);
+  }
+};
+
+struct ForgetClientsEntry {
+  static constexpr size_t kMost = kMaxNameBytes / sizeof(ClientId);
+
+  std::string_view ids;  // End to end.
+};
+
 // It borrows its names and records.
 using Entry =
     std::variant<AppendEntry, CreateLogEntry, UpdateLogEntry, DeleteLogEntry,
                  FenceEntry, TrimEntry, SetCursorEntry, DeleteCursorEntry,
-                 DeleteProducerEntry, ExpireProducersEntry, RedateEntry>;
+                 DeleteProducerEntry, ExpireProducersEntry, RedateEntry,
+                 AtomicEntry, ForgetClientsEntry>;
 
 // Null if the payload is too short, or of an unknown kind.
 std::optional<Entry> DecodeEntry(std::string_view payload);

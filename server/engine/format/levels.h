@@ -17,6 +17,8 @@ inline constexpr uint32_t kSweepingLevel = 2;
 // A store that is closed to older daemons may keep tails. That needs no entry,
 // since each member does so by itself.
 inline constexpr uint32_t kTailsLevel = 2;
+// Commits, and batches that a client has numbered.
+inline constexpr uint32_t kAtomicLevel = 2;
 inline constexpr uint32_t kLatestLevel = pmem::kFormatVersion;
 
 // The one table of what needs which level.
@@ -30,6 +32,9 @@ inline uint32_t LevelOf(const Entry& entry) {
       },
       [](const DeleteLogEntry& e) {
         return e.swept_later ? kSweepingLevel : kFirstLevel;
+      },
+      [](const OneOf<AtomicEntry, ForgetClientsEntry> auto&) {
+        return kAtomicLevel;
       },
       [](const OneOf<AppendEntry, FenceEntry, TrimEntry, DeleteCursorEntry,
                      DeleteProducerEntry, ExpireProducersEntry> auto&) {

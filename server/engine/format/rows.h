@@ -1,10 +1,11 @@
-// The rows of the state, as they lie in its pages. Each starts with a log's id.
+// The rows of the state, as they lie in its pages. A log's start with its id.
 
 #ifndef FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_
 #define FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "firmlog/limits.h"
@@ -20,6 +21,7 @@ enum RowKind : uint16_t {
   kCursorRow = 3,
   kKeyRow = 4,
   kKeyFloorRow = 5,
+  kClientRow = 6,
   kEpochsRow = 16,
   kLevelRow = 17,
 };
@@ -93,6 +95,36 @@ struct ProducerRow {
   }
 };
 static_assert(sizeof(ProducerRow) == 1704);
+
+// The answer to one append of a client's batch. A commit that only moves
+// cursors has one with no log.
+struct Receipt {
+  uint64_t number;
+  uint64_t log_id;
+  uint64_t first_lsn;
+  int64_t time;
+  uint32_t checksum;  // Of the whole batch.
+  uint32_t part;
+};
+
+inline constexpr size_t kReceiptsInRow = 8;
+
+struct ClientRow {
+  uint64_t serial;  // Among the client's rows, from 1.
+  ClientId client;
+  uint64_t account;  // Whose share of the rows it counts against.
+  // These two hold only in the client's newest row.
+  uint64_t last_number;  // No batch up to this can be stored any more.
+  uint64_t floor;        // Batches below this may have lost their receipts.
+  uint64_t count;
+  std::array<Receipt, kReceiptsInRow> receipts;
+
+  std::span<const Receipt> used() const { return {receipts.data(), count}; }
+  bool IsBelow(uint64_t number) const {
+    return count == 0 || receipts[count - 1].number < number;
+  }
+};
+static_assert(sizeof(ClientRow) == 376);
 
 inline constexpr int kCursorOwnerBits = 56;
 

@@ -5,18 +5,36 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "firmlog/types.h"
+#include "server/engine/base/cursor_rights.h"
+#include "server/engine/format/entry_format.h"
 
 namespace firmlog::engine {
 
-// Ties pipelined appends together, so that nothing commits after a failed one.
-// The transport owns it and keeps it until all its requests are done; only the
-// sequencer thread touches it.
-struct Session {
-  bool failed = false;
+class AppendRequest;
+
+// Ties pipelined appends together, so that none commits after a failure that it
+// depends on. The transport owns it and keeps it until all its requests are
+// done; only the sequencer thread touches it.
+class Session {
+ public:
+  // Whether every batch is refused until one resumes.
+  bool failed() const { return failed_; }
+  // Whether the batch that it names as `after_batch` may have been refused.
+  bool Stops(const AppendRequest& request) const;
+  // For each request that has had its turn, and was not refused for failed().
+  void Note(const AppendRequest& request);
+
+ private:
+  bool failed_ = false;
+  // The numbers of refused batches whose answers the client may not have yet.
+  std::vector<uint64_t> refused_;
+  uint64_t dropped_through_ = 0;  // From those, to keep them bounded.
 };
 
 // A place in the sequencer's inbox.
@@ -43,17 +61,8 @@ class Waker {
   ~Waker() = default;
 };
 
-// One batch. The transport owns the request and the bytes that it views, and
-// leaves both alone from submission until Done(). Nothing in it need be valid:
-// the sequencer checks everything. The bytes must be private to the daemon.
-class AppendRequest : public Request {
- public:
-  // Called once, on the sequencer thread, after `status` and `result` are set
-  // and what they reflect is committed. Requests are done in the order that
-  // they were submitted. Must not block; may destroy or reuse the request.
-  virtual void Done() = 0;
-
-  // See firmlog.v1.AppendRequest.
+// The records for one log. See firmlog.v1.AppendRequest.
+struct AppendPart {
   LogRef log;
   std::string_view records;  // Packed; see firmlog/records.h.
   std::string_view producer;
@@ -61,6 +70,49 @@ class AppendRequest : public Request {
   uint64_t fence_token = 0;
   uint64_t expected_next_lsn = 0;
   std::optional<uint64_t> expected_key_lsn;
+
+  // The sequencer sets these.
+  uint32_t record_count = 0;
+  AppendResult result;
+};
+
+struct CursorMove {
+  LogRef log;
+  std::string_view name;
+  CursorUpdate update;
+  CursorRights rights;
+};
+
+// It has at most kMaxCommitParts, and no producer.
+struct Commit {
+  std::vector<AppendPart> appends;
+  std::vector<CursorMove> cursors;
+};
+
+// One batch. The transport owns the request and all that it views, and leaves
+// them alone from submission until Done(). Nothing in it need be valid: the
+// sequencer checks everything. The bytes must be private to the daemon.
+class AppendRequest : public Request, public AppendPart {
+ public:
+  // Called once, on the sequencer thread, after `status` and `result` are set
+  // and what they reflect is committed. Requests are done in the order that
+  // they were submitted. Must not block; may destroy or reuse the request.
+  virtual void Done() = 0;
+
+  std::span<AppendPart> appends() {
+    return commit == nullptr ? std::span(static_cast<AppendPart*>(this), 1)
+                             : commit->appends;
+  }
+  std::span<const CursorMove> cursors() const {
+    return commit == nullptr ? std::span<const CursorMove>() : commit->cursors;
+  }
+
+  // If set, it takes the place of the request's own part, whose `result` then
+  // says only whether it is a duplicate.
+  Commit* commit = nullptr;
+  BatchStamp stamp;
+  uint64_t after_batch = 0;
+  bool resent = false;
   bool resume = false;
   Session* session = nullptr;  // Null for a batch on its own.
   // If set, it is woken after the run of Done() calls that includes this one.
@@ -68,9 +120,8 @@ class AppendRequest : public Request {
   Waker* waker = nullptr;
 
   // In: OK, or a refusal that the transport has decided on, which is then
-  // answered in its turn and fails the session. Out: the answer.
+  // answered in its turn. Out: the answer.
   absl::Status status;
-  AppendResult result;
 
  protected:
   AppendRequest() : Request(/*is_command=*/false) {}

@@ -9,7 +9,6 @@
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
-#include "server/engine/sequencer/append_rules.h"
 
 namespace firmlog::engine {
 namespace {
@@ -21,7 +20,6 @@ constexpr size_t kMaxAwaitingRoom = 16;
 constexpr size_t kMaxAwaitingBarrier = 16384;
 // A barrier costs so little that a larger wave only delays its first answers.
 constexpr size_t kFullByteAddressableWave = 8 << 10;
-constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 
 // After this long with no work, others who want the CPU get it.
 constexpr std::chrono::microseconds kYieldAfter{10};
@@ -58,19 +56,17 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
 
 pmem::Task Sequencer::Serve(AppendRequest& request) {
   Meter::Trace trace = meter_.Arrived(request.submitted_nanos_);
-  uint32_t count = 0;
   Need need;
   if (request.status.ok()) {
-    const absl::StatusOr<uint32_t> checked = CheckAppendForm(request);
-    if (!checked.ok()) {
-      request.status = checked.status();
-    } else if (AppendSizeBound(request, *checked) >
-               journal_.max_payload_bytes()) {
+    const absl::StatusOr<size_t> bytes = CheckRequestForm(request);
+    if (!bytes.ok()) {
+      request.status = bytes.status();
+    } else if (*bytes > journal_.max_payload_bytes()) {
       request.status =
           Refusal(Reason::kTooLarge, "the batch is too large for the journal");
     } else {
-      count = *checked;
-      need.bytes = AppendSizeBound(request, count);
+      need.bytes = *bytes;
+      if (request.appends().empty()) need.priority = Priority::kChange;
     }
   }
 
@@ -86,7 +82,7 @@ pmem::Task Sequencer::Serve(AppendRequest& request) {
   co_await Admission(need);
   Meter::Copying(trace);
   const uint64_t before = journal_.last_sequence();
-  Execute(request, count);
+  Execute(request);
   Meter::Copied(trace);
   const uint64_t ticket = Ticket(before);
   co_await barrier_.Committed(ticket);
@@ -119,7 +115,7 @@ pmem::Task Sequencer::Serve(Command& command) {
 std::optional<uint32_t> Sequencer::HashToPrefetch(
     const AppendRequest& request) const {
   if (state_.keys().size() < tuning_.interleave_from_keys ||
-      !request.status.ok()) {
+      !request.status.ok() || request.commit != nullptr) {
     return std::nullopt;
   }
   std::string_view records = request.records;
@@ -152,33 +148,57 @@ bool Sequencer::Decide(Need need) {
                        signals_.health.checkpoint_stalled.load());
 }
 
-void Sequencer::Execute(AppendRequest& request, uint32_t count) {
+void Sequencer::Execute(AppendRequest& request) {
   Session* const session = request.session;
-  if (session != nullptr && session->failed && !request.resume) {
+  const bool aborted =
+      session != nullptr && session->failed() && !request.resume;
+  if (aborted) {
     request.status =
         Refusal(Reason::kAborted, "an earlier batch of the session failed");
-  } else if (request.status.ok()) {
-    request.status = Store(request, count);
   }
-  if (session != nullptr) session->failed = !request.status.ok();
+  if (request.status.ok()) {
+    request.status = Store(request);
+  } else if (request.resent) {
+    request.status = MaybeWritten(request.status);
+  }
+  if (session != nullptr && !aborted) session->Note(request);
 }
 
-absl::Status Sequencer::Store(AppendRequest& request, uint32_t count) {
+absl::Status Sequencer::Store(AppendRequest& request) {
   if (refusing()) return RefusalError(Outcome::kNotWritten);
   if (now_ == 0) now_ = signals_.clock.Now();
-  AppendPlan plan;
-  FIRMLOG_RETURN_IF_ERROR(
-      PlanAppend(state_, options_.limits, now_, count, request, plan));
-  if (plan.log == nullptr) return absl::OkStatus();
-  if (replica_ != nullptr) FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
-  if (!has_room_ || signals_.health.disk_full())
+  request.result = {};
+  absl::Status status = planner_.Plan(now_, request);
+  if (status.ok() && !request.result.duplicate) status = WritePlan();
+  if (status.ok() || !request.resent || IsPassing(status) ||
+      !planner_.number_is_open()) {
+    return status;
+  }
+  // Its earlier attempt may still be on its way, and find the state changed.
+  const bool closed = planner_.PlanClosing().ok() && WritePlan().ok();
+  return closed ? status : MaybeWritten(status);
+}
+
+absl::Status Sequencer::WritePlan() {
+  const bool has_records = planner_.has_records();
+  if (has_records && replica_ != nullptr) {
+    FIRMLOG_RETURN_IF_ERROR(replica_->AdmitAppend());
+  }
+  if (!has_room_ || (has_records && signals_.health.disk_full()))
     return NoRoom(signals_.health.stall_cause());
-  meter_.Wrote(plan.entry.size());
-  journal_.Append(plan.entry.size(), [&](char* payload) {
-    plan.entry.Encode(payload);
-    state_.Append(*plan.log, plan.producer, plan.entry,
-                  payload + plan.entry.links_offset());
-  });
+  if (planner_.level() > state_.level()) {
+    absl::Status raised = RaiseLevel(planner_.level());
+    // To a writer, a conflict means that it should read and try again.
+    if (HasReason(raised, Reason::kConflict)) {
+      return Refusal(Reason::kInvalidArgument,
+                     "the group is too old for this client: " +
+                         std::string(raised.message()));
+    }
+    if (!raised.ok()) return raised;
+  }
+  const size_t size = planner_.size();
+  meter_.Wrote(size);
+  journal_.Append(size, [this](char* payload) { planner_.Apply(payload); });
   return absl::OkStatus();
 }
 
@@ -224,11 +244,13 @@ void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
   if (ticket > released()) {
     request.status = RefusalError(Outcome::kUnknown);
   } else if (request.status.ok() && !request.result.duplicate) {
-    const AppendResult& result = request.result;
-    signals_.measurements.appended_batches.Add(1);
-    signals_.measurements.appended_records.Add(result.last_lsn -
-                                               result.first_lsn + 1);
-    signals_.measurements.appended_bytes.Add(request.records.size());
+    Measurements& counts = signals_.measurements;
+    if (request.commit != nullptr) counts.commits.Add(1);
+    for (const AppendPart& part : request.appends()) {
+      counts.appended_batches.Add(1);
+      counts.appended_records.Add(part.record_count);
+      counts.appended_bytes.Add(part.records.size());
+    }
   }
   if (!request.status.ok()) meter_.Refused(request.status);
   if (request.waker != nullptr &&

@@ -24,6 +24,7 @@
 #include "server/engine/commit/replica.h"
 #include "server/engine/journal/journal.h"
 #include "server/engine/journal/syncer.h"
+#include "server/engine/sequencer/batch_planner.h"
 #include "server/engine/sequencer/command.h"
 #include "server/engine/sequencer/gatherer.h"
 #include "server/engine/sequencer/inbox.h"
@@ -87,8 +88,9 @@ class Sequencer final : private Intake, private Turn {
   bool IsLikelyCold(uint64_t log_id);
   pmem::WaitQueue::Waiter Admission(Need need);
   bool Decide(Need need);
-  void Execute(AppendRequest& request, uint32_t count);
-  absl::Status Store(AppendRequest& request, uint32_t count);
+  void Execute(AppendRequest& request);
+  absl::Status Store(AppendRequest& request);
+  absl::Status WritePlan();
   uint64_t Ticket(uint64_t sequence_before);
   // The last ticket whose request may be answered.
   uint64_t released() const {
@@ -149,6 +151,7 @@ class Sequencer final : private Intake, private Turn {
   pmem::GroupBarrier barrier_;
   // Whether the request that was last admitted got the room that it needs.
   bool has_room_ = false;
+  BatchPlanner planner_{state_, options_.limits};
   Gatherer gatherer_;
   Meter meter_{signals_.measurements};
   int64_t now_ = 0;  // 0 until this step needs it.

@@ -26,6 +26,8 @@ class RowChecker {
         return CheckAs<ProducerRow>(row);
       case kCursorRow:
         return CheckAs<CursorRow>(row);
+      case kClientRow:
+        return CheckAs<ClientRow>(row);
       case kEpochsRow:
         return CheckAs<EpochsRow>(row);
       case kLevelRow:
@@ -63,6 +65,10 @@ class RowChecker {
   bool Check(const CursorRow& cursor) {
     return ends_.contains(cursor.log_id) &&
            IsNewName(kCursorRow, cursor.log_id, cursor.name, CheckCursorName);
+  }
+  bool Check(const ClientRow& client) const {
+    return level_ >= kAtomicLevel && client.count <= kReceiptsInRow &&
+           client.serial < kMaxStoredNumber;
   }
   static bool Check(const EpochsRow& epochs) {
     return epochs.count <= epochs.starts.size();

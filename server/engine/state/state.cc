@@ -11,7 +11,10 @@
 namespace firmlog::engine {
 
 State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
-    : heap_(std::move(pages)), keys_(heap_), counters_(counters) {
+    : heap_(std::move(pages)),
+      keys_(heap_),
+      clients_(heap_),
+      counters_(counters) {
   heap_.ForEach(kLogRow, [this](RowRef row) { AddLog(row); });
   bool has_dead_rows = keys_.size() != counts_.keys;
   heap_.ForEach(kProducerRow, [&](RowRef row) {
@@ -30,7 +33,10 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
   heap_.ForEach(kLevelRow, [this](RowRef row) { level_row_ = row; });
   last_epoch_ = Epochs().back().epoch;
-  for (const auto& [name, log] : logs_) has_dead_rows |= KeyFloor(log) != 0;
+  for (const auto& [name, log] : logs_) {
+    has_dead_rows |= KeyFloor(log) != 0;
+    log.last_append_shared = level() >= kAtomicLevel;
+  }
   if (has_dead_rows) sweep_.AddAll(heap_.page_count());
 }
 

@@ -1,4 +1,4 @@
-// Logs, producers, cursors, fences and keys, as of the last entry written.
+// Logs, producers, clients, cursors, fences and keys, as of the last entry.
 
 #ifndef FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
 #define FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
@@ -20,6 +20,7 @@
 #include "server/engine/format/entry_format.h"
 #include "server/engine/format/levels.h"
 #include "server/engine/format/rows.h"
+#include "server/engine/state/client_table.h"
 #include "server/engine/state/key_index.h"
 #include "server/engine/state/row_heap.h"
 #include "server/engine/state/row_table.h"
@@ -40,6 +41,8 @@ class State {
     RowRef key_floor = 0;
     // The producer that appended last, or 0. It saves a lookup.
     mutable RowRef last_producer = 0;
+    // See AppendFields::follows_shared. After a load it errs towards true.
+    mutable bool last_append_shared = false;
     RowTable producers;
     uint64_t temporary_producers = 0;  // How many of those.
     std::map<std::string, RowRef, std::less<>> cursors;
@@ -101,6 +104,8 @@ class State {
   // It also has the dead keys that are yet to be swept.
   const KeyIndex& keys() const { return keys_; }
 
+  const ClientTable& clients() const { return clients_; }
+
   const Counters& counters() const { return counters_; }
   uint32_t level() const {
     return level_row_ == 0 ? kFirstLevel
@@ -112,6 +117,10 @@ class State {
   // is new). Stores the entry's key links at `links` unless that is null.
   void Append(const Log& log, RowRef producer, const AppendEntry& entry,
               char* links);
+  // Does the rest of an entry that fits, once its appends are done.
+  void Conclude(const AtomicEntry& entry);
+  // For a repair: clients may have stored batches that have no receipt.
+  void DoubtReceipts();
   // False, with nothing changed, if the entry does not fit the state.
   bool Apply(const Entry& entry);
   bool Replay(std::string_view payload) {
@@ -145,9 +154,13 @@ class State {
 
   void ChangeEpoch(EpochStart next);
   void AddLog(RowRef row);
+  void RaiseLevel(uint32_t needed);
+  bool Fits(const Log& log, const AppendEntry& entry) const;
   // Apply(), for each kind.
   bool Change(const CreateLogEntry& entry);
   bool Change(const ExpireProducersEntry& entry);
+  bool Change(const AtomicEntry& entry);
+  bool Change(const ForgetClientsEntry& entry);
   bool Change(Log& log, const AppendEntry& entry);
   bool Change(Log& log, const UpdateLogEntry& entry);
   bool Change(Log& log, const DeleteLogEntry& entry);
@@ -170,6 +183,7 @@ class State {
 
   RowHeap heap_;
   KeyIndex keys_;
+  ClientTable clients_;
   Counters counters_;
   Logs logs_;
   // These point into `logs_`.

@@ -9,6 +9,14 @@
 #include "server/engine/state/state.h"
 
 namespace firmlog::engine {
+namespace {
+
+bool IsValid(const SetCursorEntry& entry) {
+  return CheckCursorName(entry.name).ok() &&
+         entry.owner >> kCursorOwnerBits == 0;
+}
+
+}  // namespace
 
 bool State::Apply(const Entry& entry) {
   const auto change_log = [this](uint64_t id, const auto& e) {
@@ -18,25 +26,26 @@ bool State::Apply(const Entry& entry) {
   const bool fits = VisitEntry(
       entry,
       [&](const AppendEntry& e) { return change_log(e.fields.log_id, e); },
-      [&](const OneOf<CreateLogEntry, ExpireProducersEntry> auto& e) {
-        return Change(e);
-      },
+      [&](const OneOf<CreateLogEntry, ExpireProducersEntry, AtomicEntry,
+                      ForgetClientsEntry> auto& e) { return Change(e); },
       [&](const OneOf<UpdateLogEntry, DeleteLogEntry, FenceEntry, TrimEntry,
                       SetCursorEntry, DeleteCursorEntry, DeleteProducerEntry,
                       RedateEntry> auto& e) {
         return change_log(e.log_id, e);
       });
   if (!fits) return false;
-  if (const uint32_t needed = LevelOf(entry); needed > level()) {
-    if (level_row_ == 0)
-      level_row_ = heap_.Allocate(kLevelRow, sizeof(LevelRow));
-    heap_.Edit<LevelRow>(level_row_).level = needed;
-  }
+  RaiseLevel(LevelOf(entry));
   while (level() < kSweepingLevel && sweep_pending()) SweepNextPage();
   return true;
 }
 
-bool State::Change(Log& log, const AppendEntry& entry) {
+void State::RaiseLevel(uint32_t needed) {
+  if (needed <= level()) return;
+  if (level_row_ == 0) level_row_ = heap_.Allocate(kLevelRow, sizeof(LevelRow));
+  heap_.Edit<LevelRow>(level_row_).level = needed;
+}
+
+bool State::Fits(const Log& log, const AppendEntry& entry) const {
   const LogRow& row = Row(log);
   if (entry.fields.first_lsn != row.end.lsn ||
       entry.fields.time < row.last_time || !entry.HasItsRecords() ||
@@ -44,14 +53,65 @@ bool State::Change(Log& log, const AppendEntry& entry) {
           (row.settings.index_keys != 0 ? CountKeys(entry.records) : 0)) {
     return false;
   }
+  if (entry.producer.empty()) return true;
   const RowRef producer = FindProducer(log, entry.producer);
-  const uint64_t last = producer == 0 ? 0 : Producer(producer).last_sequence;
-  if (!entry.producer.empty() &&
-      (entry.sequence != last + 1 ||
-       (producer == 0 && !CheckProducerName(entry.producer).ok()))) {
-    return false;
+  return producer == 0
+             ? entry.sequence == 1 && CheckProducerName(entry.producer).ok()
+             : entry.sequence == Producer(producer).last_sequence + 1;
+}
+
+bool State::Change(Log& log, const AppendEntry& entry) {
+  if (!Fits(log, entry)) return false;
+  Append(log, FindProducer(log, entry.producer), entry, nullptr);
+  return true;
+}
+
+bool State::Change(const AtomicEntry& entry) {
+  absl::InlinedVector<const Log*, 8> logs;
+  for (const AppendEntry& append : entry.appends) {
+    const Log* const log = FindById(append.fields.log_id);
+    if (log == nullptr || std::ranges::count(logs, log) != 0 ||
+        !Fits(*log, append)) {
+      return false;
+    }
+    logs.push_back(log);
   }
-  Append(log, producer, entry, nullptr);
+  for (const SetCursorEntry& cursor : entry.cursors) {
+    if (FindById(cursor.log_id) == nullptr || !IsValid(cursor)) return false;
+  }
+  const BatchStamp& stamp = entry.fields.stamp;
+  if (stamp.number != 0 && !clients_.Fits(stamp)) return false;
+
+  for (size_t i = 0; i < logs.size(); ++i) {
+    const AppendEntry& append = entry.appends[i];
+    Append(*logs[i], FindProducer(*logs[i], append.producer), append, nullptr);
+  }
+  Conclude(entry);
+  return true;
+}
+
+void State::Conclude(const AtomicEntry& entry) {
+  for (const SetCursorEntry& cursor : entry.cursors) {
+    Change(*by_id_.at(cursor.log_id), cursor);
+  }
+  if (!entry.is_lone_append()) {
+    for (const AppendEntry& append : entry.appends) {
+      by_id_.at(append.fields.log_id)->last_append_shared = true;
+    }
+  }
+  if (entry.fields.stamp.number != 0) clients_.Record(entry);
+  RaiseLevel(kAtomicLevel);
+}
+
+void State::DoubtReceipts() {
+  Conclude({.fields = {.stamp = {.client = kEveryClient, .number = 1}}});
+}
+
+bool State::Change(const ForgetClientsEntry& entry) {
+  if (entry.ids.size() % sizeof(ClientId) != 0) return false;
+  for (size_t at = 0; at < entry.ids.size(); at += sizeof(ClientId)) {
+    clients_.Forget(pmem::Load<ClientId>(&entry.ids[at]));
+  }
   return true;
 }
 
@@ -63,6 +123,7 @@ void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
   row.end.lsn += fields.record_count;
   row.end.offset += FrameBytes(entry);
   row.last_time = fields.time;
+  log.last_append_shared = false;
 
   if (entry.producer.empty()) return;
   if (producer == 0) {
@@ -205,10 +266,7 @@ bool State::Change(Log& log, const RedateEntry& entry) {
 }
 
 bool State::Change(Log& log, const SetCursorEntry& entry) {
-  if (!CheckCursorName(entry.name).ok() ||
-      entry.owner >> kCursorOwnerBits != 0) {
-    return false;
-  }
+  if (!IsValid(entry)) return false;
   const auto [place, is_new] = log.cursors.emplace(entry.name, 0);
   if (is_new) {
     place->second = heap_.Allocate(kCursorRow, sizeof(CursorRow));

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 constexpr uint64_t kStepsPerProducerSweep = 30;
+constexpr uint64_t kStepsPerLookAtClients = 30;
 // What the sequencer is given at a time, so that appends pass in between.
 constexpr size_t kCommandsAtOnce = 128;
 constexpr size_t kProducerPagesPerTurn = 512;
@@ -89,6 +90,7 @@ void Janitor::Step() {
   TakeBackFutureTimes();
   ApplyRetention();
   ExpireProducers(clock_.Now());
+  ForgetIdleClients();
 }
 
 void Janitor::TickSweep() {
@@ -265,6 +267,41 @@ void Janitor::DeleteExpiredProducers(int64_t cutoff) {
     }
     RunInSmallSteps(deletes);
   } while (page != 0);
+}
+
+// By steps alone: no clock, right or wrong, can take a chance to retry.
+void Janitor::ForgetIdleClients() {
+  if (++steps_to_look_ < kStepsPerLookAtClients) return;
+  steps_to_look_ = 0;
+  std::optional<uint64_t> cutoff;
+  if (client_uses_.size() * kStepsPerLookAtClients >=
+      kTemporaryProducerSeconds) {
+    cutoff = client_uses_.front();
+    client_uses_.pop_front();
+  }
+  bool any_idle = false;
+  const absl::Status status = runner_.Read([&](Turn& turn) {
+    const ClientTable& clients = turn.state().clients();
+    client_uses_.push_back(clients.uses());
+    any_idle = cutoff.has_value() && !clients.IdleSince(*cutoff, 1).empty();
+    return absl::OkStatus();
+  });
+  // Only time in which this member could have been asked counts.
+  if (!status.ok()) return client_uses_.clear();
+
+  const auto forget_some = [&](Turn& turn) {
+    const std::string ids =
+        turn.state().clients().IdleSince(*cutoff, ForgetClientsEntry::kMost);
+    return ids.empty() ? absl::NotFoundError("no client is idle")
+                       : turn.Write(ForgetClientsEntry{ids});
+  };
+  while (any_idle) {
+    // On a full disk, the journal's headroom is for trims.
+    std::vector<Command> commands(kCommandsAtOnce,
+                                  Command(Priority::kAppend, forget_some));
+    runner_.RunAll(commands);
+    any_idle = commands.back().status.ok();
+  }
 }
 
 }  // namespace firmlog::engine

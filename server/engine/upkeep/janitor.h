@@ -1,5 +1,5 @@
-// All that time does to a store: retention, forgetting temporary producers, and
-// mending what a wrong clock has left.
+// All that time does to a store: retention, forgetting clients and temporary
+// producers, and mending what a wrong clock has left.
 
 #ifndef FIRMLOG_SERVER_ENGINE_UPKEEP_JANITOR_H_
 #define FIRMLOG_SERVER_ENGINE_UPKEEP_JANITOR_H_
@@ -56,6 +56,7 @@ class Janitor {
   void TickSweep();
   void ExpireProducers(int64_t now);
   void DeleteExpiredProducers(int64_t cutoff);
+  void ForgetIdleClients();
   void RunInSmallSteps(std::span<Command> commands);
 
   Archive& archive_;
@@ -70,6 +71,9 @@ class Janitor {
   // The times of the latest steps, oldest first.
   std::deque<int64_t> step_times_;
   uint64_t steps_ = 0;
+  // ClientTable::uses(), as it was at the latest looks, oldest first.
+  std::deque<uint64_t> client_uses_;
+  uint64_t steps_to_look_ = 0;
 };
 
 }  // namespace firmlog::engine

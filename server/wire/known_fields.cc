@@ -1,4 +1,4 @@
-#include "server/grpc/known_fields.h"
+#include "server/wire/known_fields.h"
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>

@@ -1,7 +1,7 @@
 // Who is setting a cursor. docs/security.md has the rules.
 
-#ifndef FIRMLOG_SERVER_ENGINE_CURSOR_RIGHTS_H_
-#define FIRMLOG_SERVER_ENGINE_CURSOR_RIGHTS_H_
+#ifndef FIRMLOG_SERVER_ENGINE_BASE_CURSOR_RIGHTS_H_
+#define FIRMLOG_SERVER_ENGINE_BASE_CURSOR_RIGHTS_H_
 
 #include <cstdint>
 #include <vector>
@@ -20,4 +20,4 @@ struct CursorRights {
 
 }  // namespace firmlog::engine
 
-#endif  // FIRMLOG_SERVER_ENGINE_CURSOR_RIGHTS_H_
+#endif  // FIRMLOG_SERVER_ENGINE_BASE_CURSOR_RIGHTS_H_

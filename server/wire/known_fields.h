@@ -1,7 +1,7 @@
 // Refusing what a request says and this daemon does not understand.
 
-#ifndef FIRMLOG_SERVER_GRPC_KNOWN_FIELDS_H_
-#define FIRMLOG_SERVER_GRPC_KNOWN_FIELDS_H_
+#ifndef FIRMLOG_SERVER_WIRE_KNOWN_FIELDS_H_
+#define FIRMLOG_SERVER_WIRE_KNOWN_FIELDS_H_
 
 #include <cstdint>
 #include <string_view>
@@ -23,4 +23,4 @@ absl::Status CheckFieldsAreKnown(const google::protobuf::Message& message);
 
 }  // namespace firmlog::server
 
-#endif  // FIRMLOG_SERVER_GRPC_KNOWN_FIELDS_H_
+#endif  // FIRMLOG_SERVER_WIRE_KNOWN_FIELDS_H_
