@@ -29,6 +29,13 @@ type Result struct {
 	Duplicate bool
 }
 
+// An answer is a failure or, if that is nil, a result. A commit's has parts.
+type answer struct {
+	result  Result
+	parts   []Result
+	failure *Error
+}
+
 // Append stores one record and returns once it is durable. A failure affects
 // this call alone. Concurrent calls are merged into batches.
 //
@@ -40,12 +47,13 @@ func (l Log) Append(ctx context.Context, body []byte) (Result, error) {
 
 // AppendBatch is [Log.Append] for several records, keys, headers and conditions.
 func (l Log) AppendBatch(ctx context.Context, batch Batch) (Result, error) {
-	return l.client.pipeline.append(ctx, nil, &l, batch)
+	a := l.client.pipeline.append(ctx, nil, &l, &call{Batch: batch})
+	return a.result, a.failure.orNil()
 }
 
-// AppendAsync starts an append. It waits only to learn the log's id on first
-// use, and while the client's buffer is full. The append keeps the context's
-// deadline, but cannot be cancelled once this has returned.
+// AppendAsync starts an append. It waits only while the client's buffer is
+// full. The append keeps the context's deadline, but cannot be cancelled once
+// this has returned.
 //
 // Use a [Writer] where nothing may commit after a failure.
 func (l Log) AppendAsync(ctx context.Context, body []byte) Pending {
@@ -65,12 +73,6 @@ type Pending struct {
 	batch    *batch
 	// This call's records within the batch.
 	offset, count uint32
-}
-
-func failedPending(err *Error) Pending {
-	b := &batch{err: err}
-	b.done.Store(true)
-	return Pending{batch: b}
 }
 
 var alreadyDone = func() chan struct{} {
@@ -100,20 +102,23 @@ func (p Pending) Wait(ctx context.Context) (Result, error) {
 		return Result{}, refusal(ErrInvalidArgument, "the Pending holds no append")
 	}
 	if !p.batch.done.Load() {
-		if err := p.pipeline.wait(ctx, p.batch); err != nil {
-			return Result{}, err
+		p.pipeline.mu.Lock()
+		err := p.pipeline.drive(ctx, p.batch)
+		p.pipeline.mu.Unlock()
+		if !p.batch.done.Load() {
+			return Result{}, err.withOutcome(ErrOutcomeUnknown)
 		}
 	}
-	return p.answer()
+	a := p.answer()
+	return a.result, a.failure.orNil()
 }
 
 // answer is for a batch that is done.
-func (p Pending) answer() (Result, error) {
-	if p.batch.err != nil {
-		return Result{}, p.batch.err
+func (p Pending) answer() answer {
+	a := p.batch.answer
+	if a.failure == nil {
+		a.result.FirstLSN += uint64(p.offset)
+		a.result.LastLSN = a.result.FirstLSN + uint64(p.count) - 1
 	}
-	result := p.batch.result
-	result.FirstLSN += uint64(p.offset)
-	result.LastLSN = result.FirstLSN + uint64(p.count) - 1
-	return result, nil
+	return a
 }

@@ -93,7 +93,9 @@ func TestEachGoroutineLearnsItsOwnLSNs(t *testing.T) {
 		}
 		for g := range 12 {
 			w := f.newWriter(WriterOptions{})
-			goroutines.Go(func() {
+			goroutines.Add(1)
+			go func() {
+				defer goroutines.Done()
 				for i := 0; !stop.Load() && !f.Failed(); i++ {
 					body := fmt.Sprint(g, " ", i)
 					switch g % 4 {
@@ -115,7 +117,7 @@ func TestEachGoroutineLearnsItsOwnLSNs(t *testing.T) {
 						}
 					}
 				}
-			})
+			}()
 		}
 		for round := range 5 {
 			if round > 0 {
@@ -158,11 +160,15 @@ func TestInterleavedWritersAreSettledByAFence(t *testing.T) {
 	}
 }
 
-func TestAForgottenProducerIsReplacedUnseen(t *testing.T) {
+// A daemon that has forgotten a quiet client sees one that it never knew.
+func TestAForgottenClientGoesOnUnseen(t *testing.T) {
 	onEachTransport(t, nil, func(f *fixture) {
 		w := f.newWriter(WriterOptions{})
 		f.ok(w.Append(f.ctx, []byte("a")))
-		f.check(f.log.DeleteProducer(f.ctx, w.lane.producer))
+		f.awaitPipeline("it has another id", func(p *pipeline) bool {
+			p.queue.clientID[0]++
+			return true
+		})
 		w.AppendAsync(f.ctx, []byte("b"))
 		f.ok(w.Append(f.ctx, []byte("c")))
 		f.wantBodies("abc")
@@ -191,7 +197,8 @@ func TestErrorsSuitPackageErrors(t *testing.T) {
 		if errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, ErrInvalidArgument) {
 			f.Errorf("%v matches too much", err)
 		}
-		if e, _ := errors.AsType[*Error](err); e.Actual != 2 || !strings.HasSuffix(e.Error(), "(conflict, not written)") {
+		var e *Error
+		if !errors.As(err, &e) || e.Actual != 2 || !strings.HasSuffix(e.Error(), "(conflict, not written)") {
 			f.Errorf("got %#v", e)
 		}
 		wantError(f, errOf(Pending{}.Wait(f.ctx)), ErrInvalidArgument)

@@ -10,7 +10,7 @@
 //
 // A call has its context's deadline, or else [Options.Timeout]. Until then the
 // client reconnects, and retries appends so that each is stored exactly once.
-// Every error is an [*Error], which says whether the call may have taken effect.
+// Each failure is an [*Error], which says whether the call may have taken effect.
 package firmlog
 
 import (
@@ -38,8 +38,8 @@ type Options struct {
 	// MaxBufferedBytes bounds the appends that are accepted but not answered.
 	// Past it, callers wait. The default is 32 MiB.
 	MaxBufferedBytes int
-	// AtMostOnce leaves only named writers with a producer. Other appends that
-	// were in flight on a lost connection fail at once with an unknown outcome.
+	// AtMostOnce makes what was in flight on a lost connection fail at once with an
+	// unknown outcome, except for a named writer's appends.
 	AtMostOnce bool
 	// TLS, if set, is used for HOST:PORT endpoints.
 	TLS *tls.Config

@@ -40,9 +40,11 @@ func (b *backoff) pause(ctx context.Context, limit time.Duration) bool {
 }
 
 // expired is ctx.Err() != nil, without the lag of the context's timer.
-func expired(ctx context.Context) bool {
+func expired(ctx context.Context) bool { return ctx.Err() != nil || pastDeadline(ctx) }
+
+func pastDeadline(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && time.Until(deadline) <= 0
+	return ok && time.Until(deadline) <= 0
 }
 
 // unixNanos saturates where time.Time.UnixNano is undefined.

@@ -26,7 +26,7 @@ func TestCancellingWithdrawsWhatWasNotSent(t *testing.T) {
 		f.ok(f.log.Append(f.ctx, []byte("a")))
 		f.killAndAwaitLoss()
 		cancel := f.start(f.log.Append, "x")
-		f.awaitPipeline("it was queued", func(p *pipeline) bool { return p.queue.pending == 1 })
+		f.awaitPipeline("it was queued", func(p *pipeline) bool { return len(p.queue.batches) == 1 })
 		wantError(f, cancel(), context.Canceled, ErrNotWritten)
 		f.daemon.Restart()
 		f.ok(f.log.Append(f.ctx, []byte("b")))
@@ -41,7 +41,7 @@ func TestCancellingSparesTheCallsInTheSameBatch(t *testing.T) {
 		f.ctx = f.timeout(time.Minute) // With one deadline, they merge.
 		other := f.log.AppendAsync(f.ctx, []byte("b"))
 		cancel := f.start(f.log.Append, "c")
-		f.awaitPipeline("they merged", func(p *pipeline) bool { return p.queue.queued.front.calls == 2 })
+		f.awaitPipeline("they merged", func(p *pipeline) bool { return p.queue.batches[0].calls == 2 })
 		wantError(f, cancel(), context.Canceled, ErrOutcomeUnknown)
 		f.daemon.Restart()
 		f.ok(other.Wait(f.ctx))
@@ -64,8 +64,7 @@ func TestCancellingSparesLaterAppendsThroughACrash(t *testing.T) {
 	})
 }
 
-// The first attempt may still land, so a new number could store it twice.
-func TestAResendBehindAnExpiredAppendStaysUnknown(t *testing.T) {
+func TestAResendBehindAnExpiredAppendIsStoredOnce(t *testing.T) {
 	onEachTransport(t, nil, func(f *fixture) {
 		f.ok(f.log.Append(f.ctx, []byte("a")))
 		f.daemon.Pause()
@@ -75,8 +74,29 @@ func TestAResendBehindAnExpiredAppendStaysUnknown(t *testing.T) {
 		f.awaitInFlight(2)
 		wantError(f, errOf(first.Wait(f.ctx)), ErrDeadlineExceeded, ErrOutcomeUnknown)
 		f.daemon.Restart()
-		wantError(f, errOf(later.Wait(f.ctx)), ErrSequenceGap, ErrOutcomeUnknown)
+		f.ok(later.Wait(f.ctx))
 		f.ok(f.log.Append(f.ctx, []byte("b")))
+		f.wantBodies("ayb")
+	})
+}
+
+// The daemon may have forgotten the client by then, and would store it again.
+func TestAnAppendInDoubtIsNotSentAfterTheResendLimit(t *testing.T) {
+	onEachTransport(t, &Options{Timeout: time.Hour}, func(f *fixture) {
+		w := f.newWriter(WriterOptions{Producer: "p"})
+		f.ok(f.log.Append(f.ctx, []byte("a")))
+		f.daemon.Pause()
+		unnamed, named := f.log.AppendAsync(f.ctx, []byte("x")), w.AppendAsync(f.ctx, []byte("b"))
+		f.awaitInFlight(2)
+		f.awaitPipeline("they have aged", func(p *pipeline) bool {
+			for _, b := range p.queue.batches {
+				b.firstSent = b.firstSent.add(-resendLimit)
+			}
+			return true
+		})
+		f.daemon.Restart()
+		wantError(f, errOf(unnamed.Wait(f.ctx)), ErrDeadlineExceeded, ErrOutcomeUnknown)
+		f.ok(named.Wait(f.ctx))
 		f.wantBodies("ab")
 	})
 }
@@ -87,7 +107,7 @@ func TestCancellingStopsAWriter(t *testing.T) {
 		f.killAndAwaitLoss()
 		before := w.AppendAsync(f.ctx, []byte("a"))
 		cancel := f.start(w.Append, "x")
-		f.awaitPipeline("it was queued", func(p *pipeline) bool { return p.queue.pending == 2 })
+		f.awaitPipeline("it was queued", func(p *pipeline) bool { return len(p.queue.batches) == 2 })
 		after := w.AppendAsync(f.ctx, []byte("y"))
 		wantError(f, cancel(), context.Canceled, ErrNotWritten)
 		wantError(f, errOf(after.Wait(f.ctx)), ErrAborted, ErrNotWritten)

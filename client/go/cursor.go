@@ -25,6 +25,8 @@ type CursorUpdate struct {
 	ExpectedNextLSN *uint64
 	// Holds, if nil, stays as it is. A new cursor does not hold.
 	Holds *bool
+	// FenceToken, if not 0, is the one that the log must have.
+	FenceToken uint64
 }
 
 func cursorFromProto(c *pb.Cursor) Cursor {
@@ -35,7 +37,7 @@ func cursorFromProto(c *pb.Cursor) Cursor {
 func (l Log) SetCursor(ctx context.Context, name string, u CursorUpdate) (Cursor, error) {
 	r, err := invokeOn(ctx, l, changes, pb.LogServiceClient.SetCursor, &pb.SetCursorRequest{
 		Log: l.name, LogId: l.id, Cursor: name,
-		NextLsn: u.NextLSN, ExpectedNextLsn: u.ExpectedNextLSN, Holds: u.Holds,
+		NextLsn: u.NextLSN, ExpectedNextLsn: u.ExpectedNextLSN, Holds: u.Holds, FenceToken: u.FenceToken,
 	})
 	return cursorFromProto(r.GetCursor()), err.orNil()
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // An Error says why a call failed and whether it may have taken effect. Every
-// error that this package returns is an *Error.
+// error that this package makes is an *Error.
 //
 // [errors.Is] matches it with its [Reason] and with its [Outcome]. One for a
 // deadline or a cancellation also matches the error of package context. A call
@@ -67,12 +67,14 @@ const (
 	// ErrSequenceGap is a sequence ahead of the producer's next, which is Actual.
 	ErrSequenceGap = Reason(pb.Reason_REASON_SEQUENCE_GAP)
 	// ErrSequenceExpired is a sequence older than the producer's last 64 batches.
-	// Actual is its next.
+	// Actual is its next. Or the daemon has forgotten a batch that was sent again,
+	// and Actual is 0.
 	ErrSequenceExpired = Reason(pb.Reason_REASON_SEQUENCE_EXPIRED)
 	// ErrSequenceReused is a sequence that was used for other content. Actual is
 	// the producer's next.
 	ErrSequenceReused = Reason(pb.Reason_REASON_SEQUENCE_REUSED)
-	// ErrAborted means that an earlier append of the writer failed.
+	// ErrAborted means that an earlier append of the writer failed, or that a
+	// batch was sent again after a later one was stored.
 	ErrAborted = Reason(pb.Reason_REASON_ABORTED)
 	// ErrTrimmed is a position that was trimmed. Actual is the oldest LSN.
 	ErrTrimmed = Reason(pb.Reason_REASON_TRIMMED)
@@ -187,6 +189,15 @@ func (e *Error) connectionLost() bool {
 // takes nil.
 func (e *Error) groupRefusal() bool {
 	return e != nil && (e.Reason == ErrNotLeader || e.Reason == ErrTooFewReplicas)
+}
+
+// failsSession reports whether a refusal is of the daemon, and not of one batch.
+func (e *Error) failsSession() bool { return e.Reason == ErrUnavailable || e.groupRefusal() }
+
+// tooOld reports whether the daemon refused a batch for a field or flag that it does not know.
+func (e *Error) tooOld() bool {
+	return e.Reason == ErrInvalidArgument && (e.Message == "malformed submission: unknown flags" ||
+		strings.HasPrefix(e.Message, "the batch has field ") && strings.Contains(e.Message, ", which this daemon does not know"))
 }
 
 // blame returns which of two failures in a row says best why a call is held up.

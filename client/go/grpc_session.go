@@ -68,8 +68,9 @@ func (s *grpcSession) live() bool { return s.p.session == session(s) }
 func (s *grpcSession) endpoint() endpoint { return s.link.endpoint }
 
 func (s *grpcSession) start() {
-	s.p.workers.Go(s.sendMessages)
-	s.p.workers.Go(s.receiveMessages)
+	s.p.workers.Add(2)
+	go s.sendMessages()
+	go s.receiveMessages()
 }
 
 func (s *grpcSession) stop() {
@@ -81,13 +82,16 @@ func (s *grpcSession) hasRoom() bool {
 	if len(s.smallMessages) == maxSmallMessages {
 		return false
 	}
-	b := s.p.queue.inFlight.front
-	crowd := len(s.smallMessages) > 0 && b != nil && b.calls > 1 && !b.async
+	if len(s.smallMessages) == 0 {
+		return true
+	}
+	b := s.p.queue.batches[0]
+	crowd := b.calls > 1 && !b.async
 	return !crowd || now() > b.firstSent.add(maxCrowdWait)
 }
 
 func (s *grpcSession) send() {
-	if s.p.queue.queued.front != nil && s.hasRoom() {
+	if len(s.p.queue.batches) > s.p.queue.inFlight && s.hasRoom() {
 		select {
 		case s.work <- struct{}{}:
 		default:
@@ -107,6 +111,7 @@ func (s *grpcSession) drive(context.Context, *batch) {
 }
 
 func (s *grpcSession) sendMessages() {
+	defer s.p.workers.Done()
 	for range s.work {
 		s.p.mu.Lock()
 		s.gather()
@@ -141,7 +146,7 @@ func (s *grpcSession) sendMessage() bool {
 		return false
 	}
 	s.message, s.batches = s.message[:0], 0
-	s.p.queue.send(s)
+	s.p.queue.send(s.submit)
 	if s.batches == 0 {
 		return false
 	}
@@ -158,7 +163,7 @@ func (s *grpcSession) sendMessage() bool {
 	return err == nil
 }
 
-func (s *grpcSession) Submit(b *ring.Batch) bool {
+func (s *grpcSession) submit(b *ring.Batch) bool {
 	if s.batches == maxMessageBatches || s.batches > 0 && len(s.message)+len(b.Records) > maxMessageBytes {
 		return false
 	}
@@ -168,8 +173,9 @@ func (s *grpcSession) Submit(b *ring.Batch) bool {
 }
 
 func (s *grpcSession) receiveMessages() {
+	defer s.p.workers.Done()
 	defer s.link.release()
-	var answers []sessionAnswer
+	var answers []answer
 	for {
 		if err := s.stream.RecvMsg(&answers); err != nil {
 			s.lose(s.link.explain(err))
@@ -190,14 +196,14 @@ func (s *grpcSession) lose(err *Error) {
 	s.p.endSession(s, err.withOutcome(ErrOutcomeUnknown))
 }
 
-func (s *grpcSession) deliver(answers []sessionAnswer) {
+func (s *grpcSession) deliver(answers []answer) {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	if !s.live() {
 		return
 	}
-	for _, answer := range answers {
-		if err := s.p.queue.answer(answer.result, answer.failure); err != nil {
+	for i := range answers {
+		if err := s.p.queue.answer(&answers[i]); err != nil {
 			s.p.endSession(s, err)
 			return
 		}

@@ -248,7 +248,8 @@ func (l Log) Latest(ctx context.Context, key []byte) (Latest, error) {
 		&pb.GetLatestRequest{Log: l.name, LogId: l.id, Key: key})
 	latest := Latest{LSN: r.GetLsn()}
 	if r.GetRecord() != nil {
-		latest.Record = new(recordFromProto(r.Record))
+		record := recordFromProto(r.Record)
+		latest.Record = &record
 	}
 	return latest, err.orNil()
 }

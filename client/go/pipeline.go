@@ -1,11 +1,12 @@
 package firmlog
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
-
-	pb "firmlog.dev/firmlog/firmlogpb"
 )
 
 const maxLanes = 16384
@@ -34,249 +35,171 @@ type pipeline struct {
 	mu      sync.Mutex
 	queue   queue
 	lanes   map[string]*lane
-	closing bool // New appends are refused.
+	commits lane
+	expiry  *time.Timer // Fires by the queue's next deadline.
+	closing bool        // New appends are refused.
 
 	session    session // Nil while there is none.
 	connecting bool
 	// Why the latest session ended, or the next could not be opened.
-	failure              *Error
-	pace                 backoff
-	answersWhenConnected uint64
-
-	expiry   *time.Timer
-	expiryAt instant
+	failure *Error
+	pace    backoff
 }
 
 func newPipeline(c *connector) *pipeline {
-	p := &pipeline{connector: c, lanes: map[string]*lane{}, expiryAt: never}
-	p.queue.nextDeadline = never
-	p.expiry = time.AfterFunc(time.Duration(never), p.expire)
+	p := &pipeline{connector: c, lanes: map[string]*lane{}, queue: queue{nextDeadline: never}}
+	rand.Read(p.queue.clientID[:])
+	p.expiry = time.AfterFunc(time.Duration(never), func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.advance()
+	})
 	return p
 }
 
-// append appends to a writer's lane or, if that is nil, independently to the log.
-func (p *pipeline) append(ctx context.Context, writer *lane, log *Log, batch Batch) (Result, error) {
-	c := call{Batch: batch}
-	pending, err := p.lockAndAccept(ctx, writer, log, &c)
-	if err != nil {
-		p.mu.Unlock()
-		return Result{}, err
-	}
+// append makes a blocking call in a lane or, if that is nil, in the log's.
+func (p *pipeline) append(ctx context.Context, l *lane, log *Log, c *call) answer {
+	pending := p.lockAndAccept(ctx, l, log, c)
+	defer p.mu.Unlock()
 	b := pending.batch
-	if p.session != nil {
-		p.session.drive(ctx, b)
-	}
-	if !b.done.Load() {
-		done := b.whenDone()
-		p.mu.Unlock()
-		if err := p.await(ctx, b, done); err != nil {
-			return Result{}, err
+	if err := p.drive(ctx, b); err != nil && !b.done.Load() {
+		if !pastDeadline(ctx) {
+			defer p.advance()
+			return answer{failure: p.queue.abandon(b, err)}
 		}
-		if b.calls > 1 {
-			return pending.answer()
-		}
-		p.mu.Lock()
-	}
-	result, failure := pending.answer()
-	// A batch that failed may still be in flight.
-	if b.calls == 1 && failure == nil {
-		p.queue.recycle(b)
-	}
-	p.mu.Unlock()
-	return result, failure
-}
-
-// await returns nil once the batch is done, or else the error of a caller who gave up.
-func (p *pipeline) await(ctx context.Context, b *batch, done <-chan struct{}) *Error {
-	if ctx.Done() == nil {
-		// Cheaper than a select.
-		<-done
-		return nil
-	}
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
 		// The batch is about to expire, with a more exact outcome.
-		<-done
-		return nil
+		p.await(context.Background(), b)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if b.done.Load() {
-		return nil
+	a := pending.answer()
+	// A batch that failed may still be in flight.
+	if b.calls == 1 && a.failure == nil {
+		spareBatches.Put(b)
 	}
-	defer p.advance()
-	return p.queue.abandon(b, gaveUp(ctx, p.obstacle()))
+	return a
 }
 
-func (p *pipeline) appendAsync(ctx context.Context, writer *lane, log *Log, batch Batch) Pending {
-	c := call{Batch: batch, async: true}
-	pending, err := p.lockAndAccept(ctx, writer, log, &c)
+func (p *pipeline) appendAsync(ctx context.Context, l *lane, log *Log, batch Batch) Pending {
+	pending := p.lockAndAccept(ctx, l, log, &call{Batch: batch, async: true})
 	defer p.mu.Unlock()
-	if err != nil {
-		return failedPending(err)
-	}
 	if p.session != nil {
 		p.session.send()
 	}
 	return pending
 }
 
-// wait returns nil once an asynchronous call's batch is done.
-func (p *pipeline) wait(ctx context.Context, b *batch) *Error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.session != nil {
-		p.session.drive(ctx, b)
-	}
-	if b.done.Load() || p.awaitBatch(ctx, b) || b.done.Load() {
-		return nil
-	}
-	return gaveUp(ctx, p.obstacle()).withOutcome(ErrOutcomeUnknown)
-}
-
-// lockAndAccept returns with mu held, whether or not it fails.
-func (p *pipeline) lockAndAccept(ctx context.Context, writer *lane, log *Log, c *call) (Pending, *Error) {
+// lockAndAccept returns with mu held. A call that it refuses is done at once.
+func (p *pipeline) lockAndAccept(ctx context.Context, l *lane, log *Log, c *call) Pending {
+	timeout := p.connector.options.Timeout
 	if deadline, ok := ctx.Deadline(); ok {
-		c.deadline = now().add(time.Until(deadline))
-	} else {
-		c.deadline = now().add(p.connector.options.Timeout)
+		timeout = time.Until(deadline)
 	}
+	c.deadline = now().add(timeout)
 	var err *Error
-	if c.size, err = checkRecords(c.Records); err == nil && ctx.Err() != nil {
-		err = gaveUp(ctx, nil)
+	if c.commit == nil {
+		c.size, err = checkRecords(c.Records)
 	}
-
 	p.mu.Lock()
-	l := writer
-	for err == nil {
-		if writer == nil {
-			l = p.knownLane(log)
+	if l = cmp.Or(l, p.lanes[log.name]); l == nil {
+		if len(p.lanes) == maxLanes {
+			clear(p.lanes)
 		}
+		l = new(lane)
+		if err = cmp.Or(err, checkName("log", log.name)); err == nil {
+			p.lanes[log.name] = l
+		}
+	}
+	for q := &p.queue; err == nil; {
 		switch {
+		case ctx.Err() != nil:
+			err = gaveUp(ctx, nil)
 		case p.closing:
 			err = clientClosed()
-		case l == nil:
-			err = p.findLane(ctx, log, c.deadline)
 		case l.failure != nil:
 			err = l.aborted()
-		case p.queue.pendingBytes > p.connector.options.MaxBufferedBytes:
-			err = p.awaitRoom(ctx, c.deadline)
+		case q.pendingBytes > p.connector.options.MaxBufferedBytes:
+			oldest := slices.IndexFunc(q.batches, func(b *batch) bool { return !b.done.Load() })
+			limited, cancel := context.WithDeadline(ctx, c.deadline.time())
+			err = p.await(limited, q.batches[oldest])
+			cancel()
 		default:
-			b := p.queue.accept(l, c)
-			if p.session == nil || c.deadline < p.expiryAt {
-				p.arrange()
+			b := q.accept(l, log, c)
+			if p.session == nil || c.deadline < q.nextDeadline {
+				q.nextDeadline = min(q.nextDeadline, c.deadline)
+				p.advance()
 			}
-			return Pending{p, b, uint32(b.count - len(c.Records)), uint32(len(c.Records))}, nil
+			return Pending{p, b, uint32(b.count - len(c.Records)), uint32(len(c.Records))}
 		}
 	}
-	p.queue.reject(writer, c, err)
-	return Pending{}, err
+	return Pending{batch: p.queue.reject(l, c, err)}
 }
 
 // The methods from here to connect need mu.
 
-func (p *pipeline) knownLane(log *Log) *lane {
-	if l := p.lanes[log.name]; l != nil && !l.stale && (log.id == 0 || log.id == l.logID) {
-		return l
+// drive is await for a caller of the batch.
+func (p *pipeline) drive(ctx context.Context, b *batch) *Error {
+	if p.session != nil && !b.done.Load() {
+		p.session.drive(ctx, b)
 	}
-	return nil
+	return p.await(ctx, b)
 }
 
-// findLane asks for the log's id, without mu, and makes its lane known.
-func (p *pipeline) findLane(ctx context.Context, log *Log, deadline instant) *Error {
-	p.mu.Unlock()
-	ctx, cancel := context.WithDeadline(ctx, deadline.time())
-	response, err := invokeOn(ctx, *log, reads, pb.LogServiceClient.DescribeLog,
-		&pb.DescribeLogRequest{Log: log.name, LogId: log.id})
-	cancel()
-	p.mu.Lock()
-	if err != nil {
-		return err
+// await lets go of mu until the batch is done, or else the context.
+func (p *pipeline) await(ctx context.Context, b *batch) *Error {
+	if b.done.Load() {
+		return nil
 	}
-	if found := log.WithID(response.GetLog().GetId()); p.knownLane(&found) == nil {
-		if len(p.lanes) == maxLanes {
-			clear(p.lanes)
-		}
-		p.lanes[log.name] = newLane(log.name, found.id, &p.connector.options)
-	}
-	return nil
-}
-
-// awaitRoom waits, without mu, for the oldest batch.
-func (p *pipeline) awaitRoom(ctx context.Context, deadline instant) *Error {
-	ctx, cancel := context.WithDeadline(ctx, deadline.time())
-	defer cancel()
-	for oldest := range p.queue.unanswered() {
-		if !p.awaitBatch(ctx, oldest) {
-			return gaveUp(ctx, p.obstacle())
-		}
-		break
-	}
-	return nil
-}
-
-// awaitBatch waits without mu, and reports whether the batch is done.
-func (p *pipeline) awaitBatch(ctx context.Context, b *batch) bool {
 	done := b.whenDone()
 	p.mu.Unlock()
-	defer p.mu.Lock()
 	select {
 	case <-done:
-		return true
+		p.mu.Lock()
+		return nil
 	case <-ctx.Done():
-		return false
+		p.mu.Lock()
+		return gaveUp(ctx, p.obstacle())
 	}
 }
 
 // awaitAll waits for the appends so far: a writer's or, if that is nil, all.
 func (p *pipeline) awaitAll(ctx context.Context, writer *lane) *Error {
-	for newest := p.queue.lastOrdinal; ; {
+	for newest := p.queue.lastNumber; ; {
 		var last *batch
-		for b := range p.queue.unanswered() {
-			if b.ordinal <= newest && (writer == nil || b.lane == writer) {
+		for _, b := range p.queue.batches {
+			if !b.done.Load() && b.Number <= newest && (writer == nil || b.lane == writer) {
 				last = b
 			}
 		}
 		if last == nil {
 			return nil
 		}
-		if !p.awaitBatch(ctx, last) {
-			return gaveUp(ctx, p.obstacle()).withOutcome(ErrOutcomeUnknown)
+		if err := p.await(ctx, last); err != nil {
+			return err.withOutcome(ErrOutcomeUnknown)
 		}
 	}
 }
 
-// arrange sets the timer for the next deadline, and connects if there is need.
-func (p *pipeline) arrange() {
+// advance fails what has expired, sets the timer, and sends or connects.
+func (p *pipeline) advance() {
 	if p.connector.lifetime.Err() != nil {
 		return
 	}
-	if next := p.queue.nextDeadline; next < p.expiryAt {
-		p.expiryAt = next
-		p.expiry.Reset(time.Duration(next - now()))
+	if at := now(); at >= p.queue.nextDeadline {
+		p.queue.sweep(timedOut(p.obstacle()), func(b *batch) bool { return b.deadline <= at })
 	}
-	if p.session == nil && !p.connecting && p.queue.pending > 0 {
-		p.connecting = true
-		p.workers.Go(p.connect)
-	}
-}
-
-// advance is for when batches have left the queue out of turn.
-func (p *pipeline) advance() {
-	p.arrange()
+	p.expiry.Reset(time.Duration(p.queue.nextDeadline - now()))
 	if p.session != nil {
 		p.session.send()
+	} else if !p.connecting && len(p.queue.batches) > 0 {
+		p.connecting = true
+		p.workers.Add(1)
+		go p.connect()
 	}
 }
 
 // obstacle is what holds up the appends, as far as is known, or nil. A group's
 // refusal stands until a new session has had a better answer.
 func (p *pipeline) obstacle() *Error {
-	if p.session != nil && (!p.failure.groupRefusal() || p.queue.answers != p.answersWhenConnected) {
+	if p.session != nil && (!p.failure.groupRefusal() || p.queue.answered) {
 		return nil
 	}
 	return p.failure
@@ -288,25 +211,24 @@ func (p *pipeline) endSession(s session, err *Error) {
 	if p.session != s {
 		return
 	}
-	p.failure = blame(p.obstacle(), err)
-	p.session = nil
+	if err.tooOld() {
+		err = refusal(ErrInvalidArgument, "the daemon is too old for this client: upgrade it first")
+	}
+	p.failure, p.session = blame(p.obstacle(), err), nil
 	p.connector.route.leave(s.endpoint(), err)
 	s.stop()
-	p.queue.sessionEnded(err)
+	p.queue.requeue(err, p.connector.options.AtMostOnce)
 	if p.connector.route.final(err) {
 		p.queue.failAll(err)
 	}
-	if p.queue.answers != p.answersWhenConnected {
+	if p.queue.answered {
 		p.pace = backoff{}
 	}
-	p.arrange()
+	p.advance()
 }
 
 func (p *pipeline) startSession(s session) {
-	// What expired meanwhile must not be sent.
-	p.queue.expire(p.obstacle())
-	p.session = s
-	p.answersWhenConnected = p.queue.answers
+	p.session, p.queue.answered = s, false
 	s.start()
 	if p.connector.lifetime.Err() != nil {
 		p.endSession(s, clientClosed())
@@ -314,46 +236,30 @@ func (p *pipeline) startSession(s session) {
 	p.advance()
 }
 
-// connect tries for a session while appends are waiting. It has pace to itself.
+// connect makes one round of the endpoints. It has pace to itself.
 func (p *pipeline) connect() {
-	for ctx, again := p.connector.lifetime, true; again; {
-		var s session
-		err := clientClosed()
-		if p.pace.pause(ctx, p.connector.route.maxPause()) {
-			s, err = p.openSession(ctx)
-		}
-		p.mu.Lock()
-		if err != nil {
-			if p.failure = err; err.permanent() {
-				p.queue.failAll(err)
+	defer p.workers.Done()
+	var s session
+	err := clientClosed()
+	if ctx := p.connector.lifetime; p.pace.pause(ctx, p.connector.route.maxPause()) {
+		err = p.connector.tryEndpoints(ctx, func(ctx context.Context, e endpoint) (err *Error) {
+			if e.ring {
+				s, err = openRingSession(ctx, p, e)
+			} else {
+				s, err = openGRPCSession(ctx, p, e)
 			}
-		}
-		again = err != nil && p.queue.pending > 0
-		p.connecting = again
-		if err == nil {
-			p.startSession(s)
-		}
-		p.mu.Unlock()
+			return err
+		})
 	}
-}
-
-func (p *pipeline) openSession(ctx context.Context) (s session, err *Error) {
-	err = p.connector.tryEndpoints(ctx, func(ctx context.Context, e endpoint) (err *Error) {
-		if e.ring {
-			s, err = openRingSession(ctx, p, e)
-		} else {
-			s, err = openGRPCSession(ctx, p, e)
-		}
-		return err
-	})
-	return s, err
-}
-
-func (p *pipeline) expire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.expiryAt = never
-	p.queue.expire(p.obstacle())
+	if p.connecting = false; err == nil {
+		p.startSession(s)
+		return
+	}
+	if p.failure = err; err.permanent() {
+		p.queue.failAll(err)
+	}
 	p.advance()
 }
 

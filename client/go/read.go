@@ -6,6 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "firmlog.dev/firmlog/firmlogpb"
 )
 
@@ -125,20 +127,14 @@ func (l Log) read(ctx context.Context, options ReadOptions, deliver func(*pb.Rea
 		Follow: options.Follow, AllowStale: options.AllowStale,
 	}
 	if !options.Until.IsZero() {
-		request.UntilUnixNanos = new(unixNanos(options.Until))
+		request.UntilUnixNanos = proto.Int64(unixNanos(options.Until))
 	}
 	if options.Start.set != nil {
 		if err := options.Start.set(request); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := l.client.connector.bind(ctx)
-	defer cancel()
-	r := reader{connector: l.client.connector, request: request, deliver: deliver, limit: l.client.connector.options.Timeout}
-	if options.Follow {
-		r.limit = max(r.limit, followingLeastLimit)
-	}
-	return r.run(ctx)
+	return newReader(l.client.connector, request, deliver).run(ctx)
 }
 
 type reader struct {
@@ -156,6 +152,14 @@ type reader struct {
 	cause                *Error
 }
 
+func newReader(c *connector, request *pb.ReadRequest, deliver func(*pb.ReadResponse) bool) *reader {
+	r := &reader{connector: c, request: request, deliver: deliver, limit: c.options.Timeout}
+	if request.Follow {
+		r.limit = max(r.limit, followingLeastLimit)
+	}
+	return r
+}
+
 func (r *reader) progressed() {
 	r.giveUp, r.refusedUntil, r.pace, r.cause = never, never, backoff{}, nil
 	if !r.request.Follow {
@@ -163,7 +167,10 @@ func (r *reader) progressed() {
 	}
 }
 
+// run resumes the read if it is called again after a failure.
 func (r *reader) run(ctx context.Context) *Error {
+	ctx, unbind := r.connector.bind(ctx)
+	defer unbind()
 	route := r.connector.route
 	for r.progressed(); ctx.Err() == nil && now() < r.giveUp; {
 		patience, cancel := context.WithDeadline(ctx, r.giveUp.time())

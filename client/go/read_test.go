@@ -81,9 +81,11 @@ func TestLogsCrossesPages(t *testing.T) {
 
 func TestMaxAgeIsNeverRoundedToNoLimit(t *testing.T) {
 	f := newFixture(t, false, nil)
-	info, err := f.log.Update(f.ctx, SettingsUpdate{MaxAge: new(time.Millisecond)})
+	age := time.Millisecond
+	info, err := f.log.Update(f.ctx, SettingsUpdate{MaxAge: &age})
 	if f.check(err); info.Settings.MaxAge != time.Second {
 		t.Errorf("MaxAge is %v", info.Settings.MaxAge)
 	}
-	wantError(t, errOf(f.log.Update(f.ctx, SettingsUpdate{MaxAge: new(-time.Second)})), ErrInvalidArgument)
+	age = -time.Second
+	wantError(t, errOf(f.log.Update(f.ctx, SettingsUpdate{MaxAge: &age})), ErrInvalidArgument)
 }

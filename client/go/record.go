@@ -79,6 +79,26 @@ func checkHeader(h Header) *Error {
 	return nil
 }
 
+// checkRecord returns the size of a valid record.
+func checkRecord(r *Record) (int, *Error) {
+	if len(r.Key) > MaxKeyBytes {
+		return 0, tooLarge("a key", len(r.Key), MaxKeyBytes, "bytes")
+	}
+	if len(r.Headers) > MaxHeaders {
+		return 0, tooLarge("a record", len(r.Headers), MaxHeaders, "headers")
+	}
+	for _, h := range r.Headers {
+		if err := checkHeader(h); err != nil {
+			return 0, err
+		}
+	}
+	size := r.Size()
+	if size > MaxRecordBytes {
+		return 0, tooLarge("a record", size, MaxRecordBytes, "bytes")
+	}
+	return size, nil
+}
+
 // checkRecords returns the size of a valid batch.
 func checkRecords(records []Record) (total int, err *Error) {
 	if len(records) == 0 {
@@ -88,21 +108,9 @@ func checkRecords(records []Record) (total int, err *Error) {
 		return 0, tooLarge("the batch", len(records), MaxBatchRecords, "records")
 	}
 	for i := range records {
-		r := &records[i]
-		if len(r.Key) > MaxKeyBytes {
-			return 0, tooLarge("a key", len(r.Key), MaxKeyBytes, "bytes")
-		}
-		if len(r.Headers) > MaxHeaders {
-			return 0, tooLarge("a record", len(r.Headers), MaxHeaders, "headers")
-		}
-		for _, h := range r.Headers {
-			if err := checkHeader(h); err != nil {
-				return 0, err
-			}
-		}
-		size := r.Size()
-		if size > MaxRecordBytes {
-			return 0, tooLarge("a record", size, MaxRecordBytes, "bytes")
+		size, err := checkRecord(&records[i])
+		if err != nil {
+			return 0, err
 		}
 		if total += size; total > MaxBatchBytes {
 			return 0, refusal(ErrTooLarge, "the batch passes the limit of %d bytes at record %d of %d",
@@ -162,7 +170,7 @@ func consistsOf(text, marks string) bool {
 func checkName(kind, name string) *Error {
 	stem := name
 	if kind == "producer" {
-		stem = strings.TrimPrefix(name, temporaryPrefix)
+		stem = strings.TrimPrefix(name, "~") // The mark of a temporary one.
 	}
 	var problem string
 	switch {

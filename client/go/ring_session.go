@@ -61,7 +61,8 @@ func attachRing(ctx context.Context, e endpoint) (*ring.Ring, *Error) {
 		return nil, failure
 	}
 	attached, err := ring.Attach(ctx, socket.(*net.UnixConn))
-	if refused, ok := errors.AsType[*ring.Refusal](err); ok {
+	var refused *ring.Refusal
+	if errors.As(err, &refused) {
 		return nil, refusal(Reason(refused.Reason), "%s", refused.Message)
 	} else if err != nil {
 		return nil, unreachable(path, err)
@@ -73,7 +74,10 @@ func (s *ringSession) live() bool { return s.p.session == session(s) }
 
 func (s *ringSession) endpoint() endpoint { return s.place }
 
-func (s *ringSession) start() { s.p.workers.Go(s.listen) }
+func (s *ringSession) start() {
+	s.p.workers.Add(1)
+	go s.listen()
+}
 
 func (s *ringSession) stop() {
 	s.ring.Disconnect()
@@ -83,6 +87,7 @@ func (s *ringSession) stop() {
 }
 
 func (s *ringSession) listen() {
+	defer s.p.workers.Done()
 	if s.link != nil {
 		defer s.link.release()
 		stop := context.AfterFunc(s.link.life, func() {
@@ -120,18 +125,23 @@ func (s *ringSession) reap() bool {
 		if c == nil {
 			break
 		}
-		var result Result
-		var failure *Error
+		var a answer
 		if c.Failed() {
-			failure = &Error{
+			a.failure = &Error{
 				Reason: Reason(c.Reason), Outcome: outcomeOf(int32(c.Outcome)),
 				Message: c.Message(), Actual: c.Actual, ActualEnd: c.ActualEnd, Leader: c.Leader(),
 			}
 		} else {
-			result = Result{c.FirstLSN, c.LastLSN, time.Unix(0, c.UnixNanos), c.LogID, c.Duplicate()}
+			a.result = ringResult(&c.Stored, c.Duplicate())
+			if parts := s.ring.Parts(); len(parts) > 0 {
+				a.parts = make([]Result, len(parts))
+				for i := range parts {
+					a.parts[i] = ringResult(&parts[i], c.Duplicate())
+				}
+			}
 		}
 		s.ring.Pop()
-		if err := s.p.queue.answer(result, failure); err != nil {
+		if err := s.p.queue.answer(&a); err != nil {
 			s.p.endSession(s, err)
 			return false
 		}
@@ -139,9 +149,13 @@ func (s *ringSession) reap() bool {
 	return true
 }
 
+func ringResult(s *ring.Stored, duplicate bool) Result {
+	return Result{s.FirstLSN, s.LastLSN, time.Unix(0, s.UnixNanos), s.LogID, duplicate}
+}
+
 func (s *ringSession) send() {
 	for s.reap() {
-		s.p.queue.send(s.ring)
+		s.p.queue.send(s.ring.Submit)
 		if s.polling || s.wakeRequested || s.ring.InFlight() == 0 {
 			return
 		}
@@ -155,7 +169,7 @@ func (s *ringSession) drive(ctx context.Context, b *batch) {
 		s.send()
 		return
 	}
-	s.p.queue.send(s.ring)
+	s.p.queue.send(s.ring.Submit)
 	var until instant
 	for answered := true; answered && !b.done.Load(); {
 		watch := s.ring.WatchNext()
@@ -171,7 +185,7 @@ func (s *ringSession) drive(ctx context.Context, b *batch) {
 		if !s.reap() {
 			return
 		}
-		s.p.queue.send(s.ring)
+		s.p.queue.send(s.ring.Submit)
 	}
 	if s.ring.InFlight() > 0 {
 		s.send()

@@ -225,16 +225,6 @@ func (s *spool) attempt(batch []Record, onDelay func(*Error)) *Error {
 	ctx, cancel := context.WithTimeout(context.Background(), resendLimit)
 	defer cancel()
 	p := s.log.client.pipeline
-	// Apart, since the pipeline would not say what holds this up.
-	var failure *Error
-	p.mu.Lock()
-	if p.knownLane(&s.log) == nil {
-		failure = p.findLane(ctx, &s.log, now().add(quietOutage))
-	}
-	p.mu.Unlock()
-	if failure != nil {
-		return failure
-	}
 	answer := make(chan error, 1)
 	go func() {
 		_, err := s.log.AppendBatch(ctx, Batch{Records: batch})
@@ -243,7 +233,7 @@ func (s *spool) attempt(batch []Record, onDelay func(*Error)) *Error {
 	for {
 		select {
 		case err := <-answer:
-			failure, _ = err.(*Error)
+			failure, _ := err.(*Error)
 			return failure
 		case <-time.After(spoolTick):
 			p.mu.Lock()

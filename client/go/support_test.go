@@ -61,7 +61,7 @@ func errOf(_ any, err error) error { return err }
 
 func wantError(t testing.TB, err error, targets ...error) {
 	t.Helper()
-	if _, ok := errors.AsType[*Error](err); !ok {
+	if !errors.As(err, new(*Error)) {
 		t.Fatalf("got %#v, want an *Error that is %v", err, targets)
 	}
 	for _, target := range targets {
@@ -80,7 +80,7 @@ func (f *fixture) records() (records []Record) {
 	return records
 }
 
-// wantBodies takes the log's one-byte bodies, end to end.
+// wantBodies takes the log's bodies, end to end.
 func (f *fixture) wantBodies(want string) {
 	f.Helper()
 	var got []byte
@@ -113,7 +113,7 @@ func (f *fixture) awaitPipeline(what string, holds func(*pipeline) bool) {
 
 func (f *fixture) awaitInFlight(batches int) {
 	f.Helper()
-	f.awaitPipeline("the batches were sent", func(p *pipeline) bool { return p.queue.inFlight.size == batches })
+	f.awaitPipeline("the batches were sent", func(p *pipeline) bool { return p.queue.inFlight == batches })
 }
 
 func (f *fixture) killAndAwaitLoss() {

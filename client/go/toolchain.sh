@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Getting a Go that is new enough for client/go. Debian 12 has 1.19.
+# Getting a Go that is new enough for the tools and tests. Debian 12 has 1.19.
 
 # The Debian packages that use_go needs.
 go_packages=(ca-certificates)
@@ -25,6 +25,11 @@ use_go() {
   PATH=$root/bin:$PATH
   # The client needs no cgo, and builds that agree on this share their cache.
   export CGO_ENABLED=0
+}
+
+# oldest_go ARGUMENTS...: runs, in client/go, the release that its go.mod names. Needs use_go.
+oldest_go() {
+  GOTOOLCHAIN=go$(go list -C client/go -m -f '{{.GoVersion}}') go -C client/go "$@"
 }
 
 # unpack_go RELEASE DIRECTORY: what GOTOOLCHAIN does, for a Go too old to have it.

@@ -24,7 +24,23 @@ const (
 	batchFenceToken      = 6
 	batchExpectedNextLSN = 7
 	batchExpectedKeyLSN  = 8
-	batchResume          = 9
+	batchClientID        = 10
+	batchNumber          = 11
+	batchAnsweredBelow   = 12
+	batchAfterBatch      = 13
+	batchResent          = 14
+	batchCommit          = 15
+
+	commitAppends = 1
+	commitCursors = 2
+
+	cursorLog             = 1
+	cursorLogID           = 2
+	cursorName            = 3
+	cursorNextLSN         = 4
+	cursorExpectedNextLSN = 5
+	cursorHolds           = 6
+	cursorFenceToken      = 7
 
 	recordBody    = 1
 	recordKey     = 2
@@ -45,16 +61,11 @@ const (
 	storedTimeTag      = 3<<3 | uint64(protowire.VarintType)
 	storedDuplicateTag = 4<<3 | uint64(protowire.VarintType)
 	storedLogIDTag     = 5<<3 | uint64(protowire.VarintType)
+	storedPartsTag     = 6<<3 | uint64(protowire.BytesType)
 )
 
-// A sessionAnswer is a failure or, if that is nil, a result.
-type sessionAnswer struct {
-	result  Result
-	failure *Error
-}
-
 // A sessionCodec sends a *[]byte that encodeBatch made, and receives into a
-// *[]sessionAnswer. Generated code would allocate for each record and answer.
+// *[]answer. Generated code would allocate for each record and answer.
 type sessionCodec struct{}
 
 // Name is empty, for gRPC's plain content type.
@@ -67,26 +78,26 @@ func (sessionCodec) Marshal(message any) (mem.BufferSlice, error) {
 func (sessionCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	message := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	defer message.Free()
-	answers := into.(*[]sessionAnswer)
+	answers := into.(*[]answer)
 	*answers = (*answers)[:0]
 	return eachField(message.ReadOnlyData(), func(tag, _ uint64, content []byte) error {
 		if tag != sessionResultsTag {
 			return nil
 		}
-		answer, err := decodeAnswer(content)
-		*answers = append(*answers, answer)
+		a, err := decodeAnswer(content)
+		*answers = append(*answers, a)
 		return err
 	})
 }
 
-func decodeAnswer(message []byte) (answer sessionAnswer, err error) {
+func decodeAnswer(message []byte) (a answer, err error) {
 	var stored bool
 	var failure *pb.Error
 	err = eachField(message, func(tag, _ uint64, content []byte) (err error) {
 		switch tag {
 		case resultStoredTag:
 			stored = true
-			answer.result, err = decodeResult(content)
+			a.result, err = decodeResult(content, &a.parts)
 		case resultErrorTag:
 			stored, failure = false, new(pb.Error)
 			err = proto.Unmarshal(content, failure)
@@ -94,14 +105,18 @@ func decodeAnswer(message []byte) (answer sessionAnswer, err error) {
 		return err
 	})
 	if !stored {
-		answer = sessionAnswer{failure: errorFromProto(failure)}
+		a = answer{failure: errorFromProto(failure)}
 	}
-	return answer, err
+	for i := range a.parts {
+		a.parts[i].Duplicate = a.result.Duplicate
+	}
+	return a, err
 }
 
-func decodeResult(message []byte) (result Result, err error) {
+// decodeResult adds to parts, unless that is nil because the message is one.
+func decodeResult(message []byte, parts *[]Result) (result Result, err error) {
 	result.Time = time.Unix(0, 0)
-	err = eachField(message, func(tag, number uint64, _ []byte) error {
+	err = eachField(message, func(tag, number uint64, content []byte) error {
 		switch tag {
 		case storedFirstLSNTag:
 			result.FirstLSN = number
@@ -113,6 +128,12 @@ func decodeResult(message []byte) (result Result, err error) {
 			result.Duplicate = number != 0
 		case storedLogIDTag:
 			result.LogID = number
+		case storedPartsTag:
+			if parts != nil {
+				part, err := decodeResult(content, nil)
+				*parts = append(*parts, part)
+				return err
+			}
 		}
 		return nil
 	})
@@ -151,10 +172,14 @@ func eachField(message []byte, visit func(tag, number uint64, content []byte) er
 func encodeBatch(out []byte, b *ring.Batch) []byte {
 	out, start := beginMessage(out, sessionBatches)
 	out = appendBytes(out, batchLog, b.Log)
-	for rest := b.Records; len(rest) > 0; {
-		word := binary.LittleEndian.Uint32(rest)
-		end := 4 + word&wordSizeMask
-		out, rest = encodeRecord(out, word, rest[4:end]), rest[end:]
+	if b.Commit {
+		out = protowire.AppendBytes(appendTag(out, batchCommit, protowire.BytesType), b.Records)
+	} else {
+		for rest := b.Records; len(rest) > 0; {
+			word := binary.LittleEndian.Uint32(rest)
+			end := 4 + word&wordSizeMask
+			out, rest = encodePackedRecord(out, word, rest[4:end]), rest[end:]
+		}
 	}
 	out = appendNumber(out, batchLogID, b.LogID)
 	out = appendBytes(out, batchProducer, b.Producer)
@@ -162,14 +187,56 @@ func encodeBatch(out []byte, b *ring.Batch) []byte {
 	out = appendNumber(out, batchFenceToken, b.FenceToken)
 	out = appendNumber(out, batchExpectedNextLSN, b.ExpectedNextLSN)
 	if b.ExpectsKeyLSN {
-		out = protowire.AppendVarint(appendTag(out, batchExpectedKeyLSN, protowire.VarintType), b.ExpectedKeyLSN)
+		out = appendOptional(out, batchExpectedKeyLSN, &b.ExpectedKeyLSN)
 	}
-	out = appendNumber(out, batchResume, protowire.EncodeBool(b.Resume))
+	out = appendBytes(out, batchClientID, b.ClientID[:])
+	out = appendNumber(out, batchNumber, b.Number)
+	out = appendNumber(out, batchAnsweredBelow, b.AnsweredBelow)
+	out = appendNumber(out, batchAfterBatch, b.AfterBatch)
+	out = appendNumber(out, batchResent, protowire.EncodeBool(b.Resent))
 	return endMessage(out, start)
 }
 
-// encodeRecord takes a packed record as its word and the rest.
-func encodeRecord(out []byte, word uint32, rest []byte) []byte {
+// encodeAppend adds a part to a serialized Commit.
+func encodeAppend(out []byte, a *CommitAppend) []byte {
+	out, start := beginMessage(out, commitAppends)
+	out = appendBytes(out, batchLog, a.Log)
+	for i := range a.Records {
+		r := &a.Records[i]
+		var record, header int
+		out, record = beginMessage(out, batchRecords)
+		out = appendBytes(appendBytes(out, recordBody, r.Body), recordKey, r.Key)
+		for _, h := range r.Headers {
+			out, header = beginMessage(out, recordHeaders)
+			out = endMessage(appendBytes(appendBytes(out, headerName, h.Name), headerValue, h.Value), header)
+		}
+		out = endMessage(out, record)
+	}
+	out = appendNumber(out, batchLogID, a.LogID)
+	out = appendNumber(out, batchFenceToken, a.FenceToken)
+	out = appendNumber(out, batchExpectedNextLSN, a.ExpectedNextLSN)
+	out = appendOptional(out, batchExpectedKeyLSN, a.ExpectedKeyLSN)
+	return endMessage(out, start)
+}
+
+// encodeCursor adds a part to a serialized Commit.
+func encodeCursor(out []byte, c *CommitCursor) []byte {
+	out, start := beginMessage(out, commitCursors)
+	out = appendBytes(out, cursorLog, c.Log)
+	out = appendNumber(out, cursorLogID, c.LogID)
+	out = appendBytes(out, cursorName, c.Cursor)
+	out = appendNumber(out, cursorNextLSN, c.NextLSN)
+	out = appendOptional(out, cursorExpectedNextLSN, c.ExpectedNextLSN)
+	if c.Holds != nil {
+		holds := protowire.EncodeBool(*c.Holds)
+		out = appendOptional(out, cursorHolds, &holds)
+	}
+	out = appendNumber(out, cursorFenceToken, c.FenceToken)
+	return endMessage(out, start)
+}
+
+// encodePackedRecord takes one as its word and the rest.
+func encodePackedRecord(out []byte, word uint32, rest []byte) []byte {
 	if word <= wordSizeMask && len(rest) > 0 {
 		// A body alone, as most are, has a size that is known in advance.
 		size := 1 + protowire.SizeBytes(len(rest))
@@ -206,6 +273,13 @@ func appendNumber(out []byte, field byte, value uint64) []byte {
 		return out
 	}
 	return protowire.AppendVarint(appendTag(out, field, protowire.VarintType), value)
+}
+
+func appendOptional(out []byte, field byte, value *uint64) []byte {
+	if value == nil {
+		return out
+	}
+	return protowire.AppendVarint(appendTag(out, field, protowire.VarintType), *value)
 }
 
 func appendBytes[Bytes string | []byte](out []byte, field byte, value Bytes) []byte {

@@ -1,6 +1,7 @@
 package firmlog
 
 import (
+	"cmp"
 	"context"
 
 	pb "firmlog.dev/firmlog/firmlogpb"
@@ -8,7 +9,7 @@ import (
 
 // WriterOptions may be left zero.
 type WriterOptions struct {
-	// Producer is a name that outlasts the process. Empty means a temporary one.
+	// Producer is a name that outlasts the process. It may be empty.
 	Producer string
 	// Sequence is the named producer's number for the first record; 0 means its
 	// next one. A writer that is given a number never merges appends, so that a
@@ -25,9 +26,11 @@ type WriterOptions struct {
 //
 // It is safe for concurrent use, and needs no closing.
 type Writer struct {
-	pipeline *pipeline
-	lane     *lane
-	start    Producer
+	pipeline   *pipeline
+	log        Log
+	fenceToken uint64
+	lane       *lane
+	start      Producer
 }
 
 // Progress counts a writer's records. In the order that they were appended, the
@@ -57,16 +60,15 @@ func (l Log) NewWriter(ctx context.Context, options WriterOptions) (*Writer, err
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{pipeline: l.client.pipeline, lane: newLane(l.name, info.ID, &l.client.connector.options)}
-	w.lane.writer, w.lane.fenceToken = true, options.FenceToken
+	w := &Writer{pipeline: l.client.pipeline, log: l.WithID(info.ID), fenceToken: options.FenceToken}
 	if options.Producer != "" {
-		if w.start, err = l.WithID(info.ID).Producer(ctx, options.Producer); err != nil {
+		if w.start, err = w.log.Producer(ctx, options.Producer); err != nil {
 			return nil, err
 		}
-		w.lane.named, w.lane.producer, w.lane.nextSequence = true, options.Producer, w.start.NextSequence
 	}
-	if options.Sequence != 0 {
-		w.lane.merges, w.lane.nextSequence = false, options.Sequence
+	w.lane = &lane{
+		writer: true, producer: options.Producer,
+		firstSequence: cmp.Or(options.Sequence, w.start.NextSequence), repeatable: options.Sequence != 0,
 	}
 	return w, nil
 }
@@ -78,7 +80,9 @@ func (w *Writer) Append(ctx context.Context, body []byte) (Result, error) {
 
 // AppendBatch is [Writer.Append] for a [Batch].
 func (w *Writer) AppendBatch(ctx context.Context, batch Batch) (Result, error) {
-	return w.pipeline.append(ctx, w.lane, nil, batch)
+	batch.FenceToken = cmp.Or(batch.FenceToken, w.fenceToken)
+	a := w.pipeline.append(ctx, w.lane, &w.log, &call{Batch: batch})
+	return a.result, a.failure.orNil()
 }
 
 // AppendAsync starts an append, as [Log.AppendAsync] does.
@@ -88,7 +92,8 @@ func (w *Writer) AppendAsync(ctx context.Context, body []byte) Pending {
 
 // AppendBatchAsync is [Writer.AppendAsync] for a [Batch].
 func (w *Writer) AppendBatchAsync(ctx context.Context, batch Batch) Pending {
-	return w.pipeline.appendAsync(ctx, w.lane, nil, batch)
+	batch.FenceToken = cmp.Or(batch.FenceToken, w.fenceToken)
+	return w.pipeline.appendAsync(ctx, w.lane, &w.log, batch)
 }
 
 // Flush waits for the answers to the writer's appends so far. It returns the
@@ -107,12 +112,13 @@ func (w *Writer) Progress() Progress {
 	w.pipeline.mu.Lock()
 	defer w.pipeline.mu.Unlock()
 	progress := w.lane.progress
+	progress.Pending = w.lane.records - progress.Durable - progress.Unknown - progress.NotWritten
 	progress.Err = w.lane.failure.orNil()
 	return progress
 }
 
 // LogID returns the id of the writer's log.
-func (w *Writer) LogID() uint64 { return w.lane.logID }
+func (w *Writer) LogID() uint64 { return w.log.id }
 
 // Start says where a named producer stood when the writer was made.
 func (w *Writer) Start() Producer { return w.start }

@@ -12,6 +12,8 @@ check_go_module() {
 run() {
   use_go
   lint_go_module tests/faults
+  oldest_go build ./...
+  oldest_go vet ./...
   check_go_module client/go
   # The system's SQLite saves a minute of compiling.
   GOFLAGS="$(go env GOFLAGS) -tags=libsqlite3" check_go_module examples/go

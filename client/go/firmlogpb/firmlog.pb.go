@@ -120,12 +120,14 @@ const (
 	// is unknown. `actual` is its next sequence.
 	Reason_REASON_SEQUENCE_GAP Reason = 8
 	// FAILED_PRECONDITION. The sequence is older than the producer's last 64
-	// batches. `actual` is its next sequence.
+	// batches. `actual` is its next sequence. Or the daemon no longer knows what
+	// became of the client's `batch_number`, and `actual` is 0.
 	Reason_REASON_SEQUENCE_EXPIRED Reason = 9
-	// FAILED_PRECONDITION. The sequence was used for other content. `actual` is
-	// the producer's next sequence.
+	// FAILED_PRECONDITION. The sequence or `batch_number` was used for other
+	// content. For a sequence, `actual` is the producer's next.
 	Reason_REASON_SEQUENCE_REUSED Reason = 10
-	// ABORTED. An earlier batch of the session failed.
+	// ABORTED. An earlier batch of the session failed, or the client has stored a
+	// later one.
 	Reason_REASON_ABORTED Reason = 11
 	// OUT_OF_RANGE. The position was trimmed. `actual` is the oldest LSN.
 	Reason_REASON_TRIMMED Reason = 12
@@ -257,8 +259,8 @@ const (
 	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
 	// This request certainly changed nothing.
 	Outcome_OUTCOME_NOT_WRITTEN Outcome = 1
-	// It may have taken effect. A retry with the same producer and sequence
-	// tells.
+	// It may have taken effect. A retry with the same producer and sequence, or
+	// the same client and number, tells.
 	Outcome_OUTCOME_UNKNOWN Outcome = 2
 )
 
@@ -1626,7 +1628,27 @@ type AppendRequest struct {
 	// must index keys.
 	ExpectedKeyLsn *uint64 `protobuf:"varint,8,opt,name=expected_key_lsn,json=expectedKeyLsn,proto3,oneof" json:"expected_key_lsn,omitempty"`
 	// In a session: ends the refusals that follow a failed batch.
-	Resume        bool `protobuf:"varint,9,opt,name=resume,proto3" json:"resume,omitempty"`
+	Resume bool `protobuf:"varint,9,opt,name=resume,proto3" json:"resume,omitempty"`
+	// Makes the batch safe to send again, whatever its log: 16 random bytes that
+	// a client keeps for its life. docs/writing-a-client.md has the rules. The
+	// next four fields need it.
+	ClientId []byte `protobuf:"bytes,10,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// From 1. A client's numbers rise, and may have gaps. A retry of one of its
+	// last 2,048 stored batches returns the first answer and writes nothing,
+	// until the client has stored nothing for 5 minutes. No batch is stored
+	// after one with a higher number.
+	BatchNumber uint64 `protobuf:"varint,11,opt,name=batch_number,json=batchNumber,proto3" json:"batch_number,omitempty"`
+	// The client will send no batch below this again, so the daemon may forget
+	// their answers. At most `batch_number`.
+	AnsweredBelow uint64 `protobuf:"varint,12,opt,name=answered_below,json=answeredBelow,proto3" json:"answered_below,omitempty"`
+	// In a session: the number of an earlier batch. If that was refused there,
+	// this one gets REASON_ABORTED. It has no effect below `answered_below`.
+	AfterBatch uint64 `protobuf:"varint,13,opt,name=after_batch,json=afterBatch,proto3" json:"after_batch,omitempty"`
+	// An earlier attempt may have been stored. A refusal's outcome then holds for
+	// all attempts, but for the three reasons that fail a session.
+	Resent bool `protobuf:"varint,14,opt,name=resent,proto3" json:"resent,omitempty"`
+	// In place of the fields 1 to 8.
+	Commit        *Commit `protobuf:"bytes,15,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1724,6 +1746,109 @@ func (x *AppendRequest) GetResume() bool {
 	return false
 }
 
+func (x *AppendRequest) GetClientId() []byte {
+	if x != nil {
+		return x.ClientId
+	}
+	return nil
+}
+
+func (x *AppendRequest) GetBatchNumber() uint64 {
+	if x != nil {
+		return x.BatchNumber
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetAnsweredBelow() uint64 {
+	if x != nil {
+		return x.AnsweredBelow
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetAfterBatch() uint64 {
+	if x != nil {
+		return x.AfterBatch
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetResent() bool {
+	if x != nil {
+		return x.Resent
+	}
+	return false
+}
+
+func (x *AppendRequest) GetCommit() *Commit {
+	if x != nil {
+		return x.Commit
+	}
+	return nil
+}
+
+// Changes to several logs, of which all happen or none. Every condition is
+// checked against the state before any of them, cursors first. The first that
+// fails is the commit's error, whose message names its log.
+//
+// It has 1 to 256 parts. Together they hold at most as many records and bytes
+// as one batch may. It needs the rights for each part.
+type Commit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most one for each log. They may have only `log`, `log_id`, `records`,
+	// `fence_token`, `expected_next_lsn` and `expected_key_lsn`.
+	Appends []*AppendRequest `protobuf:"bytes,1,rep,name=appends,proto3" json:"appends,omitempty"`
+	// At most one for each cursor.
+	Cursors       []*SetCursorRequest `protobuf:"bytes,2,rep,name=cursors,proto3" json:"cursors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Commit) Reset() {
+	*x = Commit{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Commit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Commit) ProtoMessage() {}
+
+func (x *Commit) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Commit.ProtoReflect.Descriptor instead.
+func (*Commit) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Commit) GetAppends() []*AppendRequest {
+	if x != nil {
+		return x.Appends
+	}
+	return nil
+}
+
+func (x *Commit) GetCursors() []*SetCursorRequest {
+	if x != nil {
+		return x.Cursors
+	}
+	return nil
+}
+
 // The batch is durable at [first_lsn, last_lsn].
 type AppendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1736,14 +1861,17 @@ type AppendResponse struct {
 	// It had been stored before, and nothing was written now.
 	Duplicate bool `protobuf:"varint,4,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
 	// The id of the log.
-	LogId         uint64 `protobuf:"varint,5,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	LogId uint64 `protobuf:"varint,5,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// For a commit, the answer to each of its appends. Of the other fields, only
+	// `duplicate` is then set.
+	Parts         []*AppendResponse `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1883,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[19]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1896,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{19}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AppendResponse) GetFirstLsn() uint64 {
@@ -1806,6 +1934,13 @@ func (x *AppendResponse) GetLogId() uint64 {
 	return 0
 }
 
+func (x *AppendResponse) GetParts() []*AppendResponse {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 // The next batches of a session.
 type AppendSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1818,7 +1953,7 @@ type AppendSessionRequest struct {
 
 func (x *AppendSessionRequest) Reset() {
 	*x = AppendSessionRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1965,7 @@ func (x *AppendSessionRequest) String() string {
 func (*AppendSessionRequest) ProtoMessage() {}
 
 func (x *AppendSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[20]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1978,7 @@ func (x *AppendSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendSessionRequest.ProtoReflect.Descriptor instead.
 func (*AppendSessionRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{20}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AppendSessionRequest) GetBatches() []*AppendRequest {
@@ -1869,7 +2004,7 @@ type AppendSessionResult struct {
 
 func (x *AppendSessionResult) Reset() {
 	*x = AppendSessionResult{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1881,7 +2016,7 @@ func (x *AppendSessionResult) String() string {
 func (*AppendSessionResult) ProtoMessage() {}
 
 func (x *AppendSessionResult) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[21]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1894,7 +2029,7 @@ func (x *AppendSessionResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendSessionResult.ProtoReflect.Descriptor instead.
 func (*AppendSessionResult) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{21}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AppendSessionResult) GetResult() isAppendSessionResult_Result {
@@ -1951,7 +2086,7 @@ type AppendSessionResponse struct {
 
 func (x *AppendSessionResponse) Reset() {
 	*x = AppendSessionResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2098,7 @@ func (x *AppendSessionResponse) String() string {
 func (*AppendSessionResponse) ProtoMessage() {}
 
 func (x *AppendSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[22]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2111,7 @@ func (x *AppendSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendSessionResponse.ProtoReflect.Descriptor instead.
 func (*AppendSessionResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{22}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AppendSessionResponse) GetResults() []*AppendSessionResult {
@@ -2031,7 +2166,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +2178,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[23]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2056,7 +2191,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{23}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadRequest) GetLog() string {
@@ -2218,7 +2353,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +2365,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[24]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +2378,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{24}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadResponse) GetRecords() []*Record {
@@ -2297,7 +2432,7 @@ type FenceRequest struct {
 
 func (x *FenceRequest) Reset() {
 	*x = FenceRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +2444,7 @@ func (x *FenceRequest) String() string {
 func (*FenceRequest) ProtoMessage() {}
 
 func (x *FenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +2457,7 @@ func (x *FenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceRequest.ProtoReflect.Descriptor instead.
 func (*FenceRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FenceRequest) GetLog() string {
@@ -2359,7 +2494,7 @@ type FenceResponse struct {
 
 func (x *FenceResponse) Reset() {
 	*x = FenceResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2506,7 @@ func (x *FenceResponse) String() string {
 func (*FenceResponse) ProtoMessage() {}
 
 func (x *FenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +2519,7 @@ func (x *FenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceResponse.ProtoReflect.Descriptor instead.
 func (*FenceResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FenceResponse) GetFenceToken() uint64 {
@@ -2419,7 +2554,7 @@ type TrimRequest struct {
 
 func (x *TrimRequest) Reset() {
 	*x = TrimRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +2566,7 @@ func (x *TrimRequest) String() string {
 func (*TrimRequest) ProtoMessage() {}
 
 func (x *TrimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +2579,7 @@ func (x *TrimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimRequest.ProtoReflect.Descriptor instead.
 func (*TrimRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TrimRequest) GetLog() string {
@@ -2488,7 +2623,7 @@ type TrimResponse struct {
 
 func (x *TrimResponse) Reset() {
 	*x = TrimResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2635,7 @@ func (x *TrimResponse) String() string {
 func (*TrimResponse) ProtoMessage() {}
 
 func (x *TrimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2648,7 @@ func (x *TrimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimResponse.ProtoReflect.Descriptor instead.
 func (*TrimResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TrimResponse) GetFirstLsn() uint64 {
@@ -2545,7 +2680,7 @@ type GetProducerRequest struct {
 
 func (x *GetProducerRequest) Reset() {
 	*x = GetProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2692,7 @@ func (x *GetProducerRequest) String() string {
 func (*GetProducerRequest) ProtoMessage() {}
 
 func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2705,7 @@ func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerRequest.ProtoReflect.Descriptor instead.
 func (*GetProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetProducerRequest) GetLog() string {
@@ -2610,7 +2745,7 @@ type GetProducerResponse struct {
 
 func (x *GetProducerResponse) Reset() {
 	*x = GetProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2622,7 +2757,7 @@ func (x *GetProducerResponse) String() string {
 func (*GetProducerResponse) ProtoMessage() {}
 
 func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2635,7 +2770,7 @@ func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerResponse.ProtoReflect.Descriptor instead.
 func (*GetProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetProducerResponse) GetNextSequence() uint64 {
@@ -2674,7 +2809,7 @@ type DeleteProducerRequest struct {
 
 func (x *DeleteProducerRequest) Reset() {
 	*x = DeleteProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2686,7 +2821,7 @@ func (x *DeleteProducerRequest) String() string {
 func (*DeleteProducerRequest) ProtoMessage() {}
 
 func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2699,7 +2834,7 @@ func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeleteProducerRequest) GetLog() string {
@@ -2732,7 +2867,7 @@ type DeleteProducerResponse struct {
 
 func (x *DeleteProducerResponse) Reset() {
 	*x = DeleteProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2744,7 +2879,7 @@ func (x *DeleteProducerResponse) String() string {
 func (*DeleteProducerResponse) ProtoMessage() {}
 
 func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2757,7 +2892,7 @@ func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
 }
 
 // Asks for a key's latest record.
@@ -2775,7 +2910,7 @@ type GetLatestRequest struct {
 
 func (x *GetLatestRequest) Reset() {
 	*x = GetLatestRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +2922,7 @@ func (x *GetLatestRequest) String() string {
 func (*GetLatestRequest) ProtoMessage() {}
 
 func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +2935,7 @@ func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestRequest.ProtoReflect.Descriptor instead.
 func (*GetLatestRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetLatestRequest) GetLog() string {
@@ -2837,7 +2972,7 @@ type GetLatestResponse struct {
 
 func (x *GetLatestResponse) Reset() {
 	*x = GetLatestResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2849,7 +2984,7 @@ func (x *GetLatestResponse) String() string {
 func (*GetLatestResponse) ProtoMessage() {}
 
 func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2862,7 +2997,7 @@ func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestResponse.ProtoReflect.Descriptor instead.
 func (*GetLatestResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetLatestResponse) GetLsn() uint64 {
@@ -2896,7 +3031,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2908,7 +3043,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2921,7 +3056,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Cursor) GetName() string {
@@ -2970,14 +3105,16 @@ type SetCursorRequest struct {
 	// exist.
 	ExpectedNextLsn *uint64 `protobuf:"varint,5,opt,name=expected_next_lsn,json=expectedNextLsn,proto3,oneof" json:"expected_next_lsn,omitempty"`
 	// If absent, stays as it is; a new cursor does not hold.
-	Holds         *bool `protobuf:"varint,6,opt,name=holds,proto3,oneof" json:"holds,omitempty"`
+	Holds *bool `protobuf:"varint,6,opt,name=holds,proto3,oneof" json:"holds,omitempty"`
+	// If not 0, the fence token that the log must have.
+	FenceToken    uint64 `protobuf:"varint,7,opt,name=fence_token,json=fenceToken,proto3" json:"fence_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetCursorRequest) Reset() {
 	*x = SetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2989,7 +3126,7 @@ func (x *SetCursorRequest) String() string {
 func (*SetCursorRequest) ProtoMessage() {}
 
 func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3002,7 +3139,7 @@ func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorRequest.ProtoReflect.Descriptor instead.
 func (*SetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetCursorRequest) GetLog() string {
@@ -3047,6 +3184,13 @@ func (x *SetCursorRequest) GetHolds() bool {
 	return false
 }
 
+func (x *SetCursorRequest) GetFenceToken() uint64 {
+	if x != nil {
+		return x.FenceToken
+	}
+	return 0
+}
+
 // The cursor as it was set.
 type SetCursorResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3058,7 +3202,7 @@ type SetCursorResponse struct {
 
 func (x *SetCursorResponse) Reset() {
 	*x = SetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3070,7 +3214,7 @@ func (x *SetCursorResponse) String() string {
 func (*SetCursorResponse) ProtoMessage() {}
 
 func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3083,7 +3227,7 @@ func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorResponse.ProtoReflect.Descriptor instead.
 func (*SetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetCursorResponse) GetCursor() *Cursor {
@@ -3108,7 +3252,7 @@ type GetCursorRequest struct {
 
 func (x *GetCursorRequest) Reset() {
 	*x = GetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3120,7 +3264,7 @@ func (x *GetCursorRequest) String() string {
 func (*GetCursorRequest) ProtoMessage() {}
 
 func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3133,7 +3277,7 @@ func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorRequest.ProtoReflect.Descriptor instead.
 func (*GetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetCursorRequest) GetLog() string {
@@ -3168,7 +3312,7 @@ type GetCursorResponse struct {
 
 func (x *GetCursorResponse) Reset() {
 	*x = GetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3180,7 +3324,7 @@ func (x *GetCursorResponse) String() string {
 func (*GetCursorResponse) ProtoMessage() {}
 
 func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3193,7 +3337,7 @@ func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorResponse.ProtoReflect.Descriptor instead.
 func (*GetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetCursorResponse) GetCursor() *Cursor {
@@ -3218,7 +3362,7 @@ type DeleteCursorRequest struct {
 
 func (x *DeleteCursorRequest) Reset() {
 	*x = DeleteCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3230,7 +3374,7 @@ func (x *DeleteCursorRequest) String() string {
 func (*DeleteCursorRequest) ProtoMessage() {}
 
 func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3243,7 +3387,7 @@ func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DeleteCursorRequest) GetLog() string {
@@ -3276,7 +3420,7 @@ type DeleteCursorResponse struct {
 
 func (x *DeleteCursorResponse) Reset() {
 	*x = DeleteCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3432,7 @@ func (x *DeleteCursorResponse) String() string {
 func (*DeleteCursorResponse) ProtoMessage() {}
 
 func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3445,7 @@ func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorResponse.ProtoReflect.Descriptor instead.
 func (*DeleteCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
 }
 
 // Asks for a log's cursors.
@@ -3317,7 +3461,7 @@ type ListCursorsRequest struct {
 
 func (x *ListCursorsRequest) Reset() {
 	*x = ListCursorsRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3329,7 +3473,7 @@ func (x *ListCursorsRequest) String() string {
 func (*ListCursorsRequest) ProtoMessage() {}
 
 func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3342,7 +3486,7 @@ func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsRequest.ProtoReflect.Descriptor instead.
 func (*ListCursorsRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListCursorsRequest) GetLog() string {
@@ -3370,7 +3514,7 @@ type ListCursorsResponse struct {
 
 func (x *ListCursorsResponse) Reset() {
 	*x = ListCursorsResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3382,7 +3526,7 @@ func (x *ListCursorsResponse) String() string {
 func (*ListCursorsResponse) ProtoMessage() {}
 
 func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3395,7 +3539,7 @@ func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsResponse.ProtoReflect.Descriptor instead.
 func (*ListCursorsResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListCursorsResponse) GetCursors() []*Cursor {
@@ -3414,7 +3558,7 @@ type GetGroupRequest struct {
 
 func (x *GetGroupRequest) Reset() {
 	*x = GetGroupRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3426,7 +3570,7 @@ func (x *GetGroupRequest) String() string {
 func (*GetGroupRequest) ProtoMessage() {}
 
 func (x *GetGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3439,7 +3583,7 @@ func (x *GetGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGroupRequest.ProtoReflect.Descriptor instead.
 func (*GetGroupRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
 }
 
 // One daemon of a group.
@@ -3466,7 +3610,7 @@ type GroupMember struct {
 
 func (x *GroupMember) Reset() {
 	*x = GroupMember{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3478,7 +3622,7 @@ func (x *GroupMember) String() string {
 func (*GroupMember) ProtoMessage() {}
 
 func (x *GroupMember) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3491,7 +3635,7 @@ func (x *GroupMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupMember.ProtoReflect.Descriptor instead.
 func (*GroupMember) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GroupMember) GetName() string {
@@ -3575,7 +3719,7 @@ type GetGroupResponse struct {
 
 func (x *GetGroupResponse) Reset() {
 	*x = GetGroupResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3587,7 +3731,7 @@ func (x *GetGroupResponse) String() string {
 func (*GetGroupResponse) ProtoMessage() {}
 
 func (x *GetGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3600,7 +3744,7 @@ func (x *GetGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGroupResponse.ProtoReflect.Descriptor instead.
 func (*GetGroupResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{46}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetGroupResponse) GetGroup() string {
@@ -3691,7 +3835,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3703,7 +3847,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3716,7 +3860,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{47}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *HandOverRequest) GetMember() string {
@@ -3737,7 +3881,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3749,7 +3893,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3762,7 +3906,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{48}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *HandOverResponse) GetLeader() string {
@@ -3783,7 +3927,7 @@ type RemoveMemberRequest struct {
 
 func (x *RemoveMemberRequest) Reset() {
 	*x = RemoveMemberRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3795,7 +3939,7 @@ func (x *RemoveMemberRequest) String() string {
 func (*RemoveMemberRequest) ProtoMessage() {}
 
 func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3808,7 +3952,7 @@ func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{49}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RemoveMemberRequest) GetMember() string {
@@ -3827,7 +3971,7 @@ type RemoveMemberResponse struct {
 
 func (x *RemoveMemberResponse) Reset() {
 	*x = RemoveMemberResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3839,7 +3983,7 @@ func (x *RemoveMemberResponse) String() string {
 func (*RemoveMemberResponse) ProtoMessage() {}
 
 func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3852,7 +3996,7 @@ func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{50}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{51}
 }
 
 // Sets the least number of members in sync.
@@ -3866,7 +4010,7 @@ type SetMinInSyncRequest struct {
 
 func (x *SetMinInSyncRequest) Reset() {
 	*x = SetMinInSyncRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3878,7 +4022,7 @@ func (x *SetMinInSyncRequest) String() string {
 func (*SetMinInSyncRequest) ProtoMessage() {}
 
 func (x *SetMinInSyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3891,7 +4035,7 @@ func (x *SetMinInSyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMinInSyncRequest.ProtoReflect.Descriptor instead.
 func (*SetMinInSyncRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{51}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SetMinInSyncRequest) GetCount() uint32 {
@@ -3910,7 +4054,7 @@ type SetMinInSyncResponse struct {
 
 func (x *SetMinInSyncResponse) Reset() {
 	*x = SetMinInSyncResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3922,7 +4066,7 @@ func (x *SetMinInSyncResponse) String() string {
 func (*SetMinInSyncResponse) ProtoMessage() {}
 
 func (x *SetMinInSyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3935,7 +4079,7 @@ func (x *SetMinInSyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMinInSyncResponse.ProtoReflect.Descriptor instead.
 func (*SetMinInSyncResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
 }
 
 // Asks for an image of the store. Its bytes are in the daemon's own formats,
@@ -3950,7 +4094,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3962,7 +4106,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3975,7 +4119,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *BackupRequest) GetHeldFiles() []byte {
@@ -3996,7 +4140,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4008,7 +4152,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4021,7 +4165,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -4054,7 +4198,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4066,7 +4210,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4079,7 +4223,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{55}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Error) GetReason() Reason {
@@ -4140,7 +4284,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4152,7 +4296,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4165,7 +4309,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *StatusDetails) GetCode() int32 {
@@ -4202,7 +4346,7 @@ type StatusDetails_Detail struct {
 
 func (x *StatusDetails_Detail) Reset() {
 	*x = StatusDetails_Detail{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4358,7 @@ func (x *StatusDetails_Detail) String() string {
 func (*StatusDetails_Detail) ProtoMessage() {}
 
 func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4371,7 @@ func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails_Detail.ProtoReflect.Descriptor instead.
 func (*StatusDetails_Detail) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56, 0}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{57, 0}
 }
 
 func (x *StatusDetails_Detail) GetTypeUrl() string {
@@ -4351,7 +4495,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"_\n" +
 	"\x10ListLogsResponse\x12#\n" +
 	"\x04logs\x18\x01 \x03(\v2\x0f.firmlog.v1.LogR\x04logs\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc7\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x93\x04\n" +
 	"\rAppendRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12,\n" +
 	"\arecords\x18\x02 \x03(\v2\x12.firmlog.v1.RecordR\arecords\x12\x15\n" +
@@ -4362,14 +4506,26 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"fenceToken\x12*\n" +
 	"\x11expected_next_lsn\x18\a \x01(\x04R\x0fexpectedNextLsn\x12-\n" +
 	"\x10expected_key_lsn\x18\b \x01(\x04H\x00R\x0eexpectedKeyLsn\x88\x01\x01\x12\x16\n" +
-	"\x06resume\x18\t \x01(\bR\x06resumeB\x13\n" +
-	"\x11_expected_key_lsn\"\xa5\x01\n" +
+	"\x06resume\x18\t \x01(\bR\x06resume\x12\x1b\n" +
+	"\tclient_id\x18\n" +
+	" \x01(\fR\bclientId\x12!\n" +
+	"\fbatch_number\x18\v \x01(\x04R\vbatchNumber\x12%\n" +
+	"\x0eanswered_below\x18\f \x01(\x04R\ransweredBelow\x12\x1f\n" +
+	"\vafter_batch\x18\r \x01(\x04R\n" +
+	"afterBatch\x12\x16\n" +
+	"\x06resent\x18\x0e \x01(\bR\x06resent\x12*\n" +
+	"\x06commit\x18\x0f \x01(\v2\x12.firmlog.v1.CommitR\x06commitB\x13\n" +
+	"\x11_expected_key_lsn\"u\n" +
+	"\x06Commit\x123\n" +
+	"\aappends\x18\x01 \x03(\v2\x19.firmlog.v1.AppendRequestR\aappends\x126\n" +
+	"\acursors\x18\x02 \x03(\v2\x1c.firmlog.v1.SetCursorRequestR\acursors\"\xd7\x01\n" +
 	"\x0eAppendResponse\x12\x1b\n" +
 	"\tfirst_lsn\x18\x01 \x01(\x04R\bfirstLsn\x12\x19\n" +
 	"\blast_lsn\x18\x02 \x01(\x04R\alastLsn\x12&\n" +
 	"\x0ftime_unix_nanos\x18\x03 \x01(\x03R\rtimeUnixNanos\x12\x1c\n" +
 	"\tduplicate\x18\x04 \x01(\bR\tduplicate\x12\x15\n" +
-	"\x06log_id\x18\x05 \x01(\x04R\x05logId\"K\n" +
+	"\x06log_id\x18\x05 \x01(\x04R\x05logId\x120\n" +
+	"\x05parts\x18\x06 \x03(\v2\x1a.firmlog.v1.AppendResponseR\x05parts\"K\n" +
 	"\x14AppendSessionRequest\x123\n" +
 	"\abatches\x18\x01 \x03(\v2\x19.firmlog.v1.AppendRequestR\abatches\"\x80\x01\n" +
 	"\x13AppendSessionResult\x124\n" +
@@ -4446,14 +4602,16 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bnext_lsn\x18\x02 \x01(\x04R\anextLsn\x12\x14\n" +
 	"\x05holds\x18\x03 \x01(\bR\x05holds\x12\x10\n" +
-	"\x03lag\x18\x04 \x01(\x04R\x03lag\"\xda\x01\n" +
+	"\x03lag\x18\x04 \x01(\x04R\x03lag\"\xfb\x01\n" +
 	"\x10SetCursorRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12\x19\n" +
 	"\bnext_lsn\x18\x04 \x01(\x04R\anextLsn\x12/\n" +
 	"\x11expected_next_lsn\x18\x05 \x01(\x04H\x00R\x0fexpectedNextLsn\x88\x01\x01\x12\x19\n" +
-	"\x05holds\x18\x06 \x01(\bH\x01R\x05holds\x88\x01\x01B\x14\n" +
+	"\x05holds\x18\x06 \x01(\bH\x01R\x05holds\x88\x01\x01\x12\x1f\n" +
+	"\vfence_token\x18\a \x01(\x04R\n" +
+	"fenceTokenB\x14\n" +
 	"\x12_expected_next_lsnB\b\n" +
 	"\x06_holds\"?\n" +
 	"\x11SetCursorResponse\x12*\n" +
@@ -4605,7 +4763,7 @@ func file_firmlog_v1_firmlog_proto_rawDescGZIP() []byte {
 }
 
 var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(WhenFull)(0),                  // 0: firmlog.v1.WhenFull
 	(Reason)(0),                    // 1: firmlog.v1.Reason
@@ -4629,51 +4787,52 @@ var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(*ListLogsRequest)(nil),        // 19: firmlog.v1.ListLogsRequest
 	(*ListLogsResponse)(nil),       // 20: firmlog.v1.ListLogsResponse
 	(*AppendRequest)(nil),          // 21: firmlog.v1.AppendRequest
-	(*AppendResponse)(nil),         // 22: firmlog.v1.AppendResponse
-	(*AppendSessionRequest)(nil),   // 23: firmlog.v1.AppendSessionRequest
-	(*AppendSessionResult)(nil),    // 24: firmlog.v1.AppendSessionResult
-	(*AppendSessionResponse)(nil),  // 25: firmlog.v1.AppendSessionResponse
-	(*ReadRequest)(nil),            // 26: firmlog.v1.ReadRequest
-	(*ReadResponse)(nil),           // 27: firmlog.v1.ReadResponse
-	(*FenceRequest)(nil),           // 28: firmlog.v1.FenceRequest
-	(*FenceResponse)(nil),          // 29: firmlog.v1.FenceResponse
-	(*TrimRequest)(nil),            // 30: firmlog.v1.TrimRequest
-	(*TrimResponse)(nil),           // 31: firmlog.v1.TrimResponse
-	(*GetProducerRequest)(nil),     // 32: firmlog.v1.GetProducerRequest
-	(*GetProducerResponse)(nil),    // 33: firmlog.v1.GetProducerResponse
-	(*DeleteProducerRequest)(nil),  // 34: firmlog.v1.DeleteProducerRequest
-	(*DeleteProducerResponse)(nil), // 35: firmlog.v1.DeleteProducerResponse
-	(*GetLatestRequest)(nil),       // 36: firmlog.v1.GetLatestRequest
-	(*GetLatestResponse)(nil),      // 37: firmlog.v1.GetLatestResponse
-	(*Cursor)(nil),                 // 38: firmlog.v1.Cursor
-	(*SetCursorRequest)(nil),       // 39: firmlog.v1.SetCursorRequest
-	(*SetCursorResponse)(nil),      // 40: firmlog.v1.SetCursorResponse
-	(*GetCursorRequest)(nil),       // 41: firmlog.v1.GetCursorRequest
-	(*GetCursorResponse)(nil),      // 42: firmlog.v1.GetCursorResponse
-	(*DeleteCursorRequest)(nil),    // 43: firmlog.v1.DeleteCursorRequest
-	(*DeleteCursorResponse)(nil),   // 44: firmlog.v1.DeleteCursorResponse
-	(*ListCursorsRequest)(nil),     // 45: firmlog.v1.ListCursorsRequest
-	(*ListCursorsResponse)(nil),    // 46: firmlog.v1.ListCursorsResponse
-	(*GetGroupRequest)(nil),        // 47: firmlog.v1.GetGroupRequest
-	(*GroupMember)(nil),            // 48: firmlog.v1.GroupMember
-	(*GetGroupResponse)(nil),       // 49: firmlog.v1.GetGroupResponse
-	(*HandOverRequest)(nil),        // 50: firmlog.v1.HandOverRequest
-	(*HandOverResponse)(nil),       // 51: firmlog.v1.HandOverResponse
-	(*RemoveMemberRequest)(nil),    // 52: firmlog.v1.RemoveMemberRequest
-	(*RemoveMemberResponse)(nil),   // 53: firmlog.v1.RemoveMemberResponse
-	(*SetMinInSyncRequest)(nil),    // 54: firmlog.v1.SetMinInSyncRequest
-	(*SetMinInSyncResponse)(nil),   // 55: firmlog.v1.SetMinInSyncResponse
-	(*BackupRequest)(nil),          // 56: firmlog.v1.BackupRequest
-	(*BackupResponse)(nil),         // 57: firmlog.v1.BackupResponse
-	(*Error)(nil),                  // 58: firmlog.v1.Error
-	(*StatusDetails)(nil),          // 59: firmlog.v1.StatusDetails
-	(*StatusDetails_Detail)(nil),   // 60: firmlog.v1.StatusDetails.Detail
+	(*Commit)(nil),                 // 22: firmlog.v1.Commit
+	(*AppendResponse)(nil),         // 23: firmlog.v1.AppendResponse
+	(*AppendSessionRequest)(nil),   // 24: firmlog.v1.AppendSessionRequest
+	(*AppendSessionResult)(nil),    // 25: firmlog.v1.AppendSessionResult
+	(*AppendSessionResponse)(nil),  // 26: firmlog.v1.AppendSessionResponse
+	(*ReadRequest)(nil),            // 27: firmlog.v1.ReadRequest
+	(*ReadResponse)(nil),           // 28: firmlog.v1.ReadResponse
+	(*FenceRequest)(nil),           // 29: firmlog.v1.FenceRequest
+	(*FenceResponse)(nil),          // 30: firmlog.v1.FenceResponse
+	(*TrimRequest)(nil),            // 31: firmlog.v1.TrimRequest
+	(*TrimResponse)(nil),           // 32: firmlog.v1.TrimResponse
+	(*GetProducerRequest)(nil),     // 33: firmlog.v1.GetProducerRequest
+	(*GetProducerResponse)(nil),    // 34: firmlog.v1.GetProducerResponse
+	(*DeleteProducerRequest)(nil),  // 35: firmlog.v1.DeleteProducerRequest
+	(*DeleteProducerResponse)(nil), // 36: firmlog.v1.DeleteProducerResponse
+	(*GetLatestRequest)(nil),       // 37: firmlog.v1.GetLatestRequest
+	(*GetLatestResponse)(nil),      // 38: firmlog.v1.GetLatestResponse
+	(*Cursor)(nil),                 // 39: firmlog.v1.Cursor
+	(*SetCursorRequest)(nil),       // 40: firmlog.v1.SetCursorRequest
+	(*SetCursorResponse)(nil),      // 41: firmlog.v1.SetCursorResponse
+	(*GetCursorRequest)(nil),       // 42: firmlog.v1.GetCursorRequest
+	(*GetCursorResponse)(nil),      // 43: firmlog.v1.GetCursorResponse
+	(*DeleteCursorRequest)(nil),    // 44: firmlog.v1.DeleteCursorRequest
+	(*DeleteCursorResponse)(nil),   // 45: firmlog.v1.DeleteCursorResponse
+	(*ListCursorsRequest)(nil),     // 46: firmlog.v1.ListCursorsRequest
+	(*ListCursorsResponse)(nil),    // 47: firmlog.v1.ListCursorsResponse
+	(*GetGroupRequest)(nil),        // 48: firmlog.v1.GetGroupRequest
+	(*GroupMember)(nil),            // 49: firmlog.v1.GroupMember
+	(*GetGroupResponse)(nil),       // 50: firmlog.v1.GetGroupResponse
+	(*HandOverRequest)(nil),        // 51: firmlog.v1.HandOverRequest
+	(*HandOverResponse)(nil),       // 52: firmlog.v1.HandOverResponse
+	(*RemoveMemberRequest)(nil),    // 53: firmlog.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),   // 54: firmlog.v1.RemoveMemberResponse
+	(*SetMinInSyncRequest)(nil),    // 55: firmlog.v1.SetMinInSyncRequest
+	(*SetMinInSyncResponse)(nil),   // 56: firmlog.v1.SetMinInSyncResponse
+	(*BackupRequest)(nil),          // 57: firmlog.v1.BackupRequest
+	(*BackupResponse)(nil),         // 58: firmlog.v1.BackupResponse
+	(*Error)(nil),                  // 59: firmlog.v1.Error
+	(*StatusDetails)(nil),          // 60: firmlog.v1.StatusDetails
+	(*StatusDetails_Detail)(nil),   // 61: firmlog.v1.StatusDetails.Detail
 }
 var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
 	0,  // 1: firmlog.v1.LogSettings.when_full:type_name -> firmlog.v1.WhenFull
 	5,  // 2: firmlog.v1.Log.settings:type_name -> firmlog.v1.LogSettings
-	58, // 3: firmlog.v1.GetInfoResponse.refusal:type_name -> firmlog.v1.Error
+	59, // 3: firmlog.v1.GetInfoResponse.refusal:type_name -> firmlog.v1.Error
 	5,  // 4: firmlog.v1.CreateLogRequest.settings:type_name -> firmlog.v1.LogSettings
 	6,  // 5: firmlog.v1.CreateLogResponse.log:type_name -> firmlog.v1.Log
 	0,  // 6: firmlog.v1.UpdateLogRequest.when_full:type_name -> firmlog.v1.WhenFull
@@ -4681,72 +4840,76 @@ var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
 	6,  // 8: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
 	6,  // 9: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
 	4,  // 10: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
-	21, // 11: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
-	22, // 12: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
-	58, // 13: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
-	24, // 14: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
-	4,  // 15: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
-	4,  // 16: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
-	38, // 17: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	38, // 18: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	38, // 19: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
-	48, // 20: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
-	1,  // 21: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
-	2,  // 22: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	60, // 23: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
-	7,  // 24: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
-	9,  // 25: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
-	11, // 26: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
-	13, // 27: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
-	15, // 28: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
-	17, // 29: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
-	19, // 30: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
-	21, // 31: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
-	23, // 32: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
-	26, // 33: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
-	28, // 34: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
-	30, // 35: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
-	32, // 36: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
-	34, // 37: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
-	36, // 38: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
-	39, // 39: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
-	41, // 40: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
-	43, // 41: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
-	45, // 42: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
-	47, // 43: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
-	50, // 44: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
-	52, // 45: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
-	54, // 46: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
-	56, // 47: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
-	8,  // 48: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 49: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
-	12, // 50: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	14, // 51: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	16, // 52: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	18, // 53: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	20, // 54: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	22, // 55: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	25, // 56: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	27, // 57: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	29, // 58: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	31, // 59: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	33, // 60: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	35, // 61: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	37, // 62: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	40, // 63: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	42, // 64: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	44, // 65: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	46, // 66: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	49, // 67: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
-	51, // 68: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
-	53, // 69: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
-	55, // 70: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
-	57, // 71: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
-	48, // [48:72] is the sub-list for method output_type
-	24, // [24:48] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	22, // 11: firmlog.v1.AppendRequest.commit:type_name -> firmlog.v1.Commit
+	21, // 12: firmlog.v1.Commit.appends:type_name -> firmlog.v1.AppendRequest
+	40, // 13: firmlog.v1.Commit.cursors:type_name -> firmlog.v1.SetCursorRequest
+	23, // 14: firmlog.v1.AppendResponse.parts:type_name -> firmlog.v1.AppendResponse
+	21, // 15: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
+	23, // 16: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
+	59, // 17: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
+	25, // 18: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
+	4,  // 19: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
+	4,  // 20: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
+	39, // 21: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	39, // 22: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	39, // 23: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
+	49, // 24: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
+	1,  // 25: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
+	2,  // 26: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
+	61, // 27: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	7,  // 28: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
+	9,  // 29: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
+	11, // 30: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
+	13, // 31: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
+	15, // 32: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
+	17, // 33: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
+	19, // 34: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
+	21, // 35: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
+	24, // 36: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
+	27, // 37: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
+	29, // 38: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
+	31, // 39: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
+	33, // 40: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
+	35, // 41: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
+	37, // 42: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
+	40, // 43: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
+	42, // 44: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
+	44, // 45: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
+	46, // 46: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
+	48, // 47: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
+	51, // 48: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
+	53, // 49: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
+	55, // 50: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
+	57, // 51: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
+	8,  // 52: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	10, // 53: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	12, // 54: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	14, // 55: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	16, // 56: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	18, // 57: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	20, // 58: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	23, // 59: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	26, // 60: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	28, // 61: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	30, // 62: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	32, // 63: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	34, // 64: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	36, // 65: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	38, // 66: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	41, // 67: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	43, // 68: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	45, // 69: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	47, // 70: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	50, // 71: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
+	52, // 72: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
+	54, // 73: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
+	56, // 74: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
+	58, // 75: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
+	52, // [52:76] is the sub-list for method output_type
+	28, // [28:52] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_firmlog_v1_firmlog_proto_init() }
@@ -4756,25 +4919,25 @@ func file_firmlog_v1_firmlog_proto_init() {
 	}
 	file_firmlog_v1_firmlog_proto_msgTypes[10].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[18].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[21].OneofWrappers = []any{
+	file_firmlog_v1_firmlog_proto_msgTypes[22].OneofWrappers = []any{
 		(*AppendSessionResult_Stored)(nil),
 		(*AppendSessionResult_Error)(nil),
 	}
-	file_firmlog_v1_firmlog_proto_msgTypes[23].OneofWrappers = []any{
+	file_firmlog_v1_firmlog_proto_msgTypes[24].OneofWrappers = []any{
 		(*ReadRequest_FromLsn)(nil),
 		(*ReadRequest_SinceUnixNanos)(nil),
 		(*ReadRequest_Last)(nil),
 		(*ReadRequest_Cursor)(nil),
 	}
-	file_firmlog_v1_firmlog_proto_msgTypes[25].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[36].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[26].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[37].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_firmlog_v1_firmlog_proto_rawDesc), len(file_firmlog_v1_firmlog_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   58,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

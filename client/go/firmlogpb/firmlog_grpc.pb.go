@@ -82,12 +82,14 @@ type LogServiceClient interface {
 	DescribeLog(ctx context.Context, in *DescribeLogRequest, opts ...grpc.CallOption) (*DescribeLogResponse, error)
 	// Lists logs in name order, a page at a time.
 	ListLogs(ctx context.Context, in *ListLogsRequest, opts ...grpc.CallOption) (*ListLogsResponse, error)
-	// Appends one batch atomically.
+	// Appends one batch, or makes one commit across logs, atomically.
 	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error)
 	// Appends batches to any logs without waiting for each answer. Every batch
 	// gets one result, in order. After a batch fails, each later one is answered
-	// REASON_ABORTED and not written, until one sets `resume`. A failed batch
-	// does not end the stream. A message that is malformed or over the limits of
+	// REASON_ABORTED and not written, until one sets `resume`. But a batch with a
+	// `client_id` fails alone, unless its reason is REASON_UNAVAILABLE,
+	// REASON_NOT_LEADER or REASON_TOO_FEW_REPLICAS. A failed batch does not end
+	// the stream. A message that is malformed or over the limits of
 	// AppendSessionRequest does, and its batches get no result and are not
 	// written.
 	AppendSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AppendSessionRequest, AppendSessionResponse], error)
@@ -418,12 +420,14 @@ type LogServiceServer interface {
 	DescribeLog(context.Context, *DescribeLogRequest) (*DescribeLogResponse, error)
 	// Lists logs in name order, a page at a time.
 	ListLogs(context.Context, *ListLogsRequest) (*ListLogsResponse, error)
-	// Appends one batch atomically.
+	// Appends one batch, or makes one commit across logs, atomically.
 	Append(context.Context, *AppendRequest) (*AppendResponse, error)
 	// Appends batches to any logs without waiting for each answer. Every batch
 	// gets one result, in order. After a batch fails, each later one is answered
-	// REASON_ABORTED and not written, until one sets `resume`. A failed batch
-	// does not end the stream. A message that is malformed or over the limits of
+	// REASON_ABORTED and not written, until one sets `resume`. But a batch with a
+	// `client_id` fails alone, unless its reason is REASON_UNAVAILABLE,
+	// REASON_NOT_LEADER or REASON_TOO_FEW_REPLICAS. A failed batch does not end
+	// the stream. A message that is malformed or over the limits of
 	// AppendSessionRequest does, and its batches get no result and are not
 	// written.
 	AppendSession(grpc.BidiStreamingServer[AppendSessionRequest, AppendSessionResponse]) error

@@ -1,5 +1,5 @@
 // The generators, the linter and grpcurl, pinned apart from the client's dependencies.
-// With the client's version of gRPC, that is compiled only once.
+// With the version of gRPC that tests/faults has, that is compiled only once.
 module firmlog.dev/firmlog/tools
 
 go 1.26.0

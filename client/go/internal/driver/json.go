@@ -15,15 +15,18 @@ type request struct {
 	Address, Prefix              string
 	Log, Producer                string
 	Writer, Future, Reader, Load string
+	Consumer                     string
+	Outputs                      []string
+	Appends, Cursors             []request
 	Cursor                       *string
 	Key                          []byte
 	Records                      []firmlog.Record
 	Sequence, Limit              uint64
 	Last                         *uint64
 	Holds                        *bool
-	Follow                       bool
+	Follow, Cancel               bool
 	Count, Threads               int
-	Window, Size, Batch          int
+	Window, Size, Batch, Parts   int
 	Logger, Level, Message       string
 	Fields                       map[string]any
 	Settings                     settings
@@ -34,6 +37,7 @@ type request struct {
 	DurationMs       int64   `json:"duration_ms"`
 	MaxBufferedBytes int     `json:"max_buffered_bytes"`
 	UseWriter        bool    `json:"use_writer"`
+	UntilCaughtUp    bool    `json:"until_caught_up"`
 	AllowStale       bool    `json:"allow_stale"`
 	LogID            uint64  `json:"log_id"`
 	FenceToken       uint64  `json:"fence_token"`
@@ -69,7 +73,8 @@ func valueOf[T any](optional *T) (value T) {
 func (s settings) update() firmlog.SettingsUpdate {
 	u := firmlog.SettingsUpdate{MaxBytes: s.MaxBytes, TrimConsumed: s.TrimConsumed, Protected: s.IsProtected, ForgetKeys: s.ForgetKeys}
 	if s.MaxAgeSeconds != nil {
-		u.MaxAge = new(time.Duration(*s.MaxAgeSeconds) * time.Second)
+		age := time.Duration(*s.MaxAgeSeconds) * time.Second
+		u.MaxAge = &age
 	}
 	for value, name := range whenFullNames {
 		if name == s.WhenFull {
@@ -93,6 +98,21 @@ func (r *request) batch() firmlog.Batch {
 		Records: r.Records, FenceToken: r.FenceToken,
 		ExpectedNextLSN: valueOf(r.ExpectedNextLSN), ExpectedKeyLSN: r.ExpectedKeyLSN,
 	}
+}
+
+func (r *request) cursorUpdate() firmlog.CursorUpdate {
+	return firmlog.CursorUpdate{NextLSN: r.NextLSN, ExpectedNextLSN: r.ExpectedNextLSN, Holds: r.Holds, FenceToken: r.FenceToken}
+}
+
+func (r *request) commit() (commit firmlog.Commit) {
+	for _, a := range r.Appends {
+		commit.Appends = append(commit.Appends, firmlog.CommitAppend{Log: a.Log, LogID: a.LogID, Batch: a.batch()})
+	}
+	for _, c := range r.Cursors {
+		commit.Cursors = append(commit.Cursors,
+			firmlog.CommitCursor{Log: c.Log, LogID: c.LogID, Cursor: valueOf(c.Cursor), CursorUpdate: c.cursorUpdate()})
+	}
+	return commit
 }
 
 func (r *request) readOptions() firmlog.ReadOptions {
@@ -134,11 +154,11 @@ func errorObject(e *firmlog.Error) object {
 	}
 }
 
-func resultObject(r firmlog.Result, err error) (object, error) {
+func resultObject(r firmlog.Result) object {
 	return object{
 		"first_lsn": r.FirstLSN, "last_lsn": r.LastLSN, "time_unix_nanos": r.Time.UnixNano(),
 		"duplicate": r.Duplicate, "log_id": r.LogID,
-	}, err
+	}
 }
 
 func fenceObject(f firmlog.Fence, err error) (object, error) {

@@ -54,7 +54,11 @@ type load struct {
 func startLoad(log firmlog.Log, r *request) *load {
 	l := &load{counts: make([]int, r.Threads), failures: make([]error, r.Threads)}
 	for thread := range r.Threads {
-		l.threads.Go(func() { l.counts[thread], l.failures[thread] = l.run(log, r, thread) })
+		l.threads.Add(1)
+		go func() {
+			defer l.threads.Done()
+			l.counts[thread], l.failures[thread] = l.run(log, r, thread)
+		}()
 	}
 	return l
 }
@@ -81,7 +85,8 @@ func (l *load) stop() (object, error) {
 	return object{"counts": l.counts}, cmp.Or(l.failures...)
 }
 
-func bench(ctx context.Context, log firmlog.Log, r *request) (object, error) {
+func bench(ctx context.Context, client *firmlog.Client, r *request) (object, error) {
+	log := client.Log(r.Log).WithID(r.LogID)
 	body := slices.Repeat([]byte("x"), r.Size)
 	records := make([]firmlog.Record, 0, r.Batch)
 	build := func() []firmlog.Record {
@@ -102,11 +107,26 @@ func bench(ctx context.Context, log firmlog.Log, r *request) (object, error) {
 		return object{"records": calls * r.Batch, "nanos": time.Since(start)}, err
 	}
 
+	parts := make([]firmlog.CommitAppend, r.Parts)
+	for i := range parts {
+		parts[i].Log = fmt.Sprint(r.Log, "-", i)
+	}
+	call := func() (err error) {
+		if r.Parts == 0 {
+			_, err = log.AppendBatch(ctx, firmlog.Batch{Records: build()})
+			return err
+		}
+		for i := range parts {
+			parts[i].Records = build()
+		}
+		_, err = client.Commit(ctx, firmlog.Commit{Appends: parts})
+		return err
+	}
 	var times []time.Duration
 	var end time.Duration
 	for len(times) == 0 || end < duration {
 		begin := time.Since(start)
-		if _, err := log.AppendBatch(ctx, firmlog.Batch{Records: build()}); err != nil {
+		if err := call(); err != nil {
 			return nil, err
 		}
 		end = time.Since(start)
@@ -114,7 +134,7 @@ func bench(ctx context.Context, log firmlog.Log, r *request) (object, error) {
 	}
 	slices.Sort(times)
 	return object{
-		"records": len(times) * r.Batch, "nanos": end,
+		"records": len(times) * r.Batch * max(r.Parts, 1), "nanos": end,
 		"p50_nanos": times[len(times)/2], "p99_nanos": times[len(times)*99/100],
 	}, nil
 }

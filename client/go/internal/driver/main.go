@@ -19,11 +19,12 @@ import (
 )
 
 type driver struct {
-	client  *firmlog.Client
-	writers map[string]*firmlog.Writer
-	futures map[string]firmlog.Pending
-	readers map[string]*reader
-	loads   map[string]*load
+	client    *firmlog.Client
+	writers   map[string]*firmlog.Writer
+	futures   map[string]firmlog.Pending
+	readers   map[string]*reader
+	loads     map[string]*load
+	consumers map[string]*consumer
 }
 
 func main() {
@@ -38,7 +39,8 @@ func main() {
 		}
 		ok, err := d.serve(&r)
 		answer := object{"ok": ok}
-		if failure, typed := errors.AsType[*firmlog.Error](err); typed {
+		var failure *firmlog.Error
+		if errors.As(err, &failure) {
 			answer = object{"error": errorObject(failure)}
 		} else if err != nil {
 			log.Fatal(err)
@@ -75,11 +77,20 @@ func (d *driver) serve(r *request) (object, error) {
 			to = d.writers[r.Writer]
 		}
 		if r.Future == "" {
-			return resultObject(to.AppendBatch(ctx, r.batch()))
+			result, err := to.AppendBatch(ctx, r.batch())
+			return resultObject(result), err
 		}
 		d.futures[r.Future] = to.AppendBatchAsync(ctx, r.batch())
 	case "wait":
-		return resultObject(d.futures[r.Future].Wait(ctx))
+		result, err := d.futures[r.Future].Wait(ctx)
+		return resultObject(result), err
+	case "commit":
+		results, err := d.client.Commit(ctx, r.commit())
+		return object{"parts": objects(results, resultObject)}, err
+	case "start_consumer":
+		d.consumers[r.Consumer] = startConsumer(l, r)
+	case "end_consumer":
+		return d.consumers[r.Consumer].end(r.Cancel)
 	case "open_reader":
 		d.readers[r.Reader] = openReader(l, r.readOptions())
 	case "next":
@@ -91,7 +102,7 @@ func (d *driver) serve(r *request) (object, error) {
 	case "log_message":
 		return object{}, logMessage(ctx, l, r)
 	case "bench":
-		return bench(ctx, l, r)
+		return bench(ctx, d.client, r)
 	default:
 		return d.unary(ctx, l, r)
 	}
@@ -113,7 +124,10 @@ func (d *driver) connect(ctx context.Context, r *request) error {
 		options.Timeout = milliseconds(*r.TimeoutMs)
 	}
 	client, err := firmlog.Connect(ctx, r.Address, &options)
-	*d = driver{client, map[string]*firmlog.Writer{}, map[string]firmlog.Pending{}, map[string]*reader{}, map[string]*load{}}
+	*d = driver{
+		client, map[string]*firmlog.Writer{}, map[string]firmlog.Pending{},
+		map[string]*reader{}, map[string]*load{}, map[string]*consumer{},
+	}
 	return err
 }
 
@@ -165,8 +179,7 @@ func (d *driver) unary(ctx context.Context, l firmlog.Log, r *request) (object, 
 		}
 		return answer, err
 	case "set_cursor":
-		cursor, err := l.SetCursor(ctx, valueOf(r.Cursor),
-			firmlog.CursorUpdate{NextLSN: r.NextLSN, ExpectedNextLSN: r.ExpectedNextLSN, Holds: r.Holds})
+		cursor, err := l.SetCursor(ctx, valueOf(r.Cursor), r.cursorUpdate())
 		return object{"cursor": cursorObject(cursor)}, err
 	case "get_cursor":
 		cursor, err := l.Cursor(ctx, valueOf(r.Cursor))

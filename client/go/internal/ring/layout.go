@@ -16,8 +16,14 @@ const (
 	arenaBytes   = 4 << 20
 	lineBytes    = 64
 
-	flagResume        = 1
+	// The client's id, and three numbers.
+	numberingBytes = 40
+	maxParts       = 256
+
 	flagExpectsKeyLSN = 2
+	flagNumbered      = 4
+	flagResent        = 8
+	flagCommit        = 16
 
 	flagFailed    = 1
 	flagDuplicate = 2
@@ -50,6 +56,14 @@ type submission struct {
 	inline          [192]byte
 }
 
+// Stored says where a batch went, or one append of a commit.
+type Stored struct {
+	FirstLSN  uint64
+	LastLSN   uint64
+	UnixNanos int64
+	LogID     uint64
+}
+
 // A Completion is the answer to one batch.
 type Completion struct {
 	number      atomic.Uint64
@@ -58,13 +72,10 @@ type Completion struct {
 	Reason      uint16
 	Outcome     uint16
 	messageSize uint16
-	FirstLSN    uint64
-	LastLSN     uint64
-	UnixNanos   int64
-	LogID       uint64
-	Actual      uint64
-	ActualEnd   uint64
-	message     [256]byte
+	Stored
+	Actual    uint64
+	ActualEnd uint64
+	message   [256]byte
 }
 
 const mappingBytes = 4_493_312
@@ -100,6 +111,12 @@ type Batch struct {
 	FenceToken      uint64
 	ExpectedNextLSN uint64
 	ExpectedKeyLSN  uint64
+	ClientID        [16]byte
+	Number          uint64
+	AnsweredBelow   uint64
+	AfterBatch      uint64
 	ExpectsKeyLSN   bool
-	Resume          bool
+	Resent          bool
+	// Records is a serialized firmlog.v1.Commit, and there is no log or condition.
+	Commit bool
 }

@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"encoding/binary"
 	"net"
 	"sync/atomic"
 	"unsafe"
@@ -27,17 +28,26 @@ func (r *Ring) InFlight() int { return int(r.submitted - r.reaped) }
 // Submit copies the batch into the ring, or reports that there is no room.
 func (r *Ring) Submit(b *Batch) bool {
 	number := r.submitted + 1
-	data := r.reserve(number, len(b.Log)+len(b.Producer)+len(b.Records))
+	size, flags := numberingBytes+len(b.Log)+len(b.Producer)+len(b.Records), uint16(flagNumbered)
+	if b.Commit {
+		// Its results are written over it, and each append takes 7 bytes or more.
+		size = max(size, min(5*size, maxParts*int(unsafe.Sizeof(Stored{}))))
+		flags |= flagCommit
+	}
+	data := r.reserve(number, size)
 	if data == nil {
 		return false
 	}
-	n := copy(data, b.Log)
+	*(*[16]byte)(data) = b.ClientID
+	binary.LittleEndian.PutUint64(data[16:], b.Number)
+	binary.LittleEndian.PutUint64(data[24:], b.AnsweredBelow)
+	binary.LittleEndian.PutUint64(data[32:], b.AfterBatch)
+	n := numberingBytes + copy(data[numberingBytes:], b.Log)
 	n += copy(data[n:], b.Producer)
 	copy(data[n:], b.Records)
 
-	var flags uint16
-	if b.Resume {
-		flags |= flagResume
+	if b.Resent {
+		flags |= flagResent
 	}
 	if b.ExpectsKeyLSN {
 		flags |= flagExpectsKeyLSN
@@ -110,6 +120,17 @@ func (r *Ring) Peek() *Completion {
 		return c
 	}
 	return nil
+}
+
+// Parts returns, until Pop, a result for each append if Peek's answer is to a
+// commit that was stored.
+func (r *Ring) Parts() []Stored {
+	slot := slotOf(r.reaped + 1)
+	count := min(r.shared.completions[slot].Actual, maxParts)
+	if count == 0 || r.shared.submissions[slot].flags&flagCommit == 0 {
+		return nil
+	}
+	return unsafe.Slice((*Stored)(unsafe.Add(unsafe.Pointer(r.shared), r.shared.submissions[slot].dataOffset)), count)
 }
 
 // Pop discards the answer that Peek returned.
