@@ -6,7 +6,7 @@ jobs=${FIRMLOG_JOBS:-$(nproc)}
 # find_sources [FIND TESTS]: the project's own files, each ending in a NUL.
 find_sources() {
   find . \( -path './build' -o -path './build-*' -o -path ./data -o -name .git \
-    -o -name .venv -o -name target \) -prune -o -type f \( "$@" \) -print0
+    -o -name .venv -o -name target -o -name node_modules \) -prune -o -type f \( "$@" \) -print0
 }
 
 # once COMMAND...: runs it unless it has succeeded in this run. Other callers wait for it.

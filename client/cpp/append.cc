@@ -1,7 +1,5 @@
 #include "firmlog/append.h"
 
-#include <utility>
-
 #include "absl/strings/str_format.h"
 #include "client/cpp/batch.h"
 #include "client/cpp/pipeline.h"
@@ -35,23 +33,6 @@ void RecordBatch::Clear() {
   bytes_ = 0;
 }
 
-AppendFuture::AppendFuture(AppendFuture&& other) noexcept
-    : batch_(std::exchange(other.batch_, nullptr)),
-      offset_(other.offset_),
-      count_(other.count_) {}
-
-AppendFuture& AppendFuture::operator=(AppendFuture&& other) noexcept {
-  AppendFuture taken(std::move(other));
-  std::swap(batch_, taken.batch_);
-  offset_ = taken.offset_;
-  count_ = taken.count_;
-  return *this;
-}
-
-AppendFuture::~AppendFuture() {
-  if (batch_ != nullptr) batch_->Release();
-}
-
 absl::StatusOr<AppendResult> AppendFuture::Wait() {
   if (batch_ == nullptr) {
     return Refusal(Reason::kInvalidArgument, "the future holds no append");
@@ -69,10 +50,6 @@ bool AppendFuture::WaitUntil(std::chrono::steady_clock::time_point time) {
          batch_->pipeline->Await(*batch_, time);
 }
 
-bool AppendFuture::Ready() {
-  if (batch_ == nullptr || batch_->done()) return true;
-  batch_->pipeline->Advance();
-  return batch_->done();
-}
+bool AppendFuture::Ready() { return WaitUntil({}); }
 
 }  // namespace firmlog

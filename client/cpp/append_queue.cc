@@ -2,15 +2,9 @@
 
 #include <sys/random.h>
 
-#include <algorithm>
-#include <array>
-#include <utility>
-
-#include "absl/strings/escaping.h"
+#include "client/cpp/wire.h"
 #include "firmlog/limits.h"
-#include "firmlog/records.h"
 #include "pmem/check.h"
-#include "pmem/prefetch.h"
 
 namespace firmlog::client {
 namespace {
@@ -18,70 +12,24 @@ namespace {
 // Merging stops here, so that a backlog goes out as a pipeline of batches.
 constexpr size_t kMaxMergedBytes = size_t{128} << 10;
 // Merged calls share the latest of their deadlines.
-constexpr Duration kMaxMergedDeadlineSpread = std::chrono::milliseconds(10);
-// A minute short of when the daemon forgets a temporary producer.
-constexpr Duration kResendLimit =
-    std::chrono::seconds(kTemporaryProducerSeconds - 60);
+constexpr Duration kMaxDeadlineSpread = std::chrono::milliseconds(10);
+// A minute short of when the daemon forgets a client.
+constexpr std::chrono::seconds kResendLimit(kTemporaryProducerSeconds - 60);
+constexpr size_t kMaxSpareBytes = size_t{8} << 20;
 
-// What is kept for reuse.
-constexpr size_t kMaxRetiredBytes = size_t{8} << 20;
-
-// With many logs, the batches and lanes in use do not fit in the cache.
-constexpr size_t kPrefetchBytes = 256;
-
-template <typename Object>
-void Prefetch(const Object* object) {
-  if (object == nullptr) return;
-  pmem::PrefetchForWrite(reinterpret_cast<const char*>(object), sizeof(Object));
-}
-
-bool IsTemporary(const std::string& producer) {
-  return producer.starts_with(kTemporaryProducerPrefix);
-}
-
-void ChangeProducer(Lane& lane) {
-  lane.producer = NewTemporaryProducer();
-  lane.next_sequence = 1;
-}
-
-// A batch that is certainly not stored uses up no numbers.
-void ReturnNumbers(Batch& batch) {
-  Lane& lane = *batch.lane;
-  if (batch.producer == lane.producer) {
-    lane.next_sequence = std::min(lane.next_sequence, batch.sequence);
-  }
-  batch.uncertain = false;
-}
-
-bool HasCondition(const AppendOptions& options) {
-  return options.expected_next_lsn != 0 || options.expected_key_lsn;
-}
-
-uint64_t FenceTokenOf(const Lane& lane, const Call& call) {
-  return call.options.fence_token != 0 ? call.options.fence_token
-                                       : lane.fence_token;
+bool Merges(const Call& call) {
+  return !call.is_commit && call.options.expected_next_lsn == 0 &&
+         !call.options.expected_key_lsn;
 }
 
 bool CanJoin(const Batch& batch, const Call& call) {
   // A lone record cannot take a batch this small past kMaxBatchBytes.
   const RecordBatch* const records = call.records.batch;
-  const size_t bytes = batch.records.size() +
-                       (records != nullptr ? records->packed().size() : 0);
-  return !HasCondition(call.options) && bytes < kMaxMergedBytes &&
+  const size_t bytes = records != nullptr ? records->packed().size() : 0;
+  return Merges(call) && batch.records.size() + bytes < kMaxMergedBytes &&
          batch.count + call.count() <= kMaxBatchRecords &&
-         batch.fence_token == FenceTokenOf(*batch.lane, call) &&
          batch.stop == call.options.stop &&
-         std::chrono::abs(call.deadline - batch.first_deadline) <=
-             kMaxMergedDeadlineSpread;
-}
-
-absl::Status Pack(const Records& records, std::string& out) {
-  if (records.batch == nullptr) {
-    return PackRecord(records.body, records.key, records.headers, out).status();
-  }
-  if (records.batch->empty()) return CheckBatch({}).status();
-  out.append(records.batch->packed());
-  return absl::OkStatus();
+         abs(call.deadline - batch.first_deadline) <= kMaxDeadlineSpread;
 }
 
 absl::Status Aborted(const Lane& lane) {
@@ -90,286 +38,161 @@ absl::Status Aborted(const Lane& lane) {
                               lane.progress.status.message()));
 }
 
-// Returns whether this is now the writer's earliest failure.
-bool StopWriter(Lane& lane, uint64_t ordinal, const absl::Status& error) {
-  if (!lane.is_writer || ordinal > lane.stopped_at) return false;
-  lane.stopped_at = ordinal;
+void StopWriter(Lane& lane, uint64_t number, const absl::Status& error) {
+  if (!lane.is_writer || number >= lane.stopped_at) return;
+  lane.stopped_at = number;
   lane.progress.status = error;
-  return true;
 }
 
 }  // namespace
 
-std::string NewTemporaryProducer() {
-  // Short, to leave room for the record in a ring slot.
-  std::array<char, 12> bits{};
-  FIRMLOG_CHECK(getentropy(bits.data(), bits.size()) == 0);
-  std::string name = absl::WebSafeBase64Escape({bits.data(), bits.size()});
-  if (name.front() == '-') name.front() = '_';
-  return kTemporaryProducerPrefix + name;
+AppendQueue::AppendQueue(bool resends, std::function<void(Batch&)> on_done)
+    : resends_(resends), on_done_(std::move(on_done)) {
+  FIRMLOG_CHECK(getentropy(&numbering_.client_id, 16) == 0);
 }
 
-absl::StatusOr<Batch*> AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
-                                           const Call& call) {
+absl::Status AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
+                                 const Call& call, BatchPtr& batch) {
   if (!lane->progress.status.ok()) return Aborted(*lane);
-  const bool joins = lane->open != nullptr && CanJoin(*lane->open, call);
-  Batch& batch = joins ? *lane->open : NewBatch(lane, call);
-  const size_t size_before = batch.records.size();
-  if (absl::Status packed = Pack(call.records, batch.records); !packed.ok()) {
-    if (!joins) Retire(batch);
-    return packed;
+  const AppendOptions& options = call.options;
+  const uint64_t log_id = call.log_id != 0 ? call.log_id : lane->log_id;
+  const uint64_t token =
+      options.fence_token != 0 ? options.fence_token : lane->fence_token;
+  batch = lane->open;
+  const bool joins = batch != nullptr && batch->number() > last_commit_ &&
+                     batch->view.log.id == log_id &&
+                     batch->view.fence_token == token && CanJoin(*batch, call);
+  if (!joins) batch = std::make_shared<Batch>();
+  if (!joins && !spare_buffers_.empty()) {
+    batch->records = std::move(spare_buffers_.back());
+    spare_buffers_.pop_back();
+    spare_bytes_ -= batch->records.capacity();
   }
-  // For the lane's next call, which may come after those of many others.
-  pmem::PrefetchForWrite(batch.records.data() + batch.records.size(),
-                         kPrefetchBytes);
+  const size_t size_before = batch->records.size();
+  if (call.is_commit) {
+    batch->records = call.records.body;
+  } else {
+    FIRMLOG_RETURN_IF_ERROR(Pack(call.records, batch->records));
+  }
   if (!joins) {
-    batch.spare_references = Batch::kSpareReferences;
-    batch.references.store(1 + batch.spare_references,
-                           std::memory_order_relaxed);
-    queued_.PushBack(batch);
-    lane->open = lane->merges && !HasCondition(call.options) ? &batch : nullptr;
-    ++pending_;
+    ++numbering_.batch_number;
+    numbering_.after_batch = lane->is_writer ? lane->last_number : 0;
+    batch->lane = lane;
+    batch->view = {.log = {lane->log, log_id},
+                   .producer = lane->producer,
+                   .sequence = lane->producer.empty() ? 0 : lane->next_sequence,
+                   .fence_token = token,
+                   .expected_next_lsn = options.expected_next_lsn,
+                   .expected_key_lsn = options.expected_key_lsn,
+                   .numbering = numbering_,
+                   .is_commit = call.is_commit};
+    batch->first_deadline = call.deadline;
+    batch->stop = options.stop;
+    queued_.push_back(batch);
+    lane->last_number = last_number();
+    lane->open = Merges(call) && !lane->repeatable ? batch : nullptr;
+    if (call.is_commit) last_commit_ = last_number();
     pending_bytes_ += sizeof(Batch);
     next_deadline_ =
-        std::min(next_deadline_, NextCheck(call.deadline, batch.stop));
+        std::min(next_deadline_, NextCheck(call.deadline, options.stop));
   }
-  if (call.asynchronous && !std::exchange(batch.asynchronous, true)) {
-    ++pending_asynchronous_;
-  }
-  batch.count += call.count();
-  batch.deadline = std::max(batch.deadline, call.deadline);
+  batch->asynchronous |= call.asynchronous;
+  batch->count += call.count();
+  batch->deadline = std::max(batch->deadline, call.deadline);
+  lane->next_sequence += call.count();
   lane->progress.pending += call.count();
-  pending_bytes_ += batch.records.size() - size_before;
-  return &batch;
+  pending_bytes_ += batch->records.size() - size_before;
+  return absl::OkStatus();
 }
 
-void AppendQueue::Reject(Lane* lane, const Call& call,
+void AppendQueue::Reject(Lane& lane, const Call& call,
                          const absl::Status& error) {
-  if (call.asynchronous) asynchronous_failure_.Update(error);
-  if (lane == nullptr) return;
-  lane->progress.not_written += call.count();
-  StopWriter(*lane, ++last_ordinal_, error);
-}
-
-Batch& AppendQueue::NewBatch(const std::shared_ptr<Lane>& lane,
-                             const Call& call) {
-  const bool reuse = !retired_.empty() && retired_.front()->references.load(
-                                              std::memory_order_acquire) == 1;
-  Batch& batch = reuse ? TakeRetired() : *new Batch;
-  if (const Batch* const next = retired_.front()) {
-    pmem::PrefetchForWrite(next->records.data(), kPrefetchBytes);
-    Prefetch(next->next);
-  }
-  batch.state.store(0, std::memory_order_relaxed);
-  batch.lane = lane;
-  batch.ordinal = ++last_ordinal_;
-  batch.count = 0;
-  batch.fence_token = FenceTokenOf(*lane, call);
-  batch.expected_next_lsn = call.options.expected_next_lsn;
-  batch.expected_key_lsn = call.options.expected_key_lsn;
-  batch.asynchronous = false;
-  batch.first_deadline = batch.deadline = call.deadline;
-  batch.stop = call.options.stop;
-  batch.uncertain = false;
-  batch.error = absl::OkStatus();
-  return batch;
-}
-
-void AppendQueue::Retire(Batch& batch) {
-  batch.stop = {};
-  batch.records.clear();
-  if (batch.records.capacity() > 2 * kMaxMergedBytes) {
-    batch.records.shrink_to_fit();
-  }
-  retired_.PushBack(batch);
-  retired_bytes_ += sizeof(Batch) + batch.records.capacity();
-  while (retired_bytes_ > kMaxRetiredBytes) {
-    Batch& oldest = TakeRetired();
-    oldest.records.shrink_to_fit();  // A future may keep the batch.
-    oldest.Release();
-  }
-}
-
-Batch& AppendQueue::TakeRetired() {
-  retired_bytes_ -= sizeof(Batch) + retired_.front()->records.capacity();
-  return retired_.PopFront();
+  if (call.asynchronous) failure_.Update(error);
+  lane.progress.not_written += call.count();
+  StopWriter(lane, ++numbering_.batch_number, error);
 }
 
 void AppendQueue::Send(Transport& transport) {
-  while (Batch* const batch = queued_.front()) {
-    Lane& lane = *batch->lane;
-    if (lane.in_flight == kProducerWindowBatches) break;
-    if (const Batch* const next = batch->next) {
-      pmem::PrefetchForRead(next->records.data(), 2 * kPrefetchBytes);
-      Prefetch(next->lane.get());
-      Prefetch(next->next);
-    }
-    const bool fresh = !batch->uncertain;
-    const std::string& producer = fresh ? lane.producer : batch->producer;
-    const uint64_t sequence = fresh ? lane.next_sequence : batch->sequence;
-    if (!transport.Send({.log = {lane.log, lane.log_id},
-                         .records = batch->records,
-                         .producer = producer,
-                         .sequence = producer.empty() ? 0 : sequence,
-                         .fence_token = batch->fence_token,
-                         .expected_next_lsn = batch->expected_next_lsn,
-                         .expected_key_lsn = batch->expected_key_lsn,
-                         .resume = resume_})) {
-      break;
-    }
-    if (fresh) {
-      batch->producer = producer;
-      batch->sequence = sequence;
-      batch->first_sent = CoarseNow();
-      lane.next_sequence += batch->count;
-    }
-    if (lane.open == batch) lane.open = nullptr;
+  while (!queued_.empty() && in_flight_.size() < kClientWindowBatches) {
+    Batch& batch = *queued_.front();
+    Lane& lane = *batch.lane;
+    if (lane.repeatable && lane.in_flight == kProducerWindowBatches) break;
+    batch.view.records = batch.records;
+    batch.view.numbering->answered_below =
+        (in_flight_.empty() ? batch : *in_flight_.front()).number();
+    if (!transport.Send(batch.view)) break;
+    if (!batch.view.resent) batch.first_sent = CoarseNow();
+    if (lane.open.get() == &batch) lane.open = nullptr;
     ++lane.in_flight;
-    in_flight_.PushBack(queued_.PopFront());
-    resume_ = false;
+    in_flight_.push_back(std::move(queued_.front()));
+    queued_.pop_front();
   }
   transport.Flush();
 }
 
 absl::Status AppendQueue::Receive(Transport& transport) {
   absl::Status status = transport.Poll(*this);
-  if (!session_error_.ok()) {
-    status = std::exchange(session_error_, absl::OkStatus());
-  } else if (!status.ok()) {
-    status = WithOutcome(status, Outcome::kUnknown);
-  } else {
-    return status;
+  if (status.ok() && session_error_.ok()) return status;
+  status = session_error_.ok() ? WithOutcome(status, Outcome::kUnknown)
+                               : std::exchange(session_error_, {});
+  const bool in_doubt = DetailOf(status).outcome == Outcome::kUnknown;
+  for (; !in_flight_.empty(); in_flight_.pop_back()) {
+    Batch& batch = *queued_.emplace_front(std::move(in_flight_.back()));
+    --batch.lane->in_flight;
+    batch.view.resent |= in_doubt;
+    if (batch.view.resent && batch.view.producer.empty()) {
+      batch.deadline =
+          std::min(batch.deadline, batch.first_sent + kResendLimit);
+    }
   }
-  Requeue(status);
-  AbortStoppedWriters();
-  answers_to_skip_ = 0;
+  Sweep([&](const Batch& batch) {
+    const bool lost = batch.view.resent && batch.view.producer.empty();
+    return lost && !resends_ ? status : absl::OkStatus();
+  });
   return status;
 }
 
-bool AppendQueue::SkipAnswer() {
-  if (answers_to_skip_ > 0) {
-    --answers_to_skip_;
-    return true;
-  }
+BatchPtr AppendQueue::TakeAnswered() {
   if (in_flight_.empty()) {
     session_error_.Update(MakeError({Reason::kUnavailable, Outcome::kUnknown},
                                     "the daemon sent an answer too many"));
   }
-  return !session_error_.ok();
+  if (!session_error_.ok()) return nullptr;
+  answered_ = true;
+  BatchPtr batch = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  --batch->lane->in_flight;
+  if (batch->done()) batch = nullptr;
+  return batch;
 }
 
-void AppendQueue::OnStored(const AppendResult& result) {
-  if (SkipAnswer()) return;
-  ++answers_;
-  Batch& batch = in_flight_.PopFront();
-  Lane& lane = *batch.lane;
-  --lane.in_flight;
-  if (!batch.done()) {
-    batch.result = result;
-    lane.progress.durable += batch.count;
-    lane.progress.last_lsn = result.last_lsn;
-    Finish(batch);
-  }
-  Retire(batch);
+void AppendQueue::OnStored(const AppendResult& result,
+                           std::vector<AppendResult> parts) {
+  const BatchPtr batch = TakeAnswered();
+  if (batch == nullptr) return;
+  Lane& lane = *batch->lane;
+  if (!lane.is_writer) lane.log_id = result.log_id;
+  lane.progress.durable += batch->count;
+  lane.progress.last_lsn = result.last_lsn;
+  batch->result = result;
+  batch->parts = std::move(parts);
+  Finish(*batch);
 }
 
 void AppendQueue::OnFailed(const absl::Status& error) {
-  if (SkipAnswer()) return;
-  const ErrorDetail detail = DetailOf(error);
-  if (detail.reason == Reason::kUnavailable || IsGroupRefusal(error) ||
-      detail.outcome == Outcome::kUnknown) {
-    session_error_ = error;
-    return;
+  if (absl::IsUnavailable(error)) session_error_.Update(error);
+  session_error_.Update(CheckDaemonIsCurrent(error));
+  const BatchPtr batch = TakeAnswered();
+  if (batch == nullptr) return;
+  Fail(*batch, error);
+  Lane& lane = *batch->lane;
+  if (lane.is_writer) {
+    Sweep([](const Batch&) { return absl::OkStatus(); });
+  } else if (batch->view.log.id == lane.log_id &&
+             (HasReason(error, Reason::kLogReplaced) ||
+              HasReason(error, Reason::kLogNotFound))) {
+    lane.log_id = 0;
   }
-  ++answers_;
-  Batch& batch = *in_flight_.front();
-  Lane& lane = *batch.lane;
-  if (detail.reason == Reason::kLogReplaced ||
-      detail.reason == Reason::kLogNotFound) {
-    lane.stale = true;
-  }
-  const bool settled = !batch.uncertain || detail.reason == Reason::kFenced ||
-                       detail.reason == Reason::kConflict;
-  const bool forgotten = detail.reason == Reason::kSequenceGap &&
-                         !batch.uncertain && !lane.is_named &&
-                         batch.sequence > 1;
-  if (settled && batch.uncertain) SettleSuccessors(batch);
-  if (forgotten) {
-    ChangeProducer(lane);
-  } else if (!batch.done()) {
-    Fail(batch, error, !settled);
-  }
-  // The daemon writes nothing more until it sees `resume`, so there is no need
-  // to wait for it to say so.
-  answers_to_skip_ = in_flight_.size() - 1;
-  resume_ = true;
-  Requeue(error);
-  AbortStoppedWriters();
-}
-
-void AppendQueue::SettleSuccessors(const Batch& refused) {
-  for (const BatchList* list : {&in_flight_, &queued_}) {
-    for (Batch* batch = list->front(); batch != nullptr; batch = batch->next) {
-      if (batch->uncertain && batch->lane == refused.lane &&
-          batch->producer == refused.producer) {
-        ReturnNumbers(*batch);
-      }
-    }
-  }
-}
-
-void AppendQueue::Requeue(const absl::Status& error) {
-  const bool maybe_stored = DetailOf(error).outcome == Outcome::kUnknown;
-  BatchList again;
-  while (!in_flight_.empty()) {
-    Batch& batch = in_flight_.PopFront();
-    --batch.lane->in_flight;
-    batch.uncertain = batch.uncertain || maybe_stored;
-    if (!batch.uncertain) {
-      ReturnNumbers(batch);
-    } else if (IsTemporary(batch.producer)) {
-      batch.deadline =
-          std::min(batch.deadline, batch.first_sent + kResendLimit);
-      next_deadline_ = std::min(next_deadline_, batch.deadline);
-    } else if (batch.producer.empty() && !batch.done()) {
-      Fail(batch, error, true);
-    }
-    if (batch.done()) {
-      Retire(batch);
-    } else {
-      again.PushBack(batch);
-    }
-  }
-  queued_.PushFront(again);
-}
-
-void AppendQueue::Finish(Batch& batch) {
-  Lane& lane = *batch.lane;
-  if (lane.open == &batch) lane.open = nullptr;
-  lane.progress.pending -= batch.count;
-  --pending_;
-  pending_asynchronous_ -= batch.asynchronous ? 1 : 0;
-  pending_bytes_ -= sizeof(Batch) + batch.records.size();
-  batch.references.fetch_sub(batch.spare_references, std::memory_order_relaxed);
-  batch.state.store(Batch::kDone, std::memory_order_release);
-  observer_.OnDone(batch);
-}
-
-void AppendQueue::Fail(Batch& batch, const absl::Status& error,
-                       bool maybe_stored) {
-  Lane& lane = *batch.lane;
-  batch.error = WithOutcome(
-      error, maybe_stored ? Outcome::kUnknown : Outcome::kNotWritten);
-  (maybe_stored ? lane.progress.unknown : lane.progress.not_written) +=
-      batch.count;
-  if (batch.asynchronous) asynchronous_failure_.Update(batch.error);
-  if (StopWriter(lane, batch.ordinal, batch.error)) writer_stopped_ = true;
-  // Nobody knows which number this producer is at now.
-  if (maybe_stored && !lane.is_writer && !batch.producer.empty() &&
-      batch.producer == lane.producer) {
-    ChangeProducer(lane);
-  }
-  Finish(batch);
 }
 
 void AppendQueue::Sweep(absl::FunctionRef<absl::Status(const Batch&)> verdict) {
@@ -377,69 +200,56 @@ void AppendQueue::Sweep(absl::FunctionRef<absl::Status(const Batch&)> verdict) {
   const auto judge = [&](Batch& batch, bool maybe_stored) {
     if (batch.done()) return;
     absl::Status error = verdict(batch);
-    if (error.ok() && batch.ordinal > batch.lane->stopped_at) {
+    if (error.ok() && batch.number() > batch.lane->stopped_at) {
       error = Aborted(*batch.lane);
+      maybe_stored &= batch.lane->progress.unknown > 0;
     }
     if (error.ok()) {
       next_deadline_ =
           std::min(next_deadline_, NextCheck(batch.deadline, batch.stop));
     } else {
-      Fail(batch, error, maybe_stored);
+      Fail(batch, WithOutcome(error, maybe_stored ? Outcome::kUnknown
+                                                  : Outcome::kNotWritten));
     }
   };
-  for (Batch* sent = in_flight_.front(); sent != nullptr; sent = sent->next) {
-    judge(*sent, true);
+  for (const BatchPtr& batch : in_flight_) judge(*batch, true);
+  for (const BatchPtr& batch : queued_) judge(*batch, batch->view.resent);
+  std::erase_if(queued_, std::mem_fn(&Batch::done));
+}
+
+void AppendQueue::Fail(Batch& batch, const absl::Status& error) {
+  WriterProgress& progress = batch.lane->progress;
+  const bool unknown = DetailOf(error).outcome == Outcome::kUnknown;
+  (unknown ? progress.unknown : progress.not_written) += batch.count;
+  if (batch.asynchronous) failure_.Update(error);
+  StopWriter(*batch.lane, batch.number(), error);
+  batch.error = error;
+  Finish(batch);
+}
+
+void AppendQueue::Finish(Batch& batch) {
+  Lane& lane = *batch.lane;
+  if (lane.open.get() == &batch) lane.open = nullptr;
+  lane.progress.pending -= batch.count;
+  pending_bytes_ -= sizeof(Batch) + batch.records.size();
+  // A future may keep the batch for long.
+  std::string buffer = std::move(batch.records);
+  if (spare_bytes_ + buffer.capacity() <= kMaxSpareBytes) {
+    spare_bytes_ += buffer.capacity();
+    spare_buffers_.emplace_back(std::move(buffer)).clear();
   }
-  for (BatchList unsent(std::move(queued_)); !unsent.empty();) {
-    Batch& batch = unsent.PopFront();
-    judge(batch, batch.uncertain);
-    if (batch.done()) {
-      Retire(batch);
-    } else {
-      queued_.PushBack(batch);
-    }
-  }
-  writer_stopped_ = false;
+  batch.state.store(Batch::kDone, std::memory_order_release);
+  if (batch.sleepers > 0) on_done_(batch);
 }
 
-void AppendQueue::AbortStoppedWriters() {
-  if (writer_stopped_) Sweep([](const Batch&) { return absl::OkStatus(); });
-}
-
-void AppendQueue::Expire(Time now, const absl::Status& cause) {
-  Sweep([&](const Batch& batch) {
-    if (batch.stop.stop_requested()) return CallCancelled();
-    return batch.deadline <= now ? TimedOut(cause) : absl::OkStatus();
-  });
-}
-
-void AppendQueue::FailAll(const absl::Status& error) {
-  Sweep([&](const Batch&) { return error; });
-}
-
-Batch* AppendQueue::FindFirst(
+BatchPtr AppendQueue::Find(
     absl::FunctionRef<bool(const Batch&)> matches) const {
-  for (const BatchList* list : {&in_flight_, &queued_}) {
-    for (Batch* batch = list->front(); batch != nullptr; batch = batch->next) {
+  for (const auto* batches : {&in_flight_, &queued_}) {
+    for (const BatchPtr& batch : *batches) {
       if (!batch->done() && matches(*batch)) return batch;
     }
   }
   return nullptr;
-}
-
-Batch* AppendQueue::FindLast(
-    absl::FunctionRef<bool(const Batch&)> matches) const {
-  Batch* last = nullptr;
-  for (const BatchList* list : {&in_flight_, &queued_}) {
-    for (Batch* batch = list->front(); batch != nullptr; batch = batch->next) {
-      if (!batch->done() && matches(*batch)) last = batch;
-    }
-  }
-  return last;
-}
-
-absl::Status AppendQueue::TakeAsynchronousFailure() {
-  return std::exchange(asynchronous_failure_, absl::OkStatus());
 }
 
 }  // namespace firmlog::client

@@ -1,129 +1,89 @@
-// The rules for appends in docs/clients.md: merging, numbering, retries and
-// outcomes. It does no I/O of its own, never waits and is not thread-safe.
+// The rules for sending and retrying in docs/writing-a-client.md. It does no
+// I/O of its own, never waits and is not thread-safe.
 
 #ifndef FIRMLOG_CLIENT_CPP_APPEND_QUEUE_H_
 #define FIRMLOG_CLIENT_CPP_APPEND_QUEUE_H_
 
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <string>
+#include <deque>
+#include <functional>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "client/cpp/batch.h"
-#include "client/cpp/deadline.h"
-#include "client/cpp/transport.h"
-#include "firmlog/append.h"
 
 namespace firmlog::client {
 
-// A random name for a temporary producer.
-std::string NewTemporaryProducer();
+using BatchPtr = std::shared_ptr<Batch>;
 
-// One call to append.
 struct Call {
-  const Records& records;
-  const AppendOptions& options;
-  Time deadline;
-  bool asynchronous;
-
   uint32_t count() const {
     return records.batch != nullptr ? records.batch->count() : 1;
   }
+
+  const Records& records;
+  const AppendOptions& options;
+  uint64_t log_id = 0;
+  bool asynchronous = false;
+  bool is_commit = false;  // `records.body` is the serialized commit.
+  Time deadline;
 };
 
 class AppendQueue final : private AnswerSink {
  public:
-  class Observer {
-   public:
-    // The batch has just become done.
-    virtual void OnDone(Batch& batch) = 0;
+  // Without `resends`, only a producer's batch is sent again when in doubt.
+  AppendQueue(bool resends, std::function<void(Batch&)> on_done);
 
-   protected:
-    ~Observer() = default;
-  };
+  // Queues the call's records as the last of the batch that it gives.
+  absl::Status Accept(const std::shared_ptr<Lane>& lane, const Call& call,
+                      BatchPtr& batch);
+  // Accounts for a call that failed before it was accepted.
+  void Reject(Lane& lane, const Call& call, const absl::Status& error);
 
-  explicit AppendQueue(Observer& observer) : observer_(observer) {}
-
-  // Queues the call's records as the last of the batch that it returns.
-  absl::StatusOr<Batch*> Accept(const std::shared_ptr<Lane>& lane,
-                                const Call& call);
-  // Accounts for a call that failed before it was accepted. `lane` may be null.
-  void Reject(Lane* lane, const Call& call, const absl::Status& error);
-
-  // Sends what the transport and the producers' windows have room for.
+  // Sends what there is room for.
   void Send(Transport& transport);
   // Takes the answers that have come. After a failure the transport is of no
   // more use, and what it left unanswered is queued for the next.
   absl::Status Receive(Transport& transport);
-
-  // Fails the batches that are past their deadline or were cancelled. `cause`
-  // is for the message.
-  void Expire(Time now, const absl::Status& cause);
-  void FailAll(const absl::Status& error);
-
-  // Searches the batches that are not done, oldest first. May return null.
-  Batch* FindFirst(absl::FunctionRef<bool(const Batch&)> matches) const;
-  Batch* FindLast(absl::FunctionRef<bool(const Batch&)> matches) const;
-
-  size_t unsent() const { return queued_.size(); }
-  size_t pending() const { return pending_; }
-  size_t pending_asynchronous() const { return pending_asynchronous_; }
-  size_t pending_bytes() const { return pending_bytes_; }
-  uint64_t last_ordinal() const { return last_ordinal_; }
-  // Counts the answers other than "try again".
-  uint64_t answers() const { return answers_; }
-  // When Expire() is next due.
-  Time next_deadline() const { return next_deadline_; }
-  // The first failure of an asynchronous call since this was last called.
-  absl::Status TakeAsynchronousFailure();
-
- private:
-  void OnStored(const AppendResult& result) override;
-  void OnFailed(const absl::Status& error) override;
-  // Whether the next answer is one that changes nothing.
-  bool SkipAnswer();
-
-  Batch& NewBatch(const std::shared_ptr<Lane>& lane, const Call& call);
-  void Retire(Batch& batch);
-  Batch& TakeRetired();
-
-  // Moves the batches in flight back to the queue. `error` says whether this
-  // attempt may have stored them.
-  void Requeue(const absl::Status& error);
-  // `refused` was not stored, so neither were its producer's later batches.
-  void SettleSuccessors(const Batch& refused);
-
-  void Finish(Batch& batch);
-  void Fail(Batch& batch, const absl::Status& error, bool maybe_stored);
   // Fails the batches that `verdict` returns an error for, and those behind a
   // writer's failure.
   void Sweep(absl::FunctionRef<absl::Status(const Batch&)> verdict);
-  void AbortStoppedWriters();
 
-  Observer& observer_;
-  // In the order of their ordinals, `in_flight_` first. A batch that fails in
-  // flight stays there, to be matched with its answer.
-  BatchList in_flight_;
-  BatchList queued_;
-  // Done, and reusable once their futures are gone.
-  BatchList retired_;
-  size_t retired_bytes_ = 0;
+  // The oldest that matches and is not done, or null.
+  BatchPtr Find(absl::FunctionRef<bool(const Batch&)> matches) const;
 
-  // Answers still to come to batches that were behind a failed one.
-  size_t answers_to_skip_ = 0;
-  bool resume_ = false;
-  bool writer_stopped_ = false;  // Since the last Sweep().
+  size_t unsent() const { return queued_.size(); }
+  size_t pending_bytes() const { return pending_bytes_; }  // 0 only if none.
+  uint64_t last_number() const { return numbering_.batch_number; }
+  // Whether the latest session has had an answer other than "try again".
+  bool answered() const { return answered_; }
+  void BeginSession() { answered_ = false; }
+  // When a batch may next be overdue or cancelled.
+  Time next_deadline() const { return next_deadline_; }
+  // The first failure of an asynchronous call since this was last called.
+  absl::Status TakeFailure() { return std::exchange(failure_, {}); }
+
+ private:
+  void OnStored(const AppendResult& result,
+                std::vector<AppendResult> parts) override;
+  void OnFailed(const absl::Status& error) override;
+  // The batch that the next answer is for, unless that changes nothing.
+  BatchPtr TakeAnswered();
+  void Fail(Batch& batch, const absl::Status& error);
+  void Finish(Batch& batch);
+
+  const bool resends_;
+  const std::function<void(Batch&)> on_done_;
+  ring::Numbering numbering_{};  // Of the newest batch.
+  // By number. One that fails in flight stays, to be matched with its answer.
+  std::deque<BatchPtr> in_flight_;
+  std::deque<BatchPtr> queued_;
+  std::vector<std::string> spare_buffers_;
+  size_t spare_bytes_ = 0;
+
   absl::Status session_error_;
-  absl::Status asynchronous_failure_;
-
-  size_t pending_ = 0;
-  size_t pending_asynchronous_ = 0;
+  absl::Status failure_;
   size_t pending_bytes_ = 0;
-  uint64_t last_ordinal_ = 0;
-  uint64_t answers_ = 0;
+  uint64_t last_commit_ = 0;
+  bool answered_ = false;
   Time next_deadline_ = Time::max();
 };
 

@@ -5,6 +5,7 @@
 #include "client/cpp/connector.h"
 #include "client/cpp/pipeline.h"
 #include "client/cpp/wire.h"
+#include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
@@ -100,14 +101,31 @@ Client::~Client() { Close().IgnoreError(); }
 absl::StatusOr<AppendResult> Client::Append(LogRef log, const Records& records,
                                             const AppendOptions& options) {
   return pipeline_
-      ->Append(nullptr, log, records, options, /*asynchronous=*/false)
+      ->Append(nullptr, log, {.records = records, .options = options})
       .Wait();
 }
 
 AppendFuture Client::AppendAsync(LogRef log, const Records& records,
                                  const AppendOptions& options) {
-  return pipeline_->Append(nullptr, log, records, options,
-                           /*asynchronous=*/true);
+  return pipeline_->Append(
+      nullptr, log,
+      {.records = records, .options = options, .asynchronous = true});
+}
+
+absl::StatusOr<std::vector<AppendResult>> Client::Commit(
+    const CommitParts& parts, const CallOptions& call) {
+  FIRMLOG_RETURN_IF_ERROR(parts.status_);
+  if (parts.encoded_.size() > kMaxEncodedCommitBytes) {
+    return Refusal(Reason::kTooLarge,
+                   "the commit has more records than one batch may");
+  }
+  AppendFuture future = pipeline_->Append(
+      nullptr, {},
+      {.records = parts.encoded_,
+       .options = {.timeout = call.timeout, .stop = call.stop},
+       .is_commit = true});
+  FIRMLOG_RETURN_IF_ERROR(future.Wait().status());
+  return std::move(future.batch_->parts);
 }
 
 absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
@@ -116,9 +134,9 @@ absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
   if (!named && options.sequence != 0) {
     return Refusal(Reason::kInvalidArgument, "a sequence needs a producer");
   }
-  FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
   const client::Patience patience = connector_->PatienceOf(call);
-  FIRMLOG_ASSIGN_OR_RETURN(log.id, connector_->FindLog(log, patience));
+  FIRMLOG_ASSIGN_OR_RETURN(const LogInfo info, DescribeLog(log, call));
+  log.id = info.id;
   ProducerInfo start;
   if (named) {
     FIRMLOG_ASSIGN_OR_RETURN(
@@ -131,15 +149,14 @@ absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
       .log_id = log.id,
       .fence_token = options.fence_token,
       .is_writer = true,
-      .is_named = named,
-      .merges = options.sequence == 0,
-      .producer = named ? options.producer : pipeline_->NewProducer(),
+      .repeatable = options.sequence != 0,
+      .producer = options.producer,
       .next_sequence =
           options.sequence != 0 ? options.sequence : start.next_sequence});
   return std::unique_ptr<Writer>(new Writer(pipeline_, std::move(lane), start));
 }
 
-absl::Status Client::Flush() { return pipeline_->Flush(); }
+absl::Status Client::Flush() { return pipeline_->Flush(nullptr); }
 
 absl::Status Client::Close(std::optional<std::chrono::nanoseconds> wait) {
   return pipeline_->Close(wait ? client::After(client::Clock::now(), *wait)

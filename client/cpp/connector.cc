@@ -328,18 +328,6 @@ void Connector::OnTransportEnd(const absl::Status& failure) {
   route_.Leave(transport_endpoint_, failure);
 }
 
-absl::StatusOr<uint64_t> Connector::FindLog(LogRef log,
-                                            const Patience& patience) {
-  v1::DescribeLogRequest request;
-  SetLogRef(log, request);
-  v1::DescribeLogResponse response;
-  FIRMLOG_RETURN_IF_ERROR(Call(
-      Effect::kReads, patience, [&](Stub& stub, grpc::ClientContext& context) {
-        return stub.DescribeLog(&context, request, &response);
-      }));
-  return response.log().id();
-}
-
 absl::Status Connector::Pause(Backoff& backoff, const Patience& patience,
                               const absl::Status& cause) {
   const Duration pause = backoff.Next(route_.max_pause());

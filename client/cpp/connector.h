@@ -100,8 +100,6 @@ class Connector final : public Backend {
       Time deadline) override;
   void OnTransportEnd(const absl::Status& failure) override;
   const Route& route() const override { return route_; }
-  absl::StatusOr<uint64_t> FindLog(LogRef log,
-                                   const Patience& patience) override;
   void Close() override;
 
  private:

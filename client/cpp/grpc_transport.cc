@@ -20,7 +20,7 @@ namespace {
 
 // In packed bytes. Batches join a message up to this, far below gRPC's 4 MiB.
 constexpr size_t kMaxMessageBytes = size_t{512} << 10;
-constexpr size_t kBatchOverheadBytes = 2 * kMaxNameBytes + 64;
+constexpr size_t kBatchOverheadBytes = 2 * kMaxNameBytes + 128;
 // A message costs far more than a record. With few small ones unanswered,
 // concurrent calls merge while they wait for their turn.
 constexpr size_t kSmallMessageBytes = size_t{64} << 10;
@@ -133,7 +133,12 @@ class GrpcTransport final : public Transport {
   void Deliver(AnswerSink& sink) {
     for (const v1::AppendSessionResult& result : response_.results()) {
       if (result.has_stored()) {
-        sink.OnStored(FromProto(result.stored()));
+        std::vector<AppendResult> parts;
+        parts.reserve(result.stored().parts_size());
+        for (const v1::AppendResponse& part : result.stored().parts()) {
+          parts.push_back(FromProto(part));
+        }
+        sink.OnStored(FromProto(result.stored()), std::move(parts));
       } else {
         sink.OnFailed(FromProto(result.error()));
       }

@@ -8,94 +8,69 @@
 #ifndef FIRMLOG_CLIENT_CPP_PIPELINE_H_
 #define FIRMLOG_CLIENT_CPP_PIPELINE_H_
 
-#include <atomic>
 #include <condition_variable>
-#include <cstdint>
-#include <memory>
 #include <mutex>
-#include <string>
 #include <thread>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "client/cpp/append_queue.h"
-#include "client/cpp/batch.h"
-#include "client/cpp/deadline.h"
-#include "client/cpp/transport.h"
 #include "firmlog/client.h"
 
 namespace firmlog::client {
 
 // Thread-safe.
-class Pipeline final : private AppendQueue::Observer {
+class Pipeline {
  public:
   // `transport` may be null; one is opened when it is needed.
   Pipeline(std::shared_ptr<Backend> backend,
            std::unique_ptr<Transport> transport, const ClientOptions& options);
-  // Close() must have returned.
-  ~Pipeline() = default;
-
-  // For a lane that has no named producer.
-  std::string NewProducer() const;
 
   // Appends to a writer's lane or, if that is null, independently to `log`.
-  // Unless it is `asynchronous`, the future that it returns is ready.
+  // Unless the call is asynchronous, the future that it returns is ready.
   AppendFuture Append(const std::shared_ptr<Lane>& writer, LogRef log,
-                      const Records& records, const AppendOptions& options,
-                      bool asynchronous);
+                      Call call);
   // Returns whether the batch, which the caller has a reference to, is done.
   bool Await(Batch& batch, Time until);
-  // Does what can be done without waiting.
-  void Advance();
 
-  // Waits for the appends so far: all of them, or a writer's.
-  absl::Status Flush();
-  absl::Status Flush(const Lane& writer);
+  // Waits for the appends so far: a writer's or, with null, all of them.
+  absl::Status Flush(const Lane* writer, Time until = Time::max());
   WriterProgress ProgressOf(const Lane& writer);
 
-  // Flushes until `until`, cancels the rest and closes the backend.
+  // Flushes until `until`, cancels the rest and closes the backend. It must
+  // return before the pipeline is destroyed.
   absl::Status Close(Time until);
 
  private:
   class Guard;
+  // Futex words, and how many to wake on each.
+  using WakeUps = std::vector<std::pair<std::atomic<uint32_t>*, int>>;
 
   // These are called with the mutex held. Those that take the guard may let go
   // of it for a while.
-  absl::StatusOr<const std::shared_ptr<Lane>*> FindLane(Guard& guard,
-                                                        LogRef log,
-                                                        const Call& call);
+  const std::shared_ptr<Lane>& LaneOf(std::string_view log);
   absl::Status AwaitRoom(Guard& guard, const Call& call);
-  // `lane` may be null, for all of them.
-  void AwaitAll(Guard& guard, const Lane* lane, Time until);
   // These two may return without the mutex, if the batch is done.
   bool Await(Guard& guard, Batch& batch, Time until);
   void Sleep(Guard& guard, Batch& batch, Duration timeout);
-
-  // The batch is not done.
-  AppendFuture NewFuture(Batch& batch, uint32_t count);
   void Drive(Guard& guard, Duration timeout, Duration spin);
+  // Takes answers, unless another thread drives, and sends.
   void Exchange();
-  void CheckIdleSession(Guard& guard);
-  void StopStreaming();
+  void Send();
   void ExpireOverdue(Time now);
   void OnConnectionFailure(const absl::Status& failure);
   // What holds up the appends, as far as is known, or OK.
   absl::Status Obstacle() const;
-  void OnDone(Batch& batch) override;
-  // Wakes a sleeper if there are some and nobody drives.
-  void RecruitDriver();
-
+  void WakeSleepers(Batch& batch);
   void RunBackground();
   void Reconnect(Guard& guard, Time now);
-  void WakeBackground();
 
   const std::shared_ptr<Backend> backend_;
   const ClientOptions options_;
 
   std::mutex mutex_;
-  AppendQueue queue_{*this};
+  AppendQueue queue_;
   absl::flat_hash_map<std::string, std::shared_ptr<Lane>> lanes_;
-  const std::shared_ptr<Lane>* last_lane_ = nullptr;  // In `lanes_`.
+  std::shared_ptr<Lane> last_lane_;
   bool closing_ = false;  // New appends are refused.
   bool closed_ = false;
 
@@ -106,13 +81,11 @@ class Pipeline final : private AppendQueue::Observer {
   absl::Status connection_failure_;
   Backoff backoff_;
   Time next_attempt_;
-  uint64_t answers_when_connected_ = 0;
   Time idle_session_used_at_;
 
   size_t sleepers_ = 0;
   Batch* recruited_ = nullptr;  // One of its sleepers was woken to drive.
-  // Futex words, and how many to wake on each once the mutex is released.
-  std::vector<std::pair<std::atomic<uint32_t>*, int>> wake_ups_;
+  WakeUps wake_ups_;            // For when the mutex is released.
   ring::Spinner spinner_;
 
   // Asynchronous calls come so fast that they are sent a round at a time.

@@ -22,9 +22,15 @@ class RingTransport final : public Transport {
       if ((answer->flags & ring::kCompletionFailed) != 0) {
         sink.OnFailed(ring::ErrorOf(*answer));
       } else {
-        sink.OnStored({answer->first_lsn, answer->last_lsn,
-                       answer->time_unix_nanos, answer->log_id,
-                       (answer->flags & ring::kCompletionDuplicate) != 0});
+        const auto result = [answer](const auto& of) {
+          return AppendResult{
+              of.first_lsn, of.last_lsn, of.time_unix_nanos, of.log_id,
+              (answer->flags & ring::kCompletionDuplicate) != 0};
+        };
+        const auto written = ring_->PeekParts();
+        std::vector<AppendResult> parts(written.size());
+        std::ranges::transform(written, parts.begin(), result);
+        sink.OnStored(result(*answer), std::move(parts));
       }
       ring_->Pop();
     }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -22,7 +23,8 @@ using ring::BatchView;
 // Takes the answers of a session, in order.
 class AnswerSink {
  public:
-  virtual void OnStored(const AppendResult& result) = 0;
+  virtual void OnStored(const AppendResult& result,
+                        std::vector<AppendResult> parts) = 0;
   virtual void OnFailed(const absl::Status& error) = 0;
 
  protected:
@@ -58,9 +60,6 @@ class Backend {
   // Learns why the latest transport is of no more use.
   virtual void OnTransportEnd(const absl::Status& failure) = 0;
   virtual const Route& route() const = 0;
-  // The log's id. Retries until the deadline.
-  virtual absl::StatusOr<uint64_t> FindLog(LogRef log,
-                                           const Patience& patience) = 0;
   // Cancels the calls that are under way, and all later ones.
   virtual void Close() = 0;
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "pmem/check.h"
 
 namespace firmlog::client {
@@ -35,16 +36,28 @@ void PutBatch(const BatchView& batch, Out& out) {
   const auto number = [&out](int field, uint64_t value) {
     if (value != 0) out.Number(field, value);
   };
+  if (const auto& numbering = batch.numbering) {
+    out.Bytes(Message::kClientIdFieldNumber,
+              {numbering->client_id.data(), numbering->client_id.size()});
+    number(Message::kBatchNumberFieldNumber, numbering->batch_number);
+    number(Message::kAnsweredBelowFieldNumber, numbering->answered_below);
+    number(Message::kAfterBatchFieldNumber, numbering->after_batch);
+    number(Message::kResentFieldNumber, batch.resent ? 1 : 0);
+  }
+  if (batch.is_commit) {
+    return out.Bytes(Message::kCommitFieldNumber, batch.records);
+  }
   out.Bytes(Message::kLogFieldNumber, batch.log.name);
   number(Message::kLogIdFieldNumber, batch.log.id);
-  out.Bytes(Message::kProducerFieldNumber, batch.producer);
+  if (!batch.producer.empty()) {
+    out.Bytes(Message::kProducerFieldNumber, batch.producer);
+  }
   number(Message::kSequenceFieldNumber, batch.sequence);
   number(Message::kFenceTokenFieldNumber, batch.fence_token);
   number(Message::kExpectedNextLsnFieldNumber, batch.expected_next_lsn);
   if (batch.expected_key_lsn.has_value()) {
     out.Number(Message::kExpectedKeyLsnFieldNumber, *batch.expected_key_lsn);
   }
-  number(Message::kResumeFieldNumber, batch.resume ? 1 : 0);
   for (std::string_view rest = batch.records; !rest.empty();) {
     const RecordView record = NextRecord(rest);
     out.Message(Message::kRecordsFieldNumber,
@@ -53,6 +66,36 @@ void PutBatch(const BatchView& batch, Out& out) {
 }
 
 }  // namespace
+
+absl::Status Pack(const Records& records, std::string& out) {
+  if (records.batch == nullptr) {
+    return PackRecord(records.body, records.key, records.headers, out).status();
+  }
+  if (records.batch->empty()) return CheckBatch({}).status();
+  out.append(records.batch->packed());
+  return absl::OkStatus();
+}
+
+[[gnu::flatten]] void EncodeCommitAppend(const BatchView& part,
+                                         std::string& commit) {
+  const auto fields = [&](auto& out) {
+    out.Message(v1::Commit::kAppendsFieldNumber,
+                [&](auto& inner) { PutBatch(part, inner); });
+  };
+  const size_t start = commit.size();
+  commit.resize(start + wire::SizeCounter::Of(fields));
+  wire::FieldWriter writer(&commit[start]);
+  fields(writer);
+}
+
+absl::Status CheckDaemonIsCurrent(const absl::Status& refusal) {
+  if (!absl::StartsWith(refusal.message(), "the batch has field 10,") &&
+      refusal.message() != "malformed submission: unknown flags") {
+    return absl::OkStatus();
+  }
+  return Refusal(Reason::kInvalidArgument,
+                 "the daemon is too old for this client: upgrade it first");
+}
 
 [[gnu::flatten]] void EncodeSessionBatch(const BatchView& batch,
                                          wire::MessageBuffer& request) {

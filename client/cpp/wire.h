@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "client/cpp/transport.h"
+#include "firmlog/append.h"
 #include "firmlog/reader.h"
 #include "proto/wire_fields.h"
 
@@ -18,8 +19,16 @@ inline std::string MethodPath(const char* method) {
   return std::string("/firmlog.v1.LogService/") + method;
 }
 
+// Adds the records in packed form, or changes nothing and says why.
+absl::Status Pack(const Records& records, std::string& out);
+
+// Adds an append to a firmlog.v1.Commit.
+void EncodeCommitAppend(const BatchView& part, std::string& commit);
 // Adds a batch to a firmlog.v1.AppendSessionRequest.
 void EncodeSessionBatch(const BatchView& batch, wire::MessageBuffer& request);
+
+// Fails if a batch's refusal shows that the daemon knows no numbered batches.
+absl::Status CheckDaemonIsCurrent(const absl::Status& refusal);
 
 // These reuse the memory of what they overwrite.
 absl::Status DecodeRecord(std::string_view message, Record& record);

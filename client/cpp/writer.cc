@@ -15,16 +15,18 @@ Writer::~Writer() = default;
 
 absl::StatusOr<AppendResult> Writer::Append(const Records& records,
                                             const AppendOptions& options) {
-  return pipeline_->Append(lane_, {}, records, options, /*asynchronous=*/false)
+  return pipeline_->Append(lane_, {}, {.records = records, .options = options})
       .Wait();
 }
 
 AppendFuture Writer::AppendAsync(const Records& records,
                                  const AppendOptions& options) {
-  return pipeline_->Append(lane_, {}, records, options, /*asynchronous=*/true);
+  return pipeline_->Append(
+      lane_, {},
+      {.records = records, .options = options, .asynchronous = true});
 }
 
-absl::Status Writer::Flush() { return pipeline_->Flush(*lane_); }
+absl::Status Writer::Flush() { return pipeline_->Flush(lane_.get()); }
 
 WriterProgress Writer::progress() const {
   return pipeline_->ProgressOf(*lane_);

@@ -234,8 +234,7 @@ class BreakingTransport final : public client::Transport {
 
 class BreakingBackend final : public client::Backend {
  public:
-  BreakingBackend(std::string socket, uint64_t log_id)
-      : socket_(std::move(socket)), log_id_(log_id) {}
+  explicit BreakingBackend(std::string socket) : socket_(std::move(socket)) {}
 
   absl::StatusOr<std::unique_ptr<client::Transport>> OpenTransport(
       client::Time deadline) override {
@@ -243,16 +242,12 @@ class BreakingBackend final : public client::Backend {
         Must(client::OpenRingTransport(socket_, deadline, nullptr)),
         2 + random_() % 20);
   }
-  absl::StatusOr<uint64_t> FindLog(LogRef, const client::Patience&) override {
-    return log_id_;
-  }
   void OnTransportEnd(const absl::Status& /*failure*/) override {}
   const client::Route& route() const override { return route_; }
   void Close() override {}
 
  private:
   const std::string socket_;
-  const uint64_t log_id_;
   const client::Route route_{{client::Endpoint{}}};
   std::mt19937 random_{1};
 };
@@ -260,10 +255,9 @@ class BreakingBackend final : public client::Backend {
 TEST(ClientRetryTest, LostAnswersAmongConflictsStoreEachRecordOnce) {
   const TestDaemon daemon;
   const auto reader = Must(Client::Connect(daemon.address()));
+  ASSERT_OK(reader->CreateLog("log"));
   client::Pipeline pipeline(
-      std::make_shared<BreakingBackend>(daemon.socket_path(),
-                                        Must(reader->CreateLog("log")).id),
-      nullptr, {});
+      std::make_shared<BreakingBackend>(daemon.socket_path()), nullptr, {});
   std::mt19937 random(2);
   uint64_t sent = 0;
   uint64_t answered = 0;
@@ -272,10 +266,11 @@ TEST(ClientRetryTest, LostAnswersAmongConflictsStoreEachRecordOnce) {
     std::vector<std::pair<AppendFuture, bool>> calls(1 + random() % 30);
     for (auto& [future, doomed] : calls) {
       doomed = random() % 10 == 0;
-      future = pipeline.Append(nullptr, "log",
-                               doomed ? "doomed" : std::to_string(++sent),
-                               {.expected_next_lsn = doomed ? UINT32_MAX : 0},
-                               /*asynchronous=*/true);
+      future = pipeline.Append(
+          nullptr, "log",
+          {.records = doomed ? "doomed" : std::to_string(++sent),
+           .options = {.expected_next_lsn = doomed ? UINT32_MAX : 0},
+           .asynchronous = true});
     }
     for (auto& [future, doomed] : calls) {
       const absl::StatusOr<AppendResult> answer = future.Wait();

@@ -64,8 +64,9 @@ def test_a_bad_call_spares_its_neighbours(client: Driver) -> None:
 
 def test_waiting_calls_merge_and_keep_their_own_lsns(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"first"))
+    # More than a ring has slots for.
     calls = [
-        [{"body": b"%d" % n, "key": b"k%d" % part} for part in range(1 + n % 3)] for n in range(300)
+        [{"body": b"%d" % n, "key": b"k%d" % part} for part in range(1 + n % 3)] for n in range(800)
     ]
     with daemon.paused():
         futures = [submit(client, log="a", records=records) for records in calls]

@@ -31,7 +31,7 @@ def test_the_deadline_holds_against_a_frozen_daemon(
             driver.open_writer(writer="w", log="a", timeout_ms=30)
         with fails("deadline_exceeded", None):
             driver.set_cursor(log="a", cursor="c", next_lsn=1, timeout_ms=30)
-        with fails("deadline_exceeded"):
+        with fails("deadline_exceeded", "unknown" if transport == "ring" else None):
             driver.append(log="a", records=batch(b"x"), timeout_ms=30)
         with fails("unavailable"):
             driver.connect(address=daemon.address(transport), timeout_ms=100)

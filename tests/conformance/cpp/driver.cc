@@ -34,6 +34,12 @@ absl::StatusOr<std::vector<LogInfo>> ListAllLogs(Client& client,
   return logs;
 }
 
+CursorUpdate CursorUpdateOf(Fields request) {
+  return {request.Number("next_lsn"),
+          request.Optional<uint64_t>("expected_next_lsn"),
+          request.Optional<bool>("holds"), request.Number("fence_token")};
+}
+
 Json UnaryCall(Client& client, const std::string& op, Fields request) {
   const LogRef log = request.log();
   const CallOptions call = request.call();
@@ -70,10 +76,8 @@ Json UnaryCall(Client& client, const std::string& op, Fields request) {
     return Answer(client.GetLatest(log, request.Bytes("key"), call));
   }
   if (op == "set_cursor") {
-    const CursorUpdate update{request.Number("next_lsn"),
-                              request.Optional<uint64_t>("expected_next_lsn"),
-                              request.Optional<bool>("holds")};
-    return Answer(client.SetCursor(log, cursor, update, call), "cursor");
+    return Answer(client.SetCursor(log, cursor, CursorUpdateOf(request), call),
+                  "cursor");
   }
   if (op == "get_cursor") {
     return Answer(client.GetCursor(log, cursor, call), "cursor");
@@ -94,6 +98,32 @@ std::vector<HeaderView> ViewsOf(const std::vector<Header>& headers) {
     views.push_back({header.name, header.value});
   }
   return views;
+}
+
+absl::StatusOr<RecordBatch> BatchOf(Fields request) {
+  RecordBatch batch;
+  for (const Fields fields : request.List("records")) {
+    const Record record = RecordOf(fields);
+    FIRMLOG_RETURN_IF_ERROR(
+        batch.Add(record.body, record.key, ViewsOf(record.headers)));
+  }
+  return batch;
+}
+
+absl::StatusOr<std::vector<AppendResult>> Commit(Client& client,
+                                                 Fields request) {
+  CommitParts parts;
+  for (const Fields append : request.List("appends")) {
+    FIRMLOG_ASSIGN_OR_RETURN(const RecordBatch batch, BatchOf(append));
+    parts.Append(append.log(), batch,
+                 {append.Number("expected_next_lsn"),
+                  append.Optional<uint64_t>("expected_key_lsn"),
+                  append.Number("fence_token")});
+  }
+  for (const Fields move : request.List("cursors")) {
+    parts.SetCursor(move.log(), move.Text("cursor"), CursorUpdateOf(move));
+  }
+  return client.Commit(parts, request.call());
 }
 
 // A client, and what the runner has named on it.
@@ -122,6 +152,13 @@ class Session {
       loads_[request.Text("load")] = std::make_unique<Load>(*client_, request);
     } else if (op == "stop_load") {
       return loads_.at(request.Text("load"))->Stop();
+    } else if (op == "commit") {
+      return Answer(Commit(*client_, request), "parts");
+    } else if (op == "start_consumer") {
+      copiers_[request.Text("consumer")] =
+          std::make_unique<Copier>(*client_, request);
+    } else if (op == "end_consumer") {
+      return copiers_.at(request.Text("consumer"))->End(request.Flag("cancel"));
     } else if (op == "bench") {
       return Bench(*client_, request);
     } else {
@@ -152,17 +189,11 @@ class Session {
       const Record record = RecordOf(records[0]);
       return Send(request, {record.body, record.key, ViewsOf(record.headers)});
     }
-    RecordBatch batch;
-    for (const Fields fields : records) {
-      const Record record = RecordOf(fields);
-      const absl::Status added =
-          batch.Add(record.body, record.key, ViewsOf(record.headers));
-      if (added.ok()) continue;
-      if (!request.Has("future")) return Answer(added);
-      futures_[request.Text("future")] = added;
-      return Ok();
-    }
-    return Send(request, batch);
+    const absl::StatusOr<RecordBatch> batch = BatchOf(request);
+    if (batch.ok()) return Send(request, *batch);
+    if (!request.Has("future")) return Answer(batch.status());
+    futures_[request.Text("future")] = batch.status();
+    return Ok();
   }
 
   Json Send(Fields request, const Records& records) {
@@ -217,6 +248,7 @@ class Session {
   std::map<std::string, absl::StatusOr<AppendFuture>> futures_;
   std::map<std::string, Reading> readings_;
   std::map<std::string, std::unique_ptr<Load>> loads_;
+  std::map<std::string, std::unique_ptr<Copier>> copiers_;
 };
 
 Json Connect(Fields request, std::optional<Session>& session) {

@@ -79,6 +79,37 @@ Json Load::Stop() {
   return failure.ok() ? Ok({{"counts", counts}}) : Answer(failure);
 }
 
+Copier::Copier(Client& client, Fields request) {
+  const Handler copy =
+      [this,
+       logs = request.Optional<std::vector<std::string>>("outputs").value_or(
+           std::vector<std::string>())](
+          const Record& record) -> absl::StatusOr<std::vector<Output>> {
+    ++handled_;
+    handler_failed_ = record.body == "fail";
+    if (handler_failed_) return absl::UnavailableError("as it was told to");
+    std::vector<Output> outputs;
+    outputs.reserve(logs.size());
+    for (const std::string& log : logs) outputs.push_back({log, record});
+    return outputs;
+  };
+  thread_ = std::jthread(
+      [this, &client, copy, log = request.Text("log"),
+       cursor = request.Text("cursor"),
+       once = request.Flag("until_caught_up")](std::stop_token stop) {
+        status_ = client.Consume(log, cursor, copy, {once, std::move(stop)});
+      });
+}
+
+Json Copier::End(bool cancel) {
+  if (cancel) thread_.request_stop();
+  thread_.join();
+  const bool expected = handler_failed_ ? absl::IsUnavailable(status_)
+                                        : cancel && absl::IsCancelled(status_);
+  if (!status_.ok() && !expected) return Answer(status_);
+  return Ok({{"handled", handled_}, {"handler_failed", handler_failed_}});
+}
+
 Json Bench(Client& client, Fields request) {
   const LogRef log = request.log();
   const std::string body(request.Number("size"), 'x');
@@ -93,6 +124,17 @@ Json Bench(Client& client, Fields request) {
     return batch;
   };
 
+  std::vector<std::string> part_logs(request.Number("parts"));
+  for (size_t i = 0; i < part_logs.size(); ++i) {
+    part_logs[i] = absl::StrCat(request.Text("log"), "-", i);
+  }
+  const auto store = [&] {
+    if (part_logs.empty()) return client.Append(log, build()).status();
+    CommitParts parts;
+    for (const std::string& name : part_logs) parts.Append(name, build());
+    return client.Commit(parts).status();
+  };
+
   const Clock::time_point start = Clock::now();
   const Clock::time_point end =
       start + std::chrono::milliseconds(request.Number("duration_ms"));
@@ -100,11 +142,12 @@ Json Bench(Client& client, Fields request) {
   if (window == 1) {
     cli::Histogram nanos;
     for (Clock::time_point now = start; now < end; now = Clock::now()) {
-      const auto stored = client.Append(log, build());
+      const absl::Status stored = store();
       if (!stored.ok()) return Answer(stored);
       nanos.Add(NanosSince(now));
     }
-    figures = {{"records", nanos.count() * batch_size},
+    figures = {{"records", nanos.count() * batch_size *
+                               std::max<size_t>(part_logs.size(), 1)},
                {"p50_nanos", nanos.Percentile(50)},
                {"p99_nanos", nanos.Percentile(99)}};
   } else {

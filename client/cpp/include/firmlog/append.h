@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -87,9 +88,9 @@ class AppendFuture {
  public:
   // Holds no append; Wait() fails.
   AppendFuture() = default;
-  AppendFuture(AppendFuture&& other) noexcept;
-  AppendFuture& operator=(AppendFuture&& other) noexcept;
-  ~AppendFuture();
+  AppendFuture(AppendFuture&& other) noexcept = default;
+  AppendFuture& operator=(AppendFuture&& other) noexcept = default;
+  ~AppendFuture() = default;
 
   // Returns once the records are durable or the append has failed, which is by
   // its deadline at the latest. May be called again.
@@ -100,9 +101,10 @@ class AppendFuture {
   bool Ready();
 
  private:
+  friend class Client;
   friend class client::Pipeline;
 
-  client::Batch* batch_ = nullptr;  // One reference to it.
+  std::shared_ptr<client::Batch> batch_;
   // This call's records within the batch.
   uint32_t offset_ = 0;
   uint32_t count_ = 0;

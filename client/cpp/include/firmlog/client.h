@@ -27,6 +27,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "firmlog/append.h"
+#include "firmlog/commit.h"
+#include "firmlog/consumer.h"
 #include "firmlog/error.h"
 #include "firmlog/reader.h"
 #include "firmlog/types.h"
@@ -59,7 +61,7 @@ struct ClientOptions {
   std::chrono::nanoseconds spin = std::chrono::microseconds(500);
   // Bounds appends that are accepted but not answered. Past it, callers wait.
   size_t max_buffered_bytes = size_t{32} << 20;
-  // If false, only named writers have a producer. Other appends that were in
+  // If false, only named writers' appends are sent again. Others that were in
   // flight on a lost connection fail at once with an unknown outcome.
   bool exactly_once = true;
   // Used for HOST:PORT endpoints.
@@ -100,13 +102,24 @@ class Client {
   // Returns once the records are durable. A failure affects this call alone.
   absl::StatusOr<AppendResult> Append(LogRef log, const Records& records,
                                       const AppendOptions& options = {});
-  // Waits only to learn a log's id on its first use, and while the buffer is
-  // full. Use a Writer where nothing may commit after a failure.
+  // Waits only while the buffer is full. Use a Writer where nothing may commit
+  // after a failure.
   AppendFuture AppendAsync(LogRef log, const Records& records,
                            const AppendOptions& options = {});
   absl::StatusOr<std::unique_ptr<Writer>> OpenWriter(
       LogRef log, const WriterOptions& options = {},
       const CallOptions& call = {});
+
+  // Does all of it or none, after the appends so far. Returns once it is
+  // durable, with a result for each of its appends.
+  absl::StatusOr<std::vector<AppendResult>> Commit(
+      const CommitParts& parts, const CallOptions& call = {});
+  // Gives `handler` each record from the cursor on, or from the oldest if there
+  // is no such cursor, and rides out outages. It ends with the handler's
+  // failure, or with kConflict if another consumer has moved the cursor.
+  absl::Status Consume(LogRef log, std::string_view cursor,
+                       const Handler& handler,
+                       const ConsumeOptions& options = {});
 
   // Waits for the answers to all appends so far, those of writers included.
   // Returns the first failure of an asynchronous one since the last Flush().

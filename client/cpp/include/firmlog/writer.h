@@ -19,7 +19,7 @@ struct Lane;
 }  // namespace client
 
 struct WriterOptions {
-  // A name that outlasts the process. Empty means a temporary producer.
+  // A name that outlasts the process. It may be empty.
   std::string producer;
   // The named producer's number for the first record; 0 means its next one. A
   // writer that is given a number never merges appends, so that a later run can
