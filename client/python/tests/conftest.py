@@ -31,7 +31,7 @@ def client(address: str) -> Iterator[firmlog.Client]:
 
 @pytest.fixture
 def log(client: firmlog.Client) -> firmlog.Log:
-    """The log "a", holding one record, so that appends need no lookup."""
+    """The log "a", holding one record."""
     handle = client.log("a")
     handle.append(b"first")
     return handle

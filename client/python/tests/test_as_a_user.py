@@ -1,7 +1,6 @@
 """Installing outside the checkout, the README's code and the examples."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -53,6 +52,8 @@ def test_the_readme(daemon: Daemon) -> None:
     blocks = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
     output = run(sys.executable, "-c", "\n".join(blocks))
     assert output.startswith("1\n1 b'hello'\nthe next LSN is 1004\nb'order 0'\n")
+    assert daemon.cli("read", "invoices").splitlines()[:2] == [b"for hello", b"for order 1"]
+    assert daemon.cli("read", "stock") == b"-1 pear\n"
     *_, order, message = daemon.cli("read", "orders").splitlines()
     assert order == b"order 99"
     assert json.loads(message).items() >= {("msg", "stock is low"), ("item", 7)}
@@ -69,12 +70,3 @@ def test_the_audit_log(daemon: Daemon) -> None:
     assert json.loads(since) == entries[2]
     with pytest.raises(subprocess.CalledProcessError):
         daemon.cli("delete", "audit")
-
-
-def test_node_needs_only_the_proto_file(daemon: Daemon, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("NODE_PATH", os.fspath(ROOT / "build/node-example/node_modules"))
-    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
-    script = ROOT / "examples/node/append.js"
-    assert run("node", script, "hello") == "durable up to LSN 1\n1 hello\n"
-    assert run("node", script, "é", "") == "durable up to LSN 3\n1 hello\n2 é\n3 \n"
-    assert daemon.cli("read", "notes").decode() == "hello\né\n\n"

@@ -34,8 +34,10 @@ def test_what_counts_as_data(log: firmlog.Log, daemon: Daemon) -> None:
     assert (copy.key, copy.headers) == ("ключ".encode(), (("h", "é".encode()),))
 
 
-def test_bad_input_names_its_cause(log: firmlog.Log) -> None:
+def test_bad_input_names_its_cause(client: firmlog.Client, log: firmlog.Log) -> None:
     loose: Any = log
+    commit: Any = client.commit
+    large = [firmlog.Append(name, [bytes(1 << 20)] * 2) for name in "ab"]
     cases: list[tuple[type[Exception], str, Callable[[], object]]] = [
         (TypeError, "a body must be bytes or str, not int", lambda: loose.append(5)),
         (TypeError, "this is one record", lambda: loose.append_batch("text")),
@@ -50,6 +52,10 @@ def test_bad_input_names_its_cause(log: firmlog.Log) -> None:
         (ValueError, "only one of", lambda: log.read(1, last=1)),
         (ValueError, "at least 1", lambda: log.read(limit=0)),
         (ValueError, "needs a producer", lambda: log.writer(sequence=1)),
+        (TypeError, "must be a firmlog.Append", lambda: commit([("a", [b""])])),
+        (TypeError, "this is one record", lambda: commit([firmlog.Append("a", "text")])),
+        (ValueError, "next_lsn", lambda: commit(cursors=[firmlog.CursorMove("a", "c", -1)])),
+        (firmlog.TooLargeError, "3932160", lambda: commit(large)),
         (firmlog.TooLargeError, "32768", lambda: log.append_batch(itertools.repeat(b""))),
     ]
     for kind, cause, call in cases:
@@ -139,12 +145,12 @@ def test_a_callback_may_log_while_another_thread_waits_in_the_handler(
     logger.addHandler(firmlog.LogHandler(log, wait=True))
     logger.handlers[0].setFormatter(logging.Formatter())
     waiter = threading.Thread(target=logger.error, args=["waits"], daemon=True)
-    lane = log._known_lane()
-    assert lane
     with daemon.paused():
         log.submit(b"x").add_done_callback(lambda _: logger.error("cannot wait"))
         waiter.start()
-        eventually(lambda: lane.submitted == 3)
+        eventually(
+            lambda: sum(len(b.records) for b in list(client._pipeline._queue.in_flight)) == 2
+        )
     eventually(lambda: not waiter.is_alive())
     assert bodies(log) == [b"x", b"waits"]
     assert "a callback of an append cannot wait" in capsys.readouterr().err
@@ -189,13 +195,46 @@ def test_a_writers_progress(log: firmlog.Log, daemon: Daemon) -> None:
     assert (progress.pending, progress.last_lsn) == (0, 3)
 
 
-def test_a_forgotten_producer_is_replaced(log: firmlog.Log) -> None:
-    lane = log._known_lane()
-    assert lane
-    for body in b"1", b"2":
-        log.delete_producer(lane.producer)  # As the daemon does after 5 minutes.
-        log.append(body)
-    assert bodies(log) == [b"1", b"2"]
+def test_more_failures_than_are_kept_still_show(client: firmlog.Client, log: firmlog.Log) -> None:
+    futures = [log.submit(b"", expected_next_lsn=9) for _ in range(4100)]
+    eventually(futures[-1].done)
+    for future in futures[:-1]:
+        with pytest.raises(firmlog.ConflictError):
+            future.result()
+    with pytest.raises(firmlog.ConflictError):
+        client.flush()
+
+
+@pytest.mark.parametrize("producer", [None, "p"])
+def test_only_a_named_writer_resends_once_the_daemon_may_have_forgotten(
+    log: firmlog.Log, daemon: Daemon, monkeypatch: pytest.MonkeyPatch, producer: str | None
+) -> None:
+    monkeypatch.setattr("firmlog._queue._RESEND_SECONDS", 0)
+    writer = log.writer(producer)
+    with daemon.paused():
+        future = writer.submit(b"x")
+        eventually(lambda: log._pipeline._queue.in_flight)
+        daemon.kill()
+    daemon.start()
+    if producer:
+        assert future.result().lsn == 2
+    else:
+        with pytest.raises(firmlog.DeadlineExceededError, match="may have taken effect"):
+            future.result()
+        assert bodies(log) == []
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_crash_of_the_session_thread_ends_every_wait(
+    client: firmlog.Client, log: firmlog.Log, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(client._pipeline._queue, "send", None)
+    with pytest.raises(firmlog.FirmlogError, match="crashed"):
+        log.submit(b"x").result()
+    with pytest.raises(firmlog.FirmlogError, match="crashed"):
+        log.append(b"x")
+    client.close()
+    client._pipeline._thread.join()
 
 
 def test_without_exactly_once_nothing_is_sent_twice(address: str, daemon: Daemon) -> None:
@@ -204,7 +243,7 @@ def test_without_exactly_once_nothing_is_sent_twice(address: str, daemon: Daemon
         log.append(b"first")
         with daemon.paused():
             future = log.submit(b"lost")
-            eventually(lambda: client._pipeline._queue.awaits_answers)
+            eventually(lambda: client._pipeline._queue.in_flight)
             daemon.kill()
         with pytest.raises(firmlog.UnavailableError) as raised:
             future.result()
@@ -235,7 +274,7 @@ def test_close_ends_every_wait(client: firmlog.Client, log: firmlog.Log, daemon:
         threads = [threading.Thread(target=attempt, args=[n]) for n in calls]
         for thread in threads:
             thread.start()
-        eventually(lambda: client._pipeline._loan or client._pipeline._queue.awaits_answers)
+        eventually(lambda: client._pipeline._borrower or client._pipeline._queue.in_flight)
         client.close(timeout=0)
         for thread in threads:
             thread.join()

@@ -24,6 +24,19 @@ def test_a_missing_library_says_how_to_get_it(
         assert client.log("a").append(b"x").lsn == 1
 
 
+def test_a_library_that_is_too_old_is_named_so(
+    daemon: Daemon, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    # Today's library refuses this flag as an old one refuses the real one.
+    monkeypatch.setattr("firmlog._ring_transport._BATCH_NUMBERED", 1 << 40)
+    with firmlog.connect(daemon.address("ring")) as client:
+        log = client.log("a")
+        for append in log.append, lambda body: log.submit(body).result():
+            with pytest.raises(firmlog.InvalidArgumentError, match=r"\.so\.0 is too old") as raised:
+                append(b"x")
+            assert raised.value.outcome is firmlog.Outcome.NOT_WRITTEN
+
+
 def test_connect_fails_at_once_unless_told_to_wait(daemon: Daemon, address: str) -> None:
     daemon.kill()
     with pytest.raises(firmlog.UnavailableError, match="cannot reach a daemon at"):

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -76,6 +76,27 @@ def to_record(record: Json) -> firmlog.NewRecord:
     return firmlog.NewRecord(field(record, "body"), field(record, "key"), headers)
 
 
+class HandlerError(Exception):
+    pass
+
+
+class Copier:
+    """A consumer's handler."""
+
+    def __init__(self, outputs: Sequence[str]) -> None:
+        self.outputs = outputs
+        self.handled = 0
+
+    def copy(self, record: firmlog.Record) -> firmlog.Outputs:
+        self.handled += 1
+        if record.body == b"fail":
+            raise HandlerError
+        return [(log, record) for log in self.outputs]
+
+    async def copy_async(self, record: firmlog.Record) -> firmlog.Outputs:
+        return self.copy(record)
+
+
 class Driver:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
@@ -90,6 +111,8 @@ class Driver:
         if op not in UNARY:
             return await getattr(self, op)(**request)
         method = getattr(self.take_log(request), op.removesuffix("_log"))
+        if op == "set_cursor":
+            request.setdefault("next_lsn", 0)
         if "settings" in request:
             request["settings"] = firmlog.LogSettings(**request["settings"])
         result = await settle(method(**request))
@@ -157,6 +180,40 @@ class Driver:
     async def wait(self, future: str) -> Any:
         return await result_of(self.find("future", future))
 
+    async def commit(
+        self, appends: Sequence[Json] = (), cursors: Sequence[Json] = (), **options: Any
+    ) -> Json:
+        parts = [
+            firmlog.Append(part.pop("log", ""), map(to_record, part.pop("records", [])), **part)
+            for part in appends
+        ]
+        zeros: Json = {"log": "", "cursor": "", "next_lsn": 0}
+        moves = [firmlog.CursorMove(**zeros | move) for move in cursors]
+        return {"parts": await settle(self.client.commit(parts, moves, **options))}
+
+    async def start_consumer(
+        self, consumer: str, log: str, cursor: str, outputs: Sequence[str] = (), **options: Any
+    ) -> None:
+        copier = Copier(outputs)
+        handler = copier.copy_async if ASYNCIO else copier.copy
+        made = self.client.log(log).consumer(cursor, handler, **options)
+        if ASYNCIO:
+            task = self.loop.create_task(made.run())
+            self.named["consumer", consumer] = copier, task, task.cancel
+        else:
+            job = self.loop.run_in_executor(ThreadPoolExecutor(1), made.run)
+            self.named["consumer", consumer] = copier, job, made.cancel
+
+    async def end_consumer(self, consumer: str, cancel: bool = False) -> Json:
+        copier, job, stop = self.find("consumer", consumer)
+        if cancel:
+            stop()
+        await asyncio.wait([job])
+        failure = None if job.cancelled() else job.exception()
+        if failure and not isinstance(failure, HandlerError):
+            raise failure
+        return {"handled": copier.handled, "handler_failed": failure is not None}
+
     async def open_reader(self, reader: str, **request: Any) -> None:
         options = {name.removesuffix("_unix_nanos"): value for name, value in request.items()}
         try:
@@ -222,17 +279,23 @@ class Driver:
         getattr(source, level)(message, extra=fields)
         source.handlers[0].close()
 
-    async def bench(self, log: str, size: int, batch: int, window: int, duration_ms: int) -> Json:
+    async def bench(
+        self, log: str, size: int, batch: int, window: int, duration_ms: int, parts: int = 0
+    ) -> Json:
         target = self.client.log(log)
         body = b"x" * size
         verb = "append" if window == 1 else "submit"
         call = getattr(target, verb if batch == 1 else verb + "_batch")
+        logs = [f"{log}-{number}" for number in range(parts)]
         latencies = []
         unanswered: deque[Any] = deque()
         calls = 0
         now = start = time.perf_counter_ns()
         while now < start + duration_ms * 1_000_000:
-            outcome = call(body if batch == 1 else [body] * batch)
+            if parts:
+                outcome = self.client.commit([firmlog.Append(n, [body] * batch) for n in logs])
+            else:
+                outcome = call(body if batch == 1 else [body] * batch)
             if ASYNCIO:
                 outcome = await outcome
             calls += 1
@@ -245,7 +308,7 @@ class Driver:
                 await result_of(unanswered.popleft())
         for future in unanswered:
             await result_of(future)
-        figures = {"records": calls * batch, "nanos": time.perf_counter_ns() - start}
+        figures = {"records": calls * batch * (parts or 1), "nanos": time.perf_counter_ns() - start}
         latencies.sort()
         for percent in (50, 99) if latencies else ():
             figures[f"p{percent}_nanos"] = latencies[len(latencies) * percent // 100]

@@ -10,6 +10,7 @@ firmlog.aio has the same calls for asyncio.
 
 from firmlog._append import AppendFuture, Writer
 from firmlog._client import Client, Log, connect
+from firmlog._consumer import Consumer, Outputs
 from firmlog._errors import (
     AbortedError,
     CancelledError,
@@ -42,8 +43,10 @@ from firmlog._errors import (
 from firmlog._handler import LogHandler
 from firmlog._reader import Reader
 from firmlog._types import (
+    Append,
     AppendResult,
     Cursor,
+    CursorMove,
     Data,
     FenceResult,
     Headers,
@@ -63,13 +66,16 @@ from firmlog._types import (
 
 __all__ = [
     "AbortedError",
+    "Append",
     "AppendFuture",
     "AppendResult",
     "CancelledError",
     "Client",
     "ConflictError",
+    "Consumer",
     "CorruptError",
     "Cursor",
+    "CursorMove",
     "CursorNotFoundError",
     "Data",
     "DeadlineExceededError",
@@ -92,6 +98,7 @@ __all__ = [
     "NotLeaderError",
     "OutOfRangeError",
     "Outcome",
+    "Outputs",
     "PermissionDeniedError",
     "ProducerInfo",
     "ProtectedError",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Callable, Iterable, Sized
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from firmlog import _checks, _errors, _queue
-from firmlog._batch import Call, Conditions, Lane
-from firmlog._errors import FirmlogError
+from firmlog import _checks, _errors
+from firmlog._batch import Batch, Target
+from firmlog._checks import Conditions, Payload
+from firmlog._errors import FirmlogError, Outcome
 from firmlog._pipeline import Pipeline
 from firmlog._types import (
     AppendResult,
@@ -23,21 +23,21 @@ from firmlog._types import (
 if TYPE_CHECKING:
     from firmlog._client import Client
 
-_UNCONDITIONAL: Conditions = (0, 0, None)
+_T = TypeVar("_T")
 
 
 class AppendFuture:
     """The answer to an append that is under way. Dropping it does not stop the append."""
 
-    __slots__ = ("_call", "_pipeline")
+    __slots__ = ("_batch", "_pipeline")
 
-    def __init__(self, pipeline: Pipeline, call: Call) -> None:
+    def __init__(self, pipeline: Pipeline, batch: Batch) -> None:
         self._pipeline = pipeline
-        self._call = call
+        self._batch = batch
 
     def done(self) -> bool:
         """Says whether the answer has come."""
-        return self._call.done
+        return self._batch.done
 
     def result(self, timeout: float | None = None) -> AppendResult:
         """Waits for the answer, which comes by the append's deadline at the latest.
@@ -46,37 +46,29 @@ class AppendFuture:
             FirmlogError: The append failed.
             TimeoutError: `timeout` seconds passed first. The append goes on.
         """
-        call = self._call
-        if not call.done:
+        batch = self._batch
+        if not batch.done:
             self._pipeline.check_may_wait()
-            if not call.wait(None if timeout is None else _checks.seconds("timeout", timeout)):
+            if not batch.wait(None if timeout is None else _checks.seconds("timeout", timeout)):
                 raise TimeoutError("the append is still under way")
-        return call.result()
+        result: AppendResult = batch.result()
+        return result
 
     def add_done_callback(self, callback: Callable[[AppendFuture], object]) -> None:
         """Calls back once it is done, usually on the client's thread: do not block there."""
-        self._call.when_done(lambda: callback(self))
+        self._batch.when_done(lambda: callback(self))
 
 
-class Appender(abc.ABC):
+class Appender:
     """Appends to one log. Thread-safe."""
 
-    def __init__(self, client: Client, fence_token: int) -> None:
+    def __init__(self, client: Client, target: Target, fence_token: int) -> None:
         self._client = client  # It closes once nothing refers to it.
         self._connector = client._connector
         self._pipeline = client._pipeline
+        self._append: Callable[[Batch], AppendResult] = client._pipeline.append
+        self._target = target
         self._fence_token = fence_token
-
-    @abc.abstractmethod
-    def _known_lane(self) -> Lane | None:
-        """Returns the lane, if that takes no waiting."""
-
-    @abc.abstractmethod
-    def _find_lane(self, deadline: float) -> Lane: ...
-
-    @abc.abstractmethod
-    def _on_rejected(self, error: BaseException, count: int) -> None:
-        """Is told of a call that failed before it was accepted."""
 
     def append(
         self,
@@ -101,7 +93,7 @@ class Appender(abc.ABC):
             timeout: Seconds for the call, retries included, if not the client's.
         """
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._append(_checks.record, (body, key, headers), conditions, timeout)
+        return self._start(self._append, _checks.record, (body, key, headers), conditions, timeout)
 
     def append_batch(
         self,
@@ -114,7 +106,7 @@ class Appender(abc.ABC):
     ) -> AppendResult:
         """Stores all the records, with consecutive LSNs, or none. See append()."""
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._append(_checks.batch, (records,), conditions, timeout)
+        return self._start(self._append, _checks.batch, (records,), conditions, timeout)
 
     def submit(
         self,
@@ -129,10 +121,10 @@ class Appender(abc.ABC):
     ) -> AppendFuture:
         """Starts an append(), or raises if the client does not accept it.
 
-        It waits only on the log's first use, and while the client's buffer is full.
+        It waits only while the client's buffer is full.
         """
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._submit(_checks.record, (body, key, headers), conditions, timeout)
+        return self._start(self._submit, _checks.record, (body, key, headers), conditions, timeout)
 
     def submit_batch(
         self,
@@ -145,69 +137,41 @@ class Appender(abc.ABC):
     ) -> AppendFuture:
         """Starts an append_batch(). See submit()."""
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._submit(_checks.batch, (records,), conditions, timeout)
+        return self._start(self._submit, _checks.batch, (records,), conditions, timeout)
 
-    def _check_conditions(self, conditions: Conditions) -> Conditions:
-        if conditions == _UNCONDITIONAL:
-            return self._fence_token, 0, None
-        token, next_lsn, key_lsn = conditions
-        return (
-            _checks.unsigned("fence_token", token) or self._fence_token,
-            _checks.unsigned("expected_next_lsn", next_lsn),
-            None if key_lsn is None else _checks.unsigned("expected_key_lsn", key_lsn),
-        )
+    def _new_batch(self, payload: Payload, conditions: Conditions, timeout: float | None) -> Batch:
+        if conditions == _checks.UNCONDITIONAL:
+            conditions = self._fence_token, 0, None
+        else:
+            token, next_lsn, key_lsn = _checks.conditions(*conditions)
+            conditions = token or self._fence_token, next_lsn, key_lsn
+        return Batch(self._target, payload, conditions, self._connector.deadline(timeout))
 
-    def _new_call(
-        self, payload: _checks.Payload, conditions: Conditions, timeout: float | None
-    ) -> Call:
-        conditions = self._check_conditions(conditions)
-        deadline = self._connector.deadline(timeout)
-        return Call(self._known_lane() or self._find_lane(deadline), payload, conditions, deadline)
-
-    def _append(
+    def _start(
         self,
-        check: Callable[..., _checks.Payload],
+        then: Callable[[Batch], _T],
+        check: Callable[..., Payload],
         given: tuple[Any, ...],
         conditions: Conditions,
         timeout: float | None,
-    ) -> AppendResult:
-        call = None
+    ) -> _T:
+        batch = None
         try:
-            call = self._new_call(check(*given), conditions, timeout)
-            if result := self._pipeline.append_alone(call):
-                return result
-            if not call.accepted:
-                self._pipeline.check_may_wait()
-                self._pipeline.submit(call)
+            batch = self._new_batch(check(*given), conditions, timeout)
+            return then(batch)
         except BaseException as error:
-            self._on_failure(error, call, given)
+            self._on_failure(error, batch, given)
             raise
-        call.wait()
-        return call.result()
 
-    def _submit(
-        self,
-        check: Callable[..., _checks.Payload],
-        given: tuple[Any, ...],
-        conditions: Conditions,
-        timeout: float | None,
-    ) -> AppendFuture:
-        call = None
-        try:
-            call = self._new_call(check(*given), conditions, timeout)
-            call.unseen = True
-            self._pipeline.submit(call)
-        except BaseException as error:
-            self._on_failure(error, call, given)
-            raise
-        return AppendFuture(self._pipeline, call)
+    def _submit(self, batch: Batch) -> AppendFuture:
+        batch.unseen = True
+        self._pipeline.submit(batch)
+        return AppendFuture(self._pipeline, batch)
 
-    def _on_failure(self, error: BaseException, call: Call | None, given: tuple[Any, ...]) -> None:
-        if not call:
-            is_batch = len(given) == 1 and isinstance(given[0], Sized)
-            self._on_rejected(error, len(given[0]) if is_batch else 1)
-        elif not call.accepted:
-            self._on_rejected(error, call.count)
+    def _on_failure(
+        self, error: BaseException, batch: Batch | None, given: tuple[Any, ...]
+    ) -> None:
+        """A call's failure affects no other, unless it is a writer's."""
 
 
 class Writer(Appender):
@@ -224,61 +188,60 @@ class Writer(Appender):
     log_id: int
     start: ProducerInfo
 
-    def __init__(self, client: Client, lane: Lane, fence_token: int, start: ProducerInfo) -> None:
-        super().__init__(client, fence_token)
-        self._lane = lane
-        self._rejection: FirmlogError | None = None
-        self.log_id = lane.log_id
+    def __init__(
+        self, client: Client, target: Target, fence_token: int, start: ProducerInfo
+    ) -> None:
+        super().__init__(client, target, fence_token)
+        _, self.log_id, state = target
+        assert state
         self.start = start
+        self._state = state
+        self._first_sequence = state.next_sequence
+        self._rejected = 0  # Records of calls that were not accepted.
 
     def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._pipeline.check_may_wait()
-        self._pipeline.barrier(self._lane).wait()
-        self._finish_block(kind)
+        self._pipeline.barrier(self._state).wait()
+        self._conclude(kind)
 
     def flush(self) -> None:
         """Waits for all its appends so far. Raises the failure that stopped it, if any."""
-        self._pipeline.check_may_wait()
-        self._pipeline.barrier(self._lane).wait()
-        self._raise_failure()
+        self.__exit__(None)
 
     @property
     def progress(self) -> WriterProgress:
         """How many of its records are durable, unknown, not written and pending."""
-        lane = self._lane
-        counts = lane.durable, lane.unknown, lane.not_written
-        return WriterProgress(*counts, lane.submitted - sum(counts), lane.last_lsn, lane.failure)
+        state = self._state
+        end = state.durable_below
+        unknown, not_written = state.failed[Outcome.UNKNOWN], state.failed[Outcome.NOT_WRITTEN]
+        pending = state.next_sequence - end - unknown - not_written
+        counts = end - self._first_sequence, unknown, not_written + self._rejected, pending
+        return WriterProgress(*counts, state.last_lsn, state.failure)
 
-    def _finish_block(self, raised: type[BaseException] | None) -> None:
-        if raised is None:
-            self._raise_failure()
-        elif issubclass(raised, FirmlogError):
-            self._lane.failure_seen = self._lane.failure is not None
+    def _conclude(self, raised: type[BaseException] | None) -> None:
+        """Raises its failure, unless the `with` block has `raised` something."""
+        failure = self._state.failure
+        if failure and (raised is None or issubclass(raised, FirmlogError)):
+            self._state.failure_seen = True
+            if raised is None:
+                raise _errors.duplicate(failure)
 
-    def _raise_failure(self) -> None:
-        if failure := self._lane.failure or self._rejection:
-            self._lane.failure_seen = True
-            raise _errors.duplicate(failure)
-
-    def _known_lane(self) -> Lane:
-        if failure := self._lane.failure or self._rejection:
-            raise _queue.aborted(failure)
-        return self._lane
-
-    def _find_lane(self, deadline: float) -> Lane:
-        return self._known_lane()
-
-    def _on_rejected(self, error: BaseException, count: int) -> None:
+    def _on_failure(
+        self, error: BaseException, batch: Batch | None, given: tuple[Any, ...]
+    ) -> None:
+        if batch and batch.accepted:
+            return
         if isinstance(error, FirmlogError):
             failure = _errors.duplicate(error)
         elif isinstance(error, Exception):
             failure = _errors.InvalidArgumentError(str(error))
         else:
             failure = _errors.CancelledError("the append was interrupted")
-        self._rejection = self._rejection or failure
-        call = Call(self._lane, ([], 0), _UNCONDITIONAL, 0.0)
-        call.count = count
-        self._pipeline.reject(call, failure)
+        is_sized = len(given) == 1 and isinstance(given[0], Sized)
+        count = batch.count if batch else len(given[0]) if is_sized else 1
+        with self._pipeline._mutex:
+            self._state.failure = self._state.failure or failure
+            self._rejected += count

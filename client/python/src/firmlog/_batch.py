@@ -2,55 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import logging
 import math
-import secrets
 import threading
+from collections import Counter
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from firmlog import _checks, _errors
+from firmlog import _errors
 from firmlog._address import Endpoint
-from firmlog._errors import FirmlogError
+from firmlog._checks import Conditions, Payload
+from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
 
-Answer: TypeAlias = AppendResult | FirmlogError
-# fence_token, expected_next_lsn and expected_key_lsn.
-Conditions: TypeAlias = tuple[int, int, int | None]
+# About what Python needs besides the bytes, for a call and for each record.
+_CALL_COST_BYTES = 400
+_RECORD_COST_BYTES = 48
+
+# A commit has a result for each of its appends.
+Stored: TypeAlias = AppendResult | list[AppendResult]
+Answer: TypeAlias = Stored | FirmlogError
 
 
-def temporary_producer() -> str:
-    # Short, to leave room for the record in a ring slot.
-    return "~" + secrets.token_urlsafe(12).replace("-", "_")
+@dataclasses.dataclass(eq=False)
+class WriterState:
+    """What the batches of one writer share."""
+
+    producer: str  # Empty unless it is named.
+    repeatable: bool  # It was given its sequence, so a later run may make the same batches.
+    next_sequence: int  # It counts the records even if it is not named.
+    durable_below: int  # A sequence.
+    failed: Counter[Outcome] = dataclasses.field(default_factory=Counter)  # Records.
+    last_lsn: int = 0
+    last_number: int = 0
+    failure: FirmlogError | None = None  # Once set, it takes no more calls.
+    stopped_at: float = math.inf  # Its batches past this number must not commit.
+    failure_seen: bool = False
 
 
-class Lane:
-    """One writer's appends, or all the independent appends to one log."""
-
-    def __init__(self, log: str, log_id: int, producer: str) -> None:
-        self.log = log
-        self.log_id = log_id
-        self.is_writer = False
-        self.is_named = False
-        self.merges = True
-
-        self.producer = producer  # Empty if batches are never sent twice.
-        self.next_sequence = 1
-        self.in_flight = 0
-        self.open: Batch | None = None  # Its newest batch, while calls can join that.
-        self.stale = False  # The name may now belong to another log.
-
-        # A writer's batches past this ordinal must not commit.
-        self.stopped_at = math.inf
-        self.failure: FirmlogError | None = None
-        self.failure_seen = False
-
-        # Counts of records.
-        self.submitted = 0
-        self.durable = 0
-        self.unknown = 0
-        self.not_written = 0
-        self.last_lsn = 0
+# A log's name, the id that it must have or 0, and the writer if there is one.
+Target: TypeAlias = tuple[str, int, WriterState | None]
 
 
 class Promise:
@@ -59,18 +52,19 @@ class Promise:
     It takes no lock, so an interrupted caller cannot leave that thread stuck.
     """
 
-    __slots__ = ("callbacks", "done")
+    done = False
 
     def __init__(self) -> None:
-        self.done = False
         self.callbacks: list[Callable[[], object]] = []
 
     def when_done(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
         if self.done:
-            self.run_callbacks()
+            self.finish(Exception)
 
-    def run_callbacks(self, caught: type[BaseException] = Exception) -> None:
+    def finish(self, caught: type[BaseException] = BaseException) -> None:
+        """On the session thread, not even a callback's sys.exit() may strand other waiters."""
+        self.done = True
         while self.callbacks:
             try:
                 callback = self.callbacks.pop(0)
@@ -82,97 +76,59 @@ class Promise:
                 logging.getLogger("firmlog").exception("a callback of an append failed")
 
     def wait(self, timeout: float | None = None) -> bool:
-        if not self.done:
-            gate = threading.Lock()
-            gate.acquire()
-            self.when_done(gate.release)
-            if not gate.acquire(timeout=-1 if timeout is None else max(0.0, timeout)):
-                try:
-                    self.callbacks.remove(gate.release)  # Polling must not pile them up.
-                except ValueError:
-                    return True
+        gate = threading.Lock()
+        gate.acquire()
+        self.when_done(gate.release)
+        if not gate.acquire(timeout=-1 if timeout is None else max(0.0, timeout)):
+            with contextlib.suppress(ValueError):
+                self.callbacks.remove(gate.release)  # Polling must not pile them up.
         return self.done
 
 
-class Call(Promise):
-    """One caller's records."""
+class Batch(Promise):
+    """One call's records, or a commit. Until it is sent, later calls may join it."""
 
-    __slots__ = (
-        "accepted",
-        "answer",
-        "conditions",
-        "cost",
-        "count",
-        "deadline",
-        "lane",
-        "offset",
-        "records",
-        "size",
-        "unseen",
-    )
-    answer: Answer  # Of its whole batch, once it is done.
+    commit: bytes | None = None  # A serialized firmlog.v1.Commit, in place of records.
+    accepted = False
+    sequence = 0
+    unseen = False  # If it fails, the next flush must say so.
+
+    # The queue sets these.
+    number = after_batch = 0
+    joinable = False
+    joined: list[Batch]
+    offset = 0  # Of its records, within the batch that it joined.
+    expiry = math.inf  # When it fails, with those that joined it.
+    first_sent = 0.0
+    in_doubt = False  # An earlier session may have stored it.
+    answer: Answer | None = None
 
     def __init__(
-        self, lane: Lane, payload: _checks.Payload, conditions: Conditions, deadline: float
+        self, target: Target, payload: Payload, conditions: Conditions, deadline: float
     ) -> None:
-        self.done = False
         self.callbacks = []
-        self.lane = lane
+        self.log, self.log_id, self.writer = target
         self.records, self.size = payload
-        self.count = len(self.records)
+        self.count = len(self.records)  # Of its own call.
+        # What it holds of the client's buffer.
+        self.cost = self.size + _CALL_COST_BYTES + _RECORD_COST_BYTES * self.count
         self.conditions = conditions
         self.deadline = deadline
-        self.accepted = False
-        self.cost = 0  # What it holds of the client's buffer.
-        self.offset = 0  # Of its records within the batch.
-        self.unseen = False  # If it fails, the next flush must say so.
 
-    def result(self) -> AppendResult:
-        """For a call that is done."""
+    def is_unseen(self) -> bool:
+        return self.unseen and not (self.writer and self.writer.failure_seen)
+
+    def result(self) -> Any:
+        """Returns its own call's part of what was Stored, once it is done."""
         self.unseen = False
         answer = self.answer
         if isinstance(answer, FirmlogError):
             raise _errors.duplicate(answer)
+        if not isinstance(answer, AppendResult):
+            return answer
         first = answer.first_lsn + self.offset
         last = first + self.count - 1
         return AppendResult(first, last, answer.time_unix_nanos, answer.duplicate, answer.log_id)
-
-
-class Batch:
-    """The records of one call, or of several that were merged."""
-
-    __slots__ = (
-        "calls",
-        "conditions",
-        "count",
-        "deadline",
-        "done",
-        "first_sent",
-        "lane",
-        "ordinal",
-        "producer",
-        "records",
-        "sequence",
-        "size",
-        "uncertain",
-    )
-
-    def __init__(self, call: Call, ordinal: int) -> None:
-        self.calls = [call]
-        self.lane = call.lane
-        self.ordinal = ordinal  # Its place among all of the client's batches.
-        self.records = call.records
-        self.count = call.count
-        self.size = call.size
-        self.conditions = call.conditions
-        self.deadline = call.deadline  # The latest of its calls'.
-        self.done = False
-        # Set when it is sent.
-        self.producer = ""
-        self.sequence = 0
-        self.first_sent = 0.0
-        # An attempt went unanswered, so it must be sent again as it was.
-        self.uncertain = False
 
 
 class Transport(Protocol):
@@ -183,23 +139,17 @@ class Transport(Protocol):
     def is_open(self) -> bool:
         """Checks a session that has nothing in flight. Never waits."""
 
-    def send(self, batch: Batch, *, resume: bool) -> bool:
-        """Copies the batch, or returns False if there is no room yet."""
-
-    def flush(self) -> None:
-        """Lets go of what send() has gathered."""
+    def send(self, batch: Batch, answered_below: int) -> bool:
+        """Copies the batch, to go by the next receive(). False means no room yet."""
 
     def receive(self, timeout: float) -> list[Answer]:
         """Waits for answers, or for wake(). Raises once the session is over."""
 
-    def exchange(self, batch: Batch) -> Answer:
-        """Sends a batch while none is in flight, and waits until its deadline."""
+    def exchange(self, batch: Batch) -> Answer | None:
+        """Sends a lone batch, and waits until its deadline. None leaves it to receive()."""
 
     def wake(self) -> None:
         """Ends this or the next receive(). For any thread."""
-
-    def abort(self) -> None:
-        """Ends exchange() soon, given that the connector is closed. For any thread."""
 
     def close(self) -> None:
         """Frees it. Unanswered batches may still be stored."""

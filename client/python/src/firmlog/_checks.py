@@ -11,7 +11,7 @@ from firmlog._errors import InvalidArgumentError, TooLargeError
 from firmlog._types import Data, Headers, NewRecord, Record
 
 MAX_BATCH_RECORDS = 32768
-_MAX_BATCH_BYTES = 3 << 20
+MAX_BATCH_BYTES = 3 << 20
 _MAX_RECORD_BYTES = 1 << 20
 _MAX_KEY_BYTES = 256
 _MAX_HEADERS = 64
@@ -27,6 +27,9 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]*")
 Checked: TypeAlias = bytes | tuple[bytes, bytes, list[tuple[str, bytes]]]
 # Records, and their size as the limits count it.
 Payload: TypeAlias = tuple[list[Checked], int]
+# fence_token, expected_next_lsn and expected_key_lsn.
+Conditions: TypeAlias = tuple[int, int, int | None]
+UNCONDITIONAL: Conditions = (0, 0, None)
 
 
 def name(kind: str, text: str) -> str:
@@ -50,6 +53,14 @@ def unsigned(what: str, number: int) -> int:
     return number
 
 
+def conditions(fence_token: int, next_lsn: int, key_lsn: int | None) -> Conditions:
+    return (
+        unsigned("fence_token", fence_token),
+        unsigned("expected_next_lsn", next_lsn),
+        None if key_lsn is None else unsigned("expected_key_lsn", key_lsn),
+    )
+
+
 def seconds(what: str, value: float) -> float:
     if math.isnan(value):
         raise InvalidArgumentError(f"{what} must be a number of seconds, not nan")
@@ -70,7 +81,7 @@ def to_bytes(what: str, data: Data) -> bytes:
     raise TypeError(f"{what} must be bytes or str, not {type(data).__name__}")
 
 
-def _at_most(what: str, size: int, limit: int, unit: str = "bytes") -> None:
+def at_most(what: str, size: int, limit: int, unit: str = "bytes") -> None:
     if size > limit:
         raise TooLargeError(f"{what} has {size} {unit}, and the limit is {limit}")
 
@@ -78,13 +89,13 @@ def _at_most(what: str, size: int, limit: int, unit: str = "bytes") -> None:
 def _header(header_name: str, value: Data) -> tuple[str, bytes]:
     if not isinstance(header_name, str):
         raise TypeError(f"a header name must be str, not {type(header_name).__name__}")
-    _at_most("a header name", len(header_name), _MAX_HEADER_NAME_BYTES)
+    at_most("a header name", len(header_name), _MAX_HEADER_NAME_BYTES)
     if not (header_name and header_name.isascii() and header_name.isprintable()):
         raise InvalidArgumentError(
             f"bad header name {header_name!r}: it must be printable ASCII, and not empty"
         )
     value = to_bytes("a header value", value)
-    _at_most("a header value", len(value), _MAX_HEADER_VALUE_BYTES)
+    at_most("a header value", len(value), _MAX_HEADER_VALUE_BYTES)
     return header_name, value
 
 
@@ -94,13 +105,13 @@ def record(body: Data, key: Data = b"", headers: Headers = ()) -> Payload:
     if key == b"" and not headers and size <= _MAX_RECORD_BYTES:
         return [body], size
     key = to_bytes("a key", key)
-    _at_most("a key", len(key), _MAX_KEY_BYTES)
+    at_most("a key", len(key), _MAX_KEY_BYTES)
     if isinstance(headers, Mapping):
         headers = headers.items()
     pairs = [_header(*pair) for pair in headers or ()]
-    _at_most("a record", len(pairs), _MAX_HEADERS, "headers")
+    at_most("a record", len(pairs), _MAX_HEADERS, "headers")
     size += len(key) + sum(len(n) + len(v) + _HEADER_SURCHARGE_BYTES for n, v in pairs)
-    _at_most("a record", size, _MAX_RECORD_BYTES)
+    at_most("a record", size, _MAX_RECORD_BYTES)
     return [(body, key, pairs)], size
 
 
@@ -121,10 +132,10 @@ def batch(records: Iterable[Data | NewRecord | Record]) -> Payload:
             checked += one
             total += size
         # An endless iterator must not fill the memory.
-        if total > _MAX_BATCH_BYTES or len(checked) > MAX_BATCH_RECORDS:
+        if total > MAX_BATCH_BYTES or len(checked) > MAX_BATCH_RECORDS:
             raise TooLargeError(
                 f"the batch is over the limit of {MAX_BATCH_RECORDS} records "
-                f"or {_MAX_BATCH_BYTES} bytes"
+                f"or {MAX_BATCH_BYTES} bytes"
             )
     if not checked:
         raise InvalidArgumentError("the batch has no records")

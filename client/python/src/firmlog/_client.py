@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
 import weakref
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf.message import Message
 
-from firmlog import _address, _checks, _errors, _types
+from firmlog import _address, _checks, _errors, _messages, _types
 from firmlog._append import Appender, Writer
-from firmlog._batch import Lane, Transport, temporary_producer
+from firmlog._batch import Batch, Transport, WriterState
 from firmlog._connector import Connector, Settings
+from firmlog._consumer import Consumer, Consumption, Outputs
 from firmlog._errors import PERMANENT, FirmlogError, InvalidArgumentError, LogExistsError
 from firmlog._pipeline import Pipeline, open_transport
 from firmlog._reader import Reader
 from firmlog._types import (
+    Append,
+    AppendResult,
     Cursor,
+    CursorMove,
     Data,
     FenceResult,
     LatestRecord,
     LogInfo,
     LogSettings,
     ProducerInfo,
+    Record,
     ServerInfo,
     Tls,
     TrimResult,
@@ -36,7 +43,6 @@ from firmlog.v1 import firmlog_pb2 as pb
 if TYPE_CHECKING:
     from firmlog._handler import LogHandler
 
-_MAX_LANES = 16384
 _M = TypeVar("_M", bound=Message)
 
 
@@ -60,50 +66,42 @@ def connect(
         connect_wait: How long to keep trying. With 0, each endpoint is tried once,
             and one that is silent gets until the timeout.
         max_buffered_bytes: Bounds unanswered appends. Past it, callers wait.
-        exactly_once: If False, only named writers have a producer. Other appends
-            that were in flight on a lost connection fail with an unknown outcome.
+        exactly_once: If False, appends and commits that were in flight on a lost
+            connection fail with an unknown outcome, unless they are a named writer's.
         spin: How long to poll the ring for an answer before sleeping.
         tls: Used for HOST:PORT endpoints.
         token: Sent with every gRPC call as "authorization: Bearer TOKEN".
     """
-    return open_client(
-        Settings(_address.parse(address), _checks.seconds("timeout", timeout), tls, token),
-        connect_wait=_checks.seconds("connect_wait", connect_wait),
+    settings = Settings(
+        _address.parse(address),
+        _checks.seconds("timeout", timeout),
+        tls,
+        token,
         max_buffered_bytes=_checks.unsigned("max_buffered_bytes", max_buffered_bytes),
         exactly_once=exactly_once,
         spin=_checks.seconds("spin", spin),
         flush_at_exit=True,
     )
+    return open_client(settings, _checks.seconds("connect_wait", connect_wait))
 
 
-def open_client(
-    settings: Settings,
-    *,
-    connect_wait: float = 0.0,
-    max_buffered_bytes: int = 32 << 20,
-    exactly_once: bool = True,
-    spin: float = 0.0,
-    flush_at_exit: bool,
-) -> Client:
+def open_client(settings: Settings, connect_wait: float = 0.0) -> Client:
     connector = Connector(settings)
     try:
-        transport = _reach(connector, spin, time.monotonic() + connect_wait)
-        pipeline = Pipeline(
-            connector, transport, spin, max_buffered_bytes, flush_at_exit=flush_at_exit
-        )
+        pipeline = Pipeline(connector, _reach(connector, time.monotonic() + connect_wait))
     except BaseException:
         connector.close()
         raise
-    return Client(connector, pipeline, exactly_once=exactly_once)
+    return Client(connector, pipeline)
 
 
-def _reach(connector: Connector, spin: float, give_up: float) -> Transport:
+def _reach(connector: Connector, give_up: float) -> Transport:
     pauses = connector.route.pauses()
     deadline = max(give_up, connector.deadline(None))
     cause = None
     while True:
         try:
-            return open_transport(connector, spin, deadline)
+            return connector.try_endpoints(deadline, functools.partial(open_transport, connector))
         except PERMANENT:
             raise
         except FirmlogError as error:
@@ -115,25 +113,15 @@ def _reach(connector: Connector, spin: float, give_up: float) -> Transport:
         connector.pause(min(next(pauses), left), math.inf, cause)
 
 
-def _message(kind: type[_M], **fields: object) -> _M:
-    """Makes a request. A field that is None stays absent."""
-    for name, value in fields.items():
-        if isinstance(value, int) and not name.endswith("_nanos"):
-            _checks.unsigned(name, value)
-    return kind(**fields)
-
-
 class Client:
     """A connection to a daemon; see connect(). Thread-safe, and meant to be shared.
 
     Leaving a `with` block closes it. It does not survive fork().
     """
 
-    def __init__(self, connector: Connector, pipeline: Pipeline, *, exactly_once: bool) -> None:
+    def __init__(self, connector: Connector, pipeline: Pipeline) -> None:
         self._connector = connector
         self._pipeline = pipeline
-        self._exactly_once = exactly_once
-        self._lanes: dict[str, Lane] = {}
         self._handlers: weakref.WeakSet[LogHandler] = weakref.WeakSet()
         # At exit the pipeline closes itself, after later atexit functions have run.
         weakref.finalize(self, pipeline.begin_close).atexit = False
@@ -172,6 +160,22 @@ class Client:
                 return logs
             request.page_token = page.next_page_token
 
+    def commit(
+        self,
+        appends: Sequence[Append] = (),
+        cursors: Sequence[CursorMove] = (),
+        *,
+        timeout: float | None = None,
+    ) -> list[AppendResult]:
+        """Appends to several logs and moves cursors: all of it, once, or none of it.
+
+        There may be 256 parts, one for each log or cursor, with as many records and
+        bytes between them as one batch may have. Returns a result for each append.
+        """
+        batch = self._new_commit(_messages.commit(appends, cursors), timeout)
+        results: list[AppendResult] = self._pipeline.append(batch)
+        return results
+
     def flush(self) -> None:
         """Waits for the answers to all appends so far, those of writers included.
 
@@ -203,8 +207,11 @@ class Client:
         deadline = math.inf if timeout is None else self._connector.deadline(timeout)
         self._pipeline.begin_close(deadline)
 
-    def _new_lane(self, log: str, log_id: int) -> Lane:
-        return Lane(log, log_id, temporary_producer() if self._exactly_once else "")
+    def _new_commit(self, commit: bytes, timeout: float | None) -> Batch:
+        deadline = self._connector.deadline(timeout)
+        batch = Batch(("", 0, None), ([], len(commit)), _checks.UNCONDITIONAL, deadline)
+        batch.commit = commit
+        return batch
 
 
 class Log(Appender):
@@ -221,7 +228,7 @@ class Log(Appender):
     log_id: int
 
     def __init__(self, client: Client, name: str, log_id: int) -> None:
-        super().__init__(client, 0)
+        super().__init__(client, (name, log_id, None), 0)
         self.name = name
         self.log_id = log_id
 
@@ -238,7 +245,9 @@ class Log(Appender):
         """Creates the log. With `exist_ok`, one that exists keeps its own settings."""
         settings = settings or LogSettings()
         fields = vars(settings) | {"when_full": _types.when_full_value(settings.when_full)}
-        request = pb.CreateLogRequest(log=self.name, settings=_message(pb.LogSettings, **fields))
+        request = pb.CreateLogRequest(
+            log=self.name, settings=_messages.make(pb.LogSettings, **fields)
+        )
         deadline = self._connector.deadline(timeout)
         try:
             created = self._connector.call(request, pb.CreateLogResponse, deadline, changes=True)
@@ -295,7 +304,7 @@ class Log(Appender):
         """Opens a writer, for appends that must commit in order.
 
         Args:
-            producer: A name that outlasts the process. The default is a temporary one.
+            producer: A name under which a later run can go on where this one stops.
             sequence: The producer's number for the first record; 0 means its next.
                 A writer that is given one never merges appends, so that a later
                 run can repeat them exactly.
@@ -308,17 +317,28 @@ class Log(Appender):
         if sequence >= 1 << 63:
             raise InvalidArgumentError(f"the sequence {sequence} leaves no room to count")
         deadline = self._connector.deadline(timeout)
-        lane = self._client._new_lane(self.name, self.describe(timeout=timeout).id)
-        lane.is_writer = True
+        log_id = self.describe(timeout=timeout).id
         start = ProducerInfo()
         if producer is not None:
-            pinned = Log(self._client, self.name, lane.log_id)
+            pinned = Log(self._client, self.name, log_id)
             start = pinned.get_producer(producer, timeout=deadline - time.monotonic())
-            lane.is_named = True
-            lane.merges = sequence == 0
-            lane.producer = producer
-            lane.next_sequence = sequence or start.next_sequence
-        return Writer(self._client, lane, fence_token, start)
+        first = sequence or start.next_sequence
+        state = WriterState(producer or "", sequence != 0, next_sequence=first, durable_below=first)
+        return Writer(self._client, (self.name, log_id, state), fence_token, start)
+
+    def consumer(
+        self, cursor: str, handler: Callable[[Record], Outputs], *, until_caught_up: bool = False
+    ) -> Consumer:
+        """Returns a consumer, whose run() gives the handler each record from the cursor on.
+
+        Args:
+            cursor: Where it stands. If there is none, it starts at the oldest record.
+            handler: May return or yield pairs of a log's name and a record. They are
+                committed with the cursor, and so stored once through any crash.
+                Anything else that it does may be repeated after one.
+            until_caught_up: Ends where the log ended when run() began.
+        """
+        return Consumer(Consumption(self, cursor, until_caught_up), handler)
 
     def read(
         self,
@@ -415,6 +435,7 @@ class Log(Appender):
         *,
         expected_next_lsn: int | None = None,
         holds: bool | None = None,
+        fence_token: int = 0,
         timeout: float | None = None,
     ) -> Cursor:
         """Creates or moves a cursor.
@@ -424,6 +445,7 @@ class Log(Appender):
             next_lsn: The first record not yet handled; 0 means the oldest.
             expected_next_lsn: Where it must be now; 0 if it must not exist.
             holds: Whether trims and retention stop at it. None leaves that alone.
+            fence_token: If not 0, the token that the log must have.
             timeout: Seconds for the call.
         """
         response = self._change(
@@ -434,6 +456,7 @@ class Log(Appender):
             next_lsn=next_lsn,
             expected_next_lsn=expected_next_lsn,
             holds=holds,
+            fence_token=fence_token,
         )
         return copy_fields(Cursor, response.cursor)
 
@@ -454,7 +477,7 @@ class Log(Appender):
         return [copy_fields(Cursor, cursor) for cursor in response.cursors]
 
     def _request(self, kind: type[_M], **fields: object) -> _M:
-        return _message(kind, log=self.name, log_id=self.log_id, **fields)
+        return _messages.make(kind, log=self.name, log_id=self.log_id, **fields)
 
     def _ask(
         self, kind: type[Message], response: type[_M], timeout: float | None, **fields: object
@@ -469,20 +492,3 @@ class Log(Appender):
         deadline = self._connector.deadline(timeout)
         request = self._request(kind, **fields)
         return self._connector.call(request, response, deadline, changes=True)
-
-    def _known_lane(self) -> Lane | None:
-        lane = self._client._lanes.get(self.name)
-        return lane if lane and not lane.stale and self.log_id in (0, lane.log_id) else None
-
-    def _find_lane(self, deadline: float) -> Lane:
-        log_id = self.describe(timeout=deadline - time.monotonic()).id
-        lanes = self._client._lanes
-        lane = lanes.get(self.name)
-        if not lane or lane.stale or lane.log_id != log_id:
-            if len(lanes) >= _MAX_LANES:
-                lanes.clear()
-            lane = lanes[self.name] = self._client._new_lane(self.name, log_id)
-        return lane
-
-    def _on_rejected(self, error: BaseException, count: int) -> None:
-        """It affects no other call."""

@@ -62,6 +62,10 @@ class Settings:
     timeout: float
     tls: Tls | None
     token: str | None = dataclasses.field(repr=False)
+    max_buffered_bytes: int = 32 << 20
+    exactly_once: bool = True
+    spin: float = 0.0
+    flush_at_exit: bool = False
 
 
 def _read_pem(path: str | os.PathLike[str] | None) -> bytes | None:
@@ -105,6 +109,7 @@ class Connector:
         if token and not re.fullmatch("[!-~]+", token):
             raise InvalidArgumentError("the token must be printable ASCII, without spaces")
         self.settings = settings
+        self.client_id = os.urandom(16)
         self.route = Route(settings.endpoints)
         self.vigil = Vigil(settings.timeout)
         self._server_name = tls.server_name if tls else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from typing import ClassVar
 
 from firmlog.v1 import firmlog_pb2 as pb
@@ -211,12 +212,31 @@ _CLASSES: dict[int, type[FirmlogError]] = {
 PERMANENT = (PermissionDeniedError, InvalidArgumentError)
 # A member of a group cannot serve just now.
 GROUP_REFUSALS = (NotLeaderError, TooFewReplicasError)
+# The last is that of a caller that was interrupted on a borrowed session.
+_SESSION_ENDS = (UnavailableError, *GROUP_REFUSALS, CancelledError)
+# What a daemon that knows no numbered batches says to one, over gRPC and on a ring.
+_OLD_DAEMON = re.compile(
+    "the batch has field 1[0-5], which this daemon does not know"
+    "|malformed submission: unknown flags"
+)
+_TOO_OLD = "is too old for this client: upgrade it first"
+
+
+def too_old(what: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{what} {_TOO_OLD}")
+
+
+def ends_session(refusal: FirmlogError) -> bool:
+    """Any other refusal fails its batch alone."""
+    return isinstance(refusal, _SESSION_ENDS) or refusal.message.endswith(_TOO_OLD)
 
 
 def from_proto(error: pb.Error) -> FirmlogError:
     """A newer daemon may send an unknown reason."""
     outcome = Outcome.NOT_WRITTEN if error.outcome == pb.OUTCOME_NOT_WRITTEN else Outcome.UNKNOWN
     kind = _CLASSES.get(error.reason, FirmlogError)
+    if kind is InvalidArgumentError and _OLD_DAEMON.match(error.message):
+        return too_old("the daemon")
     return kind(error.message, outcome, error.actual, error.actual_end, error.leader)
 
 
@@ -235,6 +255,14 @@ def blame(earlier: FirmlogError | None, later: FirmlogError) -> FirmlogError:
         return earlier  # It says more than a member that cannot be reached.
     # A redirect only leads back to the leader that lacks replicas.
     return earlier if isinstance(earlier, TooFewReplicasError) and later.leader else later
+
+
+def aborted(failure: FirmlogError) -> AbortedError:
+    return AbortedError(f"an earlier append of this writer failed: {failure.message}")
+
+
+def daemon_gone(outcome: Outcome = Outcome.NOT_WRITTEN) -> UnavailableError:
+    return UnavailableError("the daemon has gone", outcome)
 
 
 def went_silent() -> UnavailableError:

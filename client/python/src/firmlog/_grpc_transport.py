@@ -9,10 +9,11 @@ from collections import deque
 
 import grpc
 
-from firmlog import _errors
-from firmlog._batch import Answer, Batch
+from firmlog import _errors, _messages
+from firmlog._address import Endpoint
+from firmlog._batch import Answer, Batch, Stored
+from firmlog._connector import Connector
 from firmlog._errors import FirmlogError, Outcome
-from firmlog._link import Link
 from firmlog._types import AppendResult
 from firmlog.v1 import firmlog_pb2 as pb
 
@@ -23,37 +24,38 @@ _MAX_MESSAGE_BYTES = 1 << 20
 _MAX_UNANSWERED_BYTES = 8 << 20
 
 
-def _fill(request: pb.AppendRequest, batch: Batch) -> None:
-    request.log = batch.lane.log
-    request.log_id = batch.lane.log_id
-    if batch.producer:
-        request.producer = batch.producer
+def _fill(request: pb.AppendRequest, batch: Batch, client_id: bytes, answered_below: int) -> None:
+    request.client_id = client_id
+    request.batch_number = batch.number
+    request.answered_below = answered_below
+    if batch.in_doubt:
+        request.resent = True
+    if batch.commit is not None:
+        request.commit.SetInParent()  # Even if it is empty.
+        request.commit.MergeFromString(batch.commit)
+        return
+    if batch.writer and batch.writer.producer:
+        request.producer = batch.writer.producer
         request.sequence = batch.sequence
-    request.fence_token, request.expected_next_lsn, key_lsn = batch.conditions
-    if key_lsn is not None:
-        request.expected_key_lsn = key_lsn
-    add = request.records.add
-    for record in batch.records:
-        if isinstance(record, bytes):
-            add().body = record
-        else:
-            add_header = add(body=record[0], key=record[1]).headers.add
-            for name, value in record[2]:
-                add_header(name=name, value=value)
+    _messages.fill_append(request, batch.log, batch.log_id, batch.records, batch.conditions)
 
 
-def _result(stored: pb.AppendResponse) -> AppendResult:
-    return AppendResult(
-        stored.first_lsn, stored.last_lsn, stored.time_unix_nanos, stored.duplicate, stored.log_id
-    )
+def _stored(response: pb.AppendResponse) -> Stored:
+    duplicate = response.duplicate
+    results = [
+        AppendResult(part.first_lsn, part.last_lsn, part.time_unix_nanos, duplicate, part.log_id)
+        for part in ([response] if response.last_lsn else response.parts)
+    ]
+    return results[0] if response.last_lsn else results
 
 
 class GrpcTransport:
     """See Transport. grpcio reads a stream only by blocking, so that takes a thread."""
 
-    def __init__(self, link: Link) -> None:
-        self.endpoint = link.endpoint
-        self._link = link
+    def __init__(self, connector: Connector, endpoint: Endpoint, deadline: float) -> None:
+        self.endpoint = endpoint
+        self._client_id = connector.client_id
+        self._link = connector.link_to(endpoint, deadline, fresh=True)
         self._outgoing: queue.SimpleQueue[pb.AppendSessionRequest | None] = queue.SimpleQueue()
         self._incoming: queue.SimpleQueue[pb.AppendSessionResponse | FirmlogError | None] = (
             queue.SimpleQueue()
@@ -63,7 +65,7 @@ class GrpcTransport:
         self._unanswered: deque[int] = deque()  # The size of each batch.
         self._unanswered_bytes = 0
         self._open = True
-        self._call = link.stream("AppendSession", iter(self._outgoing.get, None))
+        self._call = self._link.stream("AppendSession", iter(self._outgoing.get, None))
         threading.Thread(target=self._listen, name="firmlog-receive", daemon=True).start()
 
     def _listen(self) -> None:
@@ -81,28 +83,30 @@ class GrpcTransport:
     def is_open(self) -> bool:
         return self._open
 
-    def send(self, batch: Batch, *, resume: bool) -> bool:
+    def send(self, batch: Batch, answered_below: int) -> bool:
         if self._unanswered_bytes >= _MAX_UNANSWERED_BYTES:
             return False
-        size = batch.size + 16 * batch.count + 512  # No less than its encoding.
+        size = batch.size + 16 * len(batch.records) + 512  # No less than its encoding.
         if (
             self._message_bytes + size > _MAX_MESSAGE_BYTES
             or len(self._message.batches) == _MAX_MESSAGE_BATCHES
         ):
-            self.flush()
-        _fill(self._message.batches.add(resume=resume), batch)
+            self._flush()
+        request = self._message.batches.add(after_batch=batch.after_batch)
+        _fill(request, batch, self._client_id, answered_below)
         self._message_bytes += size
         self._unanswered.append(size)
         self._unanswered_bytes += size
         return True
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         if self._message_bytes:
             self._outgoing.put(self._message)
             self._message = pb.AppendSessionRequest()
             self._message_bytes = 0
 
     def receive(self, timeout: float) -> list[Answer]:
+        self._flush()
         answers: list[Answer] = []
         try:
             event = self._incoming.get(timeout=timeout)
@@ -111,7 +115,7 @@ class GrpcTransport:
                     self._unanswered_bytes -= self._unanswered.popleft() if self._unanswered else 0
                     stored = result.HasField("stored")
                     answers.append(
-                        _result(result.stored) if stored else _errors.from_proto(result.error)
+                        _stored(result.stored) if stored else _errors.from_proto(result.error)
                     )
                 event = self._incoming.get_nowait()
         except queue.Empty:
@@ -121,20 +125,20 @@ class GrpcTransport:
         self._incoming.put(event)  # The end comes after the answers.
         return answers
 
-    def exchange(self, batch: Batch) -> Answer:
+    def exchange(self, batch: Batch) -> Answer | None:
         # A unary call stays on this thread; the stream would cross four others.
+        # It takes no `after_batch`, and needs none, since all earlier batches are answered.
         request = pb.AppendRequest()
-        _fill(request, batch)
+        _fill(request, batch, self._client_id, batch.number)
         try:
-            return _result(self._link.call("Append", request, batch.deadline))
+            return _stored(self._link.call("Append", request, batch.deadline))
+        except _errors.DeadlineExceededError:
+            return _errors.with_outcome(_errors.timed_out(None), Outcome.UNKNOWN)
         except FirmlogError as error:
             return error
 
     def wake(self) -> None:
         self._incoming.put(None)
-
-    def abort(self) -> None:
-        """Closing the connector has already cancelled the call."""
 
     def close(self) -> None:
         self._call.cancel()

@@ -11,19 +11,21 @@ import time
 from firmlog import _checks, _errors
 from firmlog._address import Endpoint
 from firmlog._batch import Answer, Batch
-from firmlog._connector import FRESH_SECONDS
+from firmlog._connector import FRESH_SECONDS, Connector
 from firmlog._errors import FirmlogError, Outcome
-from firmlog._link import Link
 from firmlog._types import AppendResult
 from firmlog.v1 import firmlog_pb2 as pb
 
 # From firmlog.h.
 _OK, _FULL, _CLOSED = 0, -2, -5
-_BATCH_RESUME, _BATCH_EXPECTS_KEY_LSN = 1, 2
+_BATCH_EXPECTS_KEY_LSN, _BATCH_NUMBERED, _BATCH_RESENT, _BATCH_COMMIT = 2, 4, 8, 16
 _RESULT_FAILED, _RESULT_DUPLICATE = 1, 2
 _RESULT_BYTES = 640
 _RESULT_LEADER_OFFSET, _RESULT_LEADER_BYTES = 448, 128
 _RESULT = struct.Struct("=4IQQqQQQ")  # A firmlog_result, up to its message.
+_STORED = struct.Struct("I12xQQqQ528xPQ")  # Its flags, LSNs, time, log id and parts.
+_PART = struct.Struct("=QQqQ")
+_NUMBERS = struct.Struct("=6Q16s3Q")  # A firmlog_numbered_batch, from its log_id on.
 
 # From docs/format.md.
 _HAS_KEY, _HAS_HEADERS = 1 << 24, 1 << 25
@@ -38,6 +40,8 @@ _SLICE_SECONDS = 0.05
 
 
 class _CBatch(ctypes.Structure):
+    """A firmlog_numbered_batch. One call of struct sets its numbers faster than ctypes can."""
+
     _fields_ = (
         ("log", ctypes.c_char_p),
         ("log_size", ctypes.c_size_t),
@@ -45,12 +49,7 @@ class _CBatch(ctypes.Structure):
         ("producer_size", ctypes.c_size_t),
         ("records", ctypes.c_char_p),
         ("records_size", ctypes.c_size_t),
-        ("log_id", ctypes.c_uint64),
-        ("sequence", ctypes.c_uint64),
-        ("fence_token", ctypes.c_uint64),
-        ("expected_next_lsn", ctypes.c_uint64),
-        ("expected_key_lsn", ctypes.c_uint64),
-        ("flags", ctypes.c_uint64),
+        ("numbers", ctypes.c_uint64 * (_NUMBERS.size // 8)),
     )
 
 
@@ -105,29 +104,26 @@ def _pack(records: list[_checks.Checked]) -> bytes:
     return b"".join(parts)
 
 
-def _daemon_gone() -> FirmlogError:
-    return _errors.UnavailableError("the daemon has gone", Outcome.UNKNOWN)
-
-
 class RingTransport:
-    """See Transport. The session ends if `link` is found to be silent."""
+    """See Transport. With other endpoints to turn to, a link tells of a silent daemon."""
 
-    def __init__(self, endpoint: Endpoint, link: Link | None, spin: float, deadline: float) -> None:
+    def __init__(self, connector: Connector, endpoint: Endpoint, deadline: float) -> None:
         self.endpoint = endpoint
-        self._link = link
+        self._client_id = connector.client_id
+        watched = connector.route.has_choice
+        self._link = connector.link_to(endpoint, deadline, fresh=True) if watched else None
         self._library = _load(os.environ.get("FIRMLOG_LIBRARY") or _SONAME)
         self._results = (ctypes.c_uint64 * (_RESULT_BYTES // 8 * _REAP_CAPACITY))()
         self._results_address = ctypes.addressof(self._results)
         self._batch = _CBatch()
         self._batch_address = ctypes.addressof(self._batch)
         self._refused: tuple[Batch, int, bytes] | None = None
-        self._aborted = False
         self._last_heard = 0.0
         ring = ctypes.c_void_p()
         timeout = int(max(0.0, deadline - time.monotonic()) * 1e9)
         path = os.fsencode(endpoint.target)
         code = self._library.attach(
-            path, int(spin * 1e9), timeout, ctypes.byref(ring), self._results
+            path, int(connector.settings.spin * 1e9), timeout, ctypes.byref(ring), self._results
         )
         if code != _OK:
             raise self._failure(0)
@@ -150,12 +146,14 @@ class RingTransport:
         return _errors.from_proto(error)
 
     def _answer(self, offset: int) -> Answer:
-        flags, _, _, _, first, last, nanos, log_id, _, _ = _RESULT.unpack_from(
-            self._results, offset
-        )
+        flags, first, last, nanos, log_id, parts, count = _STORED.unpack_from(self._results, offset)
         if flags & _RESULT_FAILED:
             return self._failure(offset)
-        return AppendResult(first, last, nanos, flags & _RESULT_DUPLICATE != 0, log_id)
+        duplicate = flags & _RESULT_DUPLICATE != 0
+        if last:
+            return AppendResult(first, last, nanos, duplicate, log_id)
+        fields = _PART.iter_unpack(ctypes.string_at(parts, count * _PART.size) if count else b"")
+        return [AppendResult(first, last, at, duplicate, log) for first, last, at, log in fields]
 
     def is_open(self) -> bool:
         if self._link and self._link.silent:
@@ -167,33 +165,42 @@ class RingTransport:
             self._last_heard = now
         return True
 
-    def send(self, batch: Batch, *, resume: bool) -> bool:
+    def send(self, batch: Batch, answered_below: int) -> bool:
         refused, self._refused = self._refused, None
-        if refused and refused[0] is batch and refused[1] == batch.count:
-            packed = refused[2]
+        flags = _BATCH_NUMBERED | _BATCH_RESENT * batch.in_doubt
+        if batch.commit is not None:
+            data = batch.commit
+            flags |= _BATCH_COMMIT
+        elif refused and refused[0] is batch and refused[1] == len(batch.records):
+            data = refused[2]
         else:
-            packed = _pack(batch.records)
+            data = _pack(batch.records)
+        producer = batch.writer.producer if batch.writer else ""
+        fence_token, next_lsn, key_lsn = batch.conditions
         slot = self._batch
-        slot.log = batch.lane.log.encode()
-        slot.log_size = len(batch.lane.log)
-        slot.log_id = batch.lane.log_id
-        slot.producer = batch.producer.encode()
-        slot.producer_size = len(batch.producer)
-        slot.sequence = batch.sequence if batch.producer else 0
-        slot.records = packed
-        slot.records_size = len(packed)
-        slot.fence_token, slot.expected_next_lsn, key_lsn = batch.conditions
-        slot.expected_key_lsn = key_lsn or 0
-        slot.flags = _BATCH_RESUME * resume | _BATCH_EXPECTS_KEY_LSN * (key_lsn is not None)
-        code = self._library.submit(self._ring, self._batch_address)
+        slot.log, slot.producer, slot.records = batch.log.encode(), producer.encode(), data
+        slot.log_size, slot.producer_size = len(batch.log), len(producer)
+        slot.records_size = len(data)
+        _NUMBERS.pack_into(
+            slot,
+            _CBatch.numbers.offset,
+            batch.log_id,
+            batch.sequence if producer else 0,
+            fence_token,
+            next_lsn,
+            key_lsn or 0,
+            flags | _BATCH_EXPECTS_KEY_LSN * (key_lsn is not None),
+            self._client_id,
+            batch.number,
+            answered_below,
+            batch.after_batch,
+        )
+        code: int = self._library.submit(self._ring, self._batch_address)
         if code == _FULL:
-            self._refused = batch, batch.count, packed
-            return False
-        assert code == _OK, "the batch was checked"
-        return True
-
-    def flush(self) -> None:
-        """A batch is visible to the daemon as soon as it is sent."""
+            self._refused = batch, len(batch.records), data
+        elif code != _OK:  # The batch was checked, so it is the flags that it does not know.
+            raise _errors.too_old(_SONAME)
+        return code == _OK
 
     def receive(self, timeout: float) -> list[Answer]:
         if self._link:
@@ -204,30 +211,30 @@ class RingTransport:
             self._ring, self._results_address, _REAP_CAPACITY, int(timeout * 1e9)
         )
         if count == _CLOSED:
-            raise _daemon_gone()
+            raise _errors.daemon_gone(Outcome.UNKNOWN)
         return [self._answer(i * _RESULT_BYTES) for i in range(count)]
 
-    def exchange(self, batch: Batch) -> Answer:
-        sent = self.send(batch, resume=True)
+    def exchange(self, batch: Batch) -> Answer | None:
+        try:
+            sent = self.send(batch, batch.number)
+        except FirmlogError as error:
+            return error
         assert sent, "an empty ring takes any batch"
         left = batch.deadline - batch.first_sent
-        while left > 0 and not self._aborted:
+        while left > 0 and batch.answer is None:  # A close gives it one.
             nanos = int(min(left, _SLICE_SECONDS) * 1e9)
             count = self._library.reap(self._ring, self._results_address, 1, nanos)
             if count == 1:
                 return self._answer(0)
             if count == _CLOSED:
-                return _daemon_gone()
+                return _errors.daemon_gone(Outcome.UNKNOWN)
             if self._link and self._link.silent:
                 return _errors.went_silent()
             left = batch.deadline - time.monotonic()
-        return _errors.DeadlineExceededError("the daemon is silent", Outcome.UNKNOWN)
+        return None
 
     def wake(self) -> None:
         self._library.interrupt(self._ring)
-
-    def abort(self) -> None:
-        self._aborted = True
 
     def close(self) -> None:
         ring, self._ring = self._ring, None

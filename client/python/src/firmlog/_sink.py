@@ -22,7 +22,6 @@ from firmlog._errors import FirmlogError, Outcome, UnavailableError
 from firmlog._types import NewRecord
 
 _TICK_SECONDS = 0.25
-_LOOKUP_SECONDS = 5.0
 HELPER_SECONDS = 30.0
 HELPER_ERRORS = (OSError, EOFError, subprocess.SubprocessError)
 # It forks once more, so that the program's own wait() never meets it. A service manager
@@ -75,20 +74,19 @@ class Sink:
                 self._append_through_helper(records, timeout, on_delay)
             return
         log = client.log(self._destination.log, self._destination.log_id)
-        if not log._known_lane():
-            log._find_lane(client._connector.deadline(min(timeout, _LOOKUP_SECONDS)))
         future = log.submit_batch(records, timeout=timeout)
-        while not future._call.wait(_TICK_SECONDS):
+        while not future._batch.wait(_TICK_SECONDS):
             on_delay(client._pipeline.obstacle() or UnavailableError("the daemon does not answer"))
         future.result()
 
     def _connect(self, timeout: float) -> _client.Client | None:
         if self._client or self._needs_helper:
             return self._client
-        settings = self._destination.settings
-        settings = dataclasses.replace(settings, timeout=min(timeout, settings.timeout))
+        # If they are a client's, what it chose for its own appends does not apply.
+        given = self._destination.settings
+        settings = Settings(given.endpoints, min(timeout, given.timeout), given.tls, given.token)
         try:
-            client = _client.open_client(settings, flush_at_exit=False)
+            client = _client.open_client(settings)
         except RuntimeError:  # Python 3.12 starts no thread during exit.
             self._needs_helper = True
             return None

@@ -25,7 +25,7 @@ _WHEN_FULL_NAMES: dict[int, WhenFull] = {
 }
 
 
-# These three are not frozen, which would make each slower to build.
+# These five are not frozen, which would make each slower to build.
 @dataclasses.dataclass(slots=True)
 class NewRecord:
     """A record of a batch that needs a key or headers."""
@@ -65,6 +65,33 @@ class AppendResult:
     def lsn(self) -> int:
         """The LSN of a single record: the same as `last_lsn`."""
         return self.last_lsn
+
+
+@dataclasses.dataclass(slots=True)
+class Append:
+    """A commit's batch for one log. See Log.append() and Client.log() for the conditions."""
+
+    log: str
+    records: Iterable[Data | NewRecord | Record]
+    _: dataclasses.KW_ONLY
+    log_id: int = 0
+    fence_token: int = 0
+    expected_next_lsn: int = 0
+    expected_key_lsn: int | None = None
+
+
+@dataclasses.dataclass(slots=True)
+class CursorMove:
+    """A commit's Log.set_cursor()."""
+
+    log: str
+    cursor: str
+    next_lsn: int
+    _: dataclasses.KW_ONLY
+    log_id: int = 0
+    fence_token: int = 0
+    expected_next_lsn: int | None = None
+    holds: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,8 @@
     async with firmlog.aio.connect("127.0.0.1:7420") as client:
         stored = await client.log("orders").append(b"hello")
 
-It shares the blocking client's code. Appends go straight to the session thread;
-each other call, and each waiting reader, has a thread for as long as it lasts.
+It shares the blocking client's code. Appends and commits go straight to the session
+thread; each other call, and each waiting reader, has a thread for as long as it lasts.
 A client belongs to the event loop that connected it.
 """
 
@@ -18,16 +18,35 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Sequence,
+)
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import firmlog
-from firmlog import _append, _checks
-from firmlog._batch import Call, Conditions, Promise
+from firmlog import _append, _checks, _messages
+from firmlog._batch import Batch, Promise
+from firmlog._consumer import Consumption, Outputs
 from firmlog._link import Cancellation, cancellation
-from firmlog._types import AppendResult, Data, Headers, NewRecord, ReadBatch, Record
+from firmlog._pipeline import Pipeline
+from firmlog._types import (
+    Append,
+    AppendResult,
+    CursorMove,
+    Data,
+    Headers,
+    NewRecord,
+    ReadBatch,
+    Record,
+)
 
-__all__ = ["AppendFuture", "Client", "Log", "Reader", "Writer", "connect"]
+__all__ = ["AppendFuture", "Client", "Consumer", "Log", "Reader", "Writer", "connect"]
 
 _MAX_CALL_THREADS = 32
 
@@ -124,29 +143,60 @@ def _awaitable(
 class AppendFuture:
     """Await it for the answer to an append. Cancelling the wait does not stop the append."""
 
-    __slots__ = ("_bridge", "_call")
+    __slots__ = ("_batch", "_bridge")
 
-    def __init__(self, bridge: _Bridge, call: Call) -> None:
+    def __init__(self, bridge: _Bridge, batch: Batch) -> None:
         self._bridge = bridge
-        self._call = call
+        self._batch = batch
 
     def done(self) -> bool:
         """Says whether the answer has come."""
-        return self._call.done
+        return self._batch.done
 
     def __await__(self) -> Generator[Any, None, AppendResult]:
-        if not self._call.done:
-            yield from self._bridge.when_done(self._call).__await__()
-        return self._call.result()
+        if not self._batch.done:
+            yield from self._bridge.when_done(self._batch).__await__()
+        result: AppendResult = self._batch.result()
+        return result
+
+
+class _Line:
+    """Keeps the order of calls that must wait to be accepted."""
+
+    def __init__(self, bridge: _Bridge, pipeline: Pipeline) -> None:
+        self._bridge = bridge
+        self._pipeline = pipeline
+        self._lock = asyncio.Lock()
+        self._waiting = 0
+
+    def try_submit(self, batch: Batch) -> bool:
+        batch.unseen = True
+        return not self._waiting and not self._pipeline.try_submit(batch)
+
+    async def submit(self, batch: Batch) -> None:
+        """For a batch that try_submit() did not take."""
+        self._waiting += 1
+        turn = asyncio.ensure_future(self._lock.acquire())
+        try:
+            await self._wait_for(turn, batch.deadline)
+            while room := self._pipeline.try_submit(batch):
+                await self._wait_for(self._bridge.when_done(room), batch.deadline)
+        finally:
+            self._waiting -= 1
+            if not turn.cancel() and not turn.cancelled():
+                self._lock.release()
+
+    async def _wait_for(self, future: asyncio.Future[Any], deadline: float) -> None:
+        await asyncio.wait([future], timeout=deadline - time.monotonic())
+        if not future.done():
+            raise self._pipeline.no_room()
 
 
 class _Appender(Generic[_Blocking]):
     def __init__(self, bridge: _Bridge, blocking: _Blocking) -> None:
         self._bridge = bridge
         self._blocking = blocking
-        # Calls that must wait to be accepted line up, to keep their order.
-        self._line = asyncio.Lock()
-        self._in_line = 0
+        self._line = _Line(bridge, blocking._pipeline)
 
     async def append(
         self,
@@ -208,53 +258,18 @@ class _Appender(Generic[_Blocking]):
         self,
         check: Callable[..., _checks.Payload],
         given: tuple[Any, ...],
-        conditions: Conditions,
+        conditions: _checks.Conditions,
         timeout: float | None,
     ) -> AppendFuture:
-        blocking = self._blocking
-        call = None
+        batch = None
         try:
-            payload = check(*given)
-            conditions = blocking._check_conditions(conditions)
-            deadline = blocking._connector.deadline(timeout)
-            if not self._in_line and (lane := blocking._known_lane()):
-                call = Call(lane, payload, conditions, deadline)
-                call.unseen = True
-                blocking._pipeline.try_submit(call)
-            if not call or not call.accepted:
-                call = await self._submit_in_turn(payload, conditions, deadline)
+            batch = self._blocking._new_batch(check(*given), conditions, timeout)
+            if not self._line.try_submit(batch):
+                await self._line.submit(batch)
         except BaseException as error:
-            blocking._on_failure(error, call, given)
+            self._blocking._on_failure(error, batch, given)
             raise
-        return AppendFuture(self._bridge, call)
-
-    async def _submit_in_turn(
-        self, payload: _checks.Payload, conditions: Conditions, deadline: float
-    ) -> Call:
-        blocking = self._blocking
-        self._in_line += 1
-        turn = asyncio.ensure_future(self._line.acquire())
-        try:
-            await self._wait_for(turn, deadline)
-            while True:
-                lane = blocking._known_lane() or await self._bridge.call(
-                    lambda: blocking._find_lane(deadline)
-                )
-                call = Call(lane, payload, conditions, deadline)
-                call.unseen = True
-                room = blocking._pipeline.try_submit(call)
-                if not room:
-                    return call
-                await self._wait_for(self._bridge.when_done(room), deadline)
-        finally:
-            self._in_line -= 1
-            if not turn.cancel() and not turn.cancelled():
-                self._line.release()
-
-    async def _wait_for(self, future: asyncio.Future[Any], deadline: float) -> None:
-        await asyncio.wait([future], timeout=deadline - time.monotonic())
-        if not future.done():
-            raise self._blocking._pipeline.no_room()
+        return AppendFuture(self._bridge, batch)
 
 
 class Writer(_Appender[firmlog.Writer]):
@@ -264,16 +279,12 @@ class Writer(_Appender[firmlog.Writer]):
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        await self._drain()
-        self._blocking._finish_block(kind)
+        await self._bridge.when_done(self._blocking._pipeline.barrier(self._blocking._state))
+        self._blocking._conclude(kind)
 
     async def flush(self) -> None:
         """Waits for all its appends so far. Raises the failure that stopped it, if any."""
-        await self._drain()
-        self._blocking._raise_failure()
-
-    async def _drain(self) -> None:
-        await self._bridge.when_done(self._blocking._pipeline.barrier(self._blocking._lane))
+        await self.__aexit__(None)
 
     @property
     def progress(self) -> firmlog.WriterProgress:
@@ -338,6 +349,43 @@ class Reader:
         self._records.clear()
 
 
+class Consumer:
+    """See firmlog.Consumer."""
+
+    def __init__(
+        self, consumption: Consumption, handler: Callable[[Record], Awaitable[Outputs]]
+    ) -> None:
+        self._consumption = consumption
+        self._handler = handler
+
+    async def run(self) -> None:
+        """See firmlog.Consumer.run(). If its task is cancelled, it commits what was handled."""
+        work = self._consumption
+        work.begin()
+        try:
+            while await self._step(work.advance):
+                for record in work.records():
+                    work.note(record, await self._handler(record))
+        except asyncio.CancelledError:
+            work.cancel()
+            raise
+        finally:
+            await self._step(work.end)
+
+    def cancel(self) -> None:
+        """See firmlog.Consumer.cancel()."""
+        self._consumption.cancel()
+
+    async def _step(self, step: Callable[[], _T]) -> _T:
+        running = _start_thread(step, Cancellation())
+        try:
+            return (await asyncio.shield(running))()
+        except asyncio.CancelledError:
+            self._consumption.cancel()
+            (await running)()  # It may be committing, which can still fail.
+            raise
+
+
 def _opens_writer(
     method: Callable[Concatenate[Any, _P], firmlog.Writer],
 ) -> Callable[Concatenate[Any, _P], Coroutine[Any, Any, Writer]]:
@@ -359,7 +407,7 @@ def _opens_reader(
 
 
 class Log(_Appender[firmlog.Log]):
-    """See firmlog.Log. Every method but read() is a coroutine."""
+    """See firmlog.Log. Every method but read() and consumer() is a coroutine."""
 
     create = _awaitable(firmlog.Log.create)
     describe = _awaitable(firmlog.Log.describe)
@@ -376,6 +424,16 @@ class Log(_Appender[firmlog.Log]):
     get_cursor = _awaitable(firmlog.Log.get_cursor)
     delete_cursor = _awaitable(firmlog.Log.delete_cursor)
     list_cursors = _awaitable(firmlog.Log.list_cursors)
+
+    def consumer(
+        self,
+        cursor: str,
+        handler: Callable[[Record], Awaitable[Outputs]],
+        *,
+        until_caught_up: bool = False,
+    ) -> Consumer:
+        """See firmlog.Log.consumer(). The handler is a coroutine function."""
+        return Consumer(Consumption(self._blocking, cursor, until_caught_up), handler)
 
     @property
     def name(self) -> str:
@@ -394,6 +452,7 @@ class Client:
     def __init__(self, blocking: firmlog.Client) -> None:
         self._blocking = blocking
         self._bridge = _Bridge()
+        self._line = _Line(self._bridge, blocking._pipeline)
 
     async def __aenter__(self) -> Client:
         return self
@@ -412,6 +471,21 @@ class Client:
     def log(self, name: str, log_id: int = 0) -> Log:
         """See firmlog.Client.log()."""
         return Log(self._bridge, self._blocking.log(name, log_id))
+
+    async def commit(
+        self,
+        appends: Sequence[Append] = (),
+        cursors: Sequence[CursorMove] = (),
+        *,
+        timeout: float | None = None,
+    ) -> list[AppendResult]:
+        """See firmlog.Client.commit(). If it is cancelled, the commit may still happen."""
+        batch = self._blocking._new_commit(_messages.commit(appends, cursors), timeout)
+        if not self._line.try_submit(batch):
+            await self._line.submit(batch)
+        await self._bridge.when_done(batch)
+        results: list[AppendResult] = batch.result()
+        return results
 
     async def flush(self) -> None:
         """See firmlog.Client.flush()."""
