@@ -1,5 +1,5 @@
 # Tries the daemon with stock gRPC clients, nginx, HAProxy and frames made by hand.
-source scripts/python.sh
+source client/typescript/toolchain.sh
 packages=(
   "${cpp_packages[@]}" "${python_packages[@]}" "${node_packages[@]}" "${grpcurl_packages[@]}"
   openjdk-17-jdk-headless maven
@@ -11,7 +11,7 @@ run() {
   unpack_server build/tools/bin haproxy haproxy
   install_grpcurl
   install_python_tools
-  install_node_packages examples/node build/node-example
+  install_typescript_packages # For its gRPC.
   use_go
   go build -C client/go -o "$PWD/build/bin/stock_go" ./internal/stock
   once compile_java

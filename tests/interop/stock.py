@@ -75,7 +75,7 @@ class Stock:
             text=True,
             cwd=directory,
             env={name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-            | {"NODE_PATH": str(ROOT / "build/node-example/node_modules")},
+            | {"NODE_PATH": str(ROOT / "client/typescript/node_modules")},
         )
 
     def quit(self) -> None:

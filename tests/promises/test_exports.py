@@ -123,6 +123,10 @@ def python():
                 yield from python_members(name, value)
 
 
-@pytest.mark.parametrize("exports", [c, cpp, go, java, python])
+def typescript():
+    return output("node", ROOT / "client/typescript/tools/exports.mjs").splitlines()
+
+
+@pytest.mark.parametrize("exports", [c, cpp, go, java, python, typescript])
 def test_no_export_is_lost_and_each_new_one_is_pinned(exports):
     check_against(f"exports/{exports.__name__}.txt", exports())

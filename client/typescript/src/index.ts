@@ -1,0 +1,9 @@
+/// <reference types="node" preserve="true" />
+
+export { Client, connect } from "./client";
+export { FirmlogError } from "./errors";
+export { Log, Writer } from "./log";
+export type { Cursor, FenceResponse, GetInfoResponse, GetLatestResponse } from "./messages";
+export type { GetProducerResponse, Header, LogInfo, LogSettings, ReadResponse } from "./messages";
+export type { Reason, Refusal, StoredRecord, TrimResponse, WhenFull } from "./messages";
+export type * from "./types";
