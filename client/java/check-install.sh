@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Uses the installed Maven artifact from outside the checkout: runs the README's
-# program, and the dialogue in the example's README, against $FIRMLOGD.
+# code, and the dialogue in the example's README, against $FIRMLOGD.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -14,8 +14,27 @@ fail() {
 
 cp -r "$root"/examples/java/{pom.xml,src} "$work"
 cd "$work"
-# shellcheck disable=SC2016  # The backquotes are Markdown's.
-sed -n '/^```java/,/^```$/{/^```/!p}' "$root/client/java/README.md" >src/main/java/Hello.java
+# readme_code FIRST LAST: prints those of the README's blocks of Java.
+readme_code() {
+  awk -v first="$1" -v last="$2" '/^```/ { inside = /java/; n += inside; next }
+    inside && n >= first && n <= last' "$root/client/java/README.md"
+}
+readme_code 1 1 >src/main/java/Hello.java
+cat >src/main/java/Billing.java <<END
+import com.google.protobuf.ByteString;
+import dev.firmlog.*;
+import dev.firmlog.v1.*;
+import dev.firmlog.v1.Record;
+import java.util.List;
+
+class Billing {
+  public static void main(String[] args) {
+    try (FirmlogClient client = FirmlogClient.connect()) {
+      $(readme_code 2 99)
+    }
+  }
+}
+END
 mvn -B -q compile
 java=(java -XX:TieredStopAtLevel=1 -cp 'target/classes:target/dependency/*')
 
@@ -56,6 +75,10 @@ for jar in target/dependency/*.jar; do
 done
 "${FIRMLOGD%d}" --server "$tcp" create orders
 [[ $(FIRMLOG_SERVER=unix:$work/socket "${java[@]}" Hello) == 1 ]] || fail "Hello did not append"
+"${FIRMLOGD%d}" --server "$tcp" create invoices
+FIRMLOG_SERVER=$tcp "${java[@]}" Billing
+[[ $("${FIRMLOGD%d}" --server "$tcp" read invoices) == $'hello\npaid' ]] ||
+  fail "the README's consumer or commit did not append"
 [[ $(FIRMLOG_SERVER=ring:$work/socket "${java[@]}" Hello 2>&1) == *net.java.dev.jna:jna* ]] ||
   fail "a ring: address did not ask for JNA"
 echo "The installed artifact appends, and the example's $steps steps pass."

@@ -1,19 +1,21 @@
 package dev.firmlog;
 
+import dev.firmlog.v1.Reason;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 
-/** One asynchronous call's share of a batch. */
+/** One call's share of a batch. Only an asynchronous call's is handed out, and completed. */
 final class AppendFuture extends CompletableFuture<AppendResult> {
+  final Batch batch;
   private final Pipeline pipeline;
-  private final Batch batch;
   private final int offset;
   private final int count;
 
-  /** The pipeline's lock guards it. */
-  boolean abandoned;
+  /** The caller, who blocks, has been made the driver. */
+  boolean drives;
 
   /** For the last {@code count} records that the batch has now. */
   AppendFuture(Pipeline pipeline, Batch batch, int count) {
@@ -23,10 +25,18 @@ final class AppendFuture extends CompletableFuture<AppendResult> {
     this.count = count;
   }
 
+  /** The batch must be stored. */
+  AppendResult result() {
+    AppendResult whole = batch.result;
+    long first = whole.firstLsn() + offset;
+    return new AppendResult(
+        first, first + count - 1, whole.timeUnixNanos(), whole.duplicate(), whole.logId());
+  }
+
   /** The batch must be done. Runs the caller's callbacks. */
   void settle() {
     if (batch.error == null) {
-      complete(batch.resultOf(offset, count));
+      complete(result());
     } else {
       completeExceptionally(batch.error);
     }
@@ -34,11 +44,11 @@ final class AppendFuture extends CompletableFuture<AppendResult> {
 
   @Override
   public boolean cancel(boolean mayInterruptIfRunning) {
-    boolean cancelled = super.cancel(mayInterruptIfRunning);
-    if (cancelled) {
-      pipeline.cancel(batch, this);
+    // Unlike the inherited method, this is true only once.
+    if (completeExceptionally(new CancellationException())) {
+      pipeline.abandon(batch, Errors.refusal(Reason.REASON_CANCELLED, "the append was cancelled"));
     }
-    return cancelled;
+    return isCancelled();
   }
 
   @Override

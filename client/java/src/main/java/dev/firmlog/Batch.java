@@ -5,17 +5,17 @@ import java.util.List;
 import java.util.concurrent.CountDownLatch;
 
 /**
- * The records of one call, or of several that were merged. The pipeline's lock guards it, except
- * that its records never change once it was sent, nor its answer once it is done.
+ * A commit, or the records of one call or of several that were merged. The pipeline's lock guards
+ * it, except that its records never change once it was sent, nor its answer once it is done.
  */
 final class Batch {
   final Lane lane;
-
-  /** Its place among all of the client's batches. */
-  final long ordinal;
-
-  final AppendOptions options;
+  final long number;
+  final long afterBatch;
+  final long sequence;
+  final long logId;
   final long fenceToken;
+  final AppendOptions options;
 
   /** That of its first call. */
   final long firstDeadline;
@@ -26,8 +26,8 @@ final class Batch {
   /** One for each call. Null once it is done, since a future may keep the batch for long. */
   List<Packed> records = new ArrayList<>(1);
 
-  /** One for each asynchronous call; null if there is none left to complete. */
-  List<AppendFuture> futures;
+  /** Those of its asynchronous calls, until they are complete. */
+  final List<AppendFuture> futures = new ArrayList<>(1);
 
   int count;
   int bytes;
@@ -38,37 +38,35 @@ final class Batch {
   /** How many of its calls have not been cancelled. */
   int wanted;
 
-  // Set when it is sent.
-  String producer = "";
-  long sequence;
-  long firstSent;
+  long firstSent = Time.NEVER;
   boolean inFlight;
 
-  /** An attempt went unanswered, so it must be sent again as it was. */
-  boolean uncertain;
+  /** An earlier attempt may have been stored. */
+  boolean inDoubt;
 
-  // The answer: one or the other.
+  // The answer: the first two, or the error.
   AppendResult result;
+  List<AppendResult> parts;
   FirmlogException error;
   final CountDownLatch answered = new CountDownLatch(1);
 
-  Batch(Lane lane, long ordinal, AppendOptions options, long fenceToken, long deadline) {
+  /** The next of its lane. */
+  Batch(Lane lane, long number, long logId, long fenceToken, AppendOptions options, long deadline) {
     this.lane = lane;
-    this.ordinal = ordinal;
-    this.options = options;
+    this.number = number;
+    this.logId = logId;
     this.fenceToken = fenceToken;
-    this.firstDeadline = deadline;
-    this.deadline = deadline;
+    this.options = options;
+    afterBatch = lane.isWriter && lane.newest != null ? lane.newest.number : 0;
+    sequence = lane.isNamed() ? lane.nextSequence : 0;
+    firstDeadline = deadline;
   }
 
   boolean done() {
     return answered.getCount() == 0;
   }
 
-  /** The share of the call whose records start at {@code offset}. */
-  AppendResult resultOf(int offset, int size) {
-    long first = result.firstLsn() + offset;
-    return new AppendResult(
-        first, first + size - 1, result.timeUnixNanos(), result.duplicate(), result.logId());
+  boolean mayBeStored() {
+    return inFlight || inDoubt;
   }
 }

@@ -52,8 +52,8 @@ public final class ClientOptions {
   }
 
   /**
-   * If false, only named writers have a producer. Other appends that were in flight on a lost
-   * connection then fail at once, with an unknown outcome.
+   * If false, appends and commits that were in flight on a lost connection fail at once, with an
+   * unknown outcome. A named writer's are still sent again.
    */
   public ClientOptions withExactlyOnce(boolean exactlyOnce) {
     return with(v -> v.exactlyOnce = exactlyOnce);

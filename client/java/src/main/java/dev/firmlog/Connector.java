@@ -1,6 +1,5 @@
 package dev.firmlog;
 
-import dev.firmlog.v1.DescribeLogRequest;
 import dev.firmlog.v1.GetInfoRequest;
 import dev.firmlog.v1.GetInfoResponse;
 import dev.firmlog.v1.LogServiceGrpc.LogServiceBlockingStub;
@@ -68,8 +67,8 @@ final class Connector {
   private final ClientOptions.Values options;
   private final ChannelCredentials credentials;
 
-  /** One thread does the I/O of all the client's channels. */
-  private final EventLoopGroup eventLoop;
+  /** One thread does the I/O of all the client's channels, and times its appends. */
+  final EventLoopGroup eventLoop;
 
   private volatile boolean closed;
 
@@ -160,12 +159,6 @@ final class Connector {
     }
   }
 
-  /** Returns the log's id, which must be {@code id} unless that is 0. */
-  long findLog(String log, long id, long deadline) {
-    DescribeLogRequest request = DescribeLogRequest.newBuilder().setLog(log).setLogId(id).build();
-    return call(Effect.READS, deadline, stub -> stub.describeLog(request)).getLog().getId();
-  }
-
   /** Tries each endpoint once. */
   Transport openTransport(Transport.Listener listener) {
     return tryEndpoints(
@@ -190,13 +183,12 @@ final class Connector {
    * endpoint for that. {@code used} is null if the call got no link.
    */
   boolean reroute(Link used, FirmlogException failure) {
-    boolean lost = failure.reason() == Reason.REASON_UNAVAILABLE;
-    if (!lost && !Errors.isGroupRefusal(failure)) {
+    if (!Errors.isOutage(failure)) {
       return false;
     }
     if (used != null) {
       route.leave(used.endpoint, failure);
-      if (lost) {
+      if (failure.reason() == Reason.REASON_UNAVAILABLE) {
         drop(used);
       }
     }
@@ -219,7 +211,7 @@ final class Connector {
     sleepUntil(Math.min(deadline, Time.in(backoff.next(route.maxPause()))), cancelled);
   }
 
-  private synchronized void sleepUntil(long time, BooleanSupplier cancelled) {
+  synchronized void sleepUntil(long time, BooleanSupplier cancelled) {
     try {
       while (!closed && !cancelled.getAsBoolean() && Time.now() < time) {
         TimeUnit.NANOSECONDS.timedWait(this, Time.until(time));

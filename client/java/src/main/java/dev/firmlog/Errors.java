@@ -9,12 +9,19 @@ import dev.firmlog.v1.StatusDetails;
 import io.grpc.Metadata;
 import io.grpc.Status;
 import java.security.cert.CertificateExpiredException;
+import java.util.regex.Pattern;
 
 /** Makes and classifies failures. */
 final class Errors {
   private static final Metadata.Key<byte[]> DETAILS =
       Metadata.Key.of("grpc-status-details-bin", Metadata.BINARY_BYTE_MARSHALLER);
   private static final String ERROR_TYPE_URL = "type.googleapis.com/firmlog.v1.Error";
+
+  /** What a daemon from before numbered batches says of one, over gRPC and on a ring. */
+  private static final Pattern NUMBERING_UNKNOWN =
+      Pattern.compile(
+          "the batch has field 1[0-5], which this daemon does not know"
+              + "|malformed submission: unknown flags");
 
   private Errors() {}
 
@@ -28,6 +35,11 @@ final class Errors {
 
   static FirmlogException invalid(String message, Throwable cause) {
     return make(Reason.REASON_INVALID_ARGUMENT, Outcome.OUTCOME_NOT_WRITTEN, message, cause);
+  }
+
+  /** {@code reason} is for a failure of another type. */
+  static FirmlogException of(RuntimeException failure, Reason reason) {
+    return failure instanceof FirmlogException own ? own : refusal(reason, failure.toString());
   }
 
   static FirmlogException lost(String message) {
@@ -69,6 +81,30 @@ final class Errors {
     return failure != null
         && (failure.reason() == Reason.REASON_NOT_LEADER
             || failure.reason() == Reason.REASON_TOO_FEW_REPLICAS);
+  }
+
+  /** Whether a failure is the daemon's and not the call's, so that it may pass. */
+  static boolean isOutage(FirmlogException failure) {
+    return failure.reason() == Reason.REASON_UNAVAILABLE || isGroupRefusal(failure);
+  }
+
+  static boolean isLogGone(FirmlogException failure) {
+    return failure.reason() == Reason.REASON_LOG_REPLACED
+        || failure.reason() == Reason.REASON_LOG_NOT_FOUND;
+  }
+
+  /** Returns if a batch's refusal is null, or fails that batch alone. */
+  static void throwIfSessionEnds(FirmlogException refusal) {
+    if (refusal == null) {
+      return;
+    }
+    if (isOutage(refusal)) {
+      throw refusal;
+    }
+    if (refusal.reason() == Reason.REASON_INVALID_ARGUMENT
+        && NUMBERING_UNKNOWN.matcher(refusal.detail()).lookingAt()) {
+      throw invalid("the daemon is too old for this client: upgrade it first");
+    }
   }
 
   /** Which of two failures in a row says best why a call is held up. The first may be null. */

@@ -2,6 +2,7 @@ package dev.firmlog;
 
 import com.google.protobuf.ByteString;
 import dev.firmlog.Connector.Effect;
+import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.CreateLogRequest;
 import dev.firmlog.v1.Cursor;
 import dev.firmlog.v1.DeleteCursorRequest;
@@ -53,8 +54,7 @@ import java.util.function.Function;
  *
  * <p>Interrupting a thread fails its call as {@code REASON_CANCELLED}, and leaves the flag set.
  * That, or cancelling a future, withdraws an append that has been neither sent nor merged with one
- * that is still wanted. Any other goes on, so its outcome is unknown. Either way it stops its
- * writer.
+ * that is still wanted. The outcome of any other is unknown. Either way it stops its writer.
  */
 public final class FirmlogClient implements AutoCloseable {
   private final Connector connector;
@@ -99,7 +99,9 @@ public final class FirmlogClient implements AutoCloseable {
 
   /** Returns once the record is durable. A failure affects this call alone. */
   public AppendResult append(String log, byte[] body) {
-    return pipeline.append(null, log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+    return pipeline
+        .append(pipeline.laneOf(log), () -> Packed.of(body), AppendOptions.NONE, timeout)
+        .result();
   }
 
   /** Stores all of the records or none, and returns once they are durable. */
@@ -108,15 +110,18 @@ public final class FirmlogClient implements AutoCloseable {
   }
 
   public AppendResult append(String log, List<Record> records, AppendOptions options) {
-    return pipeline.append(null, log, () -> Packed.of(records), options, timeout);
+    return pipeline
+        .append(pipeline.laneOf(log), () -> Packed.of(records), options, timeout)
+        .result();
   }
 
   /**
-   * Copies the record. Waits only to learn a log's id on its first use, and while the buffer is
-   * full. Use a writer where nothing may commit after a failure.
+   * Copies the record. Waits only while the buffer is full. Use a writer where nothing may commit
+   * after a failure.
    */
   public CompletableFuture<AppendResult> appendAsync(String log, byte[] body) {
-    return pipeline.appendAsync(null, log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+    return pipeline.appendAsync(
+        pipeline.laneOf(log), () -> Packed.of(body), AppendOptions.NONE, timeout);
   }
 
   public CompletableFuture<AppendResult> appendAsync(String log, List<Record> records) {
@@ -125,7 +130,18 @@ public final class FirmlogClient implements AutoCloseable {
 
   public CompletableFuture<AppendResult> appendAsync(
       String log, List<Record> records, AppendOptions options) {
-    return pipeline.appendAsync(null, log, () -> Packed.of(records), options, timeout);
+    return pipeline.appendAsync(pipeline.laneOf(log), () -> Packed.of(records), options, timeout);
+  }
+
+  /**
+   * Makes all of the appends and cursor moves or none, and returns once they are durable, with a
+   * result for each append. It is ordered and retried as an append is.
+   */
+  public List<AppendResult> commit(Commit commit) {
+    Lane ofNoLog = pipeline.laneOf("");
+    AppendFuture call =
+        pipeline.append(ofNoLog, () -> Packed.of(commit), AppendOptions.NONE, timeout);
+    return call.batch.parts;
   }
 
   /** The writer's appends have the timeout of the client's options. */
@@ -139,7 +155,10 @@ public final class FirmlogClient implements AutoCloseable {
       throw Errors.invalid("a sequence needs a producer");
     }
     long deadline = Time.in(timeout);
-    long id = connector.findLog(log, options.logId(), deadline);
+    DescribeLogRequest lookUp =
+        DescribeLogRequest.newBuilder().setLog(log).setLogId(options.logId()).build();
+    long id =
+        connector.call(Effect.READS, deadline, stub -> stub.describeLog(lookUp)).getLog().getId();
     GetProducerResponse start = GetProducerResponse.newBuilder().setNextSequence(1).build();
     if (named) {
       GetProducerRequest request =
@@ -151,7 +170,7 @@ public final class FirmlogClient implements AutoCloseable {
       start = connector.call(Effect.READS, deadline, stub -> stub.getProducer(request));
     }
     long sequence = options.sequence() != 0 ? options.sequence() : start.getNextSequence();
-    Lane lane = new Lane(log, id, options, sequence, settings.exactlyOnce);
+    Lane lane = new Lane(log, id, options, sequence);
     return new LogWriter(pipeline, lane, start, settings.timeout);
   }
 
@@ -186,6 +205,26 @@ public final class FirmlogClient implements AutoCloseable {
 
   public LogReader read(ReadRequest request) {
     return new LogReader(connector, request, timeout);
+  }
+
+  /**
+   * Gives {@code handler} each record from the cursor on, or from the oldest if there is no such
+   * cursor, and commits what it returns together with the cursor. It waits out outages, and for new
+   * records.
+   *
+   * <p>It ends by throwing: what the handler threw, {@code REASON_CANCELLED} if the thread is
+   * interrupted, or {@code REASON_CONFLICT} if another copy has moved the cursor. In the first two
+   * cases it first commits what was handled.
+   */
+  public <E extends Exception> void consume(String log, String cursor, RecordHandler<E> handler)
+      throws E {
+    new CursorConsumer(this, log, cursor, true).run(handler);
+  }
+
+  /** Consumes to the log's present end, and returns once that is committed. */
+  public <E extends Exception> void consumeUntilCaughtUp(
+      String log, String cursor, RecordHandler<E> handler) throws E {
+    new CursorConsumer(this, log, cursor, false).run(handler);
   }
 
   public GetLatestResponse getLatest(String log, ByteString key) {

@@ -1,5 +1,6 @@
 package dev.firmlog;
 
+import com.google.protobuf.UnsafeByteOperations;
 import dev.firmlog.v1.AppendRequest;
 import dev.firmlog.v1.AppendResponse;
 import dev.firmlog.v1.AppendSessionRequest;
@@ -73,7 +74,7 @@ final class GrpcTransport implements Transport {
 
   @Override
   public boolean send(Attempt attempt) {
-    int bytes = attempt.bytes() + BATCH_OVERHEAD_BYTES;
+    int bytes = attempt.batch().bytes + BATCH_OVERHEAD_BYTES;
     if (next.size() == MAX_MESSAGE_BATCHES || nextBytes + bytes > MAX_MESSAGE_BYTES) {
       flush();
     }
@@ -136,31 +137,31 @@ final class GrpcTransport implements Transport {
     }
     AppendSessionRequest.Builder message = AppendSessionRequest.newBuilder();
     for (Attempt attempt : attempts) {
-      AppendRequest.Builder batch =
+      Batch batch = attempt.batch();
+      AppendRequest.Builder request =
           AppendRequest.newBuilder()
-              .setLog(attempt.lane().log)
-              .setLogId(attempt.lane().logId)
-              .setProducer(attempt.producer())
-              .setSequence(attempt.sequence())
-              .setFenceToken(attempt.fenceToken())
-              .setExpectedNextLsn(attempt.options().expectedNextLsn())
-              .setResume(attempt.resume());
-      attempt.options().expectedKeyLsn().ifPresent(batch::setExpectedKeyLsn);
+              .setLog(batch.lane.log)
+              .setLogId(batch.logId)
+              .setProducer(batch.lane.options.producer())
+              .setSequence(batch.sequence)
+              .setFenceToken(batch.fenceToken)
+              .setExpectedNextLsn(batch.options.expectedNextLsn())
+              .setClientId(UnsafeByteOperations.unsafeWrap(attempt.clientId()))
+              .setBatchNumber(batch.number)
+              .setAnsweredBelow(attempt.answeredBelow())
+              .setAfterBatch(batch.afterBatch)
+              .setResent(attempt.resent());
+      batch.options.expectedKeyLsn().ifPresent(request::setExpectedKeyLsn);
       for (Packed records : attempt.records()) {
-        records.addTo(batch);
+        records.addTo(request);
       }
-      message.addBatches(batch);
+      message.addBatches(request);
     }
     call.sendMessage(message.build());
-    listener.onAnswers(
-        this,
-        sink -> {
-          unwritten--;
-          return null;
-        });
+    listener.onAnswers(this, sink -> unwritten--);
   }
 
-  private FirmlogException deliver(AppendSessionResponse response, Sink sink) {
+  private void deliver(AppendSessionResponse response, Sink sink) {
     answered += response.getResultsCount();
     while (!unanswered.isEmpty() && unanswered.element().end() <= answered) {
       int bytes = unanswered.remove().bytes();
@@ -170,18 +171,26 @@ final class GrpcTransport implements Transport {
     for (dev.firmlog.v1.AppendSessionResult result : response.getResultsList()) {
       if (result.hasStored()) {
         AppendResponse stored = result.getStored();
-        sink.onStored(
-            new AppendResult(
-                stored.getFirstLsn(),
-                stored.getLastLsn(),
-                stored.getTimeUnixNanos(),
-                stored.getDuplicate(),
-                stored.getLogId()));
+        boolean duplicate = stored.getDuplicate();
+        sink.onAnswer(
+            resultOf(stored, duplicate),
+            stored.getPartsCount() == 0
+                ? List.of()
+                : stored.getPartsList().stream().map(part -> resultOf(part, duplicate)).toList(),
+            null);
       } else {
-        sink.onFailed(new FirmlogException(result.getError(), null));
+        sink.onAnswer(null, null, new FirmlogException(result.getError(), null));
       }
     }
-    return null;
+  }
+
+  private static AppendResult resultOf(AppendResponse stored, boolean duplicate) {
+    return new AppendResult(
+        stored.getFirstLsn(),
+        stored.getLastLsn(),
+        stored.getTimeUnixNanos(),
+        duplicate,
+        stored.getLogId());
   }
 
   private final class Responses extends ClientCall.Listener<AppendSessionResponse> {
@@ -197,9 +206,13 @@ final class GrpcTransport implements Transport {
       FirmlogException end = link.explain(status, trailers);
       FirmlogException failure =
           Errors.isPermanent(end) || Errors.isGroupRefusal(end)
-              ? end
+              ? end.withOutcome(true)
               : Errors.lost("the session with the daemon ended: " + end.detail());
-      listener.onAnswers(GrpcTransport.this, sink -> failure);
+      listener.onAnswers(
+          GrpcTransport.this,
+          sink -> {
+            throw failure;
+          });
     }
   }
 }

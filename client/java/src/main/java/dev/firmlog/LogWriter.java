@@ -32,7 +32,7 @@ public final class LogWriter implements AutoCloseable {
 
   /** Returns once the record is durable. */
   public AppendResult append(byte[] body) {
-    return pipeline.append(lane, lane.log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+    return pipeline.append(lane, () -> Packed.of(body), AppendOptions.NONE, timeout).result();
   }
 
   /** Stores all of the records or none, and returns once they are durable. */
@@ -41,12 +41,12 @@ public final class LogWriter implements AutoCloseable {
   }
 
   public AppendResult append(List<Record> records, AppendOptions options) {
-    return pipeline.append(lane, lane.log, () -> Packed.of(records), options, timeout);
+    return pipeline.append(lane, () -> Packed.of(records), options, timeout).result();
   }
 
   /** Copies the record, and waits only while the client's buffer is full. */
   public CompletableFuture<AppendResult> appendAsync(byte[] body) {
-    return pipeline.appendAsync(lane, lane.log, () -> Packed.of(body), AppendOptions.NONE, timeout);
+    return pipeline.appendAsync(lane, () -> Packed.of(body), AppendOptions.NONE, timeout);
   }
 
   public CompletableFuture<AppendResult> appendAsync(List<Record> records) {
@@ -54,7 +54,7 @@ public final class LogWriter implements AutoCloseable {
   }
 
   public CompletableFuture<AppendResult> appendAsync(List<Record> records, AppendOptions options) {
-    return pipeline.appendAsync(lane, lane.log, () -> Packed.of(records), options, timeout);
+    return pipeline.appendAsync(lane, () -> Packed.of(records), options, timeout);
   }
 
   /** Waits for its appends so far, and throws the failure that stopped the writer, if one has. */
@@ -65,7 +65,8 @@ public final class LogWriter implements AutoCloseable {
   /** Refuses new appends, and flushes. */
   @Override
   public void close() {
-    pipeline.closeWriter(lane);
+    lane.closed = true;
+    flush();
   }
 
   public long logId() {

@@ -1,8 +1,11 @@
 package dev.firmlog;
 
 import com.google.protobuf.ByteString;
+import com.google.protobuf.UnknownFieldSet;
+import com.google.protobuf.UnknownFieldSet.Field;
 import com.google.protobuf.UnsafeByteOperations;
 import dev.firmlog.v1.AppendRequest;
+import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.Header;
 import dev.firmlog.v1.Reason;
 import dev.firmlog.v1.Record;
@@ -11,17 +14,22 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 
-/** The records of one call, checked against the limits and in packed form (docs/format.md). */
+/**
+ * The records of one call, checked against the limits and in packed form (docs/format.md). With a
+ * count of 0, it is a serialized commit.
+ */
 record Packed(byte[] bytes, int count) {
   static final int MAX_BATCH_RECORDS = 32768;
+  static final int MAX_BATCH_BYTES = 3 << 20;
 
+  private static final int MAX_NAME_BYTES = 128;
   private static final int MAX_KEY_BYTES = 256;
   private static final int MAX_HEADERS = 64;
   private static final int MAX_HEADER_NAME_BYTES = 255;
   private static final int MAX_HEADER_VALUE_BYTES = 65535;
   private static final int HEADER_SURCHARGE_BYTES = 8;
   private static final int MAX_RECORD_BYTES = 1 << 20;
-  private static final int MAX_BATCH_BYTES = 3 << 20;
+  private static final int MAX_COMMIT_BYTES = 3840 << 10;
 
   private static final int SIZE_MASK = (1 << 24) - 1;
   private static final int HAS_KEY = 1 << 24;
@@ -57,8 +65,34 @@ record Packed(byte[] bytes, int count) {
     return new Packed(out.array(), records.size());
   }
 
+  /** Checks only what could not be sent. The daemon checks the rest. */
+  static Packed of(Commit commit) {
+    for (int i = 0; i < commit.getAppendsCount(); i++) {
+      AppendRequest part = commit.getAppends(i);
+      for (int j = 0; j < part.getRecordsCount(); j++) {
+        check(part.getRecords(j));
+      }
+    }
+    // A size past 2 GiB has overflowed.
+    long size = Integer.toUnsignedLong(commit.getSerializedSize());
+    checkLimit("the encoded commit", size, MAX_COMMIT_BYTES, "bytes");
+    return new Packed(commit.toByteArray(), 0);
+  }
+
+  boolean isCommit() {
+    return count == 0;
+  }
+
   /** Adds the records to a request, which shares their bytes. */
   void addTo(AppendRequest.Builder request) {
+    if (isCommit()) {
+      // As a field of no known type, it need not be parsed only to be serialized again.
+      Field field =
+          Field.newBuilder().addLengthDelimited(UnsafeByteOperations.unsafeWrap(bytes)).build();
+      request.setUnknownFields(
+          UnknownFieldSet.newBuilder().addField(AppendRequest.COMMIT_FIELD_NUMBER, field).build());
+      return;
+    }
     for (ByteBuffer in = view(bytes); in.hasRemaining(); ) {
       int word = in.getInt();
       int end = in.position() + (word & SIZE_MASK);
@@ -76,8 +110,15 @@ record Packed(byte[] bytes, int count) {
     }
   }
 
+  /** A longer one might not fit a ring or a message. The daemon checks the rest. */
+  static void checkName(String log) {
+    if (log.length() > MAX_NAME_BYTES) {
+      throw Errors.invalid("bad log name: it has more than " + MAX_NAME_BYTES + " bytes");
+    }
+  }
+
   /** Returns the size that counts towards the limits. */
-  private static long check(Record record) {
+  static long check(Record record) {
     checkLimit("a key", record.getKey().size(), MAX_KEY_BYTES, "bytes");
     checkLimit("a record", record.getHeadersCount(), MAX_HEADERS, "headers");
     long size = (long) record.getBody().size() + record.getKey().size();
@@ -95,7 +136,7 @@ record Packed(byte[] bytes, int count) {
     return size;
   }
 
-  private static void checkLimit(String what, long size, int limit, String unit) {
+  static void checkLimit(String what, long size, int limit, String unit) {
     if (size > limit) {
       throw Errors.refusal(
           Reason.REASON_TOO_LARGE,

@@ -1,168 +1,138 @@
 package dev.firmlog;
 
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
 import dev.firmlog.v1.Reason;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.Condition;
-import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.function.BooleanSupplier;
+import java.util.function.LongSupplier;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 
 /**
  * Shares one append session between threads. Thread-safe.
  *
- * <p>Each caller sends its own batch. gRPC's answers come on its event loop. The ring's are polled
- * for by one thread, the driver: a blocking caller if it can be, so that a lone one meets no other
- * thread, and otherwise the session thread, which also reconnects and enforces deadlines. Futures
- * complete on a thread of their own, so that a slow callback holds up none of that.
+ * <p>Each caller sends its own batch. gRPC's answers come on the event loop, which also enforces
+ * deadlines. The ring's are polled for by one thread, the driver: a blocking caller if it can be,
+ * so that a lone one meets no other thread, and otherwise the session thread, which also
+ * reconnects. Futures complete on a thread of their own, so that a slow callback holds up no other.
  */
 final class Pipeline {
   /** The driver looks up this often, in case it was interrupted or its batch was failed. */
-  private static final long DRIVE_SLICE = 20 * Time.MILLISECOND;
+  private static final long DRIVE_SLICE = 10 * Time.MILLISECOND;
 
   private static final int MAX_LANES = 16384;
 
   private final Connector connector;
-  private final ClientOptions.Values options;
-  private final Thread sessionThread = Connector.daemonThread(this::runSession, "session");
+  private final Map<String, Lane> lanes = new ConcurrentHashMap<>();
+  private final long maxBufferedBytes;
   private final Thread callbackThread = Connector.daemonThread(this::runCallbacks, "callbacks");
+  private final ExecutorService session =
+      Executors.newSingleThreadExecutor(body -> Connector.daemonThread(body, "session"));
 
-  private final ReentrantLock lock = new ReentrantLock();
-  private final Condition sessionWork = lock.newCondition();
-  private final Condition callbackWork = lock.newCondition();
-
-  /** A batch is done, or its futures are. */
-  private final Condition progress = lock.newCondition();
-
-  // The lock guards the rest.
-  private final AppendQueue queue = new AppendQueue(this::onDone);
-  private final Map<String, Lane> lanes = new HashMap<>();
+  // `this` guards the rest, and is notified when a batch is done or its futures are.
+  private final AppendQueue queue;
 
   /** Null while there is no connection. Only the driver replaces it while there is one. */
   private Transport transport;
 
-  private boolean driving;
-  private boolean connecting;
-  private FirmlogException connectionFailure;
+  /** A thread is driving or connecting. */
+  private boolean busy;
+
   private final Time.Backoff backoff = new Time.Backoff();
   private long nextAttempt;
-  private long answersWhenConnected;
   private long idleSessionUsedAt;
-
-  /** When the session thread will wake by itself. */
-  private long sessionWakesAt;
+  private Future<?> timer = new CompletableFuture<Void>();
+  private long timerFiresAt = Time.NEVER;
 
   /** Done batches whose futures are yet to complete. They still count towards the buffer. */
   private final ArrayDeque<Batch> unsettled = new ArrayDeque<>();
 
   private long unsettledBytes;
-  private long settledBatches;
+  private boolean callerWaits;
   private FirmlogException asynchronousFailure;
-
-  /** New appends are refused. */
   private boolean closing;
-
   private boolean closed;
 
   /** {@code transport} may be null; one is opened when it is needed. */
   Pipeline(Connector connector, Transport transport, ClientOptions.Values options) {
     this.connector = connector;
     this.transport = transport;
-    this.options = options;
-    sessionThread.start();
+    maxBufferedBytes = options.maxBufferedBytes;
+    queue = new AppendQueue(options.exactlyOnce, this::onDone);
     callbackThread.start();
   }
 
-  /** Appends to a writer's lane or, if that is null, independently to {@code log}. */
-  AppendResult append(
-      Lane writer, String log, Supplier<Packed> records, AppendOptions conditions, long timeout) {
-    Call call = new Call(writer, log, conditions, Time.in(timeout), false);
-    submit(call, records);
+  /** That of the log's independent appends. */
+  Lane laneOf(String log) {
+    if (lanes.size() > MAX_LANES) {
+      lanes.clear();
+    }
+    return lanes.computeIfAbsent(log, name -> new Lane(name, 0, null, 0));
+  }
+
+  /** Returns the call once its batch is stored. */
+  AppendFuture append(Lane lane, Supplier<Packed> records, AppendOptions conditions, long timeout) {
+    AppendFuture call = submit(lane, records, conditions, timeout, true);
     Batch batch = call.batch;
+    if (call.drives) {
+      drive(() -> !batch.done() && !Thread.currentThread().isInterrupted());
+    }
     try {
-      if (call.drives) {
-        driveUntilDone(batch);
-      }
-      if (!batch.done()) {
-        batch.answered.await();
-      }
+      batch.answered.await();
     } catch (InterruptedException e) {
-      FirmlogException interrupted = Errors.interrupted();
-      abandon(batch, interrupted);
-      if (!batch.done()) {
-        throw interrupted.withOutcome(true);
+      if (!abandon(batch, Errors.interrupted())) {
+        throw Errors.interrupted().withOutcome(true);
       }
     }
     if (batch.error != null) {
       throw batch.error.copy();
     }
-    return batch.resultOf(call.offset, call.count);
+    return call;
   }
 
   CompletableFuture<AppendResult> appendAsync(
-      Lane writer, String log, Supplier<Packed> records, AppendOptions conditions, long timeout) {
-    Call call = new Call(writer, log, conditions, Time.in(timeout), true);
+      Lane lane, Supplier<Packed> records, AppendOptions conditions, long timeout) {
     try {
-      submit(call, records);
-      return call.future;
+      return submit(lane, records, conditions, timeout, false);
     } catch (FirmlogException e) {
       return CompletableFuture.failedFuture(e);
     }
   }
 
   /** Waits for the appends so far and throws their first failure: a writer's or, if null, any. */
-  void flush(Lane writer) {
-    lock.lock();
-    try {
-      awaitAll(writer, Time.NEVER);
-      FirmlogException failure = writer != null ? writer.failure : takeAsynchronousFailure();
-      if (failure != null) {
-        throw failure.copy();
-      }
-    } catch (InterruptedException e) {
+  synchronized void flush(Lane writer) {
+    if (!awaitAll(writer, Time.NEVER)) {
       throw Errors.interrupted().withOutcome(true);
-    } finally {
-      lock.unlock();
     }
-  }
-
-  /** Refuses the writer's later appends. */
-  void closeWriter(Lane writer) {
-    lock.lock();
-    try {
-      writer.closed = true;
-    } finally {
-      lock.unlock();
+    FirmlogException failure = writer != null ? writer.failure : asynchronousFailure;
+    asynchronousFailure = writer != null ? asynchronousFailure : null;
+    if (failure != null) {
+      throw failure.copy();
     }
-    flush(writer);
   }
 
   /** Flushes until {@code until} or an interrupt, cancels the rest and closes the connector. */
   void close(long until) {
     FirmlogException failure;
-    lock.lock();
-    try {
+    synchronized (this) {
       closing = true;
-      progress.signalAll();
-      try {
-        awaitAll(null, until);
-      } catch (InterruptedException e) {
-        Thread.currentThread().interrupt();
-      }
-      queue.failAll(Errors.closed());
+      notifyAll();
+      awaitAll(null, until);
+      queue.sweep(batch -> Errors.closed());
       closed = true;
-      if (!driving) {
-        dropTransport();
-      }
-      failure = takeAsynchronousFailure();
-      sessionWork.signal();
-      callbackWork.signal();
-    } finally {
-      lock.unlock();
+      advance();
+      session.shutdown();
+      notifyAll();
+      failure = asynchronousFailure;
+      asynchronousFailure = null;
     }
     connector.close();
     if (failure != null) {
@@ -170,402 +140,230 @@ final class Pipeline {
     }
   }
 
-  void cancel(Batch batch, AppendFuture future) {
-    lock.lock();
-    try {
-      if (!future.abandoned) {
-        future.abandoned = true;
-        abandon(batch, Errors.refusal(Reason.REASON_CANCELLED, "the append was cancelled"));
-      }
-    } finally {
-      lock.unlock();
-    }
+  /** One call gives up. Returns whether the batch is done. */
+  synchronized boolean abandon(Batch batch, FirmlogException error) {
+    queue.abandon(batch, error);
+    advance();
+    return batch.done();
   }
 
   boolean inCallback() {
     return Thread.currentThread() == callbackThread;
   }
 
-  /** One call to append, and what became of it. */
-  private static final class Call {
-    final Lane writer;
-    final String log;
-    final AppendOptions conditions;
-    final long deadline;
-    final boolean asynchronous;
-
-    Batch batch;
-    int offset;
-    int count;
-    AppendFuture future;
-
-    /** The caller is now the driver. */
-    boolean drives;
-
-    Call(Lane writer, String log, AppendOptions conditions, long deadline, boolean asynchronous) {
-      this.writer = writer;
-      this.log = log;
-      this.conditions = conditions;
-      this.deadline = deadline;
-      this.asynchronous = asynchronous;
-    }
-  }
-
-  private void submit(Call call, Supplier<Packed> records) {
+  private AppendFuture submit(
+      Lane lane, Supplier<Packed> records, AppendOptions conditions, long timeout, boolean blocks) {
+    long deadline = Time.in(timeout);
     try {
-      if (Thread.currentThread().isInterrupted()) {
-        throw Errors.interrupted();
-      }
+      Packed.checkName(lane.log);
       Packed packed = records.get();
-      while (!enqueue(call, packed)) {
-        addLane(call);
+      synchronized (this) {
+        awaitRoom(deadline);
+        checkIdleSession();
+        Batch batch = queue.accept(lane, packed, conditions, deadline);
+        AppendFuture call = new AppendFuture(this, batch, packed.count());
+        if (blocks) {
+          call.drives = !busy && transport != null && transport.isPolled();
+          busy |= call.drives;
+        } else {
+          batch.futures.add(call);
+        }
+        advance();
+        return call;
       }
-    } catch (FirmlogException e) {
-      reject(call, e);
-      throw e;
     } catch (RuntimeException e) {
-      reject(call, Errors.refusal(Reason.REASON_INVALID_ARGUMENT, e.toString()));
+      reject(lane, Errors.of(e, Reason.REASON_INVALID_ARGUMENT), blocks);
       throw e;
     }
   }
 
-  /** Returns false if the log's id has to be looked up first. */
-  private boolean enqueue(Call call, Packed records) {
-    lock.lock();
-    try {
-      awaitRoom(call.deadline);
-      Lane lane = call.writer != null ? call.writer : knownLane(call.log, call.conditions.logId());
-      if (lane == null) {
-        return false;
-      }
-      if (lane.closed) {
-        throw Errors.refusal(Reason.REASON_CANCELLED, "the writer was closed");
-      }
-      Batch batch = queue.accept(lane, records, call.conditions, call.deadline);
-      call.batch = batch;
-      call.count = records.count();
-      call.offset = batch.count - call.count;
-      if (call.asynchronous) {
-        call.future = new AppendFuture(this, batch, call.count);
-        if (batch.futures == null) {
-          batch.futures = new ArrayList<>(1);
-        }
-        batch.futures.add(call.future);
-      }
-      checkIdleSession();
-      if (transport != null && call.offset == 0) {
-        queue.send(transport);
-      }
-      call.drives = !call.asynchronous && needsDriver();
-      driving |= call.drives;
-      wakeSessionIfNeeded();
-      return true;
-    } finally {
-      lock.unlock();
+  private synchronized void reject(Lane lane, FirmlogException error, boolean blocks) {
+    if (!blocks && !closed && asynchronousFailure == null) {
+      asynchronousFailure = error;
+    }
+    if (!lane.closed) {
+      lane.stop(Long.MAX_VALUE - 1, error); // After all of its batches.
     }
   }
 
   /** A batch sent to a daemon that left while nobody polled would have an unknown outcome. */
   private void checkIdleSession() {
-    if (transport != null && transport.isPolled() && !driving && !queue.expectsAnswers()) {
+    if (!busy && transport != null && transport.isPolled()) {
       long before = idleSessionUsedAt;
       idleSessionUsedAt = Time.now();
       if (idleSessionUsedAt - before > Connector.FRESH_LINK) {
-        exchange(transport.await(0));
+        onAnswers(transport, transport.await(0));
       }
-    }
-  }
-
-  private void reject(Call call, FirmlogException error) {
-    lock.lock();
-    try {
-      if (call.asynchronous && !closed && asynchronousFailure == null) {
-        asynchronousFailure = error;
-      }
-      if (call.writer != null && !call.writer.closed) {
-        queue.reject(call.writer, error);
-      }
-    } finally {
-      lock.unlock();
-    }
-  }
-
-  private void abandon(Batch batch, FirmlogException error) {
-    lock.lock();
-    try {
-      queue.abandon(batch, error);
-      if (transport != null) {
-        queue.send(transport);
-        wakeSessionIfNeeded();
-      }
-    } finally {
-      lock.unlock();
-    }
-  }
-
-  private Lane knownLane(String log, long id) {
-    Lane lane = lanes.get(log);
-    return lane != null && !lane.stale && (id == 0 || id == lane.logId) ? lane : null;
-  }
-
-  private void addLane(Call call) {
-    long id = connector.findLog(call.log, call.conditions.logId(), call.deadline);
-    Lane lane = new Lane(call.log, id, null, 1, options.exactlyOnce);
-    lock.lock();
-    try {
-      if (knownLane(call.log, id) == null) {
-        if (lanes.size() == MAX_LANES) {
-          lanes.clear();
-        }
-        lanes.put(call.log, lane);
-      }
-    } finally {
-      lock.unlock();
     }
   }
 
   private void awaitRoom(long deadline) {
     // A callback cannot wait for the callbacks after it.
-    while (!closing
-        && queue.pendingBytes() + (inCallback() ? 0 : unsettledBytes) > options.maxBufferedBytes) {
-      if (Time.now() >= deadline) {
-        throw Errors.timedOut(obstacle());
-      }
-      try {
-        progress.awaitNanos(Time.until(deadline));
-      } catch (InterruptedException e) {
-        throw Errors.interrupted();
-      }
+    LongSupplier used = () -> queue.pendingBytes + (inCallback() ? 0 : unsettledBytes);
+    boolean hasRoom = waitUntil(() -> closing || used.getAsLong() <= maxBufferedBytes, deadline);
+    if (Thread.currentThread().isInterrupted()) {
+      throw Errors.interrupted();
     }
-    if (closing) {
-      throw Errors.closed();
+    if (closing || !hasRoom) {
+      throw closing ? Errors.closed() : Errors.timedOut(obstacle());
     }
   }
 
   /** Waits for the batches so far, of one lane or (if null) of all, and then for their futures. */
-  private void awaitAll(Lane lane, long until) throws InterruptedException {
-    for (Batch batch : queue.pending().filter(b -> lane == null || b.lane == lane).toList()) {
-      while (!batch.done() && Time.now() < until) {
-        progress.awaitNanos(Time.until(until));
-      }
-    }
-    long target = settledBatches + unsettled.size();
-    while (settledBatches < target && !inCallback() && Time.now() < until) {
-      progress.awaitNanos(Time.until(until));
-    }
+  private boolean awaitAll(Lane lane, long until) {
+    return Stream.concat(unsettled.stream(), queue.pending()).toList().stream()
+        .filter(b -> lane == null || b.lane == lane)
+        .allMatch(b -> waitUntil(() -> b.done() && (b.futures.isEmpty() || inCallback()), until));
   }
 
-  private FirmlogException takeAsynchronousFailure() {
-    FirmlogException failure = asynchronousFailure;
-    asynchronousFailure = null;
-    return failure;
+  /** Returns false at {@code until}, or at an interrupt, whose flag it leaves set. */
+  private boolean waitUntil(BooleanSupplier condition, long until) {
+    try {
+      while (!condition.getAsBoolean() && Time.now() < until) {
+        callerWaits |= !inCallback();
+        NANOSECONDS.timedWait(this, Time.until(until));
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+    return condition.getAsBoolean();
   }
 
   private void onDone(Batch batch) {
-    if (batch.futures != null) {
+    if (!batch.futures.isEmpty()) {
       if (asynchronousFailure == null && batch.wanted > 0) {
         asynchronousFailure = batch.error;
       }
-      unsettled.add(batch);
       unsettledBytes += batch.weight;
-      callbackWork.signal();
+      unsettled.add(batch);
     }
-    progress.signalAll();
+    // A lone blocking call must not wake the idle callback thread.
+    if (callerWaits || !unsettled.isEmpty()) {
+      callerWaits = false;
+      notifyAll();
+    }
   }
 
   private void runCallbacks() {
-    lock.lock();
-    try {
-      while (!closed || !unsettled.isEmpty()) {
-        if (unsettled.isEmpty()) {
-          callbackWork.awaitUninterruptibly();
-          continue;
+    for (List<Batch> batches = List.of(); (batches = takeUnsettled(batches)) != null; ) {
+      for (Batch batch : batches) {
+        for (AppendFuture future : batch.futures) {
+          Thread.interrupted(); // One callback's interrupt is not the next one's.
+          future.settle();
         }
-        List<Batch> batches = List.copyOf(unsettled);
-        lock.unlock();
-        try {
-          for (Batch batch : batches) {
-            for (AppendFuture future : batch.futures) {
-              Thread.interrupted(); // One callback's interrupt is not the next one's.
-              future.settle();
-            }
-          }
-        } finally {
-          lock.lock();
-        }
-        for (Batch batch : batches) {
-          batch.futures = null;
-          unsettledBytes -= unsettled.remove().weight;
-        }
-        settledBatches += batches.size();
-        progress.signalAll();
       }
-    } finally {
-      lock.unlock();
     }
   }
 
-  private boolean needsDriver() {
-    return !driving && transport != null && transport.isPolled() && queue.expectsAnswers();
+  /** Returns null once the client is closed and all are settled. */
+  private synchronized List<Batch> takeUnsettled(List<Batch> settled) {
+    for (Batch batch : settled) {
+      batch.futures.clear();
+      unsettledBytes -= unsettled.remove().weight;
+    }
+    notifyAll();
+    Thread.interrupted(); // Only closing ends this thread.
+    waitUntil(() -> closed || !unsettled.isEmpty(), Time.NEVER);
+    return closed && unsettled.isEmpty() ? null : List.copyOf(unsettled);
   }
 
-  private void wakeSessionIfNeeded() {
-    if (needsDriver()
-        || queue.nextDeadline() < sessionWakesAt
-        || (transport == null && queue.hasUnsent() && nextAttempt < sessionWakesAt)) {
-      sessionWork.signal();
-    }
-  }
-
-  /** For a caller that has been made the driver. */
-  private void driveUntilDone(Batch batch) {
-    lock.lock();
-    try {
-      do {
-        drive();
-      } while (!batch.done() && needsDriver() && !Thread.currentThread().isInterrupted());
-      wakeSessionIfNeeded();
-    } finally {
-      lock.unlock();
-    }
-  }
-
-  /** Polls once, without the lock. */
-  private void drive() {
-    Transport polled = transport;
-    long nanos = Math.max(0, Math.min(DRIVE_SLICE, Time.until(queue.nextDeadline())));
-    Transport.Answers answers;
-    driving = true;
-    lock.unlock();
-    try {
-      answers = polled.await(nanos);
-    } finally {
-      lock.lock();
-      driving = false;
-    }
+  /** Follows every change: sends, and starts whatever the queue now waits for. */
+  private void advance() {
     if (closed) {
-      dropTransport();
-    } else {
-      exchange(answers);
-      expireOverdue();
-    }
-  }
-
-  private void onAnswers(Transport from, Transport.Answers answers) {
-    lock.lock();
-    try {
-      if (from == transport) {
-        exchange(answers);
+      if (!busy && transport != null) {
+        transport.close();
+        transport = null;
       }
-    } finally {
-      lock.unlock();
+      return;
     }
-  }
-
-  private void exchange(Transport.Answers answers) {
-    FirmlogException failure = queue.receive(answers);
-    if (failure != null) {
-      connectionFailure = obstacle();
-      connector.route.leave(transport.endpoint(), failure);
-      dropTransport();
-      if (queue.answers() != answersWhenConnected) {
-        backoff.reset();
-      }
-      onConnectionFailure(failure);
-      sessionWork.signal();
-    } else if (queue.hasUnsent()) {
+    if (transport != null) {
       queue.send(transport);
     }
+    if (!busy && (transport == null ? queue.hasUnsent() : needsPolling())) {
+      busy = true;
+      session.execute(transport == null ? this::connect : () -> drive(() -> true));
+    }
+    if (queue.nextDeadline < timerFiresAt) {
+      timer.cancel(false);
+      timerFiresAt = queue.nextDeadline;
+      timer = connector.eventLoop.schedule(this::expire, Time.until(timerFiresAt), NANOSECONDS);
+    }
   }
 
-  private void dropTransport() {
-    if (transport != null) {
+  private boolean needsPolling() {
+    return transport != null && transport.isPolled() && queue.expectsAnswers();
+  }
+
+  /** For the thread that has been made the driver. It polls without the lock. */
+  private void drive(BooleanSupplier goesOn) {
+    while (true) {
+      Transport.Answers answers = transport.await(DRIVE_SLICE);
+      synchronized (this) {
+        onAnswers(transport, answers);
+        if (closed || !needsPolling() || !goesOn.getAsBoolean()) {
+          busy = false;
+          advance();
+          return;
+        }
+      }
+    }
+  }
+
+  private synchronized void onAnswers(Transport from, Transport.Answers answers) {
+    try {
+      if (from == transport) {
+        answers.deliver(queue);
+      }
+    } catch (FirmlogException failure) {
+      queue.requeue(failure);
+      connector.route.leave(transport.endpoint(), failure);
       transport.close();
       transport = null;
+      onConnectionFailure(failure);
     }
+    advance();
   }
 
   private void onConnectionFailure(FirmlogException failure) {
-    connectionFailure = Errors.blame(connectionFailure, failure);
+    if (queue.setback == null) {
+      backoff.reset();
+    }
+    queue.setback = Errors.blame(queue.setback, failure);
     nextAttempt = Time.in(backoff.next(connector.route.maxPause()));
     if (connector.route.isFinal(failure)) {
-      queue.failAll(failure);
+      queue.sweep(batch -> failure);
     }
   }
 
   /** What holds appends up, or null. A group's refusal stands until there is a better answer. */
   private FirmlogException obstacle() {
-    boolean stands =
-        Errors.isGroupRefusal(connectionFailure) && queue.answers() == answersWhenConnected;
-    return stands || transport == null ? connectionFailure : null;
+    return transport == null || Errors.isGroupRefusal(queue.setback) ? queue.setback : null;
   }
 
-  private void expireOverdue() {
+  private synchronized void expire() {
+    timerFiresAt = Time.NEVER;
+    FirmlogException late = Errors.timedOut(obstacle());
     long now = Time.now();
-    if (now >= queue.nextDeadline()) {
-      queue.expire(now, obstacle());
-      if (transport != null) {
-        queue.send(transport);
-      }
-    }
-  }
-
-  private void runSession() {
-    lock.lock();
-    try {
-      while (!closed) {
-        expireOverdue();
-        boolean needsTransport = transport == null && queue.hasUnsent() && !connecting;
-        if (needsDriver()) {
-          drive();
-        } else if (needsTransport && Time.now() >= nextAttempt) {
-          // An attempt can take seconds, and deadlines do not wait for it.
-          connecting = true;
-          Connector.daemonThread(this::connect, "connect").start();
-        } else {
-          sessionWakesAt =
-              Math.min(queue.nextDeadline(), needsTransport ? nextAttempt : Time.NEVER);
-          try {
-            sessionWork.await(Time.until(sessionWakesAt), TimeUnit.NANOSECONDS);
-          } catch (InterruptedException e) {
-            continue; // Only closing ends this thread, since appends would hang without it.
-          } finally {
-            sessionWakesAt = 0;
-          }
-        }
-      }
-    } finally {
-      lock.unlock();
-    }
+    queue.sweep(b -> b.deadline <= now && b.number <= b.lane.stoppedAt ? late : null);
+    advance();
   }
 
   private void connect() {
     Transport opened = null;
     FirmlogException failure = null;
     try {
+      connector.sleepUntil(nextAttempt, () -> false);
       opened = connector.openTransport(this::onAnswers);
-    } catch (FirmlogException e) {
-      failure = e;
     } catch (RuntimeException e) {
-      failure = Errors.refusal(Reason.REASON_UNAVAILABLE, "cannot connect: " + e);
+      failure = Errors.of(e, Reason.REASON_UNAVAILABLE);
     }
-    lock.lock();
-    try {
-      connecting = false;
-      // What expired meanwhile must not be sent.
-      expireOverdue();
+    synchronized (this) {
+      busy = false;
       transport = opened;
-      if (closed) {
-        dropTransport();
-      } else if (opened == null) {
+      if (opened == null) {
         onConnectionFailure(failure);
-      } else {
-        answersWhenConnected = queue.answers();
-        queue.send(opened);
       }
-      sessionWork.signal();
-    } finally {
-      lock.unlock();
+      advance();
     }
   }
 }

@@ -53,6 +53,10 @@ final class RingLibrary {
     return Pointer.nativeValue(Native.getDirectBufferPointer(buffer));
   }
 
+  static long[] readLongs(long address, int count) {
+    return new Pointer(address).getLongArray(0, count);
+  }
+
   static native int attach(byte[] path, long spin, long timeout, long[] ring, ByteBuffer error);
 
   static native void detach(long ring);

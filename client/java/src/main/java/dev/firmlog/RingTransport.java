@@ -4,13 +4,16 @@ import dev.firmlog.v1.Error;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 
 /** An append session over the daemon's shared-memory ring. */
 final class RingTransport implements Transport {
-  // firmlog_batch.
-  private static final int BATCH_BYTES = 96;
-  private static final int BATCH_RESUME = 1;
+  // firmlog_numbered_batch.
+  private static final int BATCH_BYTES = 136;
   private static final int BATCH_EXPECTS_KEY_LSN = 2;
+  private static final int BATCH_NUMBERED = 4;
+  private static final int BATCH_RESENT = 8;
+  private static final int BATCH_COMMIT = 16;
 
   // firmlog_result, and the offsets of its fields.
   private static final int RESULT_BYTES = 640;
@@ -27,8 +30,13 @@ final class RingTransport implements Transport {
   private static final int MESSAGE = 64;
   private static final int LEADER = 448;
   private static final int LEADER_BYTES = 128;
+  private static final int PARTS = 576;
+  private static final int PART_COUNT = 584;
   private static final int RESULT_FAILED = 1;
   private static final int RESULT_DUPLICATE = 2;
+
+  /** Of a firmlog_part. */
+  private static final int PART_LONGS = 4;
 
   private static final int MAX_RESULTS = 64;
 
@@ -41,13 +49,16 @@ final class RingTransport implements Transport {
   private final ByteBuffer results;
   private final long resultsAddress;
 
-  /** A firmlog_batch and then what it points to. It grows with the batches, to at most 4 MiB. */
+  /** A batch and then what it points to. It grows with the batches, to at most 4 MiB. */
   private ByteBuffer staging = allocate(4096);
 
   private long stagingAddress = RingLibrary.addressOf(staging);
 
   /** Saves staging a batch over and over while there is no room for it. */
   private boolean full;
+
+  /** Batches are checked against its limits, so one that it refuses has flags that it lacks. */
+  private volatile boolean libraryIsTooOld;
 
   private RingTransport(Endpoint endpoint, Link link, long ring, ByteBuffer results) {
     this.endpoint = endpoint;
@@ -81,16 +92,17 @@ final class RingTransport implements Transport {
     if (full) {
       return false;
     }
-    // The daemon has accepted both names, so they are ASCII.
-    byte[] log = attempt.lane().log.getBytes(StandardCharsets.ISO_8859_1);
-    byte[] producer = attempt.producer().getBytes(StandardCharsets.ISO_8859_1);
-    int size = BATCH_BYTES + log.length + producer.length + attempt.bytes();
+    Batch batch = attempt.batch();
+    // What is not ASCII becomes a byte that the daemon refuses.
+    byte[] log = batch.lane.log.getBytes(StandardCharsets.ISO_8859_1);
+    byte[] producer = batch.lane.options.producer().getBytes(StandardCharsets.ISO_8859_1);
+    int size = BATCH_BYTES + log.length + producer.length + batch.bytes;
     if (size > staging.capacity()) {
       staging = allocate(2 * Integer.highestOneBit(size));
       stagingAddress = RingLibrary.addressOf(staging);
     }
     long data = stagingAddress + BATCH_BYTES;
-    AppendOptions options = attempt.options();
+    AppendOptions options = batch.options;
     staging
         .clear()
         .putLong(data)
@@ -98,15 +110,21 @@ final class RingTransport implements Transport {
         .putLong(data + log.length)
         .putLong(producer.length)
         .putLong(data + log.length + producer.length)
-        .putLong(attempt.bytes())
-        .putLong(attempt.lane().logId)
-        .putLong(attempt.sequence())
-        .putLong(attempt.fenceToken())
+        .putLong(batch.bytes)
+        .putLong(batch.logId)
+        .putLong(batch.sequence)
+        .putLong(batch.fenceToken)
         .putLong(options.expectedNextLsn())
         .putLong(options.expectedKeyLsn().orElse(0))
         .putLong(
-            (attempt.resume() ? BATCH_RESUME : 0)
+            BATCH_NUMBERED
+                | (attempt.resent() ? BATCH_RESENT : 0)
+                | (attempt.records().get(0).isCommit() ? BATCH_COMMIT : 0)
                 | (options.expectedKeyLsn().isPresent() ? BATCH_EXPECTS_KEY_LSN : 0))
+        .put(attempt.clientId())
+        .putLong(batch.number)
+        .putLong(attempt.answeredBelow())
+        .putLong(batch.afterBatch)
         .put(log)
         .put(producer);
     for (Packed records : attempt.records()) {
@@ -114,7 +132,7 @@ final class RingTransport implements Transport {
     }
     int code = RingLibrary.submit(ring, stagingAddress);
     if (code == RingLibrary.INVALID) {
-      throw new AssertionError("a batch that was checked is over the ring's limits");
+      libraryIsTooOld = true;
     }
     full = code == RingLibrary.FULL;
     return !full;
@@ -130,7 +148,7 @@ final class RingTransport implements Transport {
 
   @Override
   public Answers await(long nanos) {
-    int count = RingLibrary.reap(ring, resultsAddress, MAX_RESULTS, nanos);
+    int count = libraryIsTooOld ? 0 : RingLibrary.reap(ring, resultsAddress, MAX_RESULTS, nanos);
     return sink -> deliver(count, sink);
   }
 
@@ -142,26 +160,48 @@ final class RingTransport implements Transport {
     }
   }
 
-  private FirmlogException deliver(int count, Sink sink) {
+  private void deliver(int count, Sink sink) {
+    if (libraryIsTooOld) {
+      throw Errors.invalid("libfirmlog.so is too old for this client: upgrade it first");
+    }
     full = false;
     for (int at = 0; at < count * RESULT_BYTES; at += RESULT_BYTES) {
       int flags = results.getInt(at + FLAGS);
       if ((flags & RESULT_FAILED) != 0) {
-        sink.onFailed(errorAt(results, at));
+        sink.onAnswer(null, null, errorAt(results, at));
       } else {
-        sink.onStored(
+        boolean duplicate = (flags & RESULT_DUPLICATE) != 0;
+        sink.onAnswer(
             new AppendResult(
                 results.getLong(at + FIRST_LSN),
                 results.getLong(at + LAST_LSN),
                 results.getLong(at + TIME),
-                (flags & RESULT_DUPLICATE) != 0,
-                results.getLong(at + LOG_ID)));
+                duplicate,
+                results.getLong(at + LOG_ID)),
+            partsAt(at, duplicate),
+            null);
       }
     }
     if (link != null && link.isSilent()) {
-      return Errors.wentSilent();
+      throw Errors.wentSilent();
     }
-    return count == RingLibrary.CLOSED ? Errors.lost("the daemon has gone") : null;
+    if (count == RingLibrary.CLOSED) {
+      throw Errors.lost("the daemon has gone");
+    }
+  }
+
+  private List<AppendResult> partsAt(int at, boolean duplicate) {
+    int count = (int) results.getLong(at + PART_COUNT);
+    if (count == 0) {
+      return List.of();
+    }
+    long[] fields = RingLibrary.readLongs(results.getLong(at + PARTS), count * PART_LONGS);
+    AppendResult[] parts = new AppendResult[count];
+    for (int i = 0; i < fields.length; i += PART_LONGS) {
+      parts[i / PART_LONGS] =
+          new AppendResult(fields[i], fields[i + 1], fields[i + 2], duplicate, fields[i + 3]);
+    }
+    return List.of(parts);
   }
 
   private static FirmlogException errorAt(ByteBuffer results, int at) {

@@ -7,16 +7,15 @@ import java.util.List;
  * {@link #await}.
  */
 interface Transport {
-  /** Takes the answers of a session, in order. */
+  /** Takes the answers of a session, in order. It throws at one that ends the session. */
   interface Sink {
-    void onStored(AppendResult result);
-
-    void onFailed(FirmlogException error);
+    /** The first two are null, or else {@code error} is. Only a commit has any parts. */
+    void onAnswer(AppendResult result, List<AppendResult> parts, FirmlogException error);
   }
 
-  /** Answers that have come. Hands them over, and returns what ended the session or else null. */
+  /** Answers that have come. Hands them over, and throws what ended the session, if anything. */
   interface Answers {
-    FirmlogException deliver(Sink sink);
+    void deliver(Sink sink);
   }
 
   /** Is told of answers by a transport that has a thread of its own. */
@@ -26,14 +25,7 @@ interface Transport {
 
   /** One attempt at a batch. It stays as it is whatever becomes of the batch. */
   record Attempt(
-      Lane lane,
-      List<Packed> records,
-      int bytes,
-      String producer,
-      long sequence,
-      long fenceToken,
-      AppendOptions options,
-      boolean resume) {}
+      Batch batch, List<Packed> records, byte[] clientId, long answeredBelow, boolean resent) {}
 
   Endpoint endpoint();
 

@@ -23,7 +23,7 @@ public final class WriterOptions {
     return new WriterOptions(id, producer, sequence, fenceToken);
   }
 
-  /** A name that outlasts the process. Empty means a temporary producer. */
+  /** A name that outlasts the process. Empty means none. */
   public WriterOptions withProducer(String name) {
     return new WriterOptions(logId, Objects.requireNonNull(name, "producer"), sequence, fenceToken);
   }

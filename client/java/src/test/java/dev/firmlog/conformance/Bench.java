@@ -4,6 +4,8 @@ import com.google.gson.JsonObject;
 import com.google.protobuf.ByteString;
 import dev.firmlog.AppendResult;
 import dev.firmlog.FirmlogClient;
+import dev.firmlog.v1.AppendRequest;
+import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.Record;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -11,6 +13,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.LongStream;
 
 /** Times the appends of one thread. */
 final class Bench {
@@ -25,6 +28,9 @@ final class Bench {
   private final int window;
   private final long duration;
 
+  /** The logs of each commit; none if the calls are appends. */
+  private final List<String> partLogs;
+
   Bench(FirmlogClient client, JsonObject request) {
     this.client = client;
     log = Json.text(request, "log");
@@ -34,10 +40,12 @@ final class Bench {
     batch = (int) Json.number(request, "batch");
     window = (int) Json.number(request, "window");
     duration = TimeUnit.MILLISECONDS.toNanos(Json.number(request, "duration_ms"));
+    partLogs =
+        LongStream.range(0, Json.number(request, "parts")).mapToObj(i -> log + "-" + i).toList();
   }
 
   JsonObject run() {
-    return window == 1 ? runBlocking() : runPipelined();
+    return window == 1 || !partLogs.isEmpty() ? runBlocking() : runPipelined();
   }
 
   private JsonObject runBlocking() {
@@ -47,7 +55,9 @@ final class Bench {
     long now = start;
     do {
       long before = now;
-      if (batch == 1) {
+      if (!partLogs.isEmpty()) {
+        client.commit(newCommit());
+      } else if (batch == 1) {
         client.append(log, body);
       } else {
         client.append(log, newBatch());
@@ -87,9 +97,17 @@ final class Bench {
     return records;
   }
 
+  private Commit newCommit() {
+    Commit.Builder commit = Commit.newBuilder();
+    for (String partLog : partLogs) {
+      commit.addAppends(AppendRequest.newBuilder().setLog(partLog).addAllRecords(newBatch()));
+    }
+    return commit.build();
+  }
+
   private JsonObject answer(long calls, long nanos) {
     JsonObject answer = new JsonObject();
-    answer.addProperty("records", calls * batch);
+    answer.addProperty("records", calls * batch * Math.max(1, partLogs.size()));
     answer.addProperty("nanos", nanos);
     return answer;
   }

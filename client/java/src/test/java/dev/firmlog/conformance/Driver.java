@@ -21,6 +21,7 @@ import dev.firmlog.TlsOptions;
 import dev.firmlog.WriterOptions;
 import dev.firmlog.v1.AppendRequest;
 import dev.firmlog.v1.AppendResponse;
+import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.CreateLogRequest;
 import dev.firmlog.v1.DeleteCursorRequest;
 import dev.firmlog.v1.DeleteLogRequest;
@@ -57,6 +58,7 @@ public final class Driver {
   private final Map<String, LogWriter> writers = new HashMap<>();
   private final Map<String, CompletableFuture<AppendResult>> futures = new HashMap<>();
   private final Map<String, LogReader> readers = new HashMap<>();
+  private final Map<String, Consumer> consumers = new HashMap<>();
   private final Map<String, Load> loads = new HashMap<>();
 
   private Driver() {}
@@ -125,6 +127,14 @@ public final class Driver {
       case "open_writer" -> done(() -> writers.put(text(r, "writer"), openWriter(c, r)));
       case "append" -> append(c, r);
       case "wait" -> stored(futures.get(text(r, "future")).join());
+      case "commit" ->
+          many(
+              "parts",
+              c.commit(read(r, Commit.newBuilder()).build()).stream()
+                  .map(Driver::responseOf)
+                  .toList());
+      case "start_consumer" -> done(() -> consumers.put(text(r, "consumer"), new Consumer(c, r)));
+      case "end_consumer" -> consumers.get(text(r, "consumer")).end(Json.flag(r, "cancel"));
       case "open_reader" ->
           done(
               () ->
@@ -142,7 +152,7 @@ public final class Driver {
     if (client != null) {
       ignoringFailures(() -> client.close(Duration.ZERO));
     }
-    List.of(writers, futures, readers, loads).forEach(Map::clear);
+    List.of(writers, futures, readers, consumers, loads).forEach(Map::clear);
     ClientOptions options = ClientOptions.DEFAULT.withToken(text(request, "token"));
     if (request.has("tls")) {
       JsonObject tls = request.getAsJsonObject("tls");
@@ -227,13 +237,17 @@ public final class Driver {
   }
 
   private static JsonObject stored(AppendResult result) {
-    return write(
-        AppendResponse.newBuilder()
-            .setFirstLsn(result.firstLsn())
-            .setLastLsn(result.lastLsn())
-            .setTimeUnixNanos(result.timeUnixNanos())
-            .setDuplicate(result.duplicate())
-            .setLogId(result.logId()));
+    return write(responseOf(result));
+  }
+
+  private static AppendResponse responseOf(AppendResult result) {
+    return AppendResponse.newBuilder()
+        .setFirstLsn(result.firstLsn())
+        .setLastLsn(result.lastLsn())
+        .setTimeUnixNanos(result.timeUnixNanos())
+        .setDuplicate(result.duplicate())
+        .setLogId(result.logId())
+        .build();
   }
 
   private static JsonObject one(String name, Message message) {

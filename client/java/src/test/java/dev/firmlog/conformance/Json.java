@@ -50,6 +50,11 @@ final class Json {
     return object.has(name) ? object.get(name).getAsBigInteger().longValue() : 0;
   }
 
+  /** A missing member is false. */
+  static boolean flag(JsonObject object, String name) {
+    return object.has(name) && object.get(name).getAsBoolean();
+  }
+
   /** A missing member is empty. */
   static String text(JsonObject object, String name) {
     return object.has(name) ? object.get(name).getAsString() : "";
