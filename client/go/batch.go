@@ -20,7 +20,7 @@ type lane struct {
 	records    uint64 // Of all its calls.
 	lastNumber uint64
 	inFlight   int
-	// Its newest batch, while later calls can still join that.
+	// Its newest batch, if that can take more calls and was not sent.
 	open *batch
 	// A writer's earliest failure. Its batches past stoppedAt must not commit.
 	failure   *Error
@@ -28,9 +28,9 @@ type lane struct {
 	progress  Progress // Without Pending and Err.
 }
 
-// stop notes the failure of a batch, if that is a writer's earliest.
+// stop notes a batch's failure, which may be nil, if that is a writer's earliest.
 func (l *lane) stop(b *batch, err *Error) {
-	if l.writer && (l.failure == nil || b.Number <= l.stoppedAt) {
+	if err != nil && l.writer && (l.failure == nil || b.Number <= l.stoppedAt) {
 		l.stoppedAt, l.failure = b.Number, err
 	}
 }
@@ -72,15 +72,12 @@ type batch struct {
 	answer answer
 }
 
-// Allocating these for each append would show on the ring.
-var (
-	spareBatches = sync.Pool{New: func() any { return new(batch) }}
-	spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
-)
+// Allocating one for each batch would show on the ring.
+var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (b *batch) admits(c *call, logID uint64) bool {
 	spread := c.deadline - b.firstDeadline
-	return c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
+	return !b.done.Load() && c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
 		len(b.Records)+c.size < maxMergedBytes &&
 		b.count+len(c.Records) <= MaxBatchRecords &&
 		max(spread, -spread) <= instant(maxDeadlineSpread)

@@ -83,11 +83,13 @@ func TestAResendBehindAnExpiredAppendIsStoredOnce(t *testing.T) {
 // The daemon may have forgotten the client by then, and would store it again.
 func TestAnAppendInDoubtIsNotSentAfterTheResendLimit(t *testing.T) {
 	onEachTransport(t, &Options{Timeout: time.Hour}, func(f *fixture) {
-		w := f.newWriter(WriterOptions{Producer: "p"})
+		w, temporary := f.newWriter(WriterOptions{Producer: "p"}), f.newWriter(WriterOptions{Producer: "~p"})
 		f.ok(f.log.Append(f.ctx, []byte("a")))
 		f.daemon.Pause()
-		unnamed, named := f.log.AppendAsync(f.ctx, []byte("x")), w.AppendAsync(f.ctx, []byte("b"))
-		f.awaitInFlight(2)
+		large := make([]byte, smallMessageBytes) // So that none waits for an answer.
+		unnamed, forgettable := f.log.AppendAsync(f.ctx, large), temporary.AppendAsync(f.ctx, large)
+		named := w.AppendAsync(f.ctx, []byte("b"))
+		f.awaitInFlight(3)
 		f.awaitPipeline("they have aged", func(p *pipeline) bool {
 			for _, b := range p.queue.batches {
 				b.firstSent = b.firstSent.add(-resendLimit)
@@ -96,6 +98,7 @@ func TestAnAppendInDoubtIsNotSentAfterTheResendLimit(t *testing.T) {
 		})
 		f.daemon.Restart()
 		wantError(f, errOf(unnamed.Wait(f.ctx)), ErrDeadlineExceeded, ErrOutcomeUnknown)
+		wantError(f, errOf(forgettable.Wait(f.ctx)), ErrDeadlineExceeded, ErrOutcomeUnknown)
 		f.ok(named.Wait(f.ctx))
 		f.wantBodies("ab")
 	})

@@ -70,12 +70,11 @@ func (p *pipeline) append(ctx context.Context, l *lane, log *Log, c *call) answe
 		// The batch is about to expire, with a more exact outcome.
 		p.await(context.Background(), b)
 	}
-	a := pending.answer()
 	// A batch that failed may still be in flight.
-	if b.calls == 1 && a.failure == nil {
-		spareBatches.Put(b)
+	if b.calls == 1 && b.answer.failure == nil {
+		p.queue.spare = b
 	}
-	return a
+	return pending.answer()
 }
 
 func (p *pipeline) appendAsync(ctx context.Context, l *lane, log *Log, batch Batch) Pending {

@@ -35,6 +35,7 @@ type queue struct {
 	inFlight               int
 	lastNumber, lastCommit uint64
 	pendingBytes           int
+	spare                  *batch // Nobody refers to it.
 
 	// Blocking calls that were answered, less the calls made since.
 	returning int
@@ -80,8 +81,13 @@ func (q *queue) reject(l *lane, c *call, err *Error) *batch {
 
 func (q *queue) newBatch(l *lane, c *call) *batch {
 	q.lastNumber++
-	b := spareBatches.Get().(*batch)
-	*b = batch{lane: l, firstDeadline: c.deadline, buffer: spareBuffers.Get().(*[]byte)}
+	b := q.spare
+	if q.spare = nil; b == nil {
+		b = new(batch)
+	} else {
+		*b = batch{}
+	}
+	b.lane, b.firstDeadline, b.buffer = l, c.deadline, spareBuffers.Get().(*[]byte)
 	b.ClientID, b.Number, b.Records = q.clientID, q.lastNumber, *b.buffer
 	b.FenceToken, b.ExpectedNextLSN = c.FenceToken, c.ExpectedNextLSN
 	if c.ExpectedKeyLSN != nil {
@@ -133,8 +139,11 @@ func (q *queue) answer(a *answer) *Error {
 		return a.failure
 	}
 	b, l := q.batches[0], q.batches[0].lane
-	q.batches[0] = nil
-	q.batches = q.batches[1:]
+	if q.batches[0] = nil; len(q.batches) == 1 {
+		q.batches = q.batches[:0] // So a lone caller allocates nothing.
+	} else {
+		q.batches = q.batches[1:]
+	}
 	q.answered = true
 	q.inFlight--
 	l.inFlight--
@@ -160,16 +169,11 @@ func (q *queue) finish(b *batch, a *answer) {
 	default:
 		l.progress.Unknown += count
 	}
-	if a.failure != nil {
-		l.stop(b, a.failure)
-	}
+	l.stop(b, a.failure)
 	if b.async {
 		q.asyncFailure = cmp.Or(q.asyncFailure, a.failure)
 	} else if a.failure == nil {
 		q.returning += b.calls
-	}
-	if l.open == b {
-		l.open = nil
 	}
 	q.pendingBytes -= batchOverheadBytes + len(b.Records)
 	*b.buffer = b.Records[:0]
@@ -186,7 +190,7 @@ func (q *queue) requeue(err *Error, atMostOnce bool) {
 	for _, b := range q.batches[:q.inFlight] {
 		b.lane.inFlight, b.sent = 0, false
 		b.Resent = b.Resent || err.Outcome == ErrOutcomeUnknown
-		if b.Resent && b.Producer == "" {
+		if b.Resent && (b.Producer == "" || b.Producer[:1] == temporaryPrefix) {
 			b.deadline = min(b.deadline, b.firstSent.add(resendLimit))
 		}
 	}

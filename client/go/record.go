@@ -165,12 +165,15 @@ func consistsOf(text, marks string) bool {
 	})
 }
 
+// A producer whose name starts with this is forgotten after a quiet spell.
+const temporaryPrefix = "~"
+
 // checkName checks the name of a "log", "cursor" or "producer". Protobuf cannot
 // even send one that is not UTF-8.
 func checkName(kind, name string) *Error {
 	stem := name
 	if kind == "producer" {
-		stem = strings.TrimPrefix(name, "~") // The mark of a temporary one.
+		stem = strings.TrimPrefix(name, temporaryPrefix)
 	}
 	var problem string
 	switch {
