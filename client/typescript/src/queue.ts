@@ -17,7 +17,6 @@ const MAX_DEADLINE_SPREAD_MS = 10;
 const [MAX_MESSAGE_BATCHES, MAX_MESSAGE_BYTES] = [1024, 1 << 20];
 // What a call takes of the buffer, besides its records.
 const CALL_OVERHEAD_BYTES = 128;
-const BACKLOG_BATCHES = 64;
 const MAX_KNOWN_LOGS = 100_000;
 
 /** A writer's state. One that `repeats` was given its sequence, and must not merge. */
@@ -123,9 +122,6 @@ export class Queue {
 
   /** Puts the next batches in flight, and returns their AppendSessionRequest. */
   take(): Buffer | undefined {
-    // A message costs far more than a record, so behind a backlog one open batch awaits an answer.
-    const isBacklogged = this.#inFlight.length >= BACKLOG_BATCHES;
-    if (isBacklogged && this.#waiting.size === 1 && this.#open.size === 1) return undefined;
     const fields: Uint8Array[][] = [];
     let size = 0;
     for (const batch of this.#waiting) {
