@@ -209,7 +209,7 @@ def test_more_failures_than_are_kept_still_show(client: firmlog.Client, log: fir
 def test_only_a_named_writer_resends_once_the_daemon_may_have_forgotten(
     log: firmlog.Log, daemon: Daemon, monkeypatch: pytest.MonkeyPatch, producer: str | None
 ) -> None:
-    monkeypatch.setattr("firmlog._queue._RESEND_SECONDS", 0)
+    monkeypatch.setattr(log._pipeline._queue, "_resend_seconds", 0)
     writer = log.writer(producer)
     with daemon.paused():
         future = writer.submit(b"x")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sized
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from firmlog import _checks, _errors
-from firmlog._batch import Batch, Target
+from firmlog._batch import Batch, WriterState
 from firmlog._checks import Conditions, Payload
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._pipeline import Pipeline
@@ -21,7 +21,7 @@ from firmlog._types import (
 )
 
 if TYPE_CHECKING:
-    from firmlog._client import Client
+    from firmlog._client import Client, Log
 
 _T = TypeVar("_T")
 
@@ -62,12 +62,15 @@ class AppendFuture:
 class Appender:
     """Appends to one log. Thread-safe."""
 
-    def __init__(self, client: Client, target: Target, fence_token: int) -> None:
+    _state: WriterState | None = None
+
+    def __init__(self, client: Client, log: str, log_id: int, fence_token: int) -> None:
         self._client = client  # It closes once nothing refers to it.
         self._connector = client._connector
         self._pipeline = client._pipeline
         self._append: Callable[[Batch], AppendResult] = client._pipeline.append
-        self._target = target
+        self._log = log
+        self._log_id = log_id
         self._fence_token = fence_token
 
     def append(
@@ -140,12 +143,14 @@ class Appender:
         return self._start(self._submit, _checks.batch, (records,), conditions, timeout)
 
     def _new_batch(self, payload: Payload, conditions: Conditions, timeout: float | None) -> Batch:
-        if conditions == _checks.UNCONDITIONAL:
-            conditions = self._fence_token, 0, None
-        else:
+        if conditions != _checks.UNCONDITIONAL or self._fence_token:
             token, next_lsn, key_lsn = _checks.conditions(*conditions)
             conditions = token or self._fence_token, next_lsn, key_lsn
-        return Batch(self._target, payload, conditions, self._connector.deadline(timeout))
+        records, size = payload
+        deadline = self._connector.deadline(timeout)
+        return Batch(
+            self._log, self._log_id, self._state, records, size, len(records), conditions, deadline
+        )
 
     def _start(
         self,
@@ -187,13 +192,11 @@ class Writer(Appender):
 
     log_id: int
     start: ProducerInfo
+    _state: WriterState
 
-    def __init__(
-        self, client: Client, target: Target, fence_token: int, start: ProducerInfo
-    ) -> None:
-        super().__init__(client, target, fence_token)
-        _, self.log_id, state = target
-        assert state
+    def __init__(self, log: Log, state: WriterState, fence_token: int, start: ProducerInfo) -> None:
+        super().__init__(log._client, log.name, log.log_id, fence_token)
+        self.log_id = log.log_id
         self.start = start
         self._state = state
         self._first_sequence = state.next_sequence

@@ -13,17 +13,12 @@ from typing import Any, Protocol, TypeAlias
 
 from firmlog import _errors
 from firmlog._address import Endpoint
-from firmlog._checks import Conditions, Payload
+from firmlog._checks import Checked, Conditions
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
 
-# About what Python needs besides the bytes, for a call and for each record.
-_CALL_COST_BYTES = 400
-_RECORD_COST_BYTES = 48
-
 # A commit has a result for each of its appends.
-Stored: TypeAlias = AppendResult | list[AppendResult]
-Answer: TypeAlias = Stored | FirmlogError
+Answer: TypeAlias = AppendResult | list[AppendResult] | FirmlogError
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,20 +37,15 @@ class WriterState:
     failure_seen: bool = False
 
 
-# A log's name, the id that it must have or 0, and the writer if there is one.
-Target: TypeAlias = tuple[str, int, WriterState | None]
-
-
+@dataclasses.dataclass(eq=False, slots=True)
 class Promise:
     """Something that the session thread will finish. Thread-safe.
 
     It takes no lock, so an interrupted caller cannot leave that thread stuck.
     """
 
-    done = False
-
-    def __init__(self) -> None:
-        self.callbacks: list[Callable[[], object]] = []
+    done: bool = dataclasses.field(default=False, init=False)
+    callbacks: list[Callable[[], object]] = dataclasses.field(default_factory=list, init=False)
 
     def when_done(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
@@ -85,41 +75,39 @@ class Promise:
         return self.done
 
 
+@dataclasses.dataclass(eq=False, slots=True)
 class Batch(Promise):
     """One call's records, or a commit. Until it is sent, later calls may join it."""
 
+    log: str
+    log_id: int
+    writer: WriterState | None
+    records: list[Checked]
+    size: int
+    count: int  # Of its own call's records.
+    conditions: Conditions
+    deadline: float
     commit: bytes | None = None  # A serialized firmlog.v1.Commit, in place of records.
-    accepted = False
-    sequence = 0
-    unseen = False  # If it fails, the next flush must say so.
+    unseen: bool = False  # If it fails, the next flush must say so.
 
-    # The queue sets these.
-    number = after_batch = 0
-    joinable = False
-    joined: list[Batch]
-    offset = 0  # Of its records, within the batch that it joined.
-    expiry = math.inf  # When it fails, with those that joined it.
-    first_sent = 0.0
-    in_doubt = False  # An earlier session may have stored it.
+    accepted: bool = False
+    cost: int = 0  # What it holds of the client's buffer.
+    sequence: int = 0
+    number: int = 0
+    after_batch: int = 0
+    joinable: bool = False
+    joined: list[Batch] = dataclasses.field(init=False)  # Made only once it is queued.
+    offset: int = 0  # Of its records, within the batch that it joined.
+    expiry: float = math.inf  # When it fails, with those that joined it.
+    first_sent: float = 0.0
+    in_doubt: bool = False  # An earlier session may have stored it.
     answer: Answer | None = None
-
-    def __init__(
-        self, target: Target, payload: Payload, conditions: Conditions, deadline: float
-    ) -> None:
-        self.callbacks = []
-        self.log, self.log_id, self.writer = target
-        self.records, self.size = payload
-        self.count = len(self.records)  # Of its own call.
-        # What it holds of the client's buffer.
-        self.cost = self.size + _CALL_COST_BYTES + _RECORD_COST_BYTES * self.count
-        self.conditions = conditions
-        self.deadline = deadline
 
     def is_unseen(self) -> bool:
         return self.unseen and not (self.writer and self.writer.failure_seen)
 
     def result(self) -> Any:
-        """Returns its own call's part of what was Stored, once it is done."""
+        """Returns its own call's part of the answer, once it is done."""
         self.unseen = False
         answer = self.answer
         if isinstance(answer, FirmlogError):
@@ -152,4 +140,4 @@ class Transport(Protocol):
         """Ends this or the next receive(). For any thread."""
 
     def close(self) -> None:
-        """Frees it. Unanswered batches may still be stored."""
+        """Frees it, and may be repeated. Unanswered batches may still be stored."""

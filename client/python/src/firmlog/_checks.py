@@ -22,6 +22,7 @@ _MAX_NAME_BYTES = 128
 # Three years: for ever in practice, yet within what every timer accepts.
 _MAX_SECONDS = 1e8
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]*")
+_ONE_RECORD = (str, bytes, bytearray, memoryview, NewRecord, Record)
 
 # An immutable record within the limits: a bare body, or body, key and headers.
 Checked: TypeAlias = bytes | tuple[bytes, bytes, list[tuple[str, bytes]]]
@@ -116,7 +117,7 @@ def record(body: Data, key: Data = b"", headers: Headers = ()) -> Payload:
 
 
 def batch(records: Iterable[Data | NewRecord | Record]) -> Payload:
-    if isinstance(records, str | bytes | bytearray | memoryview | NewRecord | Record):
+    if type(records) is not list and isinstance(records, _ONE_RECORD):
         raise TypeError("a batch is a list of records, and this is one record")
     checked: list[Checked] = []
     total = 0

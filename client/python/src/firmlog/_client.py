@@ -209,9 +209,7 @@ class Client:
 
     def _new_commit(self, commit: bytes, timeout: float | None) -> Batch:
         deadline = self._connector.deadline(timeout)
-        batch = Batch(("", 0, None), ([], len(commit)), _checks.UNCONDITIONAL, deadline)
-        batch.commit = commit
-        return batch
+        return Batch("", 0, None, [], len(commit), 0, _checks.UNCONDITIONAL, deadline, commit)
 
 
 class Log(Appender):
@@ -228,7 +226,7 @@ class Log(Appender):
     log_id: int
 
     def __init__(self, client: Client, name: str, log_id: int) -> None:
-        super().__init__(client, (name, log_id, None), 0)
+        super().__init__(client, name, log_id, 0)
         self.name = name
         self.log_id = log_id
 
@@ -317,14 +315,13 @@ class Log(Appender):
         if sequence >= 1 << 63:
             raise InvalidArgumentError(f"the sequence {sequence} leaves no room to count")
         deadline = self._connector.deadline(timeout)
-        log_id = self.describe(timeout=timeout).id
+        pinned = Log(self._client, self.name, self.describe(timeout=timeout).id)
         start = ProducerInfo()
         if producer is not None:
-            pinned = Log(self._client, self.name, log_id)
             start = pinned.get_producer(producer, timeout=deadline - time.monotonic())
         first = sequence or start.next_sequence
         state = WriterState(producer or "", sequence != 0, next_sequence=first, durable_below=first)
-        return Writer(self._client, (self.name, log_id, state), fence_token, start)
+        return Writer(pinned, state, fence_token, start)
 
     def consumer(
         self, cursor: str, handler: Callable[[Record], Outputs], *, until_caught_up: bool = False

@@ -11,7 +11,7 @@ import grpc
 
 from firmlog import _errors, _messages
 from firmlog._address import Endpoint
-from firmlog._batch import Answer, Batch, Stored
+from firmlog._batch import Answer, Batch
 from firmlog._connector import Connector
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
@@ -40,7 +40,7 @@ def _fill(request: pb.AppendRequest, batch: Batch, client_id: bytes, answered_be
     _messages.fill_append(request, batch.log, batch.log_id, batch.records, batch.conditions)
 
 
-def _stored(response: pb.AppendResponse) -> Stored:
+def _stored(response: pb.AppendResponse) -> Answer:
     duplicate = response.duplicate
     results = [
         AppendResult(part.first_lsn, part.last_lsn, part.time_unix_nanos, duplicate, part.log_id)
@@ -112,7 +112,10 @@ class GrpcTransport:
             event = self._incoming.get(timeout=timeout)
             while not isinstance(event, FirmlogError):
                 for result in event.results if event is not None else ():
-                    self._unanswered_bytes -= self._unanswered.popleft() if self._unanswered else 0
+                    if not self._unanswered:
+                        message = "the daemon sent an answer too many"
+                        raise _errors.UnavailableError(message, Outcome.UNKNOWN)
+                    self._unanswered_bytes -= self._unanswered.popleft()
                     stored = result.HasField("stored")
                     answers.append(
                         _stored(result.stored) if stored else _errors.from_proto(result.error)

@@ -33,6 +33,9 @@ from firmlog._queue import AppendQueue
 from firmlog._ring_transport import RingTransport
 from firmlog._types import AppendResult
 
+# About what Python needs besides the bytes, for a call and for each record.
+_CALL_COST_BYTES = 400
+_RECORD_COST_BYTES = 48
 # Failed calls that are kept in case their callers still look at them.
 _MAX_UNSEEN_FAILURES = 4096
 _MAX_SLEEP_SECONDS = 3600.0
@@ -58,7 +61,7 @@ class Pipeline:
         self._news = False  # Since the session thread last looked.
         self._wake: Callable[[], None] | None = None
         self._buffered_bytes = 0
-        self._room: Promise | None = None
+        self._room = Promise()  # Replaced whenever there is room.
         self._refusal: FirmlogError | None = None  # Why no more appends are taken.
         self._close_by = math.inf
         self._unseen: list[Batch] = []
@@ -90,9 +93,7 @@ class Pipeline:
     def check_may_wait(self) -> None:
         """Raises rather than deadlock."""
         me = threading.get_ident()
-        if self.closed.done:
-            return
-        if me == self._thread.ident:
+        if me == self._thread.ident and not self.closed.done:
             raise RuntimeError("a callback of an append cannot wait for the client")
         if me == self._borrower or self._mutex._is_owned():  # type: ignore[attr-defined]
             raise RuntimeError("a signal handler cannot wait for the client that it interrupted")
@@ -107,15 +108,15 @@ class Pipeline:
             if self._refusal:
                 raise _errors.duplicate(self._refusal)
             if self._buffered_bytes > self.settings.max_buffered_bytes:
-                self._room = self._room or Promise()
                 return self._room
             lend = borrower and self._spare and not self._news and not self._borrower
             if lend:
-                self._borrower, batch.cost = borrower, 0
+                self._borrower = borrower
             else:
                 self._notify()
+                batch.cost = batch.size + _CALL_COST_BYTES + _RECORD_COST_BYTES * batch.count
+                self._buffered_bytes += batch.cost
             batch.accepted = True
-            self._buffered_bytes += batch.cost
             if writer:
                 batch.sequence = writer.next_sequence
                 writer.next_sequence += batch.count
@@ -142,13 +143,14 @@ class Pipeline:
         """Waits for the batch's result(), on the session itself if that is idle."""
         self.check_may_wait()
         me = threading.get_ident()
+        batch.first_sent = time.monotonic()  # If it goes from here.
         try:
-            self.submit(batch, me if time.monotonic() < batch.deadline else 0)
+            self.submit(batch, me if batch.first_sent < batch.deadline else 0)
             if self._borrower == me and (transport := self._transport):
                 answer = transport.exchange(batch) if transport.is_open() else _errors.daemon_gone()
                 with self._mutex:
                     if self._spare and isinstance(answer, (AppendResult, list)):
-                        self._queue.note_stored(batch, answer)
+                        self._queue.learn(batch, answer)
                         self._borrower = 0
                         del self._inbox[0]
                         return answer
@@ -201,7 +203,7 @@ class Pipeline:
         self._refusal = _errors.CancelledError(
             "a client does not survive fork(): connect in the child, and start it with 'spawn'"
         )
-        self._wake, self._unseen, self._overflow = None, [], None
+        self._wake, self._borrower, self._unseen, self._overflow = None, 0, [], None
         self.closed.done = True
         self._connector.abandon(self._refusal)
 
@@ -263,17 +265,15 @@ class Pipeline:
         connector = self._connector
         try:
             transport = connector.try_endpoints(math.inf, partial(open_transport, connector))
-        except FirmlogError as error:
-            self._post(partial(self._disconnect, error))
-        except Exception as error:
-            self._post(partial(self._disconnect, UnavailableError(f"cannot connect: {error!r}")))
+        except Exception as error:  # Also a lack of threads or descriptors.
+            failure = error if isinstance(error, FirmlogError) else UnavailableError(repr(error))
+            self._post(partial(self._disconnect, failure))
         else:
             with self._mutex:
-                if self in _live:
-                    self._notify()
-                    self._transport = transport
-                    return
-            transport.close()
+                self._notify()
+                self._transport = transport
+                if self not in _live:
+                    transport.close()
 
     def _disconnect(self, failure: FirmlogError) -> None:
         """Ends the session, if there is one, and backs off."""
@@ -313,13 +313,12 @@ class Pipeline:
             if all(b.answer is not None for b in reversed(batches)):
                 promises.append(barrier)
                 del self._barriers[barrier]
-        freed = sum([call.cost for call in calls])
         failed = [call for call in calls if isinstance(call.answer, FirmlogError) and call.unseen]
         with self._mutex:
-            self._buffered_bytes -= freed
-            if self._room and self._buffered_bytes <= self.settings.max_buffered_bytes:
+            self._buffered_bytes -= sum([call.cost for call in calls])
+            if self._buffered_bytes <= self.settings.max_buffered_bytes:
                 promises.append(self._room)
-                self._room = None
+                self._room = Promise()
             self._unseen += failed
             if len(self._unseen) > _MAX_UNSEEN_FAILURES:
                 self._unseen = [call for call in self._unseen if call.is_unseen()]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections import deque
 from collections.abc import Iterator
 
 from firmlog import _checks, _errors
-from firmlog._batch import Answer, Batch, Stored, Transport, WriterState
+from firmlog._batch import Answer, Batch, Transport, WriterState
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
 
@@ -49,7 +48,7 @@ class AppendQueue:
         self._queued: deque[Batch] = deque()
         self._newest: dict[WriterState | str, Batch] = {}  # Of each writer, and else each log.
         self._last_number = 0
-        self._exactly_once = exactly_once
+        self._resend_seconds = _RESEND_SECONDS if exactly_once else -math.inf
 
     def pending(self, writer: WriterState | None = None) -> Iterator[Batch]:
         batches = itertools.chain(self.in_flight, self._queued)
@@ -57,7 +56,6 @@ class AppendQueue:
 
     def number(self, batch: Batch) -> None:
         """An interrupt leaves it numbered in full or not at all."""
-        batch.first_sent = time.monotonic()  # Until send() knows better.
         batch.number = self._last_number = self._last_number + 1
         if writer := batch.writer:
             batch.after_batch, writer.last_number = writer.last_number, batch.number
@@ -71,7 +69,7 @@ class AppendQueue:
             newest.joined.append(batch)
             newest.records += batch.records
             newest.size += batch.size
-            newest.expiry = max(newest.expiry, batch.deadline)
+            newest.expiry = batch.deadline if batch.deadline > newest.expiry else newest.expiry
             return
         batch.joined, batch.expiry = [], batch.deadline
         self.next_expiry = 0 if writer and writer.failure else min(self.next_expiry, batch.expiry)
@@ -104,33 +102,30 @@ class AppendQueue:
         for answer in answers:
             if isinstance(answer, FirmlogError) and _errors.ends_session(answer):
                 raise _errors.duplicate(answer)
-            if not self.in_flight:
-                raise _errors.UnavailableError("the daemon sent an answer too many")
             batch = self.in_flight.popleft()
-            self.setback = None
-            if isinstance(answer, _errors.LogReplacedError | _errors.LogNotFoundError):
-                self.log_ids.pop(batch.log, None)
+            self.learn(batch, answer)
             if batch.answer is None:
                 self._finish(batch, answer)
 
-    def note_stored(self, batch: Batch, stored: Stored) -> None:
-        """May be repeated, as it is if an interrupt has the batch sent again."""
+    def learn(self, batch: Batch, answer: Answer) -> None:
+        """May be repeated, as it is if an interrupt has a stored batch sent again."""
         self.setback = None
-        if isinstance(stored, AppendResult):
+        if isinstance(answer, AppendResult):
             if len(self.log_ids) > _MAX_LOGS:
                 self.log_ids.clear()
-            self.log_ids[batch.log] = stored.log_id
-            if writer := batch.writer:
-                writer.durable_below = batch.sequence + len(batch.records)
-                writer.last_lsn = stored.last_lsn
+            self.log_ids[batch.log] = answer.log_id
+            if batch.writer and batch.answer is None:
+                batch.writer.durable_below = batch.sequence + len(batch.records)
+                batch.writer.last_lsn = answer.last_lsn
+        elif isinstance(answer, _errors.LogReplacedError | _errors.LogNotFoundError):
+            self.log_ids.pop(batch.log, None)
 
     def end_session(self, error: FirmlogError) -> None:
         """Queues what was in flight. `error` says whether it may have been stored."""
         for batch in self.in_flight:
             batch.in_doubt |= error.outcome is Outcome.UNKNOWN
             if batch.in_doubt and not (batch.writer and batch.writer.producer):
-                last_try = batch.first_sent + _RESEND_SECONDS if self._exactly_once else -math.inf
-                batch.expiry = min(batch.expiry, last_try)
+                batch.expiry = min(batch.expiry, batch.first_sent + self._resend_seconds)
         self._queued.extendleft(reversed(self.in_flight))
         self.in_flight.clear()
         self.sweep(-math.inf, error)
@@ -156,9 +151,7 @@ class AppendQueue:
         self._queued = deque(b for b in self._queued if b.answer is None)
 
     def _finish(self, batch: Batch, answer: Answer) -> None:
-        if not isinstance(answer, FirmlogError):
-            self.note_stored(batch, answer)
-        elif writer := batch.writer:
+        if (writer := batch.writer) and isinstance(answer, FirmlogError):
             writer.failed[answer.outcome] += len(batch.records)
             if batch.number < writer.stopped_at:
                 writer.stopped_at, writer.failure, self.next_expiry = batch.number, answer, 0

@@ -53,6 +53,9 @@ class _CBatch(ctypes.Structure):
     )
 
 
+_NUMBERS_OFFSET = _CBatch.numbers.offset
+
+
 class _Library:
     def __init__(self, path: str) -> None:
         waiting = ctypes.CDLL(path)
@@ -115,9 +118,10 @@ class RingTransport:
         self._library = _load(os.environ.get("FIRMLOG_LIBRARY") or _SONAME)
         self._results = (ctypes.c_uint64 * (_RESULT_BYTES // 8 * _REAP_CAPACITY))()
         self._results_address = ctypes.addressof(self._results)
-        self._batch = _CBatch()
+        self._batch = _CBatch(log=b"", producer=b"")
         self._batch_address = ctypes.addressof(self._batch)
         self._refused: tuple[Batch, int, bytes] | None = None
+        self._names = "", ""  # Those in `_batch`.
         self._last_heard = 0.0
         ring = ctypes.c_void_p()
         timeout = int(max(0.0, deadline - time.monotonic()) * 1e9)
@@ -178,12 +182,14 @@ class RingTransport:
         producer = batch.writer.producer if batch.writer else ""
         fence_token, next_lsn, key_lsn = batch.conditions
         slot = self._batch
-        slot.log, slot.producer, slot.records = batch.log.encode(), producer.encode(), data
-        slot.log_size, slot.producer_size = len(batch.log), len(producer)
-        slot.records_size = len(data)
+        if self._names != (batch.log, producer):  # Setting a pointer is slow.
+            slot.log, slot.log_size = batch.log.encode(), len(batch.log)
+            slot.producer, slot.producer_size = producer.encode(), len(producer)
+            self._names = batch.log, producer
+        slot.records, slot.records_size = data, len(data)
         _NUMBERS.pack_into(
             slot,
-            _CBatch.numbers.offset,
+            _NUMBERS_OFFSET,
             batch.log_id,
             batch.sequence if producer else 0,
             fence_token,
@@ -222,7 +228,7 @@ class RingTransport:
         assert sent, "an empty ring takes any batch"
         left = batch.deadline - batch.first_sent
         while left > 0 and batch.answer is None:  # A close gives it one.
-            nanos = int(min(left, _SLICE_SECONDS) * 1e9)
+            nanos = int((left if left < _SLICE_SECONDS else _SLICE_SECONDS) * 1e9)
             count = self._library.reap(self._ring, self._results_address, 1, nanos)
             if count == 1:
                 return self._answer(0)
