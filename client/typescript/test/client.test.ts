@@ -82,7 +82,7 @@ test("a signal withdraws what was not sent, and spares its neighbours", async (c
   await neighbour;
 
   const writer = await log.writer();
-  daemon.pause();
+  await daemon.pause();
   const signal = AbortSignal.timeout(50);
   await Promise.all([
     assert.rejects(writer.append("2", { signal }), { reason: "cancelled", outcome: "unknown" }),
@@ -110,7 +110,7 @@ test("a flush or close reports a failed submit once", async (context) => {
 
 test("submit waits for room, and append is refused far past it", async (context) => {
   const { daemon, log } = await setUp(context, { maxBufferedBytes: 1000 });
-  daemon.pause();
+  await daemon.pause();
   const [stop, body] = [new AbortController(), Buffer.alloc(1 << 20)];
   const submitted = log.submit(body).then(() => "accepted");
   assert.equal(await Promise.race([submitted, sleep(50, "waiting")]), "waiting");
@@ -128,7 +128,7 @@ test("submit waits for room, and append is refused far past it", async (context)
 test("atMostOnce resends only a named writer's batches", async (context) => {
   const { daemon, log } = await setUp(context, { atMostOnce: true });
   const writer = await log.writer({ producer: "p" });
-  daemon.pause();
+  await daemon.pause();
   const named = writer.append("1");
   const lost = assert.rejects(log.append("no"), { reason: "unavailable", outcome: "unknown" });
   await sleep(50);
@@ -140,7 +140,7 @@ test("atMostOnce resends only a named writer's batches", async (context) => {
 test("a batch in doubt is not resent after 4 minutes", async (context) => {
   const { daemon, log } = await setUp(context);
   const writer = await log.writer({ producer: "p" });
-  daemon.pause();
+  await daemon.pause();
   const named = writer.append("1");
   const late = assert.rejects(log.append("no"), {
     reason: "deadline_exceeded",

@@ -2,12 +2,13 @@
 
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { TestContext } from "node:test";
-import { type AddressInfo, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export const PACKAGE = join(__dirname, "../..");
 const PROGRAM = process.env.FIRMLOGD ?? join(PACKAGE, "../../build/bin/firmlogd");
@@ -51,8 +52,12 @@ export class Daemon {
     throw new Error(`firmlogd did not start: ${lines.join("\n")}`);
   }
 
-  pause(): void {
+  /** Its threads may run on for a while after the signal, so this waits for each. */
+  async pause(): Promise<void> {
     this.#process?.kill("SIGSTOP");
+    const threads = `/proc/${this.#process?.pid ?? 0}/task`;
+    const runs = (id: string) => !readFileSync(`${threads}/${id}/stat`, "utf8").includes(") T ");
+    while (readdirSync(threads).some(runs)) await sleep(1);
   }
 
   resume(): void {
