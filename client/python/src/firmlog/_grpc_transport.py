@@ -40,13 +40,15 @@ def _fill(request: pb.AppendRequest, batch: Batch, client_id: bytes, answered_be
     _messages.fill_append(request, batch.log, batch.log_id, batch.records, batch.conditions)
 
 
+def _result(part: pb.AppendResponse, duplicate: bool) -> AppendResult:
+    return AppendResult(part.first_lsn, part.last_lsn, part.time_unix_nanos, duplicate, part.log_id)
+
+
 def _stored(response: pb.AppendResponse) -> Answer:
     duplicate = response.duplicate
-    results = [
-        AppendResult(part.first_lsn, part.last_lsn, part.time_unix_nanos, duplicate, part.log_id)
-        for part in ([response] if response.last_lsn else response.parts)
-    ]
-    return results[0] if response.last_lsn else results
+    if response.last_lsn:
+        return _result(response, duplicate)
+    return [_result(part, duplicate) for part in response.parts]
 
 
 class GrpcTransport:

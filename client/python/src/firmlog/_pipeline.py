@@ -142,8 +142,7 @@ class Pipeline:
     def append(self, batch: Batch) -> Any:
         """Waits for the batch's result(), on the session itself if that is idle."""
         self.check_may_wait()
-        me = threading.get_ident()
-        batch.first_sent = time.monotonic()  # If it goes from here.
+        me, batch.first_sent = threading.get_ident(), time.monotonic()
         try:
             self.submit(batch, me if batch.first_sent < batch.deadline else 0)
             if self._borrower == me and (transport := self._transport):
@@ -297,7 +296,8 @@ class Pipeline:
             self._wake = listening.wake if listening else lambda: self._bell.put(None)
             # Before the callers are woken, so that they find it.
             self._spare = None if listening else transport
-        self._report()
+        if self._queue.finished or self._barriers:
+            self._report()
         timeout = 0 if self._news else max(0, min(wake_at - time.monotonic(), _MAX_SLEEP_SECONDS))
         if listening:
             self._queue.take(listening.receive(timeout))
@@ -309,7 +309,7 @@ class Pipeline:
         """Frees the finished calls' room, and tells whoever waits."""
         calls, self._queue.finished = self._queue.finished, []
         promises: list[Promise] = [*calls]
-        for barrier, batches in list(self._barriers.items()):
+        for barrier, batches in self._barriers.copy().items():
             if all(b.answer is not None for b in reversed(batches)):
                 promises.append(barrier)
                 del self._barriers[barrier]
