@@ -9,20 +9,32 @@ from collections import defaultdict
 
 from harness import LANGUAGES, TRANSPORTS, Daemon, Driver
 
-# Records in a call, and calls in flight.
-SHAPES = {"alone": (1, 1), "pipelined": (1, 1024), "batches": (1000, 8)}
+# Records in a batch, calls in flight, and the logs that a call commits to.
+SHAPES = {
+    "alone": (1, 1, 0),
+    "commit": (1, 1, 3),
+    "pipelined": (1, 1024, 0),
+    "batches": (1000, 8, 0),
+}
 
 
 def measure(driver: Driver, shape: str, size: int, milliseconds: int) -> dict[str, float]:
-    """Runs once on a new log, and checks that the log has what was counted."""
-    batch, window = SHAPES[shape]
-    log = f"bench-{driver.get_info().appended_batches}"
-    driver.create_log(log=log)
-    result = driver.bench(log=log, size=size, batch=batch, window=window, duration_ms=milliseconds)
-    stored = driver.describe_log(log=log).log.next_lsn - 1
+    """Runs once on new logs, and checks that they have what was counted."""
+    batch, window, parts = SHAPES[shape]
+    name = f"bench-{driver.get_info().appended_batches}"
+    logs = [f"{name}-{part}" for part in range(parts)] or [name]
+    for log in logs:
+        driver.create_log(log=log)
+    result = driver.bench(
+        log=name, size=size, batch=batch, window=window, parts=parts, duration_ms=milliseconds
+    )
+    stored = sum(driver.describe_log(log=log).log.next_lsn - 1 for log in logs)
     if stored != result.records:
         raise RuntimeError(f"{driver.language} counted {result.records} and stored {stored}")
-    driver.delete_log(log=log)
+    for log in logs:
+        driver.delete_log(log=log)
+    if parts:
+        return {shape: result.p50_nanos / 1000}
     if window == 1:
         return {"p50": result.p50_nanos / 1000, "p99": result.p99_nanos / 1000}
     return {shape: result.records / result.nanos * 1e6}
@@ -39,9 +51,10 @@ def main() -> None:
     options = parser.parse_args()
 
     for transport in options.transport or TRANSPORTS:
+        languages = [each for each in LANGUAGES if (each, transport) != ("typescript", "ring")]
         figures: dict[tuple[str, str], list[float]] = defaultdict(list)
         with Daemon(f"--medium={options.medium}", parent=options.directory) as daemon:
-            drivers = [Driver(language) for language in LANGUAGES]
+            drivers = [Driver(language) for language in languages]
             for driver in drivers:
                 driver.connect(address=daemon.address(transport))
                 for shape in SHAPES:
@@ -58,14 +71,21 @@ def main() -> None:
             for driver in drivers:
                 driver.quit()
 
-        print(f"\n| {transport} | p50, µs | p99, µs | Pipelined, k/s | Batches, k/s |")
-        print("|---|--:|--:|--:|--:|")
-        for language in LANGUAGES:
+        print(
+            f"\n| {transport} | p50, µs | p99, µs | Pipelined, k/s | Batches, k/s | Commit / p50 |"
+        )
+        print("|---|--:|--:|--:|--:|--:|")
+        for language in languages:
             p50, p99, pipelined, batches = (
                 statistics.median(figures[language, name])
                 for name in ("p50", "p99", "pipelined", "batches")
             )
-            print(f"| {language} | {p50:.2f} | {p99:.2f} | {pipelined:,.0f} | {batches:,.0f} |")
+            pairs = zip(figures[language, "commit"], figures[language, "p50"], strict=True)
+            ratio = statistics.median(commit / alone for commit, alone in pairs)
+            print(
+                f"| {language} | {p50:.2f} | {p99:.2f} | {pipelined:,.0f} | {batches:,.0f} "
+                f"| {ratio:.2f} |"
+            )
 
 
 if __name__ == "__main__":

@@ -38,8 +38,7 @@ absl::StatusOr<AppendResult> AppendFuture::Wait() {
     return Refusal(Reason::kInvalidArgument, "the future holds no append");
   }
   WaitUntil(client::Time::max());
-  if (!batch_->error.ok()) return batch_->error;
-  AppendResult result = batch_->result;
+  FIRMLOG_ASSIGN_OR_RETURN(AppendResult result, batch_->answer);
   result.first_lsn += offset_;
   result.last_lsn = result.first_lsn + count_ - 1;
   return result;

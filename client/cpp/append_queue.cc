@@ -14,23 +14,27 @@ constexpr size_t kMaxMergedBytes = size_t{128} << 10;
 // Merged calls share the latest of their deadlines.
 constexpr Duration kMaxDeadlineSpread = std::chrono::milliseconds(10);
 // A minute short of when the daemon forgets a client.
-constexpr std::chrono::seconds kResendLimit(kTemporaryProducerSeconds - 60);
-constexpr size_t kMaxSpareBytes = size_t{8} << 20;
+constexpr time_t kResendSeconds = kTemporaryProducerSeconds - 60;
+constexpr size_t kMaxRetiredBytes = size_t{8} << 20;
 
-bool Merges(const Call& call) {
-  return !call.is_commit && call.options.expected_next_lsn == 0 &&
-         !call.options.expected_key_lsn;
-}
-
-bool CanJoin(const Batch& batch, const Call& call) {
+bool CanJoin(const Batch& batch, const Call& call, uint64_t log_id,
+             uint64_t token) {
   // A lone record cannot take a batch this small past kMaxBatchBytes.
   const RecordBatch* const records = call.records.batch;
   const size_t bytes = records != nullptr ? records->packed().size() : 0;
-  return Merges(call) && batch.records.size() + bytes < kMaxMergedBytes &&
+  return call.merges() && batch.records.size() + bytes < kMaxMergedBytes &&
          batch.count + call.count() <= kMaxBatchRecords &&
+         batch.view.log.id == log_id && batch.view.fence_token == token &&
          batch.stop == call.options.stop &&
          abs(call.deadline - batch.first_deadline) <= kMaxDeadlineSpread;
 }
+
+bool MayBeForgotten(const Batch& batch) {
+  return batch.view.resent &&
+         (batch.view.producer.empty() || batch.view.producer[0] == '~');
+}
+
+absl::Status Spare(const Batch& /*batch*/) { return absl::OkStatus(); }
 
 absl::Status Aborted(const Lane& lane) {
   return Refusal(Reason::kAborted,
@@ -58,40 +62,34 @@ absl::Status AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
   const uint64_t log_id = call.log_id != 0 ? call.log_id : lane->log_id;
   const uint64_t token =
       options.fence_token != 0 ? options.fence_token : lane->fence_token;
-  batch = lane->open;
-  const bool joins = batch != nullptr && batch->number() > last_commit_ &&
-                     batch->view.log.id == log_id &&
-                     batch->view.fence_token == token && CanJoin(*batch, call);
-  if (!joins) batch = std::make_shared<Batch>();
-  if (!joins && !spare_buffers_.empty()) {
-    batch->records = std::move(spare_buffers_.back());
-    spare_buffers_.pop_back();
-    spare_bytes_ -= batch->records.capacity();
-  }
+  const bool joins = lane->last_number > closed_through_ && lane->open &&
+                     CanJoin(**lane->open, call, log_id, token);
+  batch = joins ? *lane->open : NewBatch();
   const size_t size_before = batch->records.size();
   if (call.is_commit) {
     batch->records = call.records.body;
-  } else {
-    FIRMLOG_RETURN_IF_ERROR(Pack(call.records, batch->records));
+  } else if (absl::Status bad = Pack(call.records, batch->records); !bad.ok()) {
+    if (!joins) queued_.pop_back();
+    return bad;
   }
   if (!joins) {
     ++numbering_.batch_number;
     numbering_.after_batch = lane->is_writer ? lane->last_number : 0;
     batch->lane = lane;
-    batch->view = {.log = {lane->log, log_id},
-                   .producer = lane->producer,
-                   .sequence = lane->producer.empty() ? 0 : lane->next_sequence,
-                   .fence_token = token,
-                   .expected_next_lsn = options.expected_next_lsn,
-                   .expected_key_lsn = options.expected_key_lsn,
-                   .numbering = numbering_,
-                   .is_commit = call.is_commit};
-    batch->first_deadline = call.deadline;
+    BatchView& view = batch->view;
+    view.log = {lane->log, log_id};
+    view.producer = lane->producer;
+    view.sequence = lane->producer.empty() ? 0 : lane->next_sequence;
+    view.fence_token = token;
+    view.expected_next_lsn = options.expected_next_lsn;
+    view.expected_key_lsn = options.expected_key_lsn;
+    view.numbering = numbering_;
+    view.is_commit = call.is_commit;
+    batch->first_deadline = batch->deadline = call.deadline;
     batch->stop = options.stop;
-    queued_.push_back(batch);
     lane->last_number = last_number();
-    lane->open = Merges(call) && !lane->repeatable ? batch : nullptr;
-    if (call.is_commit) last_commit_ = last_number();
+    lane->open = call.merges() && !lane->repeatable ? &queued_.back() : nullptr;
+    if (call.is_commit) closed_through_ = last_number();
     pending_bytes_ += sizeof(Batch);
     next_deadline_ =
         std::min(next_deadline_, NextCheck(call.deadline, options.stop));
@@ -103,6 +101,21 @@ absl::Status AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
   lane->progress.pending += call.count();
   pending_bytes_ += batch->records.size() - size_before;
   return absl::OkStatus();
+}
+
+BatchPtr AppendQueue::NewBatch() {
+  if (retired_.empty() || retired_.front().use_count() > 1) {
+    return queued_.emplace_back(std::make_shared<Batch>());
+  }
+  // The copy orders the last future's reads before these writes.
+  BatchPtr batch = queued_.emplace_back(std::move(retired_.front()));
+  retired_.pop_front();
+  retired_bytes_ -= sizeof(Batch) + batch->records.capacity();
+  batch->state.store(0, std::memory_order_relaxed);
+  batch->records.clear();
+  batch->count = 0;
+  batch->asynchronous = batch->view.resent = false;
+  return batch;
 }
 
 void AppendQueue::Reject(Lane& lane, const Call& call,
@@ -117,12 +130,19 @@ void AppendQueue::Send(Transport& transport) {
     Batch& batch = *queued_.front();
     Lane& lane = *batch.lane;
     if (lane.repeatable && lane.in_flight == kProducerWindowBatches) break;
+    // By the wall clock too, as the steady one stops while the host sleeps.
+    const time_t now = time(nullptr);
+    if (MayBeForgotten(batch) && now - batch.first_sent > kResendSeconds) {
+      Finish(batch, WithOutcome(TimedOut({}), Outcome::kUnknown));
+      Sweep(Spare);
+      continue;
+    }
     batch.view.records = batch.records;
     batch.view.numbering->answered_below =
         (in_flight_.empty() ? batch : *in_flight_.front()).number();
     if (!transport.Send(batch.view)) break;
-    if (!batch.view.resent) batch.first_sent = CoarseNow();
-    if (lane.open.get() == &batch) lane.open = nullptr;
+    if (!batch.view.resent) batch.first_sent = now;
+    closed_through_ = std::max(closed_through_, batch.number());
     ++lane.in_flight;
     in_flight_.push_back(std::move(queued_.front()));
     queued_.pop_front();
@@ -140,10 +160,10 @@ absl::Status AppendQueue::Receive(Transport& transport) {
     Batch& batch = *queued_.emplace_front(std::move(in_flight_.back()));
     --batch.lane->in_flight;
     batch.view.resent |= in_doubt;
-    if (batch.view.resent && batch.view.producer.empty()) {
-      batch.deadline =
-          std::min(batch.deadline, batch.first_sent + kResendLimit);
-    }
+    if (!MayBeForgotten(batch)) continue;
+    const std::chrono::seconds left(
+        kResendSeconds - std::max<time_t>(time(nullptr) - batch.first_sent, 0));
+    batch.deadline = std::min(batch.deadline, Clock::now() + left);
   }
   Sweep([&](const Batch& batch) {
     const bool lost = batch.view.resent && batch.view.producer.empty();
@@ -152,46 +172,35 @@ absl::Status AppendQueue::Receive(Transport& transport) {
   return status;
 }
 
-BatchPtr AppendQueue::TakeAnswered() {
-  if (in_flight_.empty()) {
-    session_error_.Update(MakeError({Reason::kUnavailable, Outcome::kUnknown},
-                                    "the daemon sent an answer too many"));
-  }
-  if (!session_error_.ok()) return nullptr;
-  answered_ = true;
-  BatchPtr batch = std::move(in_flight_.front());
-  in_flight_.pop_front();
-  --batch->lane->in_flight;
-  if (batch->done()) batch = nullptr;
-  return batch;
-}
-
-void AppendQueue::OnStored(const AppendResult& result,
+void AppendQueue::OnAnswer(const absl::StatusOr<AppendResult>& answer,
                            std::vector<AppendResult> parts) {
-  const BatchPtr batch = TakeAnswered();
-  if (batch == nullptr) return;
-  Lane& lane = *batch->lane;
-  if (!lane.is_writer) lane.log_id = result.log_id;
-  lane.progress.durable += batch->count;
-  lane.progress.last_lsn = result.last_lsn;
-  batch->result = result;
-  batch->parts = std::move(parts);
-  Finish(*batch);
-}
-
-void AppendQueue::OnFailed(const absl::Status& error) {
-  if (absl::IsUnavailable(error)) session_error_.Update(error);
-  session_error_.Update(CheckDaemonIsCurrent(error));
-  const BatchPtr batch = TakeAnswered();
-  if (batch == nullptr) return;
-  Fail(*batch, error);
-  Lane& lane = *batch->lane;
+  if (!answer.ok()) session_error_.Update(SessionFailureIn(answer.status()));
+  if (in_flight_.empty()) {
+    session_error_.Update(
+        absl::UnavailableError("the daemon sent an answer too many"));
+  }
+  if (!session_error_.ok()) return;
+  answered_ = true;
+  for (; retired_bytes_ > kMaxRetiredBytes; retired_.pop_front()) {
+    // A future may still have the batch.
+    const std::string freed = std::move(retired_.front()->records);
+    retired_bytes_ -= sizeof(Batch) + freed.capacity();
+  }
+  Batch& batch = *retired_.emplace_back(std::move(in_flight_.front()));
+  in_flight_.pop_front();
+  retired_bytes_ += sizeof(Batch) + batch.records.capacity();
+  Lane& lane = *batch.lane;
+  --lane.in_flight;
+  if (batch.done()) return;
+  batch.parts = std::move(parts);
+  Finish(batch, answer);
   if (lane.is_writer) {
-    Sweep([](const Batch&) { return absl::OkStatus(); });
-  } else if (batch->view.log.id == lane.log_id &&
-             (HasReason(error, Reason::kLogReplaced) ||
-              HasReason(error, Reason::kLogNotFound))) {
-    lane.log_id = 0;
+    if (!answer.ok()) Sweep(Spare);
+  } else if (answer.ok()) {
+    lane.log_id = answer->log_id;
+  } else if (HasReason(answer.status(), Reason::kLogReplaced) ||
+             HasReason(answer.status(), Reason::kLogNotFound)) {
+    if (batch.view.log.id == lane.log_id) lane.log_id = 0;
   }
 }
 
@@ -208,36 +217,31 @@ void AppendQueue::Sweep(absl::FunctionRef<absl::Status(const Batch&)> verdict) {
       next_deadline_ =
           std::min(next_deadline_, NextCheck(batch.deadline, batch.stop));
     } else {
-      Fail(batch, WithOutcome(error, maybe_stored ? Outcome::kUnknown
-                                                  : Outcome::kNotWritten));
+      Finish(batch, WithOutcome(error, maybe_stored ? Outcome::kUnknown
+                                                    : Outcome::kNotWritten));
     }
   };
   for (const BatchPtr& batch : in_flight_) judge(*batch, true);
   for (const BatchPtr& batch : queued_) judge(*batch, batch->view.resent);
   std::erase_if(queued_, std::mem_fn(&Batch::done));
+  closed_through_ = last_number();
 }
 
-void AppendQueue::Fail(Batch& batch, const absl::Status& error) {
+void AppendQueue::Finish(Batch& batch,
+                         const absl::StatusOr<AppendResult>& answer) {
   WriterProgress& progress = batch.lane->progress;
-  const bool unknown = DetailOf(error).outcome == Outcome::kUnknown;
-  (unknown ? progress.unknown : progress.not_written) += batch.count;
-  if (batch.asynchronous) failure_.Update(error);
-  StopWriter(*batch.lane, batch.number(), error);
-  batch.error = error;
-  Finish(batch);
-}
-
-void AppendQueue::Finish(Batch& batch) {
-  Lane& lane = *batch.lane;
-  if (lane.open.get() == &batch) lane.open = nullptr;
-  lane.progress.pending -= batch.count;
-  pending_bytes_ -= sizeof(Batch) + batch.records.size();
-  // A future may keep the batch for long.
-  std::string buffer = std::move(batch.records);
-  if (spare_bytes_ + buffer.capacity() <= kMaxSpareBytes) {
-    spare_bytes_ += buffer.capacity();
-    spare_buffers_.emplace_back(std::move(buffer)).clear();
+  if (answer.ok()) {
+    progress.durable += batch.count;
+    progress.last_lsn = answer->last_lsn;
+  } else {
+    const bool unknown = DetailOf(answer.status()).outcome == Outcome::kUnknown;
+    (unknown ? progress.unknown : progress.not_written) += batch.count;
+    if (batch.asynchronous) failure_.Update(answer.status());
+    StopWriter(*batch.lane, batch.number(), answer.status());
   }
+  batch.answer = answer;
+  progress.pending -= batch.count;
+  pending_bytes_ -= sizeof(Batch) + batch.records.size();
   batch.state.store(Batch::kDone, std::memory_order_release);
   if (batch.sleepers > 0) on_done_(batch);
 }

@@ -18,6 +18,10 @@ struct Call {
   uint32_t count() const {
     return records.batch != nullptr ? records.batch->count() : 1;
   }
+  bool merges() const {
+    return !is_commit && !options.expected_next_lsn &&
+           !options.expected_key_lsn;
+  }
 
   const Records& records;
   const AppendOptions& options;
@@ -62,13 +66,10 @@ class AppendQueue final : private AnswerSink {
   absl::Status TakeFailure() { return std::exchange(failure_, {}); }
 
  private:
-  void OnStored(const AppendResult& result,
+  void OnAnswer(const absl::StatusOr<AppendResult>& answer,
                 std::vector<AppendResult> parts) override;
-  void OnFailed(const absl::Status& error) override;
-  // The batch that the next answer is for, unless that changes nothing.
-  BatchPtr TakeAnswered();
-  void Fail(Batch& batch, const absl::Status& error);
-  void Finish(Batch& batch);
+  BatchPtr NewBatch();
+  void Finish(Batch& batch, const absl::StatusOr<AppendResult>& answer);
 
   const bool resends_;
   const std::function<void(Batch&)> on_done_;
@@ -76,13 +77,13 @@ class AppendQueue final : private AnswerSink {
   // By number. One that fails in flight stays, to be matched with its answer.
   std::deque<BatchPtr> in_flight_;
   std::deque<BatchPtr> queued_;
-  std::vector<std::string> spare_buffers_;
-  size_t spare_bytes_ = 0;
+  std::deque<BatchPtr> retired_;  // Reusable once their futures are gone.
+  size_t retired_bytes_ = 0;
 
   absl::Status session_error_;
   absl::Status failure_;
   size_t pending_bytes_ = 0;
-  uint64_t last_commit_ = 0;
+  uint64_t closed_through_ = 0;  // Later batches are where they were queued.
   bool answered_ = false;
   Time next_deadline_ = Time::max();
 };

@@ -27,8 +27,8 @@ struct Lane {
   std::string producer;
   uint64_t next_sequence = 0;
 
-  std::shared_ptr<Batch> open;  // Its newest, while later calls can join that.
   uint64_t last_number = 0;
+  const std::shared_ptr<Batch>* open = nullptr;  // That batch, if it merges.
   size_t in_flight = 0;
   // A writer's batches past this number must not commit.
   uint64_t stopped_at = UINT64_MAX;
@@ -56,11 +56,10 @@ struct Batch {
   bool asynchronous = false;  // One of its callers may never wait for it.
   Time first_deadline;        // Of its first call.
   Time deadline;              // The latest of its calls'.
-  Time first_sent;
+  time_t first_sent = 0;
   std::stop_token stop;  // Of all its calls.
 
-  absl::Status error;
-  AppendResult result;
+  absl::StatusOr<AppendResult> answer;
   std::vector<AppendResult> parts;  // Of a commit.
 };
 

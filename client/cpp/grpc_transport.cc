@@ -138,9 +138,9 @@ class GrpcTransport final : public Transport {
         for (const v1::AppendResponse& part : result.stored().parts()) {
           parts.push_back(FromProto(part));
         }
-        sink.OnStored(FromProto(result.stored()), std::move(parts));
+        sink.OnAnswer(FromProto(result.stored()), std::move(parts));
       } else {
-        sink.OnFailed(FromProto(result.error()));
+        sink.OnAnswer(FromProto(result.error()), {});
       }
     }
     answered_ += response_.results_size();

@@ -71,8 +71,7 @@ class Pipeline::Guard {
   // Does not touch the words, which may be gone by now.
   static void Wake(const WakeUps& wake_ups) {
     for (const auto& [word, threads] : wake_ups) {
-      syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads, nullptr, nullptr,
-              0);
+      syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads);
     }
   }
 
@@ -102,7 +101,7 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
   if (status.ok()) status = queue_.Accept(lane, call, future.batch_);
   if (!status.ok()) {
     queue_.Reject(*lane, call, status);
-    future.batch_.reset(new Batch{.state = Batch::kDone, .error = status});
+    future.batch_.reset(new Batch{.state = Batch::kDone, .answer = status});
     return future;
   }
   future.batch_->pipeline = this;
@@ -121,14 +120,13 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
     Await(guard, *future.batch_, Time::max());
     return future;
   }
-  const bool ends_round = ++asynchronous_calls_ % kMergedCallsPerPoll == 0;
-  if (ends_round) {
+  if (++asynchronous_calls_ % kMergedCallsPerPoll == 0) {
     const Time now = Clock::now();
     streaming_ = now - std::exchange(round_began_, now) < kStreamingRound;
   }
   const bool polls = streaming_ && queue_.pending_bytes() > kLongBacklogBytes
                          ? asynchronous_calls_ % kBackloggedCallsPerPoll == 0
-                         : ends_round;
+                         : asynchronous_calls_ % kMergedCallsPerPoll == 0;
   if (queue_.unsent() > 0 && (!waits || polls)) {
     ++caller_turns_;
     Exchange();
@@ -199,8 +197,7 @@ void Pipeline::Sleep(Guard& guard, Batch& batch, Duration timeout) {
   if (!spinner_.Spin(spin, [&] { return batch.state.load() != seen; })) {
     // std::atomic::wait has no timeout.
     const timespec limit = absl::ToTimespec(absl::FromChrono(timeout));
-    syscall(SYS_futex, &batch.state, FUTEX_WAIT_PRIVATE, seen, &limit, nullptr,
-            0);
+    syscall(SYS_futex, &batch.state, FUTEX_WAIT_PRIVATE, seen, &limit);
   }
   if (batch.done()) return;
   guard.Lock();

@@ -20,7 +20,7 @@ class RingTransport final : public Transport {
   absl::Status Poll(AnswerSink& sink) override {
     while (const ring::Completion* const answer = ring_->Peek()) {
       if ((answer->flags & ring::kCompletionFailed) != 0) {
-        sink.OnFailed(ring::ErrorOf(*answer));
+        sink.OnAnswer(ring::ErrorOf(*answer), {});
       } else {
         const auto result = [answer](const auto& of) {
           return AppendResult{
@@ -30,7 +30,7 @@ class RingTransport final : public Transport {
         const auto written = ring_->PeekParts();
         std::vector<AppendResult> parts(written.size());
         std::ranges::transform(written, parts.begin(), result);
-        sink.OnStored(result(*answer), std::move(parts));
+        sink.OnAnswer(result(*answer), std::move(parts));
       }
       ring_->Pop();
     }

@@ -23,9 +23,9 @@ using ring::BatchView;
 // Takes the answers of a session, in order.
 class AnswerSink {
  public:
-  virtual void OnStored(const AppendResult& result,
+  // A stored commit has `parts`.
+  virtual void OnAnswer(const absl::StatusOr<AppendResult>& answer,
                         std::vector<AppendResult> parts) = 0;
-  virtual void OnFailed(const absl::Status& error) = 0;
 
  protected:
   ~AnswerSink() = default;

@@ -88,7 +88,9 @@ absl::Status Pack(const Records& records, std::string& out) {
   fields(writer);
 }
 
-absl::Status CheckDaemonIsCurrent(const absl::Status& refusal) {
+absl::Status SessionFailureIn(const absl::Status& refusal) {
+  if (absl::IsUnavailable(refusal)) return refusal;
+  // The words of a daemon that knows no numbered batches.
   if (!absl::StartsWith(refusal.message(), "the batch has field 10,") &&
       refusal.message() != "malformed submission: unknown flags") {
     return absl::OkStatus();

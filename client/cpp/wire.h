@@ -27,8 +27,9 @@ void EncodeCommitAppend(const BatchView& part, std::string& commit);
 // Adds a batch to a firmlog.v1.AppendSessionRequest.
 void EncodeSessionBatch(const BatchView& batch, wire::MessageBuffer& request);
 
-// Fails if a batch's refusal shows that the daemon knows no numbered batches.
-absl::Status CheckDaemonIsCurrent(const absl::Status& refusal);
+// What a batch's refusal says of the whole session: OK if it concerns that
+// batch alone.
+absl::Status SessionFailureIn(const absl::Status& refusal);
 
 // These reuse the memory of what they overwrite.
 absl::Status DecodeRecord(std::string_view message, Record& record);

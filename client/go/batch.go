@@ -3,6 +3,7 @@ package firmlog
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"firmlog.dev/firmlog/internal/ring"
 )
@@ -20,8 +21,7 @@ type lane struct {
 	records    uint64 // Of all its calls.
 	lastNumber uint64
 	inFlight   int
-	// Its newest batch, if that can take more calls and was not sent.
-	open *batch
+	open       *batch // Its newest, if that may take more calls.
 	// A writer's earliest failure. Its batches past stoppedAt must not commit.
 	failure   *Error
 	stoppedAt uint64
@@ -60,9 +60,9 @@ type batch struct {
 	lane         *lane
 	count, calls int
 
-	firstDeadline instant // Of its first call.
-	deadline      instant // The latest of its calls'.
-	firstSent     instant
+	firstDeadline instant   // Of its first call.
+	deadline      instant   // The latest of its calls'.
+	firstSent     time.Time // Once it is set, the batch never changes.
 
 	async bool // One of its callers may never wait for it.
 	sent  bool // It is in flight. One that is in doubt has Resent.
@@ -77,10 +77,14 @@ var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (b *batch) admits(c *call, logID uint64) bool {
 	spread := c.deadline - b.firstDeadline
-	return !b.done.Load() && c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
+	return b.firstSent.IsZero() && !b.done.Load() && c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
 		len(b.Records)+c.size < maxMergedBytes &&
 		b.count+len(c.Records) <= MaxBatchRecords &&
 		max(spread, -spread) <= instant(maxDeadlineSpread)
+}
+
+func (b *batch) mayBeForgotten() bool {
+	return b.Resent && (b.Producer == "" || b.Producer[:1] == temporaryPrefix)
 }
 
 // whenDone must be called before the batch is done.

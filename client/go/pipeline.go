@@ -162,16 +162,13 @@ func (p *pipeline) await(ctx context.Context, b *batch) *Error {
 // awaitAll waits for the appends so far: a writer's or, if that is nil, all.
 func (p *pipeline) awaitAll(ctx context.Context, writer *lane) *Error {
 	for newest := p.queue.lastNumber; ; {
-		var last *batch
-		for _, b := range p.queue.batches {
-			if !b.done.Load() && b.Number <= newest && (writer == nil || b.lane == writer) {
-				last = b
-			}
-		}
-		if last == nil {
+		at := slices.IndexFunc(p.queue.batches, func(b *batch) bool {
+			return !b.done.Load() && (writer == nil || b.lane == writer)
+		})
+		if at < 0 || p.queue.batches[at].Number > newest {
 			return nil
 		}
-		if err := p.await(ctx, last); err != nil {
+		if err := p.await(ctx, p.queue.batches[at]); err != nil {
 			return err.withOutcome(ErrOutcomeUnknown)
 		}
 	}

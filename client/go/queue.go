@@ -84,10 +84,8 @@ func (q *queue) newBatch(l *lane, c *call) *batch {
 	b := q.spare
 	if q.spare = nil; b == nil {
 		b = new(batch)
-	} else {
-		*b = batch{}
 	}
-	b.lane, b.firstDeadline, b.buffer = l, c.deadline, spareBuffers.Get().(*[]byte)
+	*b = batch{lane: l, firstDeadline: c.deadline, buffer: spareBuffers.Get().(*[]byte)}
 	b.ClientID, b.Number, b.Records = q.clientID, q.lastNumber, *b.buffer
 	b.FenceToken, b.ExpectedNextLSN = c.FenceToken, c.ExpectedNextLSN
 	if c.ExpectedKeyLSN != nil {
@@ -111,22 +109,23 @@ func (q *queue) newBatch(l *lane, c *call) *batch {
 
 // send offers batches to submit, which copies one or reports that it has no room.
 func (q *queue) send(submit func(*ring.Batch) bool) {
-	for ; q.inFlight < min(len(q.batches), clientWindow); q.inFlight++ {
+	for q.inFlight < min(len(q.batches), clientWindow) {
 		b := q.batches[q.inFlight]
 		l := b.lane
-		filling := l.open == b && q.inFlight >= busyBatches && q.inFlight == len(q.batches)-1
+		filling := l.open == b && !b.Resent && q.inFlight >= busyBatches && q.inFlight == len(q.batches)-1
+		// By the wall clock too, as the monotonic one stops while the host sleeps.
+		if b.mayBeForgotten() && time.Since(b.firstSent.Round(0)) > resendLimit {
+			q.sweep(timedOut(nil), func(other *batch) bool { return other == b })
+			continue
+		}
 		b.AnsweredBelow = q.batches[0].Number
 		if filling || l.repeatable && l.inFlight == producerWindow || !submit(&b.Batch) {
 			return
 		}
 		if !b.Resent {
-			b.firstSent = now()
+			b.firstSent = time.Now()
 		}
-		if l.open == b {
-			l.open = nil
-		}
-		l.inFlight++
-		b.sent = true
+		q.inFlight, l.inFlight, b.sent = q.inFlight+1, l.inFlight+1, true
 	}
 }
 
@@ -190,8 +189,8 @@ func (q *queue) requeue(err *Error, atMostOnce bool) {
 	for _, b := range q.batches[:q.inFlight] {
 		b.lane.inFlight, b.sent = 0, false
 		b.Resent = b.Resent || err.Outcome == ErrOutcomeUnknown
-		if b.Resent && (b.Producer == "" || b.Producer[:1] == temporaryPrefix) {
-			b.deadline = min(b.deadline, b.firstSent.add(resendLimit))
+		if b.mayBeForgotten() {
+			b.deadline = min(b.deadline, now().add(resendLimit-time.Since(b.firstSent)))
 		}
 	}
 	q.inFlight = 0

@@ -32,7 +32,7 @@ Population MostAllowedBy(const StateLimits& limits) {
           .log_keys = limits.keys_per_log,
           .log_producers = limits.producers_per_log(),
           .log_cursors = kMaxCursorsPerLog,
-          .log_client_rows = limits.client_rows_per_account()};
+          .log_client_rows = limits.client_rows_per_log()};
 }
 
 }  // namespace
@@ -133,8 +133,7 @@ void Observer::Visit(const State& state) {
                   log.producers.size() - log.temporary_producers});
     counts.log_cursors = std::max(counts.log_cursors, log.cursors.size());
     counts.log_client_rows =
-        std::max({counts.log_client_rows, clients.RowsIn(row.id),
-                  clients.RowsIn(ClientTable::ReadersAccount(row.id))});
+        std::max(counts.log_client_rows, clients.RowsIn(row.id));
     rows += 1 + log.cursors.size();
   }
   next_log_.Set(next == state.logs().end() ? std::string_view() : next->first);

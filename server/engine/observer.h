@@ -32,7 +32,7 @@ struct Population {
   uint64_t log_keys = 0;
   uint64_t log_producers = 0;  // Of either kind.
   uint64_t log_cursors = 0;
-  uint64_t log_client_rows = 0;  // For its writers, or its readers.
+  uint64_t log_client_rows = 0;  // For its writers.
 };
 
 // What only the sequencer may look at.

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/ring_layout.h"
+#include "pmem/prefetch.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/sequencer/request.h"
 #include "server/security/guard.h"
@@ -74,7 +75,11 @@ class AttachedRing {
   uint64_t unanswered() const { return taken_ - completed_; }
 
   bool HasSubmission() const {
-    return std::atomic_ref(NextSubmission().number).load() == taken_ + 1;
+    ring::Submission& slot = NextSubmission();
+    // So that the data crosses between the cores with its header, and not
+    // after.
+    pmem::PrefetchForRead(slot.inline_data.data(), slot.inline_data.size());
+    return std::atomic_ref(slot.number).load() == taken_ + 1;
   }
   // Sets every field of `request` from the next submission, but for its views.
   // A malformed one gets a status and an empty extent.

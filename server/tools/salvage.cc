@@ -63,7 +63,8 @@ class Salvager {
       damage_.rewinds = true;
       Complain(
           "the lost entries may also have held settings, cursors, fences, "
-          "or a whole new log with its records");
+          "other parts of a commit that was kept, or a whole new log with its "
+          "records");
     }
     if (control.clean_shutdown == 0 || replayed)
       damage_.paths = scan.used_paths();

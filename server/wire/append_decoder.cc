@@ -63,7 +63,9 @@ absl::Status DecodeRecord(std::string_view message,
 absl::Status DecodeClientId(std::string_view bytes, engine::ClientId& id) {
   if (bytes.size() == sizeof(id)) {
     id = pmem::Load<engine::ClientId>(bytes.data());
-  } else if (!bytes.empty()) {
+  } else if (bytes.empty()) {
+    id = {};
+  } else {
     return Refusal(Reason::kInvalidArgument,
                    absl::StrFormat("the client_id has %d bytes, and not %d",
                                    bytes.size(), sizeof(id)));

@@ -129,7 +129,7 @@ TEST_F(CApiTest, EveryFieldOfABatchReachesTheDaemon) {
 
 TEST_F(CApiTest, ABatchWithAnUnknownFlagIsNotSent) {
   const RecordBatch refused = BatchOf({"refused"});
-  for (int bit = 2; bit < 64; ++bit) {
+  for (int bit = 5; bit < 64; ++bit) {
     const uint64_t flags =
         (uint64_t{1} << bit) | uint64_t{FIRMLOG_BATCH_RESUME};
     EXPECT_EQ(Submit(refused.packed(), {.flags = flags}), FIRMLOG_INVALID)

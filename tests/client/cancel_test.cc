@@ -44,8 +44,6 @@ TEST_P(ClientTest, AStopEndsEveryKindOfWaitForAStalledDaemon) {
   ASSERT_OK(client->Append("log", "1"));
   Freeze(daemon_);
   EXPECT_TRUE(Uncertain(StopAnAppend(*client, "log"), Reason::kCancelled));
-  // It is asking for the log's id.
-  EXPECT_TRUE(Rejected(StopAnAppend(*client, "other"), Reason::kCancelled));
   EXPECT_TRUE(Rejected(StopWhileBlocked([&](const std::stop_token& stop) {
                          return client->DeleteLog("log", 0, {.stop = stop});
                        }),

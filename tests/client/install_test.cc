@@ -37,6 +37,8 @@ prefix/bin/firmlog read orders
 constexpr char kInstalledHeaders[] = R"(firmlog.h
 firmlog/append.h
 firmlog/client.h
+firmlog/commit.h
+firmlog/consumer.h
 firmlog/error.h
 firmlog/limits.h
 firmlog/reader.h

@@ -85,9 +85,17 @@ TEST_F(UpgradeTest, EachVersionSeedsTheOther) {
 
 TEST_F(UpgradeTest, ANewFeatureWaitsForEveryMemberAndThenShutsOldOnesOut) {
   const TempDir dir;
-  std::ofstream(dir / "access") << "user:" << geteuid() << " read log\n";
+  std::ofstream(dir / "access") << "user:" << geteuid() << " read,append log\n";
   FormGroup();
   Append("one");
+  const auto refuses = [](const std::string& server, const char* words) {
+    const std::string err =
+        RunProcess(Firmlog(server, {"append", "log", "no"})).err;
+    return err.find(words) != std::string::npos;
+  };
+  EXPECT_TRUE(refuses(Leader().address(), "the daemon is too old"));
+  EXPECT_TRUE(refuses("ring:" + Leader().daemon().socket_path(),
+                      "the daemon is too old"));
   const std::vector<TestMember*> members = LeaderFirst();
   TestMember& old = *members[0];
   TestMember& guarded = *members[1];
@@ -110,6 +118,7 @@ TEST_F(UpgradeTest, ANewFeatureWaitsForEveryMemberAndThenShutsOldOnesOut) {
   EXPECT_TRUE(Eventually([&] {
     return hold().err.find("the member " + old.name()) != std::string::npos;
   }));
+  EXPECT_TRUE(refuses(guarded.daemon().unix_address(), "the group is too old"));
   old.Stop();
   old.UseProgram("");
   Start(old);

@@ -11,7 +11,11 @@ pytest.register_assert_rewrite("steps")
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Node has no ring, and would only speak gRPC again."""
-    items[:] = [item for item in items if "[typescript-ring" not in item.name]
+    items[:] = [
+        item
+        for item in items
+        if "[typescript-ring" not in item.name or "address" not in getattr(item, "fixturenames", ())
+    ]
 
 
 @pytest.fixture(scope="session")

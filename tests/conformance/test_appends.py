@@ -64,11 +64,12 @@ def test_a_bad_call_spares_its_neighbours(client: Driver) -> None:
 
 def test_waiting_calls_merge_and_keep_their_own_lsns(client: Driver, daemon: Daemon) -> None:
     client.append(log="a", records=batch(b"first"))
-    # More than a ring has slots for.
     calls = [
-        [{"body": b"%d" % n, "key": b"k%d" % part} for part in range(1 + n % 3)] for n in range(800)
+        [{"body": b"%d" % n, "key": b"k%d" % part} for part in range(1 + n % 3)] for n in range(300)
     ]
     with daemon.paused():
+        for _ in range(2048):  # They fill the window.
+            submit(client, log="a", records=batch(b"no"), expected_next_lsn=1)
         futures = [submit(client, log="a", records=records) for records in calls]
     results = [client.wait(future=future) for future in futures]
     stored = read(client, "a")
@@ -233,4 +234,8 @@ def test_the_benchmark_counts_what_was_stored(client: Driver) -> None:
     piped = client.bench(log="a", size=8, batch=3, window=4, duration_ms=10)
     assert 0 < alone.p50_nanos <= alone.p99_nanos <= alone.nanos
     assert client.describe_log(log="a").log.next_lsn == 1 + alone.records + piped.records
+    client.create_log(log="a-0")
+    client.create_log(log="a-1")
+    commits = client.bench(log="a", size=8, batch=1, window=1, parts=2, duration_ms=10)
+    assert 2 * (client.describe_log(log="a-1").log.next_lsn - 1) == commits.records > 0
     assert bodies(client, "a", last=1) == bodies(client, "a", limit=1) != [b""]

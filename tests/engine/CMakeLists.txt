@@ -4,7 +4,7 @@ target_link_libraries(firmlog_test_engine
   PUBLIC firmlog_engine firmlog_pmem_simulated firmlog_test_support)
 
 firmlog_test(engine_test
-  SOURCES clock_test.cc commit_test.cc damage_test.cc entry_test.cc keys_test.cc
+  SOURCES clients_test.cc clock_test.cc commit_test.cc damage_test.cc entry_test.cc keys_test.cc
           meter_test.cc page_table_test.cc power_loss_test.cc reader_test.cc space_test.cc
           state_room_test.cc
   LIBRARIES firmlog_test_engine

@@ -22,6 +22,7 @@ struct Caller {
   const std::string& log;
 
   TextAnswer operator()(const AppendOp&) const { std::abort(); }
+  TextAnswer operator()(const CommitOp&) const { std::abort(); }
   TextAnswer operator()(const RetainOp&) const { std::abort(); }
 
   TextAnswer operator()(const CreateOp& op) const {
@@ -107,18 +108,38 @@ absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
 
 }  // namespace
 
-OwnedAppend::OwnedAppend(std::string log_name, const AppendOp& append)
-    : log_name_(std::move(log_name)), producer_name_(append.producer) {
-  for (const PlainRecord& record : append.records) {
-    FIRMLOG_CHECK(PackRecord(record.body, record.key, {}, packed_).ok());
+OwnedAppend::OwnedAppend(Operation operation)
+    : operation_(std::move(operation)) {
+  const Numbering& numbering = operation_.numbering;
+  stamp = {{{numbering.client, 0}}, numbering.number, numbering.answered_below};
+  resent = numbering.resent;
+  if (const auto* const append = std::get_if<AppendOp>(&operation_.action)) {
+    Fill(operation_.log, *append, *this);
+    return;
   }
-  log = log_name_;
-  records = packed_;
-  producer = producer_name_;
-  sequence = append.sequence;
-  fence_token = append.fence_token;
-  expected_next_lsn = append.expected_next_lsn;
-  expected_key_lsn = append.expected_key_lsn;
+  commit = &parts_;
+  const auto& [appends, cursors] = std::get<CommitOp>(operation_.action);
+  for (const auto& [name, append] : appends) {
+    Fill(name, append, parts_.appends.emplace_back());
+  }
+  for (const auto& [name, set] : cursors) {
+    parts_.cursors.push_back({name, set.cursor, set.update, set.rights});
+  }
+}
+
+void OwnedAppend::Fill(const std::string& log_name, const AppendOp& append,
+                       engine::AppendPart& part) {
+  std::string& packed = packed_.emplace_back();
+  for (const PlainRecord& record : append.records) {
+    FIRMLOG_CHECK(PackRecord(record.body, record.key, {}, packed).ok());
+  }
+  part = {log_name,
+          packed,
+          append.producer,
+          append.sequence,
+          append.fence_token,
+          append.expected_next_lsn,
+          append.expected_key_lsn};
 }
 
 void OwnedAppend::SubmitTo(engine::Engine& engine) {
@@ -128,9 +149,14 @@ void OwnedAppend::SubmitTo(engine::Engine& engine) {
 
 TextAnswer OwnedAppend::Answer() const {
   FIRMLOG_RETURN_IF_ERROR(status);
-  return absl::StrCat(result.duplicate ? "duplicate " : "stored ",
-                      result.first_lsn, " ", result.last_lsn, " ",
-                      result.time_unix_nanos);
+  std::string text = result.duplicate ? "duplicate" : "stored";
+  const auto add = [&text](const AppendResult& of) {
+    absl::StrAppend(&text, " ", of.first_lsn, " ", of.last_lsn, " ",
+                    of.time_unix_nanos);
+  };
+  if (commit == nullptr) add(result);
+  for (const engine::AppendPart& part : parts_.appends) add(part.result);
+  return text;
 }
 
 TextAnswer Execute(engine::Engine& engine, const Operation& operation) {
@@ -150,6 +176,22 @@ TextAnswer Dump(engine::Engine& engine) {
   for (const LogInfo& log : page.logs) {
     FIRMLOG_RETURN_IF_ERROR(DumpLog(engine, log, text));
   }
+  return text;
+}
+
+TextAnswer DumpClients(engine::CommandRunner& runner) {
+  std::string text;
+  FIRMLOG_RETURN_IF_ERROR(runner.Read([&text](engine::Turn& turn) {
+    const engine::ClientTable& clients = turn.state().clients();
+    for (uint64_t id = 1; id <= kKnownClients; ++id) {
+      if (const auto* const client = clients.Find({{id, 0}})) {
+        const engine::ClientRow& row = clients.Newest(*client);
+        absl::StrAppend(&text, "client ", id, " ", row.last_number, " ",
+                        row.floor, "\n");
+      }
+    }
+    return absl::OkStatus();
+  }));
   return text;
 }
 

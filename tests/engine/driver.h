@@ -4,7 +4,9 @@
 #define FIRMLOG_TESTS_ENGINE_DRIVER_H_
 
 #include <atomic>
+#include <list>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/engine/engine.h"
@@ -12,10 +14,12 @@
 
 namespace firmlog::test {
 
-// An append that owns its bytes.
+// An append or a commit that owns its bytes.
 class OwnedAppend final : public engine::AppendRequest {
  public:
-  OwnedAppend(std::string log_name, const AppendOp& append);
+  explicit OwnedAppend(Operation operation);
+  OwnedAppend(std::string log_name, const AppendOp& append)
+      : OwnedAppend(Operation{std::move(log_name), append}) {}
   OwnedAppend(const OwnedAppend&) = delete;
   OwnedAppend& operator=(const OwnedAppend&) = delete;
   ~OwnedAppend() = default;
@@ -26,13 +30,16 @@ class OwnedAppend final : public engine::AppendRequest {
   absl::StatusOr<std::string> Answer() const;
 
  private:
-  const std::string log_name_;
-  const std::string producer_name_;
-  std::string packed_;
+  void Fill(const std::string& log_name, const AppendOp& append,
+            engine::AppendPart& part);
+
+  const Operation operation_;
+  std::list<std::string> packed_;
+  engine::Commit parts_;
   std::atomic<bool> done_{false};
 };
 
-// For every action but AppendOp and RetainOp.
+// For every action but a batch and RetainOp.
 absl::StatusOr<std::string> Execute(engine::Engine& engine,
                                     const Operation& operation);
 // The answer, or a refusal's reason and value.
@@ -40,6 +47,8 @@ std::string TextOf(const absl::StatusOr<std::string>& answer);
 
 // Like Model::Dump().
 absl::StatusOr<std::string> Dump(engine::Engine& engine);
+// What the store remembers of the clients that Numbering can name.
+absl::StatusOr<std::string> DumpClients(engine::CommandRunner& runner);
 
 }  // namespace firmlog::test
 

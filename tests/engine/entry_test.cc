@@ -23,13 +23,19 @@ TEST(EntryTest, EveryKindComesBackAndNoPartOfOneDoes) {
       DeleteCursorEntry{1},
       DeleteProducerEntry{1},
       ExpireProducersEntry{1},
-      RedateEntry{1, 2}};
+      RedateEntry{1, 2},
+      AtomicEntry{.fields = {.checksum = 1, .stamp = {{{2, 3}}, 5, 4}},
+                  .appends = {{{.log_id = 1}}, {{.log_id = 2}}},
+                  .cursors = {{1, "c", 2}}},
+      ForgetClientsEntry{}};
   std::set<size_t> kinds;
   for (const Entry& entry : entries) {
     const std::string payload = EncodeEntry(entry);
     EXPECT_EQ(payload[0], entry.index() + 1);
     // What follows the fixed part is its name, or its records.
-    const std::string longer = payload + "more";
+    const bool is_sized = std::holds_alternative<AtomicEntry>(entry);
+    EXPECT_NE(DecodeEntry(payload + "more").has_value(), is_sized);
+    const std::string longer = is_sized ? payload : payload + "more";
     const Entry decoded = DecodeEntry(longer).value();
     EXPECT_EQ(decoded.index(), entry.index());
     EXPECT_TRUE(EncodeEntry(decoded).starts_with(payload));

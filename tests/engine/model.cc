@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "firmlog/limits.h"
@@ -75,6 +76,9 @@ struct Visitor {
   Log& log;
   uint64_t& last_fence_token;
   int64_t now;
+  bool only_checks = false;  // For the parts of a batch.
+
+  std::string operator()(const CommitOp&) const { std::abort(); }
 
   std::string operator()(const AppendOp& append) const {
     if (!append.producer.empty()) {
@@ -105,6 +109,7 @@ struct Visitor {
         return StrCat("quota_exceeded ", stored);
       }
     }
+    if (only_checks) return "ok";
     const int64_t time =
         log.records.empty() ? now : std::max(now, log.records.back().time);
     for (const auto& record : append.records) {
@@ -114,7 +119,7 @@ struct Visitor {
       log.producers[append.producer].push_back(
           {append.sequence, first, append.records.size()});
     }
-    return StrCat("stored ", first, " ", log.next_lsn() - 1, " ", time);
+    return StrCat(" ", first, " ", log.next_lsn() - 1, " ", time);
   }
 
   std::string operator()(const CreateOp&) const {
@@ -189,6 +194,10 @@ struct Visitor {
     Model::Cursor cursor;
     if (log.cursors.contains(op.cursor)) cursor = log.cursors[op.cursor];
     if (!MaySet(op, cursor)) return "permission_denied 0";
+    if (op.update.fence_token != 0 &&
+        op.update.fence_token != log.fence_token) {
+      return StrCat("fenced ", log.fence_token);
+    }
     if (op.update.expected_next_lsn.value_or(cursor.next_lsn) !=
         cursor.next_lsn) {
       return StrCat("conflict ", cursor.next_lsn);
@@ -205,7 +214,7 @@ struct Visitor {
     if (cursor.holds && cursor.next_lsn < log.first_lsn) {
       return StrCat("trimmed ", log.first_lsn);
     }
-    log.cursors[op.cursor] = cursor;
+    if (!only_checks) log.cursors[op.cursor] = cursor;
     return "ok";
   }
 
@@ -259,6 +268,21 @@ struct Visitor {
   }
 };
 
+// What a retry must repeat.
+std::string ContentOf(const CommitOp& commit) {
+  std::string text;
+  for (const auto& [log, append] : commit.appends) {
+    text += log;
+    for (const auto& [key, body] : append.records) {
+      absl::StrAppend(&text, "/", key, "/", body);
+    }
+  }
+  for (const auto& [log, set] : commit.cursors) {
+    absl::StrAppend(&text, log, set.cursor, "/", set.update.next_lsn);
+  }
+  return text;
+}
+
 }  // namespace
 
 uint64_t Model::Log::NextSequence(const std::string& producer) const {
@@ -278,7 +302,74 @@ std::vector<PlainRecord> Model::Log::RecordsOf(const Batch& batch) const {
   return {first, first + batch.count};
 }
 
+std::string Model::Judge(const CommitOp& commit, bool is_open, int64_t now) {
+  std::string answer = "stored";
+  std::set<std::pair<std::string, std::string>> seen;
+  const auto passes = [&](const std::string& log, const auto& part,
+                          const std::string& cursor) {
+    std::string verdict = "log_not_found 0";
+    if (logs_.contains(log)) {
+      verdict = Visitor{logs_[log], last_fence_token_, now, true}(part);
+    }
+    // Quotas are looked at last.
+    if (verdict.starts_with("quota")) {
+      if (answer == "stored") answer = verdict;
+      verdict = "ok";
+    }
+    if (verdict == "ok" && !seen.emplace(log, cursor).second) {
+      verdict = "invalid_argument 0";
+    }
+    if (verdict != "ok") answer = verdict;
+    return verdict == "ok";
+  };
+  for (const auto& [log, set] : commit.cursors) {
+    if (!passes(log, set, set.cursor)) return answer;
+  }
+  for (const auto& [log, append] : commit.appends) {
+    if (!passes(log, append, "")) return answer;
+  }
+  return is_open ? answer : "aborted 0";
+}
+
+std::string Model::ApplyBatch(const CommitOp& commit,
+                              const Numbering& numbering, int64_t now) {
+  Client nobody;
+  Client& client = numbering.client == 0 ? nobody : clients_[numbering.client];
+  if (numbering.number < client.floor) return "sequence_expired 0";
+  if (client.stored.contains(numbering.number)) {
+    const Stored& stored = client.stored[numbering.number];
+    return stored.content == ContentOf(commit) ? "duplicate" + stored.places
+                                               : "sequence_reused 0";
+  }
+  const bool is_open =
+      numbering.client == 0 || numbering.number > client.last_number;
+  std::string answer = Judge(commit, is_open, now);
+  if (answer == "stored" ||
+      (is_open && numbering.resent && !answer.starts_with("duplicate"))) {
+    client.last_number = numbering.number;
+    client.floor = std::max(client.floor, numbering.answered_below);
+    client.stored.erase(client.stored.begin(),
+                        client.stored.lower_bound(client.floor));
+  }
+  if (answer != "stored") return answer;
+  std::string places;
+  for (const auto& [log, set] : commit.cursors) {
+    Visitor{logs_[log], last_fence_token_, now}(set);
+  }
+  for (const auto& [log, append] : commit.appends) {
+    places += Visitor{logs_[log], last_fence_token_, now}(append);
+  }
+  client.stored[numbering.number] = {ContentOf(commit), places};
+  return answer + places;
+}
+
 std::string Model::Apply(const Operation& operation, int64_t now) {
+  if (const auto* const commit = std::get_if<CommitOp>(&operation.action)) {
+    return ApplyBatch(*commit, operation.numbering, now);
+  }
+  if (const auto* const append = std::get_if<AppendOp>(&operation.action)) {
+    return ApplyBatch({{{operation.log, *append}}}, operation.numbering, now);
+  }
   const auto found = logs_.find(operation.log);
   if (found == logs_.end()) {
     const auto* const create = std::get_if<CreateOp>(&operation.action);
@@ -320,6 +411,11 @@ std::string Model::Dump() const {
                       lsn >= log.first_lsn ? log.records[lsn - 1].body : "",
                       "\n");
     }
+  }
+  for (const auto& [id, client] : clients_) {
+    if (client.last_number == 0) continue;
+    absl::StrAppend(&text, "client ", id, " ", client.last_number, " ",
+                    client.floor, "\n");
   }
   return text;
 }

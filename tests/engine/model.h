@@ -45,16 +45,34 @@ class Model {
   };
 
   std::string Apply(const Operation& operation, int64_t now);
-  // Everything that a client could find out.
+  // Everything that a client could find out, and then DumpClients().
   std::string Dump() const;
 
   const std::map<std::string, Log>& logs() const { return logs_; }
 
  private:
+  struct Stored {
+    std::string content;
+    std::string places;
+  };
+  struct Client {
+    uint64_t last_number = 0;
+    uint64_t floor = 0;
+    std::map<uint64_t, Stored> stored;
+  };
+
+  std::string ApplyBatch(const CommitOp& commit, const Numbering& numbering,
+                         int64_t now);
+  // "stored" if it would be, and otherwise its answer.
+  std::string Judge(const CommitOp& commit, bool is_open, int64_t now);
+
+  std::map<uint64_t, Client> clients_;
   std::map<std::string, Log> logs_;
   uint64_t last_log_id_ = 0;
   uint64_t last_fence_token_ = 0;
 };
+
+inline constexpr uint64_t kKnownClients = 3;
 
 // The keys and producers that a dump looks for.
 const std::vector<std::string>& KnownKeys();

@@ -6,11 +6,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "firmlog/types.h"
-#include "server/engine/cursor_rights.h"
+#include "server/engine/base/cursor_rights.h"
 
 namespace firmlog::test {
 
@@ -60,11 +61,32 @@ struct ReadOp {
 // One log's share of a step of the janitor.
 struct RetainOp {};
 
+// By log. The operation's own log is not used.
+struct CommitOp {
+  std::vector<std::pair<std::string, AppendOp>> appends;
+  std::vector<std::pair<std::string, SetCursorOp>> cursors;
+};
+
+// For an append or a commit.
+struct Numbering {
+  uint64_t client = 0;  // 0 is none.
+  uint64_t number = 0;
+  uint64_t answered_below = 0;
+  bool resent = false;
+};
+
 struct Operation {
+  bool is_batch() const {
+    return std::holds_alternative<AppendOp>(action) ||
+           std::holds_alternative<CommitOp>(action);
+  }
+
   std::string log;
   std::variant<AppendOp, CreateOp, UpdateOp, DeleteOp, FenceOp, TrimOp,
-               SetCursorOp, DeleteCursorOp, DeleteProducerOp, ReadOp, RetainOp>
+               SetCursorOp, DeleteCursorOp, DeleteProducerOp, ReadOp, RetainOp,
+               CommitOp>
       action;
+  Numbering numbering;
 };
 
 }  // namespace firmlog::test

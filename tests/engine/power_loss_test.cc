@@ -35,6 +35,8 @@ TEST_P(PowerLossTest, LosesNothingAnsweredAndInventsNothing) {
         {"recoveries that dropped some", counts.unanswered_lost},
         {"answers checked", counts.answers},
         {"  duplicates", counts.duplicates},
+        {"  retries that came too late", counts.overtaken},
+        {"  commits across logs", counts.commits},
         {"refusals on a full disk", counts.disk_full_refusals},
         {"laps of the journal", counts.journal_laps}}) {
     std::cout << name << ": " << count << "\n";

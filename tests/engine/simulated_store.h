@@ -46,7 +46,10 @@ class StoreTest : public testing::TestWithParam<size_t> {
 
   // The answer's text; see driver.h.
   std::string Append(const AppendOp& op, const std::string& log = "log") {
-    OwnedAppend append(log, op);
+    return Submit({log, op});
+  }
+  std::string Submit(const Operation& batch) {
+    OwnedAppend append(batch);
     append.SubmitTo(*engine_);
     while (!append.done()) core_->Pump();
     return TextOf(append.Answer());

@@ -143,9 +143,12 @@ class Simulation {
   void CheckRecovered() {
     fuse_ = 0;
     core_->SetPump([this] { core_->sequencer().Step(); });
-    const absl::StatusOr<std::string> found = Dump(*engine_);
+    absl::StatusOr<std::string> found = Dump(*engine_);
+    const absl::StatusOr<std::string> clients = DumpClients(*core_);
     verdict_.Update(found.status());
-    if (!found.ok()) return;
+    verdict_.Update(clients.status());
+    if (!found.ok() || !clients.ok()) return;
+    *found += *clients;
     // The longest prefix: a later operation may have undone an earlier one.
     std::vector<Model> candidates = {answered_};
     for (const Pending& pending : pending_) {
@@ -218,11 +221,12 @@ class Simulation {
       Read(operation);
       return;
     }
+    // The model cannot foresee whether there is room to use up its number.
+    if (tight_) operation.numbering.resent = false;
     submitted_.Apply(operation, now_);
     Pending pending{std::move(operation), now_};
-    if (const auto* append = std::get_if<AppendOp>(&pending.operation.action)) {
-      pending.append =
-          std::make_unique<OwnedAppend>(pending.operation.log, *append);
+    if (pending.operation.is_batch()) {
+      pending.append = std::make_unique<OwnedAppend>(pending.operation);
       pending.append->SubmitTo(*engine_);
       pending_.push_back(std::move(pending));
       // The model cannot foresee which of several a full disk will refuse.
@@ -300,8 +304,13 @@ class Simulation {
     if (!answer.ok()) {
       const ErrorDetail detail = DetailOf(answer.status());
       if (medium_.crashed() || faulted_) {
-        if (detail.outcome == Outcome::kUnknown) return false;
-        if (detail.reason == Reason::kUnavailable) return true;
+        if (detail.reason == Reason::kUnavailable) {
+          return detail.outcome == Outcome::kNotWritten;
+        }
+        // A batch's other refusals say for themselves what they have changed.
+        if (detail.outcome == Outcome::kUnknown && pending.append == nullptr) {
+          return false;
+        }
       }
       if (tight_ && detail.reason == Reason::kDiskFull) {
         ++counts_.disk_full_refusals;
@@ -313,6 +322,10 @@ class Simulation {
         answered_.Apply(pending.operation, pending.time);
     ++counts_.answers;
     counts_.duplicates += expected.starts_with("duplicate");
+    counts_.overtaken += expected.starts_with("aborted");
+    counts_.commits +=
+        expected.starts_with("stored") &&
+        std::holds_alternative<CommitOp>(pending.operation.action);
     if (TextOf(answer) != expected) {
       verdict_.Update(
           Mismatch(absl::StrCat("action ", pending.operation.action.index(),

@@ -41,6 +41,8 @@ struct SimulationCounts {
   uint64_t unanswered_lost = 0;  // and that dropped some.
   uint64_t answers = 0;
   uint64_t duplicates = 0;
+  uint64_t overtaken = 0;  // Retries of numbers that were used up.
+  uint64_t commits = 0;    // Across logs.
   uint64_t disk_full_refusals = 0;
   uint64_t journal_laps = 0;
 };

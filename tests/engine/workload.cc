@@ -76,7 +76,58 @@ ReadOp Workload::AnyRead(const Model::Log& log, int64_t now) {
   return {options};
 }
 
+SetCursorOp Workload::AnyCursorMove(const Model::Log& log) {
+  const std::string cursor = "c" + std::to_string(Below(2));
+  SetCursorOp set{cursor, {.next_lsn = AnyLsn(log)}};
+  if (OneIn(2)) set.update.holds = OneIn(2);
+  if (OneIn(2)) {
+    using enum engine::CursorRights::Level;
+    set.rights = {OneIn(2) ? kRead : kHold, {1 + Below(2)}};
+  }
+  if (OneIn(2) && log.cursors.contains(cursor)) {
+    set.update.expected_next_lsn = Near(log.cursors.at(cursor).next_lsn);
+  }
+  if (OneIn(4)) set.update.fence_token = Near(log.fence_token);
+  return set;
+}
+
+CommitOp Workload::AnyCommit(const Model& model) {
+  CommitOp commit;
+  while (commit.appends.empty() && commit.cursors.empty()) {
+    for (const auto& [name, log] : model.logs()) {
+      if (OneIn(6)) commit.cursors.emplace_back(name, AnyCursorMove(log));
+      // No more would fit in the tiny journal.
+      if (commit.appends.size() == 3 || OneIn(3)) continue;
+      AppendOp append = AnyAppend(log);
+      append.records.resize(1);
+      append.producer.clear();
+      append.sequence = 0;
+      commit.appends.emplace_back(OneIn(50) ? "log-0" : name, append);
+    }
+  }
+  return commit;
+}
+
 Operation Workload::Next(const Model& model, int64_t now) {
+  if (!numbered_.empty() && OneIn(10)) {
+    Operation again = numbered_[Below(numbered_.size())];
+    again.numbering.resent = !OneIn(4);
+    if (OneIn(10)) again.log = "log-0";
+    return again;
+  }
+  Operation operation = AnyOperation(model, now);
+  if (!operation.is_batch() || OneIn(3)) return operation;
+  // Lags that are long enough for a client to have several rows.
+  ++numbers_;
+  const uint64_t lag = std::min(numbers_ / 200 % 2 * 80 + Below(4), numbers_);
+  operation.numbering = {1 + Below(kKnownClients), numbers_, numbers_ - lag,
+                         OneIn(8)};
+  numbered_.push_back(operation);
+  if (numbered_.size() > 12) numbered_.erase(numbered_.begin() + OneIn(2));
+  return operation;
+}
+
+Operation Workload::AnyOperation(const Model& model, int64_t now) {
   const std::string name = "log-" + std::to_string(Below(4));
   const auto found = model.logs().find(name);
   if (found == model.logs().end()) {
@@ -99,18 +150,8 @@ Operation Workload::Next(const Model& model, int64_t now) {
     case 4:
       return {name, TrimOp{AnyLsn(log), Near(log.fence_token)}};
     case 5:
-    case 6: {
-      SetCursorOp set{cursor, {.next_lsn = AnyLsn(log)}};
-      if (OneIn(2)) set.update.holds = OneIn(2);
-      if (OneIn(2)) {
-        using enum engine::CursorRights::Level;
-        set.rights = {OneIn(2) ? kRead : kHold, {1 + Below(2)}};
-      }
-      if (OneIn(2) && log.cursors.contains(cursor)) {
-        set.update.expected_next_lsn = Near(log.cursors.at(cursor).next_lsn);
-      }
-      return {name, set};
-    }
+    case 6:
+      return {name, AnyCursorMove(log)};
     case 7:
       if (OneIn(2)) return {name, DeleteCursorOp{cursor}};
       return {name, DeleteProducerOp{AnyOf(KnownProducers())}};
@@ -120,6 +161,7 @@ Operation Workload::Next(const Model& model, int64_t now) {
     case 11:
       return {name, AnyRead(log, now)};
     default:
+      if (OneIn(5)) return {"", AnyCommit(model)};
       return {name, AnyAppend(log)};
   }
 }

@@ -4,6 +4,7 @@
 #define FIRMLOG_TESTS_ENGINE_WORKLOAD_H_
 
 #include <cstdint>
+#include <deque>
 #include <random>
 #include <string>
 
@@ -29,10 +30,15 @@ class Workload {
   std::string AnyBody();
   SettingsUpdate AnyUpdate(const Model::Log& log);
   AppendOp AnyAppend(const Model::Log& log);
+  SetCursorOp AnyCursorMove(const Model::Log& log);
+  CommitOp AnyCommit(const Model& model);
+  Operation AnyOperation(const Model& model, int64_t now);
   ReadOp AnyRead(const Model::Log& log, int64_t now);
 
   std::mt19937_64 random_;
   uint64_t bodies_ = 0;
+  uint64_t numbers_ = 0;
+  std::deque<Operation> numbered_;  // The latest, to send again.
 };
 
 }  // namespace firmlog::test

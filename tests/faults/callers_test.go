@@ -25,7 +25,7 @@ type caller interface {
 }
 
 // A library caller uses the Go client, which follows the leader and retries
-// under a producer: a temporary one, unless `producer` names one.
+// under its own identity, and under a producer too if `producer` names one.
 type library struct {
 	client   *firmlog.Client
 	producer string

@@ -29,6 +29,15 @@ std::vector<std::string> RingSeeds() {
   slot.data_offset = offsetof(ring::Mapping, submissions) + sizeof(slot) +
                      offsetof(ring::Submission, inline_data);
   data.copy(slot.inline_data.data(), slot.inline_data.size());
+  input += pmem::BytesOf(slot);
+  // A commit that appends an empty record to "plain".
+  const std::string commit =
+      std::string(pmem::BytesOf(ring::Numbering{{'c'}, 2, 1, 1})) +
+      std::string("\x0a\x09\x0a\x05plain\x12\x00", 11);
+  slot = {.data_offset = slot.data_offset + uint32_t{sizeof(slot)},
+          .records_size = 11,
+          .flags = ring::kSubmissionNumbered | ring::kSubmissionCommit};
+  commit.copy(slot.inline_data.data(), commit.size());
   return {input.append(pmem::BytesOf(slot))};
 }
 
@@ -73,7 +82,7 @@ bool RunRing(std::string_view input) {
     store.engine->Submit({&pointer, 1});
   }
   bool all_stored = true;
-  for (const CopiedRequest& request : requests) {
+  for (CopiedRequest& request : requests) {
     while (!request.done) store.core->Pump();
     ring.Complete(request);
     all_stored &= request.status.ok();

@@ -16,6 +16,17 @@ void Require(const absl::Status& status) {
   FIRMLOG_CHECK(status.ok());
 }
 
+void Commit(test::LooseStore& store, uint64_t number) {
+  const test::AppendOp part{{{"a", "part"}}};
+  test::OwnedAppend commit(
+      {"",
+       test::CommitOp{{{"keyed", part}, {"plain", part}}, {{"plain", {"c"}}}},
+       {1, number}});
+  commit.SubmitTo(*store.engine);
+  while (!commit.done()) store.core->Pump();
+  Require(commit.status);
+}
+
 void Populate(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
   Require(engine.CreateLog("keyed", {.index_keys = true}).Wait().status());
@@ -26,6 +37,7 @@ void Populate(test::LooseStore& store) {
     store.now += 1000;
   }
   Require(store.Append("plain", {{{"", "one"}, {"", "two"}}, "~t", 1}));
+  Commit(store, 1);
   Require(engine.SetCursor("plain", "c", {.next_lsn = 2}).Wait().status());
   store.Checkpoint();
   // So small a change goes through the micro-log.
@@ -35,6 +47,7 @@ void Populate(test::LooseStore& store) {
 
 void MakeEveryKindOfEntry(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
+  Commit(store, 2);
   Require(store.Append("keyed", {{{"a", "x"}, {"new", "y"}}, "p", 31}));
   Require(engine.CreateLog("third", {}).Wait().status());
   Require(store.Append("third", {{{"", "z"}}}));

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "pmem/bytes.h"
-#include "server/engine/sequencer/request.h"
+#include "server/ring/attached_ring.h"
 
 namespace firmlog::fuzz {
 
@@ -39,7 +39,7 @@ inline constexpr std::array kTargets = {
     &kJournal, &kArchive, &kPages, &kControl, &kSnapshot,
     &kRing,    &kWire,    &kHttp2, &kPeer,    &kText};
 
-struct CopiedRequest final : engine::AppendRequest {
+struct CopiedRequest final : server::RingRequest {
   void Done() override { done = true; }
 
   std::vector<char> copy;

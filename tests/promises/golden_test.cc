@@ -78,8 +78,18 @@ class GoldenTest : public testing::Test {
 
   void Append(const std::string& log, const AppendOp& op,
               std::string_view packed = "") {
+    Submit({log, op}, packed);
+  }
+  // Appends to two logs and moves a cursor.
+  static Operation CommitOf(uint64_t client) {
+    return {"",
+            CommitOp{{{"plain", {{{"", "part"}}}}, {"parts", {{{"k", "v"}}}}},
+                     {{"parts", {"c"}}}},
+            {client, 7, 5}};
+  }
+  void Submit(const Operation& batch, std::string_view packed = "") {
     now_ += 1000;
-    OwnedAppend append(log, op);
+    OwnedAppend append(batch);
     if (!packed.empty()) append.records = packed;
     append.SubmitTo(*engine_);
     while (!append.done()) core_->Pump();
@@ -164,6 +174,15 @@ class GoldenTest : public testing::Test {
 
   void MakeEveryKindOfEntry() {
     core_->SetPump([this] { core_->sequencer().Step(); });
+    Submit(CommitOf(3));
+    ASSERT_OK(engine::Pending<absl::Status>(
+                  *core_, engine::Priority::kReclaim,
+                  [](auto& turn) {
+                    const engine::ClientId id{{2, 0}};
+                    return turn.Write(
+                        engine::ForgetClientsEntry{pmem::BytesOf(id)});
+                  })
+                  .Wait());
     ASSERT_OK(engine_->CreateLog("brief", {}).Wait());
     ASSERT_OK(engine_->DeleteLog("brief", 0).Wait());
     Append("keyed", {{{KnownKeys()[0], "late"}}, KnownProducers()[1], 1});
@@ -209,6 +228,9 @@ class GoldenTest : public testing::Test {
     MakeGap();
     Open(/*as_member=*/true);
     Append("plain", {{{"", "in a group"}}});
+    ASSERT_OK(engine_->CreateLog("parts", {.index_keys = true}).Wait());
+    Submit(CommitOf(1));
+    Submit(CommitOf(2));
     MakeDeadRows();
     Checkpoint();
     ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}).Wait());
@@ -252,7 +274,7 @@ class GoldenTest : public testing::Test {
     now_ = kStart + 2 * kHour;
     Use(work / "data", kind);
     Open(/*as_member=*/true);
-    EXPECT_EQ(leader_.types.size(), version == 1 ? 10 : 11);
+    EXPECT_EQ(leader_.types.size(), version == 1 ? 10 : 13);
     EXPECT_EQ(engine_->GetInfo().format_level, version);
     ASSERT_EQ(leader_.history.size(), 2);
     EXPECT_EQ(leader_.history[1].epoch, 2);
@@ -264,6 +286,12 @@ class GoldenTest : public testing::Test {
     EXPECT_EQ(
         Must(engine_->GetProducer("plain", "~temporary").Wait()).next_sequence,
         1);
+    if (version > 1) {
+      EXPECT_EQ(Must(DumpClients(*core_)), "client 1 7 5\nclient 3 7 5\n");
+      // These are retries, and so add nothing.
+      Submit(CommitOf(1));
+      Submit(CommitOf(3));
+    }
     ASSERT_OK(engine_->DeleteLog("gapped", 0).Wait());
     EXPECT_EQ(Must(Dump(*engine_)), ContentsOf(from + "/data.txt"));
     Append("plain", {{{"", "and it goes on"}}});

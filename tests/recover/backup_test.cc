@@ -95,6 +95,28 @@ TEST_P(BackupTest, ARestoredStoreHasEverythingButSaysThatItWasRewound) {
   EXPECT_GT(Must(engine_->DescribeLog("fenced").Wait()).fence_token, token);
 }
 
+TEST_P(BackupTest, ItHasACommitWholeOrNotAtAllAndKnowsItsRetry) {
+  Populate();
+  const auto commit = [](uint64_t number) {
+    const AppendOp append{{{"", "part"}}};
+    return Operation{"",
+                     CommitOp{{{"log", append}, {"keyed", append}},
+                              {{"log", {"c", {.next_lsn = 500 + number}}}}},
+                     {1, number, 1, /*resent=*/true}};
+  };
+  ASSERT_TRUE(Submit(commit(1)).starts_with("stored"));
+  const std::string records = Must(Records(*engine_));
+  ASSERT_OK(BackUp(medium_));
+  ASSERT_TRUE(Submit(commit(2)).starts_with("stored"));
+
+  ASSERT_OK(Restore(medium_, "/restored"));
+  SwitchTo("/restored");
+  EXPECT_TRUE(Submit(commit(1)).starts_with("duplicate 601 601"));
+  EXPECT_EQ(Must(Records(*engine_)), records);
+  EXPECT_EQ(Must(engine_->GetCursor("log", "c").Wait()).next_lsn, 501);
+  EXPECT_TRUE(Submit(commit(2)).starts_with("stored 602 602"));
+}
+
 TEST_P(BackupTest, ARestoreRefusesAClockThatIsBehindAndAStoreInItsWay) {
   ASSERT_OK(BackUp(medium_));
   Stop();

@@ -329,6 +329,69 @@ TEST_P(RepairTest, AnEntryThatMayHaveBeenAnythingRewindsTheUncertainLogs) {
   EXPECT_TRUE(FailsWith(engine_->Trim("fenced", 1, token), Reason::kFenced));
 }
 
+TEST_P(RepairTest, ALostCommitHidesNoOtherLoss) {
+  Populate();
+  HoldArchive();
+  const AppendOp lost{{{"", "<lost part>"}}};
+  ASSERT_TRUE(Submit({"", CommitOp{{{"keyed", {{{"", "x"}}}}, {"log", lost}}}})
+                  .starts_with("stored"));
+  ASSERT_OK(engine_->SetCursor("log", "lost-cursor", {}).Wait());
+  Fill(602, 602);
+  FillKeyed(61, 61);
+  LosePower();
+  Rot("/data/journal", "<lost part>");
+  Rot("/data/journal", "lost-cursor");
+  // Two entries and two gaps, but one entry made both.
+  EXPECT_EQ(RepairAndOpen(),
+            "rewound fenced 1-1;lost keyed 61-62;lost log 601-602;");
+}
+
+TEST_P(RepairTest, ALostCommitsCursorIsNotTakenForIntact) {
+  Populate();
+  HoldArchive();
+  ASSERT_TRUE(Submit({"", CommitOp{{{"keyed", {{{"", "<lost part>"}}}}},
+                                   {{"log", {"c", {.next_lsn = 500}}}}}})
+                  .starts_with("stored"));
+  ASSERT_OK(engine_->SetCursor("keyed", "later", {}).Wait());
+  const uint64_t id = Describe().id;
+  LosePower();
+  Rot("/data/journal", "<lost part>");
+  EXPECT_TRUE(FailsWith(Open(), Reason::kCorrupt, "\"keyed\" LSN 61"));
+  EXPECT_TRUE(absl::StrContains(RepairAndOpen(), "lost keyed 61-62;"));
+  EXPECT_EQ(Describe().previous_id, id);
+}
+
+TEST_P(RepairTest, CommitsAfterAHoleCountAndNoRetryIsStoredTwice) {
+  Populate();
+  HoldArchive();
+  const auto batch = [](int number, bool resent) {
+    return Operation{"log",
+                     AppendOp{{{"", Body(600 + number)}}},
+                     {static_cast<uint64_t>(number), 1, 1, resent}};
+  };
+  Operation commit{"",
+                   CommitOp{{{"log", {{{"", "x"}}}}, {"keyed", {{{"a", "y"}}}}},
+                            {{"log", {"c", {.next_lsn = 602}}}}},
+                   {9, 1, 1, /*resent=*/true}};
+  ASSERT_TRUE(Submit(batch(1, false)).starts_with("stored"));
+  ASSERT_TRUE(Submit(commit).starts_with("stored"));
+  const std::string records = Must(Records(*engine_));
+  const uint64_t id = Describe().id;
+  ASSERT_OK(core_->archive().Sync());
+  LosePower();
+  Rot("/data/journal", Body(601));
+  EXPECT_EQ(RepairAndOpen(), "");
+  EXPECT_EQ(Describe().id, id);
+  EXPECT_EQ(Must(engine_->GetCursor("log", "c").Wait()).next_lsn, 602);
+  EXPECT_TRUE(Submit(commit).starts_with("duplicate 602 602"));
+  // Its record came back from the archive, but its receipt did not.
+  EXPECT_EQ(Submit(batch(1, true)), "sequence_expired 0");
+  EXPECT_EQ(Must(Records(*engine_)), records);
+  EXPECT_TRUE(Submit(batch(2, false)).starts_with("stored"));
+  for (int second = 0; second < 360; ++second) core_->janitor().Step();
+  EXPECT_TRUE(Submit(batch(3, true)).starts_with("stored"));
+}
+
 TEST_P(RepairTest, ALogWhoseCreationIsLostKeepsItsRecords) {
   HoldArchive();
   ASSERT_OK(engine_->CreateLog("keyed", {.index_keys = true}).Wait());

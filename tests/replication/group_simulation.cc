@@ -219,7 +219,7 @@ class Group {
     }
     if (Node& asked = OneIn(3) ? AnyNode() : LeaderOrAny();
         asked.member.up() && OneIn(3)) {
-      clients_.Send(asked.member.engine());
+      clients_.Send(asked.member.engine(), nodes_.back().member.level());
     }
     verdict_.Update(clients_.CollectAnswers());
   }

@@ -8,7 +8,9 @@
 #include <list>
 #include <map>
 #include <random>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "tests/engine/driver.h"
@@ -22,8 +24,9 @@ class SimulatedClients {
 
   explicit SimulatedClients(std::mt19937_64& random) : random_(random) {}
 
-  // An append, a retry, or a read of the log's end.
-  void Send(engine::Engine& engine);
+  // An append or a commit, a retry, or a read of the log's end.
+  // Below the level that clients need, only producers send.
+  void Send(engine::Engine& engine, uint32_t lowest_level);
   absl::Status CollectAnswers();
   // Reads what the member has committed; `end_seen` is its end the last time.
   absl::Status CheckStaleRead(engine::Engine& engine, uint64_t& end_seen);
@@ -38,9 +41,10 @@ class SimulatedClients {
     int in_flight = 0;
   };
   struct Call {
-    Call(const AppendOp& op, size_t producer_index, uint64_t end)
-        : append(kLog, op),
-          body(op.records[0].body),
+    Call(Operation batch, std::string its_body, size_t producer_index,
+         uint64_t end)
+        : append(std::move(batch)),
+          body(std::move(its_body)),
           producer(producer_index),
           acknowledged_end(end) {}
 
@@ -50,7 +54,7 @@ class SimulatedClients {
     uint64_t acknowledged_end;  // When it was sent.
   };
 
-  absl::Status Check(const Call& call);
+  absl::Status Check(Call& call);
   absl::Status Saw(uint64_t lsn, std::string_view body);
 
   std::mt19937_64& random_;
@@ -58,6 +62,7 @@ class SimulatedClients {
   std::list<Call> calls_;
   std::map<uint64_t, std::string> bodies_;
   std::map<std::string, uint64_t, std::less<>> lsns_;
+  std::set<std::string, std::less<>> not_written_;
   uint64_t acknowledged_end_ = 1;
   uint64_t acknowledged_ = 0;
   uint64_t duplicates_ = 0;

@@ -46,7 +46,9 @@ TEST_F(RingIsolationTest, AMalformedSubmissionIsRefusedInItsTurn) {
   using Slot = ring::Submission;
   constexpr uint32_t kEnd = sizeof(ring::Mapping);
   const std::vector<std::pair<Reason, std::function<void(Slot&)>>> cases = {
-      {Reason::kInvalidArgument, [](Slot& s) { s.flags |= 4; }},
+      {Reason::kInvalidArgument, [](Slot& s) { s.flags |= 32; }},
+      {Reason::kInvalidArgument,
+       [](Slot& s) { s.flags |= ring::kSubmissionCommit; }},
       {Reason::kInvalidArgument, [](Slot& s) { s.reserved = 1; }},
       {Reason::kInvalidArgument, [](Slot& s) { s.data_offset = 0; }},
       {Reason::kInvalidArgument, [](Slot& s) { s.data_offset += 256; }},

@@ -203,8 +203,9 @@ TEST_F(ServiceTest, RefusesATruncatedMessage) {
 }
 
 TEST_F(ServiceTest, RefusesAnAppendWithAFieldThatItDoesNotKnow) {
-  // Field 15, in each of the four wire types.
-  for (const std::string field : {"\x78\x01", "y12345678", "z\x01?", "}1234"}) {
+  // Field 31, in each of the four wire types.
+  for (const std::string field :
+       {"\xf8\x01\x01", "\xf9\x01........", "\xfa\x01\x01?", "\xfd\x01...."}) {
     for (int depth = 0; depth < 3; ++depth) {
       v1::AppendRequest batch = BatchOf("log", {"body"});
       v1::Record& record = *batch.mutable_records(0);
@@ -214,7 +215,7 @@ TEST_F(ServiceTest, RefusesAnAppendWithAFieldThatItDoesNotKnow) {
       ASSERT_TRUE(parts[depth]->MergeFromString(field));
       const absl::Status status = rpc_.Call(&Stub::Append, batch).status();
       EXPECT_TRUE(Refused(status, Reason::kInvalidArgument));
-      EXPECT_NE(status.message().find("field 15"), std::string::npos) << status;
+      EXPECT_NE(status.message().find("field 31"), std::string::npos) << status;
     }
   }
   // What a read has set is known, so a record can be copied as it came.

@@ -1,6 +1,7 @@
 #include <random>
 #include <thread>
 
+#include "absl/strings/str_format.h"
 #include "firmlog/limits.h"
 #include "tests/server/rpc.h"
 
@@ -57,6 +58,91 @@ TEST_F(SessionTest, NothingCommitsAfterAFailureUntilResume) {
   EXPECT_EQ(
       Must(rpc_.Read("log: 'log'")),
       (Bodies{"before", "outside", "resumed", "before", "outside", "resumed"}));
+}
+
+v1::AppendRequest Numbered(v1::AppendRequest batch, uint64_t client,
+                           uint64_t number) {
+  batch.set_client_id(absl::StrFormat("%16d", client));
+  batch.set_batch_number(number);
+  return batch;
+}
+
+TEST_F(SessionTest, ABatchWithBadNumbersOrPartsFailsAlone) {
+  const std::string id = "client_id: 'sixteen bytes...' ";
+  const std::string plain = "log: 'log' records {} ";
+  const std::string commit = "commit { appends { " + plain + "} } ";
+  const std::vector<std::pair<std::string, const char*>> faults = {
+      {plain + "batch_number: 1", "goes with a batch_number"},
+      {plain + "client_id: 'short' batch_number: 1", "5 bytes"},
+      {plain + id + "batch_number: 1 answered_below: 2", "answered_below"},
+      {plain + id + "batch_number: 1 after_batch: 1", "after_batch"},
+      {plain + id + "batch_number: 4611686018427387904", "2^62"},
+      {commit + id + "batch_number: 1 log: 'log'", "belong in its parts"},
+      {commit + id + "batch_number: 1 records {}", "belong in its parts"},
+      {id + "batch_number: 1 commit { appends { producer: 'p' } }", "field 4"},
+      {id + "batch_number: 1 commit { appends { commit {} } }", "field 15"},
+      {id + "batch_number: 1 commit {}", "no parts"}};
+  SessionStream session(rpc_);
+  uint64_t lsn = 0;
+  for (const auto& [text, problem] : faults) {
+    session.Send({FromText<v1::AppendRequest>(text),
+                  Numbered(BatchOf("log", {"x"}), 1, ++lsn)});
+    EXPECT_TRUE(FailsWith(session.Next(), Reason::kInvalidArgument, problem));
+    EXPECT_EQ(Must(session.Next()).first_lsn(), lsn);
+  }
+  EXPECT_TRUE(FailsWith(
+      rpc_.Call(&Stub::Append, plain + id + "batch_number: 2 after_batch: 1"),
+      Reason::kInvalidArgument, "needs a session"));
+  for (const bool duplicate : {false, true}) {
+    const auto stored =
+        Must(rpc_.Call(&Stub::Append, commit + id + "batch_number: 2"));
+    EXPECT_EQ(stored.duplicate(), duplicate);
+    EXPECT_EQ(stored.parts(0).first_lsn(), lsn + 1);
+  }
+}
+
+// None ever says that it has its answers, which costs the most.
+TEST_F(SessionTest, NeitherManyLogsNorManyClientsBlockAWriter) {
+  constexpr uint64_t kThousand = 1000;
+  std::vector<v1::AppendRequest> to_each_log;
+  for (uint64_t log = 0; log < kThousand; ++log) {
+    to_each_log.push_back(BatchOf("log" + std::to_string(log), {""}));
+    rpc_.Create(to_each_log.back().log());
+  }
+  SessionStream session(rpc_);
+  std::vector<v1::AppendRequest> message(kThousand, BatchOf("log", {""}));
+  const auto store = [&session](const std::vector<v1::AppendRequest>& batches) {
+    session.Send(batches);
+    for (size_t i = 0; i < batches.size(); ++i) Must(session.Next());
+  };
+  uint64_t client = 1;
+  for (; client <= kThousand; ++client) {
+    uint64_t number = 0;
+    for (auto& batch : to_each_log)
+      batch = Numbered(std::move(batch), client, ++number);
+    store(to_each_log);
+  }
+  // A thousand each second, for as long as one can be remembered.
+  for (int second = 0; second < 360; ++second) {
+    for (auto& batch : message) batch = Numbered(std::move(batch), ++client, 1);
+    store(message);
+  }
+  EXPECT_EQ(rpc_.NextLsn("log999"), kThousand + 1);
+  EXPECT_EQ(rpc_.NextLsn("log"), 360 * kThousand + 1);
+}
+
+TEST_F(SessionTest, TheResultsOfManyLargeCommitsFitInItsResponses) {
+  v1::AppendRequest commit;
+  for (size_t log = 0; log < kMaxCommitParts; ++log) {
+    rpc_.Create(std::to_string(log));
+    *commit.mutable_commit()->add_appends() =
+        BatchOf(std::to_string(log), {""});
+  }
+  SessionStream session(rpc_);
+  session.Send({700, commit});
+  for (uint64_t lsn = 1; lsn <= 700; ++lsn) {
+    ASSERT_EQ(Must(session.Next()).parts(kMaxCommitParts - 1).first_lsn(), lsn);
+  }
 }
 
 TEST_F(SessionTest, TooManyBatchesEndItAfterEarlierAnswers) {

@@ -188,6 +188,7 @@ def test_the_bounds_of_settings() -> None:
             ("max-log-keys", 500_000_000, 500_000_001, 500_000_000),
             ("max-producers", 1_000_000, 1_000_001, 1_000_000),
             ("max-cursors", 1_000_000, 1_000_001, 1_000_000),
+            ("max-client-rows", 20_000_000, 20_000_001, 20_000_000),
             ("spin", "1s", "1000001us", "1s"),
             ("socket", *(f"{daemon.directory}/".ljust(n, "s") for n in (107, 108)), "107"),
             ("config", *(daemon.directory / str(64 * KIB + n) for n in (0, 1)), "64"),

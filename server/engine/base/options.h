@@ -28,7 +28,7 @@ struct StateLimits {
   uint64_t keys_per_log = 10'000'000;
   uint64_t client_rows = 2'000'000;
 
-  uint64_t client_rows_per_account() const { return (client_rows + 3) / 4; }
+  uint64_t client_rows_per_log() const { return (client_rows + 3) / 4; }
   uint64_t producers_per_log() const { return (producers + 1) / 2; }
 };
 

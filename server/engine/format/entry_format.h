@@ -222,8 +222,8 @@ struct BatchStamp {
 struct AtomicFields {
   EntryType type = EntryType::kAtomic;
   uint8_t reserved = 0;
-  uint16_t part_count = 0;
-  uint32_t checksum = 0;  // Of what the client sent.
+  uint16_t part_count = 0;  // Encode() counts them itself.
+  uint32_t checksum = 0;    // Of what the client sent.
   BatchStamp stamp;
 };
 static_assert(sizeof(AtomicFields) == 40);
@@ -248,9 +248,9 @@ struct AtomicEntry {
   // Writes size() bytes, but leaves each append's links to `fill(index, to)`.
   template <typename Fill>
   void Encode(char* to, Fill fill) const {
-    AtomicFields counted = fields;
-    counted.part_count = appends.size() + cursors.size();
-    to = pmem::Store(counted, to);
+    char* const count = to + offsetof(AtomicFields, part_count);
+    to = pmem::Store(fields, to);
+    pmem::Store(static_cast<uint16_t>(appends.size() + cursors.size()), count);
     const auto put = [&to](const auto& part) {
       char* const start = pmem::Store(static_cast<PartSize>(part.size()), to);
       part.Encode(start);

@@ -200,6 +200,14 @@ absl::Status JournalRecovery::ReportDamage(const Remains& remains) {
     }
     damaged = place;
     auto fields = pmem::Load<AppendFields>(line + sizeof(pmem::EntryHeader));
+    constexpr size_t kFirstPart =
+        sizeof(pmem::EntryHeader) + sizeof(AtomicFields) + sizeof(PartSize);
+    if (fields.type == EntryType::kAtomic &&
+        place.offset + 2 * pmem::kLineBytes <= files_.geometry().file_bytes) {
+      FIRMLOG_ASSIGN_OR_RETURN(
+          line, reader_.Fetch(place.offset, 2 * pmem::kLineBytes));
+      fields = pmem::Load<AppendFields>(line + kFirstPart);
+    }
     fields.first_lsn += fields.record_count;
     if (fields.type == EntryType::kAppend &&
         std::ranges::count(resumptions, fields.log_id, &AppendFields::log_id) ==

@@ -89,14 +89,18 @@ uint32_t ChecksumOf(AppendRequest& request) {
 
 absl::StatusOr<size_t> CheckRequestForm(AppendRequest& request) {
   FIRMLOG_RETURN_IF_ERROR(CheckNumbering(request));
-  size_t bound = sizeof(AtomicFields);
+  size_t bound = 0;
   for (AppendPart& part : request.appends()) {
     FIRMLOG_RETURN_IF_ERROR(CheckAppendForm(part));
-    bound += sizeof(PartSize) + AppendSizeBound(part);
+    bound += AppendSizeBound(part);
   }
-  if (request.commit == nullptr) return bound;
-  FIRMLOG_RETURN_IF_ERROR(CheckCommitForm(*request.commit));
-  return bound +
+  if (request.commit != nullptr) {
+    FIRMLOG_RETURN_IF_ERROR(CheckCommitForm(*request.commit));
+  } else if (request.stamp.number == 0) {
+    return bound;
+  }
+  return bound + sizeof(AtomicFields) +
+         request.appends().size() * sizeof(PartSize) +
          request.cursors().size() * (sizeof(PartSize) + kMaxChangeBytes);
 }
 
@@ -136,6 +140,7 @@ absl::Status BatchPlanner::Plan(int64_t now, AppendRequest& request) {
   if (request.resent && !request.producer.empty() &&
       (HasReason(status, Reason::kLogNotFound) ||
        HasReason(status, Reason::kLogReplaced) ||
+       HasReason(status, Reason::kAborted) ||
        HasReason(status, Reason::kSequenceExpired))) {
     return MaybeWritten(status);
   }

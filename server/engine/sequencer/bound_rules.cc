@@ -123,17 +123,25 @@ absl::Status CheckRoomInLog(const State& state, const StateLimits& limits,
 absl::Status CheckRoomForClient(const ClientTable& clients,
                                 const StateLimits& limits,
                                 const AtomicEntry& entry, size_t rows) {
-  const bool store_is_full = clients.rows() + rows > limits.client_rows;
-  if (!store_is_full && clients.RowsIn(ClientTable::AccountOf(entry)) + rows <=
-                            limits.client_rows_per_account()) {
-    return absl::OkStatus();
+  const auto refuse = [](const char* whose, uint64_t limit) {
+    return LimitReached(absl::StrFormat("rows for %s", whose), limit,
+                        "a client's go 5 minutes after its last append, so "
+                        "keep clients open, or raise --max-client-rows");
+  };
+  if (clients.rows() + rows > limits.client_rows) {
+    return refuse("clients", limits.client_rows);
   }
-  return LimitReached(
-      store_is_full ? "rows for clients in the store"
-                    : "rows for the clients of this log",
-      store_is_full ? limits.client_rows : limits.client_rows_per_account(),
-      "a client's go 5 minutes after its last append, so keep clients open, or "
-      "raise --max-client-rows");
+  // So callers that may only read can never keep a writer out.
+  const uint64_t account = ClientTable::AccountOf(entry);
+  const uint64_t quarter = limits.client_rows_per_log();
+  const bool reads = ClientTable::IsOfReaders(account);
+  if (reads && clients.readers_rows() + rows > 2 * quarter) {
+    return refuse("clients that only move cursors", 2 * quarter);
+  }
+  const uint64_t share = reads ? (quarter + 1) / 2 : quarter;
+  return clients.RowsIn(account) + rows > share
+             ? refuse("the clients of this log", share)
+             : absl::OkStatus();
 }
 
 }  // namespace

@@ -175,8 +175,10 @@ absl::Status Sequencer::Store(AppendRequest& request) {
     return status;
   }
   // Its earlier attempt may still be on its way, and find the state changed.
-  const bool closed = planner_.PlanClosing().ok() && WritePlan().ok();
-  return closed ? status : MaybeWritten(status);
+  absl::Status closed = planner_.PlanClosing();
+  if (closed.ok()) closed = WritePlan();
+  if (IsPassing(closed)) return closed;
+  return closed.ok() ? status : MaybeWritten(status);
 }
 
 absl::Status Sequencer::WritePlan() {

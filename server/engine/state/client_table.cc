@@ -23,8 +23,7 @@ ClientTable::ClientTable(RowHeap& heap) : heap_(heap) {
     Client& client = Use(row.client);
     client.rows.push_back(ref);
     client.batches += BatchesIn(row);
-    ++rows_by_account_[row.account];
-    ++rows_;
+    Count(row.account, 1);
   });
   for (Client& client : by_use_) {
     std::ranges::sort(client.rows, {}, [this](RowRef ref) {
@@ -71,7 +70,8 @@ bool ClientTable::Fits(const BatchStamp& stamp) const {
          stamp.answered_below <= stamp.number;
 }
 
-size_t ClientTable::NewRowsFor(const AtomicEntry& entry) const {
+[[gnu::flatten]] size_t ClientTable::NewRowsFor(
+    const AtomicEntry& entry) const {
   const BatchStamp& stamp = entry.fields.stamp;
   const Client* const client = Find(stamp.client);
   size_t receipts = ReceiptsFor(entry);
@@ -85,41 +85,40 @@ size_t ClientTable::NewRowsFor(const AtomicEntry& entry) const {
   return (receipts + kReceiptsInRow - 1) / kReceiptsInRow;
 }
 
-void ClientTable::Record(const AtomicEntry& entry) {
+[[gnu::flatten]] void ClientTable::Record(const AtomicEntry& entry) {
   const BatchStamp& stamp = entry.fields.stamp;
   Client& client = Use(stamp.client);
   if (client.rows.empty()) AddRow(client, AccountOf(entry));
-  const uint64_t floor =
-      Shed(client, std::max(Newest(client).floor, stamp.answered_below));
-  const auto header = [&]() -> ClientRow& {
-    return heap_.Edit<ClientRow>(client.rows.back(), 0,
-                                 offsetof(ClientRow, receipts));
-  };
-  if (Newest(client).IsBelow(floor)) client.batches = header().count = 0;
+  uint64_t floor = std::max(Newest(client).floor, stamp.answered_below);
+  if (client.rows.size() > 1) floor = Shed(client, floor);
+  ClientRow* row = &EditHeader(client);
+  if (row->IsBelow(floor)) client.batches = row->count = 0;
 
   const size_t receipts = ReceiptsFor(entry);
   for (uint32_t part = 0; part < receipts; ++part) {
-    if (Newest(client).count == kReceiptsInRow) {
-      AddRow(client, AccountOf(entry));
-    }
-    const AppendFields append =
-        entry.appends.empty() ? AppendFields{} : entry.appends[part].fields;
-    const size_t slot = header().count++;
-    heap_
-        .Edit<ClientRow>(client.rows.back(),
-                         offsetof(ClientRow, receipts) + slot * sizeof(Receipt),
-                         sizeof(Receipt))
-        .receipts[slot] = {stamp.number,          append.log_id,
-                           append.first_lsn,      append.time,
-                           entry.fields.checksum, part};
+    if (row->count == kReceiptsInRow) row = &AddRow(client, AccountOf(entry));
+    const size_t slot = row->count++;
+    Receipt& receipt = heap_
+                           .Edit<ClientRow>(client.rows.back(),
+                                            offsetof(ClientRow, receipts) +
+                                                slot * sizeof(Receipt),
+                                            sizeof(Receipt))
+                           .receipts[slot];
+    receipt = {.number = stamp.number,
+               .checksum = entry.fields.checksum,
+               .part = part};
+    if (entry.appends.empty()) break;
+    const AppendFields& append = entry.appends[part].fields;
+    receipt.log_id = append.log_id;
+    receipt.first_lsn = append.first_lsn;
+    receipt.time = append.time;
   }
   client.batches += receipts == 0 ? 0 : 1;
-  ClientRow& row = header();
-  row.last_number = stamp.number;
-  row.floor = floor;
+  row->last_number = stamp.number;
+  row->floor = floor;
 }
 
-uint64_t ClientTable::Shed(Client& client, uint64_t floor) {
+[[gnu::noinline]] uint64_t ClientTable::Shed(Client& client, uint64_t floor) {
   auto* kept = client.rows.begin();
   for (; kept + 1 != client.rows.end(); ++kept) {
     const ClientRow& row = heap_.Get<ClientRow>(*kept);
@@ -134,23 +133,29 @@ uint64_t ClientTable::Shed(Client& client, uint64_t floor) {
   return floor;
 }
 
-void ClientTable::AddRow(Client& client, uint64_t account) {
+[[gnu::noinline]] ClientRow& ClientTable::AddRow(Client& client,
+                                                 uint64_t account) {
   const uint64_t serial = client.rows.empty() ? 1 : Newest(client).serial + 1;
   client.rows.push_back(heap_.Allocate(kClientRow, sizeof(ClientRow)));
-  ClientRow& row = heap_.Edit<ClientRow>(client.rows.back(), 0,
-                                         offsetof(ClientRow, receipts));
+  ClientRow& row = EditHeader(client);
   row.serial = serial;
   row.client = client.id;
   row.account = account;
-  ++rows_by_account_[account];
-  ++rows_;
+  Count(account, 1);
+  return row;
 }
 
 void ClientTable::FreeRow(RowRef row) {
-  const auto account = rows_by_account_.find(heap_.Get<ClientRow>(row).account);
-  if (--account->second == 0) rows_by_account_.erase(account);
-  --rows_;
+  Count(heap_.Get<ClientRow>(row).account, -1);
   heap_.Free(row);
+}
+
+void ClientTable::Count(uint64_t account, int change) {
+  rows_ += change;
+  if (IsOfReaders(account)) readers_rows_ += change;
+  const auto place = rows_by_account_.try_emplace(account).first;
+  place->second += change;
+  if (place->second == 0) rows_by_account_.erase(place);
 }
 
 void ClientTable::Forget(const ClientId& id) {
@@ -163,7 +168,7 @@ void ClientTable::Forget(const ClientId& id) {
 
 uint64_t ClientTable::AccountOf(const AtomicEntry& entry) {
   if (!entry.appends.empty()) return entry.appends[0].fields.log_id;
-  return ReadersAccount(entry.cursors.empty() ? 0 : entry.cursors[0].log_id);
+  return entry.cursors.empty() ? UINT64_MAX : ~entry.cursors[0].log_id;
 }
 
 uint64_t ClientTable::RowsIn(uint64_t account) const {

@@ -56,11 +56,14 @@ class ClientTable {
 
   size_t size() const { return by_id_.size(); }
   uint64_t rows() const { return rows_; }
-  // A row counts against the first log of the batch that needed it, and apart
-  // if that only moved cursors. So no log's callers can take all rows.
+  // A row counts against the first log of the batch that needed it. If that has
+  // no records, it counts against that log's readers, and all readers too.
   static uint64_t AccountOf(const AtomicEntry& entry);
-  static uint64_t ReadersAccount(uint64_t log_id) { return ~log_id; }
+  static bool IsOfReaders(uint64_t account) {
+    return account > kMaxStoredNumber;
+  }
   uint64_t RowsIn(uint64_t account) const;
+  uint64_t readers_rows() const { return readers_rows_; }
 
   // A clock that ticks at each Record(). It starts again with the daemon.
   uint64_t uses() const { return uses_; }
@@ -71,14 +74,20 @@ class ClientTable {
   Client& Use(const ClientId& id);
   // Frees the rows that are no longer needed, and returns the new floor.
   uint64_t Shed(Client& client, uint64_t floor);
-  void AddRow(Client& client, uint64_t account);
+  ClientRow& EditHeader(const Client& client) {
+    return heap_.Edit<ClientRow>(client.rows.back(), 0,
+                                 offsetof(ClientRow, receipts));
+  }
+  ClientRow& AddRow(Client& client, uint64_t account);
   void FreeRow(RowRef row);
+  void Count(uint64_t account, int change);
 
   RowHeap& heap_;
   std::list<Client> by_use_;  // The latest is last.
   absl::flat_hash_map<ClientId, std::list<Client>::iterator> by_id_;
   absl::flat_hash_map<uint64_t, uint64_t> rows_by_account_;
   uint64_t rows_ = 0;
+  uint64_t readers_rows_ = 0;
   uint64_t uses_ = 0;
 };
 

@@ -31,7 +31,10 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     by_id_.at(heap_.Get<KeyFloorRow>(row).log_id)->key_floor = row;
   });
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
-  heap_.ForEach(kLevelRow, [this](RowRef row) { level_row_ = row; });
+  heap_.ForEach(kLevelRow, [this](RowRef row) {
+    level_row_ = row;
+    level_ = heap_.Get<LevelRow>(row).level;
+  });
   last_epoch_ = Epochs().back().epoch;
   for (const auto& [name, log] : logs_) {
     has_dead_rows |= KeyFloor(log) != 0;

@@ -107,10 +107,7 @@ class State {
   const ClientTable& clients() const { return clients_; }
 
   const Counters& counters() const { return counters_; }
-  uint32_t level() const {
-    return level_row_ == 0 ? kFirstLevel
-                           : heap_.Get<LevelRow>(level_row_).level;
-  }
+  uint32_t level() const { return level_; }
   const Counts& counts() const { return counts_; }
 
   // `entry` must continue `log` and, if it has one, its `producer` (0 if that
@@ -194,6 +191,7 @@ class State {
   uint64_t keys_since_sweep_ = 0;
   RowRef epochs_row_ = 0;
   RowRef level_row_ = 0;
+  uint32_t level_ = kFirstLevel;  // What that says.
   uint64_t last_epoch_ = 0;
 };
 

@@ -42,7 +42,7 @@ bool State::Apply(const Entry& entry) {
 void State::RaiseLevel(uint32_t needed) {
   if (needed <= level()) return;
   if (level_row_ == 0) level_row_ = heap_.Allocate(kLevelRow, sizeof(LevelRow));
-  heap_.Edit<LevelRow>(level_row_).level = needed;
+  heap_.Edit<LevelRow>(level_row_).level = level_ = needed;
 }
 
 bool State::Fits(const Log& log, const AppendEntry& entry) const {
