@@ -108,6 +108,12 @@ final class AppendQueue implements Transport.Sink {
   /** Sends what the transport and the windows have room for. */
   void send(Transport transport) {
     for (Batch batch; (batch = queued.peek()) != null; ) {
+      // No timer helps a process that has just woken from a long stop.
+      if (batch.mayBeStored() && !batch.lane.isNamed() && batch.firstSent.age() >= RESEND_LIMIT) {
+        finish(queued.remove(), Errors.timedOut(null).withOutcome(true));
+        abortThoseBehind(batch);
+        continue;
+      }
       long oldest = inFlight.isEmpty() ? batch.number : inFlight.element().number;
       // A batch costs far more than a record, so behind many, calls merge while they wait.
       boolean waits =
@@ -116,11 +122,11 @@ final class AppendQueue implements Transport.Sink {
       if (batch.number - oldest >= CLIENT_WINDOW_BATCHES
           || (waits && inFlight.size() >= PRODUCER_WINDOW_BATCHES)
           || !transport.send(
-              new Transport.Attempt(batch, batch.records, clientId, oldest, batch.inDoubt))) {
+              new Transport.Attempt(batch, batch.records, clientId, oldest, batch.mayBeStored()))) {
         break;
       }
-      batch.firstSent = Math.min(batch.firstSent, Time.now());
-      batch.inFlight = true;
+      batch.firstSent = batch.firstSent != null ? batch.firstSent : new Time.Moment();
+      batch.openAttempts++;
       inFlight.add(queued.remove());
     }
     transport.flush();
@@ -129,13 +135,12 @@ final class AppendQueue implements Transport.Sink {
   /** Queues what a session left unanswered for the next one. */
   void requeue(FirmlogException failure) {
     for (Batch batch; (batch = inFlight.pollLast()) != null; queued.addFirst(batch)) {
-      batch.inFlight = false;
-      batch.inDoubt |= failure.mayBeWritten();
-      if (batch.inDoubt && !batch.lane.isNamed()) {
-        batch.deadline = Math.min(batch.deadline, batch.firstSent + RESEND_LIMIT);
+      batch.openAttempts -= failure.mayBeWritten() ? 0 : 1;
+      if (batch.mayBeStored() && !batch.lane.isNamed()) {
+        batch.deadline = Math.min(batch.deadline, batch.firstSent.monotonic() + RESEND_LIMIT);
       }
     }
-    sweep(batch -> batch.inDoubt && !exactlyOnce && !batch.lane.isNamed() ? failure : null);
+    sweep(batch -> batch.mayBeStored() && !exactlyOnce && !batch.lane.isNamed() ? failure : null);
   }
 
   /** Fails the batches that {@code verdict} has an error for, and those behind a writer's. */
@@ -191,7 +196,7 @@ final class AppendQueue implements Transport.Sink {
 
   /** Whether a later call may still join it. */
   private boolean isOpen(Batch batch) {
-    return batch.firstSent == Time.NEVER
+    return batch.firstSent == null
         && !batch.done()
         && batch.number > lastCommit
         && !batch.options.expectsLsn()

@@ -38,11 +38,10 @@ final class Batch {
   /** How many of its calls have not been cancelled. */
   int wanted;
 
-  long firstSent = Time.NEVER;
-  boolean inFlight;
+  Time.Moment firstSent;
 
-  /** An earlier attempt may have been stored. */
-  boolean inDoubt;
+  /** Those that may have been stored: one in flight, and any whose answers were lost. */
+  int openAttempts;
 
   // The answer: the first two, or the error.
   AppendResult result;
@@ -67,6 +66,6 @@ final class Batch {
   }
 
   boolean mayBeStored() {
-    return inFlight || inDoubt;
+    return openAttempts > 0;
   }
 }

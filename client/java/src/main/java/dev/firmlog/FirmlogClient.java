@@ -179,7 +179,7 @@ public final class FirmlogClient implements AutoCloseable {
    * the first failure of an asynchronous append since the last flush, so that none goes unseen.
    */
   public void flush() {
-    pipeline.flush(null);
+    pipeline.flush(null, Time.NEVER);
   }
 
   /** Refuses new appends, flushes, and cancels readers and other calls. Throws as flush does. */

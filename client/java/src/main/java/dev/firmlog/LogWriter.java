@@ -59,7 +59,7 @@ public final class LogWriter implements AutoCloseable {
 
   /** Waits for its appends so far, and throws the failure that stopped the writer, if one has. */
   public void flush() {
-    pipeline.flush(lane);
+    pipeline.flush(lane, Time.NEVER);
   }
 
   /** Refuses new appends, and flushes. */

@@ -108,8 +108,8 @@ final class Pipeline {
   }
 
   /** Waits for the appends so far and throws their first failure: a writer's or, if null, any. */
-  synchronized void flush(Lane writer) {
-    if (!awaitAll(writer, Time.NEVER)) {
+  synchronized void flush(Lane writer, long until) {
+    if (!awaitAll(writer, until) && Time.now() < until) {
       throw Errors.interrupted().withOutcome(true);
     }
     FirmlogException failure = writer != null ? writer.failure : asynchronousFailure;
@@ -121,7 +121,6 @@ final class Pipeline {
 
   /** Flushes until {@code until} or an interrupt, cancels the rest and closes the connector. */
   void close(long until) {
-    FirmlogException failure;
     synchronized (this) {
       closing = true;
       notifyAll();
@@ -131,13 +130,9 @@ final class Pipeline {
       advance();
       session.shutdown();
       notifyAll();
-      failure = asynchronousFailure;
-      asynchronousFailure = null;
     }
     connector.close();
-    if (failure != null) {
-      throw failure.copy();
-    }
+    flush(null, 0); // Throws without waiting.
   }
 
   /** One call gives up. Returns whether the batch is done. */

@@ -31,6 +31,19 @@ final class Time {
     return time - now();
   }
 
+  /** A time by both clocks, since the monotonic one stands still while the host is suspended. */
+  record Moment(long monotonic, long wallMillis) {
+    Moment() {
+      this(now(), System.currentTimeMillis());
+    }
+
+    /** By the clock that has gone further. */
+    long age() {
+      long byWall = TimeUnit.MILLISECONDS.toNanos(System.currentTimeMillis() - wallMillis);
+      return Math.max(now() - monotonic, byWall);
+    }
+  }
+
   /** The pauses between attempts: none, then 10 ms, doubling up to a limit. */
   static final class Backoff {
     private long pause;

@@ -65,6 +65,23 @@ class AppendQueueTest {
   }
 
   @Test
+  void aHostThatWasSuspendedForFourMinutesResendsOnlyANamedWritersBatch() {
+    accept(new Lane("log", 1, WriterOptions.DEFAULT, 1), 2);
+    accept(new Lane("log", 1, WriterOptions.DEFAULT.withProducer("p"), 1), 1);
+    queue.requeue(Errors.wentSilent());
+    List<Batch> batches = sent.stream().map(Transport.Attempt::batch).toList();
+    for (Batch batch : batches) {
+      batch.firstSent = new Time.Moment(Time.now(), System.currentTimeMillis() - 240_000);
+    }
+    sent.clear();
+    queue.send(new Recorder());
+    assertEquals(batches.subList(2, 3), sent.stream().map(Transport.Attempt::batch).toList());
+    assertEquals(Reason.REASON_DEADLINE_EXCEEDED, batches.get(0).error.reason());
+    assertEquals(Reason.REASON_ABORTED, batches.get(1).error.reason());
+    assertTrue(batches.get(0).error.mayBeWritten() && batches.get(1).error.mayBeWritten());
+  }
+
+  @Test
   void anOldDaemonEndsTheSessionAndOtherRefusalsDoNot() {
     accept(independent, 2);
     refuse("bad log name");
