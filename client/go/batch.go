@@ -21,7 +21,7 @@ type lane struct {
 	records    uint64 // Of all its calls.
 	lastNumber uint64
 	inFlight   int
-	open       *batch // Its newest, if that may take more calls.
+	open       *batch // Its newest, if that can take more calls and was not sent.
 	// A writer's earliest failure. Its batches past stoppedAt must not commit.
 	failure   *Error
 	stoppedAt uint64
@@ -62,7 +62,7 @@ type batch struct {
 
 	firstDeadline instant   // Of its first call.
 	deadline      instant   // The latest of its calls'.
-	firstSent     time.Time // Once it is set, the batch never changes.
+	firstSent     time.Time
 
 	async bool // One of its callers may never wait for it.
 	sent  bool // It is in flight. One that is in doubt has Resent.
@@ -77,7 +77,7 @@ var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (b *batch) admits(c *call, logID uint64) bool {
 	spread := c.deadline - b.firstDeadline
-	return b.firstSent.IsZero() && !b.done.Load() && c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
+	return !b.done.Load() && c.merges() && b.LogID == logID && b.FenceToken == c.FenceToken &&
 		len(b.Records)+c.size < maxMergedBytes &&
 		b.count+len(c.Records) <= MaxBatchRecords &&
 		max(spread, -spread) <= instant(maxDeadlineSpread)

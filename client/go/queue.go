@@ -112,7 +112,7 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 	for q.inFlight < min(len(q.batches), clientWindow) {
 		b := q.batches[q.inFlight]
 		l := b.lane
-		filling := l.open == b && !b.Resent && q.inFlight >= busyBatches && q.inFlight == len(q.batches)-1
+		filling := l.open == b && q.inFlight >= busyBatches && q.inFlight == len(q.batches)-1
 		// By the wall clock too, as the monotonic one stops while the host sleeps.
 		if b.mayBeForgotten() && time.Since(b.firstSent.Round(0)) > resendLimit {
 			q.sweep(timedOut(nil), func(other *batch) bool { return other == b })
@@ -124,6 +124,9 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 		}
 		if !b.Resent {
 			b.firstSent = time.Now()
+		}
+		if l.open == b {
+			l.open = nil
 		}
 		q.inFlight, l.inFlight, b.sent = q.inFlight+1, l.inFlight+1, true
 	}

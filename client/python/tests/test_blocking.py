@@ -205,18 +205,24 @@ def test_more_failures_than_are_kept_still_show(client: firmlog.Client, log: fir
         client.flush()
 
 
-@pytest.mark.parametrize("producer", [None, "p"])
+@pytest.mark.parametrize("producer", [None, "~p", "p"])
+@pytest.mark.parametrize("while_connecting", [False, True])
 def test_only_a_named_writer_resends_once_the_daemon_may_have_forgotten(
-    log: firmlog.Log, daemon: Daemon, monkeypatch: pytest.MonkeyPatch, producer: str | None
+    log: firmlog.Log, daemon: Daemon, producer: str | None, while_connecting: bool
 ) -> None:
-    monkeypatch.setattr(log._pipeline._queue, "_resend_seconds", 0)
+    """Its host has slept, which only the wall clock shows."""
+    queue = log._pipeline._queue
     writer = log.writer(producer)
     with daemon.paused():
         future = writer.submit(b"x")
-        eventually(lambda: log._pipeline._queue.in_flight)
+        eventually(lambda: queue.in_flight)
+        batch = queue.in_flight[0]
+        batch.first_sent -= 0 if while_connecting else 300
         daemon.kill()
+    eventually(lambda: batch.in_doubt and not queue.in_flight)
+    batch.first_sent -= 300
     daemon.start()
-    if producer:
+    if producer == "p":
         assert future.result().lsn == 2
     else:
         with pytest.raises(firmlog.DeadlineExceededError, match="may have taken effect"):

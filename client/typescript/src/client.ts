@@ -35,8 +35,7 @@ export class Client {
 
   /** Makes all of the changes or none, and gives one result for each append. */
   async commit(commit: Commit, options: CallOptions = {}): Promise<AppendResult[]> {
-    const { parts, duplicate } = await this.pipeline.commit([encode("Commit", commit)], options);
-    return parts.map((part) => ({ ...part, duplicate }));
+    return (await this.pipeline.commit([encode("Commit", commit)], options)).parts;
   }
 
   /** Resolves once the buffer has room. A loop that does not await its appends awaits this. */

@@ -1,7 +1,7 @@
 // Protobuf. What is sent is checked first, since a caller may have no type checker.
 
 import { Enum, type Field, Root, Type, Writer } from "protobufjs/light";
-import { checkLimit, invalid } from "./errors";
+import { checkLimit, invalid, plain } from "./errors";
 import { type Messages, SCHEMA, type StoredRecord } from "./messages";
 import type { Records } from "./types";
 
@@ -32,14 +32,13 @@ function toValue({ name, type, resolvedType: named }: Field, value: unknown): un
 }
 
 function toMessage(type: Type, given: unknown): object {
-  // A Date, a Promise or an ArrayBuffer would pass for an empty record.
-  const kind = Object.prototype.toString.call(given);
-  if (kind !== "[object Object]") throw invalid(`${kind} is neither bytes nor a plain object`);
   const message: Record<string, unknown> = {};
-  for (const [name, value] of Object.entries(given as object) as [string, unknown][]) {
+  for (const [name, value] of Object.entries(plain(given) as object) as [string, unknown][]) {
     const field = type.fields[name];
     if (!field) throw invalid(`there is no field or option ${name}`);
-    if (value === undefined || (type === RECORD && /^(lsn|time)/.test(name))) continue;
+    // A cursor that is given no position would go back to the oldest record.
+    if (value === undefined && name !== "nextLsn") continue;
+    if (type === RECORD && /^(lsn|time)/.test(name)) continue;
     if (!field.repeated) message[name] = toValue(field, value);
     else message[name] = [value].flat().map((item) => toValue(field, item));
   }

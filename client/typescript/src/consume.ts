@@ -2,12 +2,12 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { asField, encode, MAX_BATCH_BYTES, MAX_BATCH_RECORDS, pack } from "./codec";
-import { cancelled, checkLimit, checkOptions, type FirmlogError, has, isTransient } from "./errors";
+import { cancelled, checkLimit, checkOptions, FirmlogError, has, isTransient } from "./errors";
 import type { Log } from "./log";
 import type { ReadResponse } from "./messages";
 import type { ConsumeOptions, Handler } from "./types";
 
-const MAX_OUTPUT_LOGS = 255;
+const [MAX_OUTPUT_LOGS, OUTPUT] = [255, ["log", "record"]];
 
 async function pauseOrThrow(error: unknown): Promise<void> {
   if (!isTransient(error) && !has(error, "deadline_exceeded", "sequence_expired")) throw error;
@@ -33,8 +33,7 @@ async function* readFrom(log: Log, cursor: string, { untilCaughtUp, signal }: Co
 }
 
 export async function consume(log: Log, cursor: string, handler: Handler, options: ConsumeOptions) {
-  checkOptions(options, ["untilCaughtUp", "signal"]);
-  const { signal } = options;
+  const { signal } = checkOptions(options, ["untilCaughtUp", "signal"]);
   // The records for each output log, and what they add up to.
   const gathered = new Map<string, Uint8Array[]>();
   let [count, size, since, logId, expectedNextLsn, nextLsn] = [0, 0, 0, 0n, 0n, 0n];
@@ -54,11 +53,12 @@ export async function consume(log: Log, cursor: string, handler: Handler, option
         await log.pipeline.commit(pieces, isLast ? {} : { signal });
         break;
       } catch (error) {
-        const { reason, outcome, actual } = error as FirmlogError;
-        if (mayHaveLanded && reason === "conflict" && actual === nextLsn) break;
-        if (isLast) throw error;
-        mayHaveLanded ||= outcome === "unknown";
-        if (!signal?.aborted || reason !== "cancelled") await pauseOrThrow(error);
+        const failure = error as FirmlogError;
+        if (mayHaveLanded && has(error, "conflict") && failure.actual === nextLsn) break;
+        mayHaveLanded ||= failure.outcome === "unknown";
+        const told = mayHaveLanded ? new FirmlogError(failure, "unknown") : failure;
+        if (isLast) throw told;
+        if (!signal?.aborted || !has(error, "cancelled")) await pauseOrThrow(told);
       }
     }
     since = performance.now();
@@ -70,8 +70,8 @@ export async function consume(log: Log, cursor: string, handler: Handler, option
     try {
       for (const record of response.records) {
         if (signal?.aborted) throw cancelled();
-        const given = (await handler(record)) ?? [];
-        const outputs = given.map(({ log, record }) => ({ log, ...pack([record]) }));
+        const [after, given] = [record.lsn + 1n, (await handler(record)) ?? []];
+        const outputs = given.map((o) => ({ ...checkOptions(o, OUTPUT), ...pack([o.record]) }));
         const logs = new Set(outputs.map(({ log }) => log));
         const bytes = outputs.reduce((sum, { size }) => sum + size, 0);
         checkLimit("one record's output logs", logs.size, MAX_OUTPUT_LOGS);
@@ -84,7 +84,7 @@ export async function consume(log: Log, cursor: string, handler: Handler, option
         }
         for (const log of logs) if (!gathered.has(log)) gathered.set(log, []);
         for (const { log, bytes } of outputs) gathered.get(log)?.push(bytes);
-        nextLsn = record.lsn + 1n;
+        nextLsn = after;
         if (performance.now() - since >= 1000) await commit();
       }
     } finally {

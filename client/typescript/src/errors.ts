@@ -43,10 +43,18 @@ export function checkLimit(what: string, size: number, limit: number): number {
   throw refusal("too_large", `${what}: ${size} is over the limit of ${limit}`);
 }
 
+/** A Date, a Map or an object with getters would pass for an empty one. */
+export function plain<Given>(given: Given): Given {
+  const parent: unknown = Object.getPrototypeOf(given ?? 0);
+  if (parent === null || Object.getPrototypeOf(parent) === null) return given;
+  throw invalid(`${Object.prototype.toString.call(given)} is neither bytes nor a plain object`);
+}
+
 /** A misspelt condition must not be skipped. */
-export function checkOptions(options: object, known: string[]): void {
-  for (const name in options)
-    if (!known.includes(name)) throw invalid(`there is no option ${name}`);
+export function checkOptions<Options extends object>(options: Options, known: string[]): Options {
+  const name = Object.keys(plain(options)).find((name) => !known.includes(name));
+  if (name === undefined) return options;
+  throw invalid(`there is no option ${name}`);
 }
 
 export function checkPositive(name: string, value: unknown): number {

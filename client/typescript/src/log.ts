@@ -1,6 +1,6 @@
 import { encode } from "./codec";
 import { consume } from "./consume";
-import { has, invalid } from "./errors";
+import { has, invalid, plain } from "./errors";
 import type { Method } from "./link";
 import type * as pb from "./messages";
 import type { Pipeline, Target } from "./pipeline";
@@ -54,15 +54,15 @@ export class Log extends Appender {
     super(pipeline, { head: { log: name, logId: id } });
   }
 
-  withId(id: bigint): Log {
-    return new Log(this.pipeline, this.name, id);
+  withId(id: bigint | number): Log {
+    return new Log(this.pipeline, this.name, BigInt(id));
   }
 
   /** With `existOk`, a log that exists keeps its settings. */
   async create(options: api.CreateOptions = {}): Promise<pb.LogInfo> {
-    const { timeoutMs, signal, existOk, ...settings } = options;
+    const { timeoutMs, signal, existOk, ...settings } = plain(options);
+    const request = { log: this.name, settings, timeoutMs, signal };
     try {
-      const request = { log: this.name, settings, timeoutMs, signal };
       return (await this.pipeline.connector.call("CreateLog", request)).log;
     } catch (error) {
       if (existOk && has(error, "log_exists")) return this.describe({ timeoutMs, signal });
@@ -84,36 +84,36 @@ export class Log extends Appender {
   }
 
   /** Takes the log over: from now on, changes need the token that this returns. */
-  fence(options?: api.FenceOptions): Promise<pb.FenceResponse> {
+  async fence(options?: api.FenceOptions): Promise<pb.FenceResponse> {
     return this.#call("Fence", options);
   }
 
-  trim(beforeLsn: bigint, options?: api.FencedOptions): Promise<pb.TrimResponse> {
-    return this.#call("Trim", { ...options, beforeLsn });
+  async trim(beforeLsn: bigint, options?: api.FencedOptions): Promise<pb.TrimResponse> {
+    return this.#call("Trim", options, { beforeLsn });
   }
 
-  getLatest(key: api.Bytes, options?: api.CallOptions): Promise<pb.GetLatestResponse> {
-    return this.#call("GetLatest", { ...options, key });
+  async getLatest(key: api.Bytes, options?: api.CallOptions): Promise<pb.GetLatestResponse> {
+    return this.#call("GetLatest", options, { key });
   }
 
-  getProducer(producer: string, options?: api.CallOptions): Promise<pb.GetProducerResponse> {
-    return this.#call("GetProducer", { ...options, producer });
+  async getProducer(producer: string, options?: api.CallOptions): Promise<pb.GetProducerResponse> {
+    return this.#call("GetProducer", options, { producer });
   }
 
   async deleteProducer(producer: string, options?: api.CallOptions): Promise<void> {
-    await this.#call("DeleteProducer", { ...options, producer });
+    await this.#call("DeleteProducer", options, { producer });
   }
 
   async setCursor(cursor: string, to: bigint, options?: api.CursorOptions): Promise<pb.Cursor> {
-    return (await this.#call("SetCursor", { ...options, cursor, nextLsn: to })).cursor;
+    return (await this.#call("SetCursor", options, { cursor, nextLsn: to })).cursor;
   }
 
   async getCursor(cursor: string, options?: api.CallOptions): Promise<pb.Cursor> {
-    return (await this.#call("GetCursor", { ...options, cursor })).cursor;
+    return (await this.#call("GetCursor", options, { cursor })).cursor;
   }
 
   async deleteCursor(cursor: string, options?: api.CallOptions): Promise<void> {
-    await this.#call("DeleteCursor", { ...options, cursor });
+    await this.#call("DeleteCursor", options, { cursor });
   }
 
   async listCursors(options?: api.CallOptions): Promise<pb.Cursor[]> {
@@ -122,7 +122,7 @@ export class Log extends Appender {
 
   /** With a `producer`, a later run can go on from `start`, or repeat calls from a `sequence`. */
   async writer(options: api.WriterOptions = {}): Promise<Writer> {
-    const { producer, sequence, fenceToken, ...limits } = options;
+    const { producer, sequence, fenceToken, ...limits } = plain(options);
     encode("AppendRequest", { producer, sequence, fenceToken }); // Which checks them.
     if (sequence && !producer) throw invalid("a sequence needs a producer");
     const { id } = await this.describe(limits);
@@ -142,8 +142,8 @@ export class Log extends Appender {
 
   /** Yields the daemon's responses, which may have no records. The first never has. */
   readBatches(options: api.ReadOptions = {}): AsyncGenerator<pb.ReadResponse, void> {
-    const { signal, ...request } = options;
-    return read(this.pipeline.connector, { ...request, log: this.name, logId: this.id }, signal);
+    const { signal, ...request } = this.#request(options);
+    return read(this.pipeline.connector, request, signal);
   }
 
   /**
@@ -154,7 +154,12 @@ export class Log extends Appender {
     return consume(this, cursor, handler, options);
   }
 
-  #call<Name extends Method>(method: Name, fields?: object) {
-    return this.pipeline.connector.call(method, { ...fields, log: this.name, logId: this.id });
+  #call<Name extends Method>(method: Name, options: object = {}, fields = {}) {
+    return this.pipeline.connector.call(method, { ...this.#request(options), ...fields });
+  }
+
+  #request<Options extends object>(options: Options) {
+    if ("log" in plain(options) || "logId" in options) throw invalid("for a log's id, use withId");
+    return { ...options, log: this.name, logId: this.id };
   }
 }

@@ -13,7 +13,7 @@ const [COMMIT_FIELD, MAX_COMMIT_BYTES] = [15, 3_932_160];
 // A caller that awaits nothing cannot be held back, and is refused this far past the buffer.
 const MAX_OVERFLOW_BYTES = 256 << 20;
 const OPTIONS = ["timeoutMs", "signal", "fenceToken", "expectedNextLsn", "expectedKeyLsn"];
-const OLD_DAEMON = /has field 1[0-5], which this daemon does not know/;
+const OLD_DAEMON = /^the batch has field 1[0-5], which this daemon does not know/;
 const TOO_OLD = "the daemon is too old for this client: upgrade it first";
 
 export type Target = Pick<Call, "head" | "lane">;
@@ -74,8 +74,7 @@ export class Pipeline {
   async commit(pieces: Uint8Array[], options: CallOptions): Promise<AppendResponse> {
     checkOptions(options, ["timeoutMs", "signal"]);
     checkLimit("a commit's encoded bytes", lengthOf(pieces), MAX_COMMIT_BYTES);
-    const bytes = Buffer.concat(asField(COMMIT_FIELD, pieces));
-    return this.#add({ head: {} }, bytes, 0, options).answer;
+    return this.#add({ head: {} }, Buffer.concat(asField(COMMIT_FIELD, pieces)), 0, options).answer;
   }
 
   async ready(): Promise<void> {

@@ -42,7 +42,8 @@ async function* responses(link: Link, request: ReadRequest, attempts: Attempts, 
 export async function* read(connector: Connector, request: ReadRequest, signal?: AbortSignal) {
   const { fromLsn, sinceUnixNanos, last, cursor, ...kept } = request;
   // The time that it starts at may be yet to come.
-  const [{ follow }, minTimeUnixNanos] = [kept, sinceUnixNanos ?? kept.minTimeUnixNanos];
+  const { follow, minTimeUnixNanos: least = sinceUnixNanos } = kept;
+  const minTimeUnixNanos = sinceUnixNanos && sinceUnixNanos > (least ?? 0) ? sinceUnixNanos : least;
   if ([fromLsn, sinceUnixNanos, last, cursor].filter((start) => start !== undefined).length > 1) {
     throw invalid("give at most one of fromLsn, sinceUnixNanos, last and cursor");
   }

@@ -62,8 +62,7 @@ export class Route {
   constructor(address: string) {
     const whole = address || process.env.FIRMLOG_SERVER || "127.0.0.1:7420";
     const entries = whole.split(",").map((text) => text.replace(/^[ \t-\r]+|[ \t-\r]+$/g, ""));
-    const source = address ? "" : " in $FIRMLOG_SERVER";
-    this.#given = new Set(entries.flatMap((text) => parse(text, source)));
+    this.#given = new Set(entries.flatMap((e) => parse(e, address ? "" : " in $FIRMLOG_SERVER")));
     this.#onlyRings = entries.every((text) => text.startsWith("ring:"));
     this.endpoints = [...this.#given];
     [this.isLone, this.hasChoice] = [entries.length === 1, entries.length > 1];

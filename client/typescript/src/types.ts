@@ -12,14 +12,11 @@ type NewHeader = { name: string; value?: Bytes };
 /** Several are stored together, with consecutive LSNs, or not at all. */
 export type Records = NewRecord | readonly NewRecord[];
 
-/** PEM files. With no `caFile`, Node's own authorities are trusted. */
-export interface TlsOptions {
-  caFile?: string;
-  certFile?: string;
-  keyFile?: string;
-  /** The name that the daemon's certificate must have, if it is not the address's host. */
-  serverName?: string;
-}
+/**
+ * PEM files. With no `caFile`, Node's own authorities are trusted. `serverName` is the name that
+ * the daemon's certificate must have, if it is not the address's host.
+ */
+export type TlsOptions = Partial<Record<"caFile" | "certFile" | "keyFile" | "serverName", string>>;
 
 export interface ClientOptions {
   /** Limits each call, retries included. The default is 30 s. */
@@ -42,7 +39,6 @@ export type CallOptions = { timeoutMs?: number; signal?: AbortSignal };
 
 /** A call's options, with some fields of its request. */
 type With<Request, Fields extends keyof Request> = CallOptions & Pick<Request, Fields>;
-
 type Conditions = "fenceToken" | "expectedNextLsn" | "expectedKeyLsn";
 type Settings = Omit<pb.UpdateLogRequest, "log" | "logId" | "fenceToken">;
 

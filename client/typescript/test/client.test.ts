@@ -35,15 +35,24 @@ test("what a type checker would refuse is refused", async (context) => {
     new ArrayBuffer(1),
     [["x"]],
     Array(1),
+    Object.create({ body: "inherited" }) as unknown,
   ];
   for (const record of [...records, { body: 7 }, { headers: { name: 7 } }]) {
     await assert.rejects(log.append(record as never), INVALID);
   }
   const conditions = [-1, 1.5, NaN, "2", null, 2n ** 64n].map((lsn) => ({ expectedNextLsn: lsn }));
-  for (const options of [...conditions, { expectedNextLSN: 9n }, { timeoutMs: 0 }]) {
+  for (const options of [...conditions, { expectedNextLSN: 9n }, { timeoutMs: 0 }, 7n, new Map()]) {
     await assert.rejects(log.append("x", options as never), INVALID);
   }
   await assert.rejects(client.commit({ appends: [{ log: "a", record: "x" } as never] }), INVALID);
+  await assert.rejects(log.delete({ logId: 1n } as never), INVALID);
+  await assert.rejects(log.fence(5n as never), INVALID);
+  await assert.rejects(log.setCursor("c", undefined as never), INVALID);
+  const keyed = () => [{ log: "a", record: "x", key: "k" }];
+  await assert.rejects(log.consume("c", keyed), INVALID);
+  // The daemon quotes this name, which must not be taken for its own words.
+  const echo = client.log("the batch has field 10, which this daemon does not know");
+  await assert.rejects(echo.append("x"), { ...INVALID, message: /name/ });
   await assert.rejects(log.update({ whenFull: "drop" as never }), INVALID);
   await assert.rejects(log.read({ fromLsn: 1n, last: 1n }).next(), INVALID);
   await assert.rejects(log.read({ from: 1n } as never).next(), INVALID);

@@ -116,8 +116,7 @@ absl::Status BatchPlanner::Plan(int64_t now, AppendRequest& request) {
   entry_.fields.checksum = ChecksumOf(request);
   const ClientTable& clients = state_.clients();
   const ClientTable::Client* const client = clients.Find(stamp.client);
-  number_is_open_ =
-      client == nullptr || stamp.number > clients.Newest(*client).last_number;
+  number_is_open_ = client == nullptr || stamp.number > client->last_number;
   // First, since what was stored stays stored, whatever has become of its log.
   if (!number_is_open_) {
     FIRMLOG_ASSIGN_OR_RETURN(const bool stored, Recognize(*client, request));

@@ -21,7 +21,7 @@ struct Growth {
   size_t keys = 0;  // At most.
   size_t producers = 0;
   size_t cursors = 0;
-  size_t client_rows = 0;
+  size_t client_rows = 0;  // At most.
 };
 
 [[gnu::cold]] std::set<std::string_view> NewKeys(const State& state,
@@ -50,7 +50,9 @@ struct Growth {
   size_t pages =
       heap.NewPagesFor(kProducerRow, sizeof(ProducerRow), growth.producers) +
       heap.NewPagesFor(kCursorRow, sizeof(CursorRow), growth.cursors) +
-      heap.NewPagesFor(kClientRow, sizeof(ClientRow), growth.client_rows);
+      heap.NewPagesFor(
+          kClientRow, sizeof(ClientRow),
+          growth.client_rows == 0 ? 0 : state.clients().NewRowsFor(entry));
   for (const auto& [size, rows] : rows_by_size) {
     pages += heap.NewPagesFor(kKeyRow, size, rows);
   }
@@ -122,7 +124,9 @@ absl::Status CheckRoomInLog(const State& state, const StateLimits& limits,
 
 absl::Status CheckRoomForClient(const ClientTable& clients,
                                 const StateLimits& limits,
-                                const AtomicEntry& entry, size_t rows) {
+                                const AtomicEntry& entry) {
+  const size_t rows = clients.NewRowsFor(entry);
+  if (rows == 0) return absl::OkStatus();
   const auto refuse = [](const char* whose, uint64_t limit) {
     return LimitReached(absl::StrFormat("rows for %s", whose), limit,
                         "a client's go 5 minutes after its last append, so "
@@ -169,11 +173,13 @@ absl::Status CheckEntryBounds(const State& state, const StateLimits& limits,
                              CountNewCursors(state, limits, entry.cursors));
   }
   if (entry.fields.stamp.number != 0) {
-    growth.client_rows = state.clients().NewRowsFor(entry);
-  }
-  if (growth.client_rows != 0) {
-    FIRMLOG_RETURN_IF_ERROR(
-        CheckRoomForClient(state.clients(), limits, entry, growth.client_rows));
+    growth.client_rows = 1 + targets.size() / kReceiptsInRow;
+    // Below the smallest share, no limit is near.
+    if (8 * (state.clients().rows() + growth.client_rows) >
+        limits.client_rows) {
+      FIRMLOG_RETURN_IF_ERROR(
+          CheckRoomForClient(state.clients(), limits, entry));
+    }
   }
   const RowHeap& heap = state.heap();
   return heap.MayGrowBy(growth.keys + growth.producers + growth.cursors +

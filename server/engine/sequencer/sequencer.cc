@@ -70,7 +70,9 @@ pmem::Task Sequencer::Serve(AppendRequest& request) {
     }
   }
 
-  const std::optional<uint32_t> hash = HashToPrefetch(request);
+  std::optional<uint32_t> hash;
+  if (state_.keys().size() >= tuning_.interleave_from_keys)
+    hash = HashToPrefetch(request);
   const bool cold = IsLikelyCold(request.log.id);
   if (hash.has_value()) state_.keys().PrefetchBucket(*hash);
   if (cold) state_.PrefetchLog(request.log.id);
@@ -114,8 +116,7 @@ pmem::Task Sequencer::Serve(Command& command) {
 
 std::optional<uint32_t> Sequencer::HashToPrefetch(
     const AppendRequest& request) const {
-  if (state_.keys().size() < tuning_.interleave_from_keys ||
-      !request.status.ok() || request.commit != nullptr) {
+  if (!request.status.ok() || request.commit != nullptr) {
     return std::nullopt;
   }
   std::string_view records = request.records;

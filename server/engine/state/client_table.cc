@@ -23,6 +23,7 @@ ClientTable::ClientTable(RowHeap& heap) : heap_(heap) {
     Client& client = Use(row.client);
     client.rows.push_back(ref);
     client.batches += BatchesIn(row);
+    client.last_number = std::max(client.last_number, row.last_number);
     Count(row.account, 1);
   });
   for (Client& client : by_use_) {
@@ -65,13 +66,12 @@ std::vector<Receipt> ClientTable::ReceiptsOf(const Client& client,
 
 bool ClientTable::Fits(const BatchStamp& stamp) const {
   const Client* const client = Find(stamp.client);
-  return stamp.number > (client == nullptr ? 0 : Newest(*client).last_number) &&
+  return stamp.number > (client == nullptr ? 0 : client->last_number) &&
          stamp.number < kMaxStoredNumber &&
          stamp.answered_below <= stamp.number;
 }
 
-[[gnu::flatten]] size_t ClientTable::NewRowsFor(
-    const AtomicEntry& entry) const {
+size_t ClientTable::NewRowsFor(const AtomicEntry& entry) const {
   const BatchStamp& stamp = entry.fields.stamp;
   const Client* const client = Find(stamp.client);
   size_t receipts = ReceiptsFor(entry);
@@ -89,21 +89,15 @@ bool ClientTable::Fits(const BatchStamp& stamp) const {
   const BatchStamp& stamp = entry.fields.stamp;
   Client& client = Use(stamp.client);
   if (client.rows.empty()) AddRow(client, AccountOf(entry));
-  uint64_t floor = std::max(Newest(client).floor, stamp.answered_below);
+  ClientRow* row = &heap_.Edit<ClientRow>(client.rows.back());
+  uint64_t floor = std::max(row->floor, stamp.answered_below);
   if (client.rows.size() > 1) floor = Shed(client, floor);
-  ClientRow* row = &EditHeader(client);
   if (row->IsBelow(floor)) client.batches = row->count = 0;
 
   const size_t receipts = ReceiptsFor(entry);
   for (uint32_t part = 0; part < receipts; ++part) {
     if (row->count == kReceiptsInRow) row = &AddRow(client, AccountOf(entry));
-    const size_t slot = row->count++;
-    Receipt& receipt = heap_
-                           .Edit<ClientRow>(client.rows.back(),
-                                            offsetof(ClientRow, receipts) +
-                                                slot * sizeof(Receipt),
-                                            sizeof(Receipt))
-                           .receipts[slot];
+    Receipt& receipt = row->receipts[row->count++];
     receipt = {.number = stamp.number,
                .checksum = entry.fields.checksum,
                .part = part};
@@ -114,7 +108,7 @@ bool ClientTable::Fits(const BatchStamp& stamp) const {
     receipt.time = append.time;
   }
   client.batches += receipts == 0 ? 0 : 1;
-  row->last_number = stamp.number;
+  client.last_number = row->last_number = stamp.number;
   row->floor = floor;
 }
 
@@ -137,7 +131,7 @@ bool ClientTable::Fits(const BatchStamp& stamp) const {
                                                  uint64_t account) {
   const uint64_t serial = client.rows.empty() ? 1 : Newest(client).serial + 1;
   client.rows.push_back(heap_.Allocate(kClientRow, sizeof(ClientRow)));
-  ClientRow& row = EditHeader(client);
+  ClientRow& row = heap_.Edit<ClientRow>(client.rows.back());
   row.serial = serial;
   row.client = client.id;
   row.account = account;

@@ -28,6 +28,7 @@ class ClientTable {
     ClientId id;
     absl::InlinedVector<RowRef, 4> rows;  // Oldest first.
     size_t batches = 0;                   // In those.
+    uint64_t last_number = 0;             // As the newest says.
     uint64_t last_use = 0;
   };
 
@@ -40,7 +41,6 @@ class ClientTable {
     const auto found = by_id_.find(id);
     return found == by_id_.end() ? nullptr : &*found->second;
   }
-  // The row that has its `last_number` and its `floor`.
   const ClientRow& Newest(const Client& client) const {
     return heap_.Get<ClientRow>(client.rows.back());
   }
@@ -74,10 +74,6 @@ class ClientTable {
   Client& Use(const ClientId& id);
   // Frees the rows that are no longer needed, and returns the new floor.
   uint64_t Shed(Client& client, uint64_t floor);
-  ClientRow& EditHeader(const Client& client) {
-    return heap_.Edit<ClientRow>(client.rows.back(), 0,
-                                 offsetof(ClientRow, receipts));
-  }
   ClientRow& AddRow(Client& client, uint64_t account);
   void FreeRow(RowRef row);
   void Count(uint64_t account, int change);

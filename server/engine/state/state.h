@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -66,8 +67,13 @@ class State {
   // Fails with the typed error for a bad, unknown or replaced log.
   absl::StatusOr<const Log*> Find(LogRef log) const;
   const Log* FindByName(std::string_view name) const {
+    if (last_named_.second != nullptr && last_named_.first == name) {
+      return last_named_.second;
+    }
     const auto found = by_name_.find({name.data(), name.size()});
-    return found == by_name_.end() ? nullptr : found->second;
+    if (found == by_name_.end()) return nullptr;
+    last_named_ = {{found->first.data(), found->first.size()}, found->second};
+    return found->second;
   }
   const Log* FindById(uint64_t id) const;
 
@@ -186,6 +192,7 @@ class State {
   // These point into `logs_`.
   absl::flat_hash_map<absl::string_view, Log*> by_name_;
   absl::flat_hash_map<uint64_t, Log*> by_id_;
+  mutable std::pair<std::string_view, const Log*> last_named_;
   Counts counts_;
   SweepPlan sweep_;
   uint64_t keys_since_sweep_ = 0;

@@ -225,6 +225,7 @@ bool State::Change(Log& log, const DeleteLogEntry& entry) {
   counts_.cursors -= log.cursors.size();
   heap_.Free(log.row);
   const auto named = logs_.find(row.name.view());
+  last_named_ = {};
   by_id_.erase(row.id);
   by_name_.erase(named->first);
   logs_.erase(named);

@@ -99,7 +99,7 @@ class Batch(Promise):
     joined: list[Batch] = dataclasses.field(init=False)  # Made only once it is queued.
     offset: int = 0  # Of its records, within the batch that it joined.
     expiry: float = math.inf  # When it fails, with those that joined it.
-    first_sent: float = 0.0
+    first_sent: float = 0.0  # By the wall clock: the monotonic one stops while the host sleeps.
     in_doubt: bool = False  # An earlier session may have stored it.
     answer: Answer | None = None
 

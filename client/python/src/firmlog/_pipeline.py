@@ -142,9 +142,9 @@ class Pipeline:
     def append(self, batch: Batch) -> Any:
         """Waits for the batch's result(), on the session itself if that is idle."""
         self.check_may_wait()
-        me, batch.first_sent = threading.get_ident(), time.monotonic()
+        me, batch.first_sent = threading.get_ident(), time.time()
         try:
-            self.submit(batch, me if batch.first_sent < batch.deadline else 0)
+            self.submit(batch, me if time.monotonic() < batch.deadline else 0)
             if self._borrower == me and (transport := self._transport):
                 answer = transport.exchange(batch) if transport.is_open() else _errors.daemon_gone()
                 with self._mutex:
@@ -254,7 +254,7 @@ class Pipeline:
         if transport := self._transport:
             if not self._queue.in_flight and not transport.is_open():
                 raise _errors.daemon_gone()
-            self._queue.send(transport, now)
+            self._queue.send(transport)
         elif self._next_dial is not None:
             # On a thread of its own, so that deadlines pass on time meanwhile.
             threading.Timer(self._next_dial - now, self._dial).start()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 from collections import deque
 from collections.abc import Iterator
 
@@ -48,7 +49,7 @@ class AppendQueue:
         self._queued: deque[Batch] = deque()
         self._newest: dict[WriterState | str, Batch] = {}  # Of each writer, and else each log.
         self._last_number = 0
-        self._resend_seconds = _RESEND_SECONDS if exactly_once else -math.inf
+        self._resends = exactly_once
 
     def pending(self, writer: WriterState | None = None) -> Iterator[Batch]:
         batches = itertools.chain(self.in_flight, self._queued)
@@ -83,17 +84,20 @@ class AppendQueue:
         if batch.commit is not None or len(self._newest) > _MAX_LOGS:
             self._newest.clear()
 
-    def send(self, transport: Transport, now: float) -> None:
+    def send(self, transport: Transport) -> None:
         """Sends what the transport and the daemon's windows have room for."""
         while self._queued:
             batch = self._queued[0]
+            if not batch.in_doubt:
+                batch.first_sent = time.time()
+            elif self._resend_time_left(batch) < 0:
+                batch.expiry = self.next_expiry = 0
+                return
             repeatable = batch.writer and batch.writer.repeatable
             window = _PRODUCER_WINDOW_BATCHES if repeatable else _CLIENT_WINDOW_BATCHES
             oldest = self.in_flight[0] if self.in_flight else batch
             if len(self.in_flight) >= window or not transport.send(batch, oldest.number):
                 return
-            if not batch.in_doubt:
-                batch.first_sent = now
             batch.joinable = False
             self.in_flight.append(self._queued.popleft())
 
@@ -124,11 +128,17 @@ class AppendQueue:
         """Queues what was in flight. `error` says whether it may have been stored."""
         for batch in self.in_flight:
             batch.in_doubt |= error.outcome is Outcome.UNKNOWN
-            if batch.in_doubt and not (batch.writer and batch.writer.producer):
-                batch.expiry = min(batch.expiry, batch.first_sent + self._resend_seconds)
+            batch.expiry = min(batch.expiry, time.monotonic() + self._resend_time_left(batch))
         self._queued.extendleft(reversed(self.in_flight))
         self.in_flight.clear()
         self.sweep(-math.inf, error)
+
+    def _resend_time_left(self, batch: Batch) -> float:
+        producer = batch.writer.producer if batch.writer else ""
+        if not batch.in_doubt or producer[:1] not in ("", "~"):
+            return math.inf
+        limit = _RESEND_SECONDS if producer or self._resends else -math.inf
+        return batch.first_sent + limit - time.time()
 
     def sweep(self, until: float, error: FirmlogError) -> None:
         """Fails the batches that expire by then, and those behind a writer's failure."""

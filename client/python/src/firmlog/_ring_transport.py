@@ -226,7 +226,7 @@ class RingTransport:
         except FirmlogError as error:
             return error
         assert sent, "an empty ring takes any batch"
-        left = batch.deadline - batch.first_sent
+        left = batch.deadline - time.monotonic()
         while left > 0 and batch.answer is None:  # A close gives it one.
             nanos = int((left if left < _SLICE_SECONDS else _SLICE_SECONDS) * 1e9)
             count = self._library.reap(self._ring, self._results_address, 1, nanos)

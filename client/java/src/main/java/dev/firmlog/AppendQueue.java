@@ -185,7 +185,8 @@ final class AppendQueue implements Transport.Sink {
     if (batch.done()) {
       return;
     }
-    if (!batch.lane.isWriter && (error == null || Errors.isLogGone(error))) {
+    boolean isOwn = batch.logId == batch.lane.logId;
+    if (!batch.lane.isWriter && (error == null || isOwn && Errors.isLogGone(error))) {
       batch.lane.logId = error == null ? result.logId() : 0;
     }
     batch.result = result;
