@@ -3,7 +3,6 @@
 #include <sys/random.h>
 
 #include "client/cpp/wire.h"
-#include "firmlog/limits.h"
 #include "pmem/check.h"
 
 namespace firmlog::client {
@@ -88,7 +87,7 @@ absl::Status AppendQueue::Accept(const std::shared_ptr<Lane>& lane,
     batch->first_deadline = batch->deadline = call.deadline;
     batch->stop = options.stop;
     lane->last_number = last_number();
-    lane->open = call.merges() && !lane->repeatable ? &queued_.back() : nullptr;
+    lane->open = call.merges() && lane->merges ? &queued_.back() : nullptr;
     if (call.is_commit) closed_through_ = last_number();
     pending_bytes_ += sizeof(Batch);
     next_deadline_ =
@@ -126,10 +125,9 @@ void AppendQueue::Reject(Lane& lane, const Call& call,
 }
 
 void AppendQueue::Send(Transport& transport) {
-  while (!queued_.empty() && in_flight_.size() < kClientWindowBatches) {
+  while (!queued_.empty()) {
     Batch& batch = *queued_.front();
-    Lane& lane = *batch.lane;
-    if (lane.repeatable && lane.in_flight == kProducerWindowBatches) break;
+    if (in_flight_.size() >= batch.lane->window) break;
     // By the wall clock too, as the steady one stops while the host sleeps.
     const time_t now = time(nullptr);
     if (MayBeForgotten(batch) && now - batch.first_sent > kResendSeconds) {
@@ -143,7 +141,6 @@ void AppendQueue::Send(Transport& transport) {
     if (!transport.Send(batch.view)) break;
     if (!batch.view.resent) batch.first_sent = now;
     closed_through_ = std::max(closed_through_, batch.number());
-    ++lane.in_flight;
     in_flight_.push_back(std::move(queued_.front()));
     queued_.pop_front();
   }
@@ -158,7 +155,6 @@ absl::Status AppendQueue::Receive(Transport& transport) {
   const bool in_doubt = DetailOf(status).outcome == Outcome::kUnknown;
   for (; !in_flight_.empty(); in_flight_.pop_back()) {
     Batch& batch = *queued_.emplace_front(std::move(in_flight_.back()));
-    --batch.lane->in_flight;
     batch.view.resent |= in_doubt;
     if (!MayBeForgotten(batch)) continue;
     const std::chrono::seconds left(
@@ -190,7 +186,6 @@ void AppendQueue::OnAnswer(const absl::StatusOr<AppendResult>& answer,
   in_flight_.pop_front();
   retired_bytes_ += sizeof(Batch) + batch.records.capacity();
   Lane& lane = *batch.lane;
-  --lane.in_flight;
   if (batch.done()) return;
   batch.parts = std::move(parts);
   Finish(batch, answer);

@@ -12,6 +12,7 @@
 
 #include "client/cpp/deadline.h"
 #include "client/cpp/transport.h"
+#include "firmlog/limits.h"
 #include "firmlog/writer.h"
 
 namespace firmlog::client {
@@ -23,13 +24,13 @@ struct Lane {
   uint64_t log_id = 0;  // Fixed for a writer. Other lanes learn it.
   uint64_t fence_token = 0;
   bool is_writer = false;
-  bool repeatable = false;  // A later run may send the same batches.
+  bool merges = true;
+  size_t window = kClientWindowBatches;  // Its batches wait behind so many.
   std::string producer;
   uint64_t next_sequence = 0;
 
   uint64_t last_number = 0;
   const std::shared_ptr<Batch>* open = nullptr;  // That batch, if it merges.
-  size_t in_flight = 0;
   // A writer's batches past this number must not commit.
   uint64_t stopped_at = UINT64_MAX;
   WriterProgress progress;

@@ -149,7 +149,10 @@ absl::StatusOr<std::unique_ptr<Writer>> Client::OpenWriter(
       .log_id = log.id,
       .fence_token = options.fence_token,
       .is_writer = true,
-      .repeatable = options.sequence != 0,
+      // A later run may repeat the batches of one that is given its sequence.
+      .merges = options.sequence == 0,
+      .window =
+          options.sequence == 0 ? kClientWindowBatches : kProducerWindowBatches,
       .producer = options.producer,
       .next_sequence =
           options.sequence != 0 ? options.sequence : start.next_sequence});

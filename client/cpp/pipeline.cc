@@ -199,8 +199,7 @@ void Pipeline::Sleep(Guard& guard, Batch& batch, Duration timeout) {
     const timespec limit = absl::ToTimespec(absl::FromChrono(timeout));
     syscall(SYS_futex, &batch.state, FUTEX_WAIT_PRIVATE, seen, &limit);
   }
-  if (batch.done()) return;
-  guard.Lock();
+  if (!batch.done()) guard.Lock();
   if (batch.done()) return;
   --batch.sleepers;
   --sleepers_;

@@ -20,7 +20,6 @@ type lane struct {
 	logID      uint64 // As the last answer told it.
 	records    uint64 // Of all its calls.
 	lastNumber uint64
-	inFlight   int
 	open       *batch // Its newest, if that can take more calls and was not sent.
 	// A writer's earliest failure. Its batches past stoppedAt must not commit.
 	failure   *Error
@@ -60,8 +59,8 @@ type batch struct {
 	lane         *lane
 	count, calls int
 
-	firstDeadline instant   // Of its first call.
-	deadline      instant   // The latest of its calls'.
+	firstDeadline instant // Of its first call.
+	deadline      instant // The latest of its calls'.
 	firstSent     time.Time
 
 	async bool // One of its callers may never wait for it.

@@ -119,7 +119,7 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 			continue
 		}
 		b.AnsweredBelow = q.batches[0].Number
-		if filling || l.repeatable && l.inFlight == producerWindow || !submit(&b.Batch) {
+		if filling || l.repeatable && q.inFlight >= producerWindow || !submit(&b.Batch) {
 			return
 		}
 		if !b.Resent {
@@ -128,7 +128,7 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 		if l.open == b {
 			l.open = nil
 		}
-		q.inFlight, l.inFlight, b.sent = q.inFlight+1, l.inFlight+1, true
+		q.inFlight, b.sent = q.inFlight+1, true
 	}
 }
 
@@ -148,7 +148,6 @@ func (q *queue) answer(a *answer) *Error {
 	}
 	q.answered = true
 	q.inFlight--
-	l.inFlight--
 	if !b.Commit && (a.failure == nil || a.failure.Reason == ErrLogReplaced || a.failure.Reason == ErrLogNotFound) {
 		l.logID = a.result.LogID
 	}
@@ -190,8 +189,7 @@ func (q *queue) finish(b *batch, a *answer) {
 // stored what it left unanswered.
 func (q *queue) requeue(err *Error, atMostOnce bool) {
 	for _, b := range q.batches[:q.inFlight] {
-		b.lane.inFlight, b.sent = 0, false
-		b.Resent = b.Resent || err.Outcome == ErrOutcomeUnknown
+		b.sent, b.Resent = false, b.Resent || err.Outcome == ErrOutcomeUnknown
 		if b.mayBeForgotten() {
 			b.deadline = min(b.deadline, now().add(resendLimit-time.Since(b.firstSent)))
 		}

@@ -313,13 +313,12 @@ class Pipeline:
             if all(b.answer is not None for b in reversed(batches)):
                 promises.append(barrier)
                 del self._barriers[barrier]
-        failed = [call for call in calls if isinstance(call.answer, FirmlogError) and call.unseen]
         with self._mutex:
             self._buffered_bytes -= sum([call.cost for call in calls])
             if self._buffered_bytes <= self.settings.max_buffered_bytes:
                 promises.append(self._room)
                 self._room = Promise()
-            self._unseen += failed
+            self._unseen += [c for c in calls if c.unseen and isinstance(c.answer, FirmlogError)]
             if len(self._unseen) > _MAX_UNSEEN_FAILURES:
                 self._unseen = [call for call in self._unseen if call.is_unseen()]
             while len(self._unseen) > _MAX_UNSEEN_FAILURES:
