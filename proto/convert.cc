@@ -246,22 +246,6 @@ GroupInfo FromProto(const v1::GetGroupResponse& group) {
   return out;
 }
 
-void ToProto(const AppendResult& result, v1::AppendResponse& out) {
-  out.set_first_lsn(result.first_lsn);
-  out.set_last_lsn(result.last_lsn);
-  out.set_time_unix_nanos(result.time_unix_nanos);
-  out.set_log_id(result.log_id);
-  out.set_duplicate(result.duplicate);
-}
-
-AppendResult FromProto(const v1::AppendResponse& result) {
-  return {.first_lsn = result.first_lsn(),
-          .last_lsn = result.last_lsn(),
-          .time_unix_nanos = result.time_unix_nanos(),
-          .log_id = result.log_id(),
-          .duplicate = result.duplicate()};
-}
-
 void ToProto(const FenceResult& result, v1::FenceResponse& out) {
   out.set_fence_token(result.fence_token);
   out.set_next_lsn(result.next_lsn);

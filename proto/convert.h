@@ -49,9 +49,6 @@ ServerInfo FromProto(const v1::GetInfoResponse& info);
 void ToProto(const GroupInfo& group, v1::GetGroupResponse& out);
 GroupInfo FromProto(const v1::GetGroupResponse& group);
 
-void ToProto(const AppendResult& result, v1::AppendResponse& out);
-AppendResult FromProto(const v1::AppendResponse& result);
-
 void ToProto(const FenceResult& result, v1::FenceResponse& out);
 FenceResult FromProto(const v1::FenceResponse& result);
 

@@ -13,6 +13,7 @@
 #include "client/cpp/probe.h"
 #include "client/cpp/wire.h"
 #include "firmlog/limits.h"
+#include "pmem/check.h"
 #include "proto/convert.h"
 
 namespace firmlog::client {
@@ -26,16 +27,13 @@ constexpr size_t kBatchOverheadBytes = 2 * kMaxNameBytes + 128;
 constexpr size_t kSmallMessageBytes = size_t{64} << 10;
 constexpr size_t kMaxSmallMessages = 2;
 
-using SessionStub =
-    grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::AppendSessionResponse>;
-
 class GrpcTransport final : public Transport {
  public:
   GrpcTransport(Connector& connector, std::shared_ptr<Link> link)
       : connector_(connector),
         link_(std::move(link)),
         context_(connector, {}, link_.get()),
-        stream_(SessionStub(link_->channel)
+        stream_(grpc::GenericStub(link_->channel)
                     .PrepareCall(&context_, MethodPath("AppendSession"),
                                  &events_)) {
     stream_->StartCall(&request_);
@@ -121,7 +119,7 @@ class GrpcTransport final : public Transport {
                                     end.ok() ? "" : ": ", end.message()));
     } else if (event.ok) {
       link_->last_heard = CoarseNow();
-      Deliver(sink);
+      FIRMLOG_RETURN_IF_ERROR(Deliver(sink));
       stream_->Read(&response_, &response_);
     } else {
       ended_ = true;
@@ -130,23 +128,15 @@ class GrpcTransport final : public Transport {
     return absl::OkStatus();
   }
 
-  void Deliver(AnswerSink& sink) {
-    for (const v1::AppendSessionResult& result : response_.results()) {
-      if (result.has_stored()) {
-        std::vector<AppendResult> parts;
-        parts.reserve(result.stored().parts_size());
-        for (const v1::AppendResponse& part : result.stored().parts()) {
-          parts.push_back(FromProto(part));
-        }
-        sink.OnAnswer(FromProto(result.stored()), std::move(parts));
-      } else {
-        sink.OnAnswer(FromProto(result.error()), {});
-      }
-    }
-    answered_ += response_.results_size();
+  absl::Status Deliver(AnswerSink& sink) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        const size_t count,
+        DecodeSessionResponse(flattener_.Take(response_), sink));
+    answered_ += count;
     while (!small_messages_.empty() && small_messages_.front() <= answered_) {
       small_messages_.pop_front();
     }
+    return absl::OkStatus();
   }
 
   Connector& connector_;
@@ -154,11 +144,10 @@ class GrpcTransport final : public Transport {
   grpc::CompletionQueue events_;
   Connector::Context context_;
   wire::MessageBuffer request_;
-  v1::AppendSessionResponse response_;
+  grpc::ByteBuffer response_;
+  wire::Flattener flattener_;
   grpc::Status status_;
-  const std::unique_ptr<grpc::ClientAsyncReaderWriter<
-      grpc::ByteBuffer, v1::AppendSessionResponse>>
-      stream_;
+  const std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
 
   std::optional<Event> awaited_;
   bool writing_ = false;

@@ -135,11 +135,11 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
 }
 
 const std::shared_ptr<Lane>& Pipeline::LaneOf(std::string_view log) {
-  if (last_lane_ != nullptr && last_lane_->log == log) return last_lane_;
+  if (last_lane_ != nullptr && (*last_lane_)->log == log) return *last_lane_;
   if (lanes_.size() == kMaxLanes) lanes_.clear();
   auto& lane = lanes_[absl::string_view(log.data(), log.size())];
   if (lane == nullptr) lane = std::make_shared<Lane>(Lane{std::string(log)});
-  return last_lane_ = lane;
+  return *(last_lane_ = &lane);
 }
 
 absl::Status Pipeline::AwaitRoom(Guard& guard, const Call& call) {

@@ -70,7 +70,7 @@ class Pipeline {
   std::mutex mutex_;
   AppendQueue queue_;
   absl::flat_hash_map<std::string, std::shared_ptr<Lane>> lanes_;
-  std::shared_ptr<Lane> last_lane_;
+  const std::shared_ptr<Lane>* last_lane_ = nullptr;  // In `lanes_`.
   bool closing_ = false;  // New appends are refused.
   bool closed_ = false;
 

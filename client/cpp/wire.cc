@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "pmem/check.h"
+#include "proto/convert.h"
 
 namespace firmlog::client {
 namespace {
@@ -28,6 +29,62 @@ absl::Status DecodeHeader(std::string_view message, Header& header) {
 void CopyTo(std::string& to, std::string_view bytes) {
   if (to.size() != bytes.size()) to.resize(bytes.size());
   if (!bytes.empty()) std::memcpy(to.data(), bytes.data(), bytes.size());
+}
+
+// A part has no `parts`.
+bool DecodeStored(std::string_view message, AppendResult& result,
+                  std::vector<AppendResult>* parts) {
+  using Message = v1::AppendResponse;
+  FieldReader field(message);
+  while (field.Next()) {
+    switch (field.tag()) {
+      case VarintTag(Message::kFirstLsnFieldNumber):
+        result.first_lsn = field.number();
+        break;
+      case VarintTag(Message::kLastLsnFieldNumber):
+        result.last_lsn = field.number();
+        break;
+      case VarintTag(Message::kTimeUnixNanosFieldNumber):
+        result.time_unix_nanos = static_cast<int64_t>(field.number());
+        break;
+      case VarintTag(Message::kDuplicateFieldNumber):
+        result.duplicate = field.number() != 0;
+        break;
+      case VarintTag(Message::kLogIdFieldNumber):
+        result.log_id = field.number();
+        break;
+      case BytesTag(Message::kPartsFieldNumber):
+        if (parts == nullptr ||
+            !DecodeStored(field.bytes(), parts->emplace_back(), nullptr)) {
+          return false;
+        }
+        break;
+      default:
+        break;
+    }
+  }
+  return field.status().ok();
+}
+
+// False if it has neither a well-formed result nor such an error.
+bool DeliverResult(std::string_view message, AnswerSink& sink) {
+  using Message = v1::AppendSessionResult;
+  for (FieldReader field(message); field.Next();) {
+    if (field.tag() == BytesTag(Message::kStoredFieldNumber)) {
+      AppendResult result;
+      std::vector<AppendResult> parts;
+      if (!DecodeStored(field.bytes(), result, &parts)) return false;
+      sink.OnAnswer(result, std::move(parts));
+      return true;
+    }
+    if (field.tag() == BytesTag(Message::kErrorFieldNumber)) {
+      v1::Error error;
+      if (!error.ParseFromString(std::string(field.bytes()))) return false;
+      sink.OnAnswer(FromProto(error), {});
+      return true;
+    }
+  }
+  return false;
 }
 
 template <typename Out>
@@ -86,6 +143,22 @@ absl::Status Pack(const Records& records, std::string& out) {
   commit.resize(start + wire::SizeCounter::Of(fields));
   wire::FieldWriter writer(&commit[start]);
   fields(writer);
+}
+
+absl::StatusOr<size_t> DecodeSessionResponse(std::string_view message,
+                                             AnswerSink& sink) {
+  size_t count = 0;
+  bool well_formed = true;
+  FieldReader field(message);
+  while (well_formed && field.Next()) {
+    if (field.tag() ==
+        BytesTag(v1::AppendSessionResponse::kResultsFieldNumber)) {
+      well_formed = DeliverResult(field.bytes(), sink);
+      ++count;
+    }
+  }
+  if (well_formed && field.status().ok()) return count;
+  return absl::UnavailableError("the daemon sent a malformed answer");
 }
 
 absl::Status SessionFailureIn(const absl::Status& refusal) {

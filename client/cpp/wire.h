@@ -27,6 +27,11 @@ void EncodeCommitAppend(const BatchView& part, std::string& commit);
 // Adds a batch to a firmlog.v1.AppendSessionRequest.
 void EncodeSessionBatch(const BatchView& batch, wire::MessageBuffer& request);
 
+// Gives `sink` the results of a firmlog.v1.AppendSessionResponse, and returns
+// how many there were.
+absl::StatusOr<size_t> DecodeSessionResponse(std::string_view message,
+                                             AnswerSink& sink);
+
 // What a batch's refusal says of the whole session: OK if it concerns that
 // batch alone.
 absl::Status SessionFailureIn(const absl::Status& refusal);
