@@ -3,7 +3,6 @@ package firmlog
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"firmlog.dev/firmlog/internal/ring"
 )
@@ -61,7 +60,7 @@ type batch struct {
 
 	firstDeadline instant // Of its first call.
 	deadline      instant // The latest of its calls'.
-	firstSent     time.Time
+	firstSent     stamp
 
 	async bool // One of its callers may never wait for it.
 	sent  bool // It is in flight. One that is in doubt has Resent.

@@ -16,6 +16,21 @@ var epoch = time.Now()
 
 func now() instant { return instant(time.Since(epoch)) }
 
+// A stamp is a moment by both clocks: the monotonic one stops while the host sleeps.
+type stamp struct {
+	instant
+	wall time.Time // Up to a second older, and so read seldom.
+}
+
+// next returns the present moment.
+func (s *stamp) next() stamp {
+	at := now()
+	if s.wall.IsZero() || at > s.instant.add(time.Second) {
+		*s = stamp{at, time.Now().Round(0)}
+	}
+	return stamp{at, s.wall}
+}
+
 func (t instant) add(d time.Duration) instant {
 	if d > 0 && t > never-instant(d) {
 		return never

@@ -92,7 +92,7 @@ func TestAnAppendInDoubtIsNotSentAfterTheResendLimit(t *testing.T) {
 		f.awaitInFlight(3)
 		f.awaitPipeline("they have aged", func(p *pipeline) bool {
 			for _, b := range p.queue.batches {
-				b.firstSent = b.firstSent.Add(-resendLimit)
+				b.firstSent.wall = b.firstSent.wall.Add(-resendLimit) // As after a sleep of the host.
 			}
 			return true
 		})

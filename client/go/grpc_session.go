@@ -87,7 +87,7 @@ func (s *grpcSession) hasRoom() bool {
 	}
 	b := s.p.queue.batches[0]
 	crowd := b.calls > 1 && !b.async
-	return !crowd || time.Since(b.firstSent) > maxCrowdWait
+	return !crowd || now() > b.firstSent.add(maxCrowdWait)
 }
 
 func (s *grpcSession) send() {

@@ -30,6 +30,7 @@ const (
 // retrying. It does no I/O and never waits. The pipeline's mutex guards it.
 type queue struct {
 	clientID [16]byte
+	clock    stamp
 	// By number. The first inFlight stay until their answers come, even if they fail.
 	batches                []*batch
 	inFlight               int
@@ -113,8 +114,7 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 		b := q.batches[q.inFlight]
 		l := b.lane
 		filling := l.open == b && q.inFlight >= busyBatches && q.inFlight == len(q.batches)-1
-		// By the wall clock too, as the monotonic one stops while the host sleeps.
-		if b.mayBeForgotten() && time.Since(b.firstSent.Round(0)) > resendLimit {
+		if b.mayBeForgotten() && time.Since(b.firstSent.wall) > resendLimit {
 			q.sweep(timedOut(nil), func(other *batch) bool { return other == b })
 			continue
 		}
@@ -123,7 +123,7 @@ func (q *queue) send(submit func(*ring.Batch) bool) {
 			return
 		}
 		if !b.Resent {
-			b.firstSent = time.Now()
+			b.firstSent = q.clock.next()
 		}
 		if l.open == b {
 			l.open = nil
@@ -191,7 +191,7 @@ func (q *queue) requeue(err *Error, atMostOnce bool) {
 	for _, b := range q.batches[:q.inFlight] {
 		b.sent, b.Resent = false, b.Resent || err.Outcome == ErrOutcomeUnknown
 		if b.mayBeForgotten() {
-			b.deadline = min(b.deadline, now().add(resendLimit-time.Since(b.firstSent)))
+			b.deadline = min(b.deadline, b.firstSent.add(resendLimit))
 		}
 	}
 	q.inFlight = 0

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -155,6 +156,8 @@ void AttachedRing::Take(const Extent& extent, char* copy,
   request.stamp = {std::bit_cast<engine::ClientId>(numbering.client_id),
                    numbering.batch_number, numbering.answered_below};
   request.after_batch = numbering.after_batch;
+  client_waits_ =
+      numbering.answered_below == std::max<uint64_t>(numbering.batch_number, 1);
   copy += extent.numbering_size;
   request.log.name = {copy, extent.log_size};
   request.producer = {copy + extent.log_size, extent.producer_size};

@@ -76,9 +76,11 @@ class AttachedRing {
 
   bool HasSubmission() const {
     ring::Submission& slot = NextSubmission();
-    // So that the data crosses between the cores with its header, and not
-    // after.
-    pmem::PrefetchForRead(slot.inline_data.data(), slot.inline_data.size());
+    // The data then crosses between the cores with its header, and not after.
+    // That would slow a client that has more to write.
+    if (client_waits_) {
+      pmem::PrefetchForRead(slot.inline_data.data(), slot.inline_data.size());
+    }
     return std::atomic_ref(slot.number).load() == taken_ + 1;
   }
   // Sets every field of `request` from the next submission, but for its views.
@@ -116,6 +118,7 @@ class AttachedRing {
   uint64_t taken_ = 0;
   uint64_t completed_ = 0;
   uint32_t cpu_ = 0;
+  bool client_waits_ = false;  // Its last batch was its only one in flight.
   engine::Session session_;
   const pmem::UniqueFd socket_;
   security::Caller caller_;

@@ -70,6 +70,11 @@ func (r *Ring) Submit(b *Batch) bool {
 	if sleeping := &r.shared.daemonSleeping; sleeping.Load() != 0 && sleeping.Swap(0) != 0 {
 		wake(r.socket)
 	}
+	// The daemon read these lines a lap ago, and still has copies. Go has no prefetch.
+	if r.InFlight() < slots {
+		next := &r.shared.submissions[slotOf(number+1)].inline
+		next[0], next[lineBytes], next[2*lineBytes] = 0, 0, 0
+	}
 	return true
 }
 
