@@ -17,7 +17,7 @@ add_subdirectory(cli)
 include(cmake/Layers.cmake)
 firmlog_precompile(product_headers
   firmlog_pmem firmlog_pmem_simulated firmlog_common firmlog_net firmlog_proto firmlog_engine
-  firmlog_tools firmlog_replication firmlog_security firmlog_metrics firmlog_grpc_server
+  firmlog_s3 firmlog_tools firmlog_replication firmlog_security firmlog_metrics firmlog_grpc_server
   firmlog_ring_server firmlog_cluster_proto firmlog_cluster firmlog_ring firmlog_client)
 
 if(FIRMLOG_BUILD_TESTS)

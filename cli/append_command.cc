@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/json_record.h"
 #include "cli/line_reader.h"
 #include "cli/output.h"
 #include "cli/upload.h"
@@ -28,6 +29,7 @@ struct AppendCommandOptions {
   std::vector<std::string> records;
   UploadOptions upload;
   LongLines long_lines = LongLines::kFail;
+  bool from_json = false;
 };
 
 // How long an interrupted run waits for the answers to what it has sent.
@@ -83,13 +85,14 @@ absl::Status AddHeader(std::string_view text, std::vector<Header>& headers) {
 }
 
 // Checks the options before any input is taken. Returns how long a record's
-// body may be beside its key and headers.
+// body may be beside its other parts.
 absl::StatusOr<size_t> CheckUploadOptions(const UploadOptions& options) {
   if (options.conditions.expected_key_lsn.has_value() && options.key.empty()) {
     return BadUsage("--expect-key-lsn needs --key");
   }
   RecordBatch empty;
-  FIRMLOG_RETURN_IF_ERROR(empty.Add("", options.key, options.HeaderViews()));
+  FIRMLOG_RETURN_IF_ERROR(
+      empty.Add("", options.key, options.HeaderViews(), options.writer_time));
   return kMaxRecordBytes - empty.bytes();
 }
 
@@ -99,10 +102,23 @@ absl::Status AtRecord(std::string_view noun, uint64_t number,
                                                      status.message()));
 }
 
-absl::Status SendArguments(const std::vector<std::string>& records,
+absl::StatusOr<Record> RecordOfJson(std::string_view json,
+                                    const UploadOptions& options) {
+  FIRMLOG_ASSIGN_OR_RETURN(Record record, ParseJsonRecord(json));
+  FIRMLOG_RETURN_IF_ERROR(options.ApplyTo(record));
+  return record;
+}
+
+absl::Status SendArguments(const AppendCommandOptions& options,
                            Upload& upload) {
-  for (const std::string& record : records) {
-    const absl::Status status = upload.Add(record);
+  const auto add = [&](std::string_view text) -> absl::Status {
+    if (!options.from_json) return upload.Add(text);
+    FIRMLOG_ASSIGN_OR_RETURN(const Record record,
+                             RecordOfJson(text, options.upload));
+    return upload.AddRecord(record);
+  };
+  for (const std::string& record : options.records) {
+    const absl::Status status = add(record);
     if (!status.ok()) return AtRecord("record", upload.added() + 1, status);
     if (upload.skipping()) FIRMLOG_RETURN_IF_ERROR(upload.Send());
   }
@@ -115,6 +131,17 @@ std::string_view CutLine(std::string_view line, size_t size) {
     if ((line[size - back] & 0xc0) != 0x80) return line.substr(0, size - back);
   }
   return line.substr(0, size);
+}
+
+// Cuts a record's body to what its other parts leave room for. Returns false,
+// and changes nothing, if they break a limit themselves.
+bool CutBody(Record& record) {
+  std::string body = std::exchange(record.body, {});
+  RecordBatch rest;
+  const bool fits = rest.AddRecord(record).ok();
+  if (fits) body.resize(CutLine(body, kMaxRecordBytes - rest.bytes()).size());
+  record.body = std::move(body);
+  return fits;
 }
 
 // Sends the lines of standard input. It borrows its arguments.
@@ -162,27 +189,58 @@ class LineSender {
   absl::Status SendBuffered() {
     while (std::optional<std::string_view> line = input_.Next()) {
       ++lines_;
-      if (line->size() > max_line_bytes_) {
-        const std::string problem = absl::StrFormat(
-            "line %d: it is longer than the limit for a record, %d bytes",
-            lines_, max_line_bytes_);
-        if (options_.long_lines == LongLines::kFail) return FailAt(problem);
-        const bool skip = options_.long_lines == LongLines::kSkip;
-        Say(problem + (skip ? ", and is left out" : ", and is cut"));
-        if (skip) continue;
-        line = CutLine(*line, max_line_bytes_);
+      const absl::Status status =
+          options_.from_json ? AddJson(*line) : AddPlain(*line);
+      if (!status.ok()) {
+        FIRMLOG_RETURN_IF_ERROR(upload_.Send());
+        FIRMLOG_RETURN_IF_ERROR(upload_.Drain());
+        return AtRecord("line", lines_, status);
       }
-      FIRMLOG_RETURN_IF_ERROR(upload_.Add(*line));
       if (upload_.BatchFull()) FIRMLOG_RETURN_IF_ERROR(upload_.Send());
     }
     return upload_.Send();
   }
 
-  absl::Status FailAt(const std::string& problem) {
-    FIRMLOG_RETURN_IF_ERROR(upload_.Send());
-    FIRMLOG_RETURN_IF_ERROR(upload_.Drain());
-    return Refusal(Reason::kTooLarge,
-                   problem + "\nto go on, give --long-lines cut or skip");
+  absl::Status AddPlain(std::string_view line) {
+    if (line.size() <= max_line_bytes_) return upload_.Add(line);
+    FIRMLOG_RETURN_IF_ERROR(Excuse(TooLong("a record"), /*can_cut=*/true));
+    if (options_.long_lines == LongLines::kSkip) return absl::OkStatus();
+    return upload_.Add(CutLine(line, max_line_bytes_));
+  }
+
+  absl::Status AddJson(std::string_view line) {
+    if (line.size() > max_line_bytes_) {
+      return Excuse(TooLong("a line of JSON"), /*can_cut=*/false);
+    }
+    if (IsBlankJsonLine(line)) return absl::OkStatus();
+    FIRMLOG_ASSIGN_OR_RETURN(Record record,
+                             RecordOfJson(line, options_.upload));
+    absl::Status status = upload_.AddRecord(record);
+    if (!HasReason(status, Reason::kTooLarge)) return status;
+    FIRMLOG_RETURN_IF_ERROR(Excuse(status, CutBody(record)));
+    if (options_.long_lines == LongLines::kSkip) return absl::OkStatus();
+    return upload_.AddRecord(record);
+  }
+
+  absl::Status TooLong(std::string_view what) const {
+    return Refusal(
+        Reason::kTooLarge,
+        absl::StrFormat("it is longer than the limit for %s, %d bytes", what,
+                        max_line_bytes_));
+  }
+
+  // Says that the line is cut or left out, or fails if neither was asked for.
+  absl::Status Excuse(const absl::Status& too_large, bool can_cut) const {
+    const bool skip = options_.long_lines == LongLines::kSkip;
+    if (!skip && !(can_cut && options_.long_lines == LongLines::kCut)) {
+      return WithNote(too_large, can_cut
+                                     ? "to go on, give --long-lines cut or skip"
+                                     : "to go on, give --long-lines skip");
+    }
+    Say(absl::StrFormat("line %d: %s%s is %s", lines_, too_large.message(),
+                        options_.from_json ? "; it" : ", and",
+                        skip ? "left out" : "cut"));
+    return absl::OkStatus();
   }
 
   // An input that stays open may never reach the end of what was stored.
@@ -248,14 +306,18 @@ absl::Status RunAppend(const Globals& globals,
   const bool from_input = options.records.empty();
   Upload upload(*client, options.log, std::move(writer), options.upload,
                 /*atomic=*/!from_input);
-  absl::Status status = from_input ? LineSender(options, max_body_bytes, upload)
+  const size_t max_line_bytes =
+      options.from_json ? kMaxJsonLineBytes : max_body_bytes;
+  absl::Status status = from_input ? LineSender(options, max_line_bytes, upload)
                                          .Run({*client, globals.timeout})
-                                   : SendArguments(options.records, upload);
+                                   : SendArguments(options, upload);
   if (status.ok()) status = upload.CheckNothingLeftToSkip();
   status.Update(upload.Drain());
   // Settles what is still in flight; the writer's progress tells how.
   client->Close(kInterruptGrace).IgnoreError();
-  return ReportAppend(globals, from_input ? "lines" : "records", upload,
+  // Among lines of JSON, a blank one is no record.
+  const bool counts_lines = from_input && !options.from_json;
+  return ReportAppend(globals, counts_lines ? "lines" : "records", upload,
                       status);
 }
 
@@ -275,6 +337,9 @@ void AddAppendCommand(Command& program) {
         return absl::OkStatus();
       },
       Occurs::kAnyNumber);
+  append.Flag("--from-json",
+              "Each line or RECORD is an object, as read --json prints it",
+              options.from_json);
   append.Option("--key", "KEY", "The key of every record",
                 Checked(upload.key, CheckNotEmpty));
   append.Option(
@@ -283,6 +348,10 @@ void AddAppendCommand(Command& program) {
         return AddHeader(text, upload.headers);
       },
       Occurs::kAnyNumber);
+  append.Option(
+      "--writer-time", "TIME",
+      "The writer's time of every record: 2026-01-31T15:04Z, 15m (ago)",
+      Into(upload.writer_time, ParseTimeFromNow));
   append.Option("--producer", "ID",
                 "Names this input, so that a rerun stores only what is missing",
                 Checked(upload.writer.producer, CheckProducerName));

@@ -71,7 +71,10 @@ const char* SlipIn(std::string_view text, std::string_view option) {
     return "is an option where a value belongs";
   }
   // Other values have a grammar, which trims or refuses it.
-  if ((option == "--key" || option == "--header") && text.ends_with('\r')) {
+  const bool is_header = option.ends_with("-header");
+  const bool is_free_text = is_header || option.ends_with("-grep") ||
+                            option == "--key" || option == "--not-key";
+  if (is_free_text && text.ends_with('\r')) {
     return "ends with a carriage return, as lines from Windows do";
   }
   if (option.empty() && text == "-") {
@@ -81,7 +84,7 @@ const char* SlipIn(std::string_view text, std::string_view option) {
   if (text.find(' ') != std::string_view::npos) return nullptr;
   if (IsPastedOption(text)) return "starts with a long dash, not with - or --";
   if (HasOddSeparator(text)) return "has a no-break space, not a plain one";
-  const size_t equals = option == "--header" ? text.find('=') : text.npos;
+  const size_t equals = is_header ? text.find('=') : text.npos;
   if (StartsWithOneOf(kCurlyQuotes, text) ||
       (equals != text.npos &&
        StartsWithOneOf(kCurlyQuotes, text.substr(equals + 1)))) {

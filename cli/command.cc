@@ -58,7 +58,7 @@ CLI::Option* AddValue(CLI::App& app, const std::string& names,
         return true;
       };
   return app.add_option(names, store, help)
-      ->required(occurs == Occurs::kOnce)
+      ->required(occurs == Occurs::kOnce || occurs == Occurs::kAtLeastOnce)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
@@ -94,13 +94,18 @@ Command& Command::Add(const std::string& name, const std::string& description) {
 void Command::Argument(const std::string& name, const std::string& help,
                        Setter set, Occurs occurs) {
   CLI::Option* argument = AddValue(*app_, name, help, std::move(set), occurs);
-  if (occurs == Occurs::kAnyNumber) {
+  if (occurs == Occurs::kAtLeastOnce || occurs == Occurs::kAnyNumber) {
     argument->expected(1, -1)->allow_extra_args();
   }
 }
 
 void Command::LogArgument(std::string& log) {
   Argument("LOG", "The log's name", Checked(log, CheckLogName));
+}
+
+void Command::QueueArguments(std::string& log, std::string& queue) {
+  LogArgument(log);
+  Argument("QUEUE", "The queue's name", Checked(queue, CheckQueueName));
 }
 
 void Command::Option(const std::string& names, const std::string& value_name,
@@ -194,8 +199,7 @@ absl::Status Command::Act() {
       !HasReason(status, Reason::kLogNotFound)) {
     return status;
   }
-  return WithNote(status, "to create it: " +
-                              CommandLine(globals_, "create " + *creatable_));
+  return WithWayToCreate(status, globals_, *creatable_);
 }
 
 absl::Status Command::UsageError(std::string_view problem) {

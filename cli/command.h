@@ -24,7 +24,7 @@ class App;
 
 namespace firmlog::cli {
 
-enum class Occurs : uint8_t { kOnce, kAtMostOnce, kAnyNumber };
+enum class Occurs : uint8_t { kOnce, kAtMostOnce, kAtLeastOnce, kAnyNumber };
 
 // The program, a group of commands or one command. It owns those below it, and
 // each takes the global options.
@@ -54,6 +54,8 @@ class Command {
                 Occurs occurs = Occurs::kOnce);
   // The argument LOG.
   void LogArgument(std::string& log);
+  // The arguments LOG and QUEUE.
+  void QueueArguments(std::string& log, std::string& queue);
   // If the command fails for want of this log, it says how to create it.
   void SuggestCreating(const std::string& log) { creatable_ = &log; }
   // `names` is like "-n,--lines".

@@ -14,6 +14,8 @@ void AddAppendCommand(Command& program);
 void AddReadCommands(Command& program);
 // cursor and producer.
 void AddPositionCommands(Command& program);
+void AddQueueCommands(Command& program);
+void AddWorkCommand(Command& program);
 // top and metrics.
 void AddTopCommands(Command& program);
 void AddClusterCommands(Command& program);

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "cli/interrupt.h"
 #include "cli/output.h"
@@ -19,10 +20,10 @@ constexpr std::chrono::seconds kLastRecordPatience{1};
 
 }  // namespace
 
-CursorPrinter::CursorPrinter(bool json, bool follow, OwnedCursor& cursor,
-                             Reader& source)
+CursorPrinter::CursorPrinter(RecordPrinter printer, bool follow,
+                             OwnedCursor& cursor, Reader& source)
     : follow_(follow),
-      printer_(json),
+      printer_(std::move(printer)),
       cursor_(cursor),
       source_(source),
       output_(

@@ -22,7 +22,8 @@ class CursorPrinter {
  public:
   // `cursor` and `source` must outlive it. It cancels `source` if the cursor
   // cannot be moved.
-  CursorPrinter(bool json, bool follow, OwnedCursor& cursor, Reader& source);
+  CursorPrinter(RecordPrinter printer, bool follow, OwnedCursor& cursor,
+                Reader& source);
 
   absl::Status Print(const ReadBatch& batch);
   // Whatever ended the read, the cursor gets past what has been taken.

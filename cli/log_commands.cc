@@ -74,6 +74,8 @@ Fields FieldsOf(const LogInfo& log) {
           Field::Number("first_lsn", log.first_lsn),
           Field::Number("next_lsn", log.next_lsn),
           Field::Size("stored_bytes", log.stored_bytes),
+          Field::Size("disk_bytes", log.disk_bytes),
+          Field::Size("tiered_bytes", log.tiered_bytes),
           Field::Time("created", log.created_unix_nanos),
           Field::Time("last_append", log.last_append_unix_nanos),
           Field::Number("fence_token", log.fence_token),
@@ -194,8 +196,13 @@ absl::Status RunTrim(const Globals& globals, const LogOptions& options) {
       client->Trim(options.log, options.before_lsn, options.fence_token);
   FIRMLOG_RETURN_IF_ERROR(WithOutcome(trim.status()));
   if (!trim->held_by.empty()) {
-    Say(absl::StrFormat("the trim stopped at LSN %d, which cursor %s holds",
-                        trim->first_lsn, Quote(trim->held_by)));
+    constexpr std::string_view kQueue = "queue ";
+    const std::string& holder = trim->held_by;
+    Say(absl::StrFormat("the trim stopped at LSN %d, which %s holds",
+                        trim->first_lsn,
+                        holder.starts_with(kQueue)
+                            ? "queue " + Quote(holder.substr(kQueue.size()))
+                            : "cursor " + Quote(holder)));
   }
   return PrintBrief(globals,
                     {Field::Number("first_lsn", trim->first_lsn),
@@ -215,7 +222,8 @@ void DeclareSettings(Command& command, SettingsOptions& options) {
   command.Option("--when-full", "drop-oldest|refuse",
                  "What happens at --max-size (a new log drops the oldest)",
                  Into(settings.when_full, ParseWhenFull));
-  command.Switch("trim-consumed", "Drop what every holding cursor has passed",
+  command.Switch("trim-consumed",
+                 "Drop what every holding cursor and queue has passed",
                  settings.trim_consumed);
   command.Switch("forget-keys",
                  "Forget a key once its latest record is trimmed",

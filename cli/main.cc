@@ -32,8 +32,11 @@ int ExitCode(Reason reason) {
       return 3;
     case Reason::kLogNotFound:
     case Reason::kCursorNotFound:
+    case Reason::kQueueNotFound:
       return 4;
     case Reason::kLogExists:
+    case Reason::kQueueExists:
+    case Reason::kLeaseLost:
     case Reason::kLogReplaced:
     case Reason::kConflict:
     case Reason::kFenced:
@@ -68,6 +71,8 @@ int Main(std::span<char* const> arguments) {
   AddAppendCommand(program);
   AddReadCommands(program);
   AddPositionCommands(program);
+  AddQueueCommands(program);
+  AddWorkCommand(program);
   AddClusterCommands(program);
   AddTopCommands(program);
   AddRecoveryCommands(program);

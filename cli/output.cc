@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -26,7 +27,7 @@ constexpr std::chrono::milliseconds kProgressPeriod(250);
 constexpr char kEraseLine[] = "\r\x1b[K";
 
 // Whether the terminal's last line is that of a ProgressLine.
-bool progress_shown = false;
+std::atomic<bool> progress_shown = false;
 
 absl::Status WriteFailure(int error) {
   return Refusal(Reason::kUnspecified,
@@ -40,13 +41,15 @@ Field LiteralField(std::string_view name, const std::string& literal) {
           absl::StrFormat("\"%s\":%s", name, literal)};
 }
 
-std::string JsonLine(const Fields& fields) {
+std::string JsonObject(const Fields& fields) {
   std::string line;
   for (const Field& field : fields) {
     line.append(line.empty() ? "{" : ",").append(field.json);
   }
-  return line + "}\n";
+  return line + "}";
 }
+
+std::string JsonLine(const Fields& fields) { return JsonObject(fields) + "\n"; }
 
 std::string Aligned(const std::vector<std::vector<std::string>>& rows) {
   std::vector<int> widths(rows.front().size());
@@ -97,7 +100,7 @@ absl::Status SyncOut() {
 absl::Status BrokenPipe() { return WriteFailure(EPIPE); }
 
 void Say(std::string_view message) {
-  std::string text = std::exchange(progress_shown, false) ? kEraseLine : "";
+  std::string text = progress_shown.exchange(false) ? kEraseLine : "";
   for (const absl::string_view line : absl::StrSplit(
            absl::string_view(message.data(), message.size()), '\n')) {
     text.append("firmlog: ");
@@ -110,6 +113,12 @@ void Say(std::string_view message) {
 absl::Status WithNote(const absl::Status& status, std::string_view note) {
   return MakeError(DetailOf(status),
                    absl::StrFormat("%s\n%s", status.message(), note));
+}
+
+absl::Status WithWayToCreate(const absl::Status& status, const Globals& globals,
+                             const std::string& log) {
+  return WithNote(status,
+                  "to create it: " + CommandLine(globals, "create " + log));
 }
 
 absl::Status WithOutcome(const absl::Status& status) {
@@ -125,7 +134,7 @@ ProgressLine::ProgressLine()
                : std::chrono::steady_clock::time_point::max()) {}
 
 ProgressLine::~ProgressLine() {
-  if (std::exchange(progress_shown, false)) std::fputs(kEraseLine, stderr);
+  if (progress_shown.exchange(false)) std::fputs(kEraseLine, stderr);
 }
 
 bool ProgressLine::Due() const {
@@ -167,6 +176,14 @@ Field Field::Time(std::string_view name, int64_t unix_nanos) {
                          : Text(name, FormatTime(unix_nanos));
 }
 
+Field Field::List(std::string_view name, const std::vector<Fields>& items) {
+  std::string objects;
+  for (const Fields& item : items) {
+    objects.append(objects.empty() ? "" : ",").append(JsonObject(item));
+  }
+  return LiteralField(name, "[" + objects + "]");
+}
+
 Field Field::Shown(std::string_view words) && {
   text = words;
   return std::move(*this);
@@ -188,7 +205,8 @@ absl::Status PrintBrief(const Globals& globals, const Fields& fields,
 }
 
 absl::Status PrintTable(const Globals& globals, const std::vector<Fields>& rows,
-                        const std::vector<std::string_view>& columns) {
+                        const std::vector<std::string_view>& columns,
+                        Heading heading) {
   if (globals.json || rows.empty()) {
     std::string text;
     for (const Fields& row : rows) text += JsonLine(row);
@@ -203,7 +221,9 @@ absl::Status PrintTable(const Globals& globals, const std::vector<Fields>& rows,
       lines[i + 1].push_back(field->text);
     }
   }
-  return Print(Aligned(lines));
+  const std::string text = Aligned(lines);
+  return Print(
+      text.substr(heading == Heading::kShown ? 0 : text.find('\n') + 1));
 }
 
 }  // namespace firmlog::cli

@@ -1,5 +1,5 @@
-// Results, on standard output, and messages, on standard error. For the main
-// thread only.
+// Results, on standard output, and messages, on standard error. But for Say(),
+// for the main thread only.
 
 #ifndef FIRMLOG_CLI_OUTPUT_H_
 #define FIRMLOG_CLI_OUTPUT_H_
@@ -28,6 +28,9 @@ absl::Status BrokenPipe();
 void Say(std::string_view message);
 // The same failure, with a further line in its message.
 absl::Status WithNote(const absl::Status& status, std::string_view note);
+// The same failure, with the command that creates `log`.
+absl::Status WithWayToCreate(const absl::Status& status, const Globals& globals,
+                             const std::string& log);
 // `status` with a warning, if its request may have taken effect even so.
 absl::Status WithOutcome(const absl::Status& status);
 
@@ -57,6 +60,9 @@ struct Field {
   static Field Text(std::string_view name, std::string_view value);
   // 0 means never.
   static Field Time(std::string_view name, int64_t unix_nanos);
+  // For JSON alone: an array of objects.
+  static Field List(std::string_view name,
+                    const std::vector<std::vector<Field>>& items);
 
   // The same field, with other words for people.
   Field Shown(std::string_view words) &&;
@@ -67,6 +73,8 @@ struct Field {
 };
 using Fields = std::vector<Field>;
 
+enum class Heading : uint8_t { kShown, kLeftOut };
+
 // Each of these prints a JSON object per result under --json. Otherwise:
 // ... a line for each field.
 absl::Status PrintFields(const Globals& globals, const Fields& fields);
@@ -75,7 +83,8 @@ absl::Status PrintBrief(const Globals& globals, const Fields& fields,
                         std::string_view text = "");
 // ... the named fields, as columns under a heading.
 absl::Status PrintTable(const Globals& globals, const std::vector<Fields>& rows,
-                        const std::vector<std::string_view>& columns);
+                        const std::vector<std::string_view>& columns,
+                        Heading heading = Heading::kShown);
 
 }  // namespace firmlog::cli
 

@@ -21,7 +21,9 @@ namespace firmlog::cli {
 // Prints records, one to a line.
 class RecordPrinter {
  public:
-  explicit RecordPrinter(bool json) : json_(json) {}
+  // With `shows_time`, a plain line starts with its record's time.
+  explicit RecordPrinter(bool json, bool shows_time = false)
+      : json_(json), shows_time_(shows_time) {}
 
   absl::Status Print(std::span<const Record> records) {
     return cli::Print(Format(records));
@@ -32,14 +34,7 @@ class RecordPrinter {
     text_.clear();
     ends_.clear();
     for (const Record& record : records) {
-      if (json_) {
-        AppendJson(record);
-      } else if (terminal_) {
-        AppendForTerminal(record.body, text_);
-      } else {
-        text_.append(record.body);
-      }
-      text_.push_back('\n');
+      Add(record, "");
       ends_.push_back(text_.size());
     }
     return text_;
@@ -48,15 +43,60 @@ class RecordPrinter {
   // Where each record ends in that text.
   const std::vector<size_t>& ends() const { return ends_; }
 
+  // Keeps a record for Flush(). Its lines name `log`, unless that is empty.
+  void Add(const Record& record, const std::string& log) {
+    if (json_) {
+      AppendJson(record, log);
+    } else {
+      AppendPlain(record, log);
+    }
+    text_.push_back('\n');
+  }
+
+  absl::Status Flush() {
+    absl::Status status = cli::Print(text_);
+    text_.clear();
+    return status;
+  }
+
  private:
-  void AppendJson(const Record& record) {
-    // The records of a batch share their time, and formatting it is slow.
+  // The records of a batch share their time, and formatting it is slow.
+  const std::string& TimeOf(const Record& record) {
     if (time_.empty() || record.time_unix_nanos != time_unix_nanos_) {
       time_unix_nanos_ = record.time_unix_nanos;
       time_ = FormatTime(time_unix_nanos_);
     }
-    absl::StrAppend(&text_, "{\"lsn\":", record.lsn, ",\"time\":\"", time_,
-                    "\",");
+    return time_;
+  }
+
+  void AppendPlain(const Record& record, const std::string& log) {
+    const auto label = [&] {
+      if (shows_time_) text_.append(TimeOf(record)).push_back(' ');
+      if (!log.empty()) text_.append(log).push_back(' ');
+    };
+    label();
+    std::string_view rest = record.body;
+    if (terminal_) return AppendForTerminal(rest, text_);
+    // Or a body's later lines could pass for those of another log or time.
+    while (shows_time_ || !log.empty()) {
+      const size_t end = rest.find('\n');
+      if (end == std::string_view::npos) break;
+      text_.append(rest.substr(0, end + 1));
+      rest.remove_prefix(end + 1);
+      label();
+    }
+    text_.append(rest);
+  }
+
+  void AppendJson(const Record& record, const std::string& log) {
+    text_.push_back('{');
+    if (!log.empty()) absl::StrAppend(&text_, "\"log\":\"", log, "\",");
+    absl::StrAppend(&text_, "\"lsn\":", record.lsn, ",\"time\":\"",
+                    TimeOf(record), "\",");
+    if (const auto& time = record.writer_time_unix_nanos) {
+      absl::StrAppend(&text_, "\"writer_time\":\"", FormatTime(*time), "\",");
+    }
+    if (record.has_nulls) text_.append("\"has_nulls\":true,");
     AppendJsonBytes("body", record.body, text_);
     text_.push_back(',');
     AppendJsonBytes("key", record.key, text_);
@@ -72,6 +112,7 @@ class RecordPrinter {
   }
 
   const bool json_;
+  const bool shows_time_;
   const bool terminal_ = isatty(STDOUT_FILENO) != 0;
   std::string text_;
   std::vector<size_t> ends_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/paths.h"
@@ -17,6 +18,7 @@
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
+#include "server/s3/s3.h"
 #include "server/tools/backup.h"
 #include "server/tools/inspect.h"
 #include "server/tools/move_journal.h"
@@ -36,6 +38,14 @@ struct RecoveryOptions {
   std::string log;
   uint64_t from_lsn = 0;
   bool new_journal = false;
+  bool everything = false;
+  bool skip_bucket = false;
+
+  engine::Options StoreInReach() const {
+    engine::Options options = store;
+    if (skip_bucket) options.tier = {};
+    return options;
+  }
   tools::LogNames names;
 };
 
@@ -99,6 +109,10 @@ void SayTotals(const tools::Report& report) {
   Say(absl::StrFormat("logs: %d, intact records: %d%s", report.log_count,
                       report.record_count,
                       report.damaged() ? "" : ", no damage"));
+  if (report.unchecked_records != 0) {
+    Say(absl::StrFormat("%d more are only in the bucket, and were not checked",
+                        report.unchecked_records));
+  }
 }
 
 absl::StatusOr<tools::Report> VerifyStore(pmem::Medium& medium,
@@ -116,10 +130,11 @@ absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
       !doubt.empty()) {
     Say("the backup may not survive a power cut: " + doubt);
   }
-  const auto source = [&client](std::span<const engine::HeldSegment> held,
-                                const tools::ChunkTaker& take) {
+  const auto source = [&](std::span<const engine::HeldSegment> held,
+                          const tools::ChunkTaker& take) {
     return client->Backup(
-        {reinterpret_cast<const char*>(held.data()), held.size_bytes()}, take);
+        {reinterpret_cast<const char*>(held.data()), held.size_bytes()}, take,
+        {}, options.everything);
   };
   const auto result =
       tools::Backup(*medium, options.backup, source, ProgressOf("copied"));
@@ -130,7 +145,15 @@ absl::Status RunBackup(const Globals& globals, const RecoveryOptions& options) {
        Field::Time("time", result->info.time),
        Field::Number("log_count", result->log_count),
        Field::Size("stored_bytes", result->stored_bytes),
-       Field::Size("copied_bytes", result->info.total_bytes)}));
+       Field::Size("copied_bytes", result->info.total_bytes),
+       Field::Size("left_in_bucket_bytes", result->bucket_bytes)}));
+  if (result->bucket_bytes != 0) {
+    Say(absl::StrFormat(
+        "%s of records are not in this backup, but only in %s, until the "
+        "store's retention deletes them. To take them too, use --everything",
+        FormatSize(result->bucket_bytes),
+        absl::StrJoin(result->buckets, " and ")));
+  }
   if (result->damage.empty()) return absl::OkStatus();
   for (const tools::Finding& finding : result->damage) Say(finding.Describe());
   return Damaged("the backup was made, but has copied damage from the store");
@@ -155,7 +178,14 @@ absl::Status RunRestore(const Globals& globals,
       globals, {Field::Text("store_id", pmem::FormatStoreId(info->store)),
                 Field::Time("time", info->time),
                 Field::Number("log_count", report.log_count),
-                Field::Number("records", report.record_count)}));
+                Field::Number("records", report.record_count +
+                                             report.unchecked_records)}));
+  if (report.unchecked_records != 0) {
+    Say(absl::StrFormat(
+        "%d records are only in the bucket, and were not checked. They belong "
+        "to the original store until a daemon with --tier has copied them",
+        report.unchecked_records));
+  }
   if (!report.damaged()) return absl::OkStatus();
   for (const tools::Finding& finding : report.findings) Say(finding.Describe());
   return Damaged(
@@ -166,7 +196,7 @@ absl::Status RunRestore(const Globals& globals,
 absl::Status RunVerify(const Globals& globals, const RecoveryOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAnyMedium());
   FIRMLOG_ASSIGN_OR_RETURN(const tools::Report report,
-                           VerifyStore(*medium, options.store));
+                           VerifyStore(*medium, options.StoreInReach()));
   FIRMLOG_RETURN_IF_ERROR(PrintFindings(globals, report.findings));
   SayTotals(report);
   return report.damaged() ? Damaged(options.store.data_dir + " is damaged")
@@ -182,7 +212,7 @@ absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
     return BadUsage("--name and --journal-size go with --new-journal");
   }
   const auto result =
-      tools::Repair(*medium, options.store, {}, ProgressOf("checked"));
+      tools::Repair(*medium, options.StoreInReach(), {}, ProgressOf("checked"));
   if (absl::IsDataLoss(result.status()) &&
       !pmem::IsUnreadable(result.status())) {
     return WithNote(
@@ -201,8 +231,8 @@ absl::Status RunRepair(const Globals& globals, const RecoveryOptions& options) {
 absl::Status RunStartOver(const Globals& globals,
                           const RecoveryOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto medium, OpenAsOwner(options.store));
-  const auto result =
-      tools::StartOver(*medium, options.store, {}, ProgressOf("checked"));
+  const auto result = tools::StartOver(*medium, options.StoreInReach(), {},
+                                       ProgressOf("checked"));
   FIRMLOG_RETURN_IF_ERROR(result.status());
   FIRMLOG_RETURN_IF_ERROR(PrintFindings(globals, result->report.findings));
   Say("every log has a new id. Start this member as before, and then the "
@@ -239,6 +269,8 @@ absl::Status DumpRecords(const Globals& globals, tools::OfflineStore& store,
         Record& record = records.emplace_back();
         record.lsn = frame.stored.lsn;
         record.time_unix_nanos = frame.stored.time_unix_nanos;
+        record.writer_time_unix_nanos = stored.writer_time();
+        record.has_nulls = HasNulls(stored);
         record.key = stored.key;
         record.body = stored.body;
         for (std::string_view rest = stored.headers; !rest.empty();) {
@@ -307,13 +339,35 @@ void DeclareStore(Command& command, RecoveryOptions& options,
                  Checked(options.store.journal_dir, CheckPath));
 }
 
+// For the commands that read every record.
+void DeclareWholeStore(Command& command, RecoveryOptions& options,
+                       const std::string& help) {
+  DeclareStore(command, options, help);
+  options.store.tier.connect = s3::Connect;
+  command.Option("--tier-endpoint", "URL",
+                 "The S3 service of its bucket (default: the one that it used)",
+                 Into(options.store.tier.endpoint, s3::ParseEndpoint));
+}
+
+// For those that have a use without some.
+void DeclareCheckedStore(Command& command, RecoveryOptions& options,
+                         const std::string& help) {
+  DeclareWholeStore(command, options, help);
+  command.Flag("--skip-bucket",
+               "Take the files that are in the bucket to be intact",
+               options.skip_bucket);
+}
+
 }  // namespace
 
 void AddRecoveryCommands(Command& program) {
   Command& backup = program.Add(
       "backup", "Copy the daemon's store, or bring an earlier copy up to date");
+  RecoveryOptions& backed_up = backup.Runs(RunBackup);
   backup.Argument("DIR", "Where the backup is, or is to be",
-                  Checked(backup.Runs(RunBackup).backup, CheckPath));
+                  Checked(backed_up.backup, CheckPath));
+  backup.Flag("--everything", "Also copy the records that are in the bucket",
+              backed_up.everything);
 
   Command& restore = program.Add("restore", "Make a new store from a backup");
   RecoveryOptions& restored = restore.Runs(RunRestore);
@@ -326,12 +380,13 @@ void AddRecoveryCommands(Command& program) {
 
   Command& verify = program.Add(
       "verify", "Check a stopped store or a backup, and change nothing");
-  DeclareStore(verify, verify.Runs(RunVerify), "The store or the backup");
+  DeclareCheckedStore(verify, verify.Runs(RunVerify),
+                      "The store or the backup");
 
   Command& dump = program.Add(
       "dump", "Print the intact records of a stopped store or a backup");
   RecoveryOptions& dumped = dump.Runs(RunDump);
-  DeclareStore(dump, dumped, "The store or the backup");
+  DeclareWholeStore(dump, dumped, "The store or the backup");
   dump.Argument("LOG", "The log (default: list the logs)",
                 Checked(dumped.log, CheckLogName), Occurs::kAtMostOnce);
   dump.Option("--from", "LSN", "Start here (default: the oldest record)",
@@ -340,7 +395,7 @@ void AddRecoveryCommands(Command& program) {
   Command& repair = program.Add(
       "repair", "Give up a stopped store's damaged records, and keep the rest");
   RecoveryOptions& repaired = repair.Runs(RunRepair);
-  DeclareStore(repair, repaired, "The store");
+  DeclareCheckedStore(repair, repaired, "The store");
   repair.Flag("--new-journal",
               "The journal is gone: keep the archive's records, and lose logs' "
               "names, settings, fences, cursors and producers",
@@ -359,8 +414,8 @@ void AddRecoveryCommands(Command& program) {
   Command& start_over = program.Add(
       "start-over",
       "Have a stopped member found its group anew, without the others' data");
-  DeclareStore(start_over, start_over.Runs(RunStartOver),
-               "The survivor's store");
+  DeclareCheckedStore(start_over, start_over.Runs(RunStartOver),
+                      "The survivor's store");
 
   Command& move = program.Add("move-journal",
                               "Move or resize the journal of a stopped store");

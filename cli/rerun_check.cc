@@ -14,19 +14,15 @@ constexpr std::chrono::milliseconds kLongestLook(200);
 
 }  // namespace
 
-RerunCheck::RerunCheck(Client& client, LogRef log, const ProducerInfo& producer,
-                       const std::string& key,
-                       const std::vector<Header>& headers)
+RerunCheck::RerunCheck(Client& client, LogRef log, const ProducerInfo& producer)
     : client_(client),
       log_(log),
-      key_(key),
-      headers_(headers),
       last_lsn_(producer.last_lsn),
       foreign_(producer.last_lsn - (producer.next_sequence - 1)) {}
 
-void RerunCheck::Note(std::string_view body) {
+void RerunCheck::Note(std::string_view packed) {
   if (sought_.size() == kMaxSought) PassRecord();
-  sought_.push_back(std::hash<std::string_view>()(body));
+  sought_.push_back(std::hash<std::string_view>()(packed));
 }
 
 bool RerunCheck::FindsDifference() {
@@ -57,8 +53,9 @@ bool RerunCheck::FindsDifference() {
 }
 
 bool RerunCheck::Matches(const Record& record) const {
-  return record.key == key_ && record.headers == headers_ &&
-         std::hash<std::string_view>()(record.body) == sought_.front();
+  RecordBatch alone;
+  return alone.AddRecord(record).ok() &&
+         std::hash<std::string_view>()(alone.packed()) == sought_.front();
 }
 
 void RerunCheck::PassRecord() {

@@ -6,9 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "firmlog/client.h"
 
@@ -22,11 +20,10 @@ namespace firmlog::cli {
 // It borrows its arguments. For the main thread, after CatchInterrupts().
 class RerunCheck {
  public:
-  RerunCheck(Client& client, LogRef log, const ProducerInfo& producer,
-             const std::string& key, const std::vector<Header>& headers);
+  RerunCheck(Client& client, LogRef log, const ProducerInfo& producer);
 
-  // Takes the next record of the input.
-  void Note(std::string_view body);
+  // Takes the next record of the input, in packed form.
+  void Note(std::string_view packed);
   // Reads on in the log for a moment. Returns whether the inputs certainly
   // differ.
   bool FindsDifference();
@@ -37,12 +34,10 @@ class RerunCheck {
 
   Client& client_;
   const LogRef log_;
-  const std::string& key_;
-  const std::vector<Header>& headers_;
   const uint64_t last_lsn_;
   const uint64_t foreign_;  // Records of other writers below that.
 
-  std::deque<size_t> sought_;  // Hashes of the input's latest bodies.
+  std::deque<size_t> sought_;  // Hashes of the input's latest records.
   uint64_t number_ = 1;        // Of the first of those, within the input.
   uint64_t next_lsn_ = 1;      // It is not below this.
   uint64_t first_lsn_ = 1;     // Those below are trimmed.

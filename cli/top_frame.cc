@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -190,6 +191,94 @@ void AddLogs(const TopInterval& in, std::vector<TopLine>& lines) {
   }
 }
 
+struct TopQueue {
+  std::string log;
+  std::string name;
+  double backlog = 0;
+  double oldest_seconds = 0;
+  double leased = 0;
+  double retrying = 0;
+  double dead = 0;
+  double stopped = 0;
+  double done_per_second = 0;
+};
+
+// Those that have stopped, and then those whose records have waited longest.
+std::vector<TopQueue> TopQueues(const TopInterval& in) {
+  std::map<Scrape::Labels, TopQueue> by_labels;
+  for (const auto& [name, figure] :
+       {std::pair{"firmlog_queue_backlog_records", &TopQueue::backlog},
+        {"firmlog_queue_oldest_age_seconds", &TopQueue::oldest_seconds},
+        {"firmlog_queue_leased_records", &TopQueue::leased},
+        {"firmlog_queue_retrying_records", &TopQueue::retrying},
+        {"firmlog_queue_dead_letters_total", &TopQueue::dead},
+        {"firmlog_queue_stopped", &TopQueue::stopped}}) {
+    for (const Scrape::Series& series : in.now.Select(name)) {
+      TopQueue& queue = by_labels[series.labels];
+      queue.log = series.Label("log");
+      queue.name = series.Label("queue");
+      queue.*figure = series.value;
+    }
+  }
+  for (const auto& done : in.growth.Select("firmlog_queue_done_total")) {
+    by_labels[done.labels].done_per_second = done.value / in.seconds;
+  }
+  std::vector<TopQueue> queues;
+  queues.reserve(by_labels.size());
+  for (auto& [labels, queue] : by_labels) queues.push_back(std::move(queue));
+  std::ranges::stable_sort(queues, std::greater(), [](const TopQueue& queue) {
+    return std::pair(queue.stopped, queue.oldest_seconds);
+  });
+  return queues;
+}
+
+std::string Age(double seconds) {
+  if (seconds < 60) return seconds == 0 ? "-" : Elapsed(seconds);
+  if (seconds < 3600) return StrFormat("%.1fm", seconds / 60);
+  return seconds < 86400 ? StrFormat("%.1fh", seconds / 3600)
+                         : StrFormat("%.1fd", seconds / 86400);
+}
+
+void AddQueues(const TopInterval& in, std::vector<TopLine>& lines) {
+  constexpr char kRow[] = "%-22s %7s %7s %7s %7s %8s %6s  %s";
+  const auto count = [](double value) {
+    return value < 1e6 ? StrFormat("%.0f", value) : Amount(value);
+  };
+  std::vector<TopQueue> queues = TopQueues(in);
+  if (queues.empty()) return;
+  queues.resize(std::min(queues.size(), kTopRows));
+  lines.emplace_back();
+  lines.push_back({StrFormat(kRow, "QUEUE", "DONE/S", "BACKLOG", "OLDEST",
+                             "LEASED", "RETRYING", "DEAD", ""),
+                   true});
+  for (const TopQueue& queue : queues) {
+    const bool stopped = queue.stopped > 0;
+    lines.push_back({StrFormat(kRow, queue.log + " " + queue.name,
+                               Amount(queue.done_per_second),
+                               count(queue.backlog), Age(queue.oldest_seconds),
+                               count(queue.leased), count(queue.retrying),
+                               count(queue.dead), stopped ? "STOPPED" : ""),
+                     stopped});
+  }
+}
+
+Field QueuesField(const TopInterval& in) {
+  const auto count = [](const char* name, double value) {
+    return Field::Number(name, static_cast<uint64_t>(value));
+  };
+  std::vector<Fields> items;
+  for (const TopQueue& queue : TopQueues(in)) {
+    items.push_back(
+        {Field::Text("log", queue.log), Field::Text("name", queue.name),
+         Field::Decimal("done_per_second", queue.done_per_second),
+         count("backlog", queue.backlog),
+         Field::Decimal("oldest_age_seconds", queue.oldest_seconds),
+         count("leased", queue.leased), count("retrying", queue.retrying),
+         count("dead", queue.dead), Field::Flag("stopped", queue.stopped > 0)});
+  }
+  return Field::List("queues", items);
+}
+
 }  // namespace
 
 std::vector<TopLine> TopLines(const TopInterval& interval) {
@@ -200,6 +289,7 @@ std::vector<TopLine> TopLines(const TopInterval& interval) {
     AddLatencies(interval, transport, lines);
   }
   AddLogs(interval, lines);
+  AddQueues(interval, lines);
   for (TopLine& line : lines) {
     const std::string raw = std::exchange(line.text, "");
     AppendForTerminal(raw, line.text);
@@ -248,6 +338,7 @@ Fields TopFields(const TopInterval& in) {
       add(stage, in.growth.Mean(kStageLatency, labels));
     }
   }
+  fields.push_back(QueuesField(in));
   return fields;
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/interrupt.h"
+#include "cli/values.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/records.h"
@@ -23,7 +24,7 @@ constexpr size_t kMaxInFlightBytes = size_t{8} << 20;
 constexpr size_t kMaxInFlightBatches = kProducerWindowBatches;
 
 constexpr char kDiffer[] =
-    "they differ from this input's in content, key or headers";
+    "they differ from this input's in content, key, headers or writer's time";
 
 bool IsOverQuota(const absl::Status& status) {
   return HasReason(status, Reason::kQuotaExceeded) &&
@@ -37,6 +38,12 @@ uint32_t ExtendCrc32c(uint32_t crc, std::string_view bytes) {
   return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~crc);
 }
 
+absl::Status AddPacked(RecordView record, RecordBatch& batch) {
+  std::vector<HeaderView> headers;
+  while (!record.headers.empty()) headers.push_back(NextHeader(record.headers));
+  return batch.Add(record.body, record.key, headers, record.writer_time());
+}
+
 }  // namespace
 
 std::vector<HeaderView> UploadOptions::HeaderViews() const {
@@ -46,6 +53,20 @@ std::vector<HeaderView> UploadOptions::HeaderViews() const {
     views.push_back({header.name, header.value});
   }
   return views;
+}
+
+absl::Status UploadOptions::ApplyTo(Record& record) const {
+  if (record.key.empty()) record.key = key;
+  if (!key.empty() && record.key != key) {
+    return BadUsage("its key is not that of --key");
+  }
+  std::optional<int64_t>& time = record.writer_time_unix_nanos;
+  if (!time.has_value()) time = writer_time;
+  if (writer_time.has_value() && time != writer_time) {
+    return BadUsage("its writer_time is not that of --writer-time");
+  }
+  record.headers.insert(record.headers.end(), headers.begin(), headers.end());
+  return absl::OkStatus();
 }
 
 Upload::Upload(Client& client, std::string_view log,
@@ -59,7 +80,7 @@ Upload::Upload(Client& client, std::string_view log,
       headers_(options.HeaderViews()),
       start_(writer_->start()),
       stored_before_(start_.next_sequence - 1),
-      rerun_check_(client, log_, start_, options.key, options.headers),
+      rerun_check_(client, log_, start_),
       conditions_(options.conditions) {
   // An earlier run met the conditions; this one must follow on from it.
   if (stored_before_ > 0 && conditions_.expected_key_lsn.has_value()) {
@@ -68,10 +89,23 @@ Upload::Upload(Client& client, std::string_view log,
 }
 
 absl::Status Upload::Add(std::string_view body) {
-  FIRMLOG_RETURN_IF_ERROR(batch_.Add(body, options_.key, headers_));
-  ++added_;
-  if (skipping()) rerun_check_.Note(body);
+  const size_t offset = batch_.packed().size();
+  FIRMLOG_RETURN_IF_ERROR(
+      batch_.Add(body, options_.key, headers_, options_.writer_time));
+  NoteAdded(offset);
   return absl::OkStatus();
+}
+
+absl::Status Upload::AddRecord(const Record& record) {
+  const size_t offset = batch_.packed().size();
+  FIRMLOG_RETURN_IF_ERROR(batch_.AddRecord(record));
+  NoteAdded(offset);
+  return absl::OkStatus();
+}
+
+void Upload::NoteAdded(size_t offset) {
+  ++added_;
+  if (skipping()) rerun_check_.Note(batch_.packed().substr(offset));
 }
 
 bool Upload::BatchFull() const {
@@ -177,8 +211,7 @@ absl::Status Upload::StoreWhatFits() {
       RecordBatch part;
       std::string_view after = rest;
       while (!after.empty() && part.count() < most) {
-        FIRMLOG_RETURN_IF_ERROR(
-            part.Add(NextRecord(after).body, options_.key, headers_));
+        FIRMLOG_RETURN_IF_ERROR(AddPacked(NextRecord(after), part));
       }
       AppendFuture answer = writer_->AppendAsync(part, conditions_);
       const absl::StatusOr<AppendResult> stored = Await(answer);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,11 +22,15 @@ struct UploadOptions {
   // The same for every record.
   std::string key;
   std::vector<Header> headers;
+  std::optional<int64_t> writer_time;
   // Of the first record. Later batches expect to follow the one before.
   AppendOptions conditions;
 
   // Borrows from `headers`.
   std::vector<HeaderView> HeaderViews() const;
+  // Gives a record the key, the time and, after its own, the headers. Fails if
+  // it has another key or time.
+  absl::Status ApplyTo(Record& record) const;
 };
 
 // Sends records in order, many batches at a time, but skips and verifies those
@@ -41,6 +46,8 @@ class Upload {
   // Adds the next record of the input to the batch, or says which limit it
   // breaks.
   absl::Status Add(std::string_view body);
+  // The same for a whole record, which takes nothing from the options.
+  absl::Status AddRecord(const Record& record);
   // Whether it is time to send. If not, any record fits.
   bool BatchFull() const;
   // Sends the batch, if it has records. Waits while too much is in flight.
@@ -76,6 +83,8 @@ class Upload {
     uint64_t expected_next_lsn = 0;
   };
 
+  // Of the record that starts at `offset` in the packed batch.
+  void NoteAdded(size_t offset);
   absl::Status VerifyBatch();
   absl::Status AwaitOldest();
   absl::StatusOr<AppendResult> Await(AppendFuture& answer);

@@ -5,7 +5,7 @@ target_include_directories(firmlog_common PUBLIC
 target_compile_definitions(firmlog_common PUBLIC
   $<BUILD_INTERFACE:FIRMLOG_VERSION="${PROJECT_VERSION}">)
 target_link_libraries(firmlog_common PUBLIC
-  absl::cord absl::int128 absl::status absl::statusor absl::str_format
+  absl::cord absl::inlined_vector absl::int128 absl::status absl::statusor absl::str_format
   absl::strings absl::time)
 
 # For programs only: a shared library cannot have a .preinit_array.

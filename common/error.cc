@@ -47,9 +47,11 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {"cancelled", StatusCode::kCancelled},
     {"not_leader", StatusCode::kUnavailable},
     {"too_few_replicas", StatusCode::kUnavailable},
+    {"queue_not_found", StatusCode::kNotFound},
+    {"queue_exists", StatusCode::kAlreadyExists},
+    {"lease_lost", StatusCode::kFailedPrecondition},
 });
-static_assert(kReasons.size() ==
-              static_cast<size_t>(Reason::kTooFewReplicas) + 1);
+static_assert(kReasons.size() == static_cast<size_t>(Reason::kLeaseLost) + 1);
 
 // A newer daemon may send a reason that this build does not know.
 const ReasonTraits& TraitsOf(Reason reason) {

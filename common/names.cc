@@ -58,6 +58,10 @@ absl::Status CheckCursorName(std::string_view name) {
   return CheckName("cursor", name, name);
 }
 
+absl::Status CheckQueueName(std::string_view name) {
+  return CheckName("queue", name, name);
+}
+
 absl::Status CheckProducerName(std::string_view name) {
   return CheckName("producer", name,
                    name.substr(name.starts_with(kTemporaryProducerPrefix)));

@@ -110,6 +110,8 @@ class Directory {
   virtual bool IsAtPath() const { return true; }
   // Tells filesystems apart.
   virtual uint64_t device() const { return 0; }
+  // Tells it from a copy, but not from one of its whole filesystem.
+  virtual uint64_t fingerprint() const { return 0; }
 };
 
 struct MediumTraits {

@@ -53,6 +53,13 @@ class PosixDirectory final : public Directory {
   absl::Status Sync() override { return directory_.SyncAll(); }
   bool IsAtPath() const override { return directory_.SizeAtPath().ok(); }
   uint64_t device() const override { return device_; }
+  // The roots of two filesystems have the same inode, but not the same birth.
+  uint64_t fingerprint() const override {
+    struct statx info{};
+    statx(directory_.fd(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info);
+    return info.stx_ino + info.stx_btime.tv_sec * uint64_t{1'000'000'000} +
+           info.stx_btime.tv_nsec;
+  }
   absl::StatusOr<uint64_t> FreeBytes() override {
     struct statvfs info{};
     if (fstatvfs(directory_.fd(), &info) != 0) {

@@ -11,7 +11,8 @@ add_custom_command(
           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${proto}
   DEPENDS ${proto})
 
-add_library(firmlog_proto STATIC convert.cc ${stem}.pb.cc ${stem}.grpc.pb.cc)
+add_library(firmlog_proto STATIC convert.cc convert_queues.cc
+  ${stem}.pb.cc ${stem}.grpc.pb.cc)
 target_include_directories(firmlog_proto SYSTEM PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(firmlog_proto PUBLIC

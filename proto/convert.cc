@@ -45,7 +45,10 @@ static_assert(Agree(Reason::kDeadlineExceeded, v1::REASON_DEADLINE_EXCEEDED));
 static_assert(Agree(Reason::kCancelled, v1::REASON_CANCELLED));
 static_assert(Agree(Reason::kNotLeader, v1::REASON_NOT_LEADER));
 static_assert(Agree(Reason::kTooFewReplicas, v1::REASON_TOO_FEW_REPLICAS));
-static_assert(Agree(Reason::kTooFewReplicas, v1::Reason_MAX));
+static_assert(Agree(Reason::kQueueNotFound, v1::REASON_QUEUE_NOT_FOUND));
+static_assert(Agree(Reason::kQueueExists, v1::REASON_QUEUE_EXISTS));
+static_assert(Agree(Reason::kLeaseLost, v1::REASON_LEASE_LOST));
+static_assert(Agree(Reason::kLeaseLost, v1::Reason_MAX));
 static_assert(Agree(Outcome::kNotWritten, v1::OUTCOME_NOT_WRITTEN));
 static_assert(Agree(Outcome::kUnknown, v1::OUTCOME_UNKNOWN));
 static_assert(Agree(WhenFull::kDropOldest, v1::WHEN_FULL_DROP_OLDEST));
@@ -132,6 +135,8 @@ void ToProto(const LogInfo& log, v1::Log& out) {
   out.set_held_by(log.held_by);
   out.set_previous_id(log.previous_id);
   out.set_rewound_to_lsn(log.rewound_to_lsn);
+  out.set_disk_bytes(log.disk_bytes);
+  out.set_tiered_bytes(log.tiered_bytes);
 }
 
 LogInfo FromProto(const v1::Log& log) {
@@ -147,7 +152,9 @@ LogInfo FromProto(const v1::Log& log) {
           .settings = FromProto(log.settings()),
           .held_by = log.held_by(),
           .previous_id = log.previous_id(),
-          .rewound_to_lsn = log.rewound_to_lsn()};
+          .rewound_to_lsn = log.rewound_to_lsn(),
+          .disk_bytes = log.disk_bytes(),
+          .tiered_bytes = log.tiered_bytes()};
 }
 
 void ToProto(const LogPage& page, v1::ListLogsResponse& out) {
@@ -333,6 +340,44 @@ CursorUpdate FromProto(const v1::SetCursorRequest& request) {
           .fence_token = request.fence_token()};
 }
 
+void ToProto(const Filter& filter, v1::Filter& out) {
+  switch (filter.test) {
+    case Filter::Test::kRegex:
+      out.set_regex(filter.value);
+      break;
+    case Filter::Test::kHeader:
+      out.mutable_header()->set_name(filter.name);
+      out.mutable_header()->set_value(filter.value);
+      break;
+    case Filter::Test::kHeaderName:
+      out.set_header_name(filter.name);
+      break;
+    case Filter::Test::kKey:
+      out.set_key(filter.value);
+      break;
+  }
+  out.set_negate(filter.negate);
+  out.set_ignore_case(filter.ignore_case);
+}
+
+Filter FromProto(const v1::Filter& in) {
+  Filter filter{.value = in.regex(),
+                .negate = in.negate(),
+                .ignore_case = in.ignore_case()};
+  if (in.has_header()) {
+    filter.test = Filter::Test::kHeader;
+    filter.name = in.header().name();
+    filter.value = in.header().value();
+  } else if (in.has_header_name()) {
+    filter.test = Filter::Test::kHeaderName;
+    filter.name = in.header_name();
+  } else if (in.has_key()) {
+    filter.test = Filter::Test::kKey;
+    filter.value = in.key();
+  }
+  return filter;
+}
+
 void ToProto(const ReadOptions& options, v1::ReadRequest& out) {
   if (options.from_lsn != 0) {
     out.set_from_lsn(options.from_lsn);
@@ -354,9 +399,17 @@ void ToProto(const ReadOptions& options, v1::ReadRequest& out) {
   if (options.min_time_unix_nanos) {
     out.set_min_time_unix_nanos(*options.min_time_unix_nanos);
   }
+  for (const Filter& filter : options.filters) {
+    ToProto(filter, *out.add_filters());
+  }
+  out.set_reverse(options.reverse);
 }
 
 ReadOptions FromProto(const v1::ReadRequest& request) {
+  std::vector<Filter> filters;
+  for (const v1::Filter& filter : request.filters()) {
+    filters.push_back(FromProto(filter));
+  }
   return {.from_lsn = request.from_lsn(),
           .since_unix_nanos = OptionalIf(request.has_since_unix_nanos(),
                                          request.since_unix_nanos()),
@@ -370,7 +423,9 @@ ReadOptions FromProto(const v1::ReadRequest& request) {
           .allow_stale = request.allow_stale(),
           .end_lsn = request.end_lsn(),
           .min_time_unix_nanos = OptionalIf(request.has_min_time_unix_nanos(),
-                                            request.min_time_unix_nanos())};
+                                            request.min_time_unix_nanos()),
+          .filters = std::move(filters),
+          .reverse = request.reverse()};
 }
 
 void ToProto(const RecordView& record, v1::Record& out) {
@@ -383,6 +438,10 @@ void ToProto(const RecordView& record, v1::Record& out) {
     added.mutable_name()->assign(header.name);
     added.mutable_value()->assign(header.value);
   }
+  if (const auto time = record.writer_time()) {
+    out.set_writer_time_unix_nanos(*time);
+  }
+  out.set_has_nulls(HasNulls(record));
 }
 
 void ToProto(const absl::Status& status, v1::Error& out) {

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -165,11 +166,24 @@ class FieldWriter {
   char* out_;
 };
 
+template <typename Fields>
+void AppendFields(const Fields& fields, std::string& message) {
+  const size_t start = message.size();
+  message.resize(start + SizeCounter::Of(fields));
+  FieldWriter writer(&message[start]);
+  fields(writer);
+}
+
 // Holds a message as it is encoded, and keeps its memory for the next.
 class MessageBuffer {
  public:
   std::string_view bytes() const { return {buffer_.data(), size_}; }
   void Clear() { size_ = 0; }
+  // Gives up the message with its memory.
+  std::string Release() {
+    buffer_.resize(std::exchange(size_, 0));
+    return std::exchange(buffer_, {});
+  }
 
   // `fields` puts them to its argument, a SizeCounter or a FieldWriter.
   template <typename Fields>
@@ -198,6 +212,9 @@ void PutRecord(const RecordView& record, Out& out) {
       inner.Bytes(v1::Header::kNameFieldNumber, header.name);
       inner.Bytes(v1::Header::kValueFieldNumber, header.value);
     });
+  }
+  if (const auto time = record.writer_time()) {
+    out.Fixed64(Message::kWriterTimeUnixNanosFieldNumber, *time);
   }
 }
 

@@ -39,7 +39,7 @@ build() {
 }
 
 # Two ninjas must not share a directory, so the default stages use only these two.
-build_programs() { build release firmlogd firmlog_cli firmlog_c {conformance,stock}_driver; }
+build_programs() { build release firmlogd firmlog_cli firmlog_c {conformance,s3,stock}_driver; }
 build_tests() {
   build_programs
   idly build release

@@ -4,14 +4,15 @@
 
 # For firmlogd and firmlog.
 product_packages=(
-  g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev
+  g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev nlohmann-json3-dev
   protobuf-compiler protobuf-compiler-grpc libabsl-dev libpmem-dev libcli11-dev
   libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev libcivetweb-dev
-  libnghttp2-dev libuv1-dev zlib1g-dev
+  libnghttp2-dev libuv1-dev zlib1g-dev liblz4-dev libsnappy-dev libzstd-dev
+  libcurl4-openssl-dev libpugixml-dev libre2-dev
 )
 
 # For the C++ tests as well, and then for the benchmarks or the sanitizers.
-cpp_packages=("${product_packages[@]}" libgtest-dev libgmock-dev nlohmann-json3-dev jq openssl)
+cpp_packages=("${product_packages[@]}" libgtest-dev libgmock-dev jq openssl)
 bench_packages=("${cpp_packages[@]}" libpmemblk-dev libpmemlog-dev libpmemobj-dev)
 sanitizer_packages=("${cpp_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
 
@@ -53,21 +54,31 @@ install_packages() {
     "${missing[@]}" >&2
 }
 
+# unpack_packages DIR PACKAGE...: makes DIR, with their files. Installing them would start
+# a system service.
+unpack_packages() (
+  local target=$1 scratch package
+  shift
+  say "Unpacking Debian's $*"
+  scratch=$(mktemp -d)
+  if ((EUID == 0)); then apt-get update -qq >&2 || true; fi
+  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@") >&2 ||
+    die "cannot download $*: run apt-get update"
+  for package in "$scratch"/*.deb; do dpkg-deb --extract "$package" "$scratch/files"; done
+  mv "$scratch/files" "$target"
+  rm -r "$scratch"
+)
+
 # unpack_server DIR PACKAGE PROGRAM: unless PROGRAM is on PATH, puts Debian's into DIR.
-# The package is unpacked and not installed, since that would start a system service.
 unpack_server() (
   mkdir -p "$1"
   exec 9<"$1" && flock 9 # Two stages may ask at once.
   if [[ -x $1/$3 ]] || command -v "$3" >/dev/null; then return; fi
   command -v apt-get >/dev/null || die "put $3 on PATH"
-  say "Unpacking Debian's $2 into $1"
   local scratch
   scratch=$(mktemp -d)
-  if ((EUID == 0)); then apt-get update -qq >&2 || true; fi
-  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2") >&2 ||
-    die "cannot download $2: run apt-get update, or put $3 on PATH"
-  dpkg-deb --extract "$scratch/$2"_*.deb "$scratch"
-  install -D "$scratch"/usr/*bin/"$3" "$1/$3"
+  unpack_packages "$scratch/files" "$2"
+  install -D "$scratch"/files/usr/*bin/"$3" "$1/$3"
   rm -r "$scratch"
 )
 

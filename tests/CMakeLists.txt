@@ -32,7 +32,7 @@ add_subdirectory(fuzz)
 add_subdirectory(conformance/cpp)
 firmlog_precompile(simulation_headers
   pmem_test pmem_sync_calls_test firmlog_test_engine engine_test engine_threads_test
-  replication_test recover_simulated_test firmlog_fuzz_targets firmlog_fuzzer_main
+  queue_test replication_test recover_simulated_test firmlog_fuzz_targets firmlog_fuzzer_main
   mutation_test)
 
 # The rest mostly wait for other processes.
@@ -45,10 +45,12 @@ add_subdirectory(client)
 add_subdirectory(cluster)
 add_subdirectory(common)
 add_subdirectory(interop)
+add_subdirectory(kafka)
 add_subdirectory(net)
 add_subdirectory(promises)
 add_subdirectory(ring)
 add_subdirectory(server)
+add_subdirectory(tier)
 firmlog_precompile(test_headers
   firmlog_test_daemon cli_test client_test cluster_test common_test golden_test net_test
   firmlog_test_ring ring_test firmlog_test_rpc server_test)

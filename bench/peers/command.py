@@ -59,14 +59,11 @@ def exiting_on_failure(program: str) -> Iterator[None]:
         sys.exit(130)
 
 
-def run_parts(
-    program: str, about: str | None, plan: Plan, parts: dict[str, Callable[[Setup], Iterable[str]]]
-) -> None:
-    """Prints each part's table. A part is on the medium that it is named for, or else on disk."""
-    parser = argparse.ArgumentParser(prog=program, description=about, allow_abbrev=False)
-    add = parser.add_argument
-    add("--only", choices=parts, help="one part, of a few minutes at most")
-    add("--no-build", action="store_true", help="use what is installed and built already")
+def parse_setup(parser: argparse.ArgumentParser, plan: Plan) -> tuple[argparse.Namespace, Setup]:
+    """Adds the flags of a command that only prints its results."""
+    parser.add_argument(
+        "--no-build", action="store_true", help="use what is installed and built already"
+    )
     add_directories(
         parser,
         ("--disk", BUILD / "peers", "on the disk to measure"),
@@ -75,13 +72,22 @@ def run_parts(
     )
     arguments = parser.parse_args()
     directories = {medium: getattr(arguments, medium).resolve() for medium in ("disk", "tmpfs")}
-    setup = Setup(plan, (arguments.bin.resolve(),), BUILD, directories)
     # Unwinding stops the servers and removes their files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return arguments, Setup(plan, (arguments.bin.resolve(),), BUILD, directories)
+
+
+def run_parts(
+    program: str, about: str | None, plan: Plan, parts: dict[str, Callable[[Setup], Iterable[str]]]
+) -> None:
+    """Prints each part's table. A part is on the medium that it is named for, or else on disk."""
+    parser = argparse.ArgumentParser(prog=program, description=about, allow_abbrev=False)
+    parser.add_argument("--only", choices=parts, help="one part, of a few minutes at most")
+    arguments, setup = parse_setup(parser, plan)
     with exiting_on_failure(program):
         for part in [arguments.only] if arguments.only else parts:
-            medium = part if part in directories else "disk"
-            check_directory(medium, directories[medium])
+            medium = part if part in setup.directories else "disk"
+            check_directory(medium, setup.directories[medium])
             print(*parts[part](setup), sep="\n", end="\n\n", flush=True)
 
 

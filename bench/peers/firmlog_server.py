@@ -24,6 +24,8 @@ def running_on(cpus: set[int]) -> Iterator[None]:
 
 
 class Firmlog(Server):
+    more_flags: tuple[str, ...] = ()
+
     def start(self) -> None:
         self._launch()
         self._cli("create", "bench")
@@ -54,12 +56,16 @@ class Firmlog(Server):
         while self._history_bytes() < history_bytes:
             self._bench(Work(batch=1000, depth=8), 0, 0.2)
 
+    def restart(self) -> None:
+        self.stop()
+        self._launch()
+
     def crash_and_restart(self) -> Sample:
         history = self._history_bytes()
         uncovered = self._approach_checkpoint()
         self.process.kill()
         self.process.wait()
-        self._evict()
+        self.evict()
         start = time.monotonic()
         self._launch()
         self._cli("append", "bench", "x")
@@ -93,16 +99,10 @@ class Firmlog(Server):
                 f"--metrics=127.0.0.1:{free_port()}",
                 *(latency_mode if self.system == "pinned" else []),
                 *([f"--tls-cert={certificate}", f"--tls-key={key}"] if self.tls else []),
+                *self.more_flags,
             ],
             ready=lambda: " ready\n" in self.messages(),
         )
-
-    def _evict(self) -> None:
-        """Empties the page cache of the store, as a reboot would."""
-        for path in filter(os.path.isfile, self.directory.rglob("*")):
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def target(self) -> str:
         on_ring = self.system in ("ring", "pinned", "ring-java")

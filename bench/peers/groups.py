@@ -139,7 +139,9 @@ class NatsGroup(Nats):
             others = json.dumps([f"nats://{other}" for other in routes if other != route])
             config = self.scratch / f"{name}.conf"
             config.write_text(
-                NATS_CONFIG.format(address=f"127.0.0.1:{port}", directory=directory)
+                NATS_CONFIG.format(
+                    address=f"127.0.0.1:{port}", directory=directory, sync_interval="always"
+                )
                 + NATS_CLUSTER.format(port=port, route=route, routes=others)
             )
             command: Command = [self.setup.program("nats-server"), "-c", config]

@@ -10,7 +10,7 @@ from peers.work import WORKS, Sample, Work
 
 NATS_CONFIG = """\
 listen: "{address}"
-jetstream {{ store_dir: {directory}, sync_interval: always }}
+jetstream {{ store_dir: {directory}, sync_interval: "{sync_interval}" }}
 """
 
 KAFKA_CONFIG = """\
@@ -22,8 +22,8 @@ advertised.listeners=PLAINTEXT://{address}
 controller.listener.names=CONTROLLER
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 log.dirs={directory}
-log.flush.interval.messages=1
 offsets.topic.replication.factor=1
+group.initial.rebalance.delay.ms=0
 socket.send.buffer.bytes=-1
 socket.receive.buffer.bytes=-1
 broker.session.timeout.ms=3600000
@@ -67,23 +67,45 @@ def valkey_server(setup: Setup) -> str:
     return found
 
 
-def versions(setup: Setup) -> list[str]:
-    jars = setup.build / "peers/java/dependency"
+def server_versions(setup: Setup) -> list[str]:
     return [
         output_of([setup.program("firmlogd"), "--version"]).strip(),
-        *(jar.stem for name in ("aeron-all", "kafka_") for jar in jars.glob(f"{name}*.jar")),
         output_of([setup.program("nats-server"), "--version"]).strip(),
         output_of([valkey_server(setup), "--version"]).split(" sha=")[0],
-        output_of(["java", "--version"]).splitlines()[0],
     ]
+
+
+def jar_versions(setup: Setup, *prefixes: str) -> list[str]:
+    jars = setup.build / "peers/java/dependency"
+    return [jar.stem for prefix in prefixes for jar in jars.glob(f"{prefix}*.jar")]
+
+
+def java_version() -> str:
+    return output_of(["java", "--version"]).splitlines()[0]
+
+
+def versions(setup: Setup) -> list[str]:
+    ours, *theirs = server_versions(setup)
+    return [ours, *jar_versions(setup, "aeron-all", "kafka_"), *theirs, java_version()]
 
 
 class Nats(Server):
     def start(self) -> None:
+        self.start_syncing("always")
+
+    def start_syncing(self, sync_interval: str) -> None:
         config = self.scratch / "nats.conf"
         directory = json.dumps(str(self.directory), ensure_ascii=False)
-        config.write_text(NATS_CONFIG.format(address=self.address, directory=directory))
+        config.write_text(
+            NATS_CONFIG.format(
+                address=self.address, directory=directory, sync_interval=sync_interval
+            )
+        )
         self.launch([self.setup.program("nats-server"), "-c", config])
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
 
     def load_command(self) -> Command:
         return self.go_load("nats", self.address)
@@ -113,6 +135,7 @@ class Valkey(Server):
 
 class Kafka(Server):
     lasting = True
+    syncs = True
 
     def start(self) -> None:
         config = self.scratch / "kafka.properties"
@@ -122,6 +145,7 @@ class Kafka(Server):
                 controller=f"127.0.0.1:{free_port()}",
                 directory=self.directory,
             )
+            + ("log.flush.interval.messages=1\n" if self.syncs else "")
         )
         tool = [*java(self.setup), "kafka.tools.StorageTool"]
         output_of([*tool, "format", "-t", "MkU3OEVBNTcwNTJENDM2Qk", "-c", config])

@@ -1,6 +1,7 @@
 """Starting, driving and stopping a server and its load program."""
 
 import json
+import os
 import re
 import resource
 import shutil
@@ -139,7 +140,8 @@ class Server(ExitStack):
             first, last = self._marks
             span = last.wall - first.wall
         if RATE in sample:
-            records = sample[RATE] * span
+            # A load whose rate leaves out its start and end says how many records it handled.
+            records = sample.pop("counted", sample[RATE] * span)
             sample["server_cpu_us"] = 1e6 * (last.server - first.server) / records
             sample["load_cpu_us"] = 1e6 * (last.load - first.load) / records
         return sample
@@ -197,6 +199,13 @@ class Server(ExitStack):
         )
         return {"cpu_percent": 100 * used / seconds, "resident_mib": kib / 1024}
 
+    def evict(self) -> None:
+        """Empties the page cache of the store, as a reboot would."""
+        for path in filter(os.path.isfile, self.directory.rglob("*")):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def new_directory(self, medium: str) -> Path:
         path = tempfile.mkdtemp(prefix="firmlog-peers-", dir=self.setup.directories[medium])
         self.callback(shutil.rmtree, path)
@@ -243,6 +252,11 @@ class Server(ExitStack):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise self.failure("did not start")
             time.sleep(0.002)
+
+    def stop(self) -> None:
+        """Ends the server cleanly, and keeps its files."""
+        self.process.terminate()
+        self.process.wait(PATIENCE_SECONDS)
 
     def messages(self) -> str:
         return self._messages.read_text(errors="replace")

@@ -27,12 +27,13 @@ class Work:
     batch: int = 1  # Records in a call.
     logs: int = 1
     rate: int = 0  # If not 0, an open loop: latency counts from when each call was due.
+    records: int = 0  # If not 0, how many a queue's load in Go, or a Kafka tool, handles.
 
     def request(self, warmup: float, seconds: float) -> str:
         return (
             f"{self.kind} {self.clients} {self.threads} {self.depth} {self.batch} {self.logs} "
-            f"{self.rate} {warmup} {seconds}"
-        )
+            f"{self.rate} {warmup} {seconds} {self.records or ''}"
+        ).rstrip()
 
 
 WORKS = {

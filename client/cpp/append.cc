@@ -1,5 +1,7 @@
 #include "firmlog/append.h"
 
+#include <vector>
+
 #include "absl/strings/str_format.h"
 #include "client/cpp/batch.h"
 #include "client/cpp/pipeline.h"
@@ -11,9 +13,16 @@ namespace firmlog {
 
 absl::Status RecordBatch::Add(std::string_view body, std::string_view key,
                               std::span<const HeaderView> headers) {
+  return Add(body, key, headers, std::nullopt);
+}
+
+absl::Status RecordBatch::Add(std::string_view body, std::string_view key,
+                              std::span<const HeaderView> headers,
+                              std::optional<int64_t> writer_time_unix_nanos) {
   const size_t size_before = packed_.size();
-  FIRMLOG_ASSIGN_OR_RETURN(const size_t bytes,
-                           PackRecord(body, key, headers, packed_));
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const size_t bytes,
+      PackRecord(body, key, headers, packed_, writer_time_unix_nanos));
   if (count_ == kMaxBatchRecords || bytes_ + bytes > kMaxBatchBytes) {
     packed_.resize(size_before);
     return Refusal(Reason::kTooLarge,
@@ -25,6 +34,15 @@ absl::Status RecordBatch::Add(std::string_view body, std::string_view key,
   ++count_;
   bytes_ += bytes;
   return absl::OkStatus();
+}
+
+absl::Status RecordBatch::AddRecord(const Record& record) {
+  std::vector<HeaderView> headers;
+  headers.reserve(record.headers.size());
+  for (const auto& [name, value] : record.headers) {
+    headers.push_back({name, value});
+  }
+  return Add(record.body, record.key, headers, record.writer_time_unix_nanos);
 }
 
 void RecordBatch::Clear() {

@@ -10,8 +10,10 @@ namespace firmlog {
 absl::Status Client::Backup(
     std::string_view held_files,
     const std::function<absl::Status(std::string_view)>& take,
-    const CallOptions& call) {
+    const CallOptions& call, bool with_tiered_bytes) {
   v1::BackupRequest request;
+  request.set_takes_compressed(true);
+  request.set_takes_stubs(!with_tiered_bytes);
   request.set_held_files(held_files.data(), held_files.size());
   const client::Patience patience = connector_->PatienceOf(call);
   absl::Status cause;

@@ -1,5 +1,6 @@
 #include "firmlog/client.h"
 
+#include <type_traits>
 #include <utility>
 
 #include "client/cpp/connector.h"
@@ -9,6 +10,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
+#include "proto/convert_queues.h"
 
 namespace firmlog {
 namespace {
@@ -27,13 +29,22 @@ using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&,
 template <typename Request>
 absl::Status CheckNames(const Request& request) {
   if constexpr (requires { request.log(); }) {
-    FIRMLOG_RETURN_IF_ERROR(CheckLogName(request.log()));
+    const bool names_no_log =
+        std::is_same_v<Request, v1::ListQueuesRequest> && request.log().empty();
+    if (!names_no_log) FIRMLOG_RETURN_IF_ERROR(CheckLogName(request.log()));
   }
   if constexpr (requires { request.producer(); }) {
     FIRMLOG_RETURN_IF_ERROR(CheckProducerName(request.producer()));
   }
   if constexpr (requires { request.cursor(); }) {
     FIRMLOG_RETURN_IF_ERROR(CheckCursorName(request.cursor()));
+  }
+  if constexpr (requires { request.queue(); }) {
+    FIRMLOG_RETURN_IF_ERROR(CheckQueueName(request.queue()));
+  }
+  if constexpr (requires { request.settings().dead_letter_log(); }) {
+    const std::string& dead_letters = request.settings().dead_letter_log();
+    if (!dead_letters.empty()) return CheckLogName(dead_letters);
   }
   return absl::OkStatus();
 }
@@ -61,13 +72,22 @@ Request RequestFor(LogRef log) {
   return request;
 }
 
-// The value in a response: its log, its cursor or all of it.
+template <typename Request>
+Request RequestFor(LogRef log, std::string_view queue) {
+  auto request = RequestFor<Request>(log);
+  request.set_queue(std::string(queue));
+  return request;
+}
+
+// The value in a response: its log, its cursor, its queue or all of it.
 template <typename Response>
 auto ValueOf(const Response& response) {
   if constexpr (requires { response.log(); }) {
     return FromProto(response.log());
   } else if constexpr (requires { response.cursor(); }) {
     return FromProto(response.cursor());
+  } else if constexpr (requires { response.queue(); }) {
+    return FromProto(response.queue());
   } else {
     return FromProto(response);
   }
@@ -315,6 +335,76 @@ absl::StatusOr<std::vector<CursorInfo>> Client::ListCursors(
     cursors.push_back(FromProto(cursor));
   }
   return cursors;
+}
+
+absl::StatusOr<QueueInfo> Client::CreateQueue(LogRef log,
+                                              std::string_view queue,
+                                              const QueueSettings& settings,
+                                              const QueueStart& start,
+                                              const CallOptions& call) {
+  auto request = RequestFor<v1::CreateQueueRequest>(log, queue);
+  ToProto(settings, *request.mutable_settings());
+  request.set_from_lsn(start.from_lsn);
+  request.set_only_new(start.only_new);
+  return Unwrap(
+      Invoke(*connector_, &Stub::CreateQueue, kChanges, request, call));
+}
+
+absl::StatusOr<QueueInfo> Client::UpdateQueue(LogRef log,
+                                              std::string_view queue,
+                                              const QueueSettings& changes,
+                                              const CallOptions& call) {
+  auto request = RequestFor<v1::UpdateQueueRequest>(log, queue);
+  ToProto(changes, *request.mutable_settings());
+  return Unwrap(
+      Invoke(*connector_, &Stub::UpdateQueue, kChanges, request, call));
+}
+
+absl::Status Client::DeleteQueue(LogRef log, std::string_view queue,
+                                 const CallOptions& call) {
+  return Invoke(*connector_, &Stub::DeleteQueue, kChanges,
+                RequestFor<v1::DeleteQueueRequest>(log, queue), call)
+      .status();
+}
+
+absl::StatusOr<QueueInfo> Client::DescribeQueue(LogRef log,
+                                                std::string_view queue,
+                                                const CallOptions& call) {
+  return Unwrap(Invoke(*connector_, &Stub::DescribeQueue, kReads,
+                       RequestFor<v1::DescribeQueueRequest>(log, queue), call));
+}
+
+absl::StatusOr<std::vector<QueueInfo>> Client::ListQueues(
+    LogRef log, const CallOptions& call) {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto response,
+      Invoke(*connector_, &Stub::ListQueues, kReads,
+             RequestFor<v1::ListQueuesRequest>(log), call));
+  std::vector<QueueInfo> queues;
+  for (const v1::Queue& queue : response.queues()) {
+    queues.push_back(FromProto(queue));
+  }
+  return queues;
+}
+
+absl::StatusOr<PendingPage> Client::ListPending(LogRef log,
+                                                std::string_view queue,
+                                                uint64_t from_lsn,
+                                                uint32_t page_size,
+                                                const CallOptions& call) {
+  auto request = RequestFor<v1::ListPendingRequest>(log, queue);
+  request.set_from_lsn(from_lsn);
+  request.set_page_size(page_size);
+  return Unwrap(Invoke(*connector_, &Stub::ListPending, kReads, request, call));
+}
+
+absl::StatusOr<RedriveResult> Client::Redrive(LogRef log,
+                                              std::string_view queue,
+                                              uint64_t limit,
+                                              const CallOptions& call) {
+  auto request = RequestFor<v1::RedriveRequest>(log, queue);
+  request.set_limit(limit);
+  return Unwrap(Invoke(*connector_, &Stub::Redrive, kChanges, request, call));
 }
 
 absl::StatusOr<GroupInfo> Client::GetGroup(const CallOptions& call) {

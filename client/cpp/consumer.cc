@@ -2,12 +2,11 @@
 
 #include "firmlog/consumer.h"
 
-#include <map>
 #include <thread>
 
 #include "client/cpp/deadline.h"
+#include "client/cpp/outputs.h"
 #include "firmlog/client.h"
-#include "firmlog/limits.h"
 #include "pmem/check.h"
 
 namespace firmlog {
@@ -17,59 +16,7 @@ using client::Clock;
 
 constexpr std::chrono::seconds kLongestUncommitted{1};
 constexpr std::chrono::milliseconds kRetryPause{100};
-
-// Outputs by log, which together fit in one commit with a cursor.
-class Outputs {
- public:
-  // Takes all of them, or changes nothing and says which limit they break.
-  absl::Status Add(const std::vector<Output>& outputs) {
-    Batches added;
-    size_t records = records_;
-    size_t bytes = bytes_;
-    for (const auto& [log, record] : outputs) {
-      FIRMLOG_RETURN_IF_ERROR(AddTo(added[log], record));
-    }
-    size_t logs = batches_.size();
-    for (const auto& [log, batch] : added) {
-      logs += batches_.contains(log) ? 0 : 1;
-      records += batch.count();
-      bytes += batch.bytes();
-    }
-    if (logs >= kMaxCommitParts || records > kMaxBatchRecords ||
-        bytes > kMaxBatchBytes) {
-      return Refusal(Reason::kTooLarge,
-                     "a record's outputs are more than one commit can hold");
-    }
-    records_ = records;
-    bytes_ = bytes;
-    for (const auto& [log, record] : outputs) {
-      FIRMLOG_CHECK(AddTo(batches_[log], record).ok());
-    }
-    return absl::OkStatus();
-  }
-
-  CommitParts AsParts() const {
-    CommitParts parts;
-    for (const auto& [log, batch] : batches_) parts.Append(log, batch);
-    return parts;
-  }
-
- private:
-  using Batches = std::map<std::string, RecordBatch>;
-
-  static absl::Status AddTo(RecordBatch& batch, const Record& record) {
-    std::vector<HeaderView> headers;
-    headers.reserve(record.headers.size());
-    for (const auto& [name, value] : record.headers) {
-      headers.push_back({name, value});
-    }
-    return batch.Add(record.body, record.key, headers);
-  }
-
-  Batches batches_;
-  size_t records_ = 0;
-  size_t bytes_ = 0;
-};
+constexpr size_t kCursorParts = 1;
 
 class Consumer {
  public:
@@ -131,10 +78,10 @@ class Consumer {
     for (const Record& record : records) {
       if (options_.stop.stop_requested()) break;
       const absl::StatusOr<std::vector<Output>> outputs = handler_(record);
-      if (!outputs.ok() || !outputs_.Add(*outputs).ok()) {
+      if (!outputs.ok() || !outputs_.Add(*outputs, kCursorParts).ok()) {
         FIRMLOG_RETURN_IF_ERROR(Commit());
         FIRMLOG_RETURN_IF_ERROR(outputs.status());
-        FIRMLOG_RETURN_IF_ERROR(outputs_.Add(*outputs));
+        FIRMLOG_RETURN_IF_ERROR(outputs_.Add(*outputs, kCursorParts));
       }
       handled_ = record.lsn + 1;
       if (client::CoarseNow() < due) continue;
@@ -146,7 +93,11 @@ class Consumer {
 
   absl::Status Commit() {
     if (handled_ == committed_) return absl::OkStatus();
-    CommitParts parts = std::exchange(outputs_, {}).AsParts();
+    CommitParts parts;
+    for (const auto& [log, batch] : outputs_.batches()) {
+      parts.Append(log, batch);
+    }
+    outputs_ = {};
     parts.SetCursor(log_, cursor_,
                     {.next_lsn = handled_, .expected_next_lsn = committed_});
     bool in_doubt = false;
@@ -172,7 +123,7 @@ class Consumer {
   // Positions of the cursor, which is at 0 until it exists.
   uint64_t committed_ = 0;
   uint64_t handled_ = 0;
-  Outputs outputs_;  // Of the records between those.
+  client::Outputs outputs_;  // Of the records between those.
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "firmlog/reader.h"
 
+#include <openssl/asn1.h>
+
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -22,10 +24,26 @@ constexpr Duration kFollowingLeastLimit = std::chrono::seconds(2);
 // Finding the leader at the start is no outage, unless it takes this long.
 constexpr Duration kSlowStart = std::chrono::seconds(1);
 
+bool IsUtf8(const std::string& text) {
+  return ASN1_mbstring_copy(nullptr,
+                            reinterpret_cast<const unsigned char*>(text.data()),
+                            static_cast<int>(text.size()), MBSTRING_UTF8,
+                            B_ASN1_UTF8STRING) > 0;
+}
+
 absl::Status CheckRead(LogRef log, const ReadOptions& options) {
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));
   if (!options.cursor.empty()) {
     FIRMLOG_RETURN_IF_ERROR(CheckCursorName(options.cursor));
+  }
+  for (const Filter& filter : options.filters) {
+    // Protobuf would refuse to carry it, with no word of why.
+    const std::string& text =
+        filter.test == Filter::Test::kRegex ? filter.value : filter.name;
+    if (!IsUtf8(text)) {
+      return Refusal(Reason::kInvalidArgument,
+                     "a filter must be UTF-8, and " + Quote(text) + " is not");
+    }
   }
   const bool starts[] = {options.from_lsn != 0,
                          options.since_unix_nanos.has_value(),
@@ -64,6 +82,7 @@ class ResumingReader final : public Reader {
       if (call_.has_value()) {
         if (const auto response = call_->Next()) {
           failure = DecodeReadResponse(*response, batch);
+          if (failure.ok()) failure = CheckSearching(batch);
           if (!failure.ok()) return End(failure);
           ResumeAfter(batch);
           return true;
@@ -92,6 +111,17 @@ class ResumingReader final : public Reader {
   Patience patience() const {
     return {request_.follow() ? Time::max() : After(Clock::now(), left_),
             stop_.get_token()};
+  }
+
+  bool searches() const {
+    return request_.reverse() || !request_.filters().empty();
+  }
+
+  absl::Status CheckSearching(const ReadBatch& batch) const {
+    if (batch.searching || !searches()) return absl::OkStatus();
+    return Refusal(
+        Reason::kInvalidArgument,
+        "this daemon is too old to filter or reverse a read: upgrade it");
   }
 
   // Whether a stale read may have resumed on a member that is behind the last.
@@ -158,15 +188,17 @@ class ResumingReader final : public Reader {
          request_.min_time_unix_nanos() < request_.since_unix_nanos())) {
       request_.set_min_time_unix_nanos(request_.since_unix_nanos());
     }
-    request_.set_from_lsn(batch.next_lsn);
+    if (batch.next_lsn != 0) request_.set_from_lsn(batch.next_lsn);
     request_.set_log_id(batch.log_id);
     if (batch.end_lsn != 0) request_.set_end_lsn(batch.end_lsn);
     if (const uint64_t limit = request_.limit(); limit != 0) {
       ended_ = count >= limit;
       request_.set_limit(limit - count);
     }
-    // The daemon is also quiet while it walks back through a key's history.
-    const bool may_be_quiet = request_.follow() || !request_.key().empty();
+    // The daemon is also quiet while it walks back through a key's history,
+    // or matches one record at length.
+    const bool may_be_quiet =
+        request_.follow() || !request_.key().empty() || searches();
     // A call's first response does not show that it can go on.
     if (!std::exchange(opened_, true)) {
       return call_->Allow(may_be_quiet ? limit_ : call_->left(), may_be_quiet);

@@ -126,7 +126,9 @@ void PutBatch(const BatchView& batch, Out& out) {
 
 absl::Status Pack(const Records& records, std::string& out) {
   if (records.batch == nullptr) {
-    return PackRecord(records.body, records.key, records.headers, out).status();
+    return PackRecord(records.body, records.key, records.headers, out,
+                      records.writer_time_unix_nanos)
+        .status();
   }
   if (records.batch->empty()) return CheckBatch({}).status();
   out.append(records.batch->packed());
@@ -139,10 +141,7 @@ absl::Status Pack(const Records& records, std::string& out) {
     out.Message(v1::Commit::kAppendsFieldNumber,
                 [&](auto& inner) { PutBatch(part, inner); });
   };
-  const size_t start = commit.size();
-  commit.resize(start + wire::SizeCounter::Of(fields));
-  wire::FieldWriter writer(&commit[start]);
-  fields(writer);
+  wire::AppendFields(fields, commit);
 }
 
 absl::StatusOr<size_t> DecodeSessionResponse(std::string_view message,
@@ -184,6 +183,8 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
   using Message = v1::Record;
   record.lsn = 0;
   record.time_unix_nanos = 0;
+  record.writer_time_unix_nanos.reset();
+  record.has_nulls = false;
   record.headers.clear();
   std::string_view body;
   std::string_view key;
@@ -203,8 +204,14 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
       case VarintTag(Message::kLsnFieldNumber):
         record.lsn = field.number();
         break;
+      case VarintTag(Message::kHasNullsFieldNumber):
+        record.has_nulls = field.number() != 0;
+        break;
       case wire::Fixed64Tag(Message::kTimeUnixNanosFieldNumber):
         record.time_unix_nanos = static_cast<int64_t>(field.number());
+        break;
+      case wire::Fixed64Tag(Message::kWriterTimeUnixNanosFieldNumber):
+        record.writer_time_unix_nanos = static_cast<int64_t>(field.number());
         break;
       default:
         break;
@@ -218,8 +225,9 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
 [[gnu::flatten]] absl::Status DecodeReadResponse(std::string_view message,
                                                  ReadBatch& batch) {
   using Message = v1::ReadResponse;
-  batch.next_lsn = batch.log_id = batch.end_lsn = 0;
-  batch.caught_up = false;
+  batch.next_lsn = batch.log_id = batch.end_lsn = batch.scanned_records = 0;
+  batch.caught_up = batch.searching = false;
+  batch.reached_unix_nanos.reset();
   size_t count = 0;
   FieldReader field(message);
   while (field.Next()) {
@@ -240,6 +248,15 @@ absl::Status DecodeRecord(std::string_view message, Record& record) {
         break;
       case VarintTag(Message::kEndLsnFieldNumber):
         batch.end_lsn = field.number();
+        break;
+      case VarintTag(Message::kSearchingFieldNumber):
+        batch.searching = field.number() != 0;
+        break;
+      case wire::Fixed64Tag(Message::kReachedUnixNanosFieldNumber):
+        batch.reached_unix_nanos = static_cast<int64_t>(field.number());
+        break;
+      case VarintTag(Message::kScannedRecordsFieldNumber):
+        batch.scanned_records = field.number();
         break;
       default:
         break;

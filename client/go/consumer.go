@@ -23,7 +23,7 @@ type ConsumeOptions struct {
 	UntilCaughtUp bool
 }
 
-// An Output is a record that a consumer's handler gives for a log.
+// An Output is a record that a consumer's or a worker's handler gives for a log.
 type Output struct {
 	Log    string
 	Record Record
@@ -163,9 +163,11 @@ type outputs struct {
 	appends        []CommitAppend
 	places         map[string]int // In appends.
 	records, bytes int
+	// They are encoded before the handler runs again, and so need no copy.
+	borrows bool
 }
 
-// add copies all, or none if one is invalid or they would pass a commit's limits.
+// add takes all, or none if one is invalid or they would pass a commit's limits.
 func (o *outputs) add(more []Output) *Error {
 	size, newLogs := o.bytes, []string(nil)
 	for i := range more {
@@ -181,7 +183,7 @@ func (o *outputs) add(more []Output) *Error {
 		if err := checkName("log", name); err != nil {
 			return err
 		}
-		// The cursor is a part too.
+		// The cursor, or the settlement, is a part too.
 		if newLogs = append(newLogs, name); len(o.appends)+len(newLogs) == MaxCommitParts {
 			return refusal(ErrTooLarge, "a record's outputs are for more than %d logs", MaxCommitParts-1)
 		}
@@ -202,7 +204,10 @@ func (o *outputs) add(more []Output) *Error {
 	}
 	for _, output := range more {
 		to := &o.appends[o.places[output.Log]]
-		to.Records = append(to.Records, cloneRecord(output.Record))
+		if !o.borrows {
+			output.Record = cloneRecord(output.Record)
+		}
+		to.Records = append(to.Records, output.Record)
 	}
 	o.records, o.bytes = o.records+len(more), size
 	return nil

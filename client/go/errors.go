@@ -88,7 +88,7 @@ const (
 	ErrQuotaExceeded = Reason(pb.Reason_REASON_QUOTA_EXCEEDED)
 	// ErrDiskFull means that the daemon's disk is full.
 	ErrDiskFull = Reason(pb.Reason_REASON_DISK_FULL)
-	// ErrLimitReached is too many logs, keys, producers, cursors or clients.
+	// ErrLimitReached is too many logs, keys, producers, cursors, queues or clients.
 	// Actual is the limit.
 	ErrLimitReached = Reason(pb.Reason_REASON_LIMIT_REACHED)
 	// ErrCorrupt means that the records [Actual, ActualEnd) are damaged.
@@ -106,6 +106,14 @@ const (
 	ErrNotLeader = Reason(pb.Reason_REASON_NOT_LEADER)
 	// ErrTooFewReplicas means that too few of the group's members are in sync.
 	ErrTooFewReplicas = Reason(pb.Reason_REASON_TOO_FEW_REPLICAS)
+	// ErrQueueNotFound means that the log has no queue of the name, or that it was
+	// deleted and created again.
+	ErrQueueNotFound = Reason(pb.Reason_REASON_QUEUE_NOT_FOUND)
+	// ErrQueueExists means that the name is taken. Actual is the queue's id.
+	ErrQueueExists = Reason(pb.Reason_REASON_QUEUE_EXISTS)
+	// ErrLeaseLost means that a worker no longer holds a record. It is the
+	// [context.Cause] of the handler's context.
+	ErrLeaseLost = Reason(pb.Reason_REASON_LEASE_LOST)
 )
 
 // String returns a name such as "log_not_found".

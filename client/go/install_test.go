@@ -15,6 +15,8 @@ import (
 func TestTheModuleInstallsAndAppendsElsewhere(t *testing.T) {
 	f := newFixture(t, false, nil)
 	f.ok(f.client.Log("orders").Create(f.ctx, Settings{}))
+	f.ok(f.client.Log("orders").CreateQueue(f.ctx, "shipping", QueueOptions{}))
+	f.ok(f.client.Log("shipments").Create(f.ctx, Settings{}))
 	f.log = f.client.Log("invoices")
 	f.ok(f.log.Create(f.ctx, Settings{}))
 	readme, err := os.ReadFile("README.md")
@@ -44,4 +46,7 @@ func TestTheModuleInstallsAndAppendsElsewhere(t *testing.T) {
 		t.Errorf("%v\n%s", err, output)
 	}
 	f.wantBodies("hello" + "paid" + "paid" + "hello" + "paid")
+	if f.log = f.client.Log("shipments"); len(f.records()) != 4 {
+		t.Errorf("%d orders were shipped", len(f.records()))
+	}
 }

@@ -45,6 +45,8 @@ func invokeOn[Request, Response any](
 		err = cmp.Or(err, checkName("cursor", r.GetCursor()))
 	case interface{ GetProducer() string }:
 		err = cmp.Or(err, checkName("producer", r.GetProducer()))
+	case interface{ GetQueue() string }:
+		err = cmp.Or(err, checkName("queue", r.GetQueue()))
 	}
 	if err != nil {
 		return nil, err
@@ -63,7 +65,7 @@ const (
 )
 
 // Settings are a log's. The zero value keeps everything, and retention never
-// passes a holding cursor.
+// passes a holding cursor, or a record that a queue has not finished.
 type Settings struct {
 	// IndexKeys tracks each key's last LSN. It is fixed when the log is created.
 	IndexKeys bool
@@ -72,7 +74,7 @@ type Settings struct {
 	// MaxBytes, if not 0, limits [LogInfo.StoredBytes].
 	MaxBytes uint64
 	WhenFull WhenFull
-	// TrimConsumed trims what every holding cursor has passed, if there are any.
+	// TrimConsumed trims what every holding cursor and queue has passed, if there are any.
 	TrimConsumed bool
 	// Protected refuses trim, delete and any change of settings but clearing this.
 	Protected bool
@@ -99,7 +101,7 @@ type LogInfo struct {
 	ID       uint64
 	FirstLSN uint64
 	NextLSN  uint64
-	// StoredBytes is the size of its records in the archive, framing included.
+	// StoredBytes is the size of its records before compression, framing included.
 	StoredBytes uint64
 	Created     time.Time
 	// LastAppend is zero if it never had a record.
@@ -108,12 +110,17 @@ type LogInfo struct {
 	FenceToken uint64
 	KeyCount   uint64
 	Settings   Settings
-	// HeldBy is the holding cursor that is furthest behind, if there is one.
+	// HeldBy is the holding cursor that is furthest behind, if there is one. If a
+	// queue is further behind, it is "queue NAME".
 	HeldBy string
 	// PreviousID is not 0 if a restore or a repair has rewound the log. LSNs
 	// below RewoundToLSN mean what they did under that id.
 	PreviousID   uint64
 	RewoundToLSN uint64
+	// DiskBytes is about what its records take on the disk of the daemon that
+	// answers, and TieredBytes what their objects take in the bucket.
+	DiskBytes   uint64
+	TieredBytes uint64
 }
 
 func logFromProto(log *pb.Log) LogInfo {
@@ -126,6 +133,7 @@ func logFromProto(log *pb.Log) LogInfo {
 		StoredBytes: log.StoredBytes, Created: time.Unix(0, log.CreatedUnixNanos),
 		FenceToken: log.FenceToken, KeyCount: log.KeyCount, HeldBy: log.HeldBy,
 		PreviousID: log.PreviousId, RewoundToLSN: log.RewoundToLsn,
+		DiskBytes: log.DiskBytes, TieredBytes: log.TieredBytes,
 		Settings: Settings{
 			IndexKeys:    s.GetIndexKeys(),
 			MaxAge:       time.Duration(min(s.GetMaxAgeSeconds(), uint64(math.MaxInt64/time.Second))) * time.Second,
@@ -191,8 +199,8 @@ func (l Log) Describe(ctx context.Context) (LogInfo, error) {
 	return logFromProto(r.GetLog()), err.orNil()
 }
 
-// Delete removes the log with its records, keys, producers and cursors. The
-// token is 0 for a log that was never fenced.
+// Delete removes the log with its records, keys, producers, cursors and queues.
+// The token is 0 for a log that was never fenced.
 func (l Log) Delete(ctx context.Context, fenceToken uint64) error {
 	_, err := invokeOn(ctx, l, changes, pb.LogServiceClient.DeleteLog,
 		&pb.DeleteLogRequest{Log: l.name, LogId: l.id, FenceToken: fenceToken})
@@ -223,7 +231,7 @@ func (l Log) fence(ctx context.Context, expected *uint64) (Fence, error) {
 type Trim struct {
 	// FirstLSN is the log's oldest record now.
 	FirstLSN uint64
-	// HeldBy is the holding cursor that stopped the trim short, if one did.
+	// HeldBy is what stopped the trim short, if anything did. See [LogInfo.HeldBy].
 	HeldBy string
 }
 

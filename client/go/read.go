@@ -1,6 +1,7 @@
 package firmlog
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -36,6 +37,7 @@ func Since(t time.Time) Start {
 }
 
 // Last starts this many records before the log's end, whatever their keys; 0 is the end.
+// With [ReadOptions.Filters], it starts at the first of the last so many matches.
 func Last(count uint64) Start {
 	return Start{func(r *pb.ReadRequest) *Error {
 		r.Start = &pb.ReadRequest_Last{Last: count}
@@ -65,21 +67,51 @@ type ReadOptions struct {
 	// AllowStale lets any member of a group answer, with committed records that
 	// may lag the leader's.
 	AllowStale bool
+	// Filters leave out the records that fail any of them. At most 16.
+	Filters []Filter
+	// Reverse gives the same range newest first, so that Limit keeps the newest.
+	// It cannot Follow.
+	Reverse bool
+	// EndLSN, if not 0, leaves out the records from this LSN on.
+	EndLSN uint64
 }
 
 // A ReadBatch is one response of the daemon. It may have no records; the first
-// never has.
+// never has, and a search that finds nothing still reports its progress.
 type ReadBatch struct {
 	Records []Record
-	// NextLSN is where to resume, or to set a cursor, once these are handled.
+	// NextLSN is where to resume, or to set a cursor, once these are handled. It
+	// is 0 while a search has yet to find its start.
 	NextLSN uint64
 	// CaughtUp means that the reader has had all that was durable when this was sent.
 	CaughtUp bool
 	LogID    uint64
+	// EndLSN is where the read ends, or 0. In a reverse read it falls, and is where
+	// to resume.
+	EndLSN uint64
+	// Scanned is how many records a search has looked at since the batch before.
+	Scanned uint64
+	// Reached, if not zero, is a time that no later record is before or, in a
+	// reverse read, after.
+	Reached time.Time
 }
 
-// Read yields records in LSN order, which the caller may keep. An error is the
-// last thing that it yields. Leaving the loop ends the read.
+func batchFromProto(response *pb.ReadResponse) ReadBatch {
+	batch := ReadBatch{
+		Records: make([]Record, len(response.Records)), NextLSN: response.NextLsn, CaughtUp: response.CaughtUp,
+		LogID: response.LogId, EndLSN: response.EndLsn, Scanned: response.ScannedRecords,
+	}
+	for i, r := range response.Records {
+		batch.Records[i] = recordFromProto(r)
+	}
+	if response.ReachedUnixNanos != nil {
+		batch.Reached = time.Unix(0, *response.ReachedUnixNanos)
+	}
+	return batch
+}
+
+// Read yields records in LSN order or its reverse, which the caller may keep. An
+// error is the last thing that it yields. Leaving the loop ends the read.
 //
 // After a lost connection it resumes with no gap and no repeat. Unless it
 // follows, it fails once it has waited [Options.Timeout] for a response. A reader
@@ -101,15 +133,11 @@ func (l Log) Read(ctx context.Context, options ReadOptions) iter.Seq2[Record, er
 }
 
 // ReadBatches is [Log.Read] a batch at a time, for a caller that keeps a position
-// or needs to know when it has caught up.
+// or needs to know when it has caught up or how far a search has got.
 func (l Log) ReadBatches(ctx context.Context, options ReadOptions) iter.Seq2[ReadBatch, error] {
 	return func(yield func(ReadBatch, error) bool) {
 		err := l.read(ctx, options, func(response *pb.ReadResponse) bool {
-			records := make([]Record, len(response.Records))
-			for i, r := range response.Records {
-				records[i] = recordFromProto(r)
-			}
-			return yield(ReadBatch{records, response.NextLsn, response.CaughtUp, response.LogId}, nil)
+			return yield(batchFromProto(response), nil)
 		})
 		if err != nil {
 			yield(ReadBatch{}, err)
@@ -124,7 +152,14 @@ func (l Log) read(ctx context.Context, options ReadOptions, deliver func(*pb.Rea
 	}
 	request := &pb.ReadRequest{
 		Log: l.name, LogId: l.id, Limit: options.Limit, Key: options.Key,
-		Follow: options.Follow, AllowStale: options.AllowStale,
+		Follow: options.Follow, AllowStale: options.AllowStale, Reverse: options.Reverse, EndLsn: options.EndLSN,
+	}
+	for _, filter := range options.Filters {
+		message, err := filter.toProto()
+		if err != nil {
+			return err
+		}
+		request.Filters = append(request.Filters, message)
 	}
 	if !options.Until.IsZero() {
 		request.UntilUnixNanos = proto.Int64(unixNanos(options.Until))
@@ -245,6 +280,9 @@ func (r *reader) call(ctx context.Context, l *link) *Error {
 			return l.explain(err)
 		}
 		l.heard()
+		if !response.Searching && (r.request.Reverse || len(r.request.Filters) > 0) {
+			return refusal(ErrInvalidArgument, "this daemon is too old to filter or reverse a read")
+		}
 		// That a call opens does not show that the read can go on.
 		resumed := r.begun && !opened
 		if more := r.resumeAfter(response); resumed {
@@ -262,8 +300,10 @@ func (r *reader) resumeAfter(response *pb.ReadResponse) bool {
 	if since, ok := r.request.Start.(*pb.ReadRequest_SinceUnixNanos); ok {
 		r.request.MinTimeUnixNanos = &since.SinceUnixNanos // That time may be yet to come.
 	}
-	r.request.Start = &pb.ReadRequest_FromLsn{FromLsn: response.NextLsn}
-	r.request.LogId, r.request.EndLsn = response.LogId, response.EndLsn
+	if response.NextLsn != 0 {
+		r.request.Start = &pb.ReadRequest_FromLsn{FromLsn: response.NextLsn}
+	}
+	r.request.LogId, r.request.EndLsn = response.LogId, cmp.Or(response.EndLsn, r.request.EndLsn)
 	if r.request.Limit == 0 {
 		return true
 	}

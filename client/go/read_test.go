@@ -4,6 +4,7 @@ package firmlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -88,4 +89,17 @@ func TestMaxAgeIsNeverRoundedToNoLimit(t *testing.T) {
 	}
 	age = -time.Second
 	wantError(t, errOf(f.log.Update(f.ctx, SettingsUpdate{MaxAge: &age})), ErrInvalidArgument)
+}
+
+func TestAFilterThatCannotBeSentOrTestsNothingIsRefused(t *testing.T) {
+	f := newFixture(t, false, nil)
+	for i, filter := range []Filter{{}, Regex("\xff"), HasHeader("\xff"), KeyIs(nil).IgnoreCase()} {
+		var failure error
+		for _, err := range f.log.Read(f.ctx, ReadOptions{Filters: []Filter{filter}}) {
+			failure = err
+		}
+		if !errors.Is(failure, ErrInvalidArgument) {
+			t.Errorf("filter %d gave %v", i, failure)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package firmlog
 
 import (
 	"encoding/binary"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -10,9 +11,10 @@ import (
 )
 
 // The limits on records and batches. A record's size is that of its body, key,
-// header names and header values, plus 8 bytes for each header.
+// header names and header values, plus 8 bytes for each header and 8 for a
+// writer's time.
 const (
-	MaxKeyBytes         = 256
+	MaxKeyBytes         = MaxRecordBytes
 	MaxHeaders          = 64
 	MaxHeaderNameBytes  = 255
 	MaxHeaderValueBytes = 65535
@@ -21,10 +23,12 @@ const (
 	MaxBatchRecords     = 32768
 
 	headerSurchargeBytes = 8
+	writerTimeBytes      = 8
 	maxNameBytes         = 128
 )
 
-// A Header is a name, in printable ASCII, and a value attached to a record.
+// A Header is a name and a value attached to a record. An append takes only
+// names in printable ASCII.
 type Header struct {
 	Name  string
 	Value []byte
@@ -39,6 +43,9 @@ type Record struct {
 	// LSN and Time are set by the daemon, and ignored in an append.
 	LSN  uint64
 	Time time.Time
+	// WriterTime is any time of the writer's choice from 1678 to 2261, or zero for
+	// none. Reads by time and retention go by Time alone.
+	WriterTime time.Time
 }
 
 // Size is what counts towards [MaxRecordBytes] and [MaxBatchBytes].
@@ -47,11 +54,17 @@ func (r *Record) Size() int {
 	for _, h := range r.Headers {
 		size += len(h.Name) + len(h.Value) + headerSurchargeBytes
 	}
+	if !r.WriterTime.IsZero() {
+		size += writerTimeBytes
+	}
 	return size
 }
 
 func recordFromProto(from *pb.Record) Record {
 	r := Record{Body: from.Body, Key: from.Key, LSN: from.Lsn, Time: time.Unix(0, from.TimeUnixNanos)}
+	if from.WriterTimeUnixNanos != nil {
+		r.WriterTime = time.Unix(0, *from.WriterTimeUnixNanos)
+	}
 	if len(from.Headers) > 0 {
 		r.Headers = make([]Header, len(from.Headers))
 		for i, h := range from.Headers {
@@ -81,8 +94,8 @@ func checkHeader(h Header) *Error {
 
 // checkRecord returns the size of a valid record.
 func checkRecord(r *Record) (int, *Error) {
-	if len(r.Key) > MaxKeyBytes {
-		return 0, tooLarge("a key", len(r.Key), MaxKeyBytes, "bytes")
+	if t := r.WriterTime; !t.IsZero() && !time.Unix(0, unixNanos(t)).Equal(t) {
+		return 0, refusal(ErrInvalidArgument, "the writer's time %v is out of range; use the years 1678 to 2261", t)
 	}
 	if len(r.Headers) > MaxHeaders {
 		return 0, tooLarge("a record", len(r.Headers), MaxHeaders, "headers")
@@ -125,8 +138,9 @@ const (
 	wordSizeMask   = 1<<24 - 1
 	wordHasKey     = 1 << 24
 	wordHasHeaders = 1 << 25
+	wordHasTime    = 1 << 27
 
-	// Packing adds at most this to a record's size.
+	// Packing adds at most this to the size of a record with a short key.
 	packingBytes = 7
 )
 
@@ -135,9 +149,17 @@ func packRecord(out []byte, r *Record) []byte {
 	start := len(out)
 	out = append(out, 0, 0, 0, 0)
 	var flags uint32
+	if !r.WriterTime.IsZero() {
+		flags |= wordHasTime
+		out = binary.LittleEndian.AppendUint64(out, uint64(r.WriterTime.UnixNano()))
+	}
 	if len(r.Key) > 0 {
 		flags |= wordHasKey
-		out = binary.LittleEndian.AppendUint16(out, uint16(len(r.Key)))
+		if len(r.Key) > math.MaxUint16 {
+			out = binary.LittleEndian.AppendUint32(append(out, 0, 0), uint32(len(r.Key)))
+		} else {
+			out = binary.LittleEndian.AppendUint16(out, uint16(len(r.Key)))
+		}
 		out = append(out, r.Key...)
 	}
 	if len(r.Headers) > 0 {
@@ -168,8 +190,8 @@ func consistsOf(text, marks string) bool {
 // A producer whose name starts with this is forgotten after a quiet spell.
 const temporaryPrefix = "~"
 
-// checkName checks the name of a "log", "cursor" or "producer". Protobuf cannot
-// even send one that is not UTF-8.
+// checkName checks the name of a "log", "cursor", "queue" or "producer". Protobuf
+// cannot even send one that is not UTF-8.
 func checkName(kind, name string) *Error {
 	stem := name
 	if kind == "producer" {

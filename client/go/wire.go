@@ -42,9 +42,10 @@ const (
 	cursorHolds           = 6
 	cursorFenceToken      = 7
 
-	recordBody    = 1
-	recordKey     = 2
-	recordHeaders = 3
+	recordBody       = 1
+	recordKey        = 2
+	recordHeaders    = 3
+	recordWriterTime = 6
 
 	headerName  = 1
 	headerValue = 2
@@ -140,7 +141,7 @@ func decodeResult(message []byte, parts *[]Result) (result Result, err error) {
 	return result, err
 }
 
-// eachField gives a varint as a number, and a field that has a size as content.
+// eachField gives a varint or a fixed64 as a number, and a field that has a size as content.
 func eachField(message []byte, visit func(tag, number uint64, content []byte) error) error {
 	for len(message) > 0 {
 		field, kind, size := protowire.ConsumeTag(message)
@@ -152,6 +153,8 @@ func eachField(message []byte, visit func(tag, number uint64, content []byte) er
 		switch message = message[size:]; kind {
 		case protowire.VarintType:
 			number, size = protowire.ConsumeVarint(message)
+		case protowire.Fixed64Type:
+			number, size = protowire.ConsumeFixed64(message)
 		case protowire.BytesType:
 			content, size = protowire.ConsumeBytes(message)
 		default:
@@ -210,6 +213,9 @@ func encodeAppend(out []byte, a *CommitAppend) []byte {
 			out, header = beginMessage(out, recordHeaders)
 			out = endMessage(appendBytes(appendBytes(out, headerName, h.Name), headerValue, h.Value), header)
 		}
+		if !r.WriterTime.IsZero() {
+			out = appendFixed64(out, recordWriterTime, uint64(r.WriterTime.UnixNano()))
+		}
 		out = endMessage(out, record)
 	}
 	out = appendNumber(out, batchLogID, a.LogID)
@@ -244,9 +250,15 @@ func encodePackedRecord(out []byte, word uint32, rest []byte) []byte {
 		return appendBytes(out, recordBody, rest)
 	}
 	out, start := beginMessage(out, batchRecords)
+	if word&wordHasTime != 0 {
+		out, rest = appendFixed64(out, recordWriterTime, binary.LittleEndian.Uint64(rest)), rest[writerTimeBytes:]
+	}
 	if word&wordHasKey != 0 {
-		end := 2 + int(binary.LittleEndian.Uint16(rest))
-		out, rest = appendBytes(out, recordKey, rest[2:end]), rest[end:]
+		size := uint32(binary.LittleEndian.Uint16(rest))
+		if rest = rest[2:]; size == 0 {
+			size, rest = binary.LittleEndian.Uint32(rest), rest[4:]
+		}
+		out, rest = appendBytes(out, recordKey, rest[:size]), rest[size:]
 	}
 	if word&wordHasHeaders != 0 {
 		count := rest[0]
@@ -280,6 +292,10 @@ func appendOptional(out []byte, field byte, value *uint64) []byte {
 		return out
 	}
 	return protowire.AppendVarint(appendTag(out, field, protowire.VarintType), *value)
+}
+
+func appendFixed64(out []byte, field byte, value uint64) []byte {
+	return protowire.AppendFixed64(appendTag(out, field, protowire.Fixed64Type), value)
 }
 
 func appendBytes[Bytes string | []byte](out []byte, field byte, value Bytes) []byte {

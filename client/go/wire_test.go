@@ -1,6 +1,7 @@
 package firmlog
 
 import (
+	"math"
 	"reflect"
 	"testing"
 	"time"
@@ -35,6 +36,12 @@ func TestTheEncoderAgreesWithTheGeneratedCode(t *testing.T) {
 				&pb.Record{Body: data, Key: []byte("k")},
 				&pb.Record{Headers: []*pb.Header{{Name: "a", Value: data}, {Name: "b"}}})
 		}
+	}
+	// And where a key's size takes its second form.
+	for nanos, size := range map[int64]int{0: 0, -1: 65535, 1: 65536} {
+		records = append(records, Record{Key: counting(size), WriterTime: time.Unix(0, nanos)})
+		want.Batches[0].Records = append(want.Batches[0].Records,
+			&pb.Record{Key: counting(size), WriterTimeUnixNanos: proto.Int64(nanos)})
 	}
 	for i := range records {
 		full.Records = packRecord(full.Records, &records[i])
@@ -108,6 +115,18 @@ func TestTheDecoderAgreesWithTheGeneratedCode(t *testing.T) {
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAWritersTimeMustFitItsNanoseconds(t *testing.T) {
+	first, last := time.Unix(0, math.MinInt64), time.Unix(0, math.MaxInt64)
+	for at, fits := range map[time.Time]bool{
+		first: true, time.Now(): true, last: true, first.Add(-1): false, last.Add(1): false,
+	} {
+		size, err := checkRecord(&Record{WriterTime: at})
+		if fits && (err != nil || size != 8) || !fits && (err == nil || err.Reason != ErrInvalidArgument) {
+			t.Errorf("%v gives %d and %v", at, size, err)
+		}
 	}
 }
 

@@ -76,9 +76,12 @@ done
 "${FIRMLOGD%d}" --server "$tcp" create orders
 [[ $(FIRMLOG_SERVER=unix:$work/socket "${java[@]}" Hello) == 1 ]] || fail "Hello did not append"
 "${FIRMLOGD%d}" --server "$tcp" create invoices
+"${FIRMLOGD%d}" --server "$tcp" create parcels
 FIRMLOG_SERVER=$tcp "${java[@]}" Billing
 [[ $("${FIRMLOGD%d}" --server "$tcp" read invoices) == $'hello\npaid' ]] ||
   fail "the README's consumer or commit did not append"
+[[ $("${FIRMLOGD%d}" --server "$tcp" read parcels | sort) == $'hello\npaid' ]] ||
+  fail "the README's worker did not append"
 [[ $(FIRMLOG_SERVER=ring:$work/socket "${java[@]}" Hello 2>&1) == *net.java.dev.jna:jna* ]] ||
   fail "a ring: address did not ask for JNA"
 echo "The installed artifact appends, and the example's $steps steps pass."

@@ -88,6 +88,13 @@ groups:
         annotations:
           summary: "Log {{ $labels.log }} on {{ $labels.instance }} has used over 90% of its quota"
 
+      - alert: FirmlogTierFailing
+        expr: firmlog_tier_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The bucket of {{ $labels.instance }} is down or refuses, so its disk will fill"
+
       - alert: FirmlogNearLimit
         expr: firmlog_objects / firmlog_objects_limit > 0.8
         labels: {severity: warning}
@@ -102,6 +109,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Cursor {{ $labels.cursor }} holds log {{ $labels.log }} and is not catching up"
+
+      # The wait lets workers catch up with a burst, or with a log's history.
+      - alert: FirmlogQueueBehind
+        expr: firmlog_queue_oldest_age_seconds > 900
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} of log {{ $labels.log }} has left a record unfinished for {{ $value | humanizeDuration }}"
+
+      - alert: FirmlogQueueStopped
+        expr: firmlog_queue_stopped == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Queue {{ $labels.queue }} of log {{ $labels.log }} cannot go on with some or all of its records"
+
+      - alert: FirmlogDeadLetters
+        expr: increase(firmlog_queue_dead_letters_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} of log {{ $labels.log }} has new dead letters"
 
       - alert: FirmlogClockJumped
         expr: abs(firmlog_clock_offset_seconds) > 5 or firmlog_clock_skipped_seconds > 3600

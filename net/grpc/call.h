@@ -23,8 +23,8 @@
 #include <string>
 #include <vector>
 
-#include "net/grpc/routine.h"
 #include "net/grpc/stream.h"
+#include "net/io/routine.h"
 #include "net/io/worker_pool.h"
 
 namespace firmlog::net {

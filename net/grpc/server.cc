@@ -1,14 +1,13 @@
 #include "net/grpc/server.h"
 
-#include <netdb.h>
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "net/io/address.h"
 
 namespace firmlog::net {
 namespace {
@@ -24,20 +23,14 @@ struct OtherEnd {
 };
 
 static OtherEnd OtherEndOf(int socket) {
-  sockaddr_storage storage{};
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof(storage);
-  getpeername(socket, address, &size);
+  Endpoint remote = RemoteEndpoint(socket);
   ucred local{};
-  if (socklen_t local_size = sizeof(local);
-      storage.ss_family == AF_UNIX &&
-      getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &local, &local_size) == 0) {
+  if (socklen_t size = sizeof(local);
+      remote.is_unix &&
+      getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &local, &size) == 0) {
     return {"the socket", local.uid};
   }
-  std::array<char, NI_MAXHOST> host{'?'};
-  getnameinfo(address, size, host.data(), host.size(), nullptr, 0,
-              NI_NUMERICHOST);
-  return {host.data()};
+  return {std::move(remote.host)};
 }
 
 // One connection, and whether its calls are served.
@@ -141,25 +134,11 @@ Server::~Server() {
   AwaitStop();
 }
 
-void Server::Do(std::function<void()> task) {
-  {
-    const std::lock_guard lock(mutex_);
-    tasks_.push_back(std::move(task));
-  }
-  loop_.Post(run_tasks_);
-}
-
-void Server::RunTasks() {
-  std::unique_lock lock(mutex_);
-  const auto tasks = std::exchange(tasks_, {});
-  lock.unlock();
-  for (const auto& task : tasks) task();
-}
-
 void Server::Adopt(pmem::UniqueFd socket, std::shared_ptr<const TlsContext> tls,
                    absl::Status refusal) {
-  Do([this, socket = std::make_shared<pmem::UniqueFd>(std::move(socket)),
-      tls = std::move(tls), refusal = std::move(refusal)] {
+  loop_.PostTask([this,
+                  socket = std::make_shared<pmem::UniqueFd>(std::move(socket)),
+                  tls = std::move(tls), refusal = std::move(refusal)] {
     if (farewell_) return;
     if (greeting_.size() == kMaxGreetings) {
       greeting_.front().connection().Close(absl::CancelledError());
@@ -182,14 +161,14 @@ void Server::StartCall(std::shared_ptr<Stream> stream,
 }
 
 void Server::StopCalls() {
-  Do([this] {
+  loop_.PostTask([this] {
     stops_calls_ = true;
     for (std::optional<Call>& call : calls_) call->Stop();
   });
 }
 
 void Server::HangUp() {
-  Do([this] { CloseAll(); });
+  loop_.PostTask([this] { CloseAll(); });
 }
 
 void Server::CloseAll() {
@@ -200,7 +179,7 @@ void Server::CloseAll() {
 
 void Server::BeginStop(Millis farewell) {
   StopCalls();
-  Do([this, farewell] {
+  loop_.PostTask([this, farewell] {
     farewell_.emplace(loop_, close_all_).Start(farewell);
     for (std::list<Client>* const list : {&greeting_, &clients_}) {
       for (Client& each : *list) each.connection().GoAway();

@@ -7,10 +7,8 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <thread>
-#include <vector>
 
 #include "net/grpc/call.h"
 #include "net/grpc/connection.h"
@@ -62,8 +60,6 @@ class Server {
  private:
   class Client;
 
-  void Do(std::function<void()> task);
-  void RunTasks();
   void StartCall(std::shared_ptr<Stream> stream,
                  std::shared_ptr<const Peer> peer, size_t neighbours);
   void CloseAll();
@@ -71,10 +67,6 @@ class Server {
 
   Loop& loop_;
   const Options options_;
-
-  std::mutex mutex_;
-  std::vector<std::function<void()>> tasks_;  // Guarded by `mutex_`.
-  Event run_tasks_ = Event::To<&Server::RunTasks>(this);
 
   // These are the loop's.
   std::list<Client> greeting_;  // Oldest first.

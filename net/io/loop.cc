@@ -83,6 +83,21 @@ void Loop::PostQuietly(Event& event) {
   }
 }
 
+void Loop::PostTask(std::function<void()> task) {
+  {
+    const std::lock_guard lock(tasks_mutex_);
+    tasks_.push_back(std::move(task));
+  }
+  Post(run_tasks_);
+}
+
+void Loop::RunTasks() {
+  std::unique_lock lock(tasks_mutex_);
+  const auto tasks = std::exchange(tasks_, {});
+  lock.unlock();
+  for (const auto& task : tasks) task();
+}
+
 void Loop::Wake() {
   if (asleep_.load() && asleep_.exchange(false)) uv_async_send(alarm_.get());
 }

@@ -5,8 +5,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -56,7 +58,9 @@ class Loop {
     PostQuietly(event);
     Wake();
   }
-  // The same in two parts, so that many posts need one Wake().
+  // Likewise, for what is rare, as it allocates.
+  void PostTask(std::function<void()> task);
+  // Post() in two parts, so that many posts need one Wake().
   void PostQuietly(Event& event);
   void Wake();
 
@@ -82,6 +86,7 @@ class Loop {
 
   void FireQueued();
   void FireFromLibuv(Event& event);
+  void RunTasks();
   void Nothing() {}
 
   std::unique_ptr<uv_loop_s> loop_;
@@ -95,6 +100,10 @@ class Loop {
   EventQueue deferred_;
   bool borrowed_ = false;
   Event nudge_ = Event::To<&Loop::Nothing>(this);
+
+  std::mutex tasks_mutex_;
+  std::vector<std::function<void()>> tasks_;  // Guarded by that.
+  Event run_tasks_ = Event::To<&Loop::RunTasks>(this);
 
   alignas(64) std::atomic<Event*> posted_ = nullptr;  // Newest first.
   std::atomic<bool> asleep_ = false;

@@ -44,12 +44,14 @@ std::string_view Socket::Receive() {
   thread_local const auto buffer =
       std::make_unique_for_overwrite<char[]>(kReceiveBytes);
   const ssize_t size = recv(fd_.get(), buffer.get(), kReceiveBytes, 0);
+  if (size == 0 && status_.ok()) may_be_half_open_ = true;
   if (size == 0) End(absl::UnavailableError("it closed the connection"));
   if (size < 0 && !IsPassing(errno)) End(Broken(errno));
   if (size <= 0 || !status_.ok()) return {};
   if (!std::exchange(begun_, true) && tls_ != nullptr &&
       buffer[0] != kHandshakeRecord) {
-    Write(kNeedsTls);
+    // A Kafka client, which starts with a size, would take the text for one.
+    if (buffer[0] != 0) Write(kNeedsTls);
     status_ = absl::UnauthenticatedError("it does not use TLS");
     return {};
   }
@@ -66,7 +68,7 @@ std::string_view Socket::Decrypt(std::string_view bytes) {
 }
 
 void Socket::Send(std::string_view bytes) {
-  if (bytes.empty() || !status_.ok()) return;
+  if (bytes.empty() || (!status_.ok() && !may_be_half_open_)) return;
   if (tls_ == nullptr) return Write(bytes);
   std::string& encrypted = EmptyCipherBuffer();
   status_.Update(tls_->Encrypt(bytes, encrypted));

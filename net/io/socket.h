@@ -63,6 +63,7 @@ class Socket {
   std::string kept_;
   bool begun_ = false;
   bool ended_ = false;
+  bool may_be_half_open_ = false;  // The other end may still take answers.
   absl::Status status_;
 };
 

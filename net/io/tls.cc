@@ -191,6 +191,12 @@ TlsSession::TlsSession(const TlsContext& context, const std::string& host)
   }
 }
 
+std::string TlsSession::ServerName() const {
+  const char* const name =
+      SSL_get_servername(ssl_.get(), TLSEXT_NAMETYPE_host_name);
+  return name == nullptr ? "" : name;
+}
+
 std::vector<std::string> TlsSession::PeerNames() const {
   std::vector<std::string> names;
   // One is asked for only if it will be verified.

@@ -57,6 +57,8 @@ class TlsSession {
   bool established() const { return established_; }
   // The common name, DNS names and URIs of the other end's certificate.
   std::vector<std::string> PeerNames() const;
+  // The host that the client asked for. Empty if it named none.
+  std::string ServerName() const;
 
   // Takes all of `received`, and returns what it held, which lasts until the
   // thread's next call. Even a failure may add to `to_send`.

@@ -4,13 +4,10 @@
 
 namespace firmlog::net {
 
-WorkerPool::WorkerPool(const char* name, size_t threads) {
-  for (size_t i = 0; i < threads; ++i) {
-    threads_.emplace_back([this, name] {
-      pthread_setname_np(pthread_self(), name);
-      while (Event* const event = Take()) event->Fire();
-    });
-  }
+WorkerPool::WorkerPool(const char* name, size_t threads)
+    : name_(name), width_(threads) {
+  const std::lock_guard lock(mutex_);
+  while (threads_.size() < width_) AddThread();
 }
 
 WorkerPool::~WorkerPool() {
@@ -32,10 +29,39 @@ bool WorkerPool::HasBacklog() {
   return !queue_.empty();
 }
 
-Event* WorkerPool::Take() {
-  std::unique_lock lock(mutex_);
-  posted_.wait(lock, [this] { return !queue_.empty() || stopping_; });
-  return queue_.empty() ? nullptr : &queue_.Pop();
+bool WorkerPool::Begin() {
+  const std::lock_guard lock(mutex_);
+  if (stopping_ || waiting_ == kMaxLongWaits) return false;
+  --working_;
+  if (threads_.size() < width_ + ++waiting_) AddThread();
+  posted_.notify_one();
+  return true;
+}
+
+void WorkerPool::End() {
+  const std::lock_guard lock(mutex_);
+  --waiting_;
+  ++working_;
+}
+
+void WorkerPool::AddThread() {
+  threads_.emplace_back([this] { Run(); });
+}
+
+void WorkerPool::Run() {
+  pthread_setname_np(pthread_self(), name_);
+  of_this_thread = this;
+  for (std::unique_lock lock(mutex_);; --working_) {
+    posted_.wait(lock, [this] {
+      return stopping_ || (!queue_.empty() && working_ < width_);
+    });
+    if (queue_.empty()) return;
+    Event& event = queue_.Pop();
+    ++working_;
+    lock.unlock();
+    event.Fire();
+    lock.lock();
+  }
 }
 
 }  // namespace firmlog::net

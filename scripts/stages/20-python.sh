@@ -9,8 +9,11 @@ run() {
   build/venv/bin/mypy client/python/src examples/python tests/conformance bench
   build/venv/bin/mypy client/python/tests
   build/venv/bin/mypy tests/torture
+  build/venv/bin/mypy tests/kafka_long
   build/venv/bin/mypy tests/deploy
   build/venv/bin/mypy tests/interop
+  build/venv/bin/mypy tests/kafka
+  build/venv/bin/mypy tests/tier
 
   build_programs
   build/venv/bin/pytest -n "$jobs" client/python/tests

@@ -7,5 +7,6 @@ run() {
   mvn -B -ntp -f client/java spotless:check install
   mvn -B -q -f examples/java spotless:check
   mvn -B -q -f bench/peers/java spotless:check
+  mvn -B -q -f tests/kafka/java spotless:check
   client/java/check-install.sh
 }

@@ -1,4 +1,4 @@
-# Checks and tests the Go client and its example, and checks tests/faults.
+# Checks and tests the Go client and its example, and checks the tests that are in Go.
 packages=("${cpp_packages[@]}" "${go_packages[@]}" libsqlite3-dev)
 
 # check_go_module DIRECTORY
@@ -12,6 +12,7 @@ check_go_module() {
 run() {
   use_go
   lint_go_module tests/faults
+  lint_go_module tests/kafka/go
   oldest_go build ./...
   oldest_go vet ./...
   check_go_module client/go

@@ -8,7 +8,7 @@ run() {
   (
     cd client/typescript || exit
     ../../build/node-tools/node_modules/.bin/prettier --check --log-level=warn \
-      --config .prettierrc.json . ../../tests/interop/drivers/*.js
+      --config .prettierrc.json . ../../tests/interop/drivers/*.js ../../tests/kafka/node/*.js
     node_modules/.bin/eslint
   )
   [[ -n ${FIRMLOGD-} ]] || build_programs

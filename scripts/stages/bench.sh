@@ -9,4 +9,6 @@ run() {
   lint_go_module bench/peers/go
   mvn -B -q -f client/java -Dmaven.test.skip install
   mvn -B -q -f bench/peers/java compile
+  bench/peers/run-queues --smoke
+  bench/peers/run-kafka --smoke --rows partitions,latency,history
 }

@@ -66,6 +66,10 @@ class Copier::Sink final : public engine::SnapshotSink {
                      std::string_view bytes) override {
     return Note(seeder_.Write(piece, bytes));
   }
+  absl::Status WriteWhole(const engine::WholeFile& whole,
+                          std::string bytes) override {
+    return Note(seeder_.WriteWhole(whole, std::move(bytes)));
+  }
   absl::Status Finish() override { return Note(seeder_.Finish()); }
 
   bool failed() const { return failed_; }

@@ -215,6 +215,7 @@ std::string FormatRecord(const GroupRecord& record) {
     added.set_peer_address(member.peer_address);
     added.set_client_address(member.client_address);
     added.set_level(member.level);
+    added.set_kafka_address(member.kafka_address);
   }
   for (const replication::Incarnation& member : record.in_sync) {
     peer::GroupRecord::Incarnation& added = *out.add_in_sync();
@@ -260,7 +261,8 @@ absl::StatusOr<GroupRecord> ParseRecord(const std::string& text) {
                      .required_version = in.required_version()};
   for (const peer::GroupRecord::Member& member : in.members()) {
     record.members.push_back({member.name(), member.peer_address(),
-                              member.client_address(), member.level()});
+                              member.client_address(), member.level(),
+                              member.kafka_address()});
   }
   for (const peer::GroupRecord::Incarnation& member : in.in_sync()) {
     record.in_sync.push_back({member.name(), member.id()});

@@ -141,13 +141,14 @@ void Node::Detach() {
 // The source holds no lock between chunks, so a slow receiver never holds up a
 // restart.
 absl::StatusOr<PeerNetwork::ChunkSource> Node::OpenSnapshot(
-    const std::string& store, PeerNetwork::HeldSegments held) {
+    const std::string& store, PeerNetwork::HeldSegments held,
+    engine::Form last_form) {
   const std::shared_lock running(run_mutex_);
   if (engine_ == nullptr) return StoreNotOpen();
   if (engine_->GetInfo().store_id != store) {
     return Refusal(Reason::kInvalidArgument, "it has another store");
   }
-  FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot(held));
+  FIRMLOG_ASSIGN_OR_RETURN(auto taken, engine_->TakeSnapshot(held, last_form));
   const std::lock_guard lock(mutex_);
   const auto place = snapshots_.insert(snapshots_.end(), std::move(taken));
   const auto close = [this, place](std::unique_ptr<engine::Snapshot>* own) {

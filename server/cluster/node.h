@@ -135,7 +135,8 @@ class Node final : private replication::Environment {
   absl::Status RefusalBecause(const std::string& cause) const;
   void Deliver(replication::Message message);
   absl::StatusOr<PeerNetwork::ChunkSource> OpenSnapshot(
-      const std::string& store, PeerNetwork::HeldSegments held);
+      const std::string& store, PeerNetwork::HeldSegments held,
+      engine::Form last_form);
   absl::StatusOr<std::string> NextChunk(
       const std::unique_ptr<engine::Snapshot>& snapshot);
   bool GiveWayToAnIntactCopy();

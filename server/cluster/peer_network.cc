@@ -154,7 +154,9 @@ absl::StatusOr<PeerNetwork::ChunkSource> PeerNetwork::OpenSnapshot(
        rest.remove_prefix(sizeof(engine::HeldSegment))) {
     held.push_back(pmem::Load<engine::HeldSegment>(rest.data()));
   }
-  return handlers_.snapshot(request.store_id(), held);
+  return handlers_.snapshot(
+      request.store_id(), held,
+      request.takes_stubs() ? engine::Form::kStub : engine::Form::kPlain);
 }
 
 absl::Status PeerNetwork::CheckGroup(const std::string& group) const {

@@ -35,8 +35,8 @@ class PeerNetwork {
     // It must not block.
     std::function<void(replication::Message)> deliver;
     // It may. The store is named by its UUID.
-    std::function<absl::StatusOr<ChunkSource>(const std::string& store,
-                                              HeldSegments)>
+    std::function<absl::StatusOr<ChunkSource>(
+        const std::string& store, HeldSegments, engine::Form last_form)>
         snapshot;
   };
 

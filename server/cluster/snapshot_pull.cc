@@ -82,6 +82,7 @@ absl::StatusOr<uint64_t> PeerNetwork::PullSnapshot(
     HeldSegments held, engine::SnapshotSink& sink,
     const std::stop_token& stop) {
   peer::SnapshotRequest request;
+  request.set_takes_stubs(true);
   request.set_group(options_.group);
   request.set_store_id(pmem::FormatStoreId(store));
   for (const engine::HeldSegment& file : held) {

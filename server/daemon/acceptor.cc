@@ -32,7 +32,10 @@ bool WatchInput(const pmem::UniqueFd& set, int fd, uint32_t more_events = 0) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Acceptor>> Acceptor::Start(Wiring wiring) {
-  std::vector<int> inputs = wiring.tcp_listeners;
+  std::vector<int> inputs;
+  inputs.reserve(wiring.tcp_listeners.size());
+  for (const auto& [listener, adopt] : wiring.tcp_listeners)
+    inputs.push_back(listener);
   if (wiring.unix_listener >= 0) inputs.push_back(wiring.unix_listener);
   std::unique_ptr<Acceptor> acceptor(new Acceptor(std::move(wiring)));
   inputs.push_back(acceptor->stop_.get());
@@ -98,8 +101,9 @@ void Acceptor::Accept(int listener) {
       AwaitGreeting(std::move(socket), kExcessGreetingTimeout);
     }
   } else if (listener != wiring_.unix_listener) {
-    if (!wiring_.adopt_tcp) return;
-    const absl::Status status = wiring_.adopt_tcp(std::move(socket));
+    const Adopt& adopt = wiring_.tcp_listeners.at(listener);
+    if (!adopt) return;
+    const absl::Status status = adopt(std::move(socket));
     if (!status.ok() && !absl::IsCancelled(status)) {
       Warn("refused a connection: " + std::string(status.message()));
     }

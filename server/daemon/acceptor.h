@@ -22,14 +22,15 @@ namespace firmlog::server {
 // it wants gRPC or a ring.
 class Acceptor {
  public:
+  // If it is null, connections are closed at once. It fails for one that it
+  // refuses, with kCancelled if that is not worth a warning.
+  using Adopt = std::function<absl::Status(pmem::UniqueFd)>;
+
   // All of it is borrowed, and must outlive the acceptor.
   struct Wiring {
     // A connection with a higher descriptor is refused.
     int max_connection_fd = 0;
-    std::vector<int> tcp_listeners;
-    // Without it, their connections are closed at once. It fails for one that
-    // it refuses, with kCancelled if that is not worth a warning.
-    std::function<absl::Status(pmem::UniqueFd)> adopt_tcp;
+    std::map<int, Adopt> tcp_listeners;
     int unix_listener = -1;
     // Without it, that listener's connections are closed at once.
     GrpcServer* grpc = nullptr;

@@ -13,6 +13,8 @@
 #include "pmem/check.h"
 #include "server/daemon/config_file.h"
 #include "server/daemon/group_settings.h"
+#include "server/daemon/history_settings.h"
+#include "server/daemon/kafka_settings.h"
 #include "server/daemon/typed_path.h"
 #include "server/security/typed_lines.h"
 
@@ -22,7 +24,8 @@ namespace {
 using absl::InvalidArgumentError;
 
 const Setting* FindSetting(std::string_view name) {
-  for (const auto table : {CommonSettings(), GroupSettings()}) {
+  for (const auto table : {CommonSettings(), HistorySettings(), KafkaSettings(),
+                           GroupSettings()}) {
     const auto found = std::ranges::find(table, name, &Setting::name);
     if (found != table.end()) return &*found;
   }
@@ -147,24 +150,28 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   if (!settings.listen && !settings.socket) {
     return InvalidArgumentError("--listen and --socket cannot both be off");
   }
-  settings.security.serves_tcp = settings.listen.has_value();
+  settings.security.serves_tcp = settings.listen || settings.kafka_listen;
   settings.security.serves_socket = settings.socket.has_value();
   settings.security.socket_has_group = settings.socket_group.has_value();
   FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
+  FIRMLOG_RETURN_IF_ERROR(SettleHistorySettings(settings));
+  FIRMLOG_RETURN_IF_ERROR(CheckKafkaSettings(settings));
   return settings;
 }
 
 std::string HelpText() {
   std::string text =
       "Usage: firmlogd --data DIR [FLAG]...\n\n"
-      "Serves durable, ordered logs over gRPC and a shared-memory ring.\n\n";
+      "Serves durable, ordered logs over gRPC, a shared-memory ring and\n"
+      "Kafka's protocol.\n\n";
   const auto add = [&text](const std::string& flag, const char* help) {
     const std::string indent = "\n" + std::string(23, ' ');
     absl::StrAppendFormat(&text, "  %-20s%s%s\n", flag,
                           flag.size() > 20 ? indent : " ",
                           absl::StrReplaceAll(help, {{"\n", indent}}));
   };
-  for (const auto table : {CommonSettings(), GroupSettings()}) {
+  for (const auto table : {CommonSettings(), HistorySettings(), KafkaSettings(),
+                           GroupSettings()}) {
     for (const Setting& setting : table) {
       add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
           setting.help);

@@ -13,6 +13,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "server/cluster/collector.h"
+#include "server/daemon/kafka_settings.h"
 #include "server/daemon/messages.h"
 #include "server/daemon/open_files.h"
 #include "server/engine/store/store_traits.h"
@@ -77,15 +78,22 @@ absl::Status Daemon::Open() {
   return StartTransports();
 }
 
-absl::Status Daemon::ClaimAddresses() {
-  if (settings_.listen) {
-    FIRMLOG_ASSIGN_OR_RETURN(tcp_listeners_, ListenOnTcp(*settings_.listen));
-  }
-  for (const TcpListener& listener : tcp_listeners_) {
+absl::StatusOr<std::vector<TcpListener>> Daemon::ListenForClients(
+    const std::optional<HostPort>& where) const {
+  if (!where) return std::vector<TcpListener>();
+  FIRMLOG_ASSIGN_OR_RETURN(auto listeners, ListenOnTcp(*where));
+  for (const TcpListener& listener : listeners) {
     if (listener.loopback) continue;
     FIRMLOG_RETURN_IF_ERROR(
         security::CheckExposure(settings_.security, listener.address, Warn));
   }
+  return listeners;
+}
+
+absl::Status Daemon::ClaimAddresses() {
+  FIRMLOG_ASSIGN_OR_RETURN(tcp_listeners_, ListenForClients(settings_.listen));
+  FIRMLOG_ASSIGN_OR_RETURN(kafka_listeners_,
+                           ListenForClients(settings_.kafka_listen));
   if (!settings_.socket) return absl::OkStatus();
   if (settings_.socket->empty()) {
     auto listener = UnixListener::ListenOnDefault(settings_.socket_group);
@@ -221,6 +229,7 @@ Sheet Daemon::Scrape() {
   sheet.Counter("firmlog_dropped_messages_total",
                 "Lines that standard error did not take.", DroppedMessages());
   CollectProcess(sheet);
+  if (settings_.kafka_listen) kafka::CollectKafka(kafka_counters_, sheet);
   if (node_) cluster::CollectReplica(*node_, sheet);
   return sheet;
 }
@@ -264,6 +273,19 @@ absl::Status Daemon::StartTransports() {
                          .health = std::bind_front(&Daemon::GetHealth, this),
                          .group = operations_.get(),
                          .warn = Warn}));
+  if (settings_.kafka_listen) {
+    kafka::Options options{.advertised = AdvertisedBroker(settings_),
+                           .auto_partitions = settings_.kafka_auto_partitions,
+                           .spin = settings_.engine.spin,
+                           .warn = Warn};
+    if (node_)
+      options.roster = [this] {
+        return RosterOf(node_->LastStatus(), node_->options().protocol.self);
+      };
+    kafka_ = std::make_unique<kafka::KafkaServer>(
+        *engine_, *security_, kafka_counters_, grpc_->loops(),
+        std::move(options));
+  }
   if (unix_listener_) {
     FIRMLOG_ASSIGN_OR_RETURN(rings_,
                              RingServer::Start(*engine_, security_->guard()));
@@ -278,19 +300,32 @@ Acceptor::Wiring Daemon::AcceptorWiring() {
                           .grpc = grpc_.get(),
                           .rings = rings_.get(),
                           .warn = Warn};
-  for (const TcpListener& listener : tcp_listeners_) {
-    wiring.tcp_listeners.push_back(listener.socket.get());
-  }
-  if (grpc_) wiring.adopt_tcp = std::bind_front(&Daemon::AdoptClient, this);
+  const auto wire = [&](const std::vector<TcpListener>& listeners, auto adopt) {
+    for (const TcpListener& listener : listeners) {
+      Acceptor::Adopt& slot = wiring.tcp_listeners[listener.socket.get()];
+      if (grpc_) slot = std::bind_front(adopt, this);
+    }
+  };
+  wire(tcp_listeners_, &Daemon::AdoptClient);
+  wire(kafka_listeners_, &Daemon::AdoptKafkaClient);
   if (unix_listener_) wiring.unix_listener = unix_listener_->socket();
   return wiring;
 }
 
+absl::Status Daemon::CheckLocalClient(int connection) {
+  return settings_.security.authenticates()
+             ? absl::OkStatus()
+             : local_gate_->Check(connection, security::kAdmin);
+}
+
+absl::Status Daemon::AdoptKafkaClient(pmem::UniqueFd connection) {
+  FIRMLOG_RETURN_IF_ERROR(CheckLocalClient(connection.get()));
+  kafka_->Adopt(std::move(connection));
+  return absl::OkStatus();
+}
+
 absl::Status Daemon::AdoptClient(pmem::UniqueFd connection) {
-  const absl::Status status =
-      settings_.security.authenticates()
-          ? absl::OkStatus()
-          : local_gate_->Check(connection.get(), security::kAdmin);
+  const absl::Status status = CheckLocalClient(connection.get());
   if (absl::IsCancelled(status)) return status;
   if (status.ok()) {
     grpc_->AdoptTcp(std::move(connection));
@@ -314,10 +349,21 @@ void Daemon::ReportAddresses() const {
   for (const TcpListener& listener : tcp_listeners_) {
     spdlog::info("listening on {}", listener.address);
   }
+  for (const TcpListener& listener : kafka_listeners_) {
+    spdlog::info("listening on {} for Kafka clients", listener.address);
+  }
   if (unix_listener_) {
     spdlog::info("listening on {} for ring: and unix: clients",
                  Quote(unix_listener_->path()));
   }
+}
+
+bool Daemon::Drain(std::chrono::milliseconds timeout) {
+  engine_->EndColdWork();
+  // They wind down together.
+  if (kafka_) kafka_->Drain({});
+  const bool grpc_is_idle = grpc_->Drain(timeout);
+  return (!kafka_ || kafka_->Drain(timeout)) && grpc_is_idle;
 }
 
 absl::Status Daemon::Stop() {
@@ -326,10 +372,11 @@ absl::Status Daemon::Stop() {
   if (node_) node_->Leave();
   acceptor_.reset();
   tcp_listeners_.clear();
+  kafka_listeners_.clear();
   unix_listener_.reset();
   rings_.reset();
   if (!engine_) return absl::OkStatus();
-  if (!grpc_->Drain(kDrainTimeout))
+  if (!Drain(kDrainTimeout))
     Warn("some calls did not end in time, and are cut off");
   return CloseStore();
 }

@@ -4,8 +4,10 @@
 #define FIRMLOG_SERVER_DAEMON_DAEMON_H_
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -19,6 +21,7 @@
 #include "server/daemon/watchdog.h"
 #include "server/engine/engine.h"
 #include "server/grpc/grpc_server.h"
+#include "server/kafka/kafka_server.h"
 #include "server/metrics/metrics_server.h"
 #include "server/ring/ring_server.h"
 #include "server/security/local_gate.h"
@@ -48,6 +51,8 @@ class Daemon {
 
  private:
   absl::Status ClaimAddresses();
+  absl::StatusOr<std::vector<TcpListener>> ListenForClients(
+      const std::optional<HostPort>& where) const;
   absl::Status Open();
   absl::Status OpenStore();
   absl::Status CloseStore();
@@ -62,6 +67,9 @@ class Daemon {
   Acceptor::Wiring AcceptorWiring();
   absl::Status AdoptClient(pmem::UniqueFd connection);
   absl::Status AdoptPeer(pmem::UniqueFd connection);
+  absl::Status AdoptKafkaClient(pmem::UniqueFd connection);
+  absl::Status CheckLocalClient(int connection);
+  bool Drain(std::chrono::milliseconds timeout);
   void ReportAddresses() const;
 
   // In a group; see daemon_group.cc.
@@ -81,6 +89,7 @@ class Daemon {
   std::unique_ptr<security::Security> security_;
   std::unique_ptr<security::LocalGate> local_gate_;
   std::vector<TcpListener> tcp_listeners_;
+  std::vector<TcpListener> kafka_listeners_;
   std::unique_ptr<UnixListener> unix_listener_;
   std::unique_ptr<pmem::Medium> medium_;
   std::unique_ptr<cluster::Node> node_;  // Null on a single node.
@@ -91,8 +100,10 @@ class Daemon {
   std::unique_ptr<engine::Engine> engine_;
   bool metrics_are_public_ = settings_.security.public_metrics;
   std::once_flag warned_of_scraper_;
+  kafka::Counters kafka_counters_;
   std::unique_ptr<MetricsServer> metrics_server_;
   std::unique_ptr<GrpcServer> grpc_;
+  std::unique_ptr<kafka::KafkaServer> kafka_;  // On the loops of `grpc_`.
   std::unique_ptr<RingServer> rings_;
   std::unique_ptr<Acceptor> acceptor_;
   bool shuts_out_clients_ = false;

@@ -37,20 +37,20 @@ absl::Status Daemon::ListenForPeers() {
   FIRMLOG_ASSIGN_OR_RETURN(peer_listeners_, ListenOnTcp(where));
   FIRMLOG_ASSIGN_OR_RETURN(
       cluster::Options options,
-      ResolveGroupOptions(settings_, tcp_listeners_, peer_listeners_));
+      ResolveGroupOptions(settings_, tcp_listeners_, kafka_listeners_,
+                          peer_listeners_));
   options.inform = [](std::string_view text) { spdlog::info("{}", text); };
   options.warn = [](std::string_view text) { spdlog::warn("{}", text); };
   FIRMLOG_ASSIGN_OR_RETURN(
       node_,
       cluster::Node::Start(std::move(options), *medium_, settings_.engine));
-  Acceptor::Wiring wiring{
-      .max_connection_fd = MaxPeerConnectionFd(),
-      .adopt_tcp = std::bind_front(&Daemon::AdoptPeer, this),
-      .warn = [](std::string_view text) {
-        spdlog::warn("on the peers' address: {}", text);
-      }};
+  Acceptor::Wiring wiring{.max_connection_fd = MaxPeerConnectionFd(),
+                          .warn = [](std::string_view text) {
+                            spdlog::warn("on the peers' address: {}", text);
+                          }};
   for (const TcpListener& listener : peer_listeners_) {
-    wiring.tcp_listeners.push_back(listener.socket.get());
+    wiring.tcp_listeners[listener.socket.get()] =
+        std::bind_front(&Daemon::AdoptPeer, this);
   }
   FIRMLOG_ASSIGN_OR_RETURN(peer_acceptor_, Acceptor::Start(std::move(wiring)));
   operations_ = std::make_unique<cluster::Operations>(*node_);
@@ -86,7 +86,8 @@ absl::Status Daemon::ShutOutClientsWhileStuck() {
   if (stuck) {
     spdlog::warn("the disk has stalled: closing clients' connections");
     grpc_->HangUp();
-    wiring.adopt_tcp = nullptr;
+    if (kafka_) kafka_->HangUp();
+    for (auto& [listener, adopt] : wiring.tcp_listeners) adopt = nullptr;
     wiring.grpc = nullptr;
   } else {
     spdlog::info("the disk answers again");
@@ -115,8 +116,9 @@ absl::Status Daemon::Restart(replication::Restart how,
                              const std::stop_token& stop) {
   acceptor_.reset();
   rings_.reset();
-  grpc_->Drain(kRestartDrainTimeout);
+  Drain(kRestartDrainTimeout);
   FIRMLOG_RETURN_IF_ERROR(CloseStore());
+  kafka_.reset();
   grpc_->HangUp();
   grpc_.reset();
   engine_.reset();

@@ -14,7 +14,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
@@ -31,22 +30,6 @@ constexpr size_t kMaxGroupPemBytes = size_t{1} << 20;
 cluster::Options& GroupOf(Settings& settings) {
   if (!settings.group) settings.group = {.peer_listen = "127.0.0.1:7422"};
   return *settings.group;
-}
-
-bool IsWildcard(std::string_view host) {
-  return host == "0.0.0.0" || host == "::";
-}
-
-absl::Status CheckReachable(const std::string& address) {
-  FIRMLOG_ASSIGN_OR_RETURN(const HostPort where, ParseHostPort(address));
-  if (where.host.find('%') != std::string::npos || where.port == 0 ||
-      IsWildcard(where.host) || address.size() > kMaxAddressBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%s is not a HOST:PORT of at most %d bytes that others "
-                        "can connect to",
-                        Quote(address), kMaxAddressBytes));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status SetGroup(const std::string& value, Settings& settings) {
@@ -217,6 +200,21 @@ const char* ProblemWith(const cluster::Options& group,
   return nullptr;
 }
 
+// `prefix` is that of the flags.
+absl::StatusOr<std::string> AddressToAdvertise(
+    const char* prefix, const HostPort& listen,
+    const std::vector<TcpListener>& listeners) {
+  const std::string& bound = listeners.front().address;
+  // A name is kept, as a certificate may be for it.
+  std::string address = listen.host.find(':') == std::string::npos
+                            ? listen.host + bound.substr(bound.rfind(':'))
+                            : bound;
+  if (CheckReachable(address).ok()) return address;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("in a group, --%slisten %s needs --%sadvertise HOST:PORT",
+                      prefix, bound, prefix));
+}
+
 }  // namespace
 
 std::span<const Setting> GroupSettings() { return kGroupSettings; }
@@ -241,21 +239,21 @@ absl::Status CheckGroupSettings(const Settings& settings) {
 
 absl::StatusOr<cluster::Options> ResolveGroupOptions(
     const Settings& settings, const std::vector<TcpListener>& client_listeners,
+    const std::vector<TcpListener>& kafka_listeners,
     const std::vector<TcpListener>& peer_listeners) {
   FIRMLOG_CHECK(settings.group && settings.listen);
   cluster::Options group = *settings.group;
   replication::Member& self = group.protocol.self;
   if (self.client_address.empty()) {
-    const std::string& host = settings.listen->host;
-    const std::string& bound = client_listeners.front().address;
-    // A name is kept, as a certificate may be for it.
-    self.client_address = host.find(':') == std::string::npos
-                              ? host + bound.substr(bound.rfind(':'))
-                              : bound;
-    if (!CheckReachable(self.client_address).ok()) {
-      return absl::InvalidArgumentError("in a group, --listen " + bound +
-                                        " needs --advertise HOST:PORT");
-    }
+    FIRMLOG_ASSIGN_OR_RETURN(
+        self.client_address,
+        AddressToAdvertise("", *settings.listen, client_listeners));
+  }
+  if (settings.kafka_listen) self.kafka_address = settings.kafka_advertise;
+  if (settings.kafka_listen && self.kafka_address.empty()) {
+    FIRMLOG_ASSIGN_OR_RETURN(
+        self.kafka_address,
+        AddressToAdvertise("kafka-", *settings.kafka_listen, kafka_listeners));
   }
   const std::string& for_peers = peer_listeners.front().address;
   group.peer_listen.resize(group.peer_listen.rfind(':'));

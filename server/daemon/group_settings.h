@@ -23,6 +23,7 @@ absl::Status CheckGroupSettings(const Settings& settings);
 // out what to advertise.
 absl::StatusOr<cluster::Options> ResolveGroupOptions(
     const Settings& settings, const std::vector<TcpListener>& client_listeners,
+    const std::vector<TcpListener>& kafka_listeners,
     const std::vector<TcpListener>& peer_listeners);
 
 }  // namespace firmlog::server

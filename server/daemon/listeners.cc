@@ -21,6 +21,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/socket_path.h"
 #include "pmem/check.h"
@@ -161,6 +162,22 @@ std::string FormatHostPort(const HostPort& where) {
 
 absl::StatusOr<std::vector<TcpListener>> ListenOnTcp(const HostPort& where) {
   return BindTcp(where, /*trial=*/false);
+}
+
+bool IsWildcard(std::string_view host) {
+  return host == "0.0.0.0" || host == "::";
+}
+
+absl::Status CheckReachable(const std::string& address) {
+  FIRMLOG_ASSIGN_OR_RETURN(const HostPort where, ParseHostPort(address));
+  if (where.host.find('%') != std::string::npos || where.port == 0 ||
+      IsWildcard(where.host) || address.size() > kMaxAddressBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s is not a HOST:PORT of at most %d bytes that others "
+                        "can connect to",
+                        Quote(address), kMaxAddressBytes));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckCouldListenOnTcp(const HostPort& where) {

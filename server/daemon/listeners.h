@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,6 +25,10 @@ struct HostPort {
 // "HOST:PORT" or "[IPV6]:PORT".
 absl::StatusOr<HostPort> ParseHostPort(const std::string& text);
 std::string FormatHostPort(const HostPort& where);
+
+bool IsWildcard(std::string_view host);
+// Whether others could be told to connect there.
+absl::Status CheckReachable(const std::string& address);
 
 struct TcpListener {
   pmem::UniqueFd socket;

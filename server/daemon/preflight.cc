@@ -25,6 +25,8 @@ using NamedAddress = std::pair<const char*, HostPort>;
 std::vector<NamedAddress> NeededAddresses(const Settings& settings) {
   std::vector<NamedAddress> all;
   if (settings.listen) all.emplace_back("--listen", *settings.listen);
+  if (settings.kafka_listen)
+    all.emplace_back("--kafka-listen", *settings.kafka_listen);
   if (settings.group) {
     all.emplace_back("--peer-listen",
                      *ParseHostPort(settings.group->peer_listen));
@@ -89,9 +91,10 @@ absl::StatusOr<std::vector<std::string>> CheckSecurity(
   };
   FIRMLOG_RETURN_IF_ERROR(
       security::Security::Start(settings.security, note, note).status());
-  if (settings.listen && IsBeyondLoopback(*settings.listen)) {
-    FIRMLOG_RETURN_IF_ERROR(security::CheckExposure(
-        settings.security, ShowAddress(settings.listen), note));
+  for (const auto& address : {settings.listen, settings.kafka_listen}) {
+    if (!address || !IsBeyondLoopback(*address)) continue;
+    FIRMLOG_RETURN_IF_ERROR(
+        security::CheckExposure(settings.security, ShowAddress(address), note));
   }
   if (settings.metrics && IsBeyondLoopback(*settings.metrics)) {
     FIRMLOG_RETURN_IF_ERROR(security::CheckMetricsExposure(
@@ -142,6 +145,8 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
       std::string(traits.name) + ", which survives " +
           (traits.survives_power_loss ? "power loss" : "process crash"));
   add("listen", ShowAddress(settings.listen));
+  if (settings.kafka_listen)
+    add("kafka-listen", ShowAddress(settings.kafka_listen));
   add("socket", ShowSocket(settings.socket));
   add("metrics", ShowAddress(settings.metrics));
   if (const auto& group = settings.group) {

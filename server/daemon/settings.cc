@@ -19,19 +19,6 @@ namespace {
 
 using absl::InvalidArgumentError;
 
-bool IsOff(const std::string& value) {
-  return absl::EqualsIgnoreCase(value, "off");
-}
-
-absl::StatusOr<std::optional<HostPort>> ParseAddressOrOff(
-    const std::string& value) {
-  if (IsOff(value)) return std::nullopt;
-  const absl::StatusOr<HostPort> address = ParseHostPort(value);
-  if (address.ok()) return *address;
-  return InvalidArgumentError(
-      absl::StrFormat("%s, nor off", address.status().message()));
-}
-
 absl::Status SetData(const std::string& value, Settings& settings) {
   settings.engine.data_dir = value;
   return absl::OkStatus();
@@ -222,6 +209,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Default: 200000."},
     {"max-cursors", "N", SetLimit<&engine::StateLimits::cursors, 1'000'000>,
      "The most cursors. Default: 100000."},
+    {"max-queues", "N", SetLimit<&engine::StateLimits::queues, 4'000>,
+     "The most queues. Default: 1000."},
     {"max-client-rows", "N",
      SetLimit<&engine::StateLimits::client_rows, 20'000'000>,
      "The most rows that remember what clients have stored.\n"
@@ -237,6 +226,19 @@ constexpr auto kSettings = std::to_array<Setting>({
 });
 
 }  // namespace
+
+bool IsOff(const std::string& value) {
+  return absl::EqualsIgnoreCase(value, "off");
+}
+
+absl::StatusOr<std::optional<HostPort>> ParseAddressOrOff(
+    const std::string& value) {
+  if (IsOff(value)) return std::nullopt;
+  const absl::StatusOr<HostPort> address = ParseHostPort(value);
+  if (address.ok()) return *address;
+  return InvalidArgumentError(
+      absl::StrFormat("%s, nor off", address.status().message()));
+}
 
 absl::StatusOr<bool> ParseSwitch(const std::string& value) {
   if (value == "true" || value == "false") return value == "true";

@@ -42,6 +42,9 @@ struct Settings {
   // taken.
   std::optional<HostPort> metrics = HostPort{"127.0.0.1", 7421};
   bool metrics_named = false;
+  std::optional<HostPort> kafka_listen;  // Absent if it is off.
+  std::string kafka_advertise;           // Empty for the default.
+  int32_t kafka_auto_partitions = 0;
 
   // Each setting that was given, and "config", with the value that counts.
   std::map<std::string, std::string> given;
@@ -58,9 +61,12 @@ struct Setting {
   const char* help;
 };
 
-// All but those of a group.
+// All but those of history, of a group and of the Kafka port.
 std::span<const Setting> CommonSettings();
 
+bool IsOff(const std::string& value);
+absl::StatusOr<std::optional<HostPort>> ParseAddressOrOff(
+    const std::string& value);
 // "true" or "false".
 absl::StatusOr<bool> ParseSwitch(const std::string& value);
 

@@ -16,6 +16,7 @@
 #include "server/engine/journal/journal_files.h"
 #include "server/engine/journal/journal_recovery.h"
 #include "server/engine/journal/undecided_tail.h"
+#include "server/engine/queue/queue_service.h"
 #include "server/engine/store/store_traits.h"
 
 namespace firmlog::engine {
@@ -55,13 +56,14 @@ Core::Core(pmem::Medium& medium, Options options, Tuning tuning,
       survives_power_loss_(
           StoreTraits(medium, options_.data_dir).survives_power_loss),
       signals_(options_),
-      catalog_(store_, tuning_, signals_),
+      catalog_(store_, tuning_, signals_, options_.seal_rules),
       syncer_(signals_),
       pump_([this] {
         sequencer_->Step();
         syncer_.Step();
         archive_->Step();
         checkpointer_->Step();
+        queues_->Step();
       }) {}
 
 Core::~Core() {
@@ -182,8 +184,9 @@ absl::Status Core::Recover() {
   journal_->SetEpoch(state_->last_epoch());
   journal_->Uncommit(undecided.Join(), undecided.count());
   archive_ = std::make_unique<Archive>(
-      SegmentStore(medium_, store_.data_dir), std::move(directory), catalog_,
-      *journal_, tuning_, signals_, store_.required_level);
+      SegmentStore(medium_, store_.data_dir, options_.tier),
+      std::move(directory), catalog_, *journal_, tuning_, signals_,
+      store_.required_level);
   checkpointer_ =
       std::make_unique<Checkpointer>(std::move(block), std::move(page_store),
                                      *state_, *journal_, *archive_, signals_);
@@ -194,7 +197,18 @@ absl::Status Core::Recover() {
   sequencer_ = std::make_unique<Sequencer>(
       options_, tuning_, *state_, *journal_, *committer_, syncer_,
       *checkpointer_, watermark_, *gate_, signals_, replica_.get());
-  janitor_ = std::make_unique<Janitor>(*archive_, watermark_, *this);
+  queues_ = std::make_unique<QueueService>(
+      tuning_, *archive_, *sequencer_, journal_->max_payload_bytes(),
+      replica_ != nullptr, std::bind_front(&Core::NumberAfter, this));
+  janitor_ =
+      std::make_unique<Janitor>(*archive_, watermark_, *this, options_.limits);
+  if (!options_.tier.url.empty()) {
+    tier_ = std::make_unique<Tier>(options_, store_, tuning_, *archive_,
+                                   *journal_, *this);
+  }
+  compressor_ =
+      std::make_unique<Compressor>(options_, store_, *archive_, *journal_,
+                                   *checkpointer_, tuning_, *this, tier_.get());
   checkpointer_->Request();
   return absl::OkStatus();
 }

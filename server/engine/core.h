@@ -6,11 +6,13 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <latch>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
@@ -31,9 +33,12 @@
 #include "server/engine/store/level_gate.h"
 #include "server/engine/store/store_files.h"
 #include "server/engine/store/watermark.h"
+#include "server/engine/upkeep/compressor.h"
 #include "server/engine/upkeep/janitor.h"
 
 namespace firmlog::engine {
+
+class QueueService;
 
 // Each part works in steps. Start() gives each a thread; a simulation instead
 // calls the steps itself, in an order of its choosing.
@@ -49,15 +54,19 @@ class Core final : public CommandRunner {
   // Call at most once.
   absl::Status Start();
   // Without threads, whatever would block calls `pump` instead. It must take
-  // steps, and by default takes one of each part but the janitor.
+  // steps, and by default takes one of each part but those of upkeep.
   void SetPump(std::function<void()> pump) { pump_ = std::move(pump); }
   void Pump() { pump_(); }
 
+  // Ends all calls to the bucket, for good. Any thread.
+  void EndColdWork();
   // See Engine::Close(). Later calls return what the first did.
   absl::Status Close();
 
   void Submit(Command& command) override;
   void RunAll(std::span<Command> commands) override;
+  // For what another part counts down.
+  void Await(std::latch& latch);
 
   // Rebuilds the state as of the last committed entry from the files, for when
   // the sequencer's own is ahead of that and cannot commit. Any thread.
@@ -83,7 +92,10 @@ class Core final : public CommandRunner {
   Checkpointer& checkpointer() { return *checkpointer_; }
   Sequencer& sequencer() { return *sequencer_; }
   Watermark& watermark() { return watermark_; }
+  QueueService& queues() { return *queues_; }
   Janitor& janitor() { return *janitor_; }
+  Compressor& compressor() { return *compressor_; }
+  Tier* tier() { return tier_.get(); }  // Null without a bucket.
 
  private:
   Core(pmem::Medium& medium, Options options, Tuning tuning, StoreFiles store);
@@ -99,6 +111,8 @@ class Core final : public CommandRunner {
   void RunCheckpointer();
   void RunJanitor();
   void RunWatermark();
+  void StartUpkeep();
+  void StopUpkeep();
   void StopThreads();
 
   pmem::Medium& medium_;
@@ -120,19 +134,23 @@ class Core final : public CommandRunner {
   std::unique_ptr<LevelGate> gate_;
   std::unique_ptr<Replica> replica_;  // Null on a single node.
   std::unique_ptr<Sequencer> sequencer_;
+  std::unique_ptr<QueueService> queues_;
   std::unique_ptr<Janitor> janitor_;
+  std::unique_ptr<Tier> tier_;
+  std::unique_ptr<Compressor> compressor_;
   std::chrono::nanoseconds recovery_time_{0};
   Observer observer_{*this};
 
   std::function<void()> pump_;
   bool started_ = false;
-  std::atomic<bool> janitor_stopping_{false};
+  std::atomic<bool> upkeep_stopping_{false};
   std::atomic<bool> helpers_stopping_{false};
   std::thread sequencer_thread_;
   std::thread syncer_thread_;
   std::thread archiver_thread_;
   std::thread checkpointer_thread_;
-  std::thread janitor_thread_;
+  std::thread queues_thread_;
+  std::vector<std::jthread> upkeep_threads_;
   std::thread watermark_thread_;
   std::once_flag close_once_;
   absl::Status close_status_;

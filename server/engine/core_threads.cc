@@ -10,9 +10,12 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "common/long_waits.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/base/pulse.h"
 #include "server/engine/core.h"
+#include "server/engine/queue/queue_service.h"
+#include "server/engine/queue/survey.h"
 #include "server/engine/upkeep/scrubber.h"
 
 namespace firmlog::engine {
@@ -34,7 +37,9 @@ std::thread StartThread(const char* name, std::function<void()> run) {
 absl::Status Core::Start() {
   for (const Doorbell* doorbell :
        {&signals_.sequencer, &signals_.syncer, &signals_.archiver,
-        &signals_.checkpointer, &signals_.janitor, &signals_.watermark}) {
+        &signals_.checkpointer, &signals_.janitor, &signals_.watermark,
+        &signals_.queues, &signals_.scrubber, &signals_.compressor,
+        &signals_.tier}) {
     if (!doorbell->valid()) {
       return absl::ResourceExhaustedError("too many open files");
     }
@@ -50,7 +55,11 @@ absl::Status Core::Start() {
   archiver_thread_ = StartThread("archiver", [this] { RunArchiver(); });
   checkpointer_thread_ =
       StartThread("checkpointer", [this] { RunCheckpointer(); });
-  janitor_thread_ = StartThread("janitor", [this] { RunJanitor(); });
+  queues_thread_ = StartThread("queues", [this] {
+    const NoLongWaits impatient;
+    for (; !helpers_stopping_.load(); queues_->Sleep()) queues_->Step();
+  });
+  StartUpkeep();
   watermark_thread_ = StartThread("watermark", [this] { RunWatermark(); });
   if (!options_.latency_cpu.has_value()) return absl::OkStatus();
 
@@ -92,15 +101,64 @@ void Core::RunCheckpointer() {
 }
 
 void Core::RunJanitor() {
-  Scrubber scrubber(*archive_, options_.scrub);
+  const NoLongWaits impatient;
   janitor_->TakeBackFutureTimes();
   for (;;) {
     signals_.janitor.Wait(kTick);
-    if (janitor_stopping_.load()) return;
+    if (upkeep_stopping_.load()) return;
     janitor_->Step();
+    SurveyQueues(*archive_, *this, tuning_, *queues_);
     archive_->Patrol();
-    scrubber.Step();
   }
+}
+
+void Core::StartUpkeep() {
+  signals_.has_threads.store(true);
+  // `step` says whether there is more to do at once.
+  const auto repeat = [this](const char* name, Doorbell& doorbell,
+                             std::function<bool()> step) {
+    upkeep_threads_.emplace_back(
+        [this, name, &doorbell, step = std::move(step)] {
+          pthread_setname_np(pthread_self(), name);
+          for (doorbell.Wait(kTick); !upkeep_stopping_.load();) {
+            if (!step()) doorbell.Wait(kTick);
+          }
+        });
+  };
+  upkeep_threads_.emplace_back([this] {
+    pthread_setname_np(pthread_self(), "janitor");
+    RunJanitor();
+  });
+  repeat("scrubber", signals_.scrubber,
+         [scrubber = Scrubber(*archive_, options_.scrub)]() mutable {
+           scrubber.Step();
+           return false;
+         });
+  repeat("compressor", signals_.compressor,
+         [this] { return compressor_->Step(); });
+  if (ColdStore* const cold = archive_->segments().cold()) {
+    repeat("fetcher", cold->doorbell(), [cold] { return cold->FetchWanted(); });
+  }
+  if (tier_ == nullptr) return;
+  repeat("tier", signals_.tier, [this] { return tier_->Step(); });
+}
+
+void Core::EndColdWork() {
+  if (tier_ != nullptr) tier_->spare_time().Stop();
+  if (ColdStore* const cold = archive_->segments().cold()) cold->Cancel();
+}
+
+void Core::StopUpkeep() {
+  upkeep_stopping_.store(true);
+  compressor_->spare_time().Stop();
+  EndColdWork();
+  for (Doorbell* const doorbell : {&signals_.janitor, &signals_.scrubber,
+                                   &signals_.compressor, &signals_.tier}) {
+    doorbell->Wake();
+  }
+  if (ColdStore* const cold = archive_->segments().cold())
+    cold->doorbell().Wake();
+  upkeep_threads_.clear();
 }
 
 void Core::RunWatermark() {
@@ -128,15 +186,17 @@ void Core::RunAll(std::span<Command> commands) {
     for (Command& command : commands) command.status = Stopped();
     return;
   }
-  while (!started_ && !unanswered.try_wait()) pump_();
-  unanswered.wait();
+  Await(unanswered);
+}
+
+void Core::Await(std::latch& latch) {
+  while (!started_ && !latch.try_wait()) pump_();
+  latch.wait();
 }
 
 // Each stops before those that it waits for.
 void Core::StopThreads() {
-  janitor_stopping_.store(true);
-  signals_.janitor.Wake();
-  janitor_thread_.join();
+  StopUpkeep();
   sequencer_->Stop();
   sequencer_thread_.join();
   if (options_.pulse != nullptr) options_.pulse->Follow(nullptr);
@@ -145,6 +205,8 @@ void Core::StopThreads() {
   signals_.archiver.Wake();
   signals_.checkpointer.Wake();
   signals_.watermark.Wake();
+  signals_.queues.Wake();
+  queues_thread_.join();
   watermark_thread_.join();
   syncer_thread_.join();
   archiver_thread_.join();
@@ -159,6 +221,7 @@ absl::Status Core::Close() {
       sequencer_->Stop();
       while (!sequencer_->stopped()) pump_();
     }
+    queues_->Stop();
     archive_->Patrol(/*all=*/true);
     watermark_.Save();
     const absl::Status status = checkpointer_->Finish();

@@ -10,6 +10,7 @@
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/core.h"
+#include "server/engine/match/matcher.h"
 #include "server/engine/read/log_reader.h"
 #include "server/engine/read/scanner.h"
 
@@ -100,16 +101,7 @@ Engine::~Engine() = default;
 absl::Status Engine::Close() { return core_->Close(); }
 
 void Engine::Submit(std::span<AppendRequest* const> requests) {
-  const uint64_t now = MonotonicNanos();
-  for (AppendRequest* const request : requests) request->submitted_nanos_ = now;
-  if (core_->sequencer().Submit(requests)) return;
-  for (AppendRequest* const request : requests) {
-    request->status = Stopped();
-    CountRefusal(request->status);
-    Waker* const waker = request->waker;
-    request->Done();
-    if (waker != nullptr) waker->Wake();
-  }
+  core_->sequencer().SubmitAppends(requests);
 }
 
 void Engine::SetSource(Source* source) {
@@ -120,14 +112,15 @@ void Engine::SetSource(Source* source) {
 
 void Engine::Wake() { core_->signals().sequencer.Wake(); }
 
+void Engine::EndColdWork() { core_->EndColdWork(); }
+
 void Engine::DismissReaders(const absl::Status& cause) {
   core_->signals().readers.Dismiss(cause, /*stale_ones_too=*/false);
   core_->archive().watchers().WakeOverdue();
 }
 
 void Engine::CountRefusal(const absl::Status& refusal) {
-  auto& counts = core_->signals().measurements.turned_away;
-  ++counts[static_cast<size_t>(DetailOf(refusal).reason) % counts.size()];
+  core_->signals().measurements.TurnAway(refusal);
 }
 
 Observer& Engine::observer() { return core_->observer(); }
@@ -188,8 +181,9 @@ PendingOr<uint64_t> Engine::GetLatest(
   return FindStart(*core_, log, options).Then(read);
 }
 
-PendingOr<std::unique_ptr<Reader>> Engine::NewReader(
-    LogRef log, const ReadOptions& options) {
+PendingOr<std::unique_ptr<Reader>> Engine::NewReader(LogRef log,
+                                                     const ReadOptions& given) {
+  const ReadOptions options = WithKeyOfFilters(given);
   FIRMLOG_RETURN_IF_ERROR(CheckReadOptions(options));
   const bool stale =
       replicated() && options.allow_stale && options.cursor.empty();

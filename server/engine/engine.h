@@ -12,11 +12,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "firmlog/queue_types.h"
 #include "firmlog/types.h"
 #include "pmem/medium.h"
 #include "server/engine/base/cursor_rights.h"
+#include "server/engine/base/listing.h"
 #include "server/engine/base/options.h"
 #include "server/engine/base/reader.h"
+#include "server/engine/format/segment_form.h"
 #include "server/engine/sequencer/pending.h"
 #include "server/engine/sequencer/request.h"
 
@@ -27,6 +30,7 @@ class Snapshot;
 struct HeldSegment;
 struct Holdings;
 class Observer;
+class QueueService;
 
 // Thread-safe. Failures are typed (firmlog/error.h), and the calls mirror those
 // of firmlog.v1.LogService, which documents them.
@@ -58,17 +62,23 @@ class Engine {
   // the sequencer is stuck; see ReadSignals::Dismiss().
   void DismissReaders(const absl::Status& cause);
 
+  // Before a stop: ends the reads that wait for the bucket, and tiering.
+  void EndColdWork();
+
   // Never blocks.
   ServerInfo GetInfo() const;
   bool replicated() const;
   Observer& observer();
+  // Where workers go.
+  QueueService& queues();
   // For the metrics: a transport has refused an append without submitting it.
   void CountRefusal(const absl::Status& refusal);
 
   // These answer once the state that they saw is committed.
   PendingOr<LogInfo> CreateLog(std::string_view name,
-                               const LogSettings& settings);
-  PendingOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update);
+                               const LogSettings& settings, Note note = {});
+  PendingOr<LogInfo> UpdateLog(LogRef log, const SettingsUpdate& update,
+                               Note note = {});
   Pending<absl::Status> DeleteLog(LogRef log, uint64_t fence_token);
   PendingOr<LogInfo> DescribeLog(LogRef log);
   PendingOr<FenceResult> Fence(LogRef log,
@@ -98,11 +108,32 @@ class Engine {
   absl::StatusOr<LogPage> ListLogs(std::string_view prefix, size_t page_size,
                                    std::string_view page_token);
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(LogRef log);
+  // In the order of the ranges, and then by name.
+  absl::Status List(const Listing& listing,
+                    absl::FunctionRef<void(ListedLog)> visit);
+
+  absl::StatusOr<QueueInfo> CreateQueue(LogRef log, std::string_view name,
+                                        const QueueSettings& settings,
+                                        QueueStart start = {});
+  absl::StatusOr<QueueInfo> UpdateQueue(LogRef log, std::string_view name,
+                                        const QueueSettings& changes);
+  absl::Status DeleteQueue(LogRef log, std::string_view name);
+  absl::StatusOr<QueueInfo> DescribeQueue(LogRef log, std::string_view name);
+  // With no name, those of every log.
+  absl::StatusOr<std::vector<QueueInfo>> ListQueues(LogRef log);
+  absl::StatusOr<PendingPage> ListPending(LogRef log, std::string_view name,
+                                          uint64_t from_lsn = 0,
+                                          size_t page_size = 0);
+  // `may_read`, if it is given, is asked about the dead-letter log.
+  absl::StatusOr<RedriveResult> Redrive(
+      LogRef log, std::string_view queue, uint64_t limit = 0,
+      const std::function<absl::Status(std::string_view)>& may_read = nullptr);
 
   // Takes one turn of the sequencer, and waits until what that saw is
-  // committed. So it is never for the sequencer's thread.
+  // committed. So it is never for the sequencer's thread. The receiver takes
+  // segments in the forms up to `last_form`.
   absl::StatusOr<std::unique_ptr<Snapshot>> TakeSnapshot(
-      std::span<const HeldSegment> held = {});
+      std::span<const HeldSegment> held = {}, Form last_form = Form::kStub);
   // After Close(). See ListHoldings() in snapshot.h.
   absl::StatusOr<Holdings> ListHoldings(size_t max_files);
 

@@ -17,9 +17,11 @@
 namespace firmlog::engine {
 namespace {
 
+constexpr size_t kListedRowsPerTurn = 1024;
+
 LogInfo InfoOf(const State& state, const State::Log& log) {
   const LogRow& row = state.Row(log);
-  const CursorRow* const holder = state.Holder(log);
+  const std::optional<State::Hold> holder = state.Holder(log);
   return {.name = std::string(row.name.view()),
           .id = row.id,
           .first_lsn = row.first.lsn,
@@ -30,9 +32,23 @@ LogInfo InfoOf(const State& state, const State::Log& log) {
           .fence_token = row.fence_token,
           .key_count = row.key_count,
           .settings = row.settings.Get(),
-          .held_by = std::string(holder ? holder->name.view() : ""),
+          .held_by = holder ? holder->Describe() : "",
           .previous_id = row.previous_id,
           .rewound_to_lsn = row.rewound_to_lsn};
+}
+
+// It takes the catalog's lock, and so is not for the sequencer.
+void AddFootprint(const ReadableCatalog& catalog, LogInfo& log) {
+  const Footprint footprint = catalog.FootprintOf(log.id);
+  log.disk_bytes = footprint.DiskBytes(log.stored_bytes);
+  log.tiered_bytes = footprint.object_bytes;
+}
+
+PendingOr<LogInfo> WithFootprint(Core& core, PendingOr<LogInfo> pending) {
+  return std::move(pending).Then([&core](absl::StatusOr<LogInfo> log) {
+    if (log.ok()) AddFootprint(core.archive().catalog(), *log);
+    return log;
+  });
 }
 
 absl::Status CheckSettings(const LogSettings& settings) {
@@ -45,6 +61,31 @@ absl::Status CheckSettings(const LogSettings& settings) {
     return absl::OkStatus();
   }
   return Refusal(Reason::kInvalidArgument, "unknown value of when_full");
+}
+
+absl::Status CheckRoomForNote(const State& state, const Note& note) {
+  const size_t bytes = note.value_or("").size();
+  FIRMLOG_CHECK(bytes <= kMaxLogNoteBytes);
+  return state.MayGrowBy(state.heap().NewPagesFor(kNoteRow, sizeof(NoteRow),
+                                                  NoteRow::CountFor(bytes)))
+             ? absl::OkStatus()
+             : state.NoRoomError();
+}
+
+ListedLog Listed(const State& state, const State::Log& log,
+                 const std::optional<std::string>& cursor) {
+  const uint64_t id = state.Row(log).id;
+  ListedLog listed{InfoOf(state, log), state.notes().Get(id, ""),
+                   state.WritersLead(log)};
+  if (!cursor) return listed;
+  for (auto next = log.cursors.lower_bound(*cursor);
+       next != log.cursors.end() && (cursor->empty() || next->first == *cursor);
+       ++next) {
+    const CursorRow& row = state.Cursor(next->second);
+    listed.cursors.push_back({next->first, row.next_lsn, row.holds != 0,
+                              state.notes().Get(id, next->first)});
+  }
+  return listed;
 }
 
 absl::Status ProtectedError(const LogRow& row) {
@@ -89,7 +130,7 @@ LogSettings Updated(LogSettings settings, const SettingsUpdate& update) {
 }  // namespace
 
 PendingOr<LogInfo> Engine::CreateLog(std::string_view name,
-                                     const LogSettings& settings) {
+                                     const LogSettings& settings, Note note) {
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(name));
   FIRMLOG_RETURN_IF_ERROR(CheckSettings(settings));
   const auto create = [=, this](Turn& turn) -> absl::StatusOr<LogInfo> {
@@ -104,15 +145,17 @@ PendingOr<LogInfo> Engine::CreateLog(std::string_view name,
       return LimitReached("logs", limit, "delete some, or raise --max-logs");
     if (!state.HasRoomForRow(kLogRow, sizeof(LogRow)))
       return state.NoRoomError();
+    FIRMLOG_RETURN_IF_ERROR(CheckRoomForNote(state, note));
     FIRMLOG_RETURN_IF_ERROR(turn.Write(CreateLogEntry{
         core_->NumberAfter(state.counters().last_log_id), name,
-        StoredSettings::From(settings), core_->signals().clock.Now()}));
+        StoredSettings::From(settings), core_->signals().clock.Now(), note}));
     return InfoOf(state, *state.FindByName(name));
   };
   return {*core_, Priority::kChange, create};
 }
 
-PendingOr<LogInfo> Engine::UpdateLog(LogRef log, const SettingsUpdate& update) {
+PendingOr<LogInfo> Engine::UpdateLog(LogRef log, const SettingsUpdate& update,
+                                     Note note) {
   const auto change = [=](Turn& turn,
                           const State::Log& found) -> absl::StatusOr<LogInfo> {
     const LogRow& row = turn.state().Row(found);
@@ -121,7 +164,7 @@ PendingOr<LogInfo> Engine::UpdateLog(LogRef log, const SettingsUpdate& update) {
     FIRMLOG_RETURN_IF_ERROR(CheckSettings(after));
     // Or shorter retention would be a way round the protection.
     if (std::exchange(before.is_protected, after.is_protected) &&
-        before != after) {
+        (before != after || note)) {
       return ProtectedError(row);
     }
     if (update.fence_token != row.fence_token &&
@@ -132,11 +175,12 @@ PendingOr<LogInfo> Engine::UpdateLog(LogRef log, const SettingsUpdate& update) {
         !turn.state().HasRoomForRow(kKeyFloorRow, sizeof(KeyFloorRow))) {
       return turn.state().NoRoomError();
     }
+    FIRMLOG_RETURN_IF_ERROR(CheckRoomForNote(turn.state(), note));
     FIRMLOG_RETURN_IF_ERROR(
-        turn.Write(UpdateLogEntry{row.id, StoredSettings::From(after)}));
+        turn.Write(UpdateLogEntry{row.id, StoredSettings::From(after), note}));
     return InfoOf(turn.state(), found);
   };
-  return {*core_, Priority::kChange, log, change};
+  return WithFootprint(*core_, {*core_, Priority::kChange, log, change});
 }
 
 Pending<absl::Status> Engine::DeleteLog(LogRef log, uint64_t fence_token) {
@@ -154,9 +198,10 @@ Pending<absl::Status> Engine::DeleteLog(LogRef log, uint64_t fence_token) {
 }
 
 PendingOr<LogInfo> Engine::DescribeLog(LogRef log) {
-  return {*core_, std::nullopt, log, [](Turn& turn, const State::Log& found) {
-            return InfoOf(turn.state(), found);
-          }};
+  const auto describe = [](Turn& turn, const State::Log& found) {
+    return InfoOf(turn.state(), found);
+  };
+  return WithFootprint(*core_, {*core_, std::nullopt, log, describe});
 }
 
 absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
@@ -176,12 +221,43 @@ absl::StatusOr<LogPage> Engine::ListLogs(std::string_view prefix,
         page.next_page_token = next->first;
         break;
       }
-      cursors += next->second.cursors.size();
+      cursors += next->second.cursors.size() + next->second.queues.size();
       page.logs.push_back(InfoOf(turn.state(), next->second));
     }
     return absl::OkStatus();
   }));
+  for (LogInfo& log : page.logs) AddFootprint(core_->archive().catalog(), log);
   return page;
+}
+
+absl::Status Engine::List(const Listing& listing,
+                          absl::FunctionRef<void(ListedLog)> visit) {
+  std::vector<Listing::Range> ranges(listing.ranges.rbegin(),
+                                     listing.ranges.rend());
+  while (!ranges.empty()) {
+    std::vector<ListedLog> page;
+    Command command(std::nullopt, [&](Turn& turn) {
+      const State::Logs& logs = turn.state().logs();
+      for (size_t rows = 0; !ranges.empty() && rows < kListedRowsPerTurn;
+           ++rows) {
+        Listing::Range& range = ranges.back();
+        const auto next = logs.lower_bound(range.begin);
+        if (next == logs.end() || next->first >= range.end) {
+          ranges.pop_back();
+          continue;
+        }
+        page.push_back(Listed(turn.state(), next->second, listing.cursor));
+        rows += page.back().cursors.size() + next->second.cursors.size() / 16;
+        range.begin = next->first + '\0';
+      }
+      return absl::OkStatus();
+    });
+    command.allow_stale = listing.allow_stale;
+    core_->RunAll({&command, 1});
+    FIRMLOG_RETURN_IF_ERROR(command.status);
+    for (ListedLog& log : page) visit(std::move(log));
+  }
+  return absl::OkStatus();
 }
 
 PendingOr<FenceResult> Engine::Fence(LogRef log,
@@ -215,10 +291,10 @@ absl::StatusOr<TrimResult> Engine::Trim(LogRef log, uint64_t before_lsn,
     if (before_lsn > row.end.lsn) {
       return PastTheEnd(log.name, before_lsn, row.end.lsn);
     }
-    const CursorRow* const holder = turn.state().Holder(found);
-    if (holder != nullptr && holder->next_lsn < before_lsn) {
-      before_lsn = holder->next_lsn;
-      result.held_by = holder->name.view();
+    const std::optional<State::Hold> holder = turn.state().Holder(found);
+    if (holder && holder->lsn < before_lsn) {
+      before_lsn = holder->lsn;
+      result.held_by = holder->Describe();
     }
     result.first_lsn = row.first.lsn;
     if (before_lsn == row.end.lsn) target = row.end;

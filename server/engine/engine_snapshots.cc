@@ -15,8 +15,8 @@ absl::StatusOr<Holdings> Engine::ListHoldings(size_t max_files) {
 }
 
 absl::StatusOr<std::unique_ptr<Snapshot>> Engine::TakeSnapshot(
-    std::span<const HeldSegment> held) {
-  auto snapshot = std::make_unique<Snapshot>(core_->archive());
+    std::span<const HeldSegment> held, Form last_form) {
+  auto snapshot = std::make_unique<Snapshot>(core_->archive(), last_form);
   SnapshotInfo info{.store = core_->store().id,
                     .archive_block_bytes = core_->store().archive_block_bytes,
                     .time = core_->signals().clock.Now(),

@@ -7,6 +7,7 @@
 
 #include "firmlog/limits.h"
 #include "server/engine/core.h"
+#include "server/engine/queue/queue_service.h"
 
 namespace firmlog::engine {
 namespace {
@@ -28,6 +29,7 @@ Population MostAllowedBy(const StateLimits& limits) {
           .producers = limits.producers,
           .temporary_producers = limits.producers,
           .cursors = limits.cursors,
+          .queues = limits.queues,
           .client_rows = limits.client_rows,
           .log_keys = limits.keys_per_log,
           .log_producers = limits.producers_per_log(),
@@ -45,18 +47,28 @@ Observation Observer::Observe(std::chrono::nanoseconds patience) {
   const bool stalled = command_.has_value() && waited >= patience;
 
   const Signals& signals = core_.signals();
+  Census census = finished_;
+  for (QueueInfo& queue : census.queues)
+    core_.queues().board().Complete(signals.clock.Now(), queue);
+  for (Census::Log& log : census.logs) {
+    const Footprint footprint = core_.archive().catalog().FootprintOf(log.id);
+    log.disk_bytes = footprint.DiskBytes(log.stored_bytes);
+    log.tiered_bytes = footprint.object_bytes;
+  }
+  const ColdStore* const cold = core_.archive().segments().cold();
   return {.measurements = signals.measurements,
           .archive_lag_bytes = core_.journal().unconsumed_bytes() +
                                core_.archive().buffered_bytes(),
           .tail_bytes = core_.archive().tail_bytes(),
           .free_bytes = core_.archive().free_bytes(),
+          .fetched_bytes = cold == nullptr ? 0 : cold->fetched_bytes(),
           .checkpoints = core_.checkpointer().count(),
           .corruptions = signals.health.corruptions.load(),
           .recovery = core_.recovery_time(),
           .clock_disagreement = signals.clock.disagreement(),
           .clock_skipped = signals.clock.lately_skipped(),
           .limits = MostAllowedBy(core_.options().limits),
-          .census = finished_,
+          .census = std::move(census),
           .stall = stalled ? waited : Clock::duration::zero()};
 }
 
@@ -110,6 +122,7 @@ void Observer::Visit(const State& state) {
   counts.producers = state.counts().named_producers;
   counts.temporary_producers = state.counts().temporary_producers;
   counts.cursors = state.counts().cursors;
+  counts.queues = state.queues().all().size();
   const ClientTable& clients = state.clients();
   counts.client_rows = clients.rows();
   auto next = state.logs().lower_bound(next_log_.view());
@@ -120,12 +133,16 @@ void Observer::Visit(const State& state) {
     const LogSettings settings = row.settings.Get();
     const bool refuses = settings.when_full == WhenFull::kRefuse;
     partial_.logs.push_back({row.name, row.end.lsn - 1, row.stored_bytes(),
-                             refuses ? settings.max_bytes : 0});
+                             refuses ? settings.max_bytes : 0, row.id});
     for (const auto& [name, place] : log.cursors) {
       const CursorRow& cursor = state.Cursor(place);
       partial_.cursors.push_back({row.name, cursor.name,
                                   row.end.lsn - cursor.next_lsn,
                                   cursor.holds != 0});
+    }
+    for (const auto& [name, id] : log.queues) {
+      partial_.queues.push_back(
+          QueueInfoOf(state, *state.queues().Find(id), core_.tuning()));
     }
     counts.log_keys = std::max(counts.log_keys, row.key_count);
     counts.log_producers =
@@ -134,7 +151,7 @@ void Observer::Visit(const State& state) {
     counts.log_cursors = std::max(counts.log_cursors, log.cursors.size());
     counts.log_client_rows =
         std::max(counts.log_client_rows, clients.RowsIn(row.id));
-    rows += 1 + log.cursors.size();
+    rows += 1 + log.cursors.size() + log.queues.size();
   }
   next_log_.Set(next == state.logs().end() ? std::string_view() : next->first);
 }
@@ -142,6 +159,7 @@ void Observer::Visit(const State& state) {
 void Observer::Restart() {
   partial_.logs.clear();
   partial_.cursors.clear();
+  partial_.queues.clear();
   partial_.counts = {};
   next_log_.Set({});
 }

@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "firmlog/queue_types.h"
 #include "server/engine/base/meter.h"
 #include "server/engine/base/options.h"
 #include "server/engine/format/rows.h"
@@ -27,6 +28,7 @@ struct Population {
   uint64_t producers = 0;
   uint64_t temporary_producers = 0;
   uint64_t cursors = 0;
+  uint64_t queues = 0;
   uint64_t client_rows = 0;
   // In any one log.
   uint64_t log_keys = 0;
@@ -45,6 +47,9 @@ struct Census {
     uint64_t records = 0;  // Ever appended.
     uint64_t stored_bytes = 0;
     uint64_t quota_bytes = 0;  // 0 unless it refuses appends when full.
+    uint64_t id = 0;
+    uint64_t disk_bytes = 0;
+    uint64_t tiered_bytes = 0;
   };
   struct Cursor {
     StoredName log;
@@ -56,6 +61,7 @@ struct Census {
   // The largest logs, and the cursors that are furthest behind, in that order.
   std::vector<Log> logs;
   std::vector<Cursor> cursors;
+  std::vector<QueueInfo> queues;  // All of them.
   Population counts;
 };
 
@@ -65,6 +71,7 @@ struct Observation {
   uint64_t archive_lag_bytes = 0;
   uint64_t tail_bytes = 0;
   uint64_t free_bytes = 0;
+  uint64_t fetched_bytes = 0;
   uint64_t checkpoints = 0;
   uint64_t corruptions = 0;
   std::chrono::nanoseconds recovery{0};

@@ -74,7 +74,7 @@ class AppendGate::Parcel {
 
 AppendGate::AppendGate(engine::Engine& engine, net::Loop& loop,
                        std::chrono::nanoseconds spin)
-    : engine_(engine), loop_(loop), spin_(spin) {}
+    : engine_(engine), loop_(loop), spin_(loop, spin) {}
 
 AppendGate::~AppendGate() = default;
 
@@ -105,7 +105,7 @@ size_t AppendGate::Submit(std::span<const std::string_view> batches,
   round_.insert(round_.end(), parcel.requests().begin(),
                 parcel.requests().end());
   loop_.Defer(submit_round_);
-  ExpectAnswer();
+  spin_.Expect();
   return charge;
 }
 
@@ -114,17 +114,8 @@ void AppendGate::SubmitRound() {
   round_.clear();
 }
 
-void AppendGate::ExpectAnswer() {
-  crowd_.Count(++expected_answers_);
-  loop_.SpinFor(crowd_.present() ? spin_.zero() : spin_);
-}
-
-void AppendGate::AnswerCame() {
-  if (--expected_answers_ == 0) loop_.SpinFor(spin_.zero());
-}
-
 void AppendGate::Deliver(Parcel& parcel) {
-  AnswerCame();
+  spin_.Came();
   // A closed engine answers at once, which may be out of turn.
   const auto place =
       std::ranges::find(submitted_, &parcel, &std::unique_ptr<Parcel>::get);

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "net/grpc/call.h"
-#include "server/engine/base/crowd.h"
 #include "server/engine/engine.h"
 #include "server/security/guard.h"
+#include "server/wire/answer_spin.h"
 
 namespace firmlog::server {
 
@@ -61,9 +61,7 @@ class AppendGate final : private engine::Waker {
                 engine::Session* session, security::Caller& caller,
                 Appender& appender);
 
-  // Each call whose answer is due within about a barrier notes both.
-  void ExpectAnswer();
-  void AnswerCame();
+  AnswerSpin& spin() { return spin_; }
 
  private:
   class Parcel;
@@ -74,9 +72,7 @@ class AppendGate final : private engine::Waker {
 
   engine::Engine& engine_;
   net::Loop& loop_;
-  const std::chrono::nanoseconds spin_;
-  size_t expected_answers_ = 0;
-  engine::Crowd crowd_{/*patience=*/32};  // Counted at each call.
+  AnswerSpin spin_;
   size_t charged_bytes_ = 0;
   std::deque<Appender*> waiting_;
   const Appender* has_turn_ = nullptr;

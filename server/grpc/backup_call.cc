@@ -35,7 +35,11 @@ absl::StatusOr<std::unique_ptr<engine::Snapshot>> OpenBackup(Rpc& rpc) {
   for (size_t at = 0; at < files.size(); at += sizeof(engine::HeldSegment)) {
     held.push_back(pmem::Load<engine::HeldSegment>(&files[at]));
   }
-  return rpc.commons.engine.TakeSnapshot(held);
+  using enum engine::Form;
+  return rpc.commons.engine.TakeSnapshot(held, request.takes_stubs() ? kStub
+                                               : request.takes_compressed()
+                                                   ? kCompressed
+                                                   : kPlain);
 }
 
 absl::StatusOr<std::string> NextBackupResponse(engine::Snapshot& snapshot) {

@@ -11,7 +11,8 @@ namespace firmlog::server {
 // Past each, a new call gets kLimitReached. They are counted apart so that
 // neither following reads nor callers without rights can lock a writer or an
 // operator out.
-inline constexpr size_t kMaxStreams = 10'000;  // And as many append sessions.
+inline constexpr size_t kMaxStreams =
+    10'000;  // Each: reads, sessions, workers.
 inline constexpr size_t kMaxUnaryCalls = 10'000;
 inline constexpr size_t kMaxHealthCalls = 10'000;
 inline constexpr size_t kMaxReflections = 64;
@@ -23,6 +24,9 @@ inline constexpr size_t kMaxBackups = 2;
 
 inline constexpr size_t kMaxAppendMessageBytes = size_t{4} << 20;
 inline constexpr size_t kMaxOtherMessageBytes = size_t{16} << 10;
+// Read and GetLatest may have a key besides. The requests that need this add up
+// to no more than the budget while their calls last, each in about four copies.
+inline constexpr size_t kLongRequestsBudgetBytes = size_t{32} << 20;
 inline constexpr size_t kMaxHealthMessageBytes = size_t{1} << 10;
 // Up to this, a longer message still gets a typed refusal.
 inline constexpr size_t kMaxTypedRefusalBytes = size_t{16} << 20;
@@ -49,6 +53,12 @@ inline constexpr size_t kSharedRecordsBytes = size_t{96} << 20;
 inline constexpr std::chrono::seconds kReaderStallLimit{3};
 // Likewise, for one that has then resumed.
 inline constexpr std::chrono::seconds kSlowReaderLimit{60};
+
+// A worker is given no more records while this much waits for it, or a small
+// chunk once what waits for all workers adds up to the budget. It is not read
+// while it has a session's window unanswered, or all have the budget.
+inline constexpr size_t kWorkResponseBytes = size_t{1} << 20;
+inline constexpr size_t kWorkBudgetBytes = size_t{64} << 20;
 
 // A client is pinged after this much silence, and dropped after as much again.
 inline constexpr std::chrono::seconds kClientPatience{60};

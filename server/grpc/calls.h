@@ -19,6 +19,7 @@ inline constexpr std::array kServiceNames = {
 // These take their own input.
 net::Routine ServeAppend(Rpc& rpc);
 net::Routine ServeSession(Rpc& rpc);
+net::Routine ServeWork(Rpc& rpc);
 net::Routine ServeReflection(Rpc& rpc);
 
 net::Routine ServeUnary(const UnaryMethod& method, Rpc& rpc);

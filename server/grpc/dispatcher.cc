@@ -11,8 +11,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "firmlog/error.h"
+#include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "proto/wire_fields.h"
 #include "server/engine/snapshot/snapshot_format.h"
 #include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
@@ -42,6 +44,21 @@ security::Credentials CredentialsOf(const net::Call& call) {
   return credentials;
 }
 
+// Before it is parsed, since other fields can take far more memory than bytes.
+absl::Status CheckOnlyKeyIsLong(std::string_view request, int key_field) {
+  size_t rest = request.size();
+  for (wire::FieldReader field(request); field.Next();) {
+    if (field.tag() == wire::BytesTag(key_field)) {
+      rest = request.size() - field.bytes().size();
+    }
+  }
+  if (rest <= kMaxOtherMessageBytes) return absl::OkStatus();
+  return Refusal(Reason::kTooLarge,
+                 absl::StrFormat("the request has %d bytes besides its key, "
+                                 "and the limit is %d",
+                                 rest, kMaxOtherMessageBytes));
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(Commons& commons, std::vector<UnaryMethod> unary)
@@ -54,7 +71,10 @@ Dispatcher::Dispatcher(Commons& commons, std::vector<UnaryMethod> unary)
   }
   Define(logs + "Append", kUnary, kOwnInput, ServeAppend);
   Define(logs + "AppendSession", kSession, kOwnInput, ServeSession);
+  Define(logs + "Work", kWork, kOwnInput, ServeWork);
   Define(logs + "Read", kRead, kMaxOtherMessageBytes, ServeRead);
+  AllowLongKey(logs + "Read", v1::ReadRequest::kKeyFieldNumber);
+  AllowLongKey(logs + "GetLatest", v1::GetLatestRequest::kKeyFieldNumber);
   Define(logs + "Backup", kRead,
          engine::kMaxHeldFilesBytes + kMaxOtherMessageBytes, ServeBackup);
   Define("/grpc.health.v1.Health/Check", kHealth, kMaxHealthMessageBytes,
@@ -91,6 +111,12 @@ void Dispatcher::Define(const std::string& path, Kind kind,
                     std::move(serve)};
 }
 
+void Dispatcher::AllowLongKey(const std::string& path, int key_field) {
+  Method& method = methods_.at(path);
+  method.max_request_bytes += kMaxKeyBytes;
+  method.key_field = key_field;
+}
+
 net::Routine Dispatcher::Serve(AppendGate& gate, net::Call& call) {
   net::Stream& stream = call.stream();
   const auto found = methods_.find(stream.headers().path);
@@ -110,6 +136,11 @@ net::Routine Dispatcher::Serve(AppendGate& gate, net::Call& call) {
     }
     status = TakeRequest(method, rpc);
   }
+  std::optional<Seat> long_key;
+  if (status.ok() && method.key_field != 0)
+    status = AdmitLongKey(rpc, long_key);
+  // A client that takes no answer must not keep what was refused in memory.
+  if (!status.ok()) std::string().swap(rpc.request);
   if (status.ok()) {
     net::Routine served = method.serve(rpc);
     status = co_await served;
@@ -131,6 +162,7 @@ absl::Status Dispatcher::Admit(const Method& method, Rpc& rpc,
   constexpr std::array<std::pair<size_t, const char*>, kKinds> kLimits = {
       {{kMaxUnaryCalls, "calls in progress"},
        {kMaxStreams, "append sessions"},
+       {kMaxStreams, "workers"},
        {kMaxStreams, "open reads"},
        {kMaxHealthCalls, "health checks and watches"},
        {kMaxReflections, "reflection calls"}}};
@@ -149,8 +181,28 @@ absl::Status Dispatcher::Admit(const Method& method, Rpc& rpc,
 absl::Status Dispatcher::TakeRequest(const Method& method, Rpc& rpc) {
   if (rpc.call.stopped()) return StoppingError();
   FIRMLOG_ASSIGN_OR_RETURN(rpc.request, rpc.Take(method.max_request_bytes));
+  if (method.key_field != 0) {
+    FIRMLOG_RETURN_IF_ERROR(CheckOnlyKeyIsLong(rpc.request, method.key_field));
+  }
   if (!rpc.commons.guard.restricts()) return absl::OkStatus();
   return AuthorizeRequest(method.access, rpc.caller, rpc.request);
+}
+
+// A stream's bounds do not cover a request that it has given up, or inflated.
+absl::Status Dispatcher::AdmitLongKey(const Rpc& rpc,
+                                      std::optional<Seat>& seat) {
+  const size_t bytes = rpc.request.size();
+  if (bytes <= kMaxOtherMessageBytes ||
+      seat.emplace(long_request_bytes_, bytes).number() <=
+          kLongRequestsBudgetBytes) {
+    return absl::OkStatus();
+  }
+  seat.reset();
+  return Refusal(Reason::kLimitReached,
+                 absl::StrFormat("the daemon is at its limit of %d bytes of "
+                                 "long keys in reads and lookups",
+                                 kLongRequestsBudgetBytes),
+                 kLongRequestsBudgetBytes);
 }
 
 net::Trailers Dispatcher::Refuse(std::string_view path,

@@ -64,7 +64,8 @@ class LaneServer final : public GrpcServer {
                  .guard = security.guard(),
                  .health = options.health,
                  .control_workers{"grpc-control", kControlWorkers},
-                 .read_workers{"grpc-read", CoresPer(2, 4, 16)}},
+                 .read_workers{"grpc-read", CoresPer(2, 4, 16)},
+                 .search_workers{"grpc-search", CoresPer(2, 2, 16)}},
         dispatcher_(commons_, LogServiceUnaryMethods(engine, options.metrics,
                                                      options.group)) {}
 
@@ -101,6 +102,13 @@ class LaneServer final : public GrpcServer {
     if (++refused_this_second_ > kMaxRefusalsPerSecond) return;
     NextServer().Adopt(std::move(connection), security_.tls(),
                        Refusal(Reason::kPermissionDenied, kHowToGrantAccess));
+  }
+
+  std::vector<net::Loop*> loops() override {
+    std::vector<net::Loop*> all;
+    all.reserve(lanes_.size());
+    for (const Lane& lane : lanes_) all.push_back(lane.loop.get());
+    return all;
   }
 
   void HangUp() override {

@@ -7,8 +7,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "net/io/loop.h"
 #include "pmem/unique_fd.h"
 #include "server/engine/engine.h"
 #include "server/grpc/group_control.h"
@@ -45,6 +47,9 @@ class GrpcServer {
   // Its calls get kPermissionDenied, and are told how access is granted. It is
   // closed within seconds: at once, if too many have come lately.
   virtual void RefuseTcp(pmem::UniqueFd connection) = 0;
+
+  // They run for as long as it lives, and another transport may share them.
+  virtual std::vector<net::Loop*> loops() = 0;
 
   // Closes every connection that it has.
   virtual void HangUp() = 0;

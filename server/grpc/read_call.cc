@@ -3,14 +3,17 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
+#include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
 #include "server/grpc/bounds.h"
 #include "server/grpc/calls.h"
 #include "server/grpc/wire.h"
+#include "server/wire/known_fields.h"
 
 namespace firmlog::server {
 namespace {
@@ -20,17 +23,32 @@ constexpr net::Millis kRoomRetryInterval{100};
 absl::Status ParseReadRequest(std::string_view bytes,
                               v1::ReadRequest& request) {
   FIRMLOG_RETURN_IF_ERROR(ParseRequest(bytes, request));
+  for (const v1::Filter& filter : request.filters()) {
+    FIRMLOG_RETURN_IF_ERROR(CheckFieldsAreKnown(filter));
+    if (filter.test_case() == v1::Filter::TEST_NOT_SET) {
+      return Refusal(
+          Reason::kInvalidArgument,
+          "a filter needs a regex, a header, a header's name or a key");
+    }
+  }
   // The engine would take an empty name to mean the oldest record.
   return request.has_cursor() ? CheckCursorName(request.cursor())
                               : absl::OkStatus();
 }
 
+net::WorkerPool& ReadWorkersOf(Commons& commons, bool searching) {
+  return searching ? commons.search_workers : commons.read_workers;
+}
+
 // A reader, and its one response under way.
 class Reading {
  public:
-  Reading(Rpc& rpc, const std::string& log,
+  Reading(Rpc& rpc, const std::string& log, bool searching,
           std::unique_ptr<engine::Reader> reader)
-      : rpc_(rpc), log_(log), reader_(std::move(reader)) {
+      : rpc_(rpc),
+        log_(log),
+        searching_(searching),
+        reader_(std::move(reader)) {
     WireWriter opening;
     Respond(opening);
   }
@@ -46,9 +64,11 @@ class Reading {
   absl::Status ReadOn() {
     do {
       FIRMLOG_RETURN_IF_ERROR(ReadChunk());
+      // A search never blocks, and the sequencer may be waiting for this core.
+      if (searching_) std::this_thread::yield();
     } while (sent_at_once_ && !progress_.caught_up && !progress_.finished &&
              !needs_room_ && !loan_.has_value() &&
-             !rpc_.commons.read_workers.HasBacklog());
+             !ReadWorkersOf(rpc_.commons, searching_).HasBacklog());
     return absl::OkStatus();
   }
 
@@ -88,6 +108,7 @@ class Reading {
     // The rules may have changed since the call began.
     FIRMLOG_RETURN_IF_ERROR(rpc_.caller.Check(security::kRead, log_));
     const bool news = reader_->next_lsn() != sent_next_lsn_ ||
+                      progress.scanned_records != 0 ||
                       progress.caught_up != progress_.caught_up;
     progress_ = progress;
     if (news) Respond(response);
@@ -99,6 +120,7 @@ class Reading {
     sent_next_lsn_ = reader_->next_lsn();
     response.AddReadPosition(sent_next_lsn_, progress_.caught_up,
                              reader_->log_id(), reader_->end_lsn());
+    response.AddReadProgress(searching_, progress_);
     is_unsent_ = !rpc_.call.loop().TryBorrow([&] {
       Lend(response.bytes());
       rpc_.stream.MoveLent(response_);
@@ -117,6 +139,7 @@ class Reading {
 
   Rpc& rpc_;
   const std::string& log_;
+  const bool searching_;
   const std::unique_ptr<engine::Reader> reader_;
   engine::ReadProgress progress_;
   uint64_t sent_next_lsn_ = 0;
@@ -139,12 +162,14 @@ net::Routine ServeRead(Rpc& rpc) {
       !status.ok()) {
     co_return status;
   }
+  const bool searching = request.reverse() || !request.filters().empty();
+  net::WorkerPool& read_workers = ReadWorkersOf(commons, searching);
   auto opening =
       commons.engine.NewReader(LogRefOf(request), FromProto(request));
-  co_await call.Await(opening, &commons.read_workers);
+  co_await call.Await(opening, &read_workers);
   auto reader = opening.Take();
   if (!reader.ok()) co_return reader.status();
-  Reading reading(rpc, request.log(), *std::move(reader));
+  Reading reading(rpc, request.log(), searching, *std::move(reader));
   for (;;) {
     co_await call.MoveToLoop();
     reading.Send();
@@ -164,9 +189,8 @@ net::Routine ServeRead(Rpc& rpc) {
            commons.read_budget.crowded() && !commons.read_budget.MakeRoom()) {
       co_await call.Progress(kRoomRetryInterval);
     }
-    net::WorkerPool& workers = reading.progress().overdue
-                                   ? commons.control_workers
-                                   : commons.read_workers;
+    net::WorkerPool& workers =
+        reading.progress().overdue ? commons.control_workers : read_workers;
     const auto wake = [&call, &workers] { call.WakeAmong(workers); };
     const auto await_news = [&reading, wake] {
       if (!reading.progress().caught_up || !reading.reader().Watch(wake))

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -26,8 +27,14 @@ struct Commons {
   // Apart, so that calls waiting for the sequencer never hold up a reader.
   net::WorkerPool control_workers;
   net::WorkerPool read_workers;
+  // Few, so that searches leave cores to appends and to other reads.
+  net::WorkerPool search_workers;
   std::atomic<size_t> backups = 0;
   ReadBudget read_budget;
+  // Of all workers. The engine may keep their messages beyond the server.
+  const std::shared_ptr<std::atomic<size_t>> work_bytes_in =
+      std::make_shared<std::atomic<size_t>>(0);
+  std::atomic<size_t> work_bytes_out = 0;
 };
 
 // One call that has been admitted. For its routine.

@@ -56,9 +56,9 @@ net::Routine ServeUnary(const UnaryMethod& method, Rpc& rpc) {
   } else {
     const bool on_loop = method.blocks == kNever;
     auto pending = method.handler(rpc.request, rpc.caller);
-    if (on_loop) rpc.gate.ExpectAnswer();
+    if (on_loop) rpc.gate.spin().Expect();
     co_await rpc.call.Await(pending, on_loop ? nullptr : &workers);
-    if (on_loop) rpc.gate.AnswerCame();
+    if (on_loop) rpc.gate.spin().Came();
     response = pending.Take();
   }
   if (method.blocks != kNever) co_await rpc.call.MoveToLoop();

@@ -9,6 +9,7 @@
 #include "firmlog/limits.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
+#include "proto/convert_queues.h"
 #include "server/wire/append_rights.h"
 #include "server/wire/known_fields.h"
 
@@ -152,6 +153,70 @@ Work ListCursors(Engine& engine, const v1::ListCursorsRequest& in,
   return absl::OkStatus();
 }
 
+// A queue appends its dead letters with the rights of whoever set it up.
+absl::Status AuthorizeSettings(const v1::QueueSettings& settings,
+                               security::Caller& caller) {
+  const std::string& log = settings.dead_letter_log();
+  return log.empty() ? absl::OkStatus() : caller.Check(security::kAppend, log);
+}
+
+Work CreateQueue(Engine& engine, const v1::CreateQueueRequest& in,
+                 v1::CreateQueueResponse& out, security::Caller& caller) {
+  FIRMLOG_RETURN_IF_ERROR(AuthorizeSettings(in.settings(), caller));
+  return Fill(
+      engine.CreateQueue(LogRefOf(in), in.queue(), FromProto(in.settings()),
+                         {in.from_lsn(), in.only_new()}),
+      *out.mutable_queue());
+}
+
+Work UpdateQueue(Engine& engine, const v1::UpdateQueueRequest& in,
+                 v1::UpdateQueueResponse& out, security::Caller& caller) {
+  FIRMLOG_RETURN_IF_ERROR(AuthorizeSettings(in.settings(), caller));
+  return Fill(
+      engine.UpdateQueue(LogRefOf(in), in.queue(), FromProto(in.settings())),
+      *out.mutable_queue());
+}
+
+Work DeleteQueue(Engine& engine, const v1::DeleteQueueRequest& in,
+                 v1::DeleteQueueResponse& /*out*/) {
+  return engine.DeleteQueue(LogRefOf(in), in.queue());
+}
+
+Work DescribeQueue(Engine& engine, const v1::DescribeQueueRequest& in,
+                   v1::DescribeQueueResponse& out) {
+  return Fill(engine.DescribeQueue(LogRefOf(in), in.queue()),
+              *out.mutable_queue());
+}
+
+Work ListQueues(Engine& engine, const v1::ListQueuesRequest& in,
+                v1::ListQueuesResponse& out, security::Caller& caller) {
+  if (!in.log().empty() || in.log_id() != 0)
+    FIRMLOG_RETURN_IF_ERROR(caller.Check(security::kRead, in.log()));
+  FIRMLOG_ASSIGN_OR_RETURN(const auto queues, engine.ListQueues(LogRefOf(in)));
+  for (const QueueInfo& queue : queues) {
+    if (caller.May(security::kRead, queue.log))
+      ToProto(queue, *out.add_queues());
+  }
+  return absl::OkStatus();
+}
+
+Work ListPending(Engine& engine, const v1::ListPendingRequest& in,
+                 v1::ListPendingResponse& out) {
+  return Fill(engine.ListPending(LogRefOf(in), in.queue(), in.from_lsn(),
+                                 in.page_size()),
+              out);
+}
+
+// It copies from the dead-letter log, which may have others' records.
+Work Redrive(Engine& engine, const v1::RedriveRequest& in,
+             v1::RedriveResponse& out, security::Caller& caller) {
+  const auto may_read = [&caller](std::string_view log) {
+    return caller.Check(security::kRead, log);
+  };
+  return Fill(engine.Redrive(LogRefOf(in), in.queue(), in.limit(), may_read),
+              out);
+}
+
 // What the methods that describe the daemon need.
 struct SelfReport {
   Engine& engine;
@@ -265,6 +330,13 @@ std::vector<UnaryMethod> LogServiceUnaryMethods(
       {"GetCursor", Bind(&engine, GetCursor, kReads)},
       {"DeleteCursor", Bind(&engine, DeleteCursor)},
       {"ListCursors", Bind(&engine, ListCursors, kReads), kAlways},
+      {"CreateQueue", Bind(&engine, CreateQueue), kAlways},
+      {"UpdateQueue", Bind(&engine, UpdateQueue), kAlways},
+      {"DeleteQueue", Bind(&engine, DeleteQueue), kAlways},
+      {"DescribeQueue", Bind(&engine, DescribeQueue, kReads), kAlways},
+      {"ListQueues", Bind(&engine, ListQueues, kReads), kAlways},
+      {"ListPending", Bind(&engine, ListPending, kReads), kAlways},
+      {"Redrive", Bind(&engine, Redrive), kAlways},
   };
 }
 

@@ -25,6 +25,16 @@ void PutResult(const AppendResult& result, Out& out) {
   out.Number(Message::kLogIdFieldNumber, result.log_id);
 }
 
+auto RecordFields(const engine::StoredRecord& stored) {
+  return [&stored](auto& out) {
+    wire::PutRecord(stored.record, out);
+    out.Number(v1::Record::kLsnFieldNumber, stored.lsn);
+    out.Fixed64(v1::Record::kTimeUnixNanosFieldNumber, stored.time_unix_nanos);
+    if (HasNulls(stored.record))
+      out.Number(v1::Record::kHasNullsFieldNumber, 1);
+  };
+}
+
 auto ResponseFields(const engine::AppendRequest& stored) {
   return [&stored](auto& out) {
     using Message = v1::AppendResponse;
@@ -86,12 +96,7 @@ void WireWriter::AddSessionResult(const engine::AppendRequest& answered) {
 [[gnu::flatten]] void WireWriter::AddReadRecord(
     const engine::StoredRecord& stored) {
   Add([&](auto& out) {
-    out.Message(v1::ReadResponse::kRecordsFieldNumber, [&](auto& record) {
-      wire::PutRecord(stored.record, record);
-      record.Number(v1::Record::kLsnFieldNumber, stored.lsn);
-      record.Fixed64(v1::Record::kTimeUnixNanosFieldNumber,
-                     stored.time_unix_nanos);
-    });
+    out.Message(v1::ReadResponse::kRecordsFieldNumber, RecordFields(stored));
   });
 }
 
@@ -102,6 +107,57 @@ void WireWriter::AddReadPosition(uint64_t next_lsn, bool caught_up,
     if (caught_up) out.Number(v1::ReadResponse::kCaughtUpFieldNumber, 1);
     out.Number(v1::ReadResponse::kLogIdFieldNumber, log_id);
     if (end_lsn != 0) out.Number(v1::ReadResponse::kEndLsnFieldNumber, end_lsn);
+  });
+}
+
+void WireWriter::AddReadProgress(bool searching,
+                                 const engine::ReadProgress& progress) {
+  Add([&](auto& out) {
+    if (const std::optional<int64_t> time = progress.reached_time) {
+      out.Fixed64(v1::ReadResponse::kReachedUnixNanosFieldNumber, *time);
+    }
+    if (!searching) return;
+    out.Number(v1::ReadResponse::kSearchingFieldNumber, 1);
+    out.Number(v1::ReadResponse::kScannedRecordsFieldNumber,
+               progress.scanned_records);
+  });
+}
+
+void WireWriter::AddGreeting(uint64_t log_id, uint64_t queue_id,
+                             uint64_t lease_millis) {
+  Add([&](auto& out) {
+    out.Number(v1::WorkResponse::kLeaseMillisFieldNumber, lease_millis);
+    out.Number(v1::WorkResponse::kLogIdFieldNumber, log_id);
+    out.Number(v1::WorkResponse::kQueueIdFieldNumber, queue_id);
+  });
+}
+
+[[gnu::flatten]] void WireWriter::AddDelivery(
+    const engine::StoredRecord& stored, uint64_t token, uint32_t attempt) {
+  Add([&](auto& out) {
+    out.Message(v1::WorkResponse::kDeliveriesFieldNumber, [&](auto& delivery) {
+      delivery.Message(v1::Delivery::kRecordFieldNumber, RecordFields(stored));
+      delivery.Fixed64(v1::Delivery::kTokenFieldNumber, token);
+      delivery.Number(v1::Delivery::kAttemptFieldNumber, attempt);
+    });
+  });
+}
+
+void WireWriter::AddSettled(std::span<const uint64_t> tokens) {
+  Add([&](auto& out) {
+    out.Bytes(
+        v1::WorkResponse::kSettledFieldNumber,
+        {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()});
+  });
+}
+
+void WireWriter::AddLeaseRefusal(uint64_t token, const absl::Status& why) {
+  v1::LeaseRefusal refusal;
+  refusal.set_token(token);
+  ToProto(why, *refusal.mutable_error());
+  const std::string bytes = refusal.SerializeAsString();
+  Add([&](auto& out) {
+    out.Bytes(v1::WorkResponse::kRefusedFieldNumber, bytes);
   });
 }
 

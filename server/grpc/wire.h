@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,14 @@ class WireWriter : public wire::MessageBuffer {
   void AddReadRecord(const engine::StoredRecord& stored);
   void AddReadPosition(uint64_t next_lsn, bool caught_up, uint64_t log_id,
                        uint64_t end_lsn);
+  void AddReadProgress(bool searching, const engine::ReadProgress& progress);
+
+  // The fields of a firmlog.v1.WorkResponse.
+  void AddGreeting(uint64_t log_id, uint64_t queue_id, uint64_t lease_millis);
+  void AddDelivery(const engine::StoredRecord& stored, uint64_t token,
+                   uint32_t attempt);
+  void AddSettled(std::span<const uint64_t> tokens);
+  void AddLeaseRefusal(uint64_t token, const absl::Status& why);
 };
 
 }  // namespace firmlog::server

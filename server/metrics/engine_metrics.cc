@@ -34,6 +34,9 @@ void CollectStore(const ServerInfo& info, const Observation& seen,
               Seconds(seen.recovery).count());
   sheet.Counter("firmlog_corruptions_total",
                 "Times that damaged records were found.", seen.corruptions);
+  sheet.Counter("firmlog_searched_bytes_total",
+                "Bytes of records that searches have gone through.",
+                seen.measurements.searched_bytes.load());
   sheet.Counter("firmlog_scrubbed_bytes_total",
                 "Bytes that the scrub has read.",
                 seen.measurements.scrubbed_bytes.get());
@@ -130,6 +133,27 @@ void CollectArchive(const ServerInfo& info, const Observation& seen,
   sheet.Gauge("firmlog_disk_full",
               "1 while appends are refused for lack of space.",
               info.disk_full ? 1 : 0);
+  sheet.Gauge("firmlog_archive_waiting_segments",
+              "Sealed segments that wait for the compressor.",
+              seen.measurements.uncompressed_segments.get());
+}
+
+void CollectTier(const Observation& seen, Sheet& sheet) {
+  const engine::Measurements& measured = seen.measurements;
+  sheet.Gauge("firmlog_tier_failing", "1 while the bucket is down, or refuses.",
+              measured.tier_failing.get());
+  sheet.Gauge("firmlog_tier_pending_bytes",
+              "Stored bytes that wait to be uploaded, or copied from another "
+              "store's objects.",
+              measured.tier_pending_bytes.get());
+  sheet.Counter("firmlog_tier_uploaded_bytes_total", "Bytes put in the bucket.",
+                measured.tier_uploaded_bytes.get());
+  sheet.Counter("firmlog_tier_fetched_bytes_total",
+                "Bytes read from the bucket, for readers and to verify.",
+                seen.fetched_bytes);
+  sheet.Counter("firmlog_tier_deleted_objects_total",
+                "Objects deleted after a trim.",
+                measured.tier_deleted_objects.get());
 }
 
 void CollectCounts(const engine::Population& counts, Sheet::Family family) {
@@ -138,6 +162,7 @@ void CollectCounts(const engine::Population& counts, Sheet::Family family) {
   family.Add(counts.producers, {{"kind", "producers"}});
   family.Add(counts.temporary_producers, {{"kind", "temporary_producers"}});
   family.Add(counts.cursors, {{"kind", "cursors"}});
+  family.Add(counts.queues, {{"kind", "queues"}});
   family.Add(counts.client_rows, {{"kind", "client_rows"}});
   family.Add(counts.log_keys, {{"kind", "log_keys"}});
   family.Add(counts.log_producers, {{"kind", "log_producers"}});
@@ -153,14 +178,20 @@ void CollectLogs(const Observation& seen, Sheet& sheet) {
 
   Sheet::Family records = sheet.Counter("firmlog_log_records_total",
                                         "Records ever appended to the log.");
-  Sheet::Family bytes =
-      sheet.Gauge("firmlog_log_stored_bytes", "The log's size in the archive.");
+  Sheet::Family bytes = sheet.Gauge("firmlog_log_stored_bytes",
+                                    "The log's size before compression.");
+  Sheet::Family disks = sheet.Gauge(
+      "firmlog_log_disk_bytes", "What the log takes on the archive's disk.");
+  Sheet::Family objects = sheet.Gauge("firmlog_log_tiered_bytes",
+                                      "What the log takes in the bucket.");
   Sheet::Family quotas = sheet.Gauge(
       "firmlog_log_quota_bytes", "The size at which the log refuses appends.");
   for (const Census::Log& log : seen.census.logs) {
     const Sheet::Labels labels = {{"log", std::string(log.name.view())}};
     records.Add(log.records, labels);
     bytes.Add(log.stored_bytes, labels);
+    disks.Add(log.disk_bytes, labels);
+    objects.Add(log.tiered_bytes, labels);
     if (log.quota_bytes != 0) quotas.Add(log.quota_bytes, labels);
   }
 
@@ -173,6 +204,44 @@ void CollectLogs(const Observation& seen, Sheet& sheet) {
   }
 }
 
+void CollectQueues(const std::vector<QueueInfo>& queues, Sheet& sheet) {
+  const auto add = [&queues](Sheet::Family family, auto value) {
+    for (const QueueInfo& queue : queues) {
+      family.Add(std::invoke(value, queue),
+                 {{"log", queue.log}, {"queue", queue.name}});
+    }
+  };
+  add(sheet.Gauge("firmlog_queue_backlog_records", "Unfinished records."),
+      &QueueInfo::backlog);
+  add(sheet.Gauge("firmlog_queue_oldest_age_seconds",
+                  "The age of the oldest unfinished record."),
+      [](const QueueInfo& queue) {
+        return Seconds(std::chrono::nanoseconds(queue.oldest_age_nanos))
+            .count();
+      });
+  add(sheet.Gauge("firmlog_queue_leased_records", "Records that workers hold."),
+      &QueueInfo::leased);
+  add(sheet.Gauge("firmlog_queue_retrying_records",
+                  "Records that wait for another attempt."),
+      &QueueInfo::retrying);
+  add(sheet.Gauge("firmlog_queue_rejected_records",
+                  "Rejected records that are in no dead-letter log."),
+      &QueueInfo::rejected);
+  add(sheet.Gauge("firmlog_queue_workers", "Connected workers."),
+      &QueueInfo::workers);
+  add(sheet.Gauge("firmlog_queue_stopped",
+                  "1 while the queue cannot go on with some of its records."),
+      [](const QueueInfo& queue) { return queue.problem.empty() ? 0 : 1; });
+  add(sheet.Counter("firmlog_queue_done_total", "Records settled as done."),
+      &QueueInfo::done);
+  add(sheet.Counter("firmlog_queue_retries_total",
+                    "Attempts that failed, or whose lease ran out."),
+      &QueueInfo::retries);
+  add(sheet.Counter("firmlog_queue_dead_letters_total",
+                    "Records moved to the dead-letter log."),
+      &QueueInfo::dead);
+}
+
 }  // namespace
 
 void CollectEngine(engine::Engine& engine, Sheet& sheet) {
@@ -182,7 +251,9 @@ void CollectEngine(engine::Engine& engine, Sheet& sheet) {
   CollectAppends(info, seen, sheet);
   CollectJournal(info, seen, sheet);
   CollectArchive(info, seen, sheet);
+  CollectTier(seen, sheet);
   CollectLogs(seen, sheet);
+  CollectQueues(seen.census.queues, sheet);
 }
 
 }  // namespace firmlog::server

@@ -81,8 +81,8 @@ std::string Sheet::Text() && {
 
 std::string Sheet::TextWithoutNames() && {
   for (auto& family : families_) std::erase_if(family.metric, NamesALog);
-  return "# The series of logs and cursors are left out for this user: see "
-         "firmlogd's --public-metrics.\n" +
+  return "# The series of logs, cursors and queues are left out for this user: "
+         "see firmlogd's --public-metrics.\n" +
          std::move(*this).Text();
 }
 

@@ -25,6 +25,7 @@ struct Member {
   std::string client_address;
   // The highest format level that its daemon reads; 0 if it has not said.
   uint32_t level = 0;
+  std::string kafka_address;  // Empty if it has none.
 
   bool operator==(const Member&) const = default;
 };

@@ -73,6 +73,10 @@ class Seeder final : public engine::SnapshotSink {
                      std::string_view bytes) override {
     return installer_.Write(piece, bytes);
   }
+  absl::Status WriteWhole(const engine::WholeFile& whole,
+                          std::string bytes) override {
+    return installer_.WriteWhole(whole, std::move(bytes));
+  }
   absl::Status Finish() override { return installer_.Finish(); }
 
  private:

@@ -23,6 +23,7 @@ const char* VerbOf(Rights rights) {
     case kAdmin:
       return "administer";
     case kHold:
+      return "work a queue, which takes the right \"hold\", of";
     case kAnyRight:
       break;
   }
@@ -76,10 +77,16 @@ absl::Status Caller::CheckEveryLog(Rights rights) {
   return Deny(absl::StrFormat("%s every log", VerbOf(rights)));
 }
 
-absl::Status Caller::CheckKnown() {
+bool Caller::MayAnywhere(Rights rights) {
   if (guard_->version_.load() != version_) Refresh();
-  if (version_ == 0 || !grants_.empty()) return absl::OkStatus();
-  return Deny("use this daemon");
+  return version_ == 0 ||
+         std::ranges::any_of(grants_, [rights](const Grant& grant) {
+           return (grant.rights & rights) != 0;
+         });
+}
+
+absl::Status Caller::CheckKnown() {
+  return IsKnown() ? absl::OkStatus() : Deny("use this daemon");
 }
 
 std::vector<uint64_t> Caller::OwnerDigests(std::string_view log) {

@@ -1,4 +1,4 @@
-// The one place that decides what a caller may do, on either transport.
+// The one place that decides what a caller may do, on any transport.
 
 #ifndef FIRMLOG_SERVER_SECURITY_GUARD_H_
 #define FIRMLOG_SERVER_SECURITY_GUARD_H_
@@ -77,7 +77,9 @@ class Caller {
   }
   // Passes if it was granted `rights` to "*".
   absl::Status CheckEveryLog(Rights rights);
-  // Passes if it has any right to any log.
+  // Whether it has any of `rights` to any log.
+  bool MayAnywhere(Rights rights);
+  bool IsKnown() { return MayAnywhere(kAnyRight); }
   absl::Status CheckKnown();
   // The digests by which it may own that log's cursors, with the best for a new
   // one first. Empty if it may not read the log, or there are no rules.

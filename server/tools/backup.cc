@@ -1,14 +1,19 @@
 #include "server/tools/backup.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "pmem/unsynced_files.h"
+#include "server/engine/format/object_names.h"
 #include "server/engine/store/plain_files.h"
+#include "server/engine/store/segment_reader.h"
 #include "server/tools/manifest.h"
 #include "server/tools/offline_store.h"
 #include "server/tools/previous_backup.h"
@@ -16,6 +21,7 @@
 namespace firmlog::tools {
 namespace {
 
+using engine::Form;
 using engine::SegmentId;
 using engine::SegmentStore;
 
@@ -69,6 +75,11 @@ class BackupWriter final : public engine::SnapshotSink {
   absl::Status Write(const engine::SegmentPiece& piece,
                      std::string_view bytes) override {
     const engine::SnapshotSegment& file = piece.file;
+    if (file_ == nullptr && segments_.IsFinal(file.id)) {
+      FIRMLOG_ASSIGN_OR_RETURN(const bool is_taken,
+                               TakeBesideFinal(piece, bytes));
+      if (is_taken) return absl::OkStatus();
+    }
     if (file_ == nullptr) FIRMLOG_RETURN_IF_ERROR(OpenFile(file));
     const uint64_t end = piece.place + bytes.size();
     std::string had(std::clamp(held_end_, piece.place, end) - piece.place,
@@ -89,6 +100,44 @@ class BackupWriter final : public engine::SnapshotSink {
     return absl::OkStatus();
   }
 
+  absl::Status WriteWhole(const engine::WholeFile& whole,
+                          std::string bytes) override {
+    const engine::SnapshotSegment& file = whole.file;
+    const engine::SnapshotSegment* const held = previous_.Find(file.id);
+    if (held == nullptr ? bytes.empty()
+                        : file.begin < held->begin ||
+                              (bytes.empty() && file.end > held->end)) {
+      return previous_.Differs(file);
+    }
+    // The daemon has not been told of a file past the bound of Held().
+    const bool is_needless_stub = held != nullptr && whole.form == Form::kStub;
+    if (is_needless_stub &&
+        (file.end > held->end || previous_.WasDamaged(file.id)))
+      return previous_.WouldTradeForStub(file.id);
+    if (bytes.empty() || is_needless_stub) {
+      next_.files.push_back(file);
+      return absl::OkStatus();
+    }
+    FIRMLOG_RETURN_IF_ERROR(AddForm(file, whole.form, std::move(bytes)));
+    // Reads try these first, so they may hold only what is known to be right.
+    const std::span earlier =
+        std::span(engine::kForms).first(static_cast<size_t>(whole.form));
+    if (held == nullptr || previous_.WasDamaged(file.id)) {
+      if (!std::ranges::any_of(
+              earlier, [&](Form form) { return segments_.Has(file.id, form); }))
+        return absl::OkStatus();
+      FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
+      return segments_.Remove(file.id, earlier);
+    }
+    if (!segments_.Has(file.id, Form::kPlain)) return absl::OkStatus();
+    FIRMLOG_ASSIGN_OR_RETURN(const auto plain,
+                             segments_.Open(file.id, pmem::OpenMode::kWrite));
+    FIRMLOG_RETURN_IF_ERROR(plain->Truncate(std::min(
+        held->end, segments_.Size(file.id, Form::kPlain).value_or(0))));
+    FIRMLOG_RETURN_IF_ERROR(plain->Sync());
+    return CheckContinues(*held, file);
+  }
+
   absl::Status Finish() override {
     FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
     FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
@@ -98,7 +147,12 @@ class BackupWriter final : public engine::SnapshotSink {
       FIRMLOG_RETURN_IF_ERROR(Inspect(*store));
       FIRMLOG_RETURN_IF_ERROR(ListDamage(*store));
     }
-    FIRMLOG_RETURN_IF_ERROR(next_.Write(medium_, draft_));
+    const bool has_final = std::ranges::any_of(
+        next_.files,
+        [this](const auto& file) { return segments_.IsFinal(file.id); });
+    FIRMLOG_RETURN_IF_ERROR(next_.Write(
+        medium_, draft_,
+        has_final ? engine::kCompressedLevel : engine::kFirstLevel));
     FIRMLOG_RETURN_IF_ERROR(
         medium_.Rename(draft_, Manifest::PathIn(directory_)));
     FIRMLOG_RETURN_IF_ERROR(lock_->Sync());
@@ -110,6 +164,74 @@ class BackupWriter final : public engine::SnapshotSink {
   const BackupResult& result() const { return result_; }
 
  private:
+  // Atomically. The segment's other forms go with the next manifest.
+  absl::Status AddForm(const engine::SnapshotSegment& file, Form form,
+                       std::string bytes) {
+    next_.files.push_back(file);
+    new_forms_[file.id] = form;
+    if (form == Form::kStub) {
+      if (const auto stub = engine::TableOfIntact(bytes))
+        result_.buckets.emplace(engine::HomeIn(stub->object));
+    }
+    pmem::Store(engine::SegmentHeader(next_.info.store, file.salt, file.id),
+                bytes.data());
+    const std::string old = segments_.Load(file.id, form).value_or("");
+    if (old == bytes) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(segments_.WriteDraft(file.id, form, bytes));
+    // The old one may have more, which the manifest that still counts needs.
+    if (const auto table = engine::TableOfIntact(old, file.begin);
+        table && table->PlainPlace(table->chunk_count()) >= file.end) {
+      drafts_.emplace_back(file.id, form);
+      return absl::OkStatus();
+    }
+    return segments_.AcceptDraft(file.id, form);
+  }
+
+  // Whether the new compressed file has the end of the plain one.
+  absl::Status CheckContinues(const engine::SnapshotSegment& held,
+                              const engine::SnapshotSegment& file) {
+    const uint64_t end = std::min(held.end, file.end);
+    const uint64_t place =
+        std::max(end, file.begin + engine::kHeldOverlapBytes) -
+        engine::kHeldOverlapBytes;
+    std::string had(std::max(end, place) - place, '\0');
+    std::string sent = had;
+    FIRMLOG_RETURN_IF_ERROR(
+        engine::SegmentReader(segments_, file.id).Read(place, had).status());
+    FIRMLOG_RETURN_IF_ERROR(engine::SegmentReader(segments_, file.id,
+                                                  pmem::OpenMode::kRead,
+                                                  Form::kCompressed)
+                                .Read(place, sent)
+                                .status());
+    if (std::ranges::equal(had, sent, MayBeSame)) return absl::OkStatus();
+    FIRMLOG_RETURN_IF_ERROR(
+        segments_.Remove(file.id, std::array{Form::kCompressed}));
+    return previous_.Differs(file);
+  }
+
+  // For a segment that is plain at its source, or damaged there, and not here.
+  // False if it has been made plain here too, and the piece is still to write.
+  absl::StatusOr<bool> TakeBesideFinal(const engine::SegmentPiece& piece,
+                                       std::string_view bytes) {
+    const engine::SnapshotSegment& file = piece.file;
+    const bool is_last = piece.place + bytes.size() == file.end;
+    if (const auto* const held = previous_.Find(file.id)) {
+      if (held->end < file.end || previous_.WasDamaged(file.id)) {
+        FIRMLOG_RETURN_IF_ERROR(segments_.MakePlain(file.id));
+        return false;
+      }
+      if (is_last) next_.files.push_back(file);
+      return true;
+    }
+    // Half of it would hide the stub from the manifest that still counts.
+    gathered_.resize(piece.place);
+    gathered_ += bytes;
+    if (is_last)
+      FIRMLOG_RETURN_IF_ERROR(
+          AddForm(file, Form::kPlain, std::exchange(gathered_, {})));
+    return true;
+  }
+
   // Nothing else is written over: the daemon's copy may have rotted there.
   absl::Status FillHoles(const engine::SegmentPiece& piece,
                          std::string_view had, std::string_view bytes) {
@@ -144,10 +266,13 @@ class BackupWriter final : public engine::SnapshotSink {
 
   // Checks the records that the backup before did not have intact.
   absl::Status Inspect(OfflineStore& store) {
-    result_ = {.info = next_.info};
+    result_.info = next_.info;
     for (engine::LogView log : store.Logs()) {
       ++result_.log_count;
       result_.stored_bytes += log.end.offset - log.first.offset;
+      result_.bucket_bytes += log.end.offset - log.first.offset;
+      for (const engine::LogView& part : store.PartsInReach(log))
+        result_.bucket_bytes -= part.end.offset - part.first.offset;
       log.first = previous_.FirstUnchecked(log);
       FIRMLOG_RETURN_IF_ERROR(InspectLog(store, log, result_.damage));
     }
@@ -162,9 +287,11 @@ class BackupWriter final : public engine::SnapshotSink {
     for (const Finding& finding : result_.damage) {
       const engine::LogView log =
           store.ViewOf(*store.state().FindByName(finding.log));
-      for (const auto& [id, end, no_tail] : store.catalog().Extents(log)) {
+      for (const auto& [id, end, no_tail, copies] :
+           store.catalog().Extents(log)) {
         if (id.first.lsn < finding.end_lsn && finding.first_lsn < end.lsn) {
           names += SegmentStore::NameOf(id) + "\n";
+          new_forms_.erase(id);  // Another may have what this one lacks.
         }
       }
     }
@@ -182,8 +309,8 @@ class BackupWriter final : public engine::SnapshotSink {
     held_end_ = 0;
     if (const auto* const held = previous_.Find(file.id)) {
       held_end_ = held->end;
-      const bool grew = file.begin >= held->begin && file.end >= held_end_;
-      return grew ? absl::OkStatus() : previous_.Differs(file);
+      return file.begin >= held->begin ? absl::OkStatus()
+                                       : previous_.Differs(file);
     }
     return file_->Write(0, pmem::BytesOf(engine::SegmentHeader(
                                next_.info.store, file.salt, file.id)));
@@ -191,18 +318,21 @@ class BackupWriter final : public engine::SnapshotSink {
 
   // Drops what has been trimmed or deleted.
   absl::Status Prune() {
+    for (const auto& [id, form] : drafts_)
+      FIRMLOG_RETURN_IF_ERROR(segments_.AcceptDraft(id, form));
+    if (!drafts_.empty()) FIRMLOG_RETURN_IF_ERROR(opened_archive_->Sync());
     std::set<SegmentId> kept;
     for (const engine::SnapshotSegment& file : next_.files) {
       kept.insert(file.id);
       const auto* const held = previous_.Find(file.id);
-      const uint64_t end = pmem::AlignDown(file.begin, pmem::kBlockBytes);
-      if (held == nullptr || held->begin == file.begin ||
-          end <= pmem::kBlockBytes) {
-        continue;
+      if (held != nullptr && held->begin != file.begin)
+        segments_.DiscardBefore(file.id, file.begin);
+    }
+    for (const auto& [id, form] : new_forms_) {
+      for (const Form other : engine::kForms) {
+        if (other != form)
+          FIRMLOG_RETURN_IF_ERROR(segments_.Remove(id, {&other, 1}));
       }
-      FIRMLOG_ASSIGN_OR_RETURN(const auto opened,
-                               segments_.Open(file.id, pmem::OpenMode::kWrite));
-      opened->Discard(pmem::kBlockBytes, end - pmem::kBlockBytes);
     }
     return segments_.RemoveAllBut(
         [&](const SegmentId& id) { return kept.contains(id); },
@@ -219,6 +349,9 @@ class BackupWriter final : public engine::SnapshotSink {
   PreviousBackup previous_{segments_};
   Manifest next_;
   BackupResult result_;
+  std::map<SegmentId, Form> new_forms_;
+  std::vector<std::pair<SegmentId, Form>> drafts_;
+  std::string gathered_;
   pmem::UnsyncedFiles unsynced_{medium_};
   pmem::File* file_ = nullptr;  // Within a file, of `unsynced_`.
   uint64_t held_end_ = 0;       // Of that file.
@@ -239,7 +372,11 @@ absl::StatusOr<BackupResult> Backup(pmem::Medium& medium,
         if (progress) progress(decoder.bytes(), decoder.info().total_bytes);
         return absl::OkStatus();
       });
-  if (decoder.done()) return writer.result();
+  if (decoder.done()) {
+    BackupResult result = writer.result();
+    result.info.total_bytes = decoder.bytes();
+    return result;
+  }
   return status.ok() ? absl::UnavailableError("the snapshot was cut short")
                      : status;
 }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,7 +28,9 @@ using SnapshotSource = absl::FunctionRef<absl::Status(
 struct BackupResult {
   engine::SnapshotInfo info;
   uint64_t log_count = 0;
-  uint64_t stored_bytes = 0;  // Of all the records that it holds.
+  uint64_t stored_bytes = 0;      // Of all its records.
+  uint64_t bucket_bytes = 0;      // The part that it only lists.
+  std::set<std::string> buckets;  // The prefixes of those objects.
   // What the copied records show of damage to the source.
   std::vector<Finding> damage;
 };

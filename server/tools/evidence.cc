@@ -38,22 +38,17 @@ absl::Status Evidence::SaveEndLost() {
   return Sync();
 }
 
-absl::Status Evidence::Copy(const std::string& path) {
-  return Copy(path.substr(path.rfind('/') + 1),
-              medium_.OpenFile(path, pmem::OpenMode::kRead));
-}
-
 absl::Status Evidence::Copy(const engine::SegmentStore& segments,
                             const engine::SegmentId& id) {
-  return Copy(engine::SegmentStore::NameOf(id),
-              segments.Open(id, pmem::OpenMode::kRead));
+  for (const engine::Form form : engine::kForms)
+    FIRMLOG_RETURN_IF_ERROR(Copy(segments.PathOf(id, form)));
+  return absl::OkStatus();
 }
 
 // A copy from an earlier run is closer to what was found, and is kept.
-absl::Status Evidence::Copy(
-    const std::string& name,
-    const absl::StatusOr<std::unique_ptr<pmem::File>>& source) {
-  const std::string copy = path_ + "/" + name;
+absl::Status Evidence::Copy(const std::string& path) {
+  const auto source = medium_.OpenFile(path, pmem::OpenMode::kRead);
+  const std::string copy = path_ + path.substr(path.rfind('/'));
   if (absl::IsNotFound(source.status()) || medium_.FileSize(copy).ok()) {
     return absl::OkStatus();
   }

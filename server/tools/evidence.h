@@ -38,8 +38,6 @@ class Evidence {
   absl::Status Create();
   absl::Status NoteEndLost();
   absl::Status Copy(const std::string& path);
-  absl::Status Copy(const std::string& name,
-                    const absl::StatusOr<std::unique_ptr<pmem::File>>& source);
 
   pmem::Medium& medium_;
   const std::string path_;

@@ -23,31 +23,9 @@ void AddRange(Finding next, std::vector<Finding>& findings) {
   }
 }
 
-}  // namespace
-
-std::string_view Finding::KindName() const {
-  return std::array{"damaged", "lost", "rewound",
-                    "gap"}[static_cast<size_t>(kind)];
-}
-
-std::string Finding::Describe() const {
-  if (kind == Kind::kDamaged) return "damaged: " + detail;
-  return absl::StrFormat("%s: %s: %s", KindName(),
-                         kind == Kind::kRewound
-                             ? "log " + Quote(log)
-                             : engine::DescribeRange(log, first_lsn, end_lsn),
-                         detail);
-}
-
-bool Report::damaged() const {
-  return std::ranges::any_of(findings, [](const Finding& finding) {
-    return finding.kind != Finding::Kind::kGap;
-  });
-}
-
-absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
-                        std::vector<Finding>& findings,
-                        const FrameVisitor& visit) {
+absl::Status InspectPart(OfflineStore& store, const engine::LogView& log,
+                         std::vector<Finding>& findings,
+                         const FrameVisitor& visit) {
   using enum Finding::Kind;
   const auto& first_lost = store.journal_damage().first_lost_lsn;
   const auto lost = first_lost.find(log.id);
@@ -79,8 +57,7 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
     if (!file.has_value()) break;
     findings.push_back({.kind = kDamaged,
                         .log = log.name,
-                        .detail = "the header, the index or the size of " +
-                                  store.segments().Describe(*file)});
+                        .detail = scanner.DescribeIndexDamage(*file)});
     offset = store.catalog().ExtentAt(log.id, file->first.offset)->end.offset;
   }
   // A bad sector that held only zeros has cost no record.
@@ -90,6 +67,37 @@ absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
     findings.push_back({.kind = kDamaged,
                         .log = log.name,
                         .detail = std::string(scanner.unreadable().message())});
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string_view Finding::KindName() const {
+  return std::array{"damaged", "lost", "rewound",
+                    "gap"}[static_cast<size_t>(kind)];
+}
+
+std::string Finding::Describe() const {
+  if (kind == Kind::kDamaged) return "damaged: " + detail;
+  return absl::StrFormat("%s: %s: %s", KindName(),
+                         kind == Kind::kRewound
+                             ? "log " + Quote(log)
+                             : engine::DescribeRange(log, first_lsn, end_lsn),
+                         detail);
+}
+
+bool Report::damaged() const {
+  return std::ranges::any_of(findings, [](const Finding& finding) {
+    return finding.kind != Finding::Kind::kGap;
+  });
+}
+
+absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
+                        std::vector<Finding>& findings,
+                        const FrameVisitor& visit) {
+  for (const engine::LogView& part : store.PartsInReach(log)) {
+    FIRMLOG_RETURN_IF_ERROR(InspectPart(store, part, findings, visit));
   }
   return absl::OkStatus();
 }
@@ -124,6 +132,9 @@ absl::StatusOr<Report> Verify(OfflineStore& store, const Progress& progress) {
           return absl::OkStatus();
         }));
     done += log.end.offset - log.first.offset;
+    report.unchecked_records += log.end.lsn - log.first.lsn;
+    for (const engine::LogView& part : store.PartsInReach(log))
+      report.unchecked_records -= part.end.lsn - part.first.lsn;
     if (!journal.rewinds || journal.complete.contains(log.id)) continue;
     report.findings.push_back(
         {Finding::Kind::kRewound, log.name, log.end.lsn, log.end.lsn,

@@ -40,14 +40,15 @@ struct Report {
   bool damaged() const;
 
   uint64_t log_count = 0;
-  uint64_t record_count = 0;  // The intact ones.
+  uint64_t record_count = 0;       // The intact ones.
+  uint64_t unchecked_records = 0;  // In a bucket that was passed over.
   std::vector<Finding> findings;
 };
 
 // Is given the intact frames of records.
 using FrameVisitor = std::function<absl::Status(const engine::Frame&)>;
 
-// Reads [log.first, log.end), and adds what it finds.
+// Reads what is in reach of [log.first, log.end), and adds what it finds.
 absl::Status InspectLog(OfflineStore& store, const engine::LogView& log,
                         std::vector<Finding>& findings,
                         const FrameVisitor& visit = nullptr);

@@ -255,7 +255,9 @@ absl::StatusOr<Hole> JournalScan::Examine(engine::JournalPoint after,
       // again.
       hole.appends.emplace_back(append.fields).record_count =
           std::max<uint32_t>(append.fields.record_count,
-                             CheckBatch(append.records).value_or(0));
+                             CheckBatch(append.records, RecordRules::kStored)
+                                 .value_or(BatchShape{})
+                                 .records);
     }
     break;
   }

@@ -1,5 +1,6 @@
 #include "server/tools/manifest.h"
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -58,8 +59,8 @@ absl::StatusOr<Manifest> Manifest::Read(pmem::Medium& medium,
   return manifest;
 }
 
-absl::Status Manifest::Write(pmem::Medium& medium,
-                             const std::string& path) const {
+absl::Status Manifest::Write(pmem::Medium& medium, const std::string& path,
+                             uint32_t min_level) const {
   FIRMLOG_ASSIGN_OR_RETURN(const auto file,
                            medium.OpenFile(path, pmem::OpenMode::kCreate));
   uint64_t offset = 0;
@@ -72,7 +73,7 @@ absl::Status Manifest::Write(pmem::Medium& medium,
   };
   FIRMLOG_RETURN_IF_ERROR(put(pmem::MakeFileHeader(
       {.kind = pmem::FileKind::kBackup, .store = info.store},
-      engine::LevelOfPages(pages))));
+      std::max(engine::LevelOfPages(pages), min_level))));
   FIRMLOG_RETURN_IF_ERROR(put(info));
   for (const auto& page : pages) FIRMLOG_RETURN_IF_ERROR(put(*page));
   for (const auto& each : files) FIRMLOG_RETURN_IF_ERROR(put(each));

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "pmem/medium.h"
+#include "server/engine/format/levels.h"
 #include "server/engine/snapshot/snapshot_format.h"
 
 namespace firmlog::tools {
@@ -22,7 +23,9 @@ struct Manifest {
   static absl::StatusOr<Manifest> Read(pmem::Medium& medium,
                                        const std::string& directory);
   // The file's contents are durable when it returns.
-  absl::Status Write(pmem::Medium& medium, const std::string& path) const;
+  // Programs below `min_level` will refuse it.
+  absl::Status Write(pmem::Medium& medium, const std::string& path,
+                     uint32_t min_level = engine::kFirstLevel) const;
 
   engine::SnapshotInfo info;
   engine::SnapshotSink::Pages pages;

@@ -1,9 +1,13 @@
 #include "server/tools/mend.h"
 
+#include <array>
+
 #include "pmem/check.h"
 #include "server/engine/archive/segment.h"
 #include "server/engine/base/errors.h"
+#include "server/engine/base/tuning.h"
 #include "server/engine/read/scanner.h"
+#include "server/engine/store/segment_encoder.h"
 
 namespace firmlog::tools {
 namespace {
@@ -55,6 +59,27 @@ class SegmentMender {
       at = span.end;
     }
     return Flush(file, 0);
+  }
+
+  // The gaps of a bucket's lost objects could otherwise fill the disk.
+  absl::Status Compress(const engine::SegmentStore& segments,
+                        const engine::SegmentId& id,
+                        const engine::BlockLayout& layout) const {
+    using engine::Form;
+    engine::SegmentEncoder encoder(
+        segments, id,
+        engine::FieldsFor(id, log_.salt, layout, log_.settings.index_keys),
+        begin_, end_, engine::Tuning().chunk_bytes);
+    while (!encoder.done()) {
+      // It stays plain, as with a filler that is larger than any record.
+      if (!encoder.Step().ok()) return absl::OkStatus();
+    }
+    FIRMLOG_RETURN_IF_ERROR(
+        segments.WriteDraft(id, Form::kCompressed, encoder.Finish(header_)));
+    FIRMLOG_RETURN_IF_ERROR(segments.AcceptDraft(id, Form::kCompressed));
+    FIRMLOG_ASSIGN_OR_RETURN(const auto directory, segments.OpenDirectory());
+    FIRMLOG_RETURN_IF_ERROR(directory->Sync());
+    return segments.Remove(id, std::array{Form::kPlain});
   }
 
  private:
@@ -109,6 +134,7 @@ absl::Status MendLog(
     engine::ReadableArchive& archive, const engine::LogView& log,
     absl::FunctionRef<absl::Status(const engine::SegmentId&)> before) {
   for (const engine::Extent& extent : archive.catalog().Extents(log)) {
+    if (extent.segment.first.lsn >= log.end.lsn) break;
     SegmentMender mender(archive, log, extent);
     FIRMLOG_ASSIGN_OR_RETURN(const bool damaged, mender.IsDamaged());
     if (!damaged) continue;
@@ -116,6 +142,9 @@ absl::Status MendLog(
     FIRMLOG_RETURN_IF_ERROR(archive.segments().Replace(
         extent.segment,
         [&mender](pmem::File& file) { return mender.WriteTo(file); }));
+    if (!extent.copies.is_final()) continue;
+    FIRMLOG_RETURN_IF_ERROR(mender.Compress(archive.segments(), extent.segment,
+                                            archive.catalog().layout()));
   }
   return absl::OkStatus();
 }

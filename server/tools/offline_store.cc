@@ -11,11 +11,13 @@ namespace firmlog::tools {
 
 OfflineStore::OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
                            const engine::Tuning& tuning,
+                           const engine::TierOptions& tier,
                            engine::Unreadable unreadable)
     : tuning_(tuning),
       files_(std::move(files)),
       catalog_(files_, tuning_, signals_),
-      archive_({medium, files_.data_dir}, catalog_, signals_, unreadable) {}
+      archive_({medium, files_.data_dir, tier}, catalog_, signals_,
+               unreadable) {}
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
     pmem::Medium& medium, const engine::Options& options,
@@ -33,13 +35,14 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
     FIRMLOG_ASSIGN_OR_RETURN(Manifest manifest,
                              Manifest::Read(medium, directory));
     FIRMLOG_ASSIGN_OR_RETURN(
-        auto store, FromBackup(medium, directory, std::move(manifest)));
+        auto store,
+        FromBackup(medium, directory, std::move(manifest), options.tier));
     store->files_.data_lock = std::move(lock);
     return store;
   }
   FIRMLOG_RETURN_IF_ERROR(engine::UnreadableAsCorrupt(files.status()));
   FIRMLOG_RETURN_IF_ERROR(files->CheckDone(medium, Task::kRepair));
-  auto store = FromCheckpoint(medium, *std::move(files), tuning,
+  auto store = FromCheckpoint(medium, *std::move(files), tuning, options.tier,
                               engine::Unreadable::kIsDamage);
   FIRMLOG_RETURN_IF_ERROR(engine::UnreadableAsCorrupt(
       store.ok() ? (*store)->LoadRecords() : store.status()));
@@ -47,19 +50,23 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::Open(
 }
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
-    pmem::Medium& medium, const std::string& directory, Manifest manifest) {
+    pmem::Medium& medium, const std::string& directory, Manifest manifest,
+    const engine::TierOptions& tier) {
   const engine::SnapshotInfo& info = manifest.info;
   std::unique_ptr<OfflineStore> store(
       new OfflineStore(medium,
                        {.data_dir = directory,
                         .id = info.store,
                         .archive_block_bytes = info.archive_block_bytes},
-                       {}, engine::Unreadable::kIsDamage));
+                       {}, tier, engine::Unreadable::kIsDamage));
   FIRMLOG_ASSIGN_OR_RETURN(
       store->state_,
       engine::State::Load(std::move(manifest.pages), info.counters, directory));
   for (const engine::SnapshotSegment& file : manifest.files) {
-    store->found_[file.id.log_id].push_back({.segment = file.id});
+    FIRMLOG_ASSIGN_OR_RETURN(const engine::Copies copies,
+                             store->segments().CopiesOf(file.id));
+    store->found_[file.id.log_id].push_back(
+        {.segment = file.id, .copies = copies});
   }
   store->CoverLogs();
   return store;
@@ -67,12 +74,13 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromBackup(
 
 absl::StatusOr<std::unique_ptr<OfflineStore>> OfflineStore::FromCheckpoint(
     pmem::Medium& medium, engine::StoreFiles files,
-    const engine::Tuning& tuning, engine::Unreadable unreadable) {
+    const engine::Tuning& tuning, const engine::TierOptions& tier,
+    engine::Unreadable unreadable) {
   FIRMLOG_RETURN_IF_ERROR(
       files.CheckDone(medium, engine::StoreFiles::Task::kMoveJournal));
   FIRMLOG_RETURN_IF_ERROR(files.OpenJournalDir(medium));
   std::unique_ptr<OfflineStore> store(
-      new OfflineStore(medium, std::move(files), tuning, unreadable));
+      new OfflineStore(medium, std::move(files), tuning, tier, unreadable));
   const engine::StoreFiles& opened = store->files_;
   FIRMLOG_ASSIGN_OR_RETURN(store->control_block_, opened.OpenControl(medium));
   const auto control =
@@ -107,6 +115,33 @@ std::vector<engine::LogView> OfflineStore::Logs() const {
   std::vector<engine::LogView> logs;
   for (const auto& [name, log] : state_->logs()) logs.push_back(ViewOf(log));
   return logs;
+}
+
+std::vector<engine::LogView> OfflineStore::PartsInReach(
+    const engine::LogView& log) const {
+  std::vector<engine::LogView> parts = {log};
+  if (segments().cold() != nullptr) return parts;
+  for (const auto& [id, end, no_tail, copies] : catalog_.Extents(log)) {
+    if (copies.object_bytes == 0 || id.first.lsn >= log.end.lsn) continue;
+    // A store's own copy is not in reach either: if it is damaged, a repair
+    // would give up records that the object has.
+    const bool is_backup = !control_block_.has_value();
+    if (is_backup &&
+        segments().Size(id, engine::Form::kCompressed).value_or(0) >=
+            catalog_.WrittenBytes(id)) {
+      continue;
+    }
+    parts.back().end = id.first;
+    // A gap at the end of the part is dated by this.
+    if (const auto stub =
+            segments().TableOf(id, engine::Form::kStub).value_or(nullptr)) {
+      parts.back().last_time = stub->rows.front().time;
+    }
+    if (parts.back().first.lsn >= id.first.lsn) parts.pop_back();
+    if (end.lsn >= log.end.lsn) break;
+    parts.emplace_back(log).first = end;
+  }
+  return parts;
 }
 
 absl::Status WriteTailsToSegments(pmem::Medium& medium,

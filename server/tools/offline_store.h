@@ -52,17 +52,19 @@ struct JournalDamage {
 class OfflineStore {
  public:
   // `options.data_dir` holds a store or a backup, which stays locked. `medium`
-  // must outlive the result.
+  // must outlive the result. Without `options.tier.connect`, what is only in a
+  // bucket is passed over.
   static absl::StatusOr<std::unique_ptr<OfflineStore>> Open(
       pmem::Medium& medium, const engine::Options& options,
       const engine::Tuning& tuning = {});
   static absl::StatusOr<std::unique_ptr<OfflineStore>> FromBackup(
-      pmem::Medium& medium, const std::string& directory, Manifest manifest);
+      pmem::Medium& medium, const std::string& directory, Manifest manifest,
+      const engine::TierOptions& tier = {});
   // The first of two steps, for a repair. `files` has no journal lock yet. To
   // the two above, an unreadable block of the archive is damage.
   static absl::StatusOr<std::unique_ptr<OfflineStore>> FromCheckpoint(
       pmem::Medium& medium, engine::StoreFiles files,
-      const engine::Tuning& tuning,
+      const engine::Tuning& tuning, const engine::TierOptions& tier,
       engine::Unreadable unreadable = engine::Unreadable::kFails);
   // The second: finds the archive's files, and salvages the journal.
   absl::Status LoadRecords();
@@ -72,6 +74,8 @@ class OfflineStore {
   engine::LogView ViewOf(const engine::State::Log& log) const {
     return engine::ViewOf(files_.id, state_->Row(log));
   }
+  // `log`, less what it passes over.
+  std::vector<engine::LogView> PartsInReach(const engine::LogView& log) const;
   // The archive's files as they were found.
   const engine::FoundSegments& found() const { return found_; }
   JournalDamage& journal_damage() { return journal_damage_; }
@@ -89,7 +93,8 @@ class OfflineStore {
 
  private:
   OfflineStore(pmem::Medium& medium, engine::StoreFiles files,
-               const engine::Tuning& tuning, engine::Unreadable unreadable);
+               const engine::Tuning& tuning, const engine::TierOptions& tier,
+               engine::Unreadable unreadable);
 
   void CoverLogs();
 

@@ -35,7 +35,11 @@ absl::Status PreviousBackup::Load() {
     if (segments_.Size(file.id).value_or(0) >= file.end) {
       held_[file.id] = file;
       engine::Position& checked = checked_[file.id.log_id];
-      if (WasDamaged(file.id) && file.id.first.lsn < checked.lsn)
+      const bool is_listed =
+          segments_.Size(file.id, engine::Form::kCompressed).value_or(0) <
+          file.end;
+      if (is_listed) listed_.insert(file.id);
+      if ((is_listed || WasDamaged(file.id)) && file.id.first.lsn < checked.lsn)
         checked = file.id.first;
     } else {
       checked_.erase(file.id.log_id);
@@ -45,15 +49,18 @@ absl::Status PreviousBackup::Load() {
 }
 
 absl::Status PreviousBackup::FindHoles(OfflineStore& store) {
-  for (const engine::LogView& log : store.Logs()) {
-    engine::Scanner scanner(store.archive(), log);
-    for (auto at = FirstUnchecked(log); at.lsn < log.end.lsn;) {
-      FIRMLOG_ASSIGN_OR_RETURN(const engine::Span span,
-                               scanner.SpanAt(at, engine::Scanner::kBulkBytes));
-      if (!span.frame.has_value()) {
-        holes_[log.id].push_back({at.offset, span.end.offset});
+  for (engine::LogView log : store.Logs()) {
+    log.first = FirstUnchecked(log);
+    for (const engine::LogView& part : store.PartsInReach(log)) {
+      engine::Scanner scanner(store.archive(), part);
+      for (auto at = part.first; at.lsn < part.end.lsn;) {
+        FIRMLOG_ASSIGN_OR_RETURN(
+            const engine::Span span,
+            scanner.SpanAt(at, engine::Scanner::kBulkBytes));
+        if (!span.frame.has_value())
+          holes_[log.id].push_back({at.offset, span.end.offset});
+        at = span.end;
       }
-      at = span.end;
     }
   }
   return absl::OkStatus();
@@ -63,11 +70,17 @@ std::vector<engine::HeldSegment> PreviousBackup::Held() const {
   std::vector<engine::HeldSegment> held;
   held.reserve(held_.size());
   for (const auto& [id, file] : held_) {
-    if (!WasDamaged(id)) held.push_back({id, file.end});
+    if (listed_.contains(id)) continue;
+    // Its header alone has it sent again, and not as a stub.
+    held.push_back({id, WasDamaged(id) ? sizeof(pmem::FileHeader) : file.end});
   }
-  // The rest are sent again, and compared.
-  held.resize(std::min(
-      held.size(), engine::kMaxHeldFilesBytes / sizeof(engine::HeldSegment)));
+  const size_t most = engine::kMaxHeldFilesBytes / sizeof(engine::HeldSegment);
+  if (held.size() <= most) return held;
+  // The rest are sent again, or as stubs, which will do if they cannot grow.
+  std::ranges::stable_partition(held, [this](const engine::HeldSegment& file) {
+    return WasDamaged(file.id) || !segments_.IsFinal(file.id);
+  });
+  held.resize(most);
   return held;
 }
 
@@ -82,6 +95,14 @@ absl::Status PreviousBackup::Differs(
     const engine::SnapshotSegment& file) const {
   return Diverged(absl::StrFormat("its %s differs from the daemon's",
                                   engine::SegmentStore::NameOf(file.id)));
+}
+
+absl::Status PreviousBackup::WouldTradeForStub(
+    const engine::SegmentId& id) const {
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the backup in %s would give up the records of its %s for a stub: run "
+      "it with --everything",
+      segments_.owner(), engine::SegmentStore::NameOf(id)));
 }
 
 absl::Status PreviousBackup::CheckContinues(const Manifest& next) const {
@@ -120,8 +141,11 @@ absl::Status PreviousBackup::CheckNothingIsGivenUp(const Manifest& next,
   std::map<std::string, engine::SnapshotSegment> dropped;
   for (const auto& [id, file] : held_)
     dropped[engine::SegmentStore::NameOf(id)] = file;
-  for (const auto& file : next.files)
-    dropped.erase(engine::SegmentStore::NameOf(file.id));
+  for (const auto& file : next.files) {
+    const auto held = dropped.find(engine::SegmentStore::NameOf(file.id));
+    if (held != dropped.end() && held->second.end <= file.end)
+      dropped.erase(held);
+  }
   const engine::BlockLayout& layout = store.catalog().layout();
   for (const auto& [name, file] : dropped) {
     const engine::State::Log* const log =
@@ -130,18 +154,28 @@ absl::Status PreviousBackup::CheckNothingIsGivenUp(const Manifest& next,
     engine::LogView view = store.ViewOf(*log);
     const uint64_t end = file.id.first.offset + layout.StreamBytes(file.end);
     if (end <= view.first.offset) continue;
+    if (end > view.end.offset) return Differs(file);
     // Another member may only have divided the same records differently.
     if (file.id.first.lsn > view.first.lsn) view.first = file.id.first;
-    engine::Scanner scanner(store.archive(), view);
-    for (engine::Position at = view.first;
-         at.offset < std::min(end, view.end.offset);) {
-      FIRMLOG_ASSIGN_OR_RETURN(
-          const auto frame, scanner.TryFrame(at, engine::Scanner::kBulkBytes));
-      if (!frame.has_value()) {
-        return Diverged(absl::StrFormat(
-            "the daemon has lost records that its %s holds", name));
+    const std::vector<engine::LogView> parts = store.PartsInReach(view);
+    if (!listed_.contains(file.id) &&
+        (parts.empty() || parts[0].first.lsn != view.first.lsn ||
+         parts[0].end.offset < end)) {
+      return WouldTradeForStub(file.id);
+    }
+    for (const engine::LogView& part : parts) {
+      engine::Scanner scanner(store.archive(), part);
+      for (engine::Position at = part.first;
+           at.offset < std::min(end, part.end.offset);) {
+        FIRMLOG_ASSIGN_OR_RETURN(
+            const auto frame,
+            scanner.TryFrame(at, engine::Scanner::kBulkBytes));
+        if (!frame.has_value()) {
+          return Diverged(absl::StrFormat(
+              "the daemon has lost records that its %s holds", name));
+        }
+        at = frame->next;
       }
-      at = frame->next;
     }
   }
   return absl::OkStatus();

@@ -38,10 +38,11 @@ class PreviousBackup {
 
   // What need not be sent again.
   std::vector<engine::HeldSegment> Held() const;
-  // Null if it does not have all of that segment.
+  // Null if it does not have all the bytes of that segment.
   const engine::SnapshotSegment* Find(const engine::SegmentId& id) const {
     const auto found = held_.find(id);
-    return found == held_.end() ? nullptr : &found->second;
+    return found == held_.end() || listed_.contains(id) ? nullptr
+                                                        : &found->second;
   }
   // The log's records before this one are known to be intact.
   engine::Position FirstUnchecked(const engine::LogView& log) {
@@ -57,11 +58,12 @@ class PreviousBackup {
   absl::Status CheckNothingIsGivenUp(const Manifest& next,
                                      OfflineStore& store) const;
   absl::Status Differs(const engine::SnapshotSegment& file) const;
-
- private:
+  absl::Status WouldTradeForStub(const engine::SegmentId& id) const;
   bool WasDamaged(const engine::SegmentId& id) const {
     return damaged_.contains(engine::SegmentStore::NameOf(id));
   }
+
+ private:
   absl::Status FindHoles(OfflineStore& store);
   absl::Status Diverged(std::string_view how) const;
 
@@ -72,7 +74,8 @@ class PreviousBackup {
   std::map<uint64_t, std::vector<Hole>> holes_;   // By log.
   // By salt, which a log keeps through any number of rewinds.
   std::map<uint64_t, uint64_t> ids_;
-  std::set<std::string> damaged_;  // Of `held_`, by name.
+  std::set<engine::SegmentId> listed_;  // Those of `held_` that are only stubs.
+  std::set<std::string> damaged_;       // Of `held_`, by name.
 };
 
 }  // namespace firmlog::tools

@@ -24,10 +24,10 @@ absl::StatusOr<std::optional<uint64_t>> ReadSalt(
     const engine::SegmentStore& segments,
     const std::vector<engine::Extent>& extents) {
   for (const engine::Extent& extent : extents) {
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const auto file, segments.Open(extent.segment, pmem::OpenMode::kRead));
     std::string header(sizeof(pmem::FileHeader), '\0');
-    FIRMLOG_RETURN_IF_ERROR(file->Read(0, header).status());
+    engine::SegmentReader reader(segments, extent.segment);
+    FIRMLOG_RETURN_IF_ERROR(reader.Read(0, header).status());
+    FIRMLOG_RETURN_IF_ERROR(reader.unreadable());
     const auto label = pmem::ParseFileHeader(header, "");
     if (label.ok()) return label->fields[0];
   }
@@ -78,6 +78,7 @@ absl::Status RebuildLog(engine::Catalog& catalog,
     state.Append(log, 0,
                  {.fields = {.record_count = 1,
                              .link_count = links && !stored.record.key.empty(),
+                             .is_extended = IsExtended(stored.record.packed),
                              .log_id = view.id,
                              .first_lsn = at->lsn,
                              .time = stored.time_unix_nanos},
@@ -93,12 +94,13 @@ absl::Status RebuildLog(engine::Catalog& catalog,
 // served. Writes nothing.
 absl::StatusOr<std::unique_ptr<engine::State>> RebuildState(
     pmem::Medium& medium, const engine::StoreFiles& files,
-    const LogNames& names) {
+    const engine::TierOptions& tier, const LogNames& names) {
   const engine::Options options;
   const engine::Tuning tuning;
   engine::Signals signals(options);
   engine::Catalog catalog(files, tuning, signals);
-  engine::ReadableArchive archive({medium, files.data_dir}, catalog, signals);
+  engine::ReadableArchive archive({medium, files.data_dir, tier}, catalog,
+                                  signals);
   FIRMLOG_ASSIGN_OR_RETURN(const engine::FoundSegments found,
                            archive.segments().List(files.id, catalog.layout()));
   for (const auto& [id, name] : names) {
@@ -150,7 +152,7 @@ absl::Status ReplaceJournal(pmem::Medium& medium,
   }
   FIRMLOG_RETURN_IF_ERROR(WriteTailsToSegments(medium, files));
   FIRMLOG_ASSIGN_OR_RETURN(const auto state,
-                           RebuildState(medium, files, names));
+                           RebuildState(medium, files, options.tier, names));
   FIRMLOG_RETURN_IF_ERROR(files.CreateJournalDir(medium));
   FIRMLOG_RETURN_IF_ERROR(files.MarkBegun(medium, Task::kRepair));
   FIRMLOG_RETURN_IF_ERROR(files.MarkDone(medium, Task::kMoveJournal));

@@ -116,6 +116,7 @@ class Repairer {
     pmem::UnsyncedFiles unsynced(medium_);
     for (const engine::Chore& chore : catalog.buffers().TakeChores(true)) {
       if (chore.remove || chore.bytes.empty()) continue;
+      FIRMLOG_RETURN_IF_ERROR(segments_.MakePlain(chore.segment));
       FIRMLOG_ASSIGN_OR_RETURN(
           pmem::File* const file,
           segments_.Open(unsynced, chore.segment, pmem::OpenMode::kCreate));
@@ -132,6 +133,13 @@ class Repairer {
         if (!kept.has_value() || kept->segment.key() != found.segment.key()) {
           FIRMLOG_RETURN_IF_ERROR(segments_.Remove(found.segment));
           continue;
+        }
+        if (segments_.IsFinal(found.segment)) {
+          // What reaches into the next file is harmless.
+          if (found.end.offset <= kept->end.offset ||
+              catalog.ExtentAt(id, found.end.offset - 1).has_value())
+            continue;
+          FIRMLOG_RETURN_IF_ERROR(segments_.MakePlain(found.segment));
         }
         // Also if it is whole: an earlier run may have cut it, and not synced.
         FIRMLOG_ASSIGN_OR_RETURN(
@@ -160,11 +168,13 @@ class Repairer {
     }
     for (const engine::LogView& log : store_.Logs()) {
       if (!names.contains(log.name)) continue;
-      FIRMLOG_RETURN_IF_ERROR(
-          MendLog(store_.archive(), log, [this](const engine::SegmentId& id) {
-            FIRMLOG_RETURN_IF_ERROR(evidence_.Copy(segments_, id));
-            return evidence_.Sync();
-          }));
+      for (const engine::LogView& part : store_.PartsInReach(log)) {
+        FIRMLOG_RETURN_IF_ERROR(MendLog(
+            store_.archive(), part, [this](const engine::SegmentId& id) {
+              FIRMLOG_RETURN_IF_ERROR(evidence_.Copy(segments_, id));
+              return evidence_.Sync();
+            }));
+      }
     }
     return opened_archive_->Sync();
   }
@@ -243,15 +253,18 @@ absl::StatusOr<std::unique_ptr<OfflineStore>> OpenCheckpoint(
     const engine::Tuning& tuning) {
   FIRMLOG_ASSIGN_OR_RETURN(engine::StoreFiles files,
                            engine::StoreFiles::OpenDataDir(medium, options));
-  return OfflineStore::FromCheckpoint(medium, std::move(files), tuning);
+  return OfflineStore::FromCheckpoint(medium, std::move(files), tuning,
+                                      options.tier);
 }
 
 }  // namespace
 
 absl::Status RewindFormerMember(pmem::Medium& medium,
                                 const engine::Options& options) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto store,
-                           OpenCheckpoint(medium, options, {}));
+  // A start must not depend on the bucket, or wait to read all of it.
+  engine::Options local = options;
+  local.tier = {};
+  FIRMLOG_ASSIGN_OR_RETURN(const auto store, OpenCheckpoint(medium, local, {}));
   return Repairer(*store, options).Run(Aim::kRewind, nullptr).status();
 }
 

@@ -9,11 +9,27 @@
 #include "pmem/check.h"
 #include "server/engine/base/entropy.h"
 #include "server/engine/snapshot/installer.h"
+#include "server/engine/store/segment_reader.h"
 #include "server/tools/manifest.h"
 #include "server/tools/rewind.h"
 #include "server/tools/standalone.h"
 
 namespace firmlog::tools {
+namespace {
+
+// The bytes themselves, if the backup has them all.
+engine::Form BestForm(const engine::SegmentStore& segments,
+                      const engine::SnapshotSegment& file) {
+  using enum engine::Form;
+  const auto has_all = [&](engine::Form last) {
+    return segments.Size(file.id, last).value_or(0) >= file.end;
+  };
+  if (has_all(kPlain)) return kPlain;
+  if (has_all(kCompressed)) return kCompressed;
+  return has_all(kStub) ? kStub : kPlain;
+}
+
+}  // namespace
 
 absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
                                              const std::string& backup,
@@ -58,12 +74,23 @@ absl::StatusOr<engine::SnapshotInfo> Restore(pmem::Medium& medium,
 
   engine::Installer installer(medium, options, tuning);
   FIRMLOG_RETURN_IF_ERROR(installer.Begin(info, std::move(pages)));
+  const engine::SegmentStore segments(medium, backup);
   uint64_t done = 0;
-  std::string bytes;
   for (engine::SnapshotSegment file : manifest.files) {
     // What it lacks, or cannot read, becomes zeros, which read as damage.
-    engine::SegmentReader source({medium, backup}, file.id);
+    engine::SegmentReader source(segments, file.id);
+    const engine::Form form = BestForm(segments, file);
+    FIRMLOG_ASSIGN_OR_RETURN(std::string bytes,
+                             form == engine::Form::kPlain
+                                 ? std::string()
+                                 : segments.Load(file.id, form));
     file.id.log_id = rewound.new_ids.at(file.id.log_id);
+    if (bytes.size() >= sizeof(pmem::FileHeader)) {
+      FIRMLOG_RETURN_IF_ERROR(
+          installer.WriteWhole({file, form}, std::move(bytes)));
+      if (progress) progress(done += file.end - file.begin, info.total_bytes);
+      continue;
+    }
     for (uint64_t place = file.begin; place < file.end; place += bytes.size()) {
       bytes.resize(
           std::min<uint64_t>(file.end - place, engine::kMaxSnapshotChunkBytes));

@@ -31,13 +31,24 @@ Rewound Rewind(engine::State& state, const pmem::StoreId& store,
     row.previous_id = std::exchange(row.id, ++rewound.counters.last_log_id);
     rewound.new_ids[row.previous_id] = row.id;
   }
-  for (const uint16_t kind : {engine::kProducerRow, engine::kCursorRow,
-                              engine::kKeyRow, engine::kKeyFloorRow}) {
+  for (const uint16_t kind :
+       {engine::kProducerRow, engine::kCursorRow, engine::kKeyRow,
+        engine::kKeyFloorRow, engine::kQueueRow, engine::kNoteRow,
+        engine::kLeadRow}) {
     heap.ForEach(kind, [&](engine::RowRef row) {
       const auto id = rewound.new_ids.find(heap.Get<uint64_t>(row));
       if (id != rewound.new_ids.end()) heap.Edit<uint64_t>(row) = id->second;
     });
   }
+  heap.ForEach(engine::kQueueRow, [&](engine::RowRef row) {
+    uint64_t& dead_letters = heap.Edit<engine::QueueRow>(row).redriven.log_id;
+    const auto id = rewound.new_ids.find(dead_letters);
+    if (id != rewound.new_ids.end()) dead_letters = id->second;
+  });
+  // The store that it was may live on, with its objects.
+  heap.ForEach(engine::kLineageRow, [&](engine::RowRef row) {
+    heap.Edit<engine::LineageEntry>(row) = {};
+  });
   return rewound;
 }
 

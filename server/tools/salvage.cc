@@ -33,8 +33,9 @@ class Salvager {
   absl::StatusOr<JournalDamage> Run() {
     const auto control =
         std::bit_cast<engine::Control>(store_.control_block().value());
-    max_entry_records_ = std::min<uint64_t>(
-        kMaxBatchRecords, control.geometry.window_bytes / kRecordWordBytes);
+    max_entry_records_ =
+        std::min<uint64_t>(kMaxStoredBatchRecords,
+                           control.geometry.window_bytes / kRecordWordBytes);
     JournalScan scan(store_.medium(), store_.files(), control);
     bool replayed = false;
     FIRMLOG_RETURN_IF_ERROR(scan.Run(
@@ -62,9 +63,9 @@ class Salvager {
     if (explained_ != lost_entries_) {
       damage_.rewinds = true;
       Complain(
-          "the lost entries may also have held settings, cursors, fences, "
-          "other parts of a commit that was kept, or a whole new log with its "
-          "records");
+          "the lost entries may also have held settings, cursors, queues, "
+          "fences, other parts of a commit that was kept, or a whole new log "
+          "with its records");
     }
     if (control.clean_shutdown == 0 || replayed)
       damage_.paths = scan.used_paths();
@@ -147,8 +148,30 @@ class Salvager {
     for (const auto& cursor : std::exchange(entry.cursors, {})) {
       FIRMLOG_RETURN_IF_ERROR(TakeAfterHole(cursor));
     }
+    if (const auto progress = std::exchange(entry.progress, {})) {
+      FIRMLOG_RETURN_IF_ERROR(TakeAfterHole(*progress));
+    }
     if (!state_.clients().Fits(entry.fields.stamp)) entry.fields.stamp = {};
     state_.Conclude(entry);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeAfterHole(const engine::ProgressEntry& entry) {
+    uint64_t last = 0;
+    entry.ForEachLsn([&](uint64_t lsn) { last = std::max(last, lsn); });
+    FIRMLOG_RETURN_IF_ERROR(ReachNamedLsn(entry.fields.log_id, last + 1));
+    Apply(engine::AtomicEntry{.progress = entry});
+    return absl::OkStatus();
+  }
+
+  // Any of these brings back a queue whose creation was lost.
+  absl::Status TakeAfterHole(const engine::SetQueueEntry& entry) {
+    const uint64_t log_id = entry.fields.log_id;
+    FIRMLOG_RETURN_IF_ERROR(ReachNamedLsn(log_id, entry.fields.floor));
+    if (state_.queues().Find(entry.fields.id) == nullptr) {
+      Apply(engine::DeleteQueueEntry{log_id, entry.name});
+    }
+    Apply(entry);
     return absl::OkStatus();
   }
 
@@ -191,21 +214,23 @@ class Salvager {
 
   absl::Status TakeAfterHole(
       const engine::OneOf<engine::ExpireProducersEntry,
-                          engine::ForgetClientsEntry> auto& entry) {
+                          engine::ForgetClientsEntry,
+                          engine::LineageEntry> auto& entry) {
     Apply(entry);
     return absl::OkStatus();
   }
 
   absl::Status TakeAfterHole(
-      const engine::OneOf<
-          engine::DeleteLogEntry, engine::FenceEntry, engine::DeleteCursorEntry,
-          engine::DeleteProducerEntry, engine::RedateEntry> auto& entry) {
+      const engine::OneOf<engine::DeleteLogEntry, engine::FenceEntry,
+                          engine::DeleteCursorEntry,
+                          engine::DeleteProducerEntry, engine::RedateEntry,
+                          engine::DeleteQueueEntry> auto& entry) {
     FindOrAdopt(entry.log_id);
     Apply(entry);
     return absl::OkStatus();
   }
 
-  // A trim or a cursor may show that the log was longer.
+  // A trim, a cursor or a queue may show that the log was longer.
   absl::Status ReachNamedLsn(uint64_t log_id, uint64_t lsn) {
     const Log* const log = FindOrAdopt(log_id);
     if (log == nullptr) return absl::OkStatus();
@@ -228,14 +253,6 @@ class Salvager {
     state_.Append(log, state_.FindProducer(log, entry.producer), entry,
                   payload.data() + entry.links_offset());
     catalog_.Replay(payload);
-    if (entry.producer.empty()) return;
-    auto& producer = state_.heap().Edit<engine::ProducerRow>(
-        state_.FindProducer(log, entry.producer));
-    const uint64_t last = entry.sequence + entry.fields.record_count - 1;
-    if (std::exchange(producer.last_sequence, last) == last) return;
-    // A retry from before the hole can no longer be told from another batch.
-    producer.window[0] = producer.Batch(0);
-    producer.batch_count = 1;
   }
 
   void AppendRecords(const Log& log, std::string_view records, uint16_t count,
@@ -246,6 +263,7 @@ class Salvager {
                             .link_count = row.settings.index_keys != 0
                                               ? engine::CountKeys(records)
                                               : 0,
+                            .is_extended = IsExtended(records),
                             .log_id = row.id,
                             .first_lsn = row.end.lsn,
                             .time = time},

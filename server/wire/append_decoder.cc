@@ -34,6 +34,7 @@ absl::Status DecodeRecord(std::string_view message,
                           std::string& batch) {
   std::string_view body;
   std::string_view key;
+  std::optional<int64_t> writer_time;
   headers.clear();
   FieldReader field(message);
   while (field.Next()) {
@@ -50,14 +51,18 @@ absl::Status DecodeRecord(std::string_view message,
       }
       FIRMLOG_RETURN_IF_ERROR(
           DecodeHeader(field.bytes(), headers.emplace_back()));
+    } else if (field.tag() ==
+               wire::Fixed64Tag(v1::Record::kWriterTimeUnixNanosFieldNumber)) {
+      writer_time = static_cast<int64_t>(field.number());
     } else if (field.tag() != VarintTag(v1::Record::kLsnFieldNumber) &&
+               field.tag() != VarintTag(v1::Record::kHasNullsFieldNumber) &&
                field.tag() !=
                    wire::Fixed64Tag(v1::Record::kTimeUnixNanosFieldNumber)) {
       return UnknownField("a record", field.field_number());
     }
   }
   FIRMLOG_RETURN_IF_ERROR(field.status());
-  return PackRecord(body, key, headers, batch).status();
+  return PackRecord(body, key, headers, batch, writer_time).status();
 }
 
 absl::Status DecodeClientId(std::string_view bytes, engine::ClientId& id) {

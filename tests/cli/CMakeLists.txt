@@ -1,7 +1,9 @@
 firmlog_test(cli_test
-  SOURCES append_test.cc bench_test.cc cli_fixture.cc commands_test.cc
-          faults_test.cc probe_test.cc read_test.cc usage_test.cc
-          paths_test.cc waiting_test.cc ../recover/daemon_test.cc
+  SOURCES append_json_test.cc append_test.cc bench_test.cc cli_fixture.cc
+          commands_test.cc faults_test.cc probe_test.cc read_test.cc
+          search_test.cc usage_test.cc
+          paths_test.cc queue_test.cc waiting_test.cc work_test.cc
+          ../recover/daemon_test.cc
   LIBRARIES firmlog_engine firmlog_test_daemon GTest::gmock
   LABEL cli)
 target_compile_definitions(cli_test PRIVATE

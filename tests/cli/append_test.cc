@@ -28,6 +28,39 @@ TEST_P(CliTest, AppendTakesArgumentsLiterallyAndAtomically) {
             "\n");
 }
 
+TEST_P(CliTest, AppendGivesEveryRecordTheWritersTime) {
+  sh_.Out(
+      "firmlog append log none; firmlog append log --writer-time @0 a b; "
+      "echo c | firmlog append log --writer-time 1969-12-31T23:59:59.5Z");
+  EXPECT_EQ(sh_.Out("firmlog read log --since 1h --json | jq -r .writer_time"),
+            "null\n1970-01-01T00:00:00.000000000Z\n"
+            "1970-01-01T00:00:00.000000000Z\n1969-12-31T23:59:59.500000000Z\n");
+  // The time takes 8 bytes from the longest line.
+  EXPECT_TRUE(Exits(sh_.Run("firmlog append log --writer-time now",
+                            std::string(kMaxRecordBytes - 7, 'x')),
+                    2, "1048568 bytes"));
+}
+
+TEST_P(CliTest, ARerunNeedsTheSameWritersTime) {
+  const std::string append = "firmlog append log --producer p --writer-time ";
+  EXPECT_EQ(sh_.Out(append + "@1", "a\n"), "1\n");
+  EXPECT_EQ(sh_.Out(append + "@1", "a\nb\n"), "2\n");
+  EXPECT_NE(sh_.Run(append + "@2", "a\nb\nc\n").err.find("writer's time"),
+            std::string::npos);
+  EXPECT_EQ(sh_.Out("firmlog read log"), "a\nb\n");
+}
+
+TEST_P(CliTest, EveryCommandTakesALongKey) {
+  EXPECT_EQ(
+      sh_.Out("firmlog create keyed --index-keys; k=$(printf %0100000d 0); "
+              "firmlog append keyed --key ${k}1 --expect-key-lsn 0 a; "
+              "firmlog append keyed --key ${k}2 --expect-key-lsn 0 b; "
+              "firmlog append keyed --key ${k}1 --expect-key-lsn 1 c; "
+              "firmlog read keyed --key ${k}1; firmlog latest keyed ${k}2; "
+              "firmlog tail keyed -n 1 --json | jq '.key | length'"),
+      "1\n2\n3\na\nc\nb\n100001\n");
+}
+
 TEST_P(CliTest, AppendRefusesALongLineAndKeepsThoseBefore) {
   const std::string longest(kMaxRecordBytes, 'x');
   const ProcessResult result = sh_.Run(

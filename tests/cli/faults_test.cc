@@ -203,7 +203,9 @@ TEST(CliFullDiskTest, AppendsAreRefusedAndResumeWithNoRestart) {
   if (const ProcessResult mounted = RunProcess(probe); mounted.exit_code != 0) {
     GTEST_SKIP() << "cannot mount a private tmpfs here: " << mounted.err;
   }
-  for (const std::string& word : daemon.Command()) command.push_back(word);
+  // Compression would soon make room again.
+  for (const std::string& word : daemon.Command({"--compress=off"}))
+    command.push_back(word);
   Process firmlogd(command);
   ASSERT_TRUE(firmlogd.WaitForErr(" ready\n")) << firmlogd.err();
   const Shell sh(daemon.address());

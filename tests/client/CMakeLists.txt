@@ -1,7 +1,7 @@
 firmlog_test(client_test
   SOURCES appends_test.cc c_api_test.cc cancel_test.cc client_fixture.cc
           features_test.cc jobs_test.cc permission_test.cc restarts_test.cc
-          silence_test.cc stock_client_test.cc tls_test.cc
+          silence_test.cc stock_client_test.cc tls_test.cc worker_test.cc
   LIBRARIES firmlog_c firmlog_client firmlog_proto firmlog_test_daemon
   LABEL client)
 add_dependencies(client_test firmlog_cli)

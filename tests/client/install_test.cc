@@ -41,10 +41,12 @@ firmlog/commit.h
 firmlog/consumer.h
 firmlog/error.h
 firmlog/limits.h
+firmlog/queue_types.h
 firmlog/reader.h
 firmlog/records.h
 firmlog/types.h
 firmlog/v1/firmlog.proto
+firmlog/worker.h
 firmlog/writer.h
 )";
 

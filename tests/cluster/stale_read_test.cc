@@ -96,5 +96,25 @@ TEST_F(StaleReadTest, TurnsToTheLeaderIfItResumesOnALaggard) {
   }
 }
 
+TEST_F(StaleReadTest, AnyMemberSearchesAndASearchOutlivesItsLeader) {
+  FormGroup();
+  for (const char* body : {"e1", "x", "e2"}) Append(body);
+  TestMember& follower = *AllBut(Leader()).front();
+  AwaitCopy(follower, {"e1", "x", "e2"});
+  EXPECT_EQ(Must(Rpc(follower.address())
+                     .Read("log: 'log' allow_stale: true reverse: true "
+                           "filters {regex: '^e'}")),
+            (Bodies{"e2", "e1"}));
+
+  const auto client = Must(Client::Connect(
+      follower.address() + "," + Leader().address(), {.timeout = kPatience}));
+  const auto reader = client->Read(
+      "log", {.last = 1, .follow = true, .filters = {{.value = "^e"}}});
+  EXPECT_EQ(Must(NextRecords(*reader)).records.front().body, "e2");
+  Leader().Kill();
+  for (const char* body : {"x", "e3"}) Append(body);
+  EXPECT_EQ(Must(NextRecords(*reader)).records.front().body, "e3");
+}
+
 }  // namespace
 }  // namespace firmlog::test

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from tempfile import TemporaryDirectory
 
 from harness import ROOT, Daemon, background, eventually, reserved_address
@@ -65,14 +65,17 @@ def running_etcd() -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
 
 
 @contextlib.contextmanager
-def running_group(*flags: str, relayed: bool = False) -> Iterator[Group]:
+def running_group(
+    *flags: str, relayed: bool = False, make: Callable[..., Daemon] = Daemon
+) -> Iterator[Group]:
+    """`make` starts a member, given its flags."""
     with contextlib.ExitStack() as stack:
         etcd, _ = stack.enter_context(running_etcd())
         places = [stack.enter_context(reserved_address()) for _ in "abc"]
         relays = [stack.enter_context(Relay(place)) for place in places if relayed]
         members = [
             stack.enter_context(
-                Daemon(
+                make(
                     "--medium=emulated",
                     "--journal-size=16MiB",
                     "--group=conformance",

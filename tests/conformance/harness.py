@@ -19,6 +19,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FIRMLOG_BUILD", ROOT / "build")).resolve()
 LIBRARY = BUILD / "lib/libfirmlog.so"
+DRIVERS = Path(os.environ.get("FIRMLOG_DRIVER_DIR", ROOT / "build/conformance")).resolve()
 LANGUAGES = os.environ.get("FIRMLOG_DRIVERS", "").split() or sorted(
     path.stem for path in (ROOT / "tests/conformance/drivers").glob("*.sh")
 )
@@ -28,13 +29,13 @@ PATIENCE_SECONDS = 60
 _BYTES_FIELDS = {"body", "key", "value"}
 _ZEROS: dict[str, Any] = {
     **dict.fromkeys(_BYTES_FIELDS, b""),
-    **dict.fromkeys(["records", "headers", "logs", "cursors"], ()),
-    **dict.fromkeys(["held_by", "message", "leader"], ""),
+    **dict.fromkeys(["records", "headers", "logs", "cursors", "queues", "calls"], ()),
+    **dict.fromkeys(["held_by", "message", "leader", "problem", "worker", "dead_letter_log"], ""),
     "record": None,
 }
 
 
-def eventually(condition: Callable[[], object]) -> None:
+def eventually(condition: Callable[[], object], pause: float = 0.002) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         start = time.monotonic()
@@ -43,7 +44,7 @@ def eventually(condition: Callable[[], object]) -> None:
         if start > deadline:
             raise TimeoutError("the condition never held")
         # One that starts a program would otherwise keep a core busy.
-        time.sleep(0.002 + min(2 * (time.monotonic() - start), 0.05))
+        time.sleep(pause + min(2 * (time.monotonic() - start), 0.05))
 
 
 def run(*command: str | Path, stdin: str = "") -> "subprocess.CompletedProcess[str]":
@@ -65,6 +66,16 @@ def background(*command: str | Path) -> Iterator["subprocess.Popen[str]"]:
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def paused(process: "subprocess.Popen[Any]") -> Iterator[None]:
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def fetch(url: str) -> str:
@@ -166,14 +177,8 @@ class Daemon:
         self.kill()
         self.start()
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        self._process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
-        try:
-            yield
-        finally:
-            self._process.send_signal(signal.SIGCONT)
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return paused(self._process)
 
     @contextlib.contextmanager
     def elsewhere(self) -> Iterator[None]:
@@ -225,11 +230,11 @@ class RefusedError(Exception):
 class Driver:
     """One language's driver. Each op of the protocol is a method."""
 
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, *command: str | Path) -> None:
         self.language = language
         self.in_step = True  # False if it still owes an answer.
         self._process = subprocess.Popen(
-            [ROOT / "build/conformance" / language],
+            command or [DRIVERS / language],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"FIRMLOG_LIBRARY": str(LIBRARY)},
@@ -270,6 +275,9 @@ class Driver:
         result: Message = answer["ok"]
         return result
 
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return paused(self._process)
+
     def quit(self) -> None:
         """Ends its input, or kills it if that would not do."""
         try:
@@ -277,5 +285,9 @@ class Driver:
                 self._process.communicate(timeout=PATIENCE_SECONDS)
                 assert self._process.returncode == 0, f"the {self.language} driver failed"
         finally:
-            self._process.kill()
-            self._process.wait()
+            self.kill()
+
+    def kill(self) -> None:
+        self.in_step = False
+        self._process.kill()
+        self._process.wait()

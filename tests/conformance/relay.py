@@ -9,14 +9,16 @@ import threading
 class Relay:
     """Passes TCP connections to its `address` on to another loopback address."""
 
-    def __init__(self, target: str) -> None:
-        host, port = target.split(":")
-        self._target = host, int(port)
-        self._listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, target: str, port: int = 0) -> None:
+        host, target_port = target.split(":")
+        self._target = host, int(target_port)
+        self._listener = socket.create_server(("127.0.0.1", port))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._lock = threading.Lock()
         self._peers: dict[socket.socket, socket.socket] = {}
         self._silenced: list[socket.socket] = []
+        self._marker = b""
+        self._muted: socket.socket | None = None
         self._open = self._running = True
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -25,6 +27,9 @@ class Relay:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._running = False
         self._thread.join()
         for end in self._listener, *self._peers, *self._silenced:
@@ -36,6 +41,11 @@ class Relay:
             self._silenced += self._peers
             self._peers.clear()
             self._open = not for_good
+
+    def lose_answers_after(self, marker: bytes) -> None:
+        """The first connection to send `marker` goes on sending, but hears no more."""
+        with self._lock:
+            self._marker = marker
 
     def _run(self) -> None:
         while self._running:
@@ -63,7 +73,10 @@ class Relay:
     def _pass_on(self, end: socket.socket) -> None:
         with contextlib.suppress(OSError):
             if data := end.recv(1 << 16):
-                self._peers[end].sendall(data)
+                if self._marker and self._marker in data:
+                    self._marker, self._muted = b"", self._peers[end]
+                if end is not self._muted:
+                    self._peers[end].sendall(data)
                 return
         other = self._peers.pop(end)
         del self._peers[other]

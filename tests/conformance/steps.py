@@ -60,10 +60,11 @@ def bodies(client: Driver, log: str, **options: Any) -> list[bytes]:
     return [record.body for record in read(client, log, **options)]
 
 
-def content(record: dict[str, Any]) -> tuple[bytes, bytes, list[tuple[str, bytes]]]:
+def content(record: dict[str, Any]) -> tuple[bytes, bytes, list[tuple[str, bytes]], int | None]:
     """What must survive a round trip, with the zeros filled in."""
-    headers = [(h["name"], h.get("value", b"")) for h in record.get("headers", [])]
-    return record.get("body", b""), record.get("key", b""), headers
+    headers = [(h.get("name", ""), h.get("value", b"")) for h in record.get("headers", [])]
+    written = record.get("writer_time_unix_nanos")
+    return record.get("body", b""), record.get("key", b""), headers, written
 
 
 def feed(daemon: Daemon, log: str, first: int, count: int) -> list[bytes]:

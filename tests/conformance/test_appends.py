@@ -43,7 +43,8 @@ def test_a_bad_call_spares_its_neighbours(client: Driver) -> None:
         ("invalid_argument", []),
         ("invalid_argument", [{"headers": [{"name": ""}]}]),
         ("invalid_argument", [{"headers": [{"name": "é"}]}]),
-        ("too_large", [{"body": b"ok"}, {"key": b"k" * 257}]),
+        ("too_large", [{"body": b"ok"}, {"key": bytes(MIB + 1)}]),
+        ("too_large", [{"key": bytes(MIB - 7), "writer_time_unix_nanos": 0}]),
         ("too_large", [{"headers": [header] * 65}]),
         ("too_large", [{"headers": [{"name": "n" * 256}]}]),
         ("too_large", [{"headers": [{"name": "n", "value": bytes(65536)}]}]),
@@ -118,7 +119,7 @@ def test_nothing_commits_after_a_writers_failure(client: Driver, daemon: Daemon)
     client.open_writer(writer="v", log="a")
     client.append(writer="v", records=batch(b"3"))
     with fails("too_large"):
-        client.append(writer="v", records=batch(b"no", key=bytes(257)))
+        client.append(writer="v", records=batch(b"no", key=bytes(MIB)))
     with fails("aborted"):
         client.append(writer="v", records=batch(b"no"))
     assert bodies(client, "a") == [b"1", b"2", b"3"]

@@ -125,6 +125,17 @@ def test_a_follow_reader_crosses_a_fail_over(driver: Driver, group: Group, log: 
     assert [record.body for record in seen] == [b"1", b"2", b"3", b"4"]
 
 
+def test_a_following_search_crosses_a_fail_over(driver: Driver, group: Group, log: str) -> None:
+    driver.connect(address=group.address("grpc"))
+    driver.append(log=log, records=batch(b"1", b"2", b"no"))
+    driver.open_reader(reader="r", log=log, filters=[{"regex": "[0-9]"}], last=1, follow=True)
+    seen = driver.next(reader="r", count=1).records
+    group.leader.kill()
+    driver.append(log=log, records=batch(b"no", b"3"))
+    seen += driver.next(reader="r", count=1).records
+    assert [record.body for record in seen] == [b"2", b"3"]
+
+
 def test_a_stale_read_needs_no_leader(driver: Driver, group: Group, log: str) -> None:
     survivor, other = group.followers
     group.leader.cli("append", log, "1", "2")

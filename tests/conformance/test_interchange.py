@@ -14,7 +14,9 @@ AWKWARD: list[dict[str, Any]] = [
     {"body": b"\xff\xfe not UTF-8\r\n"},
     {"body": "naïve 日本語 🦊".encode()},
     {"key": b"\0\xff"},
-    {"key": bytes(range(256)), "body": b"the longest key"},
+    {"key": bytes(range(256)), "body": b"every byte"},
+    {"key": b"\x80" * 65535, "writer_time_unix_nanos": 0},
+    {"key": b"\x80" * 65536, "writer_time_unix_nanos": -1, "headers": [{"name": "n"}]},
     {"headers": [{"name": "empty"}]},
     {"headers": [{"name": name, "value": name.encode() + b"\0"} for name in "zaAz"]},
     {"headers": [{"name": " ~" + "n" * 253, "value": b"\x80" * 65535}], "key": b"k", "body": b"b"},
@@ -27,7 +29,8 @@ def random_record(source: random.Random) -> dict[str, Any]:
         return source.randbytes(source.choice([0, source.randrange(limit)]))
 
     headers = [{"name": f"h{n}", "value": some(40)} for n in range(source.choice([0, 0, 1, 3]))]
-    return {"body": some(2000), "key": some(257), "headers": headers}
+    time = source.choice([{}, {"writer_time_unix_nanos": source.randrange(-(2**63), 2**63)}])
+    return {"body": some(2000), "key": some(600), "headers": headers, **time}
 
 
 def test_every_client_reads_what_every_client_wrote(

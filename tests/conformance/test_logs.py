@@ -29,6 +29,7 @@ def test_life_of_a_log(client: Driver) -> None:
     assert (log.id, log.next_lsn, log.key_count) == (stored.log_id, 3, 1)
     assert log.last_append_unix_nanos == stored.time_unix_nanos
     assert log.stored_bytes > 0
+    assert (log.disk_bytes > 0, log.tiered_bytes) == (True, 0)
 
     # A zero that is present clears a setting; what is absent stays.
     changed = client.update_log(log=log.name, max_age_seconds=0, trim_consumed=False).log.settings

@@ -26,12 +26,12 @@ struct Caller {
   TextAnswer operator()(const RetainOp&) const { std::abort(); }
 
   TextAnswer operator()(const CreateOp& op) const {
-    FIRMLOG_ASSIGN_OR_RETURN(auto info,
-                             engine.CreateLog(log, op.settings).Wait());
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto info, engine.CreateLog(log, op.settings, op.note).Wait());
     return absl::StrCat("id ", info.id);
   }
   TextAnswer operator()(const UpdateOp& op) const {
-    return OkOr(engine.UpdateLog(log, op.update).Wait().status());
+    return OkOr(engine.UpdateLog(log, op.update, op.note).Wait().status());
   }
   TextAnswer operator()(const DeleteOp& op) const {
     return OkOr(engine.DeleteLog(log, op.fence_token).Wait());
@@ -63,7 +63,10 @@ struct Caller {
     const auto add = [&text](const engine::StoredRecord& stored) {
       absl::StrAppend(&text, stored.lsn, " ", stored.time_unix_nanos, " ");
       text.append(stored.record.key).append(" ");
-      text.append(stored.record.body).append("\n");
+      text.append(stored.record.body);
+      if (const auto time = stored.record.writer_time())
+        absl::StrAppend(&text, " ", *time);
+      text.append("\n");
     };
     for (engine::ReadProgress progress; !progress.finished;) {
       FIRMLOG_ASSIGN_OR_RETURN(progress, reader->Read(3000, add));
@@ -71,6 +74,30 @@ struct Caller {
     return text;
   }
 };
+
+absl::Status DumpExtras(engine::Engine& engine, const std::string& name,
+                        std::string& text) {
+  FIRMLOG_RETURN_IF_ERROR(engine.List(
+      {{{name, name + '\0'}}, ""}, [&text](const engine::ListedLog& log) {
+        if (!log.note.empty()) absl::StrAppend(&text, "note ", log.note, "\n");
+        for (const engine::ListedCursor& cursor : log.cursors) {
+          if (!cursor.note.empty())
+            absl::StrAppend(&text, "note ", cursor.name, " ", cursor.note,
+                            "\n");
+        }
+        const uint64_t lead = log.writers_lead_nanos;
+        if (lead != 0 && lead != UINT64_MAX)
+          absl::StrAppend(&text, "lead ", lead, "\n");
+      }));
+  FIRMLOG_ASSIGN_OR_RETURN(auto producer,
+                           engine.GetProducer(name, kWrappingProducer).Wait());
+  if (const uint64_t next = producer.next_sequence; next != 1) {
+    absl::StrAppend(&text, "wrapping ",
+                    (next - engine::kWrappingMark) >> engine::kEpochShift, " ",
+                    next % kSequenceWrap, "\n");
+  }
+  return absl::OkStatus();
+}
 
 absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
                      std::string& text) {
@@ -93,6 +120,7 @@ absl::Status DumpLog(engine::Engine& engine, const LogInfo& log,
                              engine.GetProducer(log.name, name).Wait());
     absl::StrAppend(&text, "producer ", producer.next_sequence, "\n");
   }
+  FIRMLOG_RETURN_IF_ERROR(DumpExtras(engine, log.name, text));
   if (!settings.index_keys) return absl::OkStatus();
   for (const std::string& key : KnownKeys()) {
     std::string body;
@@ -123,7 +151,8 @@ OwnedAppend::OwnedAppend(Operation operation)
     Fill(name, append, parts_.appends.emplace_back());
   }
   for (const auto& [name, set] : cursors) {
-    parts_.cursors.push_back({name, set.cursor, set.update, set.rights});
+    parts_.cursors.push_back(
+        {name, set.cursor, set.update, set.rights, set.note});
   }
 }
 
@@ -131,7 +160,9 @@ void OwnedAppend::Fill(const std::string& log_name, const AppendOp& append,
                        engine::AppendPart& part) {
   std::string& packed = packed_.emplace_back();
   for (const PlainRecord& record : append.records) {
-    FIRMLOG_CHECK(PackRecord(record.body, record.key, {}, packed).ok());
+    FIRMLOG_CHECK(
+        PackRecord(record.body, record.key, {}, packed, record.writer_time)
+            .ok());
   }
   part = {log_name,
           packed,
@@ -139,7 +170,9 @@ void OwnedAppend::Fill(const std::string& log_name, const AppendOp& append,
           append.sequence,
           append.fence_token,
           append.expected_next_lsn,
-          append.expected_key_lsn};
+          append.expected_key_lsn,
+          RecordRules::kApi,
+          append.wrapping};
 }
 
 void OwnedAppend::SubmitTo(engine::Engine& engine) {
@@ -148,6 +181,12 @@ void OwnedAppend::SubmitTo(engine::Engine& engine) {
 }
 
 TextAnswer OwnedAppend::Answer() const {
+  // A wrapping producer is told only that it is out of order.
+  for (const Reason reason : {Reason::kSequenceGap, Reason::kSequenceExpired,
+                              Reason::kSequenceReused}) {
+    if (wrapping && HasReason(status, reason))
+      return Refusal(Reason::kSequenceGap, "");
+  }
   FIRMLOG_RETURN_IF_ERROR(status);
   std::string text = result.duplicate ? "duplicate" : "stored";
   const auto add = [&text](const AppendResult& of) {

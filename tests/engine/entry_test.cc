@@ -12,6 +12,9 @@ namespace {
 
 TEST(EntryTest, EveryKindComesBackAndNoPartOfOneDoes) {
   const StoredSettings settings{.max_age_seconds = 5, .index_keys = 1};
+  ProgressBuilder progress;
+  progress.Finish(3);
+  progress.Note({{.lsn = 4}, "why"});
   const std::vector<Entry> entries = {
       AppendEntry{{.producer_size = 1, .log_id = 1}, 2, "p"},
       CreateLogEntry{1, "", settings, 2},
@@ -24,10 +27,14 @@ TEST(EntryTest, EveryKindComesBackAndNoPartOfOneDoes) {
       DeleteProducerEntry{1},
       ExpireProducersEntry{1},
       RedateEntry{1, 2},
+      LineageEntry{3, 4},
       AtomicEntry{.fields = {.checksum = 1, .stamp = {{{2, 3}}, 5, 4}},
                   .appends = {{{.log_id = 1}}, {{.log_id = 2}}},
-                  .cursors = {{1, "c", 2}}},
-      ForgetClientsEntry{}};
+                  .cursors = {{1, "c", 2}},
+                  .progress = progress.entry()},
+      ForgetClientsEntry{},
+      SetQueueEntry{{.log_id = 1, .id = 2}, "q"},
+      DeleteQueueEntry{1}};
   std::set<size_t> kinds;
   for (const Entry& entry : entries) {
     const std::string payload = EncodeEntry(entry);
@@ -48,7 +55,8 @@ TEST(EntryTest, EveryKindComesBackAndNoPartOfOneDoes) {
 }
 
 TEST(EntryTest, AnUnknownKindIsNoEntry) {
-  for (const size_t type : {size_t{0}, std::variant_size_v<Entry> + 1}) {
+  for (const size_t type : {size_t{0}, std::variant_size_v<Entry> + 1,
+                            std::variant_size_v<Entry> + 2}) {
     const ChangeFields fields{.type = static_cast<EntryType>(type)};
     EXPECT_FALSE(DecodeEntry(pmem::BytesOf(fields)).has_value());
   }

@@ -203,6 +203,24 @@ TEST_P(KeysTest, TheJanitorForgetsAnyNumberOfTemporaryProducers) {
   EXPECT_EQ(CountRows().producer_pages, 0);
 }
 
+TEST_P(KeysTest, LongKeysThatStartAlikeAreApartAfterARestart) {
+  ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
+  std::vector<std::string> keys;
+  for (const size_t size : {256, 257, 262, 263, 2000}) {
+    for (const char last : {'a', 'b'}) {
+      keys.push_back(std::string(size - 1, 'k') + last);
+      Append({{{keys.back(), ""}}}, "k");
+    }
+  }
+  Checkpoint();
+  LosePower();
+  ASSERT_OK(Open());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    EXPECT_EQ(Must(engine_->GetLatest("k", keys[i], [](const auto&) {}).Wait()),
+              i + 1);
+  }
+}
+
 TEST_P(KeysTest, ALargeDeleteNeedsNoFreeBlock) {
   ASSERT_OK(engine_->CreateLog("k", {.index_keys = true}).Wait());
   AddKeys("k", 0, 3000);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "firmlog/limits.h"
@@ -18,7 +19,7 @@ uint64_t StoredBytes(const Log& log, const PlainRecord& record) {
       record.key.empty()
           ? 0
           : 2 + record.key.size() + (log.settings.index_keys ? 16 : 0);
-  return 16 + key_bytes + record.body.size();
+  return 16 + key_bytes + record.body.size() + (record.writer_time ? 8 : 0);
 }
 
 uint64_t StoredBytesFrom(const Log& log, uint64_t lsn) {
@@ -37,6 +38,48 @@ std::optional<uint64_t> HeldFrom(const Log& log) {
   return held;
 }
 
+std::string Duplicate(const Log& log, const Model::Batch& batch) {
+  return StrCat("duplicate ", batch.first_lsn, " ",
+                batch.first_lsn + batch.count - 1, " ",
+                log.records[batch.first_lsn - 1].time);
+}
+
+// Empty if the batch is the producer's next.
+std::string JudgeWrapping(const Log& log, const AppendOp& append) {
+  const auto [epoch, number, may_begin] = *append.wrapping;
+  const std::string out_of_order = "sequence_gap 0";
+  if (!log.producers.contains(append.producer))
+    return number == 0 || may_begin ? "" : out_of_order;
+  if (epoch < log.epoch) return "conflict 0";
+  if (epoch > log.epoch) return number == 0 ? "" : out_of_order;
+  if (number == log.NextSequence(append.producer) % kSequenceWrap) return "";
+  for (const Model::Batch& batch :
+       std::views::reverse(log.producers.at(append.producer)) |
+           std::views::take(kProducerWindowBatches)) {
+    if (batch.sequence == number && batch.count == append.records.size())
+      return Duplicate(log, batch);
+  }
+  return out_of_order;
+}
+
+// The lines for what few logs have.
+std::string DumpExtras(const Log& log) {
+  std::string text = log.note.empty() ? "" : StrCat("note ", log.note, "\n");
+  for (const auto& [name, cursor] : log.cursors) {
+    if (!cursor.note.empty())
+      absl::StrAppend(&text, "note ", name, " ", cursor.note, "\n");
+  }
+  int64_t lead = 0;
+  for (const Model::Record& record : log.records)
+    lead = std::max(lead, record.writer_time.value_or(0) - record.time);
+  if (lead != 0) absl::StrAppend(&text, "lead ", lead, "\n");
+  if (log.producers.contains(kWrappingProducer)) {
+    absl::StrAppend(&text, "wrapping ", log.epoch, " ",
+                    log.NextSequence(kWrappingProducer) % kSequenceWrap, "\n");
+  }
+  return text;
+}
+
 std::string Retry(const Log& log, const AppendOp& append) {
   const uint64_t next = log.NextSequence(append.producer);
   size_t age = 0;
@@ -48,9 +91,7 @@ std::string Retry(const Log& log, const AppendOp& append) {
         log.RecordsOf(batch) != append.records) {
       return StrCat("sequence_reused ", next);
     }
-    return StrCat("duplicate ", batch.first_lsn, " ",
-                  batch.first_lsn + batch.count - 1, " ",
-                  log.records[batch.first_lsn - 1].time);
+    return Duplicate(log, batch);
   }
   return StrCat("sequence_expired ", next);
 }
@@ -64,8 +105,9 @@ std::string ListRecords(const Log& log, uint64_t lsn,
     if (options.end_lsn != 0 && lsn >= options.end_lsn) break;
     if (record.time < options.min_time_unix_nanos.value_or(0)) continue;
     if (!options.key.empty() && record.key != options.key) continue;
-    absl::StrAppend(&text, lsn, " ", record.time, " ", record.key, " ",
-                    record.body, "\n");
+    absl::StrAppend(
+        &text, lsn, " ", record.time, " ", record.key, " ", record.body,
+        record.writer_time ? StrCat(" ", *record.writer_time) : "", "\n");
     if (++count == options.limit) break;
   }
   return text;
@@ -81,7 +123,10 @@ struct Visitor {
   std::string operator()(const CommitOp&) const { std::abort(); }
 
   std::string operator()(const AppendOp& append) const {
-    if (!append.producer.empty()) {
+    if (append.wrapping) {
+      if (std::string answer = JudgeWrapping(log, append); !answer.empty())
+        return answer;
+    } else if (!append.producer.empty()) {
       const uint64_t next = log.NextSequence(append.producer);
       if (append.sequence < next) return Retry(log, append);
       if (append.sequence > next) return StrCat("sequence_gap ", next);
@@ -115,9 +160,14 @@ struct Visitor {
     for (const auto& record : append.records) {
       log.records.push_back({record, time});
     }
+    if (append.wrapping && std::exchange(log.epoch, append.wrapping->epoch) !=
+                               append.wrapping->epoch) {
+      log.producers.erase(append.producer);
+    }
     if (!append.producer.empty()) {
       log.producers[append.producer].push_back(
-          {append.sequence, first, append.records.size()});
+          {append.wrapping ? append.wrapping->number : append.sequence, first,
+           append.records.size()});
     }
     return StrCat(" ", first, " ", log.next_lsn() - 1, " ", time);
   }
@@ -135,7 +185,8 @@ struct Visitor {
     after.trim_consumed = op.update.trim_consumed.value_or(after.trim_consumed);
     after.forget_keys = op.update.forget_keys.value_or(after.forget_keys);
     if (after.forget_keys && !after.index_keys) return "invalid_argument 0";
-    if (after.is_protected && after != log.settings) return "protected 0";
+    if (after.is_protected && (after != log.settings || op.note))
+      return "protected 0";
     const LogSettings& before = log.settings;
     // Less one, so that no limit is the highest.
     const bool drops = after.max_age_seconds - 1 < before.max_age_seconds - 1 ||
@@ -150,6 +201,7 @@ struct Visitor {
     after.is_protected = op.update.is_protected.value_or(after.is_protected);
     if (before.forget_keys) log.forgotten_below = log.first_lsn;
     log.settings = after;
+    log.note = op.note.value_or(log.note);
     return "ok";
   }
 
@@ -214,6 +266,7 @@ struct Visitor {
     if (cursor.holds && cursor.next_lsn < log.first_lsn) {
       return StrCat("trimmed ", log.first_lsn);
     }
+    cursor.note = op.note.value_or(cursor.note);
     if (!only_checks) log.cursors[op.cursor] = cursor;
     return "ok";
   }
@@ -273,8 +326,8 @@ std::string ContentOf(const CommitOp& commit) {
   std::string text;
   for (const auto& [log, append] : commit.appends) {
     text += log;
-    for (const auto& [key, body] : append.records) {
-      absl::StrAppend(&text, "/", key, "/", body);
+    for (const auto& [key, body, time] : append.records) {
+      absl::StrAppend(&text, "/", key, "/", body, "/", time.value_or(-1));
     }
   }
   for (const auto& [log, set] : commit.cursors) {
@@ -374,7 +427,9 @@ std::string Model::Apply(const Operation& operation, int64_t now) {
   if (found == logs_.end()) {
     const auto* const create = std::get_if<CreateOp>(&operation.action);
     if (create == nullptr) return "log_not_found 0";
-    logs_[operation.log] = {.id = ++last_log_id_, .settings = create->settings};
+    logs_[operation.log] = {.id = ++last_log_id_,
+                            .settings = create->settings,
+                            .note = create->note.value_or("")};
     return StrCat("id ", last_log_id_);
   }
   std::string answer = std::visit(
@@ -404,6 +459,7 @@ std::string Model::Dump() const {
     for (const std::string& producer : KnownProducers()) {
       absl::StrAppend(&text, "producer ", log.NextSequence(producer), "\n");
     }
+    text += DumpExtras(log);
     if (!settings.index_keys) continue;
     for (const std::string& key : KnownKeys()) {
       const uint64_t lsn = log.LastLsnOf(key);
@@ -422,7 +478,9 @@ std::string Model::Dump() const {
 
 const std::vector<std::string>& KnownKeys() {
   static const std::vector<std::string> kKeys = {
-      "a", "b", "order-17", "order-18", std::string(kMaxKeyBytes, 'k')};
+      "a", "b", "order-17", "order-18",
+      // The index keeps this one as a digest.
+      std::string(kShortKeyBytes + 44, 'k')};
   return kKeys;
 }
 

@@ -27,6 +27,7 @@ class Model {
     uint64_t next_lsn = 0;
     bool holds = false;
     uint64_t owner = 0;
+    std::string note;
   };
   struct Log {
     uint64_t id = 0;
@@ -37,6 +38,9 @@ class Model {
     std::vector<Record> records;   // From LSN 1: trimmed ones too.
     std::map<std::string, std::vector<Batch>> producers;
     std::map<std::string, Cursor> cursors;
+    std::string note;
+    // Those of kWrappingProducer are of this epoch, and have its own numbers.
+    uint16_t epoch = 0;
 
     uint64_t next_lsn() const { return records.size() + 1; }
     uint64_t NextSequence(const std::string& producer) const;
@@ -73,6 +77,8 @@ class Model {
 };
 
 inline constexpr uint64_t kKnownClients = 3;
+inline constexpr char kWrappingProducer[] = "wrapping";
+inline constexpr uint64_t kSequenceWrap = uint64_t{1} << 31;
 
 // The keys and producers that a dump looks for.
 const std::vector<std::string>& KnownKeys();

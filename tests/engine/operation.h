@@ -12,12 +12,14 @@
 
 #include "firmlog/types.h"
 #include "server/engine/base/cursor_rights.h"
+#include "server/engine/sequencer/request.h"
 
 namespace firmlog::test {
 
 struct PlainRecord {
   std::string key;
   std::string body;
+  std::optional<int64_t> writer_time;
 
   bool operator==(const PlainRecord&) const = default;
 };
@@ -29,12 +31,15 @@ struct AppendOp {
   uint64_t fence_token = 0;
   uint64_t expected_next_lsn = 0;
   std::optional<uint64_t> expected_key_lsn;
+  std::optional<engine::WrappingSequence> wrapping;
 };
 struct CreateOp {
   LogSettings settings;
+  std::optional<std::string> note;
 };
 struct UpdateOp {
   SettingsUpdate update;
+  std::optional<std::string> note;
 };
 struct DeleteOp {
   uint64_t fence_token = 0;
@@ -48,6 +53,7 @@ struct SetCursorOp {
   std::string cursor;
   CursorUpdate update;
   engine::CursorRights rights;
+  std::optional<std::string> note;  // Only in a commit.
 };
 struct DeleteCursorOp {
   std::string cursor;

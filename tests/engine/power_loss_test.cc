@@ -29,7 +29,12 @@ TEST_P(PowerLossTest, LosesNothingAnsweredAndInventsNothing) {
         {"  inside recovery", counts.in_recovery},
         {"  inside a checkpoint", counts.in_checkpoint},
         {"  inside a commit", counts.in_commit},
+        {"  inside compression", counts.in_compression},
+        {"  inside tiering", counts.in_tiering},
         {"recoveries from tails", counts.with_tails},
+        {"recoveries with compressed segments", counts.with_compressed},
+        {"recoveries with segments only in the bucket", counts.with_evicted},
+        {"objects deleted", counts.deleted_objects},
         {"I/O errors", counts.io_errors},
         {"recoveries that kept unanswered changes", counts.unanswered_kept},
         {"recoveries that dropped some", counts.unanswered_lost},
@@ -52,6 +57,7 @@ struct Omission {
   Op operation;
   const char* path;  // A prefix, under the data directory.
   bool recovering;
+  const char* ending = nullptr;
 };
 
 class OmissionTest : public testing::TestWithParam<Omission> {};
@@ -63,7 +69,9 @@ TEST_P(OmissionTest, FailsTheSimulation) {
   const auto sabotage = [&](Op operation, const std::string& path,
                             bool recovering) {
     return operation == omission.operation && path.starts_with(prefix) &&
-           (!path.ends_with(".tmp") || path == prefix) &&
+           (omission.ending != nullptr
+                ? path.ends_with(omission.ending)
+                : !path.ends_with(".tmp") || path == prefix) &&
            recovering == omission.recovering;
   };
   SimulationCounts counts;
@@ -96,6 +104,10 @@ INSTANTIATE_TEST_SUITE_P(
         Omission{"MicroLogBarrier", kDax, Op::kBarrier, "journal/micro", false},
         Omission{"ArchiveSync", kBlock, Op::kBarrier, "archive/", false},
         Omission{"TailsSync", kBlock, Op::kBarrier, "archive/tails.tmp", false},
+        Omission{"CompressedFileSync", kBlock, Op::kBarrier, "archive/", false,
+                 ".zst.tmp"},
+        Omission{"StubSync", kBlock, Op::kBarrier, "archive/", false,
+                 ".tier.tmp"},
         Omission{"ArchiveDirectorySync", kBlock, Op::kDirectorySync, "archive",
                  false}),
     [](const auto& test) { return test.param.name; });

@@ -16,13 +16,14 @@
 #include "server/engine/engine.h"
 #include "tests/engine/driver.h"
 #include "tests/engine/model.h"
+#include "tests/engine/simulated_bucket.h"
 #include "tests/engine/workload.h"
 
 namespace firmlog::test {
 namespace {
 
 using MediumOperation = pmem::SimulatedMedium::Operation;
-using Verdict = pmem::SimulatedMedium::Verdict;
+using MediumVerdict = pmem::SimulatedMedium::Verdict;
 
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr uint64_t kAmpleBytes = uint64_t{1} << 40;
@@ -63,6 +64,17 @@ class Simulation {
     if (setup.seed % 2 == 0) {
       tuning_.min_tails = 1 + Below(2);
       tuning_.tail_bytes = size_t{1000} << Below(4);
+    }
+    if (setup.seed % 4 != 3) {
+      options_.compress = !OneIn(5);
+      if (OneIn(2))
+        options_.seal_rules = {{std::chrono::seconds(5), Below(2000)}};
+    }
+    if (setup.seed % 4 == 1 || setup.seed % 8 == 2) {
+      options_.tier = bucket_.Options();
+      options_.tier.keep_local = std::chrono::seconds(Below(2) * 10);
+      options_.tier.delete_after = std::chrono::seconds(Below(2) * 10);
+      bucket_.hook = [this](auto) { return BeforeBucketCall(); };
     }
     medium_.SetHook([this](MediumOperation operation, const std::string& path) {
       return BeforeOperation(operation, path);
@@ -118,9 +130,7 @@ class Simulation {
     allowed_.fill(false);
     counts_.with_tails += medium_.FileSize("/data/archive/tails").ok();
     recovering_ = true;
-    auto core = engine::Core::Open(
-        medium_, {.data_dir = "/data", .clock = [this] { return now_; }},
-        tuning_);
+    auto core = engine::Core::Open(medium_, options_, tuning_);
     recovering_ = false;
     if (!core.ok()) {
       if (running()) verdict_.Update(core.status());
@@ -133,10 +143,25 @@ class Simulation {
       verdict_.Update(absl::DataLossError("recovery has reported a lost file"));
       return false;
     }
+    CountForms();
     CheckRecovered();
     core_->SetPump([this] { Pump(); });
     allowed_.fill(true);
     return running();
+  }
+
+  void CountForms() {
+    bool compressed = false;
+    bool evicted = false;
+    const engine::ReadableCatalog& catalog = core_->archive().catalog();
+    for (const engine::LogView& log : catalog.Views()) {
+      for (const engine::Extent& extent : catalog.Extents(log)) {
+        compressed |= extent.copies.compressed_bytes != 0;
+        evicted |= !extent.copies.is_local();
+      }
+    }
+    counts_.with_compressed += compressed;
+    counts_.with_evicted += evicted;
   }
 
   // It writes nothing, so what recovery left unsynced is still at risk after.
@@ -172,6 +197,8 @@ class Simulation {
   void Die() {
     medium_.Crash();
     if (engine_ != nullptr) {
+      counts_.deleted_objects +=
+          core_->signals().measurements.tier_deleted_objects.get();
       counts_.journal_laps +=
           core_->journal().end().position / tuning_.geometry->total_bytes() -
           std::exchange(laps_, core_->journal().end().position /
@@ -196,12 +223,14 @@ class Simulation {
     faulted_ = false;
     faulted_in_ = nullptr;
     overwritten_.clear();
-    if (setup_.after_crash) setup_.after_crash(medium_);
+    if (setup_.after_crash) setup_.after_crash(medium_, options_.tier.connect);
   }
 
   void Act() {
     if (OneIn(3)) {
       Step(AnyPart());
+    } else if (setup_.seed % 4 != 3 && OneIn(6)) {
+      TendHistory();
     } else if (OneIn(60)) {
       core_->checkpointer().Request();
     } else if (OneIn(40)) {
@@ -214,6 +243,37 @@ class Simulation {
       Submit(workload_.Next(submitted_, now_));
     }
     CollectAnswers();
+  }
+
+  // The checkpointer stays out, since these take a lock of its own.
+  void TendHistory() {
+    allowed_[kCheckpointer] = false;
+    tending_ = &counts_.in_compression;
+    core_->compressor().Step();
+    tending_ = &counts_.in_tiering;
+    for (uint64_t steps = Below(4);
+         steps != 0 && running() && core_->tier() != nullptr; --steps) {
+      core_->tier()->Step();
+      idle_pumps_ = 0;
+    }
+    tending_ = nullptr;
+    allowed_[kCheckpointer] = true;
+  }
+
+  // Readers find it up, so that they can be checked.
+  SimulatedBucket::Verdict BeforeBucketCall() {
+    using enum SimulatedBucket::Verdict;
+    if (medium_.crashed()) return kFailBefore;
+    if (tending_ == nullptr) return kProceed;
+    Interleave();
+    if (OneIn(30)) {
+      faulted_ = true;
+      faulted_in_ = tending_;
+      medium_.Crash();
+      return OneIn(2) ? kFailBefore : kFailAfter;
+    }
+    return OneIn(15) ? std::array{kFailBefore, kFailAfter, kIgnore}[Below(3)]
+                     : kProceed;
   }
 
   void Submit(Operation operation) {
@@ -355,7 +415,8 @@ class Simulation {
     active_[part] = false;
   }
 
-  Verdict BeforeOperation(MediumOperation operation, const std::string& path) {
+  MediumVerdict BeforeOperation(MediumOperation operation,
+                                const std::string& path) {
     CheckWroteOnZeros(operation, path);
     Interleave();
     if (operation == MediumOperation::kWrite && InJournal(path) &&
@@ -369,26 +430,28 @@ class Simulation {
     }
     const bool skipped =
         setup_.sabotage && setup_.sabotage(operation, path, recovering_);
-    return skipped ? Verdict::kIgnore : Verdict::kProceed;
+    return skipped ? MediumVerdict::kIgnore : MediumVerdict::kProceed;
   }
 
-  Verdict Fault(const std::string& path) {
+  MediumVerdict Fault(const std::string& path) {
     faulted_ = true;
     overwritten_.clear();
     // The janitor goes on past a log that it cannot read; the model does not.
     // Nor does the watermark stop the engine for every failure.
     if (!retaining_ && !path.starts_with("/data/watermark") && OneIn(10)) {
       ++counts_.io_errors;
-      return Verdict::kFail;
+      return MediumVerdict::kFail;
     }
     if (recovering_) {
       faulted_in_ = &counts_.in_recovery;
     } else if (active_[kCheckpointer]) {
       faulted_in_ = &counts_.in_checkpoint;
+    } else if (tending_ != nullptr) {
+      faulted_in_ = tending_;
     } else if (InJournal(path)) {
       faulted_in_ = &counts_.in_commit;
     }
-    return Verdict::kCrash;
+    return MediumVerdict::kCrash;
   }
 
   // Lets other parts run while one waits for the medium, as threads would.
@@ -434,6 +497,9 @@ class Simulation {
   engine::Tuning tuning_ = TinyTuning();
   absl::Status verdict_;
   int64_t now_ = 1'000'000 * kSecond;
+  SimulatedBucket bucket_;
+  engine::Options options_{.data_dir = "/data",
+                           .clock = [this] { return now_; }};
 
   Model answered_;
   Model submitted_;
@@ -442,6 +508,7 @@ class Simulation {
   uint64_t fuse_ = 0;  // Operations until the fault; 0 for never.
   bool faulted_ = false;
   uint64_t* faulted_in_ = nullptr;
+  uint64_t* tending_ = nullptr;  // The count of the part that has the turn.
   bool recovering_ = false;
   bool process_crashed_ = false;
   bool retaining_ = false;
@@ -471,6 +538,7 @@ engine::Tuning TinyTuning() {
           .rows_swept_in_step = 1,
           .archive_block_bytes = 1024,
           .segment_bytes = 6000,
+          .chunk_bytes = 1300,
           .archive_write_bytes = 1500,
           .key_history_span = 3,
           .pages = {.micro_log_bytes = 8 << 10, .min_file_slots = 4}};

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "pmem/simulated_medium.h"
+#include "server/engine/base/object_store.h"
 #include "server/engine/base/tuning.h"
 
 namespace firmlog::test {
@@ -24,8 +25,9 @@ struct SimulationSetup {
   uint64_t seed = 0;
   int crashes = 40;
   Sabotage sabotage;
-  // Is shown what each crash has left.
-  std::function<void(pmem::SimulatedMedium&)> after_crash;
+  // Is shown what each crash has left, and the bucket if there is one.
+  std::function<void(pmem::SimulatedMedium&, const engine::ObjectStoreFactory&)>
+      after_crash;
 };
 
 // What the runs went through, so that a test can tell that they were not tame.
@@ -35,7 +37,12 @@ struct SimulationCounts {
   uint64_t in_recovery = 0;          // Power losses too, as are the next two.
   uint64_t in_checkpoint = 0;
   uint64_t in_commit = 0;
-  uint64_t with_tails = 0;  // Recoveries that found a file of them.
+  uint64_t with_tails = 0;      // Recoveries that found a file of them.
+  uint64_t in_compression = 0;  // Power losses, as are the next.
+  uint64_t in_tiering = 0;
+  uint64_t with_compressed = 0;  // Recoveries that found such a segment,
+  uint64_t with_evicted = 0;     // and one that is only in the bucket.
+  uint64_t deleted_objects = 0;
   uint64_t io_errors = 0;
   uint64_t unanswered_kept = 0;  // Recoveries that kept unanswered changes,
   uint64_t unanswered_lost = 0;  // and that dropped some.

@@ -96,6 +96,28 @@ TEST_P(SpaceTest, OnlyATemporaryProducerExpiresAndNotByAJumpOfTheClock) {
   EXPECT_EQ(Must(engine_->GetProducer("log", "named").Wait()).next_sequence, 2);
 }
 
+TEST_P(SpaceTest, AWrappingProducerLastsADayUnlessThereAreMany) {
+  Stop();
+  options_.limits = {.producers = 8};
+  ASSERT_OK(Open());
+  const auto begin = [this](const char* producer) {
+    return Append({.records = {{"", "x"}},
+                   .producer = producer,
+                   .wrapping = engine::WrappingSequence{}});
+  };
+  begin("~first");
+  RunJanitorFor(2 * kTemporaryProducerSeconds);
+  EXPECT_TRUE(begin("~first").starts_with("duplicate 1 "));
+  now_ += 86400 * kNanosInSecond;
+  RunJanitorFor(2 * kTemporaryProducerSeconds);
+  EXPECT_TRUE(begin("~first").starts_with("stored 2 "));
+
+  begin("~second");
+  RunJanitorFor(2 * kTemporaryProducerSeconds);
+  const std::string again = begin("~first") + begin("~second");
+  EXPECT_NE(again.find("stored 4 "), std::string::npos) << again;
+}
+
 TEST_P(SpaceTest, EachBoundOnTheStateRefusesAndThenFreesUp) {
   Stop();
   options_.limits = {.logs = 2, .keys = 1, .producers = 1, .cursors = 1};

@@ -10,13 +10,34 @@
 #include "server/engine/core.h"
 #include "tests/engine/driver.h"
 #include "tests/engine/simulation.h"
+#include "tests/engine/test_worker.h"
 #include "tests/support/status_macros.h"
 #include "tests/support/temp_dir.h"
 
 namespace firmlog::test {
 namespace {
 
-TEST(StateRoom, OnlyNewKeysAreRefusedAndADeleteMakesRoom) {
+// Out of order, and with a retry, so that it needs rows of both kinds.
+void ExpectToDrain(engine::Engine& engine, engine::Core& core) {
+  const auto worker = std::make_shared<TestWorker>(
+      engine, engine::WorkerIdentity{.log = "log", .queue = "q"});
+  worker->Say({}, {}, 200);
+  while (!worker->ended &&
+         Must(engine.DescribeQueue("log", "q")).backlog != 0) {
+    std::vector<Said> settlements;
+    for (const Delivered& each : std::exchange(worker->deliveries, {})) {
+      const bool fails = each.lease.lsn % 100 == 0 && each.attempt == 1;
+      settlements.insert(
+          settlements.begin(),
+          fails ? Said{each.lease, Verdict::kRetry, "", 0} : Said{each.lease});
+    }
+    worker->Say(settlements);
+    core.Pump();
+  }
+  EXPECT_OK(worker->ended.value_or(absl::OkStatus()));
+}
+
+TEST(StateRoom, OnlyNewKeysAreRefusedWhileQueuesDrainAndADeleteMakesRoom) {
   const TempDir data;
   const TempDir journal;
   const std::string& device = journal.path();
@@ -41,11 +62,15 @@ TEST(StateRoom, OnlyNewKeysAreRefusedAndADeleteMakesRoom) {
 
   for (int round = 0; round < 2; ++round) {
     ASSERT_OK(engine.CreateLog("log", {.index_keys = true}).Wait());
+    if (round == 0) {
+      ASSERT_OK(engine.CreateQueue("log", "q", {}));
+    }
     int keys = 0;
     while (append(keys).ok()) ++keys;
     EXPECT_TRUE(FailsWith(append(keys), Reason::kDiskFull, "more keys"));
-    EXPECT_GT(keys, 9000);
+    EXPECT_GT(keys, round == 0 ? 5000 : 9000);
     for (int key = 0; key < keys; key += 7) ASSERT_OK(append(key));
+    if (round == 0) ExpectToDrain(engine, core);
     ASSERT_OK(engine.DeleteLog("log", 0).Wait());
   }
   EXPECT_OK(engine.Close());

@@ -39,6 +39,7 @@ AppendOp Workload::AnyAppend(const Model::Log& log) {
   for (uint64_t count = OneIn(3) ? 1 + Below(4) : 1; count != 0; --count) {
     append.records.push_back(
         {one_key ? key : (OneIn(3) ? AnyOf(KnownKeys()) : ""), AnyBody()});
+    if (OneIn(4)) append.records.back().writer_time = Below(uint64_t{1} << 52);
   }
   if (OneIn(2)) {
     append.producer = AnyOf(KnownProducers());
@@ -54,6 +55,30 @@ AppendOp Workload::AnyAppend(const Model::Log& log) {
   if (OneIn(8)) append.expected_next_lsn = Near(log.next_lsn());
   if (one_key && OneIn(2)) append.expected_key_lsn = Near(log.LastLsnOf(key));
   return append;
+}
+
+AppendOp Workload::AnyWrappingAppend(const Model::Log& log) {
+  AppendOp append{AnyAppend(log).records, kWrappingProducer, 0,
+                  log.fence_token};
+  uint64_t number = kSequenceWrap - Below(8);
+  const auto sent = log.producers.find(kWrappingProducer);
+  if (sent != log.producers.end()) {
+    const Model::Batch& batch = sent->second[Below(sent->second.size())];
+    const bool repeats = OneIn(4);
+    number =
+        Near(repeats ? batch.sequence : log.NextSequence(kWrappingProducer));
+    if (repeats && !OneIn(6)) append.records.resize(batch.count);
+  }
+  const uint64_t epoch = OneIn(12) ? Below(log.epoch + 2) : log.epoch;
+  if (epoch != log.epoch && !OneIn(4)) number = 0;
+  append.wrapping = {static_cast<uint16_t>(epoch),
+                     static_cast<uint32_t>(number % kSequenceWrap), !OneIn(4)};
+  return append;
+}
+
+std::optional<std::string> Workload::AnyNote() {
+  if (OneIn(2)) return std::nullopt;
+  return AnyBody().substr(0, 600);
 }
 
 ReadOp Workload::AnyRead(const Model::Log& log, int64_t now) {
@@ -95,7 +120,11 @@ CommitOp Workload::AnyCommit(const Model& model) {
   CommitOp commit;
   while (commit.appends.empty() && commit.cursors.empty()) {
     for (const auto& [name, log] : model.logs()) {
-      if (OneIn(6)) commit.cursors.emplace_back(name, AnyCursorMove(log));
+      if (OneIn(6)) {
+        commit.cursors.emplace_back(name, AnyCursorMove(log));
+        if (commit.cursors.size() == 1)
+          commit.cursors[0].second.note = AnyNote();
+      }
       // No more would fit in the tiny journal.
       if (commit.appends.size() == 3 || OneIn(3)) continue;
       AppendOp append = AnyAppend(log);
@@ -109,14 +138,17 @@ CommitOp Workload::AnyCommit(const Model& model) {
 }
 
 Operation Workload::Next(const Model& model, int64_t now) {
-  if (!numbered_.empty() && OneIn(10)) {
+  if (!numbered_.empty() && OneIn(7)) {
     Operation again = numbered_[Below(numbered_.size())];
     again.numbering.resent = !OneIn(4);
     if (OneIn(10)) again.log = "log-0";
     return again;
   }
   Operation operation = AnyOperation(model, now);
-  if (!operation.is_batch() || OneIn(3)) return operation;
+  const auto* const append = std::get_if<AppendOp>(&operation.action);
+  if (!operation.is_batch() || (append != nullptr && append->wrapping) ||
+      OneIn(3))
+    return operation;
   // Lags that are long enough for a client to have several rows.
   ++numbers_;
   const uint64_t lag = std::min(numbers_ / 200 % 2 * 80 + Below(4), numbers_);
@@ -134,7 +166,8 @@ Operation Workload::AnyOperation(const Model& model, int64_t now) {
     if (OneIn(8)) return {name, AnyAppend({})};
     const bool keyed = OneIn(2);
     return {name,
-            CreateOp{{.index_keys = keyed, .forget_keys = keyed && OneIn(2)}}};
+            CreateOp{{.index_keys = keyed, .forget_keys = keyed && OneIn(2)},
+                     AnyNote()}};
   }
   const Model::Log& log = found->second;
   const std::string cursor = "c" + std::to_string(Below(2));
@@ -143,7 +176,7 @@ Operation Workload::AnyOperation(const Model& model, int64_t now) {
       if (OneIn(2)) return {name, CreateOp{}};
       return {name, DeleteOp{Near(log.fence_token)}};
     case 1:
-      return {name, UpdateOp{AnyUpdate(log)}};
+      return {name, UpdateOp{AnyUpdate(log), AnyNote()}};
     case 2:
       return {name, FenceOp{}};
     case 3:
@@ -162,7 +195,7 @@ Operation Workload::AnyOperation(const Model& model, int64_t now) {
       return {name, AnyRead(log, now)};
     default:
       if (OneIn(5)) return {"", AnyCommit(model)};
-      return {name, AnyAppend(log)};
+      return {name, OneIn(6) ? AnyWrappingAppend(log) : AnyAppend(log)};
   }
 }
 

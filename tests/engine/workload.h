@@ -33,6 +33,8 @@ class Workload {
   SetCursorOp AnyCursorMove(const Model::Log& log);
   CommitOp AnyCommit(const Model& model);
   Operation AnyOperation(const Model& model, int64_t now);
+  AppendOp AnyWrappingAppend(const Model::Log& log);
+  std::optional<std::string> AnyNote();
   ReadOp AnyRead(const Model::Log& log, int64_t now);
 
   std::mt19937_64 random_;

@@ -1,9 +1,11 @@
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 add_library(firmlog_fuzz_targets STATIC
-  file_targets.cc http2_target.cc peer_target.cc ring_target.cc sample_store.cc
-  text_target.cc wire_target.cc)
+  file_targets.cc history_targets.cc http2_target.cc kafka_targets.cc peer_target.cc
+  ring_target.cc sample_store.cc text_target.cc wire_target.cc)
 target_link_libraries(firmlog_fuzz_targets PUBLIC
   firmlog_test_engine firmlog_tools firmlog_ring_server firmlog_cluster
-  firmlog_cluster_proto firmlog_grpc_server firmlog_proto)
+  firmlog_cluster_proto firmlog_grpc_server firmlog_kafka_server firmlog_proto
+  PkgConfig::ZSTD)
 
 firmlog_test(mutation_test
   SOURCES mutation_test.cc

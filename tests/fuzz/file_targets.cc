@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/strings/str_join.h"
 #include "pmem/digest.h"
 #include "pmem/poplog_format.h"
 #include "server/engine/format/archive_format.h"
-#include "server/engine/snapshot/installer.h"
 #include "server/engine/snapshot/snapshot.h"
 #include "server/tools/repair.h"
 #include "tests/fuzz/sample_store.h"
@@ -16,8 +16,6 @@ namespace firmlog::fuzz {
 namespace {
 
 constexpr const char* kControlPath = "/data/journal/control";
-// Bounds what a claim of a huge file can cost.
-constexpr uint64_t kFreeBytes = 4 << 20;
 
 // An input's first byte holds these.
 constexpr uint8_t kOnBlock = 1;
@@ -223,37 +221,17 @@ bool RunControl(std::string_view input) {
   return RunImage(flags, image);
 }
 
-// A snapshot: a part for each chunk, of its kind and its body.
+// A snapshot: see ChunksOf().
 
 std::vector<std::string> SnapshotSeeds() {
   test::LooseStore store(pmem::kLineBytes, TheSample().image);
   FIRMLOG_CHECK(store.Open().ok());
-  std::string input;
-  for (const auto snapshot = *store.engine->TakeSnapshot();
-       !snapshot->done();) {
-    const std::string chunk = *snapshot->Next();
-    const auto kind = pmem::Load<engine::ChunkHeader>(chunk.data()).kind;
-    AddPart(static_cast<char>(kind) + chunk.substr(sizeof(engine::ChunkHeader)),
-            input);
-  }
-  return {input};
+  return {absl::StrJoin(ChunksOf(**store.engine->TakeSnapshot()), "")};
 }
 
 bool RunSnapshot(std::string_view input) {
   test::LooseStore store(pmem::kLineBytes, {});
-  store.medium.SetFreeBytes(kFreeBytes);
-  {
-    engine::Installer installer(store.medium, store.options, store.tuning);
-    engine::SnapshotDecoder decoder(installer);
-    for (uint64_t index = 0; !decoder.done(); ++index) {
-      std::string_view body = TakePart(input);
-      const auto kind = static_cast<engine::ChunkKind>(Take<uint8_t>(body));
-      std::string chunk(sizeof(engine::ChunkHeader), '\0');
-      engine::SealChunk(kind, index, engine::kLatestLevel, chunk.append(body));
-      if (!decoder.Add(chunk).ok()) return false;
-    }
-  }
-  return OpenAndExercise(store);
+  return Install(input, {}, store) && OpenAndExercise(store);
 }
 
 }  // namespace

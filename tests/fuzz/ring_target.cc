@@ -16,7 +16,7 @@ namespace {
 std::vector<std::string> RingSeeds() {
   std::string data = "keyedp";
   const std::array<HeaderView, 1> headers = {{{"name", "value"}}};
-  FIRMLOG_CHECK(PackRecord("body", "a", headers, data).ok());
+  FIRMLOG_CHECK(PackRecord("body", "a", headers, data, /*writer_time=*/1).ok());
   FIRMLOG_CHECK(PackRecord("bare", "", {}, data).ok());
   ring::Submission slot{.data_offset = offsetof(ring::Mapping, arena),
                         .records_size = static_cast<uint32_t>(data.size() - 6),

@@ -5,8 +5,10 @@
 
 #include "pmem/poplog_format.h"
 #include "server/engine/format/archive_format.h"
-#include "server/engine/snapshot/snapshot.h"
+#include "server/engine/snapshot/installer.h"
 #include "server/engine/upkeep/scrubber.h"
+#include "tests/engine/test_worker.h"
+#include "tests/fuzz/target.h"
 
 namespace firmlog::fuzz {
 namespace {
@@ -27,6 +29,23 @@ void Commit(test::LooseStore& store, uint64_t number) {
   Require(commit.status);
 }
 
+// It settles what comes in each way, and so may find damage, but must end.
+void Work(test::LooseStore& store, const std::string& queue) {
+  const auto worker = std::make_shared<test::TestWorker>(
+      *store.engine, engine::WorkerIdentity{.log = "keyed", .queue = queue});
+  worker->Say({}, {}, 3);
+  for (int step = 0; step < 20; ++step) {
+    store.core->queues().Step();
+    store.core->sequencer().Step();
+    for (const test::Delivered& each : std::exchange(worker->deliveries, {})) {
+      const auto verdict =
+          std::array{Verdict::kDone, Verdict::kDone, Verdict::kReject,
+                     Verdict::kRetry}[each.lease.lsn % 4];
+      worker->Say({{each.lease, verdict, "why"}}, {}, step < 8 ? 3 : 0);
+    }
+  }
+}
+
 void Populate(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
   Require(engine.CreateLog("keyed", {.index_keys = true}).Wait().status());
@@ -38,6 +57,10 @@ void Populate(test::LooseStore& store) {
   }
   Require(store.Append("plain", {{{"", "one"}, {"", "two"}}, "~t", 1}));
   Commit(store, 1);
+  Require(
+      engine.CreateQueue("keyed", "q", {.order_by_key = true}, {.from_lsn = 4})
+          .status());
+  Work(store, "q");
   Require(engine.SetCursor("plain", "c", {.next_lsn = 2}).Wait().status());
   store.Checkpoint();
   // So small a change goes through the micro-log.
@@ -48,6 +71,9 @@ void Populate(test::LooseStore& store) {
 void MakeEveryKindOfEntry(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
   Commit(store, 2);
+  Require(engine.CreateQueue("keyed", "r", {}, {.from_lsn = 28}).status());
+  Work(store, "r");
+  Require(engine.DeleteQueue("keyed", "r"));
   Require(store.Append("keyed", {{{"a", "x"}, {"new", "y"}}, "p", 31}));
   Require(engine.CreateLog("third", {}).Wait().status());
   Require(store.Append("third", {{{"", "z"}}}));
@@ -94,12 +120,16 @@ void ReadInEveryWay(engine::Engine& engine, const LogInfo& log, int64_t now) {
   for (const ReadOptions& options :
        {ReadOptions{.from_lsn = log.first_lsn + 20}, ReadOptions{.last = 2},
         ReadOptions{.since_unix_nanos = now + 15'000}, ReadOptions{.key = "a"},
-        ReadOptions{.cursor = "c"}}) {
+        ReadOptions{.cursor = "c"}, ReadOptions{.filters = {{.value = "kkk"}}},
+        ReadOptions{.filters = {{Filter::Test::kHeaderName, "type"}}},
+        ReadOptions{.filters = {{.value = "k"}}, .reverse = true}}) {
     const auto reader = engine.NewReader(log.name, options).Wait();
-    uint64_t last = 0;
-    const auto check = [&last](const engine::StoredRecord& stored) {
-      FIRMLOG_CHECK(stored.lsn > std::exchange(last, stored.lsn));
-      FIRMLOG_CHECK(CheckBatch(stored.record.packed).ok());
+    uint64_t last = options.reverse ? UINT64_MAX : 0;
+    const auto check = [&](const engine::StoredRecord& stored) {
+      FIRMLOG_CHECK(options.reverse ? stored.lsn < last : stored.lsn > last);
+      last = stored.lsn;
+      FIRMLOG_CHECK(
+          CheckBatch(stored.record.packed, RecordRules::kStored).ok());
     };
     for (bool more = reader.ok(); more;) {
       const auto progress = (*reader)->Read(500, check);
@@ -128,6 +158,45 @@ const Sample& TheSample() {
   return *sample;
 }
 
+std::vector<std::string> ChunksOf(engine::Snapshot& snapshot) {
+  std::vector<std::string> parts;
+  while (!snapshot.done()) {
+    const std::string chunk = *snapshot.Next();
+    const auto kind = pmem::Load<engine::ChunkHeader>(chunk.data()).kind;
+    AddPart(static_cast<char>(kind) + chunk.substr(sizeof(engine::ChunkHeader)),
+            parts.emplace_back());
+  }
+  return parts;
+}
+
+bool Install(std::string_view chunks, const engine::Holdings& held,
+             test::LooseStore& store) {
+  store.medium.SetFreeBytes(kFreeBytes);
+  engine::Installer installer(store.medium, store.options, store.tuning,
+                              /*replace=*/!held.files.empty());
+  installer.Keep(held);
+  engine::SnapshotDecoder decoder(installer);
+  for (uint64_t index = 0; !decoder.done(); ++index) {
+    std::string_view body = TakePart(chunks);
+    const auto kind = static_cast<engine::ChunkKind>(Take<uint8_t>(body));
+    std::string chunk(sizeof(engine::ChunkHeader), '\0');
+    engine::SealChunk(kind, index, engine::kLatestLevel, chunk.append(body));
+    if (!decoder.Add(chunk).ok()) return false;
+  }
+  return true;
+}
+
+void Tend(test::LooseStore& store) {
+  for (int round = 0; round < 2; ++round) {
+    store.now += int64_t{3'000'000'000};
+    store.Checkpoint();
+    while (store.core->compressor().Step()) {
+    }
+    while (store.core->tier() != nullptr && store.core->tier()->Step()) {
+    }
+  }
+}
+
 void Exercise(test::LooseStore& store) {
   engine::Engine& engine = *store.engine;
   ScrubAndCopy(store);
@@ -139,7 +208,11 @@ void Exercise(test::LooseStore& store) {
     store.Append(log.name, {{{"", "next"}}, "p", 31}).IgnoreError();
     engine.Trim(log.name, log.first_lsn + 1, 0).IgnoreError();
   }
+  Work(store, "q");
+  engine.ListPending("keyed", "q").IgnoreError();
+  engine.Redrive("keyed", "q").IgnoreError();
   store.core->janitor().Step();
+  if (store.options.compress) Tend(store);
   engine.Fence("plain", std::nullopt).Wait().IgnoreError();
   engine.CreateLog("last", {}).Wait().IgnoreError();
   const absl::StatusOr<std::string> before = test::Dump(engine);

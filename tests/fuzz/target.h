@@ -29,15 +29,22 @@ extern const Target kArchive;
 extern const Target kPages;
 extern const Target kControl;
 extern const Target kSnapshot;
+extern const Target kCompressed;
+extern const Target kStub;
+extern const Target kWholeFiles;
 extern const Target kRing;
 extern const Target kWire;
+extern const Target kWork;
 extern const Target kHttp2;
+extern const Target kKafka;
+extern const Target kKafkaBatch;
 extern const Target kPeer;
 extern const Target kText;
 
 inline constexpr std::array kTargets = {
-    &kJournal, &kArchive, &kPages, &kControl, &kSnapshot,
-    &kRing,    &kWire,    &kHttp2, &kPeer,    &kText};
+    &kJournal, &kArchive,    &kPages, &kControl, &kSnapshot, &kCompressed,
+    &kStub,    &kWholeFiles, &kRing,  &kWire,    &kWork,     &kHttp2,
+    &kKafka,   &kKafkaBatch, &kPeer,  &kText};
 
 struct CopiedRequest final : server::RingRequest {
   void Done() override { done = true; }

@@ -1,4 +1,4 @@
-// The daemon's own decoder of append requests, beside protobuf's.
+// The daemon's own decoders of appends and settlements, beside protobuf's.
 
 #include "firmlog/records.h"
 #include "firmlog/v1/firmlog.pb.h"
@@ -6,6 +6,7 @@
 #include "proto/convert.h"
 #include "server/grpc/wire.h"
 #include "server/wire/append_decoder.h"
+#include "server/wire/work_decoder.h"
 #include "tests/fuzz/target.h"
 
 namespace firmlog::fuzz {
@@ -21,6 +22,7 @@ std::vector<std::string> WireSeeds() {
   batch.add_records()->set_body("bare");
   v1::Record& record = *batch.add_records();
   record.set_key("key");
+  record.set_writer_time_unix_nanos(-1);
   record.add_headers()->set_name("name");
   record.mutable_headers(0)->set_value("value");
   v1::AppendRequest& numbered = *session.add_batches();
@@ -48,8 +50,11 @@ void CheckAlike(const engine::AppendPart& ours,
     for (const v1::Header& header : record.headers()) {
       headers.push_back({header.name(), header.value()});
     }
+    std::optional<int64_t> time;
+    if (record.has_writer_time_unix_nanos())
+      time = record.writer_time_unix_nanos();
     FIRMLOG_CHECK(
-        PackRecord(record.body(), record.key(), headers, packed).ok());
+        PackRecord(record.body(), record.key(), headers, packed, time).ok());
   }
   FIRMLOG_CHECK(
       ours.records == packed && ours.log.name == theirs.log() &&
@@ -113,8 +118,59 @@ bool RunWire(std::string_view input) {
   return accepted;
 }
 
+std::vector<std::string> WorkSeeds() {
+  v1::WorkRequest request;
+  request.mutable_worker()->set_log("in");
+  request.mutable_worker()->set_queue("q");
+  request.mutable_worker()->set_id("sixteen bytes...");
+  request.set_capacity(3);
+  request.add_held()->set_token(7);
+  v1::Settlement& settlement = *request.add_settlements();
+  settlement.set_lsn(300);
+  settlement.set_token(8);
+  settlement.set_verdict(v1::VERDICT_RETRY);
+  settlement.set_error("why");
+  settlement.set_delay_millis(0);
+  v1::AppendRequest& part = *settlement.mutable_commit()->add_appends();
+  part.set_log("out");
+  part.add_records()->set_body("result");
+  *request.add_settlements() = settlement;
+  return {request.SerializeAsString()};
+}
+
+bool RunWork(std::string_view input) {
+  security::Guard guard;
+  security::Caller caller(guard, {});
+  server::WorkRequest ours;
+  v1::WorkRequest theirs;
+  if (!ours.Decode(input, caller).ok() ||
+      !theirs.ParseFromArray(input.data(), static_cast<int>(input.size())))
+    return false;
+  FIRMLOG_CHECK(ours.capacity.has_value() == theirs.has_capacity() &&
+                ours.capacity.value_or(0) == theirs.capacity() &&
+                std::ssize(ours.held) == theirs.held_size() &&
+                std::ssize(ours.settlements) == theirs.settlements_size());
+  for (int i = 0; i < theirs.settlements_size(); ++i) {
+    const engine::Settlement& our = ours.settlements[i];
+    const v1::Settlement& their = theirs.settlements(i);
+    FIRMLOG_CHECK(our.lease.lsn == their.lsn() &&
+                  our.lease.token == their.token());
+    if (!our.status.ok()) continue;
+    FIRMLOG_CHECK(static_cast<int>(our.verdict) ==
+                      std::max<int>(their.verdict(), v1::VERDICT_DONE) &&
+                  their.error().starts_with(our.error) &&
+                  our.delay_millis.has_value() == their.has_delay_millis() &&
+                  (our.commit != nullptr) == their.has_commit());
+    for (int part = 0; part < their.commit().appends_size(); ++part) {
+      CheckAlike(our.commit->appends.at(part), their.commit().appends(part));
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 const Target kWire = {"wire", WireSeeds, RunWire};
+const Target kWork = {"work", WorkSeeds, RunWork};
 
 }  // namespace firmlog::fuzz

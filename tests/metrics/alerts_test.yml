@@ -223,6 +223,22 @@ tests:
             exp_annotations:
               summary: Log orders on bad has used over 90% of its quota
 
+  - name: FirmlogTierFailing
+    interval: 1m
+    input_series:
+      - series: 'firmlog_tier_failing{instance="bad"}'
+        values: 1+0x5
+      - series: 'firmlog_tier_failing{instance="brief"}'
+        values: 1 1 0 0 1 1
+    alert_rule_test:
+      - {alertname: FirmlogTierFailing, eval_time: 4m}
+      - alertname: FirmlogTierFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The bucket of bad is down or refuses, so its disk will fill
+
   - name: FirmlogNearLimit
     interval: 1m
     input_series:
@@ -262,6 +278,65 @@ tests:
           - exp_labels: {severity: warning, instance: bad, log: orders, cursor: etl, holds: "true"}
             exp_annotations:
               summary: Cursor etl holds log orders and is not catching up
+
+  - name: FirmlogQueueBehind
+    interval: 1m
+    input_series:
+      - series: 'firmlog_queue_oldest_age_seconds{instance="bad", log="orders", queue="ship"}'
+        values: 960+60x15
+      - series: 'firmlog_queue_oldest_age_seconds{instance="caught-up", log="orders", queue="ship"}'
+        values: 86400-5700x14 0
+      - series: 'firmlog_queue_oldest_age_seconds{instance="bursts", log="orders", queue="ship"}'
+        values: 1000+0x6 10 1000+0x7
+      - series: 'firmlog_queue_oldest_age_seconds{instance="steady", log="orders", queue="ship"}'
+        values: 600+0x15
+    alert_rule_test:
+      - {alertname: FirmlogQueueBehind, eval_time: 14m}
+      - alertname: FirmlogQueueBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, log: orders, queue: ship}
+            exp_annotations:
+              summary: Queue ship of log orders has left a record unfinished for 31m 0s
+
+  - name: FirmlogQueueStopped
+    interval: 1m
+    input_series:
+      - series: 'firmlog_queue_stopped{instance="bad", log="orders", queue="ship"}'
+        values: 1 1 1
+      - series: 'firmlog_queue_stopped{instance="blip", log="orders", queue="ship"}'
+        values: 1 0 1
+      - series: 'firmlog_queue_stopped{instance="well", log="orders", queue="ship"}'
+        values: 0 0 0
+    alert_rule_test:
+      - {alertname: FirmlogQueueStopped, eval_time: 1m}
+      - alertname: FirmlogQueueStopped
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, log: orders, queue: ship}
+            exp_annotations:
+              summary: Queue ship of log orders cannot go on with some or all of its records
+
+  - name: FirmlogDeadLetters
+    interval: 1m
+    input_series:
+      - series: 'firmlog_queue_dead_letters_total{instance="bad", log="orders", queue="ship"}'
+        values: 0 0 1+0x18
+      - series: 'firmlog_queue_dead_letters_total{instance="long-ago", log="orders", queue="ship"}'
+        values: 7+0x20
+      - series: 'firmlog_queue_dead_letters_total{instance="new-leader", log="orders", queue="ship"}'
+        values: _ 7+0x19
+      - series: 'firmlog_queue_dead_letters_total{instance="created-anew", log="orders", queue="ship"}'
+        values: 7 0+0x19
+    alert_rule_test:
+      - {alertname: FirmlogDeadLetters, eval_time: 1m}
+      - alertname: FirmlogDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, log: orders, queue: ship}
+            exp_annotations:
+              summary: Queue ship of log orders has new dead letters
+      - {alertname: FirmlogDeadLetters, eval_time: 20m}
 
   - name: FirmlogClockJumped
     interval: 1m

@@ -1,5 +1,5 @@
 firmlog_test(golden_test
-  SOURCES golden_test.cc
+  SOURCES golden_test.cc upgrade_test.cc
   LIBRARIES firmlog_test_engine firmlog_test_daemon firmlog_tools
   LABEL promises)
 target_compile_definitions(golden_test PRIVATE

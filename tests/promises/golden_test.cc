@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "server/engine/core.h"
@@ -18,6 +17,8 @@
 #include "server/tools/restore.h"
 #include "tests/engine/driver.h"
 #include "tests/engine/model.h"
+#include "tests/engine/test_worker.h"
+#include "tests/promises/golden_history.h"
 #include "tests/support/process.h"
 #include "tests/support/status_macros.h"
 #include "tests/support/temp_dir.h"
@@ -25,61 +26,8 @@
 namespace firmlog::test {
 namespace {
 
-constexpr int64_t kStart = int64_t{1'800'000'000} * 1'000'000'000;
-constexpr int64_t kHour = int64_t{3600} * 1'000'000'000;
-
-// Leads a group of one, in the epoch after the one that the store has promised.
-class LoneLeader final : public engine::Replication {
- public:
-  void OnEntry(uint64_t /*sequence*/, uint64_t /*epoch*/,
-               std::string_view payload) override {
-    types.insert(payload[0]);
-  }
-  void Flush(engine::ReplicaLog& /*log*/) override {}
-  bool Step(engine::ReplicaLog& log) override {
-    if (history.empty()) {
-      history = log.history();
-      const uint64_t epoch = std::max<uint64_t>(log.marks().promise, 1) + 1;
-      log.Mark([epoch](engine::ReplicaMarks& marks) { marks.promise = epoch; });
-      log.BeginEpoch(epoch);
-      log.Serve();
-    }
-    log.Commit(log.durable());
-    log.ConfirmRound(log.TakeRound());
-    log.AllowStaleReads();
-    return false;
-  }
-  std::chrono::milliseconds patience() const override { return {}; }
-
-  std::set<char> types;
-  std::vector<engine::EpochStart> history;  // As it was found.
-};
-
-class GoldenTest : public testing::Test {
+class GoldenTest : public GoldenHistory {
  protected:
-  void Use(const std::string& directory, pmem::MediumKind kind) {
-    engine_.reset();
-    options_ = {.data_dir = directory,
-                .journal_bytes = 16 << 20,
-                .clock = [this] { return now_; }};
-    medium_ = Must(pmem::OpenMedium(kind, directory));
-  }
-  void Open(bool as_member) {
-    engine_.reset();
-    leader_ = {};
-    options_.replication = as_member ? &leader_ : nullptr;
-    auto core = Must(engine::Core::Open(
-        *medium_, options_,
-        {.pages_swept_at_once = 0, .rows_swept_in_step = 0}));
-    core_ = core.get();
-    core_->sequencer().Step();
-    engine_ = std::make_unique<engine::Engine>(std::move(core));
-  }
-
-  void Append(const std::string& log, const AppendOp& op,
-              std::string_view packed = "") {
-    Submit({log, op}, packed);
-  }
   // Appends to two logs and moves a cursor.
   static Operation CommitOf(uint64_t client) {
     return {"",
@@ -87,25 +35,6 @@ class GoldenTest : public testing::Test {
                      {{"parts", {"c"}}}},
             {client, 7, 5}};
   }
-  void Submit(const Operation& batch, std::string_view packed = "") {
-    now_ += 1000;
-    OwnedAppend append(batch);
-    if (!packed.empty()) append.records = packed;
-    append.SubmitTo(*engine_);
-    while (!append.done()) core_->Pump();
-    ASSERT_OK(append.status);
-  }
-  void Checkpoint() {
-    core_->checkpointer().Request();
-    for (int i = 0; i < 10; ++i) core_->Pump();
-  }
-  static std::string WithHeaders() {
-    const std::array<HeaderView, 2> headers = {{{"type", "paid"}, {"e", ""}}};
-    std::string packed;
-    EXPECT_OK(PackRecord("with headers", "a", headers, packed));
-    return packed;
-  }
-
   static engine::CursorRights RightsOf(uint64_t reader) {
     return {engine::CursorRights::Level::kRead, {reader}};
   }
@@ -130,6 +59,21 @@ class GoldenTest : public testing::Test {
                   .Wait());
   }
 
+  // With notes, a writer's time that is ahead, a long key and a wrapping
+  // producer.
+  void MakeExtendedLog(const std::string& name) {
+    ASSERT_OK(
+        engine_->CreateLog(name, {.index_keys = true}, "the log's").Wait());
+    Append(name,
+           {.records = {{KnownKeys().back(), "long", kStart + 9 * kHour},
+                        {"", "early", -1}},
+            .producer = kWrappingProducer,
+            .wrapping = engine::WrappingSequence{3, kSequenceWrap - 1, true}});
+    Append(name, {}, WithNulls());
+    Submit({"", CommitOp{.cursors = {{name,
+                                      {.cursor = "c",
+                                       .note = std::string(300, 'n')}}}}});
+  }
   void MakeBackup(const std::string& directory) {
     ASSERT_OK(tools::Backup(
         *medium_, directory,
@@ -172,9 +116,56 @@ class GoldenTest : public testing::Test {
     ASSERT_OK(engine_->DeleteLog("dead", 0).Wait());
   }
 
+  std::shared_ptr<TestWorker> Join(const std::string& queue,
+                                   uint32_t capacity) {
+    const auto worker = std::make_shared<TestWorker>(
+        *engine_, engine::WorkerIdentity{.log = "jobs", .queue = queue});
+    worker->Say({}, {}, capacity);
+    RunQueues();
+    return worker;
+  }
+
+  void RunQueues() {
+    for (int i = 0; i < 20; ++i) {
+      core_->queues().Step();
+      core_->sequencer().Step();
+    }
+  }
+
+  // Its first record waits, its second is dead and its third done.
+  void MakeQueue(const std::string& name) {
+    ASSERT_OK(engine_->CreateQueue(
+        "jobs", name, {.order_by_key = true, .dead_letter_log = "jobs.dead"}));
+    const auto worker = Join(name, 3);
+    const auto lease = [&worker](size_t index) {
+      return worker->deliveries.at(index).lease;
+    };
+    worker->Say({{lease(0), Verdict::kRetry, "later", 1000},
+                 {lease(1), Verdict::kReject, "bad"},
+                 {.lease = lease(2), .output_log = "parts", .output = name}},
+                {}, 0);
+    RunQueues();
+  }
+
+  void CheckQueue(const std::string& name) {
+    const QueueInfo queue = Must(engine_->DescribeQueue("jobs", name));
+    EXPECT_EQ(std::tuple(queue.backlog, queue.done, queue.retries, queue.dead),
+              std::tuple(2, 1, 1, 1));
+    EXPECT_EQ(queue.settings.dead_letter_log, "jobs.dead");
+    const PendingRecord pending =
+        Must(engine_->ListPending("jobs", name)).records.at(0);
+    EXPECT_EQ(
+        std::tuple(pending.lsn, pending.attempts, pending.error, pending.key),
+        std::tuple(1, 1, "later", "a"));
+  }
+
   void MakeEveryKindOfEntry() {
     core_->SetPump([this] { core_->sequencer().Step(); });
     Submit(CommitOf(3));
+    WriteLineage(kReplayedLineage);
+    MakeQueue("replayed");
+    MakeExtendedLog("extended.replayed");
+    ASSERT_OK(engine_->DeleteQueue("jobs", "deleted"));
     ASSERT_OK(engine::Pending<absl::Status>(
                   *core_, engine::Priority::kReclaim,
                   [](auto& turn) {
@@ -220,8 +211,10 @@ class GoldenTest : public testing::Test {
     const TempDir work;
     now_ = kStart;
     Use(work / "first", kind);
+    MakeHistory(to + "/bucket");
     Open(/*as_member=*/false);
     MakeRecordsAndRows();
+    MakeExtendedLog("extended");
     MakeBackup(to + "/backup");
     std::ofstream(to + "/backup.txt")
         << Must(RestoredDump(to + "/backup", work / "second"));
@@ -231,7 +224,13 @@ class GoldenTest : public testing::Test {
     ASSERT_OK(engine_->CreateLog("parts", {.index_keys = true}).Wait());
     Submit(CommitOf(1));
     Submit(CommitOf(2));
+    ASSERT_OK(engine_->CreateLog("jobs", {}).Wait());
+    ASSERT_OK(engine_->CreateLog("jobs.dead", {}).Wait());
+    Append("jobs", {{{"a", "1"}, {"b", "2"}, {"c", "3"}, {"a", "4"}}});
+    MakeQueue("saved");
+    MakeQueue("deleted");
     MakeDeadRows();
+    WriteLineage(kSavedLineage);
     Checkpoint();
     ASSERT_OK(engine_->SetCursor("plain", "c", {.next_lsn = 4}).Wait());
     Checkpoint();  // On `emulated`, through the micro-log.
@@ -255,26 +254,18 @@ class GoldenTest : public testing::Test {
     return Dump(*engine_);
   }
 
-  absl::StatusOr<std::string> ReadOne(const std::string& log, uint64_t lsn) {
-    FIRMLOG_ASSIGN_OR_RETURN(
-        const auto reader,
-        engine_->NewReader(log, {.from_lsn = lsn, .limit = 1}).Wait());
-    std::string packed;
-    const auto keep = [&](const auto& stored) {
-      packed = stored.record.packed;
-    };
-    FIRMLOG_RETURN_IF_ERROR(reader->Read(1 << 20, keep).status());
-    return packed;
-  }
-
   void Check(const std::string& from, pmem::MediumKind kind, uint32_t version) {
     const TempDir work;
     std::filesystem::copy(from + "/data", work / "data",
                           std::filesystem::copy_options::recursive);
     now_ = kStart + 2 * kHour;
     Use(work / "data", kind);
+    if (version > 1) {
+      LoadBucket(from + "/bucket");
+      EXPECT_EQ(SavedLineage(), pmem::BytesOf(kSavedLineage));
+    }
     Open(/*as_member=*/true);
-    EXPECT_EQ(leader_.types.size(), version == 1 ? 10 : 13);
+    EXPECT_EQ(leader_.types.size(), version == 1 ? 10 : 16);
     EXPECT_EQ(engine_->GetInfo().format_level, version);
     ASSERT_EQ(leader_.history.size(), 2);
     EXPECT_EQ(leader_.history[1].epoch, 2);
@@ -288,6 +279,13 @@ class GoldenTest : public testing::Test {
         1);
     if (version > 1) {
       EXPECT_EQ(Must(DumpClients(*core_)), "client 1 7 5\nclient 3 7 5\n");
+      EXPECT_EQ(Must(ReadOne("extended", 3)), WithNulls());
+      EXPECT_EQ(pmem::BytesOf(core_->archive().writable_catalog().lineage()),
+                pmem::BytesOf(kReplayedLineage));
+      CheckHistory();
+      CheckQueue("saved");
+      CheckQueue("replayed");
+      EXPECT_EQ(Must(engine_->ListQueues({})).size(), 2);
       // These are retries, and so add nothing.
       Submit(CommitOf(1));
       Submit(CommitOf(3));
@@ -298,6 +296,7 @@ class GoldenTest : public testing::Test {
 
     EXPECT_EQ(Must(RestoredDump(from + "/backup", work / "restored")),
               ContentsOf(from + "/backup.txt"));
+    if (version > 1) CheckHistory();
     EXPECT_EQ(engine_->GetInfo().format_level, version);
     EXPECT_FALSE(engine_->SetCursor("plain", "c", {.next_lsn = 4}, RightsOf(8))
                      .Wait()
@@ -317,17 +316,6 @@ class GoldenTest : public testing::Test {
       Check(stores / writer, pmem::MediumKind::kEmulated, version);
     }
   }
-  static std::string FileName(uint32_t version) {
-    return absl::StrCat("/store-v", version, ".tar.gz");
-  }
-
- private:
-  int64_t now_ = 0;
-  engine::Options options_;
-  LoneLeader leader_;
-  std::unique_ptr<pmem::Medium> medium_;
-  std::unique_ptr<engine::Engine> engine_;
-  engine::Core* core_ = nullptr;
 };
 
 TEST_F(GoldenTest, TheCurrentVersionWritesOne) {
@@ -349,10 +337,7 @@ TEST_F(GoldenTest, TheCurrentVersionWritesOne) {
 TEST_F(GoldenTest, ThatOfEveryVersionOpensWhole) {
   for (uint32_t version = 1; version <= pmem::kFormatVersion; ++version) {
     const TempDir stores;
-    const ProcessResult tar =
-        RunProcess({"tar", "--no-same-owner", "-xf",
-                    FIRMLOG_PROMISES + FileName(version), "-C", stores.path()});
-    ASSERT_EQ(tar.exit_code, 0) << tar.err;
+    ASSERT_NO_FATAL_FAILURE(Unpack(version, stores));
     CheckAll(stores, version);
   }
 }

@@ -13,7 +13,7 @@ import firmlog.aio
 from harness import ROOT
 from pinned import check_against, output
 
-INSTALLED_COMMON_HEADERS = ("error", "limits", "records", "types")
+INSTALLED_COMMON_HEADERS = ("error", "limits", "queue_types", "records", "types")
 PYTHON_PLUMBING = {"ABC", "BaseException", "Filterer", "Generic", "object"}
 PYTHON_PROTOCOLS = {f"__{a}{b}__" for a in ("", "a") for b in ("enter", "iter", "next", "wait")}
 

@@ -26,7 +26,7 @@ def symbols():
 
 
 def metrics():
-    with running_group() as group:
+    with running_group("--kafka-listen=127.0.0.1:0") as group:
         group.settle()
         group.leader.cli("create", "log", "--max-size=1GiB", "--when-full=refuse")
         group.leader.cli("append", "log", "record")

@@ -120,6 +120,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     Truth truth;
     {
       LooseStore store(GetParam(), image);
+      store.options.tier.connect = bucket_;
       const auto mark = Must(engine::Watermark::Read(
           store.medium,
           Must(engine::StoreFiles::OpenDataDir(store.medium, store.options))));
@@ -146,6 +147,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
       const bool at_the_end =
           LastWaveOf(damaged, truth) != LastWaveOf(image, truth);
       LooseStore store(GetParam(), damaged);
+      store.options.tier.connect = bucket_;
       if (harm == Harm::kUnreadableFile) {
         CheckUnreadable(store, path, truth);
       } else {
@@ -160,7 +162,9 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
     SCOPED_TRACE(absl::StrCat("FIRMLOG_SEED=", seed));
     random_.seed(seed);
     earlier_.clear();
-    const auto examine = [this](pmem::SimulatedMedium& medium) {
+    const auto examine = [this](pmem::SimulatedMedium& medium,
+                                const auto& bucket) {
+      bucket_ = bucket;
       if (!HasFailure()) Examine(ImageOf(medium));
     };
     ASSERT_OK(Simulate(
@@ -171,6 +175,7 @@ class BadDiskTest : public testing::TestWithParam<size_t> {
   uint64_t trials_ = 0;
   std::map<std::string, uint64_t> counts_;
   std::mt19937_64 random_{1};
+  engine::ObjectStoreFactory bucket_;
   Image earlier_;  // After the crash before.
 
  private:

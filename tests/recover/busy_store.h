@@ -44,12 +44,13 @@ class BusyStoreTest : public StoreTest {
     return std::make_unique<engine::Engine>(std::move(core));
   }
 
-  absl::StatusOr<tools::BackupResult> BackUp(pmem::Medium& medium) {
+  absl::StatusOr<tools::BackupResult> BackUp(
+      pmem::Medium& medium, engine::Form last_form = engine::Form::kStub) {
     return tools::Backup(
         medium, "/backup",
-        [this](auto held, const tools::ChunkTaker& take) -> absl::Status {
+        [&](auto held, const tools::ChunkTaker& take) -> absl::Status {
           FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot,
-                                   engine_->TakeSnapshot(held));
+                                   engine_->TakeSnapshot(held, last_form));
           while (!snapshot->done()) {
             FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());
             FIRMLOG_RETURN_IF_ERROR(take(chunk));

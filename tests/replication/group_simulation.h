@@ -7,6 +7,10 @@
 // another cluster, or restored. One member reads only level 1 until it is
 // upgraded, and some groups have a minimum of one.
 //
+// On some seeds members compress and seal by age, each by its own settings, and
+// on most of those they share a bucket, whose calls fail, lie and take time. No
+// object may go before its records are trimmed, and none may stay for ever.
+//
 // No two members may commit different entries at one position. Once the faults
 // end, all three must come back into sync; or, after a restore of etcd, one
 // must say why not, and starting over must work.
@@ -19,6 +23,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "tests/engine/simulated_workers.h"
 
 namespace firmlog::test {
 
@@ -39,7 +44,9 @@ using GroupCounts = std::map<std::string, uint64_t>;
 
 // kInternal or kDataLoss if safety was broken, and kDeadlineExceeded if the
 // group did not recover once the faults had ended.
-absl::Status SimulateGroup(uint64_t seed, Rule left_out, GroupCounts& counts);
+// With `workers`, their queues must come to an end too.
+absl::Status SimulateGroup(uint64_t seed, Rule left_out, GroupCounts& counts,
+                           SimulatedWorkers* workers = nullptr);
 
 }  // namespace firmlog::test
 

@@ -46,10 +46,52 @@ TEST(SimulatedGroup, LosesNothingAndRecovers) {
                            "reseeds",
                            "trims",
                            "swaps that landed late",
-                           "elections among suspects"}) {
+                           "elections among suspects",
+                           "compressed segments",
+                           "evicted segments",
+                           "segments cut differently",
+                           "shared objects",
+                           "objects of a former lineage",
+                           "outages of the bucket",
+                           "reads from the bucket",
+                           "reads that the bucket failed",
+                           "deleted objects",
+                           "stubs sent",
+                           "compressed files sent",
+                           "compressed files held",
+                           "compressed files sent plain",
+                           "trims during a snapshot",
+                           "emptied lineages"}) {
     std::cout << name << ": " << counts[name] << "\n";
     EXPECT_GE(counts[name], runs / 50) << name;
   }
+}
+
+TEST(SimulatedGroup, EveryRecordOfAQueueEndsOnceAndInOrder) {
+  const uint64_t first = FromEnvironment("FIRMLOG_SEED", 1);
+  const uint64_t runs = FromEnvironment("FIRMLOG_GROUP_RUNS", 200) / 4;
+  GroupCounts counts;
+  for (uint64_t seed = first; seed < first + runs; ++seed) {
+    SimulatedWorkers workers(seed, /*one_leader=*/false, counts);
+    ASSERT_OK(SimulateGroup(seed, Rule::kNone, counts, &workers))
+        << "FIRMLOG_SEED=" << seed;
+  }
+  for (const char* name :
+       {"epochs", "reseeds", "first deliveries", "redeliveries", "dead letters",
+        "lost leases", "settlements that were sent again",
+        "evicted segments"}) {
+    std::cout << name << ": " << counts[name] << "\n";
+    EXPECT_GE(counts[name], runs) << name;
+  }
+}
+
+// There a redrive meets a bucket that is down, and must append no copy.
+TEST(SimulatedGroup, ARedriveWaitsForTheBucket) {
+  constexpr uint64_t kSeed = 1101;
+  GroupCounts counts;
+  SimulatedWorkers workers(kSeed, /*one_leader=*/false, counts);
+  EXPECT_OK(SimulateGroup(kSeed, Rule::kNone, counts, &workers));
+  EXPECT_GT(counts["redriven records"], 0);
 }
 
 class RuleTest : public testing::TestWithParam<Rule> {};

@@ -116,7 +116,11 @@ absl::Status SimulatedClients::CheckStaleRead(engine::Engine& engine,
   }
   FIRMLOG_RETURN_IF_ERROR(reader.status());
   absl::Status status;
+  uint64_t last = 0;
   const auto check = [&](const engine::StoredRecord& stored) {
+    if (const uint64_t before = std::exchange(last, stored.lsn);
+        before != 0 && before + 1 != last)
+      status.Update(absl::InternalError("a read has skipped records"));
     status.Update(Saw(stored.lsn, stored.record.body));
   };
   for (engine::ReadProgress progress; !progress.finished;) {

@@ -39,9 +39,7 @@ void SimulatedMember::Wipe() {
 
 engine::Options SimulatedMember::MakeOptions() {
   tuning_.seed = random_() | 1;
-  engine::Options options{.data_dir = "/data", .replication = this};
-  options.clock = [this] { return now_.time_since_epoch().count() * 1000; };
-  return options;
+  return options_;
 }
 
 absl::Status SimulatedMember::Start(std::optional<pmem::StoreId> group) {
@@ -126,16 +124,19 @@ absl::Status SimulatedMember::StartOver() {
   return tools::StartOver(*medium_, MakeOptions(), tuning_).status();
 }
 
-absl::Status SimulatedMember::Reseed(SimulatedMember& source) {
-  FIRMLOG_ASSIGN_OR_RETURN(const auto snapshot,
-                           source.engine().TakeSnapshot(holdings_.files));
+absl::Status SimulatedMember::Reseed(
+    SimulatedMember& source, engine::Form last_form,
+    absl::FunctionRef<void(std::string_view)> after_chunk) {
+  FIRMLOG_ASSIGN_OR_RETURN(
+      const auto snapshot,
+      source.engine().TakeSnapshot(holdings_.files, last_form));
   replication::Seeder seeder(*medium_, MakeOptions(), random_() | 1, tuning_);
   seeder.Keep(holdings_);
   engine::SnapshotDecoder decoder(seeder);
   while (!snapshot->done()) {
     FIRMLOG_ASSIGN_OR_RETURN(const std::string chunk, snapshot->Next());
     FIRMLOG_RETURN_IF_ERROR(decoder.Add(chunk));
-    for (uint64_t steps = random_() % 8; steps != 0; --steps) pump_();
+    after_chunk(chunk);
   }
   return absl::OkStatus();
 }
@@ -147,11 +148,8 @@ absl::Status SimulatedMember::Discard() {
 void SimulatedMember::StepAPart() {
   medium_->SetFreeBytes(free_bytes_);
   const uint64_t part = random_() % 9;
-  if (now_ < hangs_until_ &&
-      (hang_ == Hang::kJournal ? part == 4 || part == 5
-                               : part == 6 || part == 7)) {
-    return;
-  }
+  if (Hangs(Hang::kJournal) && (part == 4 || part == 5)) return;
+  if (Hangs(Hang::kArchive) && (part == 6 || part == 7)) return;
   if (part == 8) core_->watermark().Step();
   if (part < 4) core_->sequencer().Step();
   if (part == 4 || part == 5) core_->syncer().Step();

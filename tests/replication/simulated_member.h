@@ -12,6 +12,7 @@
 #include <random>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "pmem/simulated_medium.h"
 #include "server/engine/core.h"
 #include "server/engine/engine.h"
@@ -47,7 +48,11 @@ class SimulatedMember final : private engine::Replication {
   absl::Status StartOver();
   // For its next start.
   void Upgrade() { settings_.self.level = engine::kLatestLevel; }
-  absl::Status Reseed(SimulatedMember& source);
+  engine::Options& options() { return options_; }
+  engine::Tuning& tuning() { return tuning_; }
+  // `after_chunk` may run the world.
+  absl::Status Reseed(SimulatedMember& source, engine::Form last_form,
+                      absl::FunctionRef<void(std::string_view)> after_chunk);
   absl::Status Discard();
 
   // From now on it has just this much free, whatever it writes or frees.
@@ -61,6 +66,7 @@ class SimulatedMember final : private engine::Replication {
     hang_ = hang;
     hangs_until_ = until;
   }
+  bool Hangs(Hang hang) const { return now_ < hangs_until_ && hang_ == hang; }
 
   // The medium crashes within this many more operations.
   void LightFuse(uint64_t operations) { fuse_ = operations; }
@@ -74,6 +80,7 @@ class SimulatedMember final : private engine::Replication {
   replication::Driver& driver() { return *driver_; }
   // Null until its first step.
   const engine::ReplicaLog* log() const { return log_; }
+  const engine::Holdings& holdings() const { return holdings_; }
   // A digest of each entry since the checkpoint that it started from.
   std::map<uint64_t, size_t>& entries() { return entries_; }
 
@@ -93,6 +100,7 @@ class SimulatedMember final : private engine::Replication {
   const replication::Time& now_;
   const std::function<void()> pump_;
   const size_t unit_bytes_;
+  engine::Options options_{.data_dir = "/data", .replication = this};
   engine::Tuning tuning_;
   uint64_t fuse_ = 0;
   uint64_t free_bytes_ = kPlentyOfBytes;

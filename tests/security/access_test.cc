@@ -63,7 +63,11 @@ TEST_F(AccessTest, EachMethodAdmitsExactlyItsCallers) {
       {"DeleteProducer", "Aa"},     {"DeleteCursor", "Aa"},
       {"GetMetrics", "AR"},         {"Backup", "A"},
       {"GetGroup", "ARWaorw"},      {"HandOver", "A"},
-      {"RemoveMember", "A"},        {"SetMinInSync", "A"}};
+      {"RemoveMember", "A"},        {"SetMinInSync", "A"},
+      {"CreateQueue", "Aa"},        {"UpdateQueue", "Aa"},
+      {"DeleteQueue", "Aa"},        {"Redrive", "Aa"},
+      {"DescribeQueue", "ARar"},    {"ListQueues", "ARar"},
+      {"ListPending", "ARar"},      {"Work", "Aa"}};
   std::string text;
   for (const auto& [token, rule] : rules)
     text += Token({token}) + " " + rule + "\n";
@@ -83,9 +87,14 @@ TEST_F(AccessTest, EachMethodAdmitsExactlyItsCallers) {
                 "log");
     }
     std::string passed;
+    const std::string request =
+        name != "Work"
+            ? Naming("a.log")
+            : FromText<v1::WorkRequest>(
+                  "worker { log: 'a.log' queue: 'q' id: 'sixteen bytes...' }")
+                  .SerializeAsString();
     for (const auto& [token, rule] : rules) {
-      if (!Denied(CallWithBytes(rpc, path, {token}, Naming("a.log"))))
-        passed += token;
+      if (!Denied(CallWithBytes(rpc, path, {token}, request))) passed += token;
     }
     EXPECT_EQ(passed, admitted.at(name));
     EXPECT_TRUE(Denied(CallWithBytes(rpc, path, "", Naming("a.log")),
@@ -123,10 +132,12 @@ TEST_F(AccessTest, OnlyACallThatChangesNothingIgnoresAnUnknownField) {
   };
   for (const char* method :
        {"CreateLog", "UpdateLog", "DeleteLog", "Append", "Fence", "Trim",
-        "DeleteProducer", "SetCursor", "DeleteCursor"}) {
+        "DeleteProducer", "SetCursor", "DeleteCursor", "CreateQueue",
+        "UpdateQueue", "DeleteQueue", "Redrive"}) {
     EXPECT_TRUE(refuses(method, Naming("log") + field_99)) << method;
   }
   EXPECT_TRUE(refuses("AppendSession", field_99));
+  EXPECT_TRUE(refuses("Work", field_99));
   // In the settings, in a record, and in a record's header.
   EXPECT_TRUE(refuses("CreateLog", Naming("new") + "\x12\x03" + field_99));
   EXPECT_TRUE(refuses("Append", Naming("log") + "\x12\x03" + field_99));

@@ -92,7 +92,10 @@ class FullDiskTest : public testing::TestWithParam<Volume> {
     }
   }
 
-  TestDaemon daemon_{{.medium = GetParam().medium, .start = false}};
+  // Compression would soon make room again.
+  TestDaemon daemon_{{.medium = GetParam().medium,
+                      .flags = {"--compress=off"},
+                      .start = false}};
   std::optional<Rpc> rpc_;
   uint64_t first_lsn_ = 1;
   uint64_t next_lsn_ = 1;

@@ -59,7 +59,8 @@ absl::StatusOr<Bodies> Rpc::Read(const std::string& request) {
 
 ReadStream::ReadStream(Rpc& rpc, const std::string& request) {
   const auto parsed = FromText<v1::ReadRequest>(request);
-  filtered_ = !parsed.key().empty();
+  filtered_ =
+      !parsed.key().empty() || !parsed.filters().empty() || parsed.reverse();
   reader_ = rpc.stub().Read(&context_, parsed);
 }
 

@@ -1,18 +1,15 @@
 """What the tortures share. Each has a short form, and a long one for --long."""
 
-import ctypes
 import os
 import resource
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("crowd", "victim")
+from volumes import small_volume
 
-_CLONE_NEWNS = 0x20000
+pytest.register_assert_rewrite("crowd", "victim")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -48,11 +45,5 @@ def medium(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture
 def volume() -> Iterator[Path]:
-    """A tmpfs of 64 MiB and 64 files, in a mount namespace that ends with this process."""
-    if ctypes.CDLL(None).unshare(_CLONE_NEWNS) != 0:
-        pytest.skip("mounting a filesystem needs root, with CAP_SYS_ADMIN")
-    subprocess.check_call(["mount", "--make-rprivate", "/"])
-    with tempfile.TemporaryDirectory(prefix="firmlog-") as path:
-        subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=64m,nr_inodes=64", "none", path])
-        yield Path(path)
-        subprocess.check_call(["umount", "--lazy", path])
+    with small_volume("size=64m,nr_inodes=64") as path:
+        yield path

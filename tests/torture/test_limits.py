@@ -39,7 +39,7 @@ LIMITS = [
     Limit("record_bytes", MIB, pb.REASON_TOO_LARGE),
     Limit("batch_bytes", 3 * MIB, pb.REASON_TOO_LARGE),
     Limit("batch_records", 32_768, pb.REASON_TOO_LARGE),
-    Limit("key_bytes", 256, pb.REASON_TOO_LARGE),
+    Limit("key_bytes", MIB, pb.REASON_TOO_LARGE),
     Limit("headers", 64, pb.REASON_TOO_LARGE),
     Limit("header_name_bytes", 255, pb.REASON_TOO_LARGE),
     Limit("header_value_bytes", 65_535, pb.REASON_TOO_LARGE),

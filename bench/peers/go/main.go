@@ -13,7 +13,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 	"math"
 	"math/rand/v2"
@@ -56,6 +58,7 @@ type request struct {
 	kind                                       string
 	clients, threads, depth, batch, logs, rate int
 	warmup, seconds                            float64
+	records                                    int // Only in work on a queue, and then not always.
 }
 
 // A meter keeps the latencies of the records that are answered after the warm-up.
@@ -212,12 +215,18 @@ func main() {
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var r request
-		_, err := fmt.Sscan(lines.Text(), &r.kind, &r.clients, &r.threads, &r.depth, &r.batch,
-			&r.logs, &r.rate, &r.warmup, &r.seconds)
-		check(err)
-		if (r.kind != "append" && r.kind != "cursor") || r.batch != 1 || r.logs != 1 {
-			log.Fatalf("cannot do %q: only cursors, and appends of one record, on one log", lines.Text())
+		const leastFields = 9
+		fields, err := fmt.Sscan(lines.Text(), &r.kind, &r.clients, &r.threads, &r.depth, &r.batch,
+			&r.logs, &r.rate, &r.warmup, &r.seconds, &r.records)
+		if !errors.Is(err, io.EOF) || fields < leastFields {
+			check(err)
 		}
-		check(json.NewEncoder(os.Stdout).Encode(measure(connectors[os.Args[1]], to, r)))
+		run := measure
+		if r.kind != "append" && r.kind != "cursor" {
+			run = measureQueue
+		} else if r.batch != 1 || r.logs != 1 {
+			log.Fatalf("cannot do %q: only appends of one record, on one log", lines.Text())
+		}
+		check(json.NewEncoder(os.Stdout).Encode(run(connectors[os.Args[1]], to, r)))
 	}
 }

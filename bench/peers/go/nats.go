@@ -78,10 +78,14 @@ func (c *natsClient) append(n int) error {
 		_, err := c.stream.Publish(context.Background(), subject, c.body)
 		return err
 	}
+	return c.publish(n, func(int) []byte { return c.body })
+}
+
+func (c *natsClient) publish(n int, body func(i int) []byte) error {
 	answers := make([]jetstream.PubAckFuture, n)
 	for i := range answers {
 		var err error
-		if answers[i], err = c.stream.PublishAsync(subject, c.body); err != nil {
+		if answers[i], err = c.stream.PublishAsync(subject, body(i)); err != nil {
 			return err
 		}
 	}

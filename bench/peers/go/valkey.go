@@ -41,6 +41,10 @@ func (c *valkeyClient) append(n int) error {
 	for i := range commands {
 		commands[i] = c.command()
 	}
+	return c.doAll(commands)
+}
+
+func (c *valkeyClient) doAll(commands []valkey.Completed) error {
 	for _, answer := range c.client.DoMulti(context.Background(), commands...) {
 		if err := answer.Error(); err != nil {
 			return err

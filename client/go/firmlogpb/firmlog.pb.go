@@ -6,8 +6,8 @@
 // rewound may give some out again, under a new id (see Log.previous_id). Ranges
 // are half-open. Times are nanoseconds since 1970-01-01T00:00:00Z.
 //
-// Names of logs, producers and cursors are 1 to 128 ASCII letters, digits and
-// "._-:", and start with a letter, a digit or "_".
+// Names of logs, producers, cursors and queues are 1 to 128 ASCII letters,
+// digits and "._-:", and start with a letter, a digit or "_".
 //
 // A failed call carries an Error (see StatusDetails). Every answer, failures
 // included, is sent only after the state that it reflects is durable.
@@ -92,6 +92,127 @@ func (WhenFull) EnumDescriptor() ([]byte, []int) {
 	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{0}
 }
 
+// What a pending record waits for. Later versions may add values.
+type PendingState int32
+
+const (
+	// Never sent.
+	PendingState_PENDING_STATE_UNSPECIFIED PendingState = 0
+	// A worker holds it.
+	PendingState_PENDING_STATE_LEASED PendingState = 1
+	// It waits for its back-off to pass, and then for a worker.
+	PendingState_PENDING_STATE_RETRYING PendingState = 2
+	// It waits for a dead-letter log to take it, or for Redrive.
+	PendingState_PENDING_STATE_REJECTED PendingState = 3
+)
+
+// Enum value maps for PendingState.
+var (
+	PendingState_name = map[int32]string{
+		0: "PENDING_STATE_UNSPECIFIED",
+		1: "PENDING_STATE_LEASED",
+		2: "PENDING_STATE_RETRYING",
+		3: "PENDING_STATE_REJECTED",
+	}
+	PendingState_value = map[string]int32{
+		"PENDING_STATE_UNSPECIFIED": 0,
+		"PENDING_STATE_LEASED":      1,
+		"PENDING_STATE_RETRYING":    2,
+		"PENDING_STATE_REJECTED":    3,
+	}
+)
+
+func (x PendingState) Enum() *PendingState {
+	p := new(PendingState)
+	*p = x
+	return p
+}
+
+func (x PendingState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PendingState) Descriptor() protoreflect.EnumDescriptor {
+	return file_firmlog_v1_firmlog_proto_enumTypes[1].Descriptor()
+}
+
+func (PendingState) Type() protoreflect.EnumType {
+	return &file_firmlog_v1_firmlog_proto_enumTypes[1]
+}
+
+func (x PendingState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PendingState.Descriptor instead.
+func (PendingState) EnumDescriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{1}
+}
+
+// What a worker has made of a record. A daemon refuses a value that it does not
+// know.
+type Verdict int32
+
+const (
+	// The same as VERDICT_DONE.
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	// The record is finished.
+	Verdict_VERDICT_DONE Verdict = 1
+	// The attempt failed. The record comes again after its back-off or, if it is
+	// out of attempts, goes to the dead-letter log.
+	Verdict_VERDICT_RETRY Verdict = 2
+	// It was not tried. It comes again at once, and no attempt is used.
+	Verdict_VERDICT_RELEASE Verdict = 3
+	// It can never succeed. It goes to the dead-letter log or, without one, is
+	// kept and not handed out.
+	Verdict_VERDICT_REJECT Verdict = 4
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_DONE",
+		2: "VERDICT_RETRY",
+		3: "VERDICT_RELEASE",
+		4: "VERDICT_REJECT",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED": 0,
+		"VERDICT_DONE":        1,
+		"VERDICT_RETRY":       2,
+		"VERDICT_RELEASE":     3,
+		"VERDICT_REJECT":      4,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_firmlog_v1_firmlog_proto_enumTypes[2].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_firmlog_v1_firmlog_proto_enumTypes[2]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{2}
+}
+
 // Why a request failed. Each value names its gRPC status code and what
 // `Error.actual` holds. Later versions may add values.
 type Reason int32
@@ -142,8 +263,8 @@ const (
 	Reason_REASON_QUOTA_EXCEEDED Reason = 16
 	// RESOURCE_EXHAUSTED. The daemon's disk is full.
 	Reason_REASON_DISK_FULL Reason = 17
-	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors, clients or open
-	// files. `actual` is the limit, or 0 if that is not known.
+	// RESOURCE_EXHAUSTED. Too many logs, keys, producers, cursors, queues, clients
+	// or open files. `actual` is the limit, or 0 if that is not known.
 	Reason_REASON_LIMIT_REACHED Reason = 18
 	// DATA_LOSS. The records [actual, actual_end) are damaged, or are a gap that
 	// a repair left.
@@ -162,6 +283,14 @@ const (
 	Reason_REASON_NOT_LEADER Reason = 24
 	// UNAVAILABLE. Too few of the group's members are in sync to commit anything.
 	Reason_REASON_TOO_FEW_REPLICAS Reason = 25
+	// NOT_FOUND. The log has no queue of that name, or it has another id.
+	Reason_REASON_QUEUE_NOT_FOUND Reason = 26
+	// ALREADY_EXISTS. `actual` is the existing queue's id.
+	Reason_REASON_QUEUE_EXISTS Reason = 27
+	// FAILED_PRECONDITION. The lease was settled before, perhaps by a settlement
+	// whose answer was lost, or its record has been leased again. Or it has
+	// lasted `max_lease_millis`, and is not extended.
+	Reason_REASON_LEASE_LOST Reason = 28
 )
 
 // Enum value maps for Reason.
@@ -193,6 +322,9 @@ var (
 		23: "REASON_CANCELLED",
 		24: "REASON_NOT_LEADER",
 		25: "REASON_TOO_FEW_REPLICAS",
+		26: "REASON_QUEUE_NOT_FOUND",
+		27: "REASON_QUEUE_EXISTS",
+		28: "REASON_LEASE_LOST",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -221,6 +353,9 @@ var (
 		"REASON_CANCELLED":         23,
 		"REASON_NOT_LEADER":        24,
 		"REASON_TOO_FEW_REPLICAS":  25,
+		"REASON_QUEUE_NOT_FOUND":   26,
+		"REASON_QUEUE_EXISTS":      27,
+		"REASON_LEASE_LOST":        28,
 	}
 )
 
@@ -235,11 +370,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_firmlog_v1_firmlog_proto_enumTypes[1].Descriptor()
+	return file_firmlog_v1_firmlog_proto_enumTypes[3].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_firmlog_v1_firmlog_proto_enumTypes[1]
+	return &file_firmlog_v1_firmlog_proto_enumTypes[3]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -248,7 +383,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{1}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{3}
 }
 
 // Whether a failed request changed anything.
@@ -289,11 +424,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_firmlog_v1_firmlog_proto_enumTypes[2].Descriptor()
+	return file_firmlog_v1_firmlog_proto_enumTypes[4].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_firmlog_v1_firmlog_proto_enumTypes[2]
+	return &file_firmlog_v1_firmlog_proto_enumTypes[4]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -302,10 +437,12 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{2}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{4}
 }
 
-// A name and a value attached to a record.
+// A name and a value attached to a record. The limits are those of an append. A
+// record that came through Kafka's protocol may have any number of headers, with
+// names that are empty or any UTF-8, and values as long as a record.
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1 to 255 printable ASCII characters.
@@ -361,20 +498,27 @@ func (x *Header) GetValue() []byte {
 }
 
 // A record. Its size is that of its body, key, header names and header values,
-// plus 8 bytes for each header, and is at most 1 MiB.
+// plus 8 bytes for each header and 8 for a writer's time, and is at most 1 MiB.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stored as it is; may be empty.
 	Body []byte `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
-	// At most 256 bytes. Empty means no key.
+	// May be as long as the record's size allows. Empty means no key.
 	Key []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	// At most 64, kept in order.
+	// At most 64 in an append. They are kept in order.
 	Headers []*Header `protobuf:"bytes,3,rep,name=headers,proto3" json:"headers,omitempty"`
 	// Set by the server; ignored in an append.
 	Lsn uint64 `protobuf:"varint,4,opt,name=lsn,proto3" json:"lsn,omitempty"`
 	// When the server took the record. Never decreases within a log. Ignored in
 	// an append.
 	TimeUnixNanos int64 `protobuf:"fixed64,5,opt,name=time_unix_nanos,json=timeUnixNanos,proto3" json:"time_unix_nanos,omitempty"`
+	// A time of the writer's choice, such as when the event happened: any value,
+	// in any order. Reads by time and retention go by `time_unix_nanos` alone.
+	WriterTimeUnixNanos *int64 `protobuf:"fixed64,6,opt,name=writer_time_unix_nanos,json=writerTimeUnixNanos,proto3,oneof" json:"writer_time_unix_nanos,omitempty"`
+	// It came through Kafka's protocol with a null body, a null header value, or
+	// a key that is empty rather than null. All are empty here, so appending it
+	// again would not make the same record. Ignored in an append.
+	HasNulls      bool `protobuf:"varint,7,opt,name=has_nulls,json=hasNulls,proto3" json:"has_nulls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,8 +588,22 @@ func (x *Record) GetTimeUnixNanos() int64 {
 	return 0
 }
 
+func (x *Record) GetWriterTimeUnixNanos() int64 {
+	if x != nil && x.WriterTimeUnixNanos != nil {
+		return *x.WriterTimeUnixNanos
+	}
+	return 0
+}
+
+func (x *Record) GetHasNulls() bool {
+	if x != nil {
+		return x.HasNulls
+	}
+	return false
+}
+
 // A log's settings. The default keeps everything. Retention never passes a
-// holding cursor.
+// holding cursor, or a record that a queue has not finished.
 type LogSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tracks each key's last LSN. Fixed when the log is created.
@@ -456,7 +614,7 @@ type LogSettings struct {
 	MaxBytes uint64 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	// What `max_bytes` does.
 	WhenFull WhenFull `protobuf:"varint,4,opt,name=when_full,json=whenFull,proto3,enum=firmlog.v1.WhenFull" json:"when_full,omitempty"`
-	// Trims what every holding cursor has passed, if the log has any.
+	// Trims what every holding cursor and queue has passed, if the log has any.
 	TrimConsumed bool `protobuf:"varint,5,opt,name=trim_consumed,json=trimConsumed,proto3" json:"trim_consumed,omitempty"`
 	// Refuses trim, delete and any change of settings but clearing this one.
 	// Retention still applies.
@@ -559,7 +717,7 @@ type Log struct {
 	FirstLsn uint64 `protobuf:"varint,3,opt,name=first_lsn,json=firstLsn,proto3" json:"first_lsn,omitempty"`
 	// The LSN that the next record will get.
 	NextLsn uint64 `protobuf:"varint,4,opt,name=next_lsn,json=nextLsn,proto3" json:"next_lsn,omitempty"`
-	// The size of its records in the archive, framing included.
+	// The size of its records before any compression, framing included.
 	StoredBytes uint64 `protobuf:"varint,5,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	// When it was created.
 	CreatedUnixNanos int64 `protobuf:"varint,6,opt,name=created_unix_nanos,json=createdUnixNanos,proto3" json:"created_unix_nanos,omitempty"`
@@ -572,14 +730,19 @@ type Log struct {
 	KeyCount uint64 `protobuf:"varint,9,opt,name=key_count,json=keyCount,proto3" json:"key_count,omitempty"`
 	// Its settings.
 	Settings *LogSettings `protobuf:"bytes,10,opt,name=settings,proto3" json:"settings,omitempty"`
-	// The holding cursor that is furthest behind, if there is one.
+	// The holding cursor that is furthest behind, if there is one. If a queue is
+	// further behind, it is "queue NAME".
 	HeldBy string `protobuf:"bytes,11,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
 	// Not 0 if the log was rewound: a restore or a repair may have taken records
 	// off its end, and gave it a new id in place of this one.
 	PreviousId uint64 `protobuf:"varint,12,opt,name=previous_id,json=previousId,proto3" json:"previous_id,omitempty"`
 	// If it was rewound, its `next_lsn` at that moment. LSNs below this mean what
 	// they meant under `previous_id`; later ones may not.
-	RewoundToLsn  uint64 `protobuf:"varint,13,opt,name=rewound_to_lsn,json=rewoundToLsn,proto3" json:"rewound_to_lsn,omitempty"`
+	RewoundToLsn uint64 `protobuf:"varint,13,opt,name=rewound_to_lsn,json=rewoundToLsn,proto3" json:"rewound_to_lsn,omitempty"`
+	// About what they take on the disk of the daemon that answers.
+	DiskBytes uint64 `protobuf:"varint,14,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	// What their objects take in the bucket.
+	TieredBytes   uint64 `protobuf:"varint,15,opt,name=tiered_bytes,json=tieredBytes,proto3" json:"tiered_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -701,6 +864,20 @@ func (x *Log) GetPreviousId() uint64 {
 func (x *Log) GetRewoundToLsn() uint64 {
 	if x != nil {
 		return x.RewoundToLsn
+	}
+	return 0
+}
+
+func (x *Log) GetDiskBytes() uint64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
+func (x *Log) GetTieredBytes() uint64 {
+	if x != nil {
+		return x.TieredBytes
 	}
 	return 0
 }
@@ -2160,8 +2337,17 @@ type ReadRequest struct {
 	// If present, leaves out the records that are older than this. To resume a
 	// read, give its `since_unix_nanos` here.
 	MinTimeUnixNanos *int64 `protobuf:"varint,13,opt,name=min_time_unix_nanos,json=minTimeUnixNanos,proto3,oneof" json:"min_time_unix_nanos,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only records that pass all of these, and have `key` if that is given. At
+	// most 16, in a request of at most 16 KiB besides `key`. See
+	// ReadResponse.searching.
+	Filters []*Filter `protobuf:"bytes,14,rep,name=filters,proto3" json:"filters,omitempty"`
+	// Gives the same range newest first, so that `limit` keeps the newest. Not
+	// with `follow`. If the start is trimmed, it gives the records that are left
+	// before it fails with REASON_TRIMMED; but a read from the oldest record just
+	// ends at whichever is then the oldest. See ReadResponse.searching.
+	Reverse       bool `protobuf:"varint,15,opt,name=reverse,proto3" json:"reverse,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadRequest) Reset() {
@@ -2300,6 +2486,20 @@ func (x *ReadRequest) GetMinTimeUnixNanos() int64 {
 	return 0
 }
 
+func (x *ReadRequest) GetFilters() []*Filter {
+	if x != nil {
+		return x.Filters
+	}
+	return nil
+}
+
+func (x *ReadRequest) GetReverse() bool {
+	if x != nil {
+		return x.Reverse
+	}
+	return false
+}
+
 type isReadRequest_Start interface {
 	isReadRequest_Start()
 }
@@ -2317,7 +2517,8 @@ type ReadRequest_SinceUnixNanos struct {
 
 type ReadRequest_Last struct {
 	// This many records before the log's end, whatever their keys; 0 is the
-	// end.
+	// end. With `filters`, at the first of the last so many records that the
+	// read would give, among those that the log has when it begins.
 	Last uint64 `protobuf:"varint,5,opt,name=last,proto3,oneof"`
 }
 
@@ -2334,26 +2535,193 @@ func (*ReadRequest_Last) isReadRequest_Start() {}
 
 func (*ReadRequest_Cursor) isReadRequest_Start() {}
 
-// Some records. The first response has none: it says where the read starts.
-type ReadResponse struct {
+// A test of a record. One that is malformed, or has a field that the daemon
+// does not know, is REASON_INVALID_ARGUMENT.
+type Filter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Records in LSN order. A response is always under 4 MiB.
-	Records []*Record `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
-	// The `from_lsn` that resumes the read after this response.
-	NextLsn uint64 `protobuf:"varint,2,opt,name=next_lsn,json=nextLsn,proto3" json:"next_lsn,omitempty"`
-	// The reader has had everything that was durable when this was sent.
-	CaughtUp bool `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
-	// The id of the log, to give when resuming.
-	LogId uint64 `protobuf:"varint,4,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
-	// The `end_lsn` to give when resuming; 0 if the read has none.
-	EndLsn        uint64 `protobuf:"varint,5,opt,name=end_lsn,json=endLsn,proto3" json:"end_lsn,omitempty"`
+	// What the record must have. One is required.
+	//
+	// Types that are valid to be assigned to Test:
+	//
+	//	*Filter_Regex
+	//	*Filter_Header
+	//	*Filter_HeaderName
+	//	*Filter_Key
+	Test isFilter_Test `protobuf_oneof:"test"`
+	// Passes the records that fail the test, and no others.
+	Negate bool `protobuf:"varint,5,opt,name=negate,proto3" json:"negate,omitempty"`
+	// Lets `regex` match letters of either case. Only with `regex`.
+	IgnoreCase    bool `protobuf:"varint,6,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *Filter) Reset() {
+	*x = Filter{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Filter) ProtoMessage() {}
+
+func (x *Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Filter.ProtoReflect.Descriptor instead.
+func (*Filter) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Filter) GetTest() isFilter_Test {
+	if x != nil {
+		return x.Test
+	}
+	return nil
+}
+
+func (x *Filter) GetRegex() string {
+	if x != nil {
+		if x, ok := x.Test.(*Filter_Regex); ok {
+			return x.Regex
+		}
+	}
+	return ""
+}
+
+func (x *Filter) GetHeader() *Header {
+	if x != nil {
+		if x, ok := x.Test.(*Filter_Header); ok {
+			return x.Header
+		}
+	}
+	return nil
+}
+
+func (x *Filter) GetHeaderName() string {
+	if x != nil {
+		if x, ok := x.Test.(*Filter_HeaderName); ok {
+			return x.HeaderName
+		}
+	}
+	return ""
+}
+
+func (x *Filter) GetKey() []byte {
+	if x != nil {
+		if x, ok := x.Test.(*Filter_Key); ok {
+			return x.Key
+		}
+	}
+	return nil
+}
+
+func (x *Filter) GetNegate() bool {
+	if x != nil {
+		return x.Negate
+	}
+	return false
+}
+
+func (x *Filter) GetIgnoreCase() bool {
+	if x != nil {
+		return x.IgnoreCase
+	}
+	return false
+}
+
+type isFilter_Test interface {
+	isFilter_Test()
+}
+
+type Filter_Regex struct {
+	// A line of the body that contains a match of this regular expression, in
+	// RE2's syntax and of at most 8,192 bytes. As in grep, "^" and "$" match at
+	// the ends of each line, and no match spans lines. Each byte of a body that
+	// is not UTF-8 counts as the character U+FFFD. It may compile to 20,000
+	// instructions. A read fails with REASON_TOO_LARGE at a record that it must
+	// match in full, if its bytes times the instructions of all the read's
+	// expressions exceed 2^29.
+	Regex string `protobuf:"bytes,1,opt,name=regex,proto3,oneof"`
+}
+
+type Filter_Header struct {
+	// A header with this name and exactly this value.
+	Header *Header `protobuf:"bytes,2,opt,name=header,proto3,oneof"`
+}
+
+type Filter_HeaderName struct {
+	// A header with this name, whatever its value.
+	HeaderName string `protobuf:"bytes,3,opt,name=header_name,json=headerName,proto3,oneof"`
+}
+
+type Filter_Key struct {
+	// Exactly this key. Empty means no key.
+	Key []byte `protobuf:"bytes,4,opt,name=key,proto3,oneof"`
+}
+
+func (*Filter_Regex) isFilter_Test() {}
+
+func (*Filter_Header) isFilter_Test() {}
+
+func (*Filter_HeaderName) isFilter_Test() {}
+
+func (*Filter_Key) isFilter_Test() {}
+
+// Some records. The first response has none: it says where the read starts.
+// Later ones may have none too: a read that is passing over records says how
+// far it has got.
+//
+// To resume a read in either direction, repeat its request with the `log_id`,
+// `next_lsn` and `end_lsn` of the last response, each unless it is 0, and with
+// what is left of its `limit`.
+type ReadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Records in the read's order. A response is always under 4 MiB.
+	Records []*Record `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// The `from_lsn` that resumes the read after this response. In a reverse read
+	// it stays put, and `end_lsn` falls. 0 means that the request's own start
+	// still holds: the daemon is looking for the `last` matches, or a reverse
+	// read goes back to the oldest record.
+	NextLsn uint64 `protobuf:"varint,2,opt,name=next_lsn,json=nextLsn,proto3" json:"next_lsn,omitempty"`
+	// The reader has had everything that was durable when this was sent. Never
+	// set in a reverse read.
+	CaughtUp bool `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// The id of the log, to give when resuming.
+	LogId uint64 `protobuf:"varint,4,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The `end_lsn` to give when resuming; 0 if the read has none.
+	EndLsn uint64 `protobuf:"varint,5,opt,name=end_lsn,json=endLsn,proto3" json:"end_lsn,omitempty"`
+	// Set in every response to a request with `filters` or `reverse`. A daemon
+	// that is too old for them ignores both, so without this a client must end
+	// the read with REASON_INVALID_ARGUMENT. Check the first response of every
+	// call: a resumed read may reach another member.
+	Searching bool `protobuf:"varint,6,opt,name=searching,proto3" json:"searching,omitempty"`
+	// If present, no later response has a record older than this or, in a reverse
+	// read, newer. So logs can be merged by time while one has no matches.
+	ReachedUnixNanos *int64 `protobuf:"fixed64,7,opt,name=reached_unix_nanos,json=reachedUnixNanos,proto3,oneof" json:"reached_unix_nanos,omitempty"`
+	// With `searching`, how many records the daemon has got through since the
+	// response before.
+	ScannedRecords uint64 `protobuf:"varint,8,opt,name=scanned_records,json=scannedRecords,proto3" json:"scanned_records,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2733,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[25]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2746,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{25}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadResponse) GetRecords() []*Record {
@@ -2416,6 +2784,27 @@ func (x *ReadResponse) GetEndLsn() uint64 {
 	return 0
 }
 
+func (x *ReadResponse) GetSearching() bool {
+	if x != nil {
+		return x.Searching
+	}
+	return false
+}
+
+func (x *ReadResponse) GetReachedUnixNanos() int64 {
+	if x != nil && x.ReachedUnixNanos != nil {
+		return *x.ReachedUnixNanos
+	}
+	return 0
+}
+
+func (x *ReadResponse) GetScannedRecords() uint64 {
+	if x != nil {
+		return x.ScannedRecords
+	}
+	return 0
+}
+
 // Takes a log over from its earlier writers.
 type FenceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2432,7 +2821,7 @@ type FenceRequest struct {
 
 func (x *FenceRequest) Reset() {
 	*x = FenceRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2833,7 @@ func (x *FenceRequest) String() string {
 func (*FenceRequest) ProtoMessage() {}
 
 func (x *FenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[26]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2846,7 @@ func (x *FenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceRequest.ProtoReflect.Descriptor instead.
 func (*FenceRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{26}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FenceRequest) GetLog() string {
@@ -2494,7 +2883,7 @@ type FenceResponse struct {
 
 func (x *FenceResponse) Reset() {
 	*x = FenceResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2895,7 @@ func (x *FenceResponse) String() string {
 func (*FenceResponse) ProtoMessage() {}
 
 func (x *FenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[27]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2908,7 @@ func (x *FenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FenceResponse.ProtoReflect.Descriptor instead.
 func (*FenceResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{27}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FenceResponse) GetFenceToken() uint64 {
@@ -2554,7 +2943,7 @@ type TrimRequest struct {
 
 func (x *TrimRequest) Reset() {
 	*x = TrimRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2566,7 +2955,7 @@ func (x *TrimRequest) String() string {
 func (*TrimRequest) ProtoMessage() {}
 
 func (x *TrimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[28]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2968,7 @@ func (x *TrimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimRequest.ProtoReflect.Descriptor instead.
 func (*TrimRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{28}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *TrimRequest) GetLog() string {
@@ -2615,7 +3004,7 @@ type TrimResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The log's oldest record now.
 	FirstLsn uint64 `protobuf:"varint,1,opt,name=first_lsn,json=firstLsn,proto3" json:"first_lsn,omitempty"`
-	// The holding cursor that stopped the trim short, if one did.
+	// What stopped the trim short, if anything did. See `Log.held_by`.
 	HeldBy        string `protobuf:"bytes,2,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2623,7 +3012,7 @@ type TrimResponse struct {
 
 func (x *TrimResponse) Reset() {
 	*x = TrimResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +3024,7 @@ func (x *TrimResponse) String() string {
 func (*TrimResponse) ProtoMessage() {}
 
 func (x *TrimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[29]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +3037,7 @@ func (x *TrimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrimResponse.ProtoReflect.Descriptor instead.
 func (*TrimResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{29}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TrimResponse) GetFirstLsn() uint64 {
@@ -2680,7 +3069,7 @@ type GetProducerRequest struct {
 
 func (x *GetProducerRequest) Reset() {
 	*x = GetProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2692,7 +3081,7 @@ func (x *GetProducerRequest) String() string {
 func (*GetProducerRequest) ProtoMessage() {}
 
 func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[30]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2705,7 +3094,7 @@ func (x *GetProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerRequest.ProtoReflect.Descriptor instead.
 func (*GetProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{30}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetProducerRequest) GetLog() string {
@@ -2745,7 +3134,7 @@ type GetProducerResponse struct {
 
 func (x *GetProducerResponse) Reset() {
 	*x = GetProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2757,7 +3146,7 @@ func (x *GetProducerResponse) String() string {
 func (*GetProducerResponse) ProtoMessage() {}
 
 func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[31]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2770,7 +3159,7 @@ func (x *GetProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProducerResponse.ProtoReflect.Descriptor instead.
 func (*GetProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{31}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetProducerResponse) GetNextSequence() uint64 {
@@ -2809,7 +3198,7 @@ type DeleteProducerRequest struct {
 
 func (x *DeleteProducerRequest) Reset() {
 	*x = DeleteProducerRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2821,7 +3210,7 @@ func (x *DeleteProducerRequest) String() string {
 func (*DeleteProducerRequest) ProtoMessage() {}
 
 func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[32]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2834,7 +3223,7 @@ func (x *DeleteProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProducerRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{32}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteProducerRequest) GetLog() string {
@@ -2867,7 +3256,7 @@ type DeleteProducerResponse struct {
 
 func (x *DeleteProducerResponse) Reset() {
 	*x = DeleteProducerResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +3268,7 @@ func (x *DeleteProducerResponse) String() string {
 func (*DeleteProducerResponse) ProtoMessage() {}
 
 func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[33]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3281,7 @@ func (x *DeleteProducerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProducerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProducerResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{33}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
 }
 
 // Asks for a key's latest record.
@@ -2910,7 +3299,7 @@ type GetLatestRequest struct {
 
 func (x *GetLatestRequest) Reset() {
 	*x = GetLatestRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2922,7 +3311,7 @@ func (x *GetLatestRequest) String() string {
 func (*GetLatestRequest) ProtoMessage() {}
 
 func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[34]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2935,7 +3324,7 @@ func (x *GetLatestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestRequest.ProtoReflect.Descriptor instead.
 func (*GetLatestRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{34}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetLatestRequest) GetLog() string {
@@ -2972,7 +3361,7 @@ type GetLatestResponse struct {
 
 func (x *GetLatestResponse) Reset() {
 	*x = GetLatestResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3373,7 @@ func (x *GetLatestResponse) String() string {
 func (*GetLatestResponse) ProtoMessage() {}
 
 func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[35]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3386,7 @@ func (x *GetLatestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLatestResponse.ProtoReflect.Descriptor instead.
 func (*GetLatestResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{35}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetLatestResponse) GetLsn() uint64 {
@@ -3031,7 +3420,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3043,7 +3432,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[36]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3056,7 +3445,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{36}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Cursor) GetName() string {
@@ -3114,7 +3503,7 @@ type SetCursorRequest struct {
 
 func (x *SetCursorRequest) Reset() {
 	*x = SetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3126,7 +3515,7 @@ func (x *SetCursorRequest) String() string {
 func (*SetCursorRequest) ProtoMessage() {}
 
 func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[37]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3139,7 +3528,7 @@ func (x *SetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorRequest.ProtoReflect.Descriptor instead.
 func (*SetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{37}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetCursorRequest) GetLog() string {
@@ -3202,7 +3591,7 @@ type SetCursorResponse struct {
 
 func (x *SetCursorResponse) Reset() {
 	*x = SetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3214,7 +3603,7 @@ func (x *SetCursorResponse) String() string {
 func (*SetCursorResponse) ProtoMessage() {}
 
 func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[38]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3227,7 +3616,7 @@ func (x *SetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCursorResponse.ProtoReflect.Descriptor instead.
 func (*SetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{38}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SetCursorResponse) GetCursor() *Cursor {
@@ -3252,7 +3641,7 @@ type GetCursorRequest struct {
 
 func (x *GetCursorRequest) Reset() {
 	*x = GetCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3264,7 +3653,7 @@ func (x *GetCursorRequest) String() string {
 func (*GetCursorRequest) ProtoMessage() {}
 
 func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[39]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3277,7 +3666,7 @@ func (x *GetCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorRequest.ProtoReflect.Descriptor instead.
 func (*GetCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{39}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetCursorRequest) GetLog() string {
@@ -3312,7 +3701,7 @@ type GetCursorResponse struct {
 
 func (x *GetCursorResponse) Reset() {
 	*x = GetCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +3713,7 @@ func (x *GetCursorResponse) String() string {
 func (*GetCursorResponse) ProtoMessage() {}
 
 func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[40]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +3726,7 @@ func (x *GetCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCursorResponse.ProtoReflect.Descriptor instead.
 func (*GetCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{40}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetCursorResponse) GetCursor() *Cursor {
@@ -3362,7 +3751,7 @@ type DeleteCursorRequest struct {
 
 func (x *DeleteCursorRequest) Reset() {
 	*x = DeleteCursorRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3374,7 +3763,7 @@ func (x *DeleteCursorRequest) String() string {
 func (*DeleteCursorRequest) ProtoMessage() {}
 
 func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[41]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3387,7 +3776,7 @@ func (x *DeleteCursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteCursorRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{41}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DeleteCursorRequest) GetLog() string {
@@ -3420,7 +3809,7 @@ type DeleteCursorResponse struct {
 
 func (x *DeleteCursorResponse) Reset() {
 	*x = DeleteCursorResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +3821,7 @@ func (x *DeleteCursorResponse) String() string {
 func (*DeleteCursorResponse) ProtoMessage() {}
 
 func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[42]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +3834,7 @@ func (x *DeleteCursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCursorResponse.ProtoReflect.Descriptor instead.
 func (*DeleteCursorResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{42}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
 }
 
 // Asks for a log's cursors.
@@ -3461,7 +3850,7 @@ type ListCursorsRequest struct {
 
 func (x *ListCursorsRequest) Reset() {
 	*x = ListCursorsRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3473,7 +3862,7 @@ func (x *ListCursorsRequest) String() string {
 func (*ListCursorsRequest) ProtoMessage() {}
 
 func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[43]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3486,7 +3875,7 @@ func (x *ListCursorsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsRequest.ProtoReflect.Descriptor instead.
 func (*ListCursorsRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{43}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListCursorsRequest) GetLog() string {
@@ -3514,7 +3903,7 @@ type ListCursorsResponse struct {
 
 func (x *ListCursorsResponse) Reset() {
 	*x = ListCursorsResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3526,7 +3915,7 @@ func (x *ListCursorsResponse) String() string {
 func (*ListCursorsResponse) ProtoMessage() {}
 
 func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[44]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3539,7 +3928,7 @@ func (x *ListCursorsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCursorsResponse.ProtoReflect.Descriptor instead.
 func (*ListCursorsResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{44}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListCursorsResponse) GetCursors() []*Cursor {
@@ -3547,6 +3936,1792 @@ func (x *ListCursorsResponse) GetCursors() []*Cursor {
 		return x.Cursors
 	}
 	return nil
+}
+
+// A queue's settings. In a request, one that is absent keeps its value, or its
+// default. In a response, all are present.
+type QueueSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Hands out a record only once all earlier ones with its key are finished.
+	// Records with no key have no order. Fixed when the queue is created.
+	OrderByKey *bool `protobuf:"varint,1,opt,name=order_by_key,json=orderByKey,proto3,oneof" json:"order_by_key,omitempty"`
+	// How long a worker has to settle a record or extend its lease: 100 ms to 12
+	// hours. The default is 30 s.
+	LeaseMillis *uint64 `protobuf:"varint,2,opt,name=lease_millis,json=leaseMillis,proto3,oneof" json:"lease_millis,omitempty"`
+	// How long after its delivery a lease can still be extended: at most 30 days.
+	// The default is 12 hours.
+	MaxLeaseMillis *uint64 `protobuf:"varint,3,opt,name=max_lease_millis,json=maxLeaseMillis,proto3,oneof" json:"max_lease_millis,omitempty"`
+	// The wait after a first failed attempt: at most a day. It doubles with each
+	// attempt, and up to a quarter is added at random. The default is 1 s.
+	BackoffMillis *uint64 `protobuf:"varint,4,opt,name=backoff_millis,json=backoffMillis,proto3,oneof" json:"backoff_millis,omitempty"`
+	// Where the doubling stops: at most a day. The default is 5 minutes.
+	MaxBackoffMillis *uint64 `protobuf:"varint,5,opt,name=max_backoff_millis,json=maxBackoffMillis,proto3,oneof" json:"max_backoff_millis,omitempty"`
+	// The log that takes records which are rejected or out of attempts. It must
+	// exist, and be neither fenced nor the queue's own. Empty, the default, means
+	// none: records are then retried for ever, or kept as rejected.
+	DeadLetterLog *string `protobuf:"bytes,6,opt,name=dead_letter_log,json=deadLetterLog,proto3,oneof" json:"dead_letter_log,omitempty"`
+	// From 1 with a dead-letter log, where the default is 10. Otherwise 0.
+	MaxAttempts *uint32 `protobuf:"varint,7,opt,name=max_attempts,json=maxAttempts,proto3,oneof" json:"max_attempts,omitempty"`
+	// With this many records pending, the queue hands out no new ones: 1 to
+	// 1,000,000. The default is 100,000.
+	MaxPending    *uint32 `protobuf:"varint,8,opt,name=max_pending,json=maxPending,proto3,oneof" json:"max_pending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueSettings) Reset() {
+	*x = QueueSettings{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueSettings) ProtoMessage() {}
+
+func (x *QueueSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueSettings.ProtoReflect.Descriptor instead.
+func (*QueueSettings) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *QueueSettings) GetOrderByKey() bool {
+	if x != nil && x.OrderByKey != nil {
+		return *x.OrderByKey
+	}
+	return false
+}
+
+func (x *QueueSettings) GetLeaseMillis() uint64 {
+	if x != nil && x.LeaseMillis != nil {
+		return *x.LeaseMillis
+	}
+	return 0
+}
+
+func (x *QueueSettings) GetMaxLeaseMillis() uint64 {
+	if x != nil && x.MaxLeaseMillis != nil {
+		return *x.MaxLeaseMillis
+	}
+	return 0
+}
+
+func (x *QueueSettings) GetBackoffMillis() uint64 {
+	if x != nil && x.BackoffMillis != nil {
+		return *x.BackoffMillis
+	}
+	return 0
+}
+
+func (x *QueueSettings) GetMaxBackoffMillis() uint64 {
+	if x != nil && x.MaxBackoffMillis != nil {
+		return *x.MaxBackoffMillis
+	}
+	return 0
+}
+
+func (x *QueueSettings) GetDeadLetterLog() string {
+	if x != nil && x.DeadLetterLog != nil {
+		return *x.DeadLetterLog
+	}
+	return ""
+}
+
+func (x *QueueSettings) GetMaxAttempts() uint32 {
+	if x != nil && x.MaxAttempts != nil {
+		return *x.MaxAttempts
+	}
+	return 0
+}
+
+func (x *QueueSettings) GetMaxPending() uint32 {
+	if x != nil && x.MaxPending != nil {
+		return *x.MaxPending
+	}
+	return 0
+}
+
+// A queue at one moment. A record is finished once it is done or dead.
+type Queue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// Its log's id.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// Its name.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Never reused in this store.
+	Id uint64 `protobuf:"varint,4,opt,name=id,proto3" json:"id,omitempty"`
+	// Its settings.
+	Settings *QueueSettings `protobuf:"bytes,5,opt,name=settings,proto3" json:"settings,omitempty"`
+	// The oldest unfinished record, or the log's `next_lsn`. Retention and trims
+	// stop here.
+	FloorLsn uint64 `protobuf:"varint,6,opt,name=floor_lsn,json=floorLsn,proto3" json:"floor_lsn,omitempty"`
+	// How many records are unfinished.
+	Backlog uint64 `protobuf:"varint,7,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	// The time since the oldest of those was appended; 0 if there is none.
+	OldestAgeNanos int64 `protobuf:"varint,8,opt,name=oldest_age_nanos,json=oldestAgeNanos,proto3" json:"oldest_age_nanos,omitempty"`
+	// How many of them workers hold.
+	Leased uint64 `protobuf:"varint,9,opt,name=leased,proto3" json:"leased,omitempty"`
+	// How many have been handed out before, and wait to be again.
+	Retrying uint64 `protobuf:"varint,10,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	// How many are rejected or out of attempts, and not in a dead-letter log.
+	Rejected uint64 `protobuf:"varint,11,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	// How many workers are connected.
+	Workers uint64 `protobuf:"varint,12,opt,name=workers,proto3" json:"workers,omitempty"`
+	// Records that workers have settled as done, since the queue was created.
+	Done uint64 `protobuf:"varint,13,opt,name=done,proto3" json:"done,omitempty"`
+	// Likewise, attempts that failed: retries, and leases that ran out.
+	Retries uint64 `protobuf:"varint,14,opt,name=retries,proto3" json:"retries,omitempty"`
+	// Likewise, records that went to the dead-letter log.
+	Dead uint64 `protobuf:"varint,15,opt,name=dead,proto3" json:"dead,omitempty"`
+	// Likewise, records that were never handed out, since a repair lost them.
+	Lost uint64 `protobuf:"varint,16,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Empty, or why the queue cannot go on with some or all of its records. For
+	// people; the wording may change.
+	Problem       string `protobuf:"bytes,17,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Queue) Reset() {
+	*x = Queue{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Queue) ProtoMessage() {}
+
+func (x *Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
+func (*Queue) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *Queue) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *Queue) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *Queue) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Queue) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Queue) GetSettings() *QueueSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Queue) GetFloorLsn() uint64 {
+	if x != nil {
+		return x.FloorLsn
+	}
+	return 0
+}
+
+func (x *Queue) GetBacklog() uint64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *Queue) GetOldestAgeNanos() int64 {
+	if x != nil {
+		return x.OldestAgeNanos
+	}
+	return 0
+}
+
+func (x *Queue) GetLeased() uint64 {
+	if x != nil {
+		return x.Leased
+	}
+	return 0
+}
+
+func (x *Queue) GetRetrying() uint64 {
+	if x != nil {
+		return x.Retrying
+	}
+	return 0
+}
+
+func (x *Queue) GetRejected() uint64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return 0
+}
+
+func (x *Queue) GetWorkers() uint64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Queue) GetDone() uint64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Queue) GetRetries() uint64 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
+func (x *Queue) GetDead() uint64 {
+	if x != nil {
+		return x.Dead
+	}
+	return 0
+}
+
+func (x *Queue) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *Queue) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+// Creates a queue, or fails with REASON_QUEUE_EXISTS. A log has at most 100.
+type CreateQueueRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Its settings.
+	Settings *QueueSettings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Its first record, at most the log's `next_lsn`; 0 means the oldest.
+	FromLsn uint64 `protobuf:"varint,5,opt,name=from_lsn,json=fromLsn,proto3" json:"from_lsn,omitempty"`
+	// In place of `from_lsn`: starts at the log's end.
+	OnlyNew       bool `protobuf:"varint,6,opt,name=only_new,json=onlyNew,proto3" json:"only_new,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateQueueRequest) Reset() {
+	*x = CreateQueueRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateQueueRequest) ProtoMessage() {}
+
+func (x *CreateQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateQueueRequest.ProtoReflect.Descriptor instead.
+func (*CreateQueueRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *CreateQueueRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *CreateQueueRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *CreateQueueRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *CreateQueueRequest) GetSettings() *QueueSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *CreateQueueRequest) GetFromLsn() uint64 {
+	if x != nil {
+		return x.FromLsn
+	}
+	return 0
+}
+
+func (x *CreateQueueRequest) GetOnlyNew() bool {
+	if x != nil {
+		return x.OnlyNew
+	}
+	return false
+}
+
+// The created queue.
+type CreateQueueResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue         *Queue `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateQueueResponse) Reset() {
+	*x = CreateQueueResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateQueueResponse) ProtoMessage() {}
+
+func (x *CreateQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateQueueResponse.ProtoReflect.Descriptor instead.
+func (*CreateQueueResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *CreateQueueResponse) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+// Changes the settings that are present.
+type UpdateQueueRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The changes. Clearing `dead_letter_log` clears `max_attempts` too.
+	Settings      *QueueSettings `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateQueueRequest) Reset() {
+	*x = UpdateQueueRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateQueueRequest) ProtoMessage() {}
+
+func (x *UpdateQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateQueueRequest.ProtoReflect.Descriptor instead.
+func (*UpdateQueueRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *UpdateQueueRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *UpdateQueueRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *UpdateQueueRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *UpdateQueueRequest) GetSettings() *QueueSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// The queue with its new settings.
+type UpdateQueueResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue         *Queue `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateQueueResponse) Reset() {
+	*x = UpdateQueueResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateQueueResponse) ProtoMessage() {}
+
+func (x *UpdateQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateQueueResponse.ProtoReflect.Descriptor instead.
+func (*UpdateQueueResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *UpdateQueueResponse) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+// Deletes a queue, whatever it has left unfinished.
+type DeleteQueueRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue         string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteQueueRequest) Reset() {
+	*x = DeleteQueueRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteQueueRequest) ProtoMessage() {}
+
+func (x *DeleteQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteQueueRequest.ProtoReflect.Descriptor instead.
+func (*DeleteQueueRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *DeleteQueueRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *DeleteQueueRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *DeleteQueueRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+// The queue is gone.
+type DeleteQueueResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteQueueResponse) Reset() {
+	*x = DeleteQueueResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteQueueResponse) ProtoMessage() {}
+
+func (x *DeleteQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteQueueResponse.ProtoReflect.Descriptor instead.
+func (*DeleteQueueResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
+}
+
+// Asks about one queue.
+type DescribeQueueRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue         string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeQueueRequest) Reset() {
+	*x = DescribeQueueRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeQueueRequest) ProtoMessage() {}
+
+func (x *DescribeQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeQueueRequest.ProtoReflect.Descriptor instead.
+func (*DescribeQueueRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *DescribeQueueRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *DescribeQueueRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *DescribeQueueRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+// One queue.
+type DescribeQueueResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue         *Queue `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeQueueResponse) Reset() {
+	*x = DescribeQueueResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeQueueResponse) ProtoMessage() {}
+
+func (x *DescribeQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeQueueResponse.ProtoReflect.Descriptor instead.
+func (*DescribeQueueResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *DescribeQueueResponse) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+// Asks for queues.
+type ListQueuesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name; empty for every log that the caller may read.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId         uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListQueuesRequest) Reset() {
+	*x = ListQueuesRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListQueuesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListQueuesRequest) ProtoMessage() {}
+
+func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
+func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *ListQueuesRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *ListQueuesRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+// All the queues that were asked for.
+type ListQueuesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queues.
+	Queues        []*Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListQueuesResponse) Reset() {
+	*x = ListQueuesResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListQueuesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListQueuesResponse) ProtoMessage() {}
+
+func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
+func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *ListQueuesResponse) GetQueues() []*Queue {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+// A record that was handed out, and is not finished.
+type PendingRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its LSN.
+	Lsn uint64 `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	// Its state.
+	State PendingState `protobuf:"varint,2,opt,name=state,proto3,enum=firmlog.v1.PendingState" json:"state,omitempty"`
+	// The attempts that it has used, with the one under way.
+	Attempts uint32 `protobuf:"varint,3,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// The name of the worker that holds it, if that is known.
+	Worker string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The time until its lease runs out, or its back-off has passed.
+	DueInNanos int64 `protobuf:"varint,5,opt,name=due_in_nanos,json=dueInNanos,proto3" json:"due_in_nanos,omitempty"`
+	// What its last failed attempt reported. It need not be UTF-8.
+	Error []byte `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	// In a queue with `order_by_key`, the key that it holds up.
+	Key           []byte `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingRecord) Reset() {
+	*x = PendingRecord{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingRecord) ProtoMessage() {}
+
+func (x *PendingRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingRecord.ProtoReflect.Descriptor instead.
+func (*PendingRecord) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *PendingRecord) GetLsn() uint64 {
+	if x != nil {
+		return x.Lsn
+	}
+	return 0
+}
+
+func (x *PendingRecord) GetState() PendingState {
+	if x != nil {
+		return x.State
+	}
+	return PendingState_PENDING_STATE_UNSPECIFIED
+}
+
+func (x *PendingRecord) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *PendingRecord) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *PendingRecord) GetDueInNanos() int64 {
+	if x != nil {
+		return x.DueInNanos
+	}
+	return 0
+}
+
+func (x *PendingRecord) GetError() []byte {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *PendingRecord) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+// Asks for a page of pending records.
+type ListPendingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Only records from this LSN on.
+	FromLsn uint64 `protobuf:"varint,4,opt,name=from_lsn,json=fromLsn,proto3" json:"from_lsn,omitempty"`
+	// The most to return; a page before the last may have fewer. 0, or anything
+	// over 1,000, means 1,000.
+	PageSize      uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPendingRequest) Reset() {
+	*x = ListPendingRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPendingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPendingRequest) ProtoMessage() {}
+
+func (x *ListPendingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPendingRequest.ProtoReflect.Descriptor instead.
+func (*ListPendingRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *ListPendingRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *ListPendingRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *ListPendingRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *ListPendingRequest) GetFromLsn() uint64 {
+	if x != nil {
+		return x.FromLsn
+	}
+	return 0
+}
+
+func (x *ListPendingRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+// A page of pending records.
+type ListPendingResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In LSN order.
+	Records []*PendingRecord `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// The `from_lsn` of the next page; 0 on the last.
+	NextLsn       uint64 `protobuf:"varint,2,opt,name=next_lsn,json=nextLsn,proto3" json:"next_lsn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPendingResponse) Reset() {
+	*x = ListPendingResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPendingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPendingResponse) ProtoMessage() {}
+
+func (x *ListPendingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPendingResponse.ProtoReflect.Descriptor instead.
+func (*ListPendingResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *ListPendingResponse) GetRecords() []*PendingRecord {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ListPendingResponse) GetNextLsn() uint64 {
+	if x != nil {
+		return x.NextLsn
+	}
+	return 0
+}
+
+// Makes the queue's rejected records, and its dead letters that were not
+// redriven before, unfinished again with no attempts used. Each keeps its LSN.
+// Only if the log has trimmed it is it appended anew, for this queue alone.
+// The dead-letter log is left as it is. A call that fails part-way may be
+// repeated, and redrives nothing twice.
+type RedriveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// If not 0, the most records to redrive.
+	Limit         uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedriveRequest) Reset() {
+	*x = RedriveRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedriveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedriveRequest) ProtoMessage() {}
+
+func (x *RedriveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedriveRequest.ProtoReflect.Descriptor instead.
+func (*RedriveRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *RedriveRequest) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *RedriveRequest) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *RedriveRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *RedriveRequest) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// What was redriven.
+type RedriveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many records.
+	Redriven uint64 `protobuf:"varint,1,opt,name=redriven,proto3" json:"redriven,omitempty"`
+	// There are more, but the queue has reached `max_pending`.
+	QueueIsFull   bool `protobuf:"varint,2,opt,name=queue_is_full,json=queueIsFull,proto3" json:"queue_is_full,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedriveResponse) Reset() {
+	*x = RedriveResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedriveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedriveResponse) ProtoMessage() {}
+
+func (x *RedriveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedriveResponse.ProtoReflect.Descriptor instead.
+func (*RedriveResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *RedriveResponse) GetRedriven() uint64 {
+	if x != nil {
+		return x.Redriven
+	}
+	return 0
+}
+
+func (x *RedriveResponse) GetQueueIsFull() bool {
+	if x != nil {
+		return x.QueueIsFull
+	}
+	return false
+}
+
+// Who a worker is, and what it works on.
+type Worker struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log's name.
+	Log string `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// If not 0, the id that the log must have.
+	LogId uint64 `protobuf:"varint,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// The queue's name.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// If not 0, the id that the queue must have, or REASON_QUEUE_NOT_FOUND.
+	QueueId uint64 `protobuf:"varint,4,opt,name=queue_id,json=queueId,proto3" json:"queue_id,omitempty"`
+	// 16 random bytes, which a worker keeps when it reconnects. An earlier call
+	// with the same ones is ended.
+	Id []byte `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
+	// For people, in ListPending. The first 128 bytes are kept, and any that are
+	// not printable ASCII become "?".
+	Name string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// Ends the call with OK once the queue has nothing unfinished.
+	UntilEmpty    bool `protobuf:"varint,7,opt,name=until_empty,json=untilEmpty,proto3" json:"until_empty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Worker) Reset() {
+	*x = Worker{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Worker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Worker) ProtoMessage() {}
+
+func (x *Worker) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Worker.ProtoReflect.Descriptor instead.
+func (*Worker) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *Worker) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *Worker) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *Worker) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *Worker) GetQueueId() uint64 {
+	if x != nil {
+		return x.QueueId
+	}
+	return 0
+}
+
+func (x *Worker) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Worker) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Worker) GetUntilEmpty() bool {
+	if x != nil {
+		return x.UntilEmpty
+	}
+	return false
+}
+
+// One delivery of a record to a worker.
+type Lease struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record's LSN.
+	Lsn uint64 `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	// `Delivery.token`.
+	Token         uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lease) Reset() {
+	*x = Lease{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lease) ProtoMessage() {}
+
+func (x *Lease) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *Lease) GetLsn() uint64 {
+	if x != nil {
+		return x.Lsn
+	}
+	return 0
+}
+
+func (x *Lease) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+// Ends a lease. It succeeds, even late, unless the lease was settled before or
+// the record has been leased again: that gives REASON_LEASE_LOST. After any
+// other refusal, the worker still holds the record.
+type Settlement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record's LSN.
+	Lsn uint64 `protobuf:"varint,1,opt,name=lsn,proto3" json:"lsn,omitempty"`
+	// `Delivery.token`.
+	Token uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	// The verdict.
+	Verdict Verdict `protobuf:"varint,3,opt,name=verdict,proto3,enum=firmlog.v1.Verdict" json:"verdict,omitempty"`
+	// Why it is retried or rejected. The first 256 bytes are kept.
+	Error []byte `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// For VERDICT_RETRY, in place of the back-off: at most a day.
+	DelayMillis *uint64 `protobuf:"varint,5,opt,name=delay_millis,json=delayMillis,proto3,oneof" json:"delay_millis,omitempty"`
+	// Changes that happen with this settlement, or not at all.
+	Commit        *Commit `protobuf:"bytes,6,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settlement) Reset() {
+	*x = Settlement{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settlement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settlement) ProtoMessage() {}
+
+func (x *Settlement) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
+func (*Settlement) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *Settlement) GetLsn() uint64 {
+	if x != nil {
+		return x.Lsn
+	}
+	return 0
+}
+
+func (x *Settlement) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Settlement) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *Settlement) GetError() []byte {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *Settlement) GetDelayMillis() uint64 {
+	if x != nil && x.DelayMillis != nil {
+		return *x.DelayMillis
+	}
+	return 0
+}
+
+func (x *Settlement) GetCommit() *Commit {
+	if x != nil {
+		return x.Commit
+	}
+	return nil
+}
+
+// What a worker tells its queue. It is at most 4 MiB.
+type WorkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In a call's first message, and no other.
+	Worker *Worker `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	// If present, how many records the worker will hold at once: at most 1,000.
+	// The daemon keeps it supplied, and a record counts until its settlement is
+	// answered. 0, which a call starts with, stops deliveries.
+	Capacity *uint32 `protobuf:"varint,2,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
+	// At most 2,000 leases to extend, each to `lease_millis` from now. Only one
+	// that is lost gets an answer. The worker's leases that a call's first
+	// message names neither here nor in `settlements` are released.
+	Held []*Lease `protobuf:"bytes,3,rep,name=held,proto3" json:"held,omitempty"`
+	// At most 2,000. Each succeeds or fails alone, and they are answered in any
+	// order.
+	Settlements   []*Settlement `protobuf:"bytes,4,rep,name=settlements,proto3" json:"settlements,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkRequest) Reset() {
+	*x = WorkRequest{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkRequest) ProtoMessage() {}
+
+func (x *WorkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
+func (*WorkRequest) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *WorkRequest) GetWorker() *Worker {
+	if x != nil {
+		return x.Worker
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetCapacity() uint32 {
+	if x != nil && x.Capacity != nil {
+		return *x.Capacity
+	}
+	return 0
+}
+
+func (x *WorkRequest) GetHeld() []*Lease {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetSettlements() []*Settlement {
+	if x != nil {
+		return x.Settlements
+	}
+	return nil
+}
+
+// A record that the worker now holds.
+type Delivery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The record, with its LSN and time.
+	Record *Record `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	// Names this lease among the queue's. Never 0.
+	Token uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Which attempt this is, from 1.
+	Attempt       uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Delivery) Reset() {
+	*x = Delivery{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Delivery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Delivery) ProtoMessage() {}
+
+func (x *Delivery) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
+func (*Delivery) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *Delivery) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *Delivery) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Delivery) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+// A settlement or an extension that changed nothing.
+type LeaseRefusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its token.
+	Token uint64 `protobuf:"fixed64,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Why.
+	Error         *Error `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaseRefusal) Reset() {
+	*x = LeaseRefusal{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaseRefusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaseRefusal) ProtoMessage() {}
+
+func (x *LeaseRefusal) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaseRefusal.ProtoReflect.Descriptor instead.
+func (*LeaseRefusal) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *LeaseRefusal) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *LeaseRefusal) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+// What a queue tells a worker. It is always under 4 MiB. A call's first
+// response comes at once, and has the last three fields.
+type WorkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tokens of settlements that are durable.
+	Settled []uint64 `protobuf:"fixed64,1,rep,packed,name=settled,proto3" json:"settled,omitempty"`
+	// Refusals.
+	Refused []*LeaseRefusal `protobuf:"bytes,2,rep,name=refused,proto3" json:"refused,omitempty"`
+	// New leases.
+	Deliveries []*Delivery `protobuf:"bytes,3,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// If not 0, the queue's `lease_millis` from now on.
+	LeaseMillis uint64 `protobuf:"varint,4,opt,name=lease_millis,json=leaseMillis,proto3" json:"lease_millis,omitempty"`
+	// If not 0, the id of the log, to give when reconnecting.
+	LogId uint64 `protobuf:"varint,5,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// If not 0, the id of the queue, to give when reconnecting.
+	QueueId       uint64 `protobuf:"varint,6,opt,name=queue_id,json=queueId,proto3" json:"queue_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkResponse) Reset() {
+	*x = WorkResponse{}
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkResponse) ProtoMessage() {}
+
+func (x *WorkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkResponse.ProtoReflect.Descriptor instead.
+func (*WorkResponse) Descriptor() ([]byte, []int) {
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *WorkResponse) GetSettled() []uint64 {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetRefused() []*LeaseRefusal {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetDeliveries() []*Delivery {
+	if x != nil {
+		return x.Deliveries
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetLeaseMillis() uint64 {
+	if x != nil {
+		return x.LeaseMillis
+	}
+	return 0
+}
+
+func (x *WorkResponse) GetLogId() uint64 {
+	if x != nil {
+		return x.LogId
+	}
+	return 0
+}
+
+func (x *WorkResponse) GetQueueId() uint64 {
+	if x != nil {
+		return x.QueueId
+	}
+	return 0
 }
 
 // Asks for GetGroupResponse.
@@ -3558,7 +5733,7 @@ type GetGroupRequest struct {
 
 func (x *GetGroupRequest) Reset() {
 	*x = GetGroupRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3570,7 +5745,7 @@ func (x *GetGroupRequest) String() string {
 func (*GetGroupRequest) ProtoMessage() {}
 
 func (x *GetGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[45]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3583,7 +5758,7 @@ func (x *GetGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGroupRequest.ProtoReflect.Descriptor instead.
 func (*GetGroupRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{45}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{70}
 }
 
 // One daemon of a group.
@@ -3610,7 +5785,7 @@ type GroupMember struct {
 
 func (x *GroupMember) Reset() {
 	*x = GroupMember{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3622,7 +5797,7 @@ func (x *GroupMember) String() string {
 func (*GroupMember) ProtoMessage() {}
 
 func (x *GroupMember) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[46]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3635,7 +5810,7 @@ func (x *GroupMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupMember.ProtoReflect.Descriptor instead.
 func (*GroupMember) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{46}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *GroupMember) GetName() string {
@@ -3719,7 +5894,7 @@ type GetGroupResponse struct {
 
 func (x *GetGroupResponse) Reset() {
 	*x = GetGroupResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3731,7 +5906,7 @@ func (x *GetGroupResponse) String() string {
 func (*GetGroupResponse) ProtoMessage() {}
 
 func (x *GetGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[47]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3744,7 +5919,7 @@ func (x *GetGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGroupResponse.ProtoReflect.Descriptor instead.
 func (*GetGroupResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{47}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *GetGroupResponse) GetGroup() string {
@@ -3835,7 +6010,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3847,7 +6022,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[48]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3860,7 +6035,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{48}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *HandOverRequest) GetMember() string {
@@ -3881,7 +6056,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3893,7 +6068,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[49]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3906,7 +6081,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{49}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *HandOverResponse) GetLeader() string {
@@ -3927,7 +6102,7 @@ type RemoveMemberRequest struct {
 
 func (x *RemoveMemberRequest) Reset() {
 	*x = RemoveMemberRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3939,7 +6114,7 @@ func (x *RemoveMemberRequest) String() string {
 func (*RemoveMemberRequest) ProtoMessage() {}
 
 func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[50]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3952,7 +6127,7 @@ func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{50}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *RemoveMemberRequest) GetMember() string {
@@ -3971,7 +6146,7 @@ type RemoveMemberResponse struct {
 
 func (x *RemoveMemberResponse) Reset() {
 	*x = RemoveMemberResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3983,7 +6158,7 @@ func (x *RemoveMemberResponse) String() string {
 func (*RemoveMemberResponse) ProtoMessage() {}
 
 func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[51]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3996,7 +6171,7 @@ func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{51}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{76}
 }
 
 // Sets the least number of members in sync.
@@ -4010,7 +6185,7 @@ type SetMinInSyncRequest struct {
 
 func (x *SetMinInSyncRequest) Reset() {
 	*x = SetMinInSyncRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4022,7 +6197,7 @@ func (x *SetMinInSyncRequest) String() string {
 func (*SetMinInSyncRequest) ProtoMessage() {}
 
 func (x *SetMinInSyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[52]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4035,7 +6210,7 @@ func (x *SetMinInSyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMinInSyncRequest.ProtoReflect.Descriptor instead.
 func (*SetMinInSyncRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{52}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *SetMinInSyncRequest) GetCount() uint32 {
@@ -4054,7 +6229,7 @@ type SetMinInSyncResponse struct {
 
 func (x *SetMinInSyncResponse) Reset() {
 	*x = SetMinInSyncResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4066,7 +6241,7 @@ func (x *SetMinInSyncResponse) String() string {
 func (*SetMinInSyncResponse) ProtoMessage() {}
 
 func (x *SetMinInSyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[53]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4079,7 +6254,7 @@ func (x *SetMinInSyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMinInSyncResponse.ProtoReflect.Descriptor instead.
 func (*SetMinInSyncResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{53}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{78}
 }
 
 // Asks for an image of the store. Its bytes are in the daemon's own formats,
@@ -4087,14 +6262,18 @@ func (*SetMinInSyncResponse) Descriptor() ([]byte, []int) {
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The files that the caller has from an earlier backup. At most 8 MiB.
-	HeldFiles     []byte `protobuf:"bytes,1,opt,name=held_files,json=heldFiles,proto3" json:"held_files,omitempty"`
+	HeldFiles []byte `protobuf:"bytes,1,opt,name=held_files,json=heldFiles,proto3" json:"held_files,omitempty"`
+	// The caller takes compressed files as they are.
+	TakesCompressed bool `protobuf:"varint,2,opt,name=takes_compressed,json=takesCompressed,proto3" json:"takes_compressed,omitempty"`
+	// The same, and for files that are in the bucket it takes only their names.
+	TakesStubs    bool `protobuf:"varint,3,opt,name=takes_stubs,json=takesStubs,proto3" json:"takes_stubs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4106,7 +6285,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[54]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4119,7 +6298,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{54}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *BackupRequest) GetHeldFiles() []byte {
@@ -4127,6 +6306,20 @@ func (x *BackupRequest) GetHeldFiles() []byte {
 		return x.HeldFiles
 	}
 	return nil
+}
+
+func (x *BackupRequest) GetTakesCompressed() bool {
+	if x != nil {
+		return x.TakesCompressed
+	}
+	return false
+}
+
+func (x *BackupRequest) GetTakesStubs() bool {
+	if x != nil {
+		return x.TakesStubs
+	}
+	return false
 }
 
 // The next part of the image.
@@ -4140,7 +6333,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4152,7 +6345,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[55]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4165,7 +6358,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{55}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -4198,7 +6391,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4210,7 +6403,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[56]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4223,7 +6416,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{56}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *Error) GetReason() Reason {
@@ -4284,7 +6477,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4296,7 +6489,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[57]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4309,7 +6502,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{57}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *StatusDetails) GetCode() int32 {
@@ -4346,7 +6539,7 @@ type StatusDetails_Detail struct {
 
 func (x *StatusDetails_Detail) Reset() {
 	*x = StatusDetails_Detail{}
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4358,7 +6551,7 @@ func (x *StatusDetails_Detail) String() string {
 func (*StatusDetails_Detail) ProtoMessage() {}
 
 func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_firmlog_v1_firmlog_proto_msgTypes[58]
+	mi := &file_firmlog_v1_firmlog_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4371,7 +6564,7 @@ func (x *StatusDetails_Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails_Detail.ProtoReflect.Descriptor instead.
 func (*StatusDetails_Detail) Descriptor() ([]byte, []int) {
-	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{57, 0}
+	return file_firmlog_v1_firmlog_proto_rawDescGZIP(), []int{82, 0}
 }
 
 func (x *StatusDetails_Detail) GetTypeUrl() string {
@@ -4396,13 +6589,16 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"firmlog.v1\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\x96\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\x88\x02\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12,\n" +
 	"\aheaders\x18\x03 \x03(\v2\x12.firmlog.v1.HeaderR\aheaders\x12\x10\n" +
 	"\x03lsn\x18\x04 \x01(\x04R\x03lsn\x12&\n" +
-	"\x0ftime_unix_nanos\x18\x05 \x01(\x10R\rtimeUnixNanos\"\x8d\x02\n" +
+	"\x0ftime_unix_nanos\x18\x05 \x01(\x10R\rtimeUnixNanos\x128\n" +
+	"\x16writer_time_unix_nanos\x18\x06 \x01(\x10H\x00R\x13writerTimeUnixNanos\x88\x01\x01\x12\x1b\n" +
+	"\thas_nulls\x18\a \x01(\bR\bhasNullsB\x19\n" +
+	"\x17_writer_time_unix_nanos\"\x8d\x02\n" +
 	"\vLogSettings\x12\x1d\n" +
 	"\n" +
 	"index_keys\x18\x01 \x01(\bR\tindexKeys\x12&\n" +
@@ -4412,7 +6608,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\rtrim_consumed\x18\x05 \x01(\bR\ftrimConsumed\x12!\n" +
 	"\fis_protected\x18\x06 \x01(\bR\visProtected\x12\x1f\n" +
 	"\vforget_keys\x18\a \x01(\bR\n" +
-	"forgetKeys\"\xba\x03\n" +
+	"forgetKeys\"\xfc\x03\n" +
 	"\x03Log\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1b\n" +
@@ -4429,7 +6625,10 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\aheld_by\x18\v \x01(\tR\x06heldBy\x12\x1f\n" +
 	"\vprevious_id\x18\f \x01(\x04R\n" +
 	"previousId\x12$\n" +
-	"\x0erewound_to_lsn\x18\r \x01(\x04R\frewoundToLsn\"\x10\n" +
+	"\x0erewound_to_lsn\x18\r \x01(\x04R\frewoundToLsn\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x0e \x01(\x04R\tdiskBytes\x12!\n" +
+	"\ftiered_bytes\x18\x0f \x01(\x04R\vtieredBytes\"\x10\n" +
 	"\x0eGetInfoRequest\"\x8b\x04\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x19\n" +
@@ -4533,7 +6732,7 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\v2\x11.firmlog.v1.ErrorH\x00R\x05errorB\b\n" +
 	"\x06result\"R\n" +
 	"\x15AppendSessionResponse\x129\n" +
-	"\aresults\x18\x01 \x03(\v2\x1f.firmlog.v1.AppendSessionResultR\aresults\"\xc2\x03\n" +
+	"\aresults\x18\x01 \x03(\v2\x1f.firmlog.v1.AppendSessionResultR\aresults\"\x8a\x04\n" +
 	"\vReadRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x1b\n" +
@@ -4549,16 +6748,32 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\vallow_stale\x18\v \x01(\bR\n" +
 	"allowStale\x12\x17\n" +
 	"\aend_lsn\x18\f \x01(\x04R\x06endLsn\x122\n" +
-	"\x13min_time_unix_nanos\x18\r \x01(\x03H\x02R\x10minTimeUnixNanos\x88\x01\x01B\a\n" +
+	"\x13min_time_unix_nanos\x18\r \x01(\x03H\x02R\x10minTimeUnixNanos\x88\x01\x01\x12,\n" +
+	"\afilters\x18\x0e \x03(\v2\x12.firmlog.v1.FilterR\afilters\x12\x18\n" +
+	"\areverse\x18\x0f \x01(\bR\areverseB\a\n" +
 	"\x05startB\x13\n" +
 	"\x11_until_unix_nanosB\x16\n" +
-	"\x14_min_time_unix_nanos\"\xa4\x01\n" +
+	"\x14_min_time_unix_nanos\"\xc6\x01\n" +
+	"\x06Filter\x12\x16\n" +
+	"\x05regex\x18\x01 \x01(\tH\x00R\x05regex\x12,\n" +
+	"\x06header\x18\x02 \x01(\v2\x12.firmlog.v1.HeaderH\x00R\x06header\x12!\n" +
+	"\vheader_name\x18\x03 \x01(\tH\x00R\n" +
+	"headerName\x12\x12\n" +
+	"\x03key\x18\x04 \x01(\fH\x00R\x03key\x12\x16\n" +
+	"\x06negate\x18\x05 \x01(\bR\x06negate\x12\x1f\n" +
+	"\vignore_case\x18\x06 \x01(\bR\n" +
+	"ignoreCaseB\x06\n" +
+	"\x04test\"\xb5\x02\n" +
 	"\fReadResponse\x12,\n" +
 	"\arecords\x18\x01 \x03(\v2\x12.firmlog.v1.RecordR\arecords\x12\x19\n" +
 	"\bnext_lsn\x18\x02 \x01(\x04R\anextLsn\x12\x1b\n" +
 	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\x12\x15\n" +
 	"\x06log_id\x18\x04 \x01(\x04R\x05logId\x12\x17\n" +
-	"\aend_lsn\x18\x05 \x01(\x04R\x06endLsn\"v\n" +
+	"\aend_lsn\x18\x05 \x01(\x04R\x06endLsn\x12\x1c\n" +
+	"\tsearching\x18\x06 \x01(\bR\tsearching\x121\n" +
+	"\x12reached_unix_nanos\x18\a \x01(\x10H\x00R\x10reachedUnixNanos\x88\x01\x01\x12'\n" +
+	"\x0fscanned_records\x18\b \x01(\x04R\x0escannedRecordsB\x15\n" +
+	"\x13_reached_unix_nanos\"v\n" +
 	"\fFenceRequest\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12*\n" +
@@ -4631,7 +6846,146 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\x04R\x05logId\"C\n" +
 	"\x13ListCursorsResponse\x12,\n" +
-	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\x11\n" +
+	"\acursors\x18\x01 \x03(\v2\x12.firmlog.v1.CursorR\acursors\"\xfd\x03\n" +
+	"\rQueueSettings\x12%\n" +
+	"\forder_by_key\x18\x01 \x01(\bH\x00R\n" +
+	"orderByKey\x88\x01\x01\x12&\n" +
+	"\flease_millis\x18\x02 \x01(\x04H\x01R\vleaseMillis\x88\x01\x01\x12-\n" +
+	"\x10max_lease_millis\x18\x03 \x01(\x04H\x02R\x0emaxLeaseMillis\x88\x01\x01\x12*\n" +
+	"\x0ebackoff_millis\x18\x04 \x01(\x04H\x03R\rbackoffMillis\x88\x01\x01\x121\n" +
+	"\x12max_backoff_millis\x18\x05 \x01(\x04H\x04R\x10maxBackoffMillis\x88\x01\x01\x12+\n" +
+	"\x0fdead_letter_log\x18\x06 \x01(\tH\x05R\rdeadLetterLog\x88\x01\x01\x12&\n" +
+	"\fmax_attempts\x18\a \x01(\rH\x06R\vmaxAttempts\x88\x01\x01\x12$\n" +
+	"\vmax_pending\x18\b \x01(\rH\aR\n" +
+	"maxPending\x88\x01\x01B\x0f\n" +
+	"\r_order_by_keyB\x0f\n" +
+	"\r_lease_millisB\x13\n" +
+	"\x11_max_lease_millisB\x11\n" +
+	"\x0f_backoff_millisB\x15\n" +
+	"\x13_max_backoff_millisB\x12\n" +
+	"\x10_dead_letter_logB\x0f\n" +
+	"\r_max_attemptsB\x0e\n" +
+	"\f_max_pending\"\xc6\x03\n" +
+	"\x05Queue\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\x04R\x02id\x125\n" +
+	"\bsettings\x18\x05 \x01(\v2\x19.firmlog.v1.QueueSettingsR\bsettings\x12\x1b\n" +
+	"\tfloor_lsn\x18\x06 \x01(\x04R\bfloorLsn\x12\x18\n" +
+	"\abacklog\x18\a \x01(\x04R\abacklog\x12(\n" +
+	"\x10oldest_age_nanos\x18\b \x01(\x03R\x0eoldestAgeNanos\x12\x16\n" +
+	"\x06leased\x18\t \x01(\x04R\x06leased\x12\x1a\n" +
+	"\bretrying\x18\n" +
+	" \x01(\x04R\bretrying\x12\x1a\n" +
+	"\brejected\x18\v \x01(\x04R\brejected\x12\x18\n" +
+	"\aworkers\x18\f \x01(\x04R\aworkers\x12\x12\n" +
+	"\x04done\x18\r \x01(\x04R\x04done\x12\x18\n" +
+	"\aretries\x18\x0e \x01(\x04R\aretries\x12\x12\n" +
+	"\x04dead\x18\x0f \x01(\x04R\x04dead\x12\x12\n" +
+	"\x04lost\x18\x10 \x01(\x04R\x04lost\x12\x18\n" +
+	"\aproblem\x18\x11 \x01(\tR\aproblem\"\xc0\x01\n" +
+	"\x12CreateQueueRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x125\n" +
+	"\bsettings\x18\x04 \x01(\v2\x19.firmlog.v1.QueueSettingsR\bsettings\x12\x19\n" +
+	"\bfrom_lsn\x18\x05 \x01(\x04R\afromLsn\x12\x19\n" +
+	"\bonly_new\x18\x06 \x01(\bR\aonlyNew\">\n" +
+	"\x13CreateQueueResponse\x12'\n" +
+	"\x05queue\x18\x01 \x01(\v2\x11.firmlog.v1.QueueR\x05queue\"\x8a\x01\n" +
+	"\x12UpdateQueueRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x125\n" +
+	"\bsettings\x18\x04 \x01(\v2\x19.firmlog.v1.QueueSettingsR\bsettings\">\n" +
+	"\x13UpdateQueueResponse\x12'\n" +
+	"\x05queue\x18\x01 \x01(\v2\x11.firmlog.v1.QueueR\x05queue\"S\n" +
+	"\x12DeleteQueueRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\"\x15\n" +
+	"\x13DeleteQueueResponse\"U\n" +
+	"\x14DescribeQueueRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\"@\n" +
+	"\x15DescribeQueueResponse\x12'\n" +
+	"\x05queue\x18\x01 \x01(\v2\x11.firmlog.v1.QueueR\x05queue\"<\n" +
+	"\x11ListQueuesRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\"?\n" +
+	"\x12ListQueuesResponse\x12)\n" +
+	"\x06queues\x18\x01 \x03(\v2\x11.firmlog.v1.QueueR\x06queues\"\xcf\x01\n" +
+	"\rPendingRecord\x12\x10\n" +
+	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12.\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x18.firmlog.v1.PendingStateR\x05state\x12\x1a\n" +
+	"\battempts\x18\x03 \x01(\rR\battempts\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker\x12 \n" +
+	"\fdue_in_nanos\x18\x05 \x01(\x03R\n" +
+	"dueInNanos\x12\x14\n" +
+	"\x05error\x18\x06 \x01(\fR\x05error\x12\x10\n" +
+	"\x03key\x18\a \x01(\fR\x03key\"\x8b\x01\n" +
+	"\x12ListPendingRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x19\n" +
+	"\bfrom_lsn\x18\x04 \x01(\x04R\afromLsn\x12\x1b\n" +
+	"\tpage_size\x18\x05 \x01(\rR\bpageSize\"e\n" +
+	"\x13ListPendingResponse\x123\n" +
+	"\arecords\x18\x01 \x03(\v2\x19.firmlog.v1.PendingRecordR\arecords\x12\x19\n" +
+	"\bnext_lsn\x18\x02 \x01(\x04R\anextLsn\"e\n" +
+	"\x0eRedriveRequest\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\x04R\x05limit\"Q\n" +
+	"\x0fRedriveResponse\x12\x1a\n" +
+	"\bredriven\x18\x01 \x01(\x04R\bredriven\x12\"\n" +
+	"\rqueue_is_full\x18\x02 \x01(\bR\vqueueIsFull\"\xa7\x01\n" +
+	"\x06Worker\x12\x10\n" +
+	"\x03log\x18\x01 \x01(\tR\x03log\x12\x15\n" +
+	"\x06log_id\x18\x02 \x01(\x04R\x05logId\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x19\n" +
+	"\bqueue_id\x18\x04 \x01(\x04R\aqueueId\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\fR\x02id\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x1f\n" +
+	"\vuntil_empty\x18\a \x01(\bR\n" +
+	"untilEmpty\"/\n" +
+	"\x05Lease\x12\x10\n" +
+	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x06R\x05token\"\xde\x01\n" +
+	"\n" +
+	"Settlement\x12\x10\n" +
+	"\x03lsn\x18\x01 \x01(\x04R\x03lsn\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x06R\x05token\x12-\n" +
+	"\averdict\x18\x03 \x01(\x0e2\x13.firmlog.v1.VerdictR\averdict\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\fR\x05error\x12&\n" +
+	"\fdelay_millis\x18\x05 \x01(\x04H\x00R\vdelayMillis\x88\x01\x01\x12*\n" +
+	"\x06commit\x18\x06 \x01(\v2\x12.firmlog.v1.CommitR\x06commitB\x0f\n" +
+	"\r_delay_millis\"\xc8\x01\n" +
+	"\vWorkRequest\x12*\n" +
+	"\x06worker\x18\x01 \x01(\v2\x12.firmlog.v1.WorkerR\x06worker\x12\x1f\n" +
+	"\bcapacity\x18\x02 \x01(\rH\x00R\bcapacity\x88\x01\x01\x12%\n" +
+	"\x04held\x18\x03 \x03(\v2\x11.firmlog.v1.LeaseR\x04held\x128\n" +
+	"\vsettlements\x18\x04 \x03(\v2\x16.firmlog.v1.SettlementR\vsettlementsB\v\n" +
+	"\t_capacity\"f\n" +
+	"\bDelivery\x12*\n" +
+	"\x06record\x18\x01 \x01(\v2\x12.firmlog.v1.RecordR\x06record\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"M\n" +
+	"\fLeaseRefusal\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\x06R\x05token\x12'\n" +
+	"\x05error\x18\x02 \x01(\v2\x11.firmlog.v1.ErrorR\x05error\"\xe7\x01\n" +
+	"\fWorkResponse\x12\x18\n" +
+	"\asettled\x18\x01 \x03(\x06R\asettled\x122\n" +
+	"\arefused\x18\x02 \x03(\v2\x18.firmlog.v1.LeaseRefusalR\arefused\x124\n" +
+	"\n" +
+	"deliveries\x18\x03 \x03(\v2\x14.firmlog.v1.DeliveryR\n" +
+	"deliveries\x12!\n" +
+	"\flease_millis\x18\x04 \x01(\x04R\vleaseMillis\x12\x15\n" +
+	"\x06log_id\x18\x05 \x01(\x04R\x05logId\x12\x19\n" +
+	"\bqueue_id\x18\x06 \x01(\x04R\aqueueId\"\x11\n" +
 	"\x0fGetGroupRequest\"\xe5\x01\n" +
 	"\vGroupMember\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
@@ -4664,10 +7018,13 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x14RemoveMemberResponse\"+\n" +
 	"\x13SetMinInSyncRequest\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\"\x16\n" +
-	"\x14SetMinInSyncResponse\".\n" +
+	"\x14SetMinInSyncResponse\"z\n" +
 	"\rBackupRequest\x12\x1d\n" +
 	"\n" +
-	"held_files\x18\x01 \x01(\fR\theldFiles\"&\n" +
+	"held_files\x18\x01 \x01(\fR\theldFiles\x12)\n" +
+	"\x10takes_compressed\x18\x02 \x01(\bR\x0ftakesCompressed\x12\x1f\n" +
+	"\vtakes_stubs\x18\x03 \x01(\bR\n" +
+	"takesStubs\"&\n" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\xcb\x01\n" +
 	"\x05Error\x12*\n" +
@@ -4688,7 +7045,18 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\bWhenFull\x12\x19\n" +
 	"\x15WHEN_FULL_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15WHEN_FULL_DROP_OLDEST\x10\x01\x12\x14\n" +
-	"\x10WHEN_FULL_REFUSE\x10\x02*\x88\x05\n" +
+	"\x10WHEN_FULL_REFUSE\x10\x02*\x7f\n" +
+	"\fPendingState\x12\x1d\n" +
+	"\x19PENDING_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14PENDING_STATE_LEASED\x10\x01\x12\x1a\n" +
+	"\x16PENDING_STATE_RETRYING\x10\x02\x12\x1a\n" +
+	"\x16PENDING_STATE_REJECTED\x10\x03*p\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fVERDICT_DONE\x10\x01\x12\x11\n" +
+	"\rVERDICT_RETRY\x10\x02\x12\x13\n" +
+	"\x0fVERDICT_RELEASE\x10\x03\x12\x12\n" +
+	"\x0eVERDICT_REJECT\x10\x04*\xd4\x05\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17REASON_INVALID_ARGUMENT\x10\x01\x12\x14\n" +
@@ -4716,11 +7084,14 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\x18REASON_DEADLINE_EXCEEDED\x10\x16\x12\x14\n" +
 	"\x10REASON_CANCELLED\x10\x17\x12\x15\n" +
 	"\x11REASON_NOT_LEADER\x10\x18\x12\x1b\n" +
-	"\x17REASON_TOO_FEW_REPLICAS\x10\x19*P\n" +
+	"\x17REASON_TOO_FEW_REPLICAS\x10\x19\x12\x1a\n" +
+	"\x16REASON_QUEUE_NOT_FOUND\x10\x1a\x12\x17\n" +
+	"\x13REASON_QUEUE_EXISTS\x10\x1b\x12\x15\n" +
+	"\x11REASON_LEASE_LOST\x10\x1c*P\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13OUTCOME_NOT_WRITTEN\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_UNKNOWN\x10\x022\x84\x0e\n" +
+	"\x0fOUTCOME_UNKNOWN\x10\x022\xea\x12\n" +
 	"\n" +
 	"LogService\x12B\n" +
 	"\aGetInfo\x12\x1a.firmlog.v1.GetInfoRequest\x1a\x1b.firmlog.v1.GetInfoResponse\x12K\n" +
@@ -4742,7 +7113,16 @@ const file_firmlog_v1_firmlog_proto_rawDesc = "" +
 	"\tSetCursor\x12\x1c.firmlog.v1.SetCursorRequest\x1a\x1d.firmlog.v1.SetCursorResponse\x12H\n" +
 	"\tGetCursor\x12\x1c.firmlog.v1.GetCursorRequest\x1a\x1d.firmlog.v1.GetCursorResponse\x12Q\n" +
 	"\fDeleteCursor\x12\x1f.firmlog.v1.DeleteCursorRequest\x1a .firmlog.v1.DeleteCursorResponse\x12N\n" +
-	"\vListCursors\x12\x1e.firmlog.v1.ListCursorsRequest\x1a\x1f.firmlog.v1.ListCursorsResponse\x12E\n" +
+	"\vListCursors\x12\x1e.firmlog.v1.ListCursorsRequest\x1a\x1f.firmlog.v1.ListCursorsResponse\x12N\n" +
+	"\vCreateQueue\x12\x1e.firmlog.v1.CreateQueueRequest\x1a\x1f.firmlog.v1.CreateQueueResponse\x12N\n" +
+	"\vUpdateQueue\x12\x1e.firmlog.v1.UpdateQueueRequest\x1a\x1f.firmlog.v1.UpdateQueueResponse\x12N\n" +
+	"\vDeleteQueue\x12\x1e.firmlog.v1.DeleteQueueRequest\x1a\x1f.firmlog.v1.DeleteQueueResponse\x12T\n" +
+	"\rDescribeQueue\x12 .firmlog.v1.DescribeQueueRequest\x1a!.firmlog.v1.DescribeQueueResponse\x12K\n" +
+	"\n" +
+	"ListQueues\x12\x1d.firmlog.v1.ListQueuesRequest\x1a\x1e.firmlog.v1.ListQueuesResponse\x12N\n" +
+	"\vListPending\x12\x1e.firmlog.v1.ListPendingRequest\x1a\x1f.firmlog.v1.ListPendingResponse\x12B\n" +
+	"\aRedrive\x12\x1a.firmlog.v1.RedriveRequest\x1a\x1b.firmlog.v1.RedriveResponse\x12=\n" +
+	"\x04Work\x12\x17.firmlog.v1.WorkRequest\x1a\x18.firmlog.v1.WorkResponse(\x010\x01\x12E\n" +
 	"\bGetGroup\x12\x1b.firmlog.v1.GetGroupRequest\x1a\x1c.firmlog.v1.GetGroupResponse\x12E\n" +
 	"\bHandOver\x12\x1b.firmlog.v1.HandOverRequest\x1a\x1c.firmlog.v1.HandOverResponse\x12Q\n" +
 	"\fRemoveMember\x12\x1f.firmlog.v1.RemoveMemberRequest\x1a .firmlog.v1.RemoveMemberResponse\x12Q\n" +
@@ -4762,154 +7142,217 @@ func file_firmlog_v1_firmlog_proto_rawDescGZIP() []byte {
 	return file_firmlog_v1_firmlog_proto_rawDescData
 }
 
-var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
+var file_firmlog_v1_firmlog_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_firmlog_v1_firmlog_proto_msgTypes = make([]protoimpl.MessageInfo, 84)
 var file_firmlog_v1_firmlog_proto_goTypes = []any{
 	(WhenFull)(0),                  // 0: firmlog.v1.WhenFull
-	(Reason)(0),                    // 1: firmlog.v1.Reason
-	(Outcome)(0),                   // 2: firmlog.v1.Outcome
-	(*Header)(nil),                 // 3: firmlog.v1.Header
-	(*Record)(nil),                 // 4: firmlog.v1.Record
-	(*LogSettings)(nil),            // 5: firmlog.v1.LogSettings
-	(*Log)(nil),                    // 6: firmlog.v1.Log
-	(*GetInfoRequest)(nil),         // 7: firmlog.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),        // 8: firmlog.v1.GetInfoResponse
-	(*GetMetricsRequest)(nil),      // 9: firmlog.v1.GetMetricsRequest
-	(*GetMetricsResponse)(nil),     // 10: firmlog.v1.GetMetricsResponse
-	(*CreateLogRequest)(nil),       // 11: firmlog.v1.CreateLogRequest
-	(*CreateLogResponse)(nil),      // 12: firmlog.v1.CreateLogResponse
-	(*UpdateLogRequest)(nil),       // 13: firmlog.v1.UpdateLogRequest
-	(*UpdateLogResponse)(nil),      // 14: firmlog.v1.UpdateLogResponse
-	(*DeleteLogRequest)(nil),       // 15: firmlog.v1.DeleteLogRequest
-	(*DeleteLogResponse)(nil),      // 16: firmlog.v1.DeleteLogResponse
-	(*DescribeLogRequest)(nil),     // 17: firmlog.v1.DescribeLogRequest
-	(*DescribeLogResponse)(nil),    // 18: firmlog.v1.DescribeLogResponse
-	(*ListLogsRequest)(nil),        // 19: firmlog.v1.ListLogsRequest
-	(*ListLogsResponse)(nil),       // 20: firmlog.v1.ListLogsResponse
-	(*AppendRequest)(nil),          // 21: firmlog.v1.AppendRequest
-	(*Commit)(nil),                 // 22: firmlog.v1.Commit
-	(*AppendResponse)(nil),         // 23: firmlog.v1.AppendResponse
-	(*AppendSessionRequest)(nil),   // 24: firmlog.v1.AppendSessionRequest
-	(*AppendSessionResult)(nil),    // 25: firmlog.v1.AppendSessionResult
-	(*AppendSessionResponse)(nil),  // 26: firmlog.v1.AppendSessionResponse
-	(*ReadRequest)(nil),            // 27: firmlog.v1.ReadRequest
-	(*ReadResponse)(nil),           // 28: firmlog.v1.ReadResponse
-	(*FenceRequest)(nil),           // 29: firmlog.v1.FenceRequest
-	(*FenceResponse)(nil),          // 30: firmlog.v1.FenceResponse
-	(*TrimRequest)(nil),            // 31: firmlog.v1.TrimRequest
-	(*TrimResponse)(nil),           // 32: firmlog.v1.TrimResponse
-	(*GetProducerRequest)(nil),     // 33: firmlog.v1.GetProducerRequest
-	(*GetProducerResponse)(nil),    // 34: firmlog.v1.GetProducerResponse
-	(*DeleteProducerRequest)(nil),  // 35: firmlog.v1.DeleteProducerRequest
-	(*DeleteProducerResponse)(nil), // 36: firmlog.v1.DeleteProducerResponse
-	(*GetLatestRequest)(nil),       // 37: firmlog.v1.GetLatestRequest
-	(*GetLatestResponse)(nil),      // 38: firmlog.v1.GetLatestResponse
-	(*Cursor)(nil),                 // 39: firmlog.v1.Cursor
-	(*SetCursorRequest)(nil),       // 40: firmlog.v1.SetCursorRequest
-	(*SetCursorResponse)(nil),      // 41: firmlog.v1.SetCursorResponse
-	(*GetCursorRequest)(nil),       // 42: firmlog.v1.GetCursorRequest
-	(*GetCursorResponse)(nil),      // 43: firmlog.v1.GetCursorResponse
-	(*DeleteCursorRequest)(nil),    // 44: firmlog.v1.DeleteCursorRequest
-	(*DeleteCursorResponse)(nil),   // 45: firmlog.v1.DeleteCursorResponse
-	(*ListCursorsRequest)(nil),     // 46: firmlog.v1.ListCursorsRequest
-	(*ListCursorsResponse)(nil),    // 47: firmlog.v1.ListCursorsResponse
-	(*GetGroupRequest)(nil),        // 48: firmlog.v1.GetGroupRequest
-	(*GroupMember)(nil),            // 49: firmlog.v1.GroupMember
-	(*GetGroupResponse)(nil),       // 50: firmlog.v1.GetGroupResponse
-	(*HandOverRequest)(nil),        // 51: firmlog.v1.HandOverRequest
-	(*HandOverResponse)(nil),       // 52: firmlog.v1.HandOverResponse
-	(*RemoveMemberRequest)(nil),    // 53: firmlog.v1.RemoveMemberRequest
-	(*RemoveMemberResponse)(nil),   // 54: firmlog.v1.RemoveMemberResponse
-	(*SetMinInSyncRequest)(nil),    // 55: firmlog.v1.SetMinInSyncRequest
-	(*SetMinInSyncResponse)(nil),   // 56: firmlog.v1.SetMinInSyncResponse
-	(*BackupRequest)(nil),          // 57: firmlog.v1.BackupRequest
-	(*BackupResponse)(nil),         // 58: firmlog.v1.BackupResponse
-	(*Error)(nil),                  // 59: firmlog.v1.Error
-	(*StatusDetails)(nil),          // 60: firmlog.v1.StatusDetails
-	(*StatusDetails_Detail)(nil),   // 61: firmlog.v1.StatusDetails.Detail
+	(PendingState)(0),              // 1: firmlog.v1.PendingState
+	(Verdict)(0),                   // 2: firmlog.v1.Verdict
+	(Reason)(0),                    // 3: firmlog.v1.Reason
+	(Outcome)(0),                   // 4: firmlog.v1.Outcome
+	(*Header)(nil),                 // 5: firmlog.v1.Header
+	(*Record)(nil),                 // 6: firmlog.v1.Record
+	(*LogSettings)(nil),            // 7: firmlog.v1.LogSettings
+	(*Log)(nil),                    // 8: firmlog.v1.Log
+	(*GetInfoRequest)(nil),         // 9: firmlog.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),        // 10: firmlog.v1.GetInfoResponse
+	(*GetMetricsRequest)(nil),      // 11: firmlog.v1.GetMetricsRequest
+	(*GetMetricsResponse)(nil),     // 12: firmlog.v1.GetMetricsResponse
+	(*CreateLogRequest)(nil),       // 13: firmlog.v1.CreateLogRequest
+	(*CreateLogResponse)(nil),      // 14: firmlog.v1.CreateLogResponse
+	(*UpdateLogRequest)(nil),       // 15: firmlog.v1.UpdateLogRequest
+	(*UpdateLogResponse)(nil),      // 16: firmlog.v1.UpdateLogResponse
+	(*DeleteLogRequest)(nil),       // 17: firmlog.v1.DeleteLogRequest
+	(*DeleteLogResponse)(nil),      // 18: firmlog.v1.DeleteLogResponse
+	(*DescribeLogRequest)(nil),     // 19: firmlog.v1.DescribeLogRequest
+	(*DescribeLogResponse)(nil),    // 20: firmlog.v1.DescribeLogResponse
+	(*ListLogsRequest)(nil),        // 21: firmlog.v1.ListLogsRequest
+	(*ListLogsResponse)(nil),       // 22: firmlog.v1.ListLogsResponse
+	(*AppendRequest)(nil),          // 23: firmlog.v1.AppendRequest
+	(*Commit)(nil),                 // 24: firmlog.v1.Commit
+	(*AppendResponse)(nil),         // 25: firmlog.v1.AppendResponse
+	(*AppendSessionRequest)(nil),   // 26: firmlog.v1.AppendSessionRequest
+	(*AppendSessionResult)(nil),    // 27: firmlog.v1.AppendSessionResult
+	(*AppendSessionResponse)(nil),  // 28: firmlog.v1.AppendSessionResponse
+	(*ReadRequest)(nil),            // 29: firmlog.v1.ReadRequest
+	(*Filter)(nil),                 // 30: firmlog.v1.Filter
+	(*ReadResponse)(nil),           // 31: firmlog.v1.ReadResponse
+	(*FenceRequest)(nil),           // 32: firmlog.v1.FenceRequest
+	(*FenceResponse)(nil),          // 33: firmlog.v1.FenceResponse
+	(*TrimRequest)(nil),            // 34: firmlog.v1.TrimRequest
+	(*TrimResponse)(nil),           // 35: firmlog.v1.TrimResponse
+	(*GetProducerRequest)(nil),     // 36: firmlog.v1.GetProducerRequest
+	(*GetProducerResponse)(nil),    // 37: firmlog.v1.GetProducerResponse
+	(*DeleteProducerRequest)(nil),  // 38: firmlog.v1.DeleteProducerRequest
+	(*DeleteProducerResponse)(nil), // 39: firmlog.v1.DeleteProducerResponse
+	(*GetLatestRequest)(nil),       // 40: firmlog.v1.GetLatestRequest
+	(*GetLatestResponse)(nil),      // 41: firmlog.v1.GetLatestResponse
+	(*Cursor)(nil),                 // 42: firmlog.v1.Cursor
+	(*SetCursorRequest)(nil),       // 43: firmlog.v1.SetCursorRequest
+	(*SetCursorResponse)(nil),      // 44: firmlog.v1.SetCursorResponse
+	(*GetCursorRequest)(nil),       // 45: firmlog.v1.GetCursorRequest
+	(*GetCursorResponse)(nil),      // 46: firmlog.v1.GetCursorResponse
+	(*DeleteCursorRequest)(nil),    // 47: firmlog.v1.DeleteCursorRequest
+	(*DeleteCursorResponse)(nil),   // 48: firmlog.v1.DeleteCursorResponse
+	(*ListCursorsRequest)(nil),     // 49: firmlog.v1.ListCursorsRequest
+	(*ListCursorsResponse)(nil),    // 50: firmlog.v1.ListCursorsResponse
+	(*QueueSettings)(nil),          // 51: firmlog.v1.QueueSettings
+	(*Queue)(nil),                  // 52: firmlog.v1.Queue
+	(*CreateQueueRequest)(nil),     // 53: firmlog.v1.CreateQueueRequest
+	(*CreateQueueResponse)(nil),    // 54: firmlog.v1.CreateQueueResponse
+	(*UpdateQueueRequest)(nil),     // 55: firmlog.v1.UpdateQueueRequest
+	(*UpdateQueueResponse)(nil),    // 56: firmlog.v1.UpdateQueueResponse
+	(*DeleteQueueRequest)(nil),     // 57: firmlog.v1.DeleteQueueRequest
+	(*DeleteQueueResponse)(nil),    // 58: firmlog.v1.DeleteQueueResponse
+	(*DescribeQueueRequest)(nil),   // 59: firmlog.v1.DescribeQueueRequest
+	(*DescribeQueueResponse)(nil),  // 60: firmlog.v1.DescribeQueueResponse
+	(*ListQueuesRequest)(nil),      // 61: firmlog.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),     // 62: firmlog.v1.ListQueuesResponse
+	(*PendingRecord)(nil),          // 63: firmlog.v1.PendingRecord
+	(*ListPendingRequest)(nil),     // 64: firmlog.v1.ListPendingRequest
+	(*ListPendingResponse)(nil),    // 65: firmlog.v1.ListPendingResponse
+	(*RedriveRequest)(nil),         // 66: firmlog.v1.RedriveRequest
+	(*RedriveResponse)(nil),        // 67: firmlog.v1.RedriveResponse
+	(*Worker)(nil),                 // 68: firmlog.v1.Worker
+	(*Lease)(nil),                  // 69: firmlog.v1.Lease
+	(*Settlement)(nil),             // 70: firmlog.v1.Settlement
+	(*WorkRequest)(nil),            // 71: firmlog.v1.WorkRequest
+	(*Delivery)(nil),               // 72: firmlog.v1.Delivery
+	(*LeaseRefusal)(nil),           // 73: firmlog.v1.LeaseRefusal
+	(*WorkResponse)(nil),           // 74: firmlog.v1.WorkResponse
+	(*GetGroupRequest)(nil),        // 75: firmlog.v1.GetGroupRequest
+	(*GroupMember)(nil),            // 76: firmlog.v1.GroupMember
+	(*GetGroupResponse)(nil),       // 77: firmlog.v1.GetGroupResponse
+	(*HandOverRequest)(nil),        // 78: firmlog.v1.HandOverRequest
+	(*HandOverResponse)(nil),       // 79: firmlog.v1.HandOverResponse
+	(*RemoveMemberRequest)(nil),    // 80: firmlog.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),   // 81: firmlog.v1.RemoveMemberResponse
+	(*SetMinInSyncRequest)(nil),    // 82: firmlog.v1.SetMinInSyncRequest
+	(*SetMinInSyncResponse)(nil),   // 83: firmlog.v1.SetMinInSyncResponse
+	(*BackupRequest)(nil),          // 84: firmlog.v1.BackupRequest
+	(*BackupResponse)(nil),         // 85: firmlog.v1.BackupResponse
+	(*Error)(nil),                  // 86: firmlog.v1.Error
+	(*StatusDetails)(nil),          // 87: firmlog.v1.StatusDetails
+	(*StatusDetails_Detail)(nil),   // 88: firmlog.v1.StatusDetails.Detail
 }
 var file_firmlog_v1_firmlog_proto_depIdxs = []int32{
-	3,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
+	5,  // 0: firmlog.v1.Record.headers:type_name -> firmlog.v1.Header
 	0,  // 1: firmlog.v1.LogSettings.when_full:type_name -> firmlog.v1.WhenFull
-	5,  // 2: firmlog.v1.Log.settings:type_name -> firmlog.v1.LogSettings
-	59, // 3: firmlog.v1.GetInfoResponse.refusal:type_name -> firmlog.v1.Error
-	5,  // 4: firmlog.v1.CreateLogRequest.settings:type_name -> firmlog.v1.LogSettings
-	6,  // 5: firmlog.v1.CreateLogResponse.log:type_name -> firmlog.v1.Log
+	7,  // 2: firmlog.v1.Log.settings:type_name -> firmlog.v1.LogSettings
+	86, // 3: firmlog.v1.GetInfoResponse.refusal:type_name -> firmlog.v1.Error
+	7,  // 4: firmlog.v1.CreateLogRequest.settings:type_name -> firmlog.v1.LogSettings
+	8,  // 5: firmlog.v1.CreateLogResponse.log:type_name -> firmlog.v1.Log
 	0,  // 6: firmlog.v1.UpdateLogRequest.when_full:type_name -> firmlog.v1.WhenFull
-	6,  // 7: firmlog.v1.UpdateLogResponse.log:type_name -> firmlog.v1.Log
-	6,  // 8: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
-	6,  // 9: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
-	4,  // 10: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
-	22, // 11: firmlog.v1.AppendRequest.commit:type_name -> firmlog.v1.Commit
-	21, // 12: firmlog.v1.Commit.appends:type_name -> firmlog.v1.AppendRequest
-	40, // 13: firmlog.v1.Commit.cursors:type_name -> firmlog.v1.SetCursorRequest
-	23, // 14: firmlog.v1.AppendResponse.parts:type_name -> firmlog.v1.AppendResponse
-	21, // 15: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
-	23, // 16: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
-	59, // 17: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
-	25, // 18: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
-	4,  // 19: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
-	4,  // 20: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
-	39, // 21: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	39, // 22: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
-	39, // 23: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
-	49, // 24: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
-	1,  // 25: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
-	2,  // 26: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
-	61, // 27: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
-	7,  // 28: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
-	9,  // 29: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
-	11, // 30: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
-	13, // 31: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
-	15, // 32: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
-	17, // 33: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
-	19, // 34: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
-	21, // 35: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
-	24, // 36: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
-	27, // 37: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
-	29, // 38: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
-	31, // 39: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
-	33, // 40: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
-	35, // 41: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
-	37, // 42: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
-	40, // 43: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
-	42, // 44: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
-	44, // 45: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
-	46, // 46: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
-	48, // 47: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
-	51, // 48: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
-	53, // 49: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
-	55, // 50: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
-	57, // 51: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
-	8,  // 52: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
-	10, // 53: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
-	12, // 54: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
-	14, // 55: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
-	16, // 56: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
-	18, // 57: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
-	20, // 58: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
-	23, // 59: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
-	26, // 60: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
-	28, // 61: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
-	30, // 62: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
-	32, // 63: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
-	34, // 64: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
-	36, // 65: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
-	38, // 66: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
-	41, // 67: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
-	43, // 68: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
-	45, // 69: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
-	47, // 70: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
-	50, // 71: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
-	52, // 72: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
-	54, // 73: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
-	56, // 74: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
-	58, // 75: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
-	52, // [52:76] is the sub-list for method output_type
-	28, // [28:52] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	8,  // 7: firmlog.v1.UpdateLogResponse.log:type_name -> firmlog.v1.Log
+	8,  // 8: firmlog.v1.DescribeLogResponse.log:type_name -> firmlog.v1.Log
+	8,  // 9: firmlog.v1.ListLogsResponse.logs:type_name -> firmlog.v1.Log
+	6,  // 10: firmlog.v1.AppendRequest.records:type_name -> firmlog.v1.Record
+	24, // 11: firmlog.v1.AppendRequest.commit:type_name -> firmlog.v1.Commit
+	23, // 12: firmlog.v1.Commit.appends:type_name -> firmlog.v1.AppendRequest
+	43, // 13: firmlog.v1.Commit.cursors:type_name -> firmlog.v1.SetCursorRequest
+	25, // 14: firmlog.v1.AppendResponse.parts:type_name -> firmlog.v1.AppendResponse
+	23, // 15: firmlog.v1.AppendSessionRequest.batches:type_name -> firmlog.v1.AppendRequest
+	25, // 16: firmlog.v1.AppendSessionResult.stored:type_name -> firmlog.v1.AppendResponse
+	86, // 17: firmlog.v1.AppendSessionResult.error:type_name -> firmlog.v1.Error
+	27, // 18: firmlog.v1.AppendSessionResponse.results:type_name -> firmlog.v1.AppendSessionResult
+	30, // 19: firmlog.v1.ReadRequest.filters:type_name -> firmlog.v1.Filter
+	5,  // 20: firmlog.v1.Filter.header:type_name -> firmlog.v1.Header
+	6,  // 21: firmlog.v1.ReadResponse.records:type_name -> firmlog.v1.Record
+	6,  // 22: firmlog.v1.GetLatestResponse.record:type_name -> firmlog.v1.Record
+	42, // 23: firmlog.v1.SetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	42, // 24: firmlog.v1.GetCursorResponse.cursor:type_name -> firmlog.v1.Cursor
+	42, // 25: firmlog.v1.ListCursorsResponse.cursors:type_name -> firmlog.v1.Cursor
+	51, // 26: firmlog.v1.Queue.settings:type_name -> firmlog.v1.QueueSettings
+	51, // 27: firmlog.v1.CreateQueueRequest.settings:type_name -> firmlog.v1.QueueSettings
+	52, // 28: firmlog.v1.CreateQueueResponse.queue:type_name -> firmlog.v1.Queue
+	51, // 29: firmlog.v1.UpdateQueueRequest.settings:type_name -> firmlog.v1.QueueSettings
+	52, // 30: firmlog.v1.UpdateQueueResponse.queue:type_name -> firmlog.v1.Queue
+	52, // 31: firmlog.v1.DescribeQueueResponse.queue:type_name -> firmlog.v1.Queue
+	52, // 32: firmlog.v1.ListQueuesResponse.queues:type_name -> firmlog.v1.Queue
+	1,  // 33: firmlog.v1.PendingRecord.state:type_name -> firmlog.v1.PendingState
+	63, // 34: firmlog.v1.ListPendingResponse.records:type_name -> firmlog.v1.PendingRecord
+	2,  // 35: firmlog.v1.Settlement.verdict:type_name -> firmlog.v1.Verdict
+	24, // 36: firmlog.v1.Settlement.commit:type_name -> firmlog.v1.Commit
+	68, // 37: firmlog.v1.WorkRequest.worker:type_name -> firmlog.v1.Worker
+	69, // 38: firmlog.v1.WorkRequest.held:type_name -> firmlog.v1.Lease
+	70, // 39: firmlog.v1.WorkRequest.settlements:type_name -> firmlog.v1.Settlement
+	6,  // 40: firmlog.v1.Delivery.record:type_name -> firmlog.v1.Record
+	86, // 41: firmlog.v1.LeaseRefusal.error:type_name -> firmlog.v1.Error
+	73, // 42: firmlog.v1.WorkResponse.refused:type_name -> firmlog.v1.LeaseRefusal
+	72, // 43: firmlog.v1.WorkResponse.deliveries:type_name -> firmlog.v1.Delivery
+	76, // 44: firmlog.v1.GetGroupResponse.members:type_name -> firmlog.v1.GroupMember
+	3,  // 45: firmlog.v1.Error.reason:type_name -> firmlog.v1.Reason
+	4,  // 46: firmlog.v1.Error.outcome:type_name -> firmlog.v1.Outcome
+	88, // 47: firmlog.v1.StatusDetails.details:type_name -> firmlog.v1.StatusDetails.Detail
+	9,  // 48: firmlog.v1.LogService.GetInfo:input_type -> firmlog.v1.GetInfoRequest
+	11, // 49: firmlog.v1.LogService.GetMetrics:input_type -> firmlog.v1.GetMetricsRequest
+	13, // 50: firmlog.v1.LogService.CreateLog:input_type -> firmlog.v1.CreateLogRequest
+	15, // 51: firmlog.v1.LogService.UpdateLog:input_type -> firmlog.v1.UpdateLogRequest
+	17, // 52: firmlog.v1.LogService.DeleteLog:input_type -> firmlog.v1.DeleteLogRequest
+	19, // 53: firmlog.v1.LogService.DescribeLog:input_type -> firmlog.v1.DescribeLogRequest
+	21, // 54: firmlog.v1.LogService.ListLogs:input_type -> firmlog.v1.ListLogsRequest
+	23, // 55: firmlog.v1.LogService.Append:input_type -> firmlog.v1.AppendRequest
+	26, // 56: firmlog.v1.LogService.AppendSession:input_type -> firmlog.v1.AppendSessionRequest
+	29, // 57: firmlog.v1.LogService.Read:input_type -> firmlog.v1.ReadRequest
+	32, // 58: firmlog.v1.LogService.Fence:input_type -> firmlog.v1.FenceRequest
+	34, // 59: firmlog.v1.LogService.Trim:input_type -> firmlog.v1.TrimRequest
+	36, // 60: firmlog.v1.LogService.GetProducer:input_type -> firmlog.v1.GetProducerRequest
+	38, // 61: firmlog.v1.LogService.DeleteProducer:input_type -> firmlog.v1.DeleteProducerRequest
+	40, // 62: firmlog.v1.LogService.GetLatest:input_type -> firmlog.v1.GetLatestRequest
+	43, // 63: firmlog.v1.LogService.SetCursor:input_type -> firmlog.v1.SetCursorRequest
+	45, // 64: firmlog.v1.LogService.GetCursor:input_type -> firmlog.v1.GetCursorRequest
+	47, // 65: firmlog.v1.LogService.DeleteCursor:input_type -> firmlog.v1.DeleteCursorRequest
+	49, // 66: firmlog.v1.LogService.ListCursors:input_type -> firmlog.v1.ListCursorsRequest
+	53, // 67: firmlog.v1.LogService.CreateQueue:input_type -> firmlog.v1.CreateQueueRequest
+	55, // 68: firmlog.v1.LogService.UpdateQueue:input_type -> firmlog.v1.UpdateQueueRequest
+	57, // 69: firmlog.v1.LogService.DeleteQueue:input_type -> firmlog.v1.DeleteQueueRequest
+	59, // 70: firmlog.v1.LogService.DescribeQueue:input_type -> firmlog.v1.DescribeQueueRequest
+	61, // 71: firmlog.v1.LogService.ListQueues:input_type -> firmlog.v1.ListQueuesRequest
+	64, // 72: firmlog.v1.LogService.ListPending:input_type -> firmlog.v1.ListPendingRequest
+	66, // 73: firmlog.v1.LogService.Redrive:input_type -> firmlog.v1.RedriveRequest
+	71, // 74: firmlog.v1.LogService.Work:input_type -> firmlog.v1.WorkRequest
+	75, // 75: firmlog.v1.LogService.GetGroup:input_type -> firmlog.v1.GetGroupRequest
+	78, // 76: firmlog.v1.LogService.HandOver:input_type -> firmlog.v1.HandOverRequest
+	80, // 77: firmlog.v1.LogService.RemoveMember:input_type -> firmlog.v1.RemoveMemberRequest
+	82, // 78: firmlog.v1.LogService.SetMinInSync:input_type -> firmlog.v1.SetMinInSyncRequest
+	84, // 79: firmlog.v1.LogService.Backup:input_type -> firmlog.v1.BackupRequest
+	10, // 80: firmlog.v1.LogService.GetInfo:output_type -> firmlog.v1.GetInfoResponse
+	12, // 81: firmlog.v1.LogService.GetMetrics:output_type -> firmlog.v1.GetMetricsResponse
+	14, // 82: firmlog.v1.LogService.CreateLog:output_type -> firmlog.v1.CreateLogResponse
+	16, // 83: firmlog.v1.LogService.UpdateLog:output_type -> firmlog.v1.UpdateLogResponse
+	18, // 84: firmlog.v1.LogService.DeleteLog:output_type -> firmlog.v1.DeleteLogResponse
+	20, // 85: firmlog.v1.LogService.DescribeLog:output_type -> firmlog.v1.DescribeLogResponse
+	22, // 86: firmlog.v1.LogService.ListLogs:output_type -> firmlog.v1.ListLogsResponse
+	25, // 87: firmlog.v1.LogService.Append:output_type -> firmlog.v1.AppendResponse
+	28, // 88: firmlog.v1.LogService.AppendSession:output_type -> firmlog.v1.AppendSessionResponse
+	31, // 89: firmlog.v1.LogService.Read:output_type -> firmlog.v1.ReadResponse
+	33, // 90: firmlog.v1.LogService.Fence:output_type -> firmlog.v1.FenceResponse
+	35, // 91: firmlog.v1.LogService.Trim:output_type -> firmlog.v1.TrimResponse
+	37, // 92: firmlog.v1.LogService.GetProducer:output_type -> firmlog.v1.GetProducerResponse
+	39, // 93: firmlog.v1.LogService.DeleteProducer:output_type -> firmlog.v1.DeleteProducerResponse
+	41, // 94: firmlog.v1.LogService.GetLatest:output_type -> firmlog.v1.GetLatestResponse
+	44, // 95: firmlog.v1.LogService.SetCursor:output_type -> firmlog.v1.SetCursorResponse
+	46, // 96: firmlog.v1.LogService.GetCursor:output_type -> firmlog.v1.GetCursorResponse
+	48, // 97: firmlog.v1.LogService.DeleteCursor:output_type -> firmlog.v1.DeleteCursorResponse
+	50, // 98: firmlog.v1.LogService.ListCursors:output_type -> firmlog.v1.ListCursorsResponse
+	54, // 99: firmlog.v1.LogService.CreateQueue:output_type -> firmlog.v1.CreateQueueResponse
+	56, // 100: firmlog.v1.LogService.UpdateQueue:output_type -> firmlog.v1.UpdateQueueResponse
+	58, // 101: firmlog.v1.LogService.DeleteQueue:output_type -> firmlog.v1.DeleteQueueResponse
+	60, // 102: firmlog.v1.LogService.DescribeQueue:output_type -> firmlog.v1.DescribeQueueResponse
+	62, // 103: firmlog.v1.LogService.ListQueues:output_type -> firmlog.v1.ListQueuesResponse
+	65, // 104: firmlog.v1.LogService.ListPending:output_type -> firmlog.v1.ListPendingResponse
+	67, // 105: firmlog.v1.LogService.Redrive:output_type -> firmlog.v1.RedriveResponse
+	74, // 106: firmlog.v1.LogService.Work:output_type -> firmlog.v1.WorkResponse
+	77, // 107: firmlog.v1.LogService.GetGroup:output_type -> firmlog.v1.GetGroupResponse
+	79, // 108: firmlog.v1.LogService.HandOver:output_type -> firmlog.v1.HandOverResponse
+	81, // 109: firmlog.v1.LogService.RemoveMember:output_type -> firmlog.v1.RemoveMemberResponse
+	83, // 110: firmlog.v1.LogService.SetMinInSync:output_type -> firmlog.v1.SetMinInSyncResponse
+	85, // 111: firmlog.v1.LogService.Backup:output_type -> firmlog.v1.BackupResponse
+	80, // [80:112] is the sub-list for method output_type
+	48, // [48:80] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_firmlog_v1_firmlog_proto_init() }
@@ -4917,6 +7360,7 @@ func file_firmlog_v1_firmlog_proto_init() {
 	if File_firmlog_v1_firmlog_proto != nil {
 		return
 	}
+	file_firmlog_v1_firmlog_proto_msgTypes[1].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[10].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[18].OneofWrappers = []any{}
 	file_firmlog_v1_firmlog_proto_msgTypes[22].OneofWrappers = []any{
@@ -4929,15 +7373,25 @@ func file_firmlog_v1_firmlog_proto_init() {
 		(*ReadRequest_Last)(nil),
 		(*ReadRequest_Cursor)(nil),
 	}
+	file_firmlog_v1_firmlog_proto_msgTypes[25].OneofWrappers = []any{
+		(*Filter_Regex)(nil),
+		(*Filter_Header)(nil),
+		(*Filter_HeaderName)(nil),
+		(*Filter_Key)(nil),
+	}
 	file_firmlog_v1_firmlog_proto_msgTypes[26].OneofWrappers = []any{}
-	file_firmlog_v1_firmlog_proto_msgTypes[37].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[27].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[38].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[46].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[65].OneofWrappers = []any{}
+	file_firmlog_v1_firmlog_proto_msgTypes[66].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_firmlog_v1_firmlog_proto_rawDesc), len(file_firmlog_v1_firmlog_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   59,
+			NumEnums:      5,
+			NumMessages:   84,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

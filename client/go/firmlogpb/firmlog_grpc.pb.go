@@ -6,8 +6,8 @@
 // rewound may give some out again, under a new id (see Log.previous_id). Ranges
 // are half-open. Times are nanoseconds since 1970-01-01T00:00:00Z.
 //
-// Names of logs, producers and cursors are 1 to 128 ASCII letters, digits and
-// "._-:", and start with a letter, a digit or "_".
+// Names of logs, producers, cursors and queues are 1 to 128 ASCII letters,
+// digits and "._-:", and start with a letter, a digit or "_".
 //
 // A failed call carries an Error (see StatusDetails). Every answer, failures
 // included, is sent only after the state that it reflects is durable.
@@ -55,6 +55,14 @@ const (
 	LogService_GetCursor_FullMethodName      = "/firmlog.v1.LogService/GetCursor"
 	LogService_DeleteCursor_FullMethodName   = "/firmlog.v1.LogService/DeleteCursor"
 	LogService_ListCursors_FullMethodName    = "/firmlog.v1.LogService/ListCursors"
+	LogService_CreateQueue_FullMethodName    = "/firmlog.v1.LogService/CreateQueue"
+	LogService_UpdateQueue_FullMethodName    = "/firmlog.v1.LogService/UpdateQueue"
+	LogService_DeleteQueue_FullMethodName    = "/firmlog.v1.LogService/DeleteQueue"
+	LogService_DescribeQueue_FullMethodName  = "/firmlog.v1.LogService/DescribeQueue"
+	LogService_ListQueues_FullMethodName     = "/firmlog.v1.LogService/ListQueues"
+	LogService_ListPending_FullMethodName    = "/firmlog.v1.LogService/ListPending"
+	LogService_Redrive_FullMethodName        = "/firmlog.v1.LogService/Redrive"
+	LogService_Work_FullMethodName           = "/firmlog.v1.LogService/Work"
 	LogService_GetGroup_FullMethodName       = "/firmlog.v1.LogService/GetGroup"
 	LogService_HandOver_FullMethodName       = "/firmlog.v1.LogService/HandOver"
 	LogService_RemoveMember_FullMethodName   = "/firmlog.v1.LogService/RemoveMember"
@@ -76,7 +84,7 @@ type LogServiceClient interface {
 	CreateLog(ctx context.Context, in *CreateLogRequest, opts ...grpc.CallOption) (*CreateLogResponse, error)
 	// Changes the settings of a live log.
 	UpdateLog(ctx context.Context, in *UpdateLogRequest, opts ...grpc.CallOption) (*UpdateLogResponse, error)
-	// Deletes a log with its records, keys, producers and cursors.
+	// Deletes a log with its records, keys, producers, cursors and queues.
 	DeleteLog(ctx context.Context, in *DeleteLogRequest, opts ...grpc.CallOption) (*DeleteLogResponse, error)
 	// Returns a log's range, settings and fence token.
 	DescribeLog(ctx context.Context, in *DescribeLogRequest, opts ...grpc.CallOption) (*DescribeLogResponse, error)
@@ -93,7 +101,8 @@ type LogServiceClient interface {
 	// AppendSessionRequest does, and its batches get no result and are not
 	// written.
 	AppendSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AppendSessionRequest, AppendSessionResponse], error)
-	// Streams durable records in LSN order.
+	// Streams durable records in LSN order or its reverse: all of them, or those
+	// that pass some filters.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
 	// Gives the log a new fence token and returns it with the log's tail. From
 	// then on append, trim, delete and settings that drop records need that
@@ -115,6 +124,26 @@ type LogServiceClient interface {
 	DeleteCursor(ctx context.Context, in *DeleteCursorRequest, opts ...grpc.CallOption) (*DeleteCursorResponse, error)
 	// Lists all of a log's cursors (at most 1,000) in name order.
 	ListCursors(ctx context.Context, in *ListCursorsRequest, opts ...grpc.CallOption) (*ListCursorsResponse, error)
+	// Creates a queue: a durable view of a log, whose records workers share.
+	CreateQueue(ctx context.Context, in *CreateQueueRequest, opts ...grpc.CallOption) (*CreateQueueResponse, error)
+	// Changes the settings of a live queue.
+	UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*UpdateQueueResponse, error)
+	// Deletes a queue, and ends its workers' calls. The log keeps its records.
+	DeleteQueue(ctx context.Context, in *DeleteQueueRequest, opts ...grpc.CallOption) (*DeleteQueueResponse, error)
+	// Returns a queue's settings and progress.
+	DescribeQueue(ctx context.Context, in *DescribeQueueRequest, opts ...grpc.CallOption) (*DescribeQueueResponse, error)
+	// Lists queues in order of log and name.
+	ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error)
+	// Lists the records that a queue has handed out and not finished.
+	ListPending(ctx context.Context, in *ListPendingRequest, opts ...grpc.CallOption) (*ListPendingResponse, error)
+	// Gives a queue's rejected records and dead letters a fresh start.
+	Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*RedriveResponse, error)
+	// One worker takes records under leases, and settles them.
+	// docs/writing-a-client.md has the rules. Closing the client's side says that
+	// the worker has stopped: the daemon answers every settlement, releases the
+	// worker's other leases, and ends the call with OK. If the call ends in any
+	// other way, the leases run on, and the worker may come back for them.
+	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkRequest, WorkResponse], error)
 	// Describes the daemon's replicated group, as this member sees it. On a
 	// single node, this and the next three give REASON_INVALID_ARGUMENT.
 	GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error)
@@ -341,6 +370,89 @@ func (c *logServiceClient) ListCursors(ctx context.Context, in *ListCursorsReque
 	return out, nil
 }
 
+func (c *logServiceClient) CreateQueue(ctx context.Context, in *CreateQueueRequest, opts ...grpc.CallOption) (*CreateQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateQueueResponse)
+	err := c.cc.Invoke(ctx, LogService_CreateQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*UpdateQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateQueueResponse)
+	err := c.cc.Invoke(ctx, LogService_UpdateQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) DeleteQueue(ctx context.Context, in *DeleteQueueRequest, opts ...grpc.CallOption) (*DeleteQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteQueueResponse)
+	err := c.cc.Invoke(ctx, LogService_DeleteQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) DescribeQueue(ctx context.Context, in *DescribeQueueRequest, opts ...grpc.CallOption) (*DescribeQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeQueueResponse)
+	err := c.cc.Invoke(ctx, LogService_DescribeQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListQueuesResponse)
+	err := c.cc.Invoke(ctx, LogService_ListQueues_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) ListPending(ctx context.Context, in *ListPendingRequest, opts ...grpc.CallOption) (*ListPendingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPendingResponse)
+	err := c.cc.Invoke(ctx, LogService_ListPending_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (*RedriveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RedriveResponse)
+	err := c.cc.Invoke(ctx, LogService_Redrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *logServiceClient) Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkRequest, WorkResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LogService_ServiceDesc.Streams[2], LogService_Work_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WorkRequest, WorkResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LogService_WorkClient = grpc.BidiStreamingClient[WorkRequest, WorkResponse]
+
 func (c *logServiceClient) GetGroup(ctx context.Context, in *GetGroupRequest, opts ...grpc.CallOption) (*GetGroupResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetGroupResponse)
@@ -383,7 +495,7 @@ func (c *logServiceClient) SetMinInSync(ctx context.Context, in *SetMinInSyncReq
 
 func (c *logServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LogService_ServiceDesc.Streams[2], LogService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LogService_ServiceDesc.Streams[3], LogService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -414,7 +526,7 @@ type LogServiceServer interface {
 	CreateLog(context.Context, *CreateLogRequest) (*CreateLogResponse, error)
 	// Changes the settings of a live log.
 	UpdateLog(context.Context, *UpdateLogRequest) (*UpdateLogResponse, error)
-	// Deletes a log with its records, keys, producers and cursors.
+	// Deletes a log with its records, keys, producers, cursors and queues.
 	DeleteLog(context.Context, *DeleteLogRequest) (*DeleteLogResponse, error)
 	// Returns a log's range, settings and fence token.
 	DescribeLog(context.Context, *DescribeLogRequest) (*DescribeLogResponse, error)
@@ -431,7 +543,8 @@ type LogServiceServer interface {
 	// AppendSessionRequest does, and its batches get no result and are not
 	// written.
 	AppendSession(grpc.BidiStreamingServer[AppendSessionRequest, AppendSessionResponse]) error
-	// Streams durable records in LSN order.
+	// Streams durable records in LSN order or its reverse: all of them, or those
+	// that pass some filters.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
 	// Gives the log a new fence token and returns it with the log's tail. From
 	// then on append, trim, delete and settings that drop records need that
@@ -453,6 +566,26 @@ type LogServiceServer interface {
 	DeleteCursor(context.Context, *DeleteCursorRequest) (*DeleteCursorResponse, error)
 	// Lists all of a log's cursors (at most 1,000) in name order.
 	ListCursors(context.Context, *ListCursorsRequest) (*ListCursorsResponse, error)
+	// Creates a queue: a durable view of a log, whose records workers share.
+	CreateQueue(context.Context, *CreateQueueRequest) (*CreateQueueResponse, error)
+	// Changes the settings of a live queue.
+	UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error)
+	// Deletes a queue, and ends its workers' calls. The log keeps its records.
+	DeleteQueue(context.Context, *DeleteQueueRequest) (*DeleteQueueResponse, error)
+	// Returns a queue's settings and progress.
+	DescribeQueue(context.Context, *DescribeQueueRequest) (*DescribeQueueResponse, error)
+	// Lists queues in order of log and name.
+	ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error)
+	// Lists the records that a queue has handed out and not finished.
+	ListPending(context.Context, *ListPendingRequest) (*ListPendingResponse, error)
+	// Gives a queue's rejected records and dead letters a fresh start.
+	Redrive(context.Context, *RedriveRequest) (*RedriveResponse, error)
+	// One worker takes records under leases, and settles them.
+	// docs/writing-a-client.md has the rules. Closing the client's side says that
+	// the worker has stopped: the daemon answers every settlement, releases the
+	// worker's other leases, and ends the call with OK. If the call ends in any
+	// other way, the leases run on, and the worker may come back for them.
+	Work(grpc.BidiStreamingServer[WorkRequest, WorkResponse]) error
 	// Describes the daemon's replicated group, as this member sees it. On a
 	// single node, this and the next three give REASON_INVALID_ARGUMENT.
 	GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error)
@@ -533,6 +666,30 @@ func (UnimplementedLogServiceServer) DeleteCursor(context.Context, *DeleteCursor
 }
 func (UnimplementedLogServiceServer) ListCursors(context.Context, *ListCursorsRequest) (*ListCursorsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCursors not implemented")
+}
+func (UnimplementedLogServiceServer) CreateQueue(context.Context, *CreateQueueRequest) (*CreateQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateQueue not implemented")
+}
+func (UnimplementedLogServiceServer) UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateQueue not implemented")
+}
+func (UnimplementedLogServiceServer) DeleteQueue(context.Context, *DeleteQueueRequest) (*DeleteQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteQueue not implemented")
+}
+func (UnimplementedLogServiceServer) DescribeQueue(context.Context, *DescribeQueueRequest) (*DescribeQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeQueue not implemented")
+}
+func (UnimplementedLogServiceServer) ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListQueues not implemented")
+}
+func (UnimplementedLogServiceServer) ListPending(context.Context, *ListPendingRequest) (*ListPendingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPending not implemented")
+}
+func (UnimplementedLogServiceServer) Redrive(context.Context, *RedriveRequest) (*RedriveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Redrive not implemented")
+}
+func (UnimplementedLogServiceServer) Work(grpc.BidiStreamingServer[WorkRequest, WorkResponse]) error {
+	return status.Error(codes.Unimplemented, "method Work not implemented")
 }
 func (UnimplementedLogServiceServer) GetGroup(context.Context, *GetGroupRequest) (*GetGroupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetGroup not implemented")
@@ -894,6 +1051,139 @@ func _LogService_ListCursors_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LogService_CreateQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).CreateQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_CreateQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).CreateQueue(ctx, req.(*CreateQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_UpdateQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).UpdateQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_UpdateQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).UpdateQueue(ctx, req.(*UpdateQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_DeleteQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).DeleteQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_DeleteQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).DeleteQueue(ctx, req.(*DeleteQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_DescribeQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).DescribeQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_DescribeQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).DescribeQueue(ctx, req.(*DescribeQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_ListQueues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListQueuesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).ListQueues(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_ListQueues_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).ListQueues(ctx, req.(*ListQueuesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_ListPending_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPendingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).ListPending(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_ListPending_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).ListPending(ctx, req.(*ListPendingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_Redrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LogServiceServer).Redrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LogService_Redrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LogServiceServer).Redrive(ctx, req.(*RedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LogService_Work_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LogServiceServer).Work(&grpc.GenericServerStream[WorkRequest, WorkResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LogService_WorkServer = grpc.BidiStreamingServer[WorkRequest, WorkResponse]
+
 func _LogService_GetGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetGroupRequest)
 	if err := dec(in); err != nil {
@@ -1053,6 +1343,34 @@ var LogService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _LogService_ListCursors_Handler,
 		},
 		{
+			MethodName: "CreateQueue",
+			Handler:    _LogService_CreateQueue_Handler,
+		},
+		{
+			MethodName: "UpdateQueue",
+			Handler:    _LogService_UpdateQueue_Handler,
+		},
+		{
+			MethodName: "DeleteQueue",
+			Handler:    _LogService_DeleteQueue_Handler,
+		},
+		{
+			MethodName: "DescribeQueue",
+			Handler:    _LogService_DescribeQueue_Handler,
+		},
+		{
+			MethodName: "ListQueues",
+			Handler:    _LogService_ListQueues_Handler,
+		},
+		{
+			MethodName: "ListPending",
+			Handler:    _LogService_ListPending_Handler,
+		},
+		{
+			MethodName: "Redrive",
+			Handler:    _LogService_Redrive_Handler,
+		},
+		{
 			MethodName: "GetGroup",
 			Handler:    _LogService_GetGroup_Handler,
 		},
@@ -1080,6 +1398,12 @@ var LogService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Read",
 			Handler:       _LogService_Read_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Work",
+			Handler:       _LogService_Work_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 		{
 			StreamName:    "Backup",

@@ -3,13 +3,15 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Daemon
+import firmlog
+from harness import ROOT, Daemon, background, eventually
 
 PACKAGE = ROOT / "client/python"
 
@@ -54,6 +56,8 @@ def test_the_readme(daemon: Daemon) -> None:
     assert output.startswith("1\n1 b'hello'\nthe next LSN is 1004\nb'order 0'\n")
     assert daemon.cli("read", "invoices").splitlines()[:2] == [b"for hello", b"for order 1"]
     assert daemon.cli("read", "stock") == b"-1 pear\n"
+    assert sorted(daemon.cli("read", "thumbnails").splitlines()) == [b"small a.png", b"small b.png"]
+    assert daemon.cli("read", "images.dead") == b"c.txt\n"
     *_, order, message = daemon.cli("read", "orders").splitlines()
     assert order == b"order 99"
     assert json.loads(message).items() >= {("msg", "stock is low"), ("item", 7)}
@@ -70,3 +74,34 @@ def test_the_audit_log(daemon: Daemon) -> None:
     assert json.loads(since) == entries[2]
     with pytest.raises(subprocess.CalledProcessError):
         daemon.cli("delete", "audit")
+
+
+def test_the_order_system(daemon: Daemon) -> None:
+    def stored(log: str) -> list[dict[str, object]]:
+        return [json.loads(line) for line in daemon.cli("read", log).splitlines()]
+
+    def by(field: str, lines: list[dict[str, object]]) -> list[dict[str, object]]:
+        return sorted(lines, key=lambda line: str(line[field]))
+
+    program = sys.executable, ROOT / "examples/python/orders.py"
+    for command in ["setup"], ["place", "30"], ["setup"], ["place", "20"]:
+        run(*program, *command)
+    orders = stored("orders")
+    assert len({order["order"] for order in orders}) == 50
+    bad = ["{", "[]", *(json.dumps(orders[0] | {"cents": c}) for c in (0, -1, 1.5, True, "1"))]
+    daemon.cli("append", "orders", "--key", "c-1", stdin="\n".join(bad).encode())
+
+    run(*program, "bill", "--until-empty")
+    assert daemon.cli("read", "orders.dead").decode().splitlines() == bad
+    # The sort is stable, so each customer's orders were paid in order.
+    assert by("customer", stored("payments")) == by("customer", orders)
+    with firmlog.connect() as client:
+        for stop in signal.SIGINT, signal.SIGTERM:
+            eventually(lambda: not client.log("payments").describe_queue("shipping").workers)
+            with background(*program, "ship") as shipping:
+                eventually(lambda: client.log("payments").describe_queue("shipping").workers)
+                shipping.send_signal(stop)
+                assert shipping.wait() == 0
+    run(*program, "ship", "--until-empty")
+    shipments = [{"order": order["order"], "customer": order["customer"]} for order in orders]
+    assert by("order", stored("shipments")) == by("order", shipments)

@@ -80,6 +80,21 @@ def test_an_unknown_when_full_passes_through(client: firmlog.Client) -> None:
     assert _types.log_info(pb.Log()).settings.when_full == "drop_oldest"
 
 
+def test_a_writers_time_as_a_datetime(log: firmlog.Log) -> None:
+    time = datetime(1969, 7, 20, 21, 17, 40, 1, timezone(timedelta(hours=1)))
+    log.append("a", writer_time=time)
+    log.submit("b", writer_time=0).result()
+    log.append_batch([firmlog.NewRecord("c", writer_time=time), *log.read(from_lsn=2)])
+    epoch = datetime.fromtimestamp(0, timezone.utc)
+    assert [record.writer_time for record in log.read()] == [None, time, epoch, time, time, epoch]
+    for bad in datetime(2026, 1, 1), datetime.max.replace(tzinfo=timezone.utc), 2**63:
+        with pytest.raises(firmlog.InvalidArgumentError):
+            log.append("no", writer_time=bad)
+    seconds: Any = 1.5
+    with pytest.raises(TypeError, match="datetime or int"):
+        log.append("no", writer_time=seconds)
+
+
 def test_times_as_datetimes(log: firmlog.Log) -> None:
     time = next(log.read()).time
     assert abs(time - datetime.now(timezone.utc)) < timedelta(minutes=10)
@@ -323,3 +338,17 @@ def test_the_logging_handler(
     logger.error("refused")
     handler.close()
     eventually(lambda: "FencedError" in capsys.readouterr().err)
+
+
+def test_what_counts_as_a_filter(log: firmlog.Log) -> None:
+    log.append("second")
+    second = firmlog.Filter.regex("^second$")
+    assert [record.body for record in log.read(filters=iter([~~second]))] == [b"second"]
+    wrong: Any
+    for wrong in "second", ["second"], second:
+        with pytest.raises(TypeError):
+            log.read(filters=wrong)
+    with pytest.raises(firmlog.InvalidArgumentError, match="not valid text"):
+        firmlog.Filter.regex("\ud83d")
+    with pytest.raises(firmlog.InvalidArgumentError, match="end_lsn"):
+        log.read(end_lsn=0)

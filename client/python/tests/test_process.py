@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 from harness import Daemon
 
 
@@ -61,6 +63,37 @@ def test_interrupts_lose_and_repeat_nothing(address: str, daemon: Daemon) -> Non
     assert stored == sorted(set(stored))
     assert len(stored) > len(acknowledged) + 1, "no append was interrupted"
     assert all(stored[int(lsn) - 1] == int(number) for number, lsn in acknowledged)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "log.worker('q', print).run()",
+        "next(log.read(follow=True))",
+        "freeze(); log.append('x', timeout=3600)",
+        "freeze(); log.submit('x', timeout=3600).result(3600)",
+        "freeze(); log.submit('x', timeout=3600); client.flush()",
+    ],
+)
+def test_a_signal_that_wakes_nobody_is_handled(wait: str, address: str, daemon: Daemon) -> None:
+    """Another thread takes it here. So it goes, too, with one that comes just before a wait."""
+    program = f"""
+        import threading, time
+        def freeze():
+            os.kill({daemon.pid}, signal.SIGSTOP)
+            while open("/proc/{daemon.pid}/stat").read().split()[2] != "T":
+                pass
+        def take_a_signal():
+            time.sleep(0.5)  # Too short a sleep would only make it easier.
+            signal.raise_signal(signal.SIGTERM)
+
+        log.create_queue("q")
+        signal.signal(signal.SIGTERM, lambda *_: os.write(1, b"handled") and os._exit(0))
+        threading.Thread(target=take_a_signal).start()
+        {wait}
+        os._exit(1)
+    """
+    assert run(address, program).stdout == "handled"
 
 
 def test_a_signal_handler_cannot_deadlock(daemon: Daemon) -> None:

@@ -2,7 +2,7 @@ import { encode } from "./codec";
 import { Connector } from "./connector";
 import { checkOptions, checkPositive } from "./errors";
 import { Log } from "./log";
-import type { GetInfoResponse, LogInfo } from "./messages";
+import type { GetInfoResponse, LogInfo, QueueInfo } from "./messages";
 import { Pipeline } from "./pipeline";
 import { Queue } from "./queue";
 import type { AppendResult, CallOptions, ClientOptions, Commit } from "./types";
@@ -33,6 +33,11 @@ export class Client {
     } while (request.pageToken);
   }
 
+  /** The queues of every log, in order of log and name. */
+  async listQueues(options: CallOptions = {}): Promise<QueueInfo[]> {
+    return (await this.pipeline.connector.call("ListQueues", options)).queues;
+  }
+
   /** Makes all of the changes or none, and gives one result for each append. */
   async commit(commit: Commit, options: CallOptions = {}): Promise<AppendResult[]> {
     return (await this.pipeline.commit([encode("Commit", commit)], options)).parts;
@@ -48,7 +53,7 @@ export class Client {
     return this.pipeline.flush();
   }
 
-  /** Refuses new appends, flushes, and then cancels reads and other calls. */
+  /** Refuses new appends, flushes, and then cancels reads, workers and other calls. */
   close(): Promise<void> {
     return this.pipeline.close();
   }

@@ -7,6 +7,7 @@ import type { Records } from "./types";
 
 export const MAX_BATCH_RECORDS = 32_768;
 export const MAX_BATCH_BYTES = 3 << 20;
+export const MAX_COMMIT_BYTES = 3_932_160;
 const ROOT = Root.fromJSON({ nested: SCHEMA } as object).resolveAll();
 const [RECORD, APPEND] = [ROOT.lookupType("StoredRecord"), ROOT.lookupType("AppendRequest")];
 const DECODED = { longs: BigInt, enums: String, defaults: true };
@@ -23,9 +24,10 @@ function toValue({ name, type, resolvedType: named }: Field, value: unknown): un
   if (type === "bytes" && isBytes(value)) return toBytes(value);
   if (type === "bool" && typeof value === "boolean") return value;
   if (type === "string" && typeof value === "string" && value.length < 65_536) return value;
+  if (type === "uint32" && typeof value === "number" && value === value >>> 0) return value;
   if (type.endsWith("64") && (typeof value === "bigint" || Number.isSafeInteger(value))) {
     const whole = BigInt(value as bigint | number);
-    const fits = whole === BigInt[type === "uint64" ? "asUintN" : "asIntN"](64, whole);
+    const fits = whole === BigInt[/^(uint|fixed)/.test(type) ? "asUintN" : "asIntN"](64, whole);
     if (fits) return { low: Number(whole & 0xffffffffn), high: Number(whole >> 32n) };
   }
   throw invalid(`${name} cannot be the ${typeof value} ${String(value).slice(0, 40)}`);
@@ -48,15 +50,16 @@ function toMessage(type: Type, given: unknown): object {
 /** Its `size` is what counts towards the limits. */
 function toRecord(given: unknown): { size: number } {
   const record = isBytes(given) ? { body: toBytes(given) } : toMessage(RECORD, given);
-  const { body, key, headers } = record as Partial<StoredRecord>;
-  let size = (body?.length ?? 0) + checkLimit("a key's bytes", key?.length ?? 0, 256);
+  const { body, key, headers, writerTimeUnixNanos } = record as Partial<StoredRecord>;
+  let size = (body?.length ?? 0) + (key?.length ?? 0) + (writerTimeUnixNanos === undefined ? 0 : 8);
   checkLimit("a record's headers", headers?.length ?? 0, 64);
   for (const { name = "", value = [] } of (headers ?? []) as { name?: string; value?: Buffer }[]) {
     if (!/^[ -~]+$/.test(name)) throw invalid("a header's name must be printable ASCII, not empty");
     size += checkLimit("a header name's bytes", name.length, 255) + 8;
     size += checkLimit("a header value's bytes", value.length, 65_535);
   }
-  return { body, key, headers, size: checkLimit("a record's bytes", size, 1 << 20) } as never;
+  checkLimit("a record's bytes", size, 1 << 20);
+  return { body, key, headers, writerTimeUnixNanos, size } as never;
 }
 
 export function encode<Name extends keyof Messages>(name: Name, value: Messages[Name]): Uint8Array {

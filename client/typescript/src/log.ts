@@ -7,6 +7,7 @@ import type { Pipeline, Target } from "./pipeline";
 import type { Lane } from "./queue";
 import { read } from "./read";
 import type * as api from "./types";
+import { Loop } from "./work";
 
 /** What a log and a writer share. Calls are sent in order, and those that wait are merged. */
 export class Appender {
@@ -135,12 +136,12 @@ export class Log extends Appender {
     return writer;
   }
 
-  /** Yields records in LSN order. Leaving the loop ends the read. */
+  /** Yields records in LSN order or its reverse. Leaving the loop ends the read. */
   async *read(options?: api.ReadOptions): AsyncGenerator<pb.StoredRecord, void> {
     for await (const { records } of this.readBatches(options)) yield* records;
   }
 
-  /** Yields the daemon's responses, which may have no records. The first never has. */
+  /** Yields the daemon's responses, which may have no records, and show a search's progress. */
   readBatches(options: api.ReadOptions = {}): AsyncGenerator<pb.ReadResponse, void> {
     const { signal, ...request } = this.#request(options);
     return read(this.pipeline.connector, request, signal);
@@ -152,6 +153,57 @@ export class Log extends Appender {
    */
   consume(cursor: string, handler: api.Handler, options: api.ConsumeOptions = {}): Promise<void> {
     return consume(this, cursor, handler, options);
+  }
+
+  async createQueue(queue: string, options: api.CreateQueueOptions = {}): Promise<pb.QueueInfo> {
+    const { timeoutMs, signal, fromLsn, onlyNew, ...settings } = plain(options);
+    const request = { timeoutMs, signal, queue, fromLsn, onlyNew, settings };
+    return (await this.#call("CreateQueue", request)).queue;
+  }
+
+  /** Changes the settings that are given. */
+  async updateQueue(queue: string, options: api.UpdateQueueOptions): Promise<pb.QueueInfo> {
+    const { timeoutMs, signal, ...settings } = plain(options);
+    return (await this.#call("UpdateQueue", { timeoutMs, signal, queue, settings })).queue;
+  }
+
+  async deleteQueue(queue: string, options?: api.CallOptions): Promise<void> {
+    await this.#call("DeleteQueue", options, { queue });
+  }
+
+  async describeQueue(queue: string, options?: api.CallOptions): Promise<pb.QueueInfo> {
+    return (await this.#call("DescribeQueue", options, { queue })).queue;
+  }
+
+  async listQueues(options?: api.CallOptions): Promise<pb.QueueInfo[]> {
+    return (await this.#call("ListQueues", options)).queues;
+  }
+
+  /** Yields the records that were handed out and are not finished, fetching a page at a time. */
+  async *listPending(
+    queue: string,
+    options?: api.CallOptions,
+  ): AsyncGenerator<pb.PendingRecord, void> {
+    let fromLsn = 0n;
+    do {
+      const page = await this.#call("ListPending", options, { queue, fromLsn });
+      yield* page.records;
+      fromLsn = page.nextLsn;
+    } while (fromLsn);
+  }
+
+  /** Gives the queue's rejected records and dead letters a fresh start. */
+  async redrive(queue: string, options?: api.RedriveOptions): Promise<pb.RedriveResponse> {
+    return this.#call("Redrive", options, { queue });
+  }
+
+  /**
+   * Gives the handler records that it shares with the queue's other workers, and settles each with
+   * what that returns. Once a daemon has answered, it waits out outages, but when it is stopping,
+   * only for the client's timeout. A failure cancels the handlers. It always waits for them to end.
+   */
+  async work(queue: string, handler: api.JobHandler, options: api.WorkOptions = {}): Promise<void> {
+    await new Loop(this.pipeline.connector, this.#request({ queue }), handler, options).run();
   }
 
   #call<Name extends Method>(method: Name, options: object = {}, fields = {}) {

@@ -1,6 +1,6 @@
 // Takes appends and commits, and carries their batches over one session after another.
 
-import { asField, lengthOf, pack } from "./codec";
+import { asField, lengthOf, MAX_COMMIT_BYTES, pack } from "./codec";
 import { Attempts, type Connector } from "./connector";
 import { cancelled, checkLimit, checkOptions, closed, FirmlogError } from "./errors";
 import { invalid, isTransient, refusal } from "./errors";
@@ -9,7 +9,7 @@ import type { AppendResponse, AppendSessionResponse } from "./messages";
 import { aborted, type Call, type Lane, type Queue } from "./queue";
 import type { AppendOptions, AppendResult, CallOptions, Records } from "./types";
 
-const [COMMIT_FIELD, MAX_COMMIT_BYTES] = [15, 3_932_160];
+const COMMIT_FIELD = 15;
 // A caller that awaits nothing cannot be held back, and is refused this far past the buffer.
 const MAX_OVERFLOW_BYTES = 256 << 20;
 const OPTIONS = ["timeoutMs", "signal", "fenceToken", "expectedNextLsn", "expectedKeyLsn"];

@@ -39,14 +39,29 @@ async function* responses(link: Link, request: ReadRequest, attempts: Attempts, 
   }
 }
 
+const countGiven = (...values: unknown[]) => values.filter((value) => value !== undefined).length;
+
+function check(request: ReadRequest): void {
+  encode("ReadRequest", request); // Which checks the types.
+  if (countGiven(request.fromLsn, request.sinceUnixNanos, request.last, request.cursor) > 1) {
+    throw invalid("give at most one of fromLsn, sinceUnixNanos, last and cursor");
+  }
+  // The daemon would see only the last of several.
+  for (const { regex, header, headerName, key } of [request.filters ?? []].flat()) {
+    if (countGiven(regex, header, headerName, key) !== 1) {
+      throw invalid("give each filter one of regex, header, headerName and key");
+    }
+  }
+}
+
 export async function* read(connector: Connector, request: ReadRequest, signal?: AbortSignal) {
+  check(request);
   const { fromLsn, sinceUnixNanos, last, cursor, ...kept } = request;
+  let start: ReadRequest = { fromLsn, sinceUnixNanos, last, cursor };
+  const searches = kept.reverse || [kept.filters ?? []].flat().length > 0;
   // The time that it starts at may be yet to come.
   const { follow, minTimeUnixNanos: least = sinceUnixNanos } = kept;
   const minTimeUnixNanos = sinceUnixNanos && sinceUnixNanos > (least ?? 0) ? sinceUnixNanos : least;
-  if ([fromLsn, sinceUnixNanos, last, cursor].filter((start) => start !== undefined).length > 1) {
-    throw invalid("give at most one of fromLsn, sinceUnixNanos, last and cursor");
-  }
   // A short timeout does not make a following read leave a daemon that is only busy.
   const { timeoutMs } = connector;
   const limitMs = follow ? Math.min(Math.max(timeoutMs, 2000), 30_000) : timeoutMs;
@@ -56,9 +71,13 @@ export async function* read(connector: Connector, request: ReadRequest, signal?:
     let isResuming = hasBegun;
     try {
       for await (const response of responses(link, request, attempts, limitMs)) {
-        const { records, nextLsn, logId, endLsn } = response;
+        const { records, nextLsn, logId, searching } = response;
+        if (searches && !searching)
+          throw invalid("this daemon is too old to filter or reverse a read");
+        if (nextLsn) start = { fromLsn: nextLsn };
+        const endLsn = response.endLsn || request.endLsn;
         const limit = request.limit ? BigInt(request.limit) - BigInt(records.length) : undefined;
-        request = { ...kept, fromLsn: nextLsn, logId, endLsn, limit, minTimeUnixNanos };
+        request = { ...kept, ...start, logId, endLsn, limit, minTimeUnixNanos };
         // That a call opens does not show that the read can go on.
         if (!isResuming) {
           yield response;

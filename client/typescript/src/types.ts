@@ -6,7 +6,9 @@ import type * as pb from "./messages";
 export type Bytes = string | Uint8Array;
 
 /** A body alone, or a record's parts. It is copied before the call that takes it returns. */
-export type NewRecord = Bytes | { body?: Bytes; key?: Bytes; headers?: readonly NewHeader[] };
+export type NewRecord =
+  | Bytes
+  | { body?: Bytes; key?: Bytes; headers?: readonly NewHeader[]; writerTimeUnixNanos?: bigint };
 type NewHeader = { name: string; value?: Bytes };
 
 /** Several are stored together, with consecutive LSNs, or not at all. */
@@ -51,14 +53,17 @@ export type FencedOptions = With<pb.TrimRequest, "fenceToken">;
 export type FenceOptions = With<pb.FenceRequest, "expectedToken">;
 export type WriterOptions = With<pb.AppendRequest, "producer" | "sequence" | "fenceToken">;
 
-/** At most one of `fromLsn`, `sinceUnixNanos`, `last` and `cursor` says where to start. */
+/**
+ * At most one of `fromLsn`, `sinceUnixNanos`, `last` and `cursor` says where to start. Each of the
+ * `filters` has one of `regex` (a string, in RE2's syntax), `header`, `headerName` and `key`.
+ */
 export type ReadOptions = Omit<pb.ReadRequest, "log" | "logId"> & { signal?: AbortSignal };
 
 type CommitAppend = Pick<pb.AppendRequest, "log" | "logId" | "records" | Conditions>;
 /** At most one append for each log and one move for each cursor, and 256 in all. */
 export type Commit = { appends?: CommitAppend[]; cursors?: pb.SetCursorRequest[] };
 
-/** A record that a consumer's handler wants appended to a log. */
+/** A record that a consumer's or a worker's handler wants appended to a log. */
 export type Output = { log: string; record: NewRecord };
 
 // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- A handler need not return.
@@ -67,3 +72,32 @@ export type Handler = (record: pb.StoredRecord) => Outputs | Promise<Outputs>;
 
 /** With `untilCaughtUp`, it does not follow, and returns once the log's end is committed. */
 export type ConsumeOptions = { untilCaughtUp?: boolean; signal?: AbortSignal };
+
+/** A setting that is left out keeps its value, or its default. */
+export type NewQueueSettings = {
+  [Name in keyof pb.QueueSettings]?: pb.QueueSettings[Name] extends bigint
+    ? bigint | number
+    : pb.QueueSettings[Name];
+};
+export type CreateQueueOptions = With<pb.CreateQueueRequest, "fromLsn" | "onlyNew"> &
+  NewQueueSettings;
+export type UpdateQueueOptions = CallOptions & NewQueueSettings;
+export type RedriveOptions = With<pb.RedriveRequest, "limit">;
+
+/** One attempt at a queue's record, counted from 1. The signal aborts if its lease is lost. */
+export type Job = { record: pb.StoredRecord; attempt: number; signal: AbortSignal };
+/** Returning is done, and throwing is a retry, or what a `NotDone` says. */
+export type JobHandler = (job: Job) => Outputs | Promise<Outputs>;
+
+export interface WorkOptions {
+  /** How many handlers run at once. The default is 1. With `prefetch`, it is at most 1,000. */
+  concurrency?: number;
+  /** How many more records are held ready for them. The default is 0. */
+  prefetch?: number;
+  /** Returns once the queue has nothing unfinished. */
+  untilEmpty?: boolean;
+  /** The worker's name among pending records. The default is the host and the pid. */
+  name?: string;
+  /** Stops gracefully: running handlers finish, and their records are settled. */
+  signal?: AbortSignal;
+}

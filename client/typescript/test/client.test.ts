@@ -192,3 +192,19 @@ test("a consumer splits its outputs at 255 logs, and commits when cancelled", as
   for await (const { nextLsn } of client.listLogs("out")) outputs += nextLsn - 1n;
   assert.equal(outputs, 290n);
 });
+
+test("a filter needs exactly one test, of the right type", async (context) => {
+  const { client, log } = await setUp(context);
+  const bad = [
+    { negate: true },
+    { regex: "a", key: "k" },
+    { regex: /a/ },
+    { grep: "a" },
+    "a",
+    null,
+  ];
+  for (const filter of bad) {
+    await assert.rejects(log.read({ filters: [filter as never] }).next(), INVALID);
+  }
+  await client.close();
+});

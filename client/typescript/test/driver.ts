@@ -2,6 +2,7 @@
 
 import { createInterface } from "node:readline";
 import * as firmlog from "../src/index";
+import { Script } from "./script";
 
 /** Every field that a request may have. Those that only pass through to the client are left out. */
 interface Request {
@@ -22,6 +23,8 @@ interface Request {
   reader: string;
   consumer: string;
   load: string;
+  queue: string;
+  worker: string;
   outputs?: string[];
   untilCaughtUp?: boolean;
   cancel?: boolean;
@@ -39,7 +42,8 @@ interface Request {
 
 const MAX_LOAD_RECORDS = 1_000_000;
 const BYTES_FIELDS = ["body", "key", "value"];
-const PLAIN_NUMBERS = /Ms$|^(count|threads|window|size|batch|parts|maxBufferedBytes)$/;
+const PLAIN_NUMBERS = /Ms$|^(count|threads|window|size|batch|parts)$/;
+const SMALL_NUMBERS = /^(concurrency|prefetch|maxAttempts|maxPending|maxBufferedBytes)$/;
 
 /** JSON.parse would round an integer, so each is first made into a marked string. */
 function parse(line: string): Request {
@@ -50,7 +54,8 @@ function parse(line: string): Request {
     if (typeof value !== "string") return value;
     if (BYTES_FIELDS.includes(name)) return Buffer.from(value, "base64");
     if (!/^#-?\d+$/.test(value)) return value;
-    return PLAIN_NUMBERS.test(name) ? Number(value.slice(1)) : BigInt(value.slice(1));
+    const isNumber = PLAIN_NUMBERS.test(name) || SMALL_NUMBERS.test(name);
+    return isNumber ? Number(value.slice(1)) : BigInt(value.slice(1));
   }) as Request;
 }
 
@@ -73,7 +78,7 @@ class HandlerError extends Error {}
 
 interface Job {
   stop: AbortController;
-  result: Promise<object>;
+  result: Promise<unknown>;
 }
 
 let client: firmlog.Client | undefined;
@@ -81,6 +86,7 @@ const writers = new Map<string, firmlog.Writer>();
 const futures = new Map<string, Promise<object>>();
 const readers = new Map<string, [AsyncIterator<firmlog.StoredRecord, void>, AbortController]>();
 const jobs = new Map<string, Job>();
+const scripts = new Map<string, Script>();
 
 function present<T>(value: T | undefined): T {
   if (value === undefined) throw new Error("the request names something that is not there");
@@ -93,7 +99,7 @@ function kept<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
-function startJob(name: string, run: (signal: AbortSignal) => Promise<object>): void {
+function startJob(name: string, run: (signal: AbortSignal) => Promise<unknown>): void {
   const stop = new AbortController();
   jobs.set(name, { stop, result: kept(run(stop.signal)) });
 }
@@ -178,13 +184,13 @@ async function handle(request: Request): Promise<unknown> {
   };
   if (request.op === "connect") {
     await client?.close().catch(ignoreRefusal);
-    for (const names of [writers, futures, readers, jobs]) names.clear();
+    for (const names of [writers, futures, readers, jobs, scripts]) names.clear();
     client = await firmlog.connect(request.address, except("address"));
     return;
   }
   const connected = present(client);
   const log = connected.log(request.log ?? "").withId(request.logId ?? 0n);
-  const { cursor, producer, writer, future, timeoutMs } = request;
+  const { cursor, producer, queue, worker, writer, future, timeoutMs } = request;
   switch (request.op) {
     case "close":
       return connected.close().catch(ignoreRefusal);
@@ -243,6 +249,11 @@ async function handle(request: Request): Promise<unknown> {
       readers.set(request.reader, [log.read({ ...except("reader"), signal: stop.signal }), stop]);
       return;
     }
+    case "read_batches": {
+      const batches = [];
+      for await (const batch of log.readBatches(except())) batches.push(batch);
+      return { batches };
+    }
     case "next":
       return next(request);
     case "start_consumer":
@@ -251,6 +262,40 @@ async function handle(request: Request): Promise<unknown> {
     case "end_consumer":
       if (request.cancel) present(jobs.get(request.consumer)).stop.abort();
       return present(jobs.get(request.consumer)).result;
+    case "create_queue": {
+      const options = { ...except("queue", "settings"), ...request.settings };
+      return { queue: await log.createQueue(queue, options) };
+    }
+    case "update_queue":
+      return { queue: await log.updateQueue(queue, { ...request.settings, timeoutMs }) };
+    case "delete_queue":
+      return log.deleteQueue(queue, { timeoutMs });
+    case "describe_queue":
+      return { queue: await log.describeQueue(queue, { timeoutMs }) };
+    case "list_queues":
+      return { queues: await (request.log ? log : connected).listQueues({ timeoutMs }) };
+    case "list_pending": {
+      const records = [];
+      for await (const each of log.listPending(queue, { timeoutMs })) records.push(each);
+      return { records };
+    }
+    case "redrive":
+      return log.redrive(queue, except("queue"));
+    case "start_worker": {
+      const script = new Script(request.outputs ?? []);
+      const options = except("queue", "worker", "outputs");
+      scripts.set(worker, script);
+      startJob(worker, (signal) => log.work(queue, script.handle, { ...options, signal }));
+      return;
+    }
+    case "watch_worker":
+      return present(scripts.get(worker)).seen;
+    case "open_gate":
+      return present(scripts.get(worker)).gate.abort();
+    case "stop_worker":
+      return present(jobs.get(worker)).stop.abort();
+    case "end_worker":
+      return present(jobs.get(worker)).result;
     case "start_load":
       startJob(request.load, (signal) => load(log, request, signal));
       return;

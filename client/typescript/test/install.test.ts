@@ -9,7 +9,7 @@ import assert from "node:assert/strict";
 import * as imported from "firmlog";
 import required from "./required.cjs";
 
-for (const name of ["connect", "Client", "FirmlogError", "Log", "Writer"] as const) {
+for (const name of ["connect", "Client", "FirmlogError", "Log", "NotDone", "Writer"] as const) {
   assert.equal(typeof imported[name], "function");
   assert.equal(imported[name], required[name]);
 }
@@ -19,6 +19,7 @@ const { nextLsn } = await client.log("sizes").describe();
 // @ts-expect-error An LSN is not a number, nor untyped.
 const count: number = nextLsn - 1n;
 console.log(count);
+assert.equal((await client.log("parcels").describe()).nextLsn, 1003n);
 `;
 
 test("the tarball works outside the checkout, and runs the README", async (context) => {

@@ -56,3 +56,27 @@ test("a bad $FIRMLOG_SERVER is named", async (context) => {
   const { stderr } = runProgram(daemon, "", { FIRMLOG_SERVER: "localhost" });
   assert.match(stderr, /bad address "localhost" in \$FIRMLOG_SERVER: it has no port/);
 });
+
+test("a handler loop keeps a program alive, and only until it has ended", async (context) => {
+  const endings = {
+    "1 ended": "log.work('q', show, { untilEmpty: true })",
+    "1 ended, once stopped":
+      "log.work('q', (job) => (stop.abort(), show(job)), { signal: stop.signal })",
+    "1 cancelled": "log.work('q', (job) => (show(job), client.close()))",
+    "1 queue_not_found": "log.work('q', (job) => (show(job), log.deleteQueue('q')))",
+  };
+  for (const [expected, loop] of Object.entries(endings)) {
+    const daemon = await Daemon.start(context);
+    const code = `
+      const [log, stop] = [client.log("a"), new AbortController()];
+      await log.create();
+      await log.createQueue("q");
+      const show = ({ record }) => void process.stdout.write(record.lsn + " ");
+      if (${String(loop.includes("untilEmpty"))}) await log.append("x");
+      else setTimeout(() => log.append("x"), 100).unref();
+      const ended = () => (stop.signal.aborted ? "ended, once stopped" : "ended");
+      console.log(await ${loop}.then(ended, (error) => error.reason));`;
+    const { status, stdout, stderr } = runProgram(daemon, code);
+    assert.deepEqual([status, stdout, stderr], [0, `${expected}\n`, ""]);
+  }
+});

@@ -39,6 +39,9 @@ enum class Reason : uint16_t {
   kCancelled = 23,
   kNotLeader = 24,
   kTooFewReplicas = 25,
+  kQueueNotFound = 26,
+  kQueueExists = 27,
+  kLeaseLost = 28,
 };
 
 // The values of firmlog.v1.Outcome.

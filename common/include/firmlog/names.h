@@ -12,6 +12,7 @@ namespace firmlog {
 
 absl::Status CheckLogName(std::string_view name);
 absl::Status CheckCursorName(std::string_view name);
+absl::Status CheckQueueName(std::string_view name);
 absl::Status CheckProducerName(std::string_view name);
 absl::Status CheckGroupName(std::string_view name);
 absl::Status CheckMemberName(std::string_view name);

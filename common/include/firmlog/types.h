@@ -67,6 +67,8 @@ struct LogInfo {
   std::string held_by;
   uint64_t previous_id = 0;
   uint64_t rewound_to_lsn = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t tiered_bytes = 0;
 };
 
 struct LogPage {
@@ -126,6 +128,16 @@ struct AppendResult {
   bool duplicate = false;
 };
 
+struct Filter {
+  enum class Test : uint8_t { kRegex, kHeader, kHeaderName, kKey };
+
+  Test test = Test::kRegex;
+  std::string name;   // Of the header.
+  std::string value;  // The regular expression, the header's value or the key.
+  bool negate = false;
+  bool ignore_case = false;
+};
+
 // At most one of the first four says where to start.
 struct ReadOptions {
   uint64_t from_lsn = 0;
@@ -140,6 +152,11 @@ struct ReadOptions {
   bool allow_stale = false;
   uint64_t end_lsn = 0;
   std::optional<int64_t> min_time_unix_nanos;
+  std::vector<Filter> filters;
+  bool reverse = false;
+
+  // Whether it needs a daemon that can search.
+  bool searches() const { return reverse || !filters.empty(); }
 };
 
 struct FenceResult {

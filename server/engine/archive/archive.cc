@@ -154,6 +154,11 @@ absl::Status Archive::Remove(const SegmentId& id) {
 }
 
 absl::Status Archive::Write(const Chore& chore) {
+  if (chore.is_final) {
+    segments_.DiscardBefore(chore.segment, chore.trimmed_place);
+    catalog_.buffers().FinishWrite(chore);
+    return absl::OkStatus();
+  }
   if (chore.place == 0) {
     FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file, Create(chore.segment));
     return WriteTo(*file, chore);
@@ -254,6 +259,7 @@ bool Archive::IsShort(const SegmentId& id) const {
 
 void Archive::Patrol(bool all) {
   catalog_.buffers().FreeIdle();
+  segments_.ExpireCaches();
   if (all || unpatrolled_.empty()) unpatrolled_ = catalog_.LiveSegments();
   for (size_t count = 0;
        !unpatrolled_.empty() && (all || count < kSegmentsInPatrol); ++count) {

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,7 @@ class Archive : public ReadableArchive {
   // See Catalog::Watch().
   bool Watch(Watcher& watcher, uint64_t lsn);
   Watchers& watchers() { return catalog_.watchers(); }
+  Catalog& writable_catalog() { return catalog_; }
   Pin PinAll() { return Pin(catalog_); }
   size_t buffered_bytes() const { return catalog_.buffers().buffered_bytes(); }
 
@@ -69,8 +71,32 @@ class Archive : public ReadableArchive {
   // One thread.
   void Patrol(bool all = false);
 
+  // For a sealed segment that is all written, and that a checkpoint covers.
+  // One thread at a time for each. kNotFound if it has been dropped, and
+  // kAborted if a snapshot is in the way.
+
+  // Adds the form, or replaces it, durably.
+  absl::Status AddForm(const SegmentId& id, Form form, std::string_view file);
+  // It must have another that is whole.
+  absl::Status RemoveForms(const SegmentId& id, std::span<const Form> forms);
+  // Call it before the first of those two. Afterwards no segment that is all
+  // written depends on the file of tails.
+  absl::Status SettleTails();
+
+  // Whether the disk will soon refuse appends.
+  bool needs_room() const {
+    return free_bytes() <
+           2 * journal_.geometry().total_bytes() + 4 * tuning_.segment_bytes;
+  }
+
   // For a simulation, whose one thread cannot take another step meanwhile.
   bool in_chores() const { return in_chores_.load(); }
+
+  // See pmem::Directory.
+  uint64_t directory_fingerprint() {
+    const std::lock_guard lock(chores_mutex_);
+    return directory_->fingerprint();
+  }
 
   // As of the last Step().
   uint64_t free_bytes() const { return free_bytes_.get(); }
@@ -84,6 +110,9 @@ class Archive : public ReadableArchive {
   absl::Status KeepTails(std::string_view file, pmem::Directory& directory);
   void MeasureSpace();
   bool IsShort(const SegmentId& id) const;
+
+  absl::Status ChangeForms(const SegmentId& id,
+                           absl::FunctionRef<absl::Status()> change);
 
   // These need `chores_mutex_`.
   bool MayKeepTails() const;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
+#include "server/engine/store/segment_reader.h"
 
 namespace firmlog::engine {
 
@@ -49,6 +50,7 @@ absl::Status LostFile(const Catalog::Loss& loss, std::string_view cause) {
 absl::Status ArchiveRecovery::Load(const State& state) {
   FIRMLOG_ASSIGN_OR_RETURN(
       found_, segments_.List(catalog_.store_id(), catalog_.layout()));
+  catalog_.SetLineage(state.lineage());
   std::map<SegmentId, uint64_t> found_ends;
   for (const auto& [log_id, extents] : found_) {
     for (const Extent& e : extents) found_ends[e.segment] = e.end.offset;
@@ -56,7 +58,7 @@ absl::Status ArchiveRecovery::Load(const State& state) {
   for (const auto& [name, log] : state.logs()) {
     const std::vector<Extent> cover = CoverLog(state.Row(log), found_);
     catalog_.AddLog(state.Row(log), cover);
-    for (const auto& [id, end, tail] : cover) {
+    for (const auto& [id, end, tail, copies] : cover) {
       const bool whole = tail == nullptr ? found_ends[id] >= end.offset
                                          : segments_.Size(id).value_or(0) >=
                                                catalog_.WrittenBytes(id);
@@ -173,6 +175,7 @@ absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
   for (const SegmentId& id : surplus_) {
     FIRMLOG_RETURN_IF_ERROR(segments_.Remove(id));
   }
+  FIRMLOG_RETURN_IF_ERROR(segments_.RemoveDrafts());
   FoundSegments stranded;
   for (const Extent& extent : stranded_) {
     if (CurrentExtent(extent.segment).has_value()) {
@@ -181,8 +184,9 @@ absl::StatusOr<std::unique_ptr<pmem::Directory>> ArchiveRecovery::Cut() {
   }
   FIRMLOG_RETURN_IF_ERROR(segments_.WriteTailsOf(stranded));
   FIRMLOG_ASSIGN_OR_RETURN(auto directory, segments_.OpenDirectory());
-  // Replay is about to use some of these names again.
-  if (!surplus_.empty()) FIRMLOG_RETURN_IF_ERROR(directory->Sync());
+  // Replay is about to use some of these names again, and an earlier process
+  // may have left a form that is not durable.
+  FIRMLOG_RETURN_IF_ERROR(directory->Sync());
   return directory;
 }
 

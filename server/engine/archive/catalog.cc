@@ -11,9 +11,10 @@ constexpr size_t kIngestSliceBytes = size_t{128} << 10;
 }  // namespace
 
 Catalog::Catalog(const StoreFiles& store, const Tuning& tuning,
-                 Signals& signals)
+                 Signals& signals, std::vector<SealRule> seal_rules)
     : ReadableCatalog(store.id, BlockLayout(store.archive_block_bytes)),
       tuning_(tuning),
+      seal_rules_(std::move(seal_rules)),
       watchers_(mutex_, signals),
       buffers_(mutex_, tuning, signals) {}
 
@@ -32,7 +33,13 @@ void Catalog::AddLog(const LogRow& row, std::span<const Extent> extents) {
     const uint64_t stream_bytes =
         extent.end.offset - extent.segment.first.offset;
     log.segments.push_back(std::make_shared<Segment>(Segment{
-        {extent.segment, store_id_, log.view.salt, layout_, stream_bytes}}));
+        {extent.segment, store_id_, log.view.salt, layout_, stream_bytes},
+        extent.copies}));
+    Account(log, *log.segments.back(), 1);
+    if (&extent != &extents.back() || extent.copies.is_final() ||
+        stream_bytes >= tuning_.segment_bytes)
+      Seal(log.segments.back());
+    log.segments.back()->checkpointed = log.segments.back()->sealed;
     if (extent.tail == nullptr) continue;
     log.segments.back()->buffer.TakeBack(*extent.tail);
     buffers_.Count(log.segments.back()->buffer);
@@ -86,6 +93,7 @@ void Catalog::Apply(std::string_view payload) {
         view.ceilings.Add({view.end.lsn, e.time});
         view.last_time = e.time;
       },
+      [&](const LineageEntry& e) { lineage_ = e; },
       [&](const TrimEntry& e) {
         Log& log = *logs_.at(e.log_id);
         log.view.first = e.first;
@@ -101,16 +109,19 @@ void Catalog::Apply(std::string_view payload) {
       },
       [](const OneOf<FenceEntry, SetCursorEntry, DeleteCursorEntry,
                      DeleteProducerEntry, ExpireProducersEntry,
-                     ForgetClientsEntry> auto&) {});
+                     ForgetClientsEntry, SetQueueEntry,
+                     DeleteQueueEntry> auto&) {});
 }
 
 void Catalog::AddRecords(const AppendEntry& entry) {
   Log& log = *logs_.at(entry.fields.log_id);
   Position& end = log.view.end;
-  const SegmentBuffer* const last =
-      log.segments.empty() ? nullptr : &log.segments.back()->buffer;
-  if (last == nullptr || last->end_offset() != end.offset ||
-      last->stream_bytes() >= tuning_.segment_bytes || last->abandoned()) {
+  const Segment* const last =
+      log.segments.empty() ? nullptr : log.segments.back().get();
+  if (last == nullptr || last->sealed || last->buffer.abandoned() ||
+      last->buffer.end_offset() != end.offset ||
+      IsSealDue(log.view.last_time, entry.fields.time,
+                last->buffer.stream_bytes())) {
     Insert(log, log.segments.size(),
            {{log.view.id, end}, store_id_, log.view.salt, layout_, 0});
   }
@@ -122,6 +133,7 @@ void Catalog::AddRecords(const AppendEntry& entry) {
   buffers_.NoteGrowth(buffered_before, buffer);
   end = {end.lsn + entry.fields.record_count, buffer.end_offset()};
   log.view.last_time = entry.fields.time;
+  if (buffer.stream_bytes() >= tuning_.segment_bytes) Seal(log.segments.back());
   if (log.watched) WakeWatchers(log);
 }
 
@@ -132,6 +144,8 @@ void Catalog::Insert(Log& log, size_t index, SegmentBuffer buffer) {
                       segment);
   for (SegmentList* const pinned : open_pins_) AddToPin(segment, *pinned);
   buffers_.Touch(segment);
+  if (index + 1 < log.segments.size()) Seal(segment);
+  if (index > 0) Seal(log.segments[index - 1]);
 }
 
 void Catalog::Reclaim(Log& log) {
@@ -139,6 +153,8 @@ void Catalog::Reclaim(Log& log) {
   while (!log.segments.empty() &&
          log.segments.front()->buffer.end_offset() <= first) {
     log.segments.front()->dropped = true;
+    Account(log, *log.segments.front(), -1);
+    drop_count_.Add(1);
     buffers_.Hurry(log.segments.front());
     log.segments.pop_front();
   }

@@ -13,12 +13,14 @@ Pin::Pin(Catalog& catalog) : catalog_(catalog) {
       Catalog::AddToPin(segment, segments_);
   }
   catalog_.open_pins_.push_back(&segments_);
+  ++catalog_.pin_count_;
 }
 
 Pin::~Pin() {
   const std::lock_guard lock(catalog_.mutex_);
   std::erase(catalog_.open_pins_, &segments_);
   for (const auto& segment : segments_) --segment->pins;
+  --catalog_.pin_count_;
 }
 
 std::vector<Extent> Pin::Narrow(const std::map<uint64_t, LogView>& logs) {
@@ -43,7 +45,7 @@ std::vector<Extent> Pin::Narrow(const std::map<uint64_t, LogView>& logs) {
     if (!extents.empty() && extents.back().segment.log_id == id.log_id) {
       extents.back().end = id.first;
     }
-    extents.push_back({id, logs.at(id.log_id).end});
+    extents.push_back({id, logs.at(id.log_id).end, nullptr, segment->copies});
   }
   return extents;
 }

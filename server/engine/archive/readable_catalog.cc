@@ -1,6 +1,7 @@
 #include "server/engine/archive/readable_catalog.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "server/engine/base/errors.h"
 
@@ -63,8 +64,11 @@ std::optional<Extent> ReadableCatalog::ExtentAt(uint64_t log_id,
   const Log& log = *found->second;
   const size_t index = IndexAt(log, offset);
   if (index == log.segments.size()) return std::nullopt;
-  const SegmentBuffer& buffer = log.segments[index]->buffer;
-  return Extent{buffer.id(), {EndLsn(log, index), buffer.end_offset()}};
+  const Segment& segment = *log.segments[index];
+  return Extent{segment.buffer.id(),
+                {EndLsn(log, index), segment.buffer.end_offset()},
+                nullptr,
+                segment.copies};
 }
 
 std::vector<Extent> ReadableCatalog::Extents(const LogView& log) const {
@@ -79,8 +83,8 @@ std::vector<Extent> ReadableCatalog::Extents(const LogView& log) const {
 size_t ReadableCatalog::CopyBuffered(const SegmentId& id, uint64_t place,
                                      std::span<char> out) const {
   const std::lock_guard lock(mutex_);
-  const SegmentBuffer* const found = Find(id);
-  return found == nullptr ? out.size() : found->CopyBuffered(place, out);
+  const Segment* const found = Find(id);
+  return found == nullptr ? out.size() : found->buffer.CopyBuffered(place, out);
 }
 
 std::vector<SegmentId> ReadableCatalog::LiveSegments() const {
@@ -96,11 +100,27 @@ std::vector<SegmentId> ReadableCatalog::LiveSegments() const {
 
 uint64_t ReadableCatalog::WrittenBytes(const SegmentId& id) const {
   const std::lock_guard lock(mutex_);
-  const SegmentBuffer* const found = Find(id);
-  return found == nullptr ? 0 : found->disk_bytes();
+  const Segment* const found = Find(id);
+  return found == nullptr ? 0 : found->buffer.disk_bytes();
 }
 
-const SegmentBuffer* ReadableCatalog::Find(const SegmentId& id) const {
+Footprint ReadableCatalog::FootprintOf(uint64_t log_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = logs_.find(log_id);
+  if (found == logs_.end() || found->second->segments.empty()) return {};
+  const Log& log = *found->second;
+  const Segment& front = *log.segments.front();
+  const uint64_t begin = front.buffer.id().first.offset;
+  const double trimmed =
+      static_cast<double>(std::max(log.view.first.offset, begin) - begin) /
+      static_cast<double>(front.buffer.stream_bytes());
+  Footprint footprint = log.footprint;
+  footprint.saved_bytes -=
+      std::llround(trimmed * static_cast<double>(front.saved_bytes()));
+  return footprint;
+}
+
+Segment* ReadableCatalog::Find(const SegmentId& id) const {
   const auto found = logs_.find(id.log_id);
   if (found == logs_.end()) return nullptr;
   const Log& log = *found->second;
@@ -108,7 +128,7 @@ const SegmentBuffer* ReadableCatalog::Find(const SegmentId& id) const {
   if (index == log.segments.size() || log.segments[index]->buffer.id() != id) {
     return nullptr;
   }
-  return &log.segments[index]->buffer;
+  return log.segments[index].get();
 }
 
 }  // namespace firmlog::engine

@@ -4,6 +4,7 @@
 #ifndef FIRMLOG_SERVER_ENGINE_ARCHIVE_READABLE_CATALOG_H_
 #define FIRMLOG_SERVER_ENGINE_ARCHIVE_READABLE_CATALOG_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -34,6 +35,17 @@ struct LogView {
 
 LogView ViewOf(const pmem::StoreId& store, const LogRow& row);
 
+// What a log's segments take, beside the size of its stream.
+struct Footprint {
+  uint64_t DiskBytes(uint64_t stream_bytes) const {
+    return std::max<int64_t>(static_cast<int64_t>(stream_bytes) - saved_bytes,
+                             0);
+  }
+
+  int64_t saved_bytes = 0;
+  uint64_t object_bytes = 0;
+};
+
 // Thread-safe.
 class ReadableCatalog {
  public:
@@ -58,11 +70,14 @@ class ReadableCatalog {
   std::vector<SegmentId> LiveSegments() const;
   // How much of the segment should be on disk by now; 0 if it is gone.
   uint64_t WrittenBytes(const SegmentId& id) const;
+  // Zeros if the log has gone.
+  Footprint FootprintOf(uint64_t log_id) const;
 
  protected:
   struct Log {
     LogView view;
     SegmentList segments;
+    Footprint footprint;   // Of those, trimmed parts included.
     bool watched = false;  // It may have watchers. It saves appends a lookup.
   };
 
@@ -72,7 +87,7 @@ class ReadableCatalog {
   // These need the lock.
   static size_t IndexAt(const Log& log, uint64_t offset);
   static uint64_t EndLsn(const Log& log, size_t index);
-  const SegmentBuffer* Find(const SegmentId& id) const;
+  Segment* Find(const SegmentId& id) const;
 
   const pmem::StoreId store_id_;
   const BlockLayout layout_;

@@ -82,7 +82,18 @@ class SegmentBuffer {
 
 // What the catalog, its write buffers and its pins share, under its lock.
 struct Segment {
+  // How much less the disk holds than its stream.
+  int64_t saved_bytes() const {
+    if (!copies.is_final()) return 0;
+    const uint64_t lacked = copies.plain ? 0 : buffer.stream_bytes();
+    return static_cast<int64_t>(lacked - copies.compressed_bytes);
+  }
+
   SegmentBuffer buffer;
+  Copies copies;
+  bool sealed = false;        // It takes no more frames.
+  bool checkpointed = false;  // All of it, before this start.
+  bool may_have_tail = true;
   bool touched = false;  // It may have chores.
   bool dropped = false;  // Its log no longer lists it.
   uint64_t trimmed_place = 0;

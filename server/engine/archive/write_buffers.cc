@@ -28,6 +28,7 @@ std::vector<Chore> WriteBuffers::TakeChores(bool all) {
     SegmentBuffer& buffer = segment->buffer;
     Chore chore{.segment = buffer.id(),
                 .salt = buffer.salt(),
+                .is_final = segment->copies.is_final(),
                 .place = buffer.disk_bytes()};
     // Appends matter more than a snapshot, which can be taken again.
     const bool pinned = segment->pins != 0 && !signals_.health.disk_full();
@@ -59,7 +60,8 @@ std::vector<Chore> WriteBuffers::TakeChores(bool all) {
     }
     segment->carried_bytes +=
         std::max(chore.bytes.size(), tuning_.tail_bytes / kMaxTailCheckpoints);
-    chore.may_wait = !trimmed && segment->carried_bytes <= tuning_.tail_bytes;
+    chore.may_wait = !trimmed && segment->may_have_tail &&
+                     segment->carried_bytes <= tuning_.tail_bytes;
     chore.written = segment;
     chores.push_back(std::move(chore));
     return false;

@@ -23,6 +23,7 @@ struct Chore {
   SegmentId segment;
   uint64_t salt = 0;
   bool remove = false;
+  bool is_final = false;  // See Copies.
   // To write.
   std::shared_ptr<Segment> written;  // It owns `bytes`.
   uint64_t place = 0;

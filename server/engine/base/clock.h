@@ -49,6 +49,8 @@ class Clock {
   int64_t Now() const {
     return Steady() + offset_.load(std::memory_order_relaxed);
   }
+  // Nanoseconds that never step, from an arbitrary moment.
+  int64_t Steady() const;
   // The time of a record that is this old.
   int64_t Ago(std::chrono::nanoseconds age) const;
   ClockState state() const;
@@ -74,7 +76,6 @@ class Clock {
   std::chrono::nanoseconds lately_skipped() const;
 
  private:
-  int64_t Steady() const;
   // These need the lock.
   void Compare();
   bool Accepts(int64_t now, int64_t wall) const;

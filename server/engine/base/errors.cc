@@ -37,6 +37,13 @@ absl::Status MissingCursor(std::string_view log, std::string_view cursor) {
       absl::StrFormat("log %s has no cursor %s", Quote(log), Quote(cursor)));
 }
 
+absl::Status MissingQueue(std::string_view log, std::string_view queue) {
+  FIRMLOG_RETURN_IF_ERROR(CheckQueueName(queue));
+  return Refusal(
+      Reason::kQueueNotFound,
+      absl::StrFormat("log %s has no queue %s", Quote(log), Quote(queue)));
+}
+
 absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn) {
   return Refusal(
       Reason::kTrimmed,

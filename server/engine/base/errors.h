@@ -17,6 +17,7 @@ namespace firmlog::engine {
 absl::Status MissingLog(LogRef log, uint64_t actual_id);
 
 absl::Status MissingCursor(std::string_view log, std::string_view cursor);
+absl::Status MissingQueue(std::string_view log, std::string_view queue);
 absl::Status Trimmed(std::string_view log, uint64_t lsn, uint64_t first_lsn);
 absl::Status PastTheEnd(std::string_view log, uint64_t lsn, uint64_t next_lsn);
 absl::Status NoKeyIndex(std::string_view log);

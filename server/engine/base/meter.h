@@ -12,6 +12,7 @@
 #include <deque>
 
 #include "absl/status/status.h"
+#include "firmlog/error.h"
 #include "pmem/poplog_format.h"
 #include "server/engine/base/instruments.h"
 
@@ -35,6 +36,12 @@ struct alignas(64) Measurements {
   // Stands still while requests wait for a disk.
   uint64_t beats() const { return barriers.get() + unhindered_steps.get(); }
 
+  // Any thread.
+  void TurnAway(const absl::Status& refusal) {
+    ++turned_away[static_cast<size_t>(DetailOf(refusal).reason) %
+                  turned_away.size()];
+  }
+
   Gauge appended_batches;
   Gauge appended_records;
   Gauge appended_bytes;  // In packed form.
@@ -42,6 +49,7 @@ struct alignas(64) Measurements {
   Gauge barriers;
   Gauge unhindered_steps;  // After which nothing waited for a disk.
   Gauge log_count;
+  Gauge queue_count;
   Gauge level;
   // Of closed waves. Padding is part of the bytes.
   Gauge wave_bytes;
@@ -53,9 +61,17 @@ struct alignas(64) Measurements {
   std::array<Gauge, 64> refusals;
   // Likewise, of those that never reached the sequencer. Any thread writes it.
   alignas(64) std::array<std::atomic<uint64_t>, 64> turned_away{};
+  // Searches write this, from any thread.
+  std::atomic<uint64_t> searched_bytes{0};
   // The scrub writes these.
   Gauge scrubbed_bytes;
   Gauge scrub_passes;
+  // The compressor writes this, and the tier the rest.
+  Gauge uncompressed_segments;
+  Gauge tier_failing;
+  Gauge tier_pending_bytes;
+  Gauge tier_uploaded_bytes;
+  Gauge tier_deleted_objects;
 };
 
 // Picks the appends to time: all while they are few, and otherwise about one

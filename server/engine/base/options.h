@@ -9,8 +9,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "server/engine/base/object_store.h"
 
 namespace firmlog::engine {
 
@@ -25,6 +27,7 @@ struct StateLimits {
   uint64_t keys = 50'000'000;
   uint64_t producers = 200'000;  // Named ones, and as many temporary ones.
   uint64_t cursors = 100'000;
+  uint64_t queues = 1'000;
   uint64_t keys_per_log = 10'000'000;
   uint64_t client_rows = 2'000'000;
 
@@ -36,6 +39,33 @@ struct ScrubOptions {
   // From the start of one pass to the next. 0 turns the scrub off.
   std::chrono::seconds interval = std::chrono::hours(24);
   uint64_t bytes_per_second = uint64_t{16} << 20;
+};
+
+// At each multiple of `period` since the epoch, a segment that holds at least
+// `min_bytes` is sealed. So the members of a group cut theirs alike.
+struct SealRule {
+  std::chrono::seconds period{};
+  uint64_t min_bytes = 0;
+};
+
+// The daemon's, which spare a slow log a heap of tiny files.
+inline std::vector<SealRule> DefaultSealRules() {
+  return {{std::chrono::minutes(10), 1 << 20},
+          {std::chrono::hours(24), 16 << 10}};
+}
+
+struct TierOptions {
+  // "s3://BUCKET" or "s3://BUCKET/PREFIX", without a last slash. If it is
+  // empty, nothing is uploaded or deleted.
+  std::string url;
+  // If absent, an object is read from where it was put.
+  std::optional<std::string> endpoint;
+  // From a segment's last record until its local copy goes.
+  std::chrono::seconds keep_local = std::chrono::hours(24);
+  // From a trim until its objects go.
+  std::chrono::seconds delete_after = std::chrono::minutes(1);
+  // Without it, no object can be read.
+  ObjectStoreFactory connect;
 };
 
 struct Options {
@@ -50,6 +80,9 @@ struct Options {
   // Follows the sequencer while it runs. It must outlive the engine.
   Pulse* pulse = nullptr;
   ScrubOptions scrub;
+  std::vector<SealRule> seal_rules;  // Besides sealing by size.
+  bool compress = false;             // Sealed segments.
+  TierOptions tier;
 
   // How long the sequencer polls after its last work before it sleeps.
   std::chrono::nanoseconds spin = std::chrono::microseconds(200);

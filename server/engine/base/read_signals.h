@@ -29,6 +29,9 @@ class ReadSignals {
     return stale && !dismisses_stale_ ? absl::OkStatus() : dismissal_;
   }
 
+  // False on a member that has not caught up, or gets no new records.
+  bool IsUpToDate() const { return readable.load() && !dismissing_.load(); }
+
   // How many readers wait for the log. Logs may share a counter.
   std::atomic<uint32_t>& watchers(uint64_t log_id) {
     return watchers_[log_id % watchers_.size()];

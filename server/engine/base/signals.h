@@ -28,11 +28,17 @@ struct Signals {
   Doorbell checkpointer;
   Doorbell janitor;
   Doorbell watermark;
+  Doorbell queues;
+  Doorbell scrubber;
+  Doorbell compressor;
+  Doorbell tier;
 
   StoreHealth health;
   ReadSignals readers;
   Measurements measurements;
 
+  // Until the engine's own have started, no part of it starts a thread.
+  std::atomic<bool> has_threads{false};
   // The janitor gives the sequencer's sweep a tick each second.
   std::atomic<bool> sweep_pending{false};
   std::atomic<bool> sweep_tick{false};

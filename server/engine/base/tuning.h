@@ -49,6 +49,8 @@ struct Tuning {
   // One index stamp for each of these. Fixed when a store is created.
   uint32_t archive_block_bytes = 16 << 10;
   uint64_t segment_bytes = uint64_t{64} << 20;
+  // A compressed one has a chunk for about this much of its stream.
+  size_t chunk_bytes = size_t{320} << 10;
   // A file is written when it has this much waiting, and all are when together
   // they have 64 times as much.
   size_t archive_write_bytes = size_t{256} << 10;
@@ -60,6 +62,14 @@ struct Tuning {
   size_t tail_bytes = size_t{64} << 10;
   // A key's history is held in memory this many records at a time.
   size_t key_history_span = 4096;
+
+  // A queue with this many FinishedRows hands out no later records.
+  size_t queue_finished_rows = size_t{1} << 17;
+  // It remembers where at most this many records of one key wait their turn,
+  // and reads the log again for the rest.
+  size_t queue_key_places = 1024;
+  // How much of the log it reads in one step.
+  size_t queue_scan_bytes = size_t{1} << 20;
 
   pmem::PageStore::Options pages;
 };

@@ -31,6 +31,8 @@ class Checkpointer {
   // Any thread. Asks for a checkpoint if one would cover anything new, or bring
   // tails closer to their segments.
   void Request();
+  // The last durable checkpoint covers the entries up to this one.
+  uint64_t saved_sequence() const { return saved_sequence_.load(); }
   uint64_t count() const { return count_.get(); }
   uint64_t page_bytes_written() const { return page_bytes_written_.get(); }
 

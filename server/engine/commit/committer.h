@@ -55,7 +55,8 @@ class Committer {
     while (const auto stored = pmem::TakeEntry(entries)) {
       const Entry entry = *DecodeEntry(stored->payload);
       const std::span<const AppendEntry> appends = AppendsIn(entry);
-      if (appends.empty()) return true;
+      if (appends.empty() && !std::holds_alternative<AtomicEntry>(entry))
+        return true;
       for (const AppendEntry& append : appends) {
         if (signals_.readers.watchers(append.fields.log_id).load() != 0)
           return true;

@@ -151,6 +151,7 @@ bool Replica::Copy(uint64_t epoch, std::string_view payload) {
   journal_.Append(payload.size(),
                   [payload](char* to) { pmem::StoreBytes(payload, to); });
   signals_.measurements.log_count.Set(state_.logs().size());
+  signals_.measurements.queue_count.Set(state_.queues().all().size());
   return true;
 }
 

@@ -13,6 +13,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <string_view>
 
 #include "firmlog/limits.h"
 #include "pmem/bytes.h"
@@ -26,11 +28,24 @@ namespace firmlog::engine {
 inline constexpr size_t kFramePrefixBytes = sizeof(uint32_t) + sizeof(int64_t);
 
 // The most that a valid packed record takes.
-inline constexpr size_t kMaxPackedRecordBytes = kMaxRecordBytes + 7;
+inline constexpr size_t kMaxPackedRecordBytes =
+    kMaxRecordBytes + kStoredSlackBytes + 11;
 
 // In a record's word: repair has put it in the place of a record that was lost.
 // Its body is filler. No client can write one.
 inline constexpr uint32_t kRecordIsLost = 1U << 26;
+
+inline constexpr size_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
+inline constexpr size_t kMaxFrameBytes =
+    kFramePrefixBytes + kMaxPackedRecordBytes + sizeof(KeyLink);
+
+// By the first kMinFrameBytes of it.
+inline size_t FrameSize(const char* frame, bool index_keys) {
+  const auto word = pmem::Load<uint32_t>(frame + kFramePrefixBytes);
+  const bool linked = index_keys && (word & kRecordHasKey) != 0;
+  return kMinFrameBytes + (word & kRecordSizeMask) +
+         (linked ? sizeof(KeyLink) : 0);
+}
 
 // Describes the frame that its block's first byte of the stream belongs to.
 struct Stamp {
@@ -57,7 +72,6 @@ inline uint64_t FrameBytes(const AppendEntry& entry) {
 
 // Whether some records could start at `from` and end at `to`.
 inline bool IsRun(Position from, Position to) {
-  constexpr uint64_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
   if (from.lsn > to.lsn || from.offset > to.offset ||
       std::max(to.lsn, to.offset) >= kMaxStoredNumber) {
     return false;
@@ -81,6 +95,27 @@ constexpr uint32_t FrameSeed(uint64_t log_salt, Position position,
   return pmem::SeedFrom(log_salt + position.lsn * 0xff51afd7ed558ccd +
                         position.offset * 0xc4ceb9fe1a85ec53 +
                         static_cast<uint64_t>(time));
+}
+
+// Whether a frame of its FrameSize() checks at this position, and holds a valid
+// record.
+inline bool IsIntactFrame(std::string_view frame, uint64_t log_salt,
+                          Position position) {
+  const auto time = pmem::Load<int64_t>(frame.data() + sizeof(uint32_t));
+  const std::string_view rest = frame.substr(kFramePrefixBytes);
+  if (pmem::Crc32c(FrameSeed(log_salt, position, time), rest) !=
+      pmem::Load<uint32_t>(frame.data())) {
+    return false;
+  }
+  // A body, with a time or without, has no parts that could overrun it.
+  const auto word = pmem::Load<uint32_t>(rest.data());
+  const bool is_timed_body = word >= kRecordHasTime + sizeof(int64_t) &&
+                             word <= kRecordHasTime + kMaxRecordBytes;
+  return word <= kMaxRecordBytes || is_timed_body ||
+         (word & ~kRecordSizeMask) == kRecordIsLost ||
+         CheckBatch(rest.substr(0, kRecordWordBytes + (word & kRecordSizeMask)),
+                    RecordRules::kStored)
+             .ok();
 }
 
 // `block_offset` is the offset in the stream at which the block starts.
@@ -121,6 +156,21 @@ class BlockLayout {
   // The size of a file with this much of the stream, which is not 0.
   uint64_t FileBytes(uint64_t stream_bytes) const {
     return Place(stream_bytes - 1) + 1;
+  }
+  // Where the bytes go that follow this much of the stream, a stamp included.
+  uint64_t PlaceAfter(uint64_t stream_bytes) const {
+    return stream_bytes == 0 ? sizeof(pmem::FileHeader)
+                             : FileBytes(stream_bytes);
+  }
+  // `bytes` are a file's, from Place(first_byte) on. Moves the `size` bytes of
+  // the stream among them to their front.
+  void CloseUpStamps(uint64_t first_byte, size_t size, char* bytes) const {
+    const uint64_t step = stream_bytes_per_block();
+    for (size_t done = step - first_byte % step; done < size; done += step) {
+      std::memmove(bytes + done,
+                   bytes + Place(first_byte + done) - Place(first_byte),
+                   std::min<uint64_t>(step, size - done));
+    }
   }
   uint64_t StreamBytes(uint64_t file_bytes) const {
     if (file_bytes < sizeof(pmem::FileHeader)) return 0;

@@ -1,8 +1,9 @@
 // The payloads of journal entries. They hold nothing local to one node.
 //
 //   append = AppendFields, [u64 sequence, producer], KeyLink..., packed records
-//   atomic = AtomicFields, (u32 size, an append's or a cursor's payload)...
-//   any other = ChangeFields, name
+//   atomic = AtomicFields, (u32 size, an append, a cursor or progress)...
+//   queue, progress: see queue_format.h
+//   any other = ChangeFields, name, [note]
 //
 // Whoever reads one decodes it into an Entry, and visits that with a case for
 // each kind and no default. So the compiler finds what a new kind must touch.
@@ -25,25 +26,10 @@
 #include "firmlog/records.h"
 #include "firmlog/types.h"
 #include "pmem/bytes.h"
+#include "server/engine/format/entry_type.h"
+#include "server/engine/format/queue_format.h"
 
 namespace firmlog::engine {
-
-// The first byte of a payload.
-enum class EntryType : uint8_t {
-  kAppend = 1,
-  kCreateLog = 2,
-  kUpdateLog = 3,
-  kDeleteLog = 4,
-  kFence = 5,
-  kTrim = 6,
-  kSetCursor = 7,
-  kDeleteCursor = 8,
-  kDeleteProducer = 9,
-  kExpireProducers = 10,
-  kRedate = 11,
-  kAtomic = 12,
-  kForgetClients = 13,
-};
 
 // No stored LSN, offset, id, token, sequence or position is this large, so sums
 // of them cannot overflow.
@@ -66,6 +52,19 @@ inline uint32_t CountKeys(std::string_view batch) {
   return count;
 }
 
+// A producer that counts in 31 bits, and starts again in each of its epochs,
+// has sequences of this form: the mark, its epoch, and a count that does not
+// wrap.
+inline constexpr uint64_t kWrappingMark = uint64_t{1} << 61;
+inline constexpr int kEpochShift = 46;
+
+// Whether a batch with `sequence` begins a producer whose last was `last`, or a
+// new epoch of it. A new producer's last is 0.
+inline bool BeginsEpoch(uint64_t sequence, uint64_t last) {
+  return sequence >= kWrappingMark && sequence < kMaxStoredNumber &&
+         sequence >> kEpochShift > last >> kEpochShift;
+}
+
 struct AppendFields {
   EntryType type = EntryType::kAppend;
   uint8_t producer_size = 0;
@@ -74,7 +73,9 @@ struct AppendFields {
   uint32_t link_count : 24 = 0;
   // The log's last append may have shared its entry with other parts. A repair
   // that misses that entry cannot then tell what else it has lost.
-  uint32_t follows_shared : 8 = 0;
+  uint32_t follows_shared : 1 = 0;
+  uint32_t is_extended : 1 = 0;  // It has something that format 1 lacks.
+  uint32_t reserved : 6 = 0;
   uint64_t log_id = 0;
   uint64_t first_lsn = 0;
   int64_t time = 0;
@@ -108,8 +109,9 @@ struct AppendEntry {
 
   // Whether it holds valid records, as many as it says and at least one.
   bool HasItsRecords() const {
-    return fields.record_count != 0 &&
-           CheckBatch(records).value_or(0) == fields.record_count;
+    const auto shape = CheckBatch(records, RecordRules::kStored);
+    return shape.ok() && shape->records == fields.record_count &&
+           (fields.is_extended != 0 || !shape->is_extended);
   }
 };
 
@@ -140,7 +142,8 @@ static_assert(sizeof(StoredSettings) == 24);
 struct ChangeFields {
   EntryType type{};
   uint8_t flag = 0;
-  std::array<uint8_t, 6> reserved{};
+  uint16_t note_size = 0;  // Plus one, if it has a note.
+  uint32_t reserved = 0;
   uint64_t log_id = 0;
   Position position;
   uint64_t token = 0;
@@ -150,15 +153,23 @@ struct ChangeFields {
 static_assert(sizeof(ChangeFields) == 72);
 inline constexpr size_t kMaxChangeBytes = sizeof(ChangeFields) + kMaxNameBytes;
 
+// Text that a transport keeps with a log or a cursor, and the engine does not
+// read. An entry without one leaves what is there.
+using Note = std::optional<std::string_view>;
+inline constexpr size_t kMaxLogNoteBytes = 1024;
+inline constexpr size_t kMaxCursorNoteBytes = 5200;
+
 struct CreateLogEntry {
   uint64_t log_id = 0;
   std::string_view name;
   StoredSettings settings;
   int64_t time = 0;
+  Note note;
 };
 struct UpdateLogEntry {
   uint64_t log_id = 0;
   StoredSettings settings;
+  Note note;
 };
 struct DeleteLogEntry {
   uint64_t log_id = 0;
@@ -178,8 +189,11 @@ struct SetCursorEntry {
   uint64_t next_lsn = 0;
   bool holds = false;
   uint64_t owner = 0;  // 0 is nobody.
+  Note note;
 
-  size_t size() const { return sizeof(ChangeFields) + name.size(); }
+  size_t size() const {
+    return sizeof(ChangeFields) + name.size() + note.value_or("").size();
+  }
   void Encode(char* to) const;
 };
 struct DeleteCursorEntry {
@@ -198,6 +212,13 @@ struct ExpireProducersEntry {
 struct RedateEntry {
   uint64_t log_id = 0;
   int64_t time = 0;
+};
+
+// Names the part of a bucket that is this store's, or this group's, alone. It
+// is also the row that keeps it.
+struct LineageEntry {
+  uint64_t id = 0;    // 0 if there is none.
+  uint64_t home = 0;  // A single node's directories' fingerprint; else 0.
 };
 
 struct ClientId {
@@ -230,19 +251,23 @@ static_assert(sizeof(AtomicFields) == 40);
 
 using PartSize = uint32_t;
 
-// A commit, or a client's batch. With no parts, it only uses up a number.
+// A commit, a client's batch or a queue's progress. With no parts, it only uses
+// up a number.
 struct AtomicEntry {
   AtomicFields fields;
   absl::InlinedVector<AppendEntry, 3> appends;  // Each to another log.
   std::vector<SetCursorEntry> cursors;
+  std::optional<ProgressEntry> progress;
 
-  bool is_lone_append() const { return appends.size() == 1 && cursors.empty(); }
+  bool is_lone_append() const {
+    return appends.size() == 1 && cursors.empty() && !progress;
+  }
   size_t size() const {
     size_t bytes = sizeof(fields);
     for (const AppendEntry& e : appends) bytes += sizeof(PartSize) + e.size();
     for (const SetCursorEntry& e : cursors)
       bytes += sizeof(PartSize) + e.size();
-    return bytes;
+    return progress ? bytes + sizeof(PartSize) + progress->size() : bytes;
   }
 
   // Writes size() bytes, but leaves each append's links to `fill(index, to)`.
@@ -250,7 +275,8 @@ struct AtomicEntry {
   void Encode(char* to, Fill fill) const {
     char* const count = to + offsetof(AtomicFields, part_count);
     to = pmem::Store(fields, to);
-    pmem::Store(static_cast<uint16_t>(appends.size() + cursors.size()), count);
+    const size_t parts = appends.size() + cursors.size() + (progress ? 1 : 0);
+    pmem::Store(static_cast<uint16_t>(parts), count);
     const auto put = [&to](const auto& part) {
       char* const start = pmem::Store(static_cast<PartSize>(part.size()), to);
       part.Encode(start);
@@ -261,6 +287,7 @@ struct AtomicEntry {
       fill(i, put(appends[i]) + appends[i].links_offset());
     }
     for (const SetCursorEntry& cursor : cursors) put(cursor);
+    if (progress) put(*progress);
   }
 };
 
@@ -275,7 +302,8 @@ using Entry =
     std::variant<AppendEntry, CreateLogEntry, UpdateLogEntry, DeleteLogEntry,
                  FenceEntry, TrimEntry, SetCursorEntry, DeleteCursorEntry,
                  DeleteProducerEntry, ExpireProducersEntry, RedateEntry,
-                 AtomicEntry, ForgetClientsEntry>;
+                 AtomicEntry, ForgetClientsEntry, SetQueueEntry,
+                 DeleteQueueEntry, LineageEntry>;
 
 // Null if the payload is too short, or of an unknown kind.
 std::optional<Entry> DecodeEntry(std::string_view payload);

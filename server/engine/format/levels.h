@@ -19,15 +19,28 @@ inline constexpr uint32_t kSweepingLevel = 2;
 inline constexpr uint32_t kTailsLevel = 2;
 // Commits, and batches that a client has numbered.
 inline constexpr uint32_t kAtomicLevel = 2;
+inline constexpr uint32_t kQueueLevel = 2;
+// Records with a writer's time, long keys or nulls; wrapping sequences; notes.
+inline constexpr uint32_t kExtendedLevel = 2;
+// Compressed segments need no entry. Objects in a bucket need a
+// lineage.
+inline constexpr uint32_t kCompressedLevel = 2;
 inline constexpr uint32_t kLatestLevel = pmem::kFormatVersion;
 
 // The one table of what needs which level.
 inline uint32_t LevelOf(const Entry& entry) {
   return VisitEntry(
       entry,
-      [](const SetCursorEntry& e) { return e.owner != 0 ? 2 : kFirstLevel; },
+      [](const AppendEntry& e) {
+        return e.fields.is_extended != 0 ? kExtendedLevel : kFirstLevel;
+      },
+      [](const SetCursorEntry& e) {
+        return e.owner != 0 || e.note ? 2 : kFirstLevel;
+      },
+      [](const LineageEntry&) { return kCompressedLevel; },
       [](const RedateEntry&) { return uint32_t{2}; },
       [](const OneOf<CreateLogEntry, UpdateLogEntry> auto& e) {
+        if (e.note) return kExtendedLevel;
         return e.settings.forget_keys != 0 ? kSweepingLevel : kFirstLevel;
       },
       [](const DeleteLogEntry& e) {
@@ -36,7 +49,10 @@ inline uint32_t LevelOf(const Entry& entry) {
       [](const OneOf<AtomicEntry, ForgetClientsEntry> auto&) {
         return kAtomicLevel;
       },
-      [](const OneOf<AppendEntry, FenceEntry, TrimEntry, DeleteCursorEntry,
+      [](const OneOf<SetQueueEntry, DeleteQueueEntry> auto&) {
+        return kQueueLevel;
+      },
+      [](const OneOf<FenceEntry, TrimEntry, DeleteCursorEntry,
                      DeleteProducerEntry, ExpireProducersEntry> auto&) {
         return kFirstLevel;
       });

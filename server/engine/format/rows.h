@@ -4,6 +4,7 @@
 #define FIRMLOG_SERVER_ENGINE_FORMAT_ROWS_H_
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -22,8 +23,14 @@ enum RowKind : uint16_t {
   kKeyRow = 4,
   kKeyFloorRow = 5,
   kClientRow = 6,
+  kQueueRow = 7,
+  kFinishedRow = 8,
+  kAttemptsRow = 9,
+  kNoteRow = 10,
+  kLeadRow = 11,
   kEpochsRow = 16,
   kLevelRow = 17,
+  kLineageRow = 18,
 };
 
 struct StoredName {
@@ -85,6 +92,7 @@ struct ProducerRow {
   StoredName name;
 
   bool temporary() const { return name.bytes[0] == kTemporaryProducerPrefix; }
+  bool wraps() const { return last_sequence >= kWrappingMark; }
   // `age` 0 is the latest batch.
   const ProducerBatch& Batch(uint64_t age) const {
     return window[(batch_count - 1 - age) % window.size()];
@@ -137,6 +145,76 @@ struct CursorRow {
   StoredName name;
 };
 static_assert(sizeof(CursorRow) == 160);
+
+// A piece of the note of a cursor or, if that has no name, of the log.
+struct NoteRow {
+  static constexpr size_t kTextBytes = 232;
+  static constexpr size_t CountFor(size_t note_bytes) {
+    return (note_bytes + kTextBytes - 1) / kTextBytes;
+  }
+
+  uint64_t log_id;
+  uint32_t part;  // From 0.
+  uint32_t size;
+  StoredName cursor;
+  std::array<char, kTextBytes> text;
+};
+static_assert(sizeof(NoteRow) == 384);
+
+// No writer's time in the log is further ahead of its record's own time.
+// Without this row, none is ahead.
+struct LeadRow {
+  uint64_t log_id;
+  uint64_t nanos;
+};
+
+// A record is finished if it is below `floor` or in a FinishedRow, unless it
+// has an AttemptsRow.
+struct QueueRow {
+  uint64_t log_id;
+  uint64_t id;
+  uint64_t floor;
+  uint64_t passed;  // The log's next LSN, less the unfinished records.
+  QueueCounts counts;
+  uint64_t term;
+  uint64_t previous_term;
+  uint64_t is_open;  // Whether the dispatcher of `term` may still write.
+  RedriveMark redriven;
+  StoredQueueSettings settings;
+  StoredName name;
+  StoredName dead_letter_log;
+};
+static_assert(sizeof(QueueRow) == 424);
+
+// A bit for each of a span of LSNs, and then whole spans that are finished.
+struct FinishedRow {
+  static constexpr uint64_t kSpan = 1024;
+
+  // The first from `lsn` on, which it covers, that is unfinished; or `end`.
+  uint64_t NextUnfinished(uint64_t lsn) const {
+    for (uint64_t bit = lsn - begin; bit < kSpan; bit += 64 - bit % 64) {
+      const uint64_t open = ~bits[bit / 64] >> bit % 64;
+      if (open != 0) return begin + bit + std::countr_zero(open);
+    }
+    return end;
+  }
+  bool full() const { return NextUnfinished(begin) == end; }
+
+  uint64_t queue_id;
+  uint64_t begin;  // Both are multiples of kSpan.
+  uint64_t end;
+  std::array<uint64_t, kSpan / 64> bits;
+};
+static_assert(sizeof(FinishedRow) == 152);
+
+struct AttemptsRow {
+  Attempts Get() const { return {fields, {error.data(), fields.error_size}}; }
+
+  uint64_t queue_id;
+  AttemptsFields fields;
+  std::array<char, kMaxQueueErrorBytes> error;
+};
+static_assert(sizeof(AttemptsRow) == 312);
 
 // The entries from `sequence` on were made by the leader of `epoch`.
 struct EpochStart {

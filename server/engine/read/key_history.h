@@ -11,6 +11,12 @@
 
 namespace firmlog::engine {
 
+// What the key index said at one committed moment.
+struct KeySnapshot {
+  Position last;  // An LSN of 0 if the key was new.
+  Position log_end;
+};
+
 // The links run backwards, so it walks them once to the oldest record, noting
 // every `span`th, and then once more for each span. Its memory is a position
 // for each span and for each record of one span. One thread at a time.

@@ -5,8 +5,12 @@
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
-#include "server/engine/read/key_history.h"
+#include "server/engine/match/matcher.h"
+#include "server/engine/read/last_matches.h"
+#include "server/engine/read/reverse_reader.h"
 #include "server/engine/read/scanner.h"
+#include "server/engine/read/scout.h"
+#include "server/engine/read/sifter.h"
 
 namespace firmlog::engine {
 namespace {
@@ -28,8 +32,7 @@ class LogReader final : public Reader {
         name_(log.name),
         options_(std::move(options)),
         settled_end_(std::move(settled_end)),
-        min_time_(std::max(options_.since_unix_nanos.value_or(INT64_MIN),
-                           options_.min_time_unix_nanos.value_or(INT64_MIN))),
+        min_time_(EarliestTimeOf(options_)),
         end_lsn_(EndOf(log, options_)),
         remaining_(options_.limit == 0 ? UINT64_MAX : options_.limit),
         next_lsn_(start.lsn),
@@ -60,11 +63,15 @@ class LogReader final : public Reader {
                              archive_.catalog().View({name_, log_id()}));
     Scanner scanner(archive_, std::move(log));
     const uint64_t remaining_before = remaining_;
-    const absl::Status status = history_.has_value()
-                                    ? ReadHistory(scanner, max_bytes, take)
-                                    : Scan(scanner, max_bytes, take);
-    // After some records, the failure is left for the next call to meet.
-    if (!status.ok() && remaining_ == remaining_before) return status;
+    const uint64_t lsn_before = next_lsn_;
+    const absl::Status status = Step(scanner, max_bytes, take);
+    const uint64_t scanned = options_.searches() && next_lsn_ > lsn_before
+                                 ? next_lsn_ - lsn_before
+                                 : 0;
+    // After some progress, the failure is left for the next call to meet.
+    if (!status.ok() && remaining_ == remaining_before && scanned == 0) {
+      return status;
+    }
     const bool caught_up = next_lsn_ == scanner.log().end.lsn;
     if (caught_up && !finished()) {
       const Signals& signals = archive_.signals();
@@ -74,7 +81,13 @@ class LogReader final : public Reader {
         FIRMLOG_RETURN_IF_ERROR(signals.readers.CheckMayWait(watcher_.stale));
       }
     }
-    return ReadProgress{caught_up, finished(), overdue_};
+    return ReadProgress{caught_up,
+                        finished(),
+                        overdue_,
+                        scanner.log().first.lsn,
+                        scanner.log().end.lsn,
+                        reached_time_,
+                        scanned};
   }
 
   bool Watch(std::function<void()> wake) override {
@@ -101,19 +114,98 @@ class LogReader final : public Reader {
     return absl::OkStatus();
   }
 
-  // False if the record was not taken.
-  bool Deliver(const StoredRecord& stored, RecordTaker take) {
+  absl::Status Step(Scanner& scanner, size_t max_bytes, RecordTaker take) {
+    if (!options_.searches()) {
+      return history_.has_value()
+                 ? ReadHistory(scanner, nullptr, max_bytes, take)
+                 : Scan(scanner, max_bytes, take);
+    }
+    if (!history_.has_value()) return Search(scanner, max_bytes, take);
+    FIRMLOG_ASSIGN_OR_RETURN(Matcher matcher, Matcher::Of(options_, max_bytes));
+    FIRMLOG_RETURN_IF_ERROR(ReadHistory(scanner, &matcher, max_bytes, take));
+    return matcher.status();
+  }
+
+  // False if the record is left for the next step. `matcher` is null if it has
+  // nothing to judge, and `sifted` says that the record may pass it.
+  bool Deliver(const StoredRecord& stored, Matcher* matcher, RecordTaker take,
+               bool sifted = false) {
     next_lsn_ = stored.lsn;
+    reached_time_ = stored.time_unix_nanos;
     past_until_ = options_.until_unix_nanos.has_value() &&
                   stored.time_unix_nanos >= *options_.until_unix_nanos;
     if (past_until_) return true;
+    using enum Matcher::Verdict;
+    Matcher::Verdict verdict = kFails;
     if (stored.time_unix_nanos >= min_time_ &&
         (options_.key.empty() || stored.record.key == options_.key)) {
-      if (!take(stored)) return false;
-      --remaining_;
+      if (matcher == nullptr) {
+        verdict = kPasses;
+      } else if (sifted || matcher->MayPass(stored.record)) {
+        verdict = matcher->Judge(stored);
+      }
     }
+    if (verdict == kPasses ? !take(stored) : verdict != kFails) return false;
+    if (verdict == kPasses) --remaining_;
     ++next_lsn_;
     return true;
+  }
+
+  absl::Status Search(Scanner& scanner, size_t max_bytes, RecordTaker take) {
+    const uint64_t end_lsn = std::min(end_lsn_, scanner.log().end.lsn);
+    const Position from = scan_;
+    const std::optional<Position> middle =
+        scout_placer_.Place(archive_, scanner, from, end_lsn);
+    std::optional<Scout> scout;
+    if (middle.has_value()) {
+      max_bytes /= 2;
+      scout.emplace(archive_, scanner.log(), options_, *middle,
+                    Sifter::End{.lsn = end_lsn, .time = watcher_.until},
+                    max_bytes);
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(Matcher matcher, Matcher::Of(options_, max_bytes));
+    FIRMLOG_RETURN_IF_ERROR(
+        SearchUpTo(middle ? middle->lsn : end_lsn, scanner, matcher, take));
+    scout_placer_.Note(scan_.offset - from.offset, matcher.ShareUsed());
+    if (middle && scan_.lsn == middle->lsn && scan_.offset == middle->offset) {
+      TakeOver(scout->Recall(), take);
+    }
+    return matcher.status();
+  }
+
+  void TakeOver(const SiftedStretch& passed, RecordTaker take) {
+    for (const SiftedStretch::Kept& each : passed.kept) {
+      scan_ = each.position;
+      if (finished() || !Deliver(passed.RecordOf(each), nullptr, take)) return;
+    }
+    if (!finished()) Reach(passed.end, passed.last_time);
+  }
+
+  void Reach(Position next, std::optional<int64_t> time) {
+    scan_ = next;
+    next_lsn_ = next.lsn;
+    if (!time.has_value()) return;
+    reached_time_ = time;
+    past_until_ = *time >= watcher_.until;
+  }
+
+  absl::Status SearchUpTo(uint64_t end_lsn, Scanner& scanner, Matcher& matcher,
+                          RecordTaker take) {
+    Sifter sifter(scanner, matcher, scan_, archive_.signals().measurements);
+    for (bool taken = true; taken && !finished() && scan_.lsn < end_lsn;) {
+      const absl::Status status = sifter.Sift(
+          {end_lsn, scan_.offset + Sifter::kStretchBytes, watcher_.until},
+          [&](const StoredRecord& stored) {
+            taken = remaining_ != 0 &&
+                    Deliver(stored, &matcher, take, /*sifted=*/true);
+            return taken;
+          });
+      // A read that has met its limit stays just after its last record.
+      if (remaining_ == 0) break;
+      Reach(sifter.next(), sifter.last_time());
+      if (!status.ok() || matcher.StepIsOver()) return status;
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Scan(Scanner& scanner, size_t max_bytes, RecordTaker take) {
@@ -130,7 +222,7 @@ class LogReader final : public Reader {
     }
     bool taken = true;
     const auto step = [&](const Frame& frame) {
-      taken = Deliver(frame.stored, take);
+      taken = Deliver(frame.stored, nullptr, take);
       if (taken) scan_ = frame.next;
       return taken && !finished() && scan_.offset < stop;
     };
@@ -143,7 +235,7 @@ class LogReader final : public Reader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadHistory(Scanner& scanner, size_t max_bytes,
+  absl::Status ReadHistory(Scanner& scanner, Matcher* matcher, size_t max_bytes,
                            RecordTaker take) {
     for (size_t bytes = 0;
          !finished() && !history_->empty() && bytes <= max_bytes;
@@ -169,7 +261,7 @@ class LogReader final : public Reader {
       }
       FIRMLOG_ASSIGN_OR_RETURN(const Frame frame,
                                scanner.FrameAt(history_->front()));
-      if (!Deliver(frame.stored, take)) break;
+      if (!Deliver(frame.stored, matcher, take)) break;
       bytes += frame.stored.record.packed.size();
       history_->PopFront();
     }
@@ -188,10 +280,12 @@ class LogReader final : public Reader {
   uint64_t end_lsn_;
   uint64_t remaining_;
   uint64_t next_lsn_;
+  std::optional<int64_t> reached_time_;
   bool past_until_ = false;
   bool overdue_ = false;
   std::optional<KeyHistory> history_;
   Position scan_;
+  ScoutPlacer scout_placer_;
   Watcher watcher_;
 };
 
@@ -210,30 +304,82 @@ absl::StatusOr<Position> FindStart(Scanner& scanner,
   return scanner.SeekStart(options.from_lsn);
 }
 
+// Thread-safe.
+struct ReaderOpener {
+  using Opened = absl::StatusOr<std::unique_ptr<Reader>>;
+
+  Opened Open(LogRef log, const ReadOptions& options) const {
+    archive.CatchUp();
+    for (;;) {
+      FIRMLOG_ASSIGN_OR_RETURN(const LogView view, archive.catalog().View(log));
+      Scanner scanner(archive, view);
+      Opened opened = options.last.has_value() && options.searches()
+                          ? OpenAtLast(scanner, options)
+                      : options.reverse
+                          ? OpenReverseReader(archive, scanner, options, key)
+                          : OpenForwards(scanner, options);
+      // A trim that overtook the search need not have reached its target.
+      if (!HasReason(opened.status(), Reason::kTrimmed) ||
+          DetailOf(opened.status()).actual <= view.first.lsn) {
+        return opened;
+      }
+    }
+  }
+
+  Opened OpenForwards(Scanner& scanner, const ReadOptions& options) const {
+    FIRMLOG_ASSIGN_OR_RETURN(const Position start, FindStart(scanner, options));
+    auto reader = std::make_unique<LogReader>(archive, scanner.log(), options,
+                                              start, settled_end);
+    // The index does not know which keys a gap held.
+    if (key.has_value() && start.lsn >= scanner.log().gaps_end_lsn)
+      reader->UseIndex(*key, history_span);
+    return reader;
+  }
+
+  // For a search, which has to turn `last` into an LSN.
+  Opened OpenAtLast(Scanner& scanner, ReadOptions options) const {
+    const LogView& log = scanner.log();
+    const uint64_t last = *std::exchange(options.last, std::nullopt);
+    // The index serves only up to where the log ended when it was asked.
+    const uint64_t end = key.has_value() ? key->log_end.lsn : log.end.lsn;
+    if (!options.follow && options.end_lsn == 0) options.end_lsn = end;
+    const ReaderFromLsn open = [*this, options, name = log.name,
+                                id = log.id](uint64_t lsn) mutable {
+      options.from_lsn = lsn;
+      return Open({name, id}, options);
+    };
+    if (options.filters.empty() || last == 0) {
+      return open(std::max(end - std::min(last, end), log.first.lsn));
+    }
+    ReadOptions backwards = options;
+    backwards.limit = last;
+    if (options.follow) {
+      backwards.end_lsn = std::min(EndOf(log, options), end);
+    }
+    FIRMLOG_ASSIGN_OR_RETURN(
+        auto seeker, OpenReverseReader(archive, scanner, backwards, key));
+    return NewLastMatchesReader(std::move(seeker), options.end_lsn, open);
+  }
+
+  Archive& archive;
+  std::optional<KeySnapshot> key;
+  size_t history_span;
+  SettledEnd settled_end;
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Reader>> OpenLogReader(
     Archive& archive, LogRef log, const ReadOptions& options,
     const std::optional<KeySnapshot>& key, size_t history_span,
     SettledEnd settled_end) {
-  archive.CatchUp();
-  for (;;) {
-    FIRMLOG_ASSIGN_OR_RETURN(const LogView view, archive.catalog().View(log));
-    Scanner scanner(archive, view);
-    const absl::StatusOr<Position> start = FindStart(scanner, options);
-    // A trim that overtook the search need not have reached its target.
-    if (HasReason(start.status(), Reason::kTrimmed) &&
-        DetailOf(start.status()).actual > view.first.lsn) {
-      continue;
-    }
-    FIRMLOG_RETURN_IF_ERROR(start.status());
-    auto reader = std::make_unique<LogReader>(archive, view, options, *start,
-                                              std::move(settled_end));
-    // The index does not know which keys a gap held.
-    if (key.has_value() && start->lsn >= view.gaps_end_lsn)
-      reader->UseIndex(*key, history_span);
-    return reader;
+  if (options.reverse && options.follow) {
+    return Refusal(Reason::kInvalidArgument,
+                   "a read that goes in reverse cannot follow");
   }
+  FIRMLOG_RETURN_IF_ERROR(Matcher::Of(options, 0).status());
+  return ReaderOpener{archive, key, history_span, std::move(settled_end)}.Open(
+      log, options);
 }
 
 }  // namespace firmlog::engine

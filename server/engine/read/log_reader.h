@@ -13,14 +13,9 @@
 #include "firmlog/types.h"
 #include "server/engine/archive/archive.h"
 #include "server/engine/base/reader.h"
+#include "server/engine/read/key_history.h"
 
 namespace firmlog::engine {
-
-// What the key index said at one committed moment.
-struct KeySnapshot {
-  Position last;  // An LSN of 0 if the key was new.
-  Position log_end;
-};
 
 // Returns the log's next LSN, once all that the sequencer has dated so far is
 // committed.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <string>
 
 #include "firmlog/error.h"
@@ -11,6 +10,56 @@
 #include "server/engine/format/archive_format.h"
 
 namespace firmlog::engine {
+namespace {
+
+template <typename Value>
+absl::StatusOr<Value> OrUnavailable(absl::StatusOr<Value> result) {
+  if (result.ok()) return result;
+  return Refusal(Reason::kUnavailable, std::string(result.status().message()));
+}
+
+}  // namespace
+
+SegmentReader& LogStream::ReaderOf(const SegmentId& id) {
+  if (!reader_.has_value() || open_id_ != id) {
+    reader_.emplace(archive_.segments(), id, mode_);
+    open_id_ = id;
+  }
+  return *reader_;
+}
+
+// The table stands in for the stamps, so a seek decodes, or fetches, one chunk.
+absl::StatusOr<std::optional<StreamBlock>> LogStream::ChunkAt(
+    const Extent& extent, uint64_t offset) {
+  if (!extent.copies.is_final()) return std::nullopt;
+  FIRMLOG_ASSIGN_OR_RETURN(const ChunkTable* const table,
+                           OrUnavailable(ReaderOf(extent.segment).Table()));
+  if (table == nullptr || table->fields.log_salt != log_.salt)
+    return std::nullopt;
+  const size_t index = table->ChunkAt(
+      table->layout().Place(offset - extent.segment.first.offset));
+  const ChunkRow& row = table->rows[index];
+  if (index == table->chunk_count() || row.first.lsn >= log_.end.lsn)
+    return std::nullopt;
+  if (offset < row.first.offset) {
+    return StreamBlock{extent.segment.first.offset,
+                       std::min(row.first.offset, extent.end.offset)};
+  }
+  const ChunkRow& next = table->rows[index + 1];
+  return StreamBlock{row.first.offset,
+                     std::min(next.first.offset, extent.end.offset),
+                     Stamp{row.first, row.time}, Stamp{next.first, next.time}};
+}
+
+absl::StatusOr<std::optional<ChunkReader>> LogStream::ChunkReaderAt(
+    uint64_t offset) {
+  const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
+  if (!extent || extent->segment.first.offset > offset) return std::nullopt;
+  FIRMLOG_ASSIGN_OR_RETURN(const auto chunk, ChunkAt(*extent, offset));
+  if (!chunk.has_value()) return std::nullopt;
+  return OrUnavailable(reader_->ChunkReaderAt(archive_.catalog().layout().Place(
+      offset - extent->segment.first.offset)));
+}
 
 absl::StatusOr<StreamBlock> LogStream::BlockAt(uint64_t offset) {
   const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
@@ -18,6 +67,8 @@ absl::StatusOr<StreamBlock> LogStream::BlockAt(uint64_t offset) {
   if (!extent.has_value()) return StreamBlock{offset, UINT64_MAX};
   const uint64_t file_begin = extent->segment.first.offset;
   if (file_begin > offset) return StreamBlock{offset, file_begin};
+  FIRMLOG_ASSIGN_OR_RETURN(const auto chunk, ChunkAt(*extent, offset));
+  if (chunk.has_value()) return *chunk;
 
   const BlockLayout& layout = archive_.catalog().layout();
   StreamBlock block;
@@ -73,30 +124,47 @@ absl::StatusOr<std::string_view> LogStream::Read(uint64_t offset, size_t size,
   }
   FIRMLOG_RETURN_IF_ERROR(
       ReadSegment(extent->segment, place, {buffer_.get(), file_bytes}));
-  // Closes up the stamps.
-  const uint64_t step = layout.stream_bytes_per_block();
-  for (size_t done = step - first_byte % step; done < size; done += step) {
-    std::memmove(&buffer_[done],
-                 &buffer_[layout.Place(first_byte + done) - place],
-                 std::min<uint64_t>(step, size - done));
-  }
+  layout.CloseUpStamps(first_byte, size, buffer_.get());
   buffer_end_ = offset + size;
   return std::string_view(buffer_.get(), size);
+}
+
+absl::Status LogStream::TryOtherForms(
+    uint64_t offset, absl::FunctionRef<absl::StatusOr<bool>()> retry) {
+  const SegmentStore& segments = archive_.segments();
+  const auto extent = archive_.catalog().ExtentAt(log_.id, offset);
+  if (!extent || !extent->copies.plain || !extent->copies.is_final() ||
+      (extent->copies.compressed_bytes == 0 && segments.cold() == nullptr)) {
+    return absl::OkStatus();
+  }
+  open_id_ = extent->segment;
+  reader_.emplace(segments, open_id_, mode_, Form::kCompressed);
+  buffer_begin_ = buffer_end_ = UINT64_MAX;
+  const absl::StatusOr<bool> found = retry();
+  reader_.reset();
+  if (found.value_or(false)) {
+    flaws_[open_id_] =
+        segments.PathOf(open_id_) + " is damaged, but has a copy";
+  } else {
+    buffer_begin_ = buffer_end_ = UINT64_MAX;
+  }
+  return found.status();
 }
 
 absl::Status LogStream::ReadSegment(const SegmentId& id, uint64_t place,
                                     std::span<char> out) {
   out = out.first(archive_.catalog().CopyBuffered(id, place, out));
   if (out.empty()) return absl::OkStatus();
-  if (!reader_.has_value() || open_id_ != id) {
-    reader_.emplace(archive_.segments(), id, mode_);
-    open_id_ = id;
+  FIRMLOG_ASSIGN_OR_RETURN(const bool whole,
+                           OrUnavailable(ReaderOf(id).Read(place, out)));
+  if (reader_->object_is_missing() &&
+      !archive_.signals().readers.IsUpToDate()) {
+    return Refusal(Reason::kUnavailable,
+                   reader_->flaw() +
+                       ": this member is behind, so it may have been trimmed");
   }
-  const absl::StatusOr<bool> whole = reader_->Read(place, out);
-  if (!whole.ok()) {
-    return Refusal(Reason::kUnavailable, std::string(whole.status().message()));
-  }
-  if (*whole || reader_->unreadable().ok()) return absl::OkStatus();
+  if (!reader_->flaw().empty()) flaws_[id] = reader_->flaw();
+  if (whole || reader_->unreadable().ok()) return absl::OkStatus();
   unreadable_ = reader_->unreadable();
   unreadable_id_ = id;
   if (archive_.unreadable() == Unreadable::kIsDamage) return absl::OkStatus();

@@ -4,22 +4,29 @@
 #define FIRMLOG_SERVER_ENGINE_READ_LOG_STREAM_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/engine/archive/readable_archive.h"
+#include "server/engine/store/segment_reader.h"
 
 namespace firmlog::engine {
 
-// A block of a segment, as offsets in the stream. The blocks that a short or
-// missing segment lacks count as one, so that no search visits each.
+// A block or a chunk of a segment, as offsets in the stream. The blocks that a
+// short or missing segment lacks count as one, so that no search visits each.
 struct StreamBlock {
   uint64_t begin = 0;
   uint64_t end = 0;
   std::optional<Stamp> stamp;  // Null if it is damaged.
+  // Of a chunk: where the next begins, and a time that none of its own is
+  // after.
+  std::optional<Stamp> next;
 };
 
 // What the disk has lost, or cannot read, reads as zeros. One thread.
@@ -43,14 +50,30 @@ class LogStream {
   }
 
   absl::StatusOr<StreamBlock> BlockAt(uint64_t offset);
+  // See Scanner::ChunkReaderAt().
+  absl::StatusOr<std::optional<ChunkReader>> ChunkReaderAt(uint64_t offset);
+  // If the segment at `offset` has another form beside its plain one, calls
+  // `retry` to read from that, which says whether it has succeeded.
+  absl::Status TryOtherForms(uint64_t offset,
+                             absl::FunctionRef<absl::StatusOr<bool>()> retry);
   absl::Status ReadSegment(const SegmentId& id, uint64_t place,
                            std::span<char> out);
 
   // The latest failure of the disk to read something, and where that was.
   const absl::Status& unreadable() const { return unreadable_; }
   const SegmentId& unreadable_segment() const { return unreadable_id_; }
+  // See SegmentReader::flaw().
+  std::string FlawOf(const SegmentId& id) const {
+    const auto found = flaws_.find(id);
+    return found == flaws_.end() ? "" : found->second;
+  }
 
  private:
+  SegmentReader& ReaderOf(const SegmentId& id);
+  // Null if the segment has no chunks.
+  absl::StatusOr<std::optional<StreamBlock>> ChunkAt(const Extent& extent,
+                                                     uint64_t offset);
+
   const ReadableArchive& archive_;
   const LogView& log_;
   const pmem::OpenMode mode_;
@@ -65,6 +88,7 @@ class LogStream {
   std::optional<SegmentReader> reader_;
   absl::Status unreadable_;
   SegmentId unreadable_id_;
+  std::map<SegmentId, std::string> flaws_;
 };
 
 }  // namespace firmlog::engine

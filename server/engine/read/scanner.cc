@@ -1,5 +1,6 @@
 #include "server/engine/read/scanner.h"
 
+#include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
 #include "server/engine/format/archive_format.h"
@@ -46,6 +47,14 @@ absl::StatusOr<Position> Scanner::SeekOffset(uint64_t offset) {
   return Seek([offset](Position at, int64_t) { return at.offset < offset; });
 }
 
+absl::StatusOr<Position> Scanner::SeekNear(uint64_t offset) {
+  if (offset <= log_.first.offset) return log_.first;
+  FIRMLOG_ASSIGN_OR_RETURN(const StreamBlock block, stream_.BlockAt(offset));
+  if (!block.stamp.has_value()) return SeekOffset(offset);
+  const Position stamped = block.stamp->position;
+  return stamped.lsn > log_.first.lsn ? stamped : log_.first;
+}
+
 absl::StatusOr<Position> Scanner::Seek(IsBefore is_before) {
   const size_t read_ahead =
       archive_.catalog().layout().stream_bytes_per_block();
@@ -53,7 +62,10 @@ absl::StatusOr<Position> Scanner::Seek(IsBefore is_before) {
   while (position.lsn < log_.end.lsn) {
     // Then no time could make it earlier, and damage there is not our concern.
     if (!is_before(position, INT64_MIN)) break;
-    FIRMLOG_ASSIGN_OR_RETURN(const auto frame, TryFrame(position, read_ahead));
+    const auto tried = TryFrame(position, read_ahead);
+    if (may_fall_short_ && HasReason(tried.status(), Reason::kUnavailable))
+      break;
+    FIRMLOG_ASSIGN_OR_RETURN(const auto frame, tried);
     if (frame.has_value()) {
       if (!is_before(position, frame->stored.time_unix_nanos)) break;
       position = frame->next;
@@ -89,6 +101,14 @@ absl::StatusOr<Position> Scanner::LastStampBefore(IsBefore is_before) {
                                  log_.ceilings.Limit(block.stamp->position.lsn,
                                                      block.stamp->time))) {
       if (block.stamp->position.lsn > best.lsn) best = block.stamp->position;
+      // Or a seek to the first local record would need the bucket.
+      if (block.next && block.next->position.lsn <= log_.end.lsn) {
+        const Position next = block.next->position;
+        const Position last{next.lsn - 1, next.offset - 1};
+        if (next.lsn > best.lsn &&
+            is_before(last, log_.ceilings.Limit(last.lsn, block.next->time)))
+          best = next;
+      }
       low = block.end;
     } else {
       high = probed;
@@ -99,6 +119,19 @@ absl::StatusOr<Position> Scanner::LastStampBefore(IsBefore is_before) {
 
 absl::StatusOr<std::optional<Frame>> Scanner::TryFrame(Position position,
                                                        size_t read_ahead) {
+  FIRMLOG_ASSIGN_OR_RETURN(std::optional<Frame> frame,
+                           ReadFrame(position, read_ahead));
+  if (frame.has_value()) return frame;
+  FIRMLOG_RETURN_IF_ERROR(
+      stream_.TryOtherForms(position.offset, [&]() -> absl::StatusOr<bool> {
+        FIRMLOG_ASSIGN_OR_RETURN(frame, ReadFrame(position, read_ahead));
+        return frame.has_value();
+      }));
+  return frame;
+}
+
+absl::StatusOr<std::optional<Frame>> Scanner::ReadFrame(Position position,
+                                                        size_t read_ahead) {
   FIRMLOG_ASSIGN_OR_RETURN(
       std::string_view bytes,
       stream_.Read(position.offset, kMinFrameBytes, read_ahead));

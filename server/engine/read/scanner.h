@@ -60,10 +60,23 @@ class Scanner {
   template <typename Visit>
   void VisitBuffered(Position position, Visit visit) const;
 
+  // The records of the compressed chunk that holds `position`, which are
+  // cheaper than its frames. Null where there is no intact one. They live until
+  // this thread next reads. The chunk may reach past either end of the log as
+  // it is seen here, and its times know nothing of LogView::ceilings.
+  absl::StatusOr<std::optional<ChunkReader>> ChunkReaderAt(Position position) {
+    return stream_.ChunkReaderAt(position.offset);
+  }
+
   // The first record at or after the target, or the log's end.
   absl::StatusOr<Position> SeekLsn(uint64_t lsn);
   absl::StatusOr<Position> SeekTime(int64_t time);
   absl::StatusOr<Position> SeekOffset(uint64_t offset);
+  // From now on, one that cannot have its last chunk yet stops before that.
+  void LetSeeksFallShort() { may_fall_short_ = true; }
+  // Some record that starts near `offset`: at or before it, where a stamp or a
+  // chunk saves going through frames.
+  absl::StatusOr<Position> SeekNear(uint64_t offset);
   // SeekLsn(), but an LSN other than 0 must be neither trimmed nor past the
   // end.
   absl::StatusOr<Position> SeekStart(uint64_t lsn);
@@ -84,20 +97,22 @@ class Scanner {
   const absl::Status& unreadable() const { return stream_.unreadable(); }
   // Says what is wrong where a damaged frame starts.
   std::string DescribeDamage(Position damaged) const;
+  // The same for what FindDamagedIndex() has found.
+  std::string DescribeIndexDamage(const SegmentId& id) const;
   // Tells the operator of damage, and returns the error for it.
   absl::Status Report(Position damaged, Position resume);
 
  private:
   using IsBefore = absl::FunctionRef<bool(Position, int64_t time)>;
 
-  static constexpr size_t kMinFrameBytes = kFramePrefixBytes + kRecordWordBytes;
-  static constexpr size_t kMaxFrameBytes =
-      kFramePrefixBytes + kMaxPackedRecordBytes + sizeof(KeyLink);
-
   absl::StatusOr<Position> Seek(IsBefore is_before);
   absl::StatusOr<Position> LastStampBefore(IsBefore is_before);
 
-  size_t FrameSize(const char* frame) const;
+  size_t FrameSize(const char* frame) const {
+    return engine::FrameSize(frame, log_.settings.index_keys);
+  }
+  absl::StatusOr<std::optional<Frame>> ReadFrame(Position position,
+                                                 size_t read_ahead);
   // Sets `frame` if it returns true.
   bool Check(Position position, std::string_view bytes, Frame& frame) const;
   // Where intact frames go on after a damaged one.
@@ -109,6 +124,7 @@ class Scanner {
   const ReadableArchive& archive_;
   const LogView log_;
   LogStream stream_;
+  bool may_fall_short_ = false;
 };
 
 // These are here so that a read's loop over its records is one function.
@@ -130,28 +146,11 @@ template <typename Visit>
   }
 }
 
-inline size_t Scanner::FrameSize(const char* frame) const {
-  const auto word = pmem::Load<uint32_t>(frame + kFramePrefixBytes);
-  const bool linked = log_.settings.index_keys && (word & kRecordHasKey) != 0;
-  return kMinFrameBytes + (word & kRecordSizeMask) +
-         (linked ? sizeof(KeyLink) : 0);
-}
-
 inline bool Scanner::Check(Position position, std::string_view bytes,
                            Frame& frame) const {
+  if (!IsIntactFrame(bytes, log_.salt, position)) return false;
   const auto time = pmem::Load<int64_t>(bytes.data() + sizeof(uint32_t));
   std::string_view rest = bytes.substr(kFramePrefixBytes);
-  if (pmem::Crc32c(FrameSeed(log_.salt, position, time), rest) !=
-      pmem::Load<uint32_t>(bytes.data())) {
-    return false;
-  }
-  // A body alone has no parts that could overrun it.
-  const auto word = pmem::Load<uint32_t>(rest.data());
-  if (word > kMaxRecordBytes && (word & ~kRecordSizeMask) != kRecordIsLost &&
-      !CheckBatch(rest.substr(0, kRecordWordBytes + (word & kRecordSizeMask)))
-           .ok()) {
-    return false;
-  }
   // Field by field: copying whole structs just after building them stalls.
   frame.stored.lsn = position.lsn;
   frame.stored.time_unix_nanos = log_.ceilings.Limit(position.lsn, time);

@@ -35,6 +35,7 @@ absl::StatusOr<std::optional<SegmentId>> Scanner::FindDamagedIndex(
     // A block that starts earlier is trimmed in part, or has been checked.
     bool intact = block.stamp.has_value() || block.begin < begin;
     const SegmentId& id = extent->segment;
+    intact &= stream_.FlawOf(id).empty();
     if (intact && offset == std::max(id.first.offset, log_.first.offset)) {
       std::string header(sizeof(pmem::FileHeader), '\0');
       FIRMLOG_RETURN_IF_ERROR(stream_.ReadSegment(id, 0, header));
@@ -44,6 +45,9 @@ absl::StatusOr<std::optional<SegmentId>> Scanner::FindDamagedIndex(
       // Lost zeros would read the same, but a short file stops the next start.
       const uint64_t written = archive_.catalog().WrittenBytes(id);
       intact &= archive_.segments().Size(id).value_or(0) >= written;
+      FIRMLOG_ASSIGN_OR_RETURN(const bool has_tables,
+                               archive_.segments().HasIntactTables(id));
+      intact &= has_tables;
     }
     if (!intact) {
       FIRMLOG_RETURN_IF_ERROR(CheckStillThere(log_.first));
@@ -119,10 +123,18 @@ std::string Scanner::DescribeDamage(Position damaged) const {
                               segments.Describe(id), place);
     }
   }
+  if (std::string flaw = stream_.FlawOf(id); !flaw.empty())
+    where = std::move(flaw);
   if (!unreadable().ok() && id == stream_.unreadable_segment()) {
     absl::StrAppendFormat(&where, " (%s)", unreadable().message());
   }
   return where;
+}
+
+std::string Scanner::DescribeIndexDamage(const SegmentId& id) const {
+  if (std::string flaw = stream_.FlawOf(id); !flaw.empty()) return flaw;
+  return "the header, the index or the size of " +
+         archive_.segments().Describe(id) + " is damaged";
 }
 
 absl::Status Scanner::Report(Position damaged, Position resume) {

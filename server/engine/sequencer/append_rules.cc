@@ -14,14 +14,17 @@
 namespace firmlog::engine {
 namespace {
 
+constexpr uint64_t kWrap = uint64_t{1} << 31;
+
 [[gnu::cold]] absl::Status BadSequence(Reason reason, const AppendPart& request,
                                        std::string_view problem,
                                        uint64_t next_sequence) {
+  const uint64_t shown = request.wrapping ? kWrap - 1 : UINT64_MAX;
   return Refusal(
       reason,
       absl::StrFormat("sequence %d of producer %s on log %s %s: its next is %d",
-                      request.sequence, Quote(request.producer),
-                      Quote(request.log.name), problem, next_sequence),
+                      request.sequence & shown, Quote(request.producer),
+                      Quote(request.log.name), problem, next_sequence & shown),
       next_sequence);
 }
 
@@ -43,8 +46,9 @@ absl::Status RecognizeRetry(const LogRow& log, const ProducerRow& producer,
       continue;
     }
     if (begin != request.sequence || end - begin != count ||
-        pmem::Crc32c(batch.checksum_before, request.records) !=
-            checksum_after) {
+        (!request.wrapping &&
+         pmem::Crc32c(batch.checksum_before, request.records) !=
+             checksum_after)) {
       return BadSequence(Reason::kSequenceReused, request,
                          "was used for another batch", next);
     }
@@ -56,6 +60,29 @@ absl::Status RecognizeRetry(const LogRow& log, const ProducerRow& producer,
                      absl::StrFormat("is older than its last %d batches",
                                      kProducerWindowBatches),
                      next);
+}
+
+// Sets the request's sequence, and returns the one that would continue a
+// producer whose last was `last`.
+absl::StatusOr<uint64_t> Unwrap(uint64_t last, AppendPart& request) {
+  const auto [epoch, number, may_begin] = *request.wrapping;
+  // One wrap in, so that every earlier number is still of this epoch.
+  const uint64_t start =
+      kWrappingMark + (uint64_t{epoch} << kEpochShift) + kWrap;
+  if (BeginsEpoch(start, last)) {
+    request.sequence = start + number;
+    return last == 0 && may_begin ? request.sequence : start;
+  }
+  if (start >> kEpochShift != last >> kEpochShift) {
+    return Refusal(
+        Reason::kConflict,
+        absl::StrFormat("producer %s on log %s has a later epoch than %d",
+                        Quote(request.producer), Quote(request.log.name),
+                        epoch));
+  }
+  const uint64_t ahead = (number - (last + 1)) % kWrap;
+  request.sequence = last + 1 + ahead - (ahead < kWrap / 2 ? 0 : kWrap);
+  return last + 1;
 }
 
 absl::Status CheckKeyCondition(const State& state, const State::Log& found,
@@ -104,8 +131,12 @@ absl::Status CheckConditions(const State& state, const State::Log& found,
 }  // namespace
 
 absl::Status CheckAppendForm(AppendPart& request) {
-  FIRMLOG_ASSIGN_OR_RETURN(request.record_count, CheckBatch(request.records));
-  if (request.producer.empty() != (request.sequence == 0)) {
+  FIRMLOG_ASSIGN_OR_RETURN(const BatchShape shape,
+                           CheckBatch(request.records, request.rules));
+  request.record_count = shape.records;
+  request.is_extended = shape.is_extended;
+  if (request.producer.empty() !=
+      (request.sequence == 0 && !request.wrapping)) {
     return Refusal(Reason::kInvalidArgument,
                    "a producer and a sequence, counted from 1, go together");
   }
@@ -139,6 +170,9 @@ absl::Status PlanAppend(const State& state, int64_t now, AppendPart& request,
     } else {
       FIRMLOG_RETURN_IF_ERROR(CheckProducerName(request.producer));
     }
+    if (request.wrapping) {
+      FIRMLOG_ASSIGN_OR_RETURN(next, Unwrap(next - 1, request));
+    }
     if (request.sequence < next) {
       return RecognizeRetry(row, state.Producer(target.producer), request);
     }
@@ -157,6 +191,7 @@ absl::Status PlanAppend(const State& state, int64_t now, AppendPart& request,
                                    ? CountKeys(request.records)
                                    : 0,
                  .follows_shared = log->last_append_shared,
+                 .is_extended = request.is_extended || request.wrapping,
                  .log_id = row.id,
                  .first_lsn = row.end.lsn,
                  .time = time},

@@ -11,6 +11,7 @@
 #include "server/engine/base/errors.h"
 #include "server/engine/sequencer/bound_rules.h"
 #include "server/engine/sequencer/cursor_rules.h"
+#include "server/engine/sequencer/queue_rules.h"
 
 namespace firmlog::engine {
 namespace {
@@ -35,8 +36,8 @@ absl::Status CheckNumbering(const AppendRequest& request) {
   return absl::OkStatus();
 }
 
-absl::Status CheckCommitForm(const Commit& commit) {
-  if (commit.appends.empty() && commit.cursors.empty()) {
+absl::Status CheckCommitForm(const Commit& commit, bool may_be_empty) {
+  if (commit.appends.empty() && commit.cursors.empty() && !may_be_empty) {
     return Refusal(Reason::kInvalidArgument, "the commit has no parts");
   }
   size_t records = 0;
@@ -95,7 +96,12 @@ absl::StatusOr<size_t> CheckRequestForm(AppendRequest& request) {
     bound += AppendSizeBound(part);
   }
   if (request.commit != nullptr) {
-    FIRMLOG_RETURN_IF_ERROR(CheckCommitForm(*request.commit));
+    FIRMLOG_RETURN_IF_ERROR(
+        CheckCommitForm(*request.commit, request.queue != nullptr));
+    for (const CursorMove& move : request.cursors())
+      bound += move.note.value_or("").size();
+    if (request.queue != nullptr)
+      bound += sizeof(PartSize) + request.queue->entry.size();
   } else if (request.stamp.number == 0) {
     return bound;
   }
@@ -181,6 +187,11 @@ absl::StatusOr<bool> BatchPlanner::Recognize(const ClientTable::Client& client,
 }
 
 absl::Status BatchPlanner::PlanParts(int64_t now, AppendRequest& request) {
+  entry_.progress.reset();
+  if (request.queue != nullptr) {
+    FIRMLOG_RETURN_IF_ERROR(CheckQueueChange(state_, *request.queue));
+    entry_.progress = request.queue->entry;
+  }
   entry_.cursors.clear();
   for (const CursorMove& move : request.cursors()) {
     FIRMLOG_ASSIGN_OR_RETURN(const SetCursorEntry cursor,
@@ -214,6 +225,7 @@ absl::Status BatchPlanner::PlanParts(int64_t now, AppendRequest& request) {
 absl::Status BatchPlanner::PlanClosing() {
   entry_.appends.clear();
   entry_.cursors.clear();
+  entry_.progress.reset();
   targets_.clear();
   return CheckBounds();
 }

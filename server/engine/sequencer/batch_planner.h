@@ -38,7 +38,11 @@ class BatchPlanner {
 
   // These are about the plan.
   bool has_records() const { return !entry_.appends.empty(); }
-  uint32_t level() const { return is_plain() ? kFirstLevel : kAtomicLevel; }
+  uint32_t level() const {
+    if (!is_plain()) return kAtomicLevel;
+    return entry_.appends[0].fields.is_extended != 0 ? kExtendedLevel
+                                                     : kFirstLevel;
+  }
   size_t size() const {
     return is_plain() ? entry_.appends[0].size() : entry_.size();
   }

@@ -21,7 +21,9 @@ struct Growth {
   size_t keys = 0;  // At most.
   size_t producers = 0;
   size_t cursors = 0;
+  size_t note_rows = 0;
   size_t client_rows = 0;  // At most.
+  size_t queue_rows = 0;   // At most.
 };
 
 [[gnu::cold]] std::set<std::string_view> NewKeys(const State& state,
@@ -38,6 +40,27 @@ struct Growth {
   return fresh;
 }
 
+// Only rows that are really new count, so that a queue on a full disk can
+// drain.
+[[gnu::cold]] size_t NewQueuePages(const State& state,
+                                   const ProgressEntry& entry) {
+  const QueueTable::Queue& queue = *state.queues().Find(entry.fields.queue_id);
+  std::set<uint64_t> spans;
+  uint64_t floor = state.queues().Row(queue).floor;
+  entry.ForEachFinished([&](uint64_t lsn) {
+    const uint64_t begin = lsn - lsn % FinishedRow::kSpan;
+    if (lsn == floor) ++floor;
+    if (lsn > floor && !queue.finished.contains(begin)) spans.insert(begin);
+  });
+  size_t noted = 0;
+  entry.ForEachAttempts([&](const AttemptsFields& attempts, std::string_view) {
+    noted += queue.attempts.contains(attempts.lsn) ? 0 : 1;
+  });
+  return state.heap().NewPagesFor(kFinishedRow, sizeof(FinishedRow),
+                                  spans.size()) +
+         state.heap().NewPagesFor(kAttemptsRow, sizeof(AttemptsRow), noted);
+}
+
 [[gnu::cold]] size_t NewPages(const State& state, const AtomicEntry& entry,
                               const Growth& growth) {
   std::map<size_t, size_t> rows_by_size;
@@ -50,6 +73,7 @@ struct Growth {
   size_t pages =
       heap.NewPagesFor(kProducerRow, sizeof(ProducerRow), growth.producers) +
       heap.NewPagesFor(kCursorRow, sizeof(CursorRow), growth.cursors) +
+      heap.NewPagesFor(kNoteRow, sizeof(NoteRow), growth.note_rows) +
       heap.NewPagesFor(
           kClientRow, sizeof(ClientRow),
           growth.client_rows == 0 ? 0 : state.clients().NewRowsFor(entry));
@@ -172,6 +196,13 @@ absl::Status CheckEntryBounds(const State& state, const StateLimits& limits,
     FIRMLOG_ASSIGN_OR_RETURN(growth.cursors,
                              CountNewCursors(state, limits, entry.cursors));
   }
+  for (const SetCursorEntry& cursor : entry.cursors) {
+    const size_t rows = NoteRow::CountFor(cursor.note.value_or("").size());
+    if (rows != 0)
+      growth.note_rows +=
+          rows -
+          std::min(rows, state.notes().RowsOf(cursor.log_id, cursor.name));
+  }
   if (entry.fields.stamp.number != 0) {
     growth.client_rows = 1 + targets.size() / kReceiptsInRow;
     // Below the smallest share, no limit is near.
@@ -181,10 +212,19 @@ absl::Status CheckEntryBounds(const State& state, const StateLimits& limits,
           CheckRoomForClient(state.clients(), limits, entry));
     }
   }
-  const RowHeap& heap = state.heap();
-  return heap.MayGrowBy(growth.keys + growth.producers + growth.cursors +
-                        growth.client_rows) ||
-                 heap.MayGrowBy(NewPages(state, entry, growth))
+  if (entry.progress) {
+    growth.queue_rows =
+        entry.progress->fields.finished_count +
+        entry.progress->attempts.size() / sizeof(AttemptsFields);
+  }
+  if (state.MayGrowBy(growth.queue_rows + growth.keys + growth.producers +
+                      growth.cursors + growth.note_rows + growth.client_rows)) {
+    return absl::OkStatus();
+  }
+  const size_t pages = NewPages(state, entry, growth);
+  const size_t queue_pages =
+      entry.progress ? NewQueuePages(state, *entry.progress) : 0;
+  return state.MayGrowBy(pages) && state.heap().MayGrowBy(pages + queue_pages)
              ? absl::OkStatus()
              : state.NoRoomError();
 }

@@ -48,6 +48,9 @@ struct Command : Request {
 
   std::optional<Priority> priority;
   Action action;
+  // For one that only reads: it is served even by a member that does not lead,
+  // and may then see what is not committed.
+  bool allow_stale = false;
   // If present, the source to poll from now on.
   std::optional<Source*> source;
 

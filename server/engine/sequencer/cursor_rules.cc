@@ -58,7 +58,8 @@ absl::StatusOr<uint64_t> OwnerAfter(const CursorRights& caller,
 
 absl::StatusOr<SetCursorEntry> PlanCursorMove(const State& state,
                                               const CursorMove& move) {
-  const auto& [log, name, update, rights] = move;
+  const auto& [log, name, update, rights, note] = move;
+  FIRMLOG_CHECK(note.value_or("").size() <= kMaxCursorNoteBytes);
   FIRMLOG_RETURN_IF_ERROR(CheckCursorName(name));
   FIRMLOG_ASSIGN_OR_RETURN(const State::Log* const found, state.Find(log));
   const LogRow& row = state.Row(*found);
@@ -83,7 +84,7 @@ absl::StatusOr<SetCursorEntry> PlanCursorMove(const State& state,
   if (lsn > row.end.lsn) return PastTheEnd(log.name, lsn, row.end.lsn);
   if (holds && lsn < row.first.lsn)
     return Trimmed(log.name, lsn, row.first.lsn);
-  return SetCursorEntry{row.id, name, lsn, holds, owner};
+  return SetCursorEntry{row.id, name, lsn, holds, owner, note};
 }
 
 absl::StatusOr<size_t> CountNewCursors(

@@ -10,9 +10,11 @@
 
 #include <concepts>
 #include <functional>
+#include <latch>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "firmlog/types.h"
@@ -95,6 +97,16 @@ class [[nodiscard]] Pending {
 
 template <typename Value>
 using PendingOr = Pending<absl::StatusOr<Value>>;
+
+// Starts them all, so that they share barriers, and returns once each can be
+// taken.
+template <typename Result>
+void AwaitAll(std::vector<Pending<Result>>& calls) {
+  // Shared, since the last count may still be in it when the wait ends.
+  const auto left = std::make_shared<std::latch>(std::ssize(calls));
+  for (auto& call : calls) call.Start([left] { left->count_down(); });
+  left->wait();
+}
 
 }  // namespace firmlog::engine
 

@@ -61,6 +61,17 @@ class Waker {
   ~Waker() = default;
 };
 
+// For a producer that counts its records from 0 in 31 bits, which wrap, and
+// starts again in each higher epoch. A lower epoch gets kConflict. A retry is
+// known by its sequence and count alone.
+struct WrappingSequence {
+  uint16_t epoch = 0;  // Below 2^15.
+  uint32_t number = 0;
+  // Whether it may begin a producer that the log does not know, though it is
+  // not 0.
+  bool may_begin = false;
+};
+
 // The records for one log. See firmlog.v1.AppendRequest.
 struct AppendPart {
   LogRef log;
@@ -70,9 +81,12 @@ struct AppendPart {
   uint64_t fence_token = 0;
   uint64_t expected_next_lsn = 0;
   std::optional<uint64_t> expected_key_lsn;
+  RecordRules rules = RecordRules::kApi;
+  std::optional<WrappingSequence> wrapping;  // In place of `sequence`.
 
   // The sequencer sets these.
   uint32_t record_count = 0;
+  bool is_extended = false;
   AppendResult result;
 };
 
@@ -81,12 +95,21 @@ struct CursorMove {
   std::string_view name;
   CursorUpdate update;
   CursorRights rights;
+  Note note;  // Only in a commit.
 };
 
 // It has at most kMaxCommitParts, and no producer.
 struct Commit {
   std::vector<AppendPart> appends;
   std::vector<CursorMove> cursors;
+};
+
+// What a commit does to a queue. It is refused as kUnavailable unless its maker
+// still has the last word: a dispatcher by its term, a redrive by its mark.
+struct QueueChange {
+  ProgressEntry entry;
+  uint64_t term = 0;
+  RedriveMark redriven;
 };
 
 // One batch. The transport owns the request and all that it views, and leaves
@@ -110,6 +133,8 @@ class AppendRequest : public Request, public AppendPart {
   // If set, it takes the place of the request's own part, whose `result` then
   // says only whether it is a duplicate.
   Commit* commit = nullptr;
+  // Only with a commit, which may be empty.
+  const QueueChange* queue = nullptr;
   BatchStamp stamp;
   uint64_t after_batch = 0;
   bool resent = false;
@@ -128,7 +153,6 @@ class AppendRequest : public Request, public AppendPart {
   ~AppendRequest() = default;
 
  private:
-  friend class Engine;
   friend class Sequencer;
 
   uint64_t submitted_nanos_ = 0;  // 0 for a Source's request.

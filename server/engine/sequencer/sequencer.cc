@@ -15,6 +15,8 @@ namespace {
 
 // About as many cache misses as a core keeps in flight.
 constexpr size_t kLookupDepth = 8;
+constexpr size_t kMaxCommandBytes =
+    std::max(kMaxChangeBytes + kMaxLogNoteBytes, kMaxSetQueueBytes);
 // Past this many, requests wait where they are and not in a coroutine.
 constexpr size_t kMaxAwaitingRoom = 16;
 constexpr size_t kMaxAwaitingBarrier = 16384;
@@ -52,6 +54,20 @@ Sequencer::Sequencer(const Options& options, const Tuning& tuning, State& state,
                            ? kFullByteAddressableWave
                            : journal.geometry().window_bytes) {
   signals_.measurements.log_count.Set(state_.logs().size());
+  signals_.measurements.queue_count.Set(state_.queues().all().size());
+}
+
+void Sequencer::SubmitAppends(std::span<AppendRequest* const> requests) {
+  const uint64_t now = MonotonicNanos();
+  for (AppendRequest* const request : requests) request->submitted_nanos_ = now;
+  if (Submit(requests)) return;
+  for (AppendRequest* const request : requests) {
+    request->status = Stopped();
+    signals_.measurements.TurnAway(request->status);
+    Waker* const waker = request->waker;
+    request->Done();
+    if (waker != nullptr) waker->Wake();
+  }
 }
 
 pmem::Task Sequencer::Serve(AppendRequest& request) {
@@ -100,17 +116,21 @@ pmem::Task Sequencer::Serve(Command& command) {
   co_await awaiting_bucket_.WaitUnless(true);
   co_await awaiting_row_.WaitUnless(true);
   Need need;
-  if (command.priority.has_value()) need = {kMaxChangeBytes, *command.priority};
+  if (command.priority.has_value())
+    need = {kMaxCommandBytes, *command.priority};
   co_await Admission(need);
 
   now_ = 0;  // No append after it is dated before its submission.
   const uint64_t before = journal_.last_sequence();
-  command.status =
-      refusing() ? RefusalError(Outcome::kNotWritten) : command.action(*this);
+  command.status = refusing() && !command.allow_stale
+                       ? RefusalError(Outcome::kNotWritten)
+                       : command.action(*this);
   const uint64_t ticket = Ticket(before);
   co_await barrier_.Committed(ticket);
-  if (ticket > released()) command.status = RefusalError(Outcome::kUnknown);
+  if (ticket > released() && !command.allow_stale)
+    command.status = RefusalError(Outcome::kUnknown);
   signals_.measurements.log_count.Set(state_.logs().size());
+  signals_.measurements.queue_count.Set(state_.queues().all().size());
   finished_.emplace_back(&command, retired);
 }
 
@@ -211,7 +231,7 @@ absl::Status Sequencer::Write(const Entry& entry) {
   FIRMLOG_RETURN_IF_ERROR(gate_.AdmitOwn(LevelOf(entry)));
   // Its name may lie in a row that it frees, so the copy is what is applied.
   const std::string payload = EncodeEntry(entry);
-  FIRMLOG_CHECK(payload.size() <= kMaxChangeBytes);
+  FIRMLOG_CHECK(payload.size() <= kMaxCommandBytes);
   if (!state_.Replay(payload)) {
     return Refusal(Reason::kCorrupt,
                    "corrupt: the store's files contradict each other");
@@ -248,7 +268,8 @@ void Sequencer::Answer(AppendRequest& request, uint64_t ticket) {
     request.status = RefusalError(Outcome::kUnknown);
   } else if (request.status.ok() && !request.result.duplicate) {
     Measurements& counts = signals_.measurements;
-    if (request.commit != nullptr) counts.commits.Add(1);
+    if (request.commit != nullptr && request.queue == nullptr)
+      counts.commits.Add(1);
     for (const AppendPart& part : request.appends()) {
       counts.appended_batches.Add(1);
       counts.appended_records.Add(part.record_count);

@@ -53,6 +53,8 @@ class Sequencer final : private Intake, private Turn {
     signals_.sequencer.Wake();
     return true;
   }
+  // Any thread. Once it has stopped, it answers them at once.
+  void SubmitAppends(std::span<AppendRequest* const> requests);
   // Any thread. It will answer what was submitted, and stop.
   void Stop();
 

@@ -6,9 +6,18 @@
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "server/engine/base/entropy.h"
+#include "server/engine/format/levels.h"
 #include "server/engine/state/row_checks.h"
 
 namespace firmlog::engine {
+namespace {
+
+absl::Status NotWhole() {
+  return absl::InvalidArgumentError(
+      "a store can only be made from a whole snapshot");
+}
+
+}  // namespace
 
 void Installer::Keep(const Holdings& holdings) {
   min_sequence_ = holdings.sequence;
@@ -54,10 +63,9 @@ absl::Status Installer::Write(const SegmentPiece& piece,
   if (file_ == nullptr) {
     installed_ends_[file.id] = file.end;
     held_end_ = held_ends_[file.id];
-    if (piece.place != file.begin && piece.place > held_end_) {
-      return absl::InvalidArgumentError(
-          "a store can only be made from a whole snapshot");
-    }
+    if (held_end_ >= file.end) return absl::OkStatus();
+    if (piece.place != file.begin && piece.place > held_end_) return NotWhole();
+    FIRMLOG_RETURN_IF_ERROR(segments_.MakePlain(file.id));
     FIRMLOG_ASSIGN_OR_RETURN(
         file_, segments_.Open(unsynced_, file.id, pmem::OpenMode::kCreate));
     FIRMLOG_RETURN_IF_ERROR(file_->Write(
@@ -74,6 +82,22 @@ absl::Status Installer::Write(const SegmentPiece& piece,
   return absl::OkStatus();
 }
 
+absl::Status Installer::WriteWhole(const WholeFile& whole, std::string bytes) {
+  const SnapshotSegment& file = whole.file;
+  installed_ends_[file.id] = file.end;
+  if (bytes.empty()) {
+    return held_ends_[file.id] >= file.end ? absl::OkStatus() : NotWhole();
+  }
+  FIRMLOG_RETURN_IF_ERROR(segments_.Remove(file.id));
+  FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const to,
+                           unsynced_.Open(segments_.PathOf(file.id, whole.form),
+                                          pmem::OpenMode::kCreate));
+  pmem::Store(SegmentHeader(store_->id, file.salt, file.id), bytes.data());
+  FIRMLOG_RETURN_IF_ERROR(to->Write(0, bytes));
+  to->StartWriteback();
+  return absl::OkStatus();
+}
+
 absl::Status Installer::RemoveFilesBut(const Ends& kept) {
   return segments_.RemoveAllBut(
       [&](const SegmentId& id) { return kept.contains(id); },
@@ -84,6 +108,13 @@ absl::Status Installer::Finish() {
   FIRMLOG_RETURN_IF_ERROR(RemoveFilesBut(installed_ends_));
   FIRMLOG_RETURN_IF_ERROR(unsynced_.Sync());
   FIRMLOG_RETURN_IF_ERROR(archive_->Sync());
+  const auto is_final = [this](const auto& file) {
+    return segments_.IsFinal(file.first);
+  };
+  if (std::ranges::any_of(installed_ends_, is_final)) {
+    FIRMLOG_RETURN_IF_ERROR(
+        store_->RequireLevelOfInstall(medium_, kLatestLevel));
+  }
   FIRMLOG_RETURN_IF_ERROR(store_->FinishInstall(medium_));
   archive_.reset();
   store_.reset();

@@ -45,6 +45,7 @@ class Installer final : public SnapshotSink {
   absl::Status Begin(const SnapshotInfo& info, Pages pages) override;
   absl::Status Write(const SegmentPiece& piece,
                      std::string_view bytes) override;
+  absl::Status WriteWhole(const WholeFile& whole, std::string bytes) override;
   absl::Status Finish() override;
 
  private:

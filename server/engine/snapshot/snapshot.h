@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,9 +31,9 @@ absl::StatusOr<Holdings> ListHoldings(Archive& archive, const Journal& journal,
 class Snapshot {
  public:
   // Make it before the state is looked at, so that no trim after that can
-  // overtake it.
-  explicit Snapshot(Archive& archive)
-      : archive_(archive), pin_(archive.PinAll()) {}
+  // overtake it. The receiver takes the forms up to `last_form`.
+  Snapshot(Archive& archive, Form last_form)
+      : archive_(archive), last_form_(last_form), pin_(archive.PinAll()) {}
   // Then call this once, with a committed state. It fills in `info`'s counts.
   void Begin(const SnapshotInfo& info, uint32_t level, SharedPages pages,
              std::span<const HeldSegment> held);
@@ -53,19 +54,37 @@ class Snapshot {
   absl::StatusOr<std::string> Next();
 
  private:
+  struct File {
+    SegmentPiece next;
+    uint64_t log_end_offset = 0;
+    bool is_held = false;  // All of it.
+    // The receiver must not trade records that it has for a stub.
+    bool may_be_stub = false;
+    bool is_begun = false;
+  };
+
   void ListFiles(const std::map<uint64_t, LogView>& logs,
                  std::span<const HeldSegment> held);
   void AddPages(std::string& chunk);
+  // Sets `whole_`, if it can.
+  absl::Status LoadWhole(const File& file);
+  void AddToWhole(std::string& chunk);
+  void EndFile();
   absl::Status AddPiece(std::string& chunk);
   absl::Status ReadPiece(const SegmentPiece& piece, std::span<char> out);
 
   Archive& archive_;
+  const Form last_form_;
   Pin pin_;
   SnapshotInfo info_;
   uint32_t level_ = 0;
   bool padded_ = false;
   SharedPages pages_;
-  std::vector<SegmentPiece> files_;  // Each with the place of its next piece.
+  std::vector<File> files_;
+  // If the next of those goes as it is.
+  std::optional<WholeFile> whole_;
+  std::string whole_bytes_;
+  size_t whole_sent_ = 0;
   uint64_t chunks_ = 0;
   size_t next_page_ = 0;
   size_t next_file_ = 0;

@@ -46,8 +46,11 @@ absl::Status SnapshotDecoder::Decode(std::string_view chunk) {
                         "firmlog's %d: upgrade firmlog",
                         header.level, kLatestLevel));
   }
+  const bool is_whole = !whole_bytes_.empty() ||
+                        (!expected_ && header.kind == ChunkKind::kWholeFile);
+  const ChunkKind of_file = is_whole ? ChunkKind::kWholeFile : ChunkKind::kFile;
   const ChunkKind due = chunks_ == 0 ? ChunkKind::kInfo
-                        : begun_     ? ChunkKind::kFile
+                        : begun_     ? of_file
                                      : ChunkKind::kPages;
   if (done_ || header.index != chunks_++ || header.kind != due) {
     return BadChunk("is out of order");
@@ -61,7 +64,9 @@ absl::Status SnapshotDecoder::Decode(std::string_view chunk) {
       return BadChunk("describes no valid store");
     }
   } else {
-    FIRMLOG_RETURN_IF_ERROR(begun_ ? AddPiece(body) : AddPages(body));
+    FIRMLOG_RETURN_IF_ERROR(!begun_    ? AddPages(body)
+                            : is_whole ? AddToWhole(body)
+                                       : AddPiece(body));
   }
   if (!begun_ && pages_.size() == info_.page_count) {
     begun_ = true;
@@ -85,6 +90,28 @@ absl::Status SnapshotDecoder::AddPages(std::string_view body) {
     body.copy(pages_.back()->bytes.data(), sizeof(pmem::Page));
   }
   return absl::OkStatus();
+}
+
+absl::Status SnapshotDecoder::AddToWhole(std::string_view body) {
+  if (body.size() < sizeof(WholeFile)) return BadChunk("has the wrong size");
+  const auto whole = pmem::Load<WholeFile>(body.data());
+  body.remove_prefix(sizeof(whole));
+  if (whole_bytes_.empty()) whole_ = whole;
+  if (pmem::BytesOf(whole) != pmem::BytesOf(whole_) ||
+      whole.size > kMaxWholeFileBytes ||
+      (whole.size != 0 &&
+       (whole.size < sizeof(pmem::FileHeader) || body.empty())) ||
+      (whole.form != Form::kCompressed && whole.form != Form::kStub) ||
+      whole.file.begin < sizeof(pmem::FileHeader) ||
+      whole.file.begin > whole.file.end ||
+      whole_bytes_.size() + body.size() > whole.size) {
+    return BadChunk("does not continue its file");
+  }
+  whole_bytes_ += body;
+  bytes_ += body.size();
+  if (whole_bytes_.size() < whole.size) return absl::OkStatus();
+  ++files_;
+  return sink_.WriteWhole(whole, std::exchange(whole_bytes_, {}));
 }
 
 absl::Status SnapshotDecoder::AddPiece(std::string_view body) {

@@ -2,12 +2,16 @@
 //
 //   stream = info chunk, page chunk..., file chunk...
 //   chunk  = ChunkHeader, SnapshotInfo | whole pages | (SegmentPiece, bytes)
+//            | (WholeFile, bytes)
 //
-// Files come in order of log id and offset, each in one or more pieces.
+// Files come in order of log id and offset, each in one or more pieces. A
+// compressed one or a stub comes as it is, to a receiver that has asked for
+// that.
 
 #ifndef FIRMLOG_SERVER_ENGINE_SNAPSHOT_SNAPSHOT_FORMAT_H_
 #define FIRMLOG_SERVER_ENGINE_SNAPSHOT_SNAPSHOT_FORMAT_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,7 +30,12 @@ namespace firmlog::engine {
 
 inline constexpr size_t kMaxSnapshotChunkBytes = size_t{1} << 20;
 
-enum class ChunkKind : uint16_t { kInfo = 1, kPages = 2, kFile = 3 };
+enum class ChunkKind : uint16_t {
+  kInfo = 1,
+  kPages = 2,
+  kFile = 3,
+  kWholeFile = 4
+};
 
 struct ChunkHeader {
   uint32_t crc = 0;    // Of the rest of the chunk.
@@ -47,7 +56,8 @@ struct SnapshotInfo {
   uint64_t journal_bytes = 0;  // The source's.
   uint64_t page_count = 0;
   uint64_t file_count = 0;
-  // Of all the pages and pieces in the stream.
+  // Of all the pages and pieces in the stream, unless some files change their
+  // form before they are sent.
   uint64_t total_bytes = 0;
 };
 
@@ -64,6 +74,15 @@ struct SegmentPiece {
   SnapshotSegment file;
   uint64_t place = 0;
 };
+
+// With a size of 0, it says that the receiver holds all of the segment already.
+struct WholeFile {
+  SnapshotSegment file;
+  Form form{};
+  std::array<uint8_t, 3> reserved{};
+  uint32_t size = 0;
+};
+inline constexpr size_t kMaxWholeFileBytes = size_t{256} << 20;
 
 // A file that the receiver has up to `end`. The stream then repeats only the
 // last kHeldOverlapBytes, so that the receiver can tell if histories differ.
@@ -94,6 +113,9 @@ class SnapshotSink {
   // A file's pieces follow each other, and the last reaches its end.
   virtual absl::Status Write(const SegmentPiece& piece,
                              std::string_view bytes) = 0;
+  // In place of that. `bytes` start with the sender's header.
+  virtual absl::Status WriteWhole(const WholeFile& whole,
+                                  std::string bytes) = 0;
   virtual absl::Status Finish() = 0;
 
  protected:
@@ -114,19 +136,22 @@ class SnapshotDecoder {
   bool done() const { return done_; }
   // All 0 before the first chunk.
   const SnapshotInfo& info() const { return info_; }
-  // Goes up to info().total_bytes.
+  // Goes up to about info().total_bytes.
   uint64_t bytes() const { return bytes_; }
 
  private:
   absl::Status Decode(std::string_view chunk);
   absl::Status AddPages(std::string_view body);
   absl::Status AddPiece(std::string_view body);
+  absl::Status AddToWhole(std::string_view body);
 
   SnapshotSink& sink_;
   absl::Status status_;
   SnapshotInfo info_;
   SnapshotSink::Pages pages_;
   std::optional<SegmentPiece> expected_;  // Within a file.
+  WholeFile whole_;
+  std::string whole_bytes_;  // Empty between files.
   uint64_t chunks_ = 0;
   uint64_t files_ = 0;
   uint64_t bytes_ = 0;

@@ -1,5 +1,7 @@
 #include "server/engine/state/key_index.h"
 
+#include <openssl/sha.h>
+
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -16,15 +18,26 @@ std::string_view KeyBytes(const char* row) {
   return {row + kKeyOffset, pmem::Load<uint16_t>(row + sizeof(KeyRow))};
 }
 
+uint32_t HashOfKey(uint64_t log_id, std::string_view bytes) {
+  return absl::HashOf(log_id, absl::string_view(bytes.data(), bytes.size()));
+}
+
 }  // namespace
 
 KeyIndex::Key::Key(uint64_t log, std::string_view key)
-    : log_id(log),
-      bytes(key),
-      hash(absl::HashOf(log, absl::string_view(key.data(), key.size()))) {}
+    : log_id(log), bytes(key) {
+  if (key.size() > kShortKeyBytes) {
+    char* const end = pmem::StoreBytes(
+        key.substr(0, kDigestedBytes - SHA256_DIGEST_LENGTH), digested_.data());
+    SHA256(reinterpret_cast<const uint8_t*>(key.data()), key.size(),
+           reinterpret_cast<uint8_t*>(end));
+    bytes = {digested_.data(), digested_.size()};
+  }
+  hash = HashOfKey(log, bytes);
+}
 
 uint32_t KeyIndex::HashOfRow(const RowHeap& heap, RowRef row) {
-  return Key(heap.Get<KeyRow>(row).log_id, KeyBytes(heap.Bytes(row))).hash;
+  return HashOfKey(heap.Get<KeyRow>(row).log_id, KeyBytes(heap.Bytes(row)));
 }
 
 // The last shard gets twice the keys of the first. Equal ones would all grow
@@ -55,11 +68,14 @@ Position KeyIndex::Find(const Key& key) const {
 }
 
 size_t KeyIndex::RowBytes(std::string_view key) {
-  return pmem::AlignUp(kKeyOffset + key.size(), 8);
+  return pmem::AlignUp(
+      kKeyOffset + (key.size() > kShortKeyBytes ? kDigestedBytes : key.size()),
+      8);
 }
 
 bool KeyIndex::IsWholeRow(std::string_view row) {
   return row.size() >= kKeyOffset &&
+         KeyBytes(row.data()).size() <= kDigestedBytes &&
          RowBytes(KeyBytes(row.data())) == row.size();
 }
 

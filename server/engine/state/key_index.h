@@ -17,13 +17,23 @@ namespace firmlog::engine {
 // thread.
 class KeyIndex {
  public:
+  // A long key's row has its start and its SHA-256, and so is longer than any
+  // short key's.
+  static constexpr size_t kDigestedBytes = kShortKeyBytes + 6;
+
   // A key of a log, hashed. It borrows the key.
-  struct Key {
+  class Key {
+   public:
     Key(uint64_t log, std::string_view key);
+    Key(const Key&) = delete;
+    Key& operator=(const Key&) = delete;
 
     uint64_t log_id;
     std::string_view bytes;
-    uint32_t hash;
+    uint32_t hash = 0;
+
+   private:
+    std::array<char, kDigestedBytes> digested_;
   };
 
   // `heap` must outlive it.

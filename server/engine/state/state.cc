@@ -14,9 +14,11 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     : heap_(std::move(pages)),
       keys_(heap_),
       clients_(heap_),
+      queues_(heap_),
+      notes_(heap_),
       counters_(counters) {
   heap_.ForEach(kLogRow, [this](RowRef row) { AddLog(row); });
-  bool has_dead_rows = keys_.size() != counts_.keys;
+  bool has_dead_rows = keys_.size() != counts_.keys || queues_.had_dead_rows();
   heap_.ForEach(kProducerRow, [&](RowRef row) {
     const auto log = by_id_.find(Producer(row).log_id);
     if (log != by_id_.end()) return AddProducer(*log->second, row);
@@ -27,10 +29,18 @@ State::State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters)
     by_id_.at(cursor.log_id)->cursors.emplace(cursor.name.view(), row);
     ++counts_.cursors;
   });
+  for (const auto& [id, queue] : queues_.all()) {
+    const QueueRow& row = queues_.Row(queue);
+    by_id_.at(row.log_id)->queues.emplace(row.name.view(), id);
+  }
   heap_.ForEach(kKeyFloorRow, [this](RowRef row) {
     by_id_.at(heap_.Get<KeyFloorRow>(row).log_id)->key_floor = row;
   });
+  heap_.ForEach(kLeadRow, [this](RowRef row) {
+    by_id_.at(heap_.Get<LeadRow>(row).log_id)->lead = row;
+  });
   heap_.ForEach(kEpochsRow, [this](RowRef row) { epochs_row_ = row; });
+  heap_.ForEach(kLineageRow, [this](RowRef row) { lineage_row_ = row; });
   heap_.ForEach(kLevelRow, [this](RowRef row) {
     level_row_ = row;
     level_ = heap_.Get<LevelRow>(row).level;
@@ -115,27 +125,38 @@ const CursorRow* State::FindCursor(const Log& log,
   return found == log.cursors.end() ? nullptr : &Cursor(found->second);
 }
 
-const CursorRow* State::Holder(const Log& log) const {
-  const CursorRow* holder = nullptr;
+std::optional<State::Hold> State::Holder(const Log& log) const {
+  std::optional<Hold> holder;
+  const auto consider = [&holder](const Hold& hold) {
+    if (!holder || hold.lsn < holder->lsn) holder = hold;
+  };
   for (const auto& [name, row] : log.cursors) {
-    const CursorRow& cursor = Cursor(row);
-    if (cursor.holds != 0 &&
-        (holder == nullptr || cursor.next_lsn < holder->next_lsn)) {
-      holder = &cursor;
-    }
+    if (Cursor(row).holds != 0) consider({Cursor(row).next_lsn, name});
+  }
+  for (const auto& [name, id] : log.queues) {
+    consider({queues_.Floor(*queues_.Find(id)), name, /*is_queue=*/true});
   }
   return holder;
+}
+
+absl::StatusOr<const QueueTable::Queue*> State::FindQueue(
+    const Log& log, std::string_view name) const {
+  const auto found = log.queues.find(name);
+  if (found == log.queues.end())
+    return MissingQueue(Row(log).name.view(), name);
+  return queues_.Find(found->second);
 }
 
 absl::Status State::NoRoomError() const {
   if (heap_.limited_by_reach()) {
     return Refusal(Reason::kLimitReached,
-                   "keys, producers, cursors and logs take all the 28 GiB that "
-                   "a store may have of them: delete some");
+                   "keys, producers, cursors, queues and logs take all the 28 "
+                   "GiB that a store may have of them: delete some");
   }
-  return Refusal(Reason::kDiskFull,
-                 "the journal's disk has no room for more keys, producers, "
-                 "cursors or logs: free some space there, or delete some");
+  return Refusal(
+      Reason::kDiskFull,
+      "the journal's disk has no room for more keys, producers, "
+      "cursors, queues or logs: free some space there, or delete some");
 }
 
 bool State::HasExpired(RowRef producer, int64_t cutoff) const {
@@ -143,6 +164,11 @@ bool State::HasExpired(RowRef producer, int64_t cutoff) const {
   const Log* const log = FindById(row.log_id);
   return log != nullptr && row.temporary() &&
          Row(*log).TimeOf(row.Batch(0)) < cutoff;
+}
+
+uint64_t State::WritersLead(const Log& log) const {
+  if (Row(log).ceilings.list[0].end_lsn > Row(log).first.lsn) return UINT64_MAX;
+  return log.lead == 0 ? 0 : heap_.Get<LeadRow>(log.lead).nanos;
 }
 
 uint64_t State::KeyFloor(const Log& log) const {

@@ -1,4 +1,5 @@
-// Logs, producers, clients, cursors, fences and keys, as of the last entry.
+// Logs, producers, clients, cursors, queues, fences and keys, as of the last
+// entry.
 
 #ifndef FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
 #define FIRMLOG_SERVER_ENGINE_STATE_STATE_H_
@@ -23,6 +24,8 @@
 #include "server/engine/format/rows.h"
 #include "server/engine/state/client_table.h"
 #include "server/engine/state/key_index.h"
+#include "server/engine/state/note_table.h"
+#include "server/engine/state/queue_table.h"
 #include "server/engine/state/row_heap.h"
 #include "server/engine/state/row_table.h"
 #include "server/engine/state/sweep_plan.h"
@@ -40,6 +43,7 @@ class State {
   struct Log {
     RowRef row = 0;
     RowRef key_floor = 0;
+    RowRef lead = 0;
     // The producer that appended last, or 0. It saves a lookup.
     mutable RowRef last_producer = 0;
     // See AppendFields::follows_shared. After a load it errs towards true.
@@ -47,6 +51,7 @@ class State {
     RowTable producers;
     uint64_t temporary_producers = 0;  // How many of those.
     std::map<std::string, RowRef, std::less<>> cursors;
+    std::map<std::string, uint64_t, std::less<>> queues;  // Their ids.
   };
   // Of the logs that exist.
   struct Counts {
@@ -55,6 +60,18 @@ class State {
     uint64_t temporary_producers = 0;
     uint64_t cursors = 0;
   };
+  // What keeps a log's records from being trimmed.
+  struct Hold {
+    uint64_t lsn = 0;
+    std::string_view name;
+    bool is_queue = false;
+
+    // See firmlog.v1.Log.held_by.
+    std::string Describe() const {
+      return std::string(is_queue ? "queue " : "").append(name);
+    }
+  };
+
   using Logs = std::map<std::string, Log, std::less<>>;
 
   State() : State({}, {}) {}
@@ -99,10 +116,25 @@ class State {
     return heap_.Get<CursorRow>(row);
   }
   const CursorRow* FindCursor(const Log& log, std::string_view name) const;
-  // The holding cursor that is furthest behind, or null.
-  const CursorRow* Holder(const Log& log) const;
+  // The holding cursor or the queue that is furthest behind.
+  std::optional<Hold> Holder(const Log& log) const;
+
+  const NoteTable& notes() const { return notes_; }
+  // See LeadRow. UINT64_MAX if that is not known.
+  uint64_t WritersLead(const Log& log) const;
+
+  const QueueTable& queues() const { return queues_; }
+  // Fails with the typed error for a bad or unknown name.
+  absl::StatusOr<const QueueTable::Queue*> FindQueue(
+      const Log& log, std::string_view name) const;
+  // Some pages are kept for the progress of queues, which must be able to drain
+  // since they hold back trims.
+  bool MayGrowBy(size_t pages) const {
+    const bool reserves = pages != 0 && !queues_.all().empty();
+    return heap_.MayGrowBy(reserves ? pages + kQueueReservePages : pages);
+  }
   bool HasRoomForRow(RowKind kind, size_t size) const {
-    return heap_.MayGrowBy(heap_.NewPagesFor(kind, size, 1));
+    return MayGrowBy(heap_.NewPagesFor(kind, size, 1));
   }
   absl::Status NoRoomError() const;
   // An LSN of 0 if the key is new or forgotten.
@@ -114,6 +146,10 @@ class State {
 
   const Counters& counters() const { return counters_; }
   uint32_t level() const { return level_; }
+  LineageEntry lineage() const {
+    return lineage_row_ == 0 ? LineageEntry()
+                             : heap_.Get<LineageEntry>(lineage_row_);
+  }
   const Counts& counts() const { return counts_; }
 
   // `entry` must continue `log` and, if it has one, its `producer` (0 if that
@@ -149,6 +185,8 @@ class State {
   RowHeap& heap() { return heap_; }
 
  private:
+  static constexpr size_t kQueueReservePages = 32;
+
   State(std::vector<std::unique_ptr<pmem::Page>> pages, Counters counters);
 
   static uint32_t HashOfName(std::string_view name) {
@@ -159,8 +197,10 @@ class State {
   void AddLog(RowRef row);
   void RaiseLevel(uint32_t needed);
   bool Fits(const Log& log, const AppendEntry& entry) const;
+  bool Fits(const ProgressEntry& entry) const;
   // Apply(), for each kind.
   bool Change(const CreateLogEntry& entry);
+  bool Change(const LineageEntry& entry);
   bool Change(const ExpireProducersEntry& entry);
   bool Change(const AtomicEntry& entry);
   bool Change(const ForgetClientsEntry& entry);
@@ -173,8 +213,12 @@ class State {
   bool Change(Log& log, const DeleteCursorEntry& entry);
   bool Change(Log& log, const DeleteProducerEntry& entry);
   bool Change(Log& log, const RedateEntry& entry);
+  bool Change(Log& log, const SetQueueEntry& entry);
+  bool Change(Log& log, const DeleteQueueEntry& entry);
+  void DeleteQueue(uint64_t id);
   void AddProducer(Log& log, RowRef row);
   void DeleteProducer(Log& log, RowRef row);
+  void NoteLead(const Log& log, const AppendEntry& entry);
   void RecordBatch(RowRef producer, const AppendEntry& entry);
   // Keys whose last record is below this are forgotten.
   uint64_t KeyFloor(const Log& log) const;
@@ -187,6 +231,8 @@ class State {
   RowHeap heap_;
   KeyIndex keys_;
   ClientTable clients_;
+  QueueTable queues_;
+  NoteTable notes_;
   Counters counters_;
   Logs logs_;
   // These point into `logs_`.
@@ -197,6 +243,7 @@ class State {
   SweepPlan sweep_;
   uint64_t keys_since_sweep_ = 0;
   RowRef epochs_row_ = 0;
+  RowRef lineage_row_ = 0;
   RowRef level_row_ = 0;
   uint32_t level_ = kFirstLevel;  // What that says.
   uint64_t last_epoch_ = 0;

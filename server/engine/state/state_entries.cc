@@ -26,11 +26,14 @@ bool State::Apply(const Entry& entry) {
   const bool fits = VisitEntry(
       entry,
       [&](const AppendEntry& e) { return change_log(e.fields.log_id, e); },
+      [&](const SetQueueEntry& e) { return change_log(e.fields.log_id, e); },
       [&](const OneOf<CreateLogEntry, ExpireProducersEntry, AtomicEntry,
-                      ForgetClientsEntry> auto& e) { return Change(e); },
+                      ForgetClientsEntry, LineageEntry> auto& e) {
+        return Change(e);
+      },
       [&](const OneOf<UpdateLogEntry, DeleteLogEntry, FenceEntry, TrimEntry,
                       SetCursorEntry, DeleteCursorEntry, DeleteProducerEntry,
-                      RedateEntry> auto& e) {
+                      RedateEntry, DeleteQueueEntry> auto& e) {
         return change_log(e.log_id, e);
       });
   if (!fits) return false;
@@ -55,9 +58,9 @@ bool State::Fits(const Log& log, const AppendEntry& entry) const {
   }
   if (entry.producer.empty()) return true;
   const RowRef producer = FindProducer(log, entry.producer);
-  return producer == 0
-             ? entry.sequence == 1 && CheckProducerName(entry.producer).ok()
-             : entry.sequence == Producer(producer).last_sequence + 1;
+  const uint64_t last = producer == 0 ? 0 : Producer(producer).last_sequence;
+  return (producer != 0 || CheckProducerName(entry.producer).ok()) &&
+         (entry.sequence == last + 1 || BeginsEpoch(entry.sequence, last));
 }
 
 bool State::Change(Log& log, const AppendEntry& entry) {
@@ -79,6 +82,7 @@ bool State::Change(const AtomicEntry& entry) {
   for (const SetCursorEntry& cursor : entry.cursors) {
     if (FindById(cursor.log_id) == nullptr || !IsValid(cursor)) return false;
   }
+  if (entry.progress && !Fits(*entry.progress)) return false;
   const BatchStamp& stamp = entry.fields.stamp;
   if (stamp.number != 0 && !clients_.Fits(stamp)) return false;
 
@@ -94,6 +98,7 @@ void State::Conclude(const AtomicEntry& entry) {
   for (const SetCursorEntry& cursor : entry.cursors) {
     Change(*by_id_.at(cursor.log_id), cursor);
   }
+  if (entry.progress) queues_.Apply(*entry.progress);
   if (!entry.is_lone_append()) {
     for (const AppendEntry& append : entry.appends) {
       by_id_.at(append.fields.log_id)->last_append_shared = true;
@@ -124,6 +129,10 @@ void State::Append(const Log& log, RowRef producer, const AppendEntry& entry,
   row.end.offset += FrameBytes(entry);
   row.last_time = fields.time;
   log.last_append_shared = false;
+  if (fields.is_extended != 0) {
+    RaiseLevel(kExtendedLevel);
+    NoteLead(log, entry);
+  }
 
   if (entry.producer.empty()) return;
   if (producer == 0) {
@@ -160,9 +169,23 @@ uint64_t State::IndexKeys(const Log& log, const AppendEntry& entry,
   return added;
 }
 
+void State::NoteLead(const Log& log, const AppendEntry& entry) {
+  int64_t latest = entry.fields.time;
+  for (std::string_view rest = entry.records; !rest.empty();) {
+    latest = std::max(latest, NextRecord(rest).writer_time().value_or(latest));
+  }
+  const uint64_t lead = static_cast<uint64_t>(latest) - entry.fields.time;
+  if (lead <= (log.lead == 0 ? 0 : heap_.Get<LeadRow>(log.lead).nanos)) return;
+  RowRef& row = by_id_.at(entry.fields.log_id)->lead;
+  if (row == 0) row = heap_.Allocate(kLeadRow, sizeof(LeadRow));
+  heap_.Edit<LeadRow>(row) = {entry.fields.log_id, lead};
+}
+
 void State::RecordBatch(RowRef producer, const AppendEntry& entry) {
   ProducerRow& row =
       heap_.Edit<ProducerRow>(producer, 0, offsetof(ProducerRow, window));
+  // After a new epoch or a repair's gap, earlier batches are not recognized.
+  if (entry.sequence != row.last_sequence + 1) row.batch_count = 0;
   const size_t slot = row.batch_count++ % row.window.size();
   heap_
       .Edit<ProducerRow>(
@@ -171,7 +194,7 @@ void State::RecordBatch(RowRef producer, const AppendEntry& entry) {
           sizeof(ProducerBatch))
       .window[slot] = {entry.fields.first_lsn, entry.fields.time,
                        static_cast<uint32_t>(entry.sequence), row.checksum};
-  row.last_sequence += entry.fields.record_count;
+  row.last_sequence = entry.sequence + entry.fields.record_count - 1;
   row.checksum = pmem::Crc32c(row.checksum, entry.records);
 }
 
@@ -190,12 +213,14 @@ bool State::Change(const CreateLogEntry& entry) {
   log.created_time = entry.time;
   log.name.Set(entry.name);
   AddLog(row);
+  if (entry.note) notes_.Set(entry.log_id, "", *entry.note);
   return true;
 }
 
 bool State::Change(Log& log, const UpdateLogEntry& entry) {
   const LogRow before = Row(log);
   heap_.Edit<LogRow>(log.row).settings = entry.settings;
+  if (entry.note) notes_.Set(entry.log_id, "", *entry.note);
   if (entry.settings.forget_keys == before.settings.forget_keys) return true;
   if (entry.settings.forget_keys != 0) {
     sweep_.Add(before.key_count, heap_.page_count());
@@ -218,7 +243,10 @@ bool State::Change(Log& log, const DeleteLogEntry& entry) {
     sweep_.AddAll(heap_.page_count());
   }
   for (const auto& [name, cursor] : log.cursors) heap_.Free(cursor);
+  for (const auto& [name, id] : log.queues) DeleteQueue(id);
   if (log.key_floor != 0) heap_.Free(log.key_floor);
+  if (log.lead != 0) heap_.Free(log.lead);
+  notes_.EraseLog(row.id);
   counts_.keys -= row.key_count;
   counts_.named_producers -= log.producers.size() - log.temporary_producers;
   counts_.temporary_producers -= log.temporary_producers;
@@ -248,6 +276,8 @@ bool State::Change(Log& log, const TrimEntry& entry) {
       !IsRun(entry.first, Row(log).end)) {
     return false;
   }
+  for (const auto& [name, id] : log.queues)
+    queues_.FinishBelow(id, entry.first.lsn);
   LogRow& row = heap_.Edit<LogRow>(log.row);
   row.first = entry.first;
   if (row.settings.forget_keys != 0 && row.key_count != 0) {
@@ -279,6 +309,7 @@ bool State::Change(Log& log, const SetCursorEntry& entry) {
   cursor.holds = entry.holds;
   cursor.owner = entry.owner;
   cursor.name.Set(entry.name);
+  if (entry.note) notes_.Set(entry.log_id, entry.name, *entry.note);
   return true;
 }
 
@@ -287,6 +318,7 @@ bool State::Change(Log& log, const DeleteCursorEntry& entry) {
   if (found == log.cursors.end()) return false;
   heap_.Free(found->second);
   log.cursors.erase(found);
+  notes_.Set(entry.log_id, entry.name, "");
   --counts_.cursors;
   return true;
 }
@@ -295,6 +327,13 @@ bool State::Change(Log& log, const DeleteProducerEntry& entry) {
   const RowRef producer = FindProducer(log, entry.name);
   if (producer != 0) DeleteProducer(log, producer);
   return producer != 0;
+}
+
+bool State::Change(const LineageEntry& entry) {
+  if (lineage_row_ == 0)
+    lineage_row_ = heap_.Allocate(kLineageRow, sizeof(entry));
+  heap_.Edit<LineageEntry>(lineage_row_) = entry;
+  return true;
 }
 
 bool State::Change(const ExpireProducersEntry& entry) {

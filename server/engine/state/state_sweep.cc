@@ -33,6 +33,11 @@ bool State::Sweep(size_t rows) {
 size_t State::SweepNextPage() {
   const uint32_t page = sweep_.TakePage();
   const uint16_t kind = heap_.KindOf(page);
+  if (kind == kFinishedRow || kind == kAttemptsRow) {
+    sweep_.Charge();
+    queues_.SweepPage(page);
+    return 16 * kEffortToFree;
+  }
   const bool producers = kind == kProducerRow && level() >= kSweepingLevel;
   if (kind != kKeyRow && !producers) return 1;
   sweep_.Charge();

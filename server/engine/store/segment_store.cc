@@ -12,6 +12,8 @@
 namespace firmlog::engine {
 namespace {
 
+constexpr std::array kFormEndings = {".log", ".zst", ".tier"};
+
 // Null for a name that the archive would not have given.
 std::optional<SegmentId> ParseSegmentName(std::string_view name) {
   SegmentId id;
@@ -20,32 +22,46 @@ std::optional<SegmentId> ParseSegmentName(std::string_view name) {
       std::sscanf(std::string(name).c_str(), "%" SCNu64 "-%" SCNu64 "-%" SCNu64,
                   &id.log_id, &id.first.lsn, &id.first.offset);
   // NOLINTEND(bugprone-unchecked-*)
-  if (fields != 3 || SegmentStore::NameOf(id) != name) return std::nullopt;
+  const auto is_named = [&](Form form) {
+    return SegmentStore::NameOf(id, form) == name;
+  };
+  if (fields != 3 || std::ranges::none_of(kForms, is_named))
+    return std::nullopt;
   return id;
 }
 
 }  // namespace
 
-std::string SegmentStore::NameOf(const SegmentId& id) {
+std::string SegmentStore::NameOf(const SegmentId& id, Form form) {
   return absl::StrCat(id.log_id, "-", id.first.lsn, "-", id.first.offset,
-                      ".log");
+                      kFormEndings[static_cast<size_t>(form)]);
 }
 
-std::string SegmentStore::PathOf(const SegmentId& id) const {
-  return absl::StrCat(directory_, "/", NameOf(id));
+std::string SegmentStore::PathOf(const SegmentId& id, Form form) const {
+  return absl::StrCat(directory_, "/", NameOf(id, form));
 }
 
 absl::StatusOr<FoundSegments> SegmentStore::List(
     const pmem::StoreId& store, const BlockLayout& layout) const {
   FIRMLOG_ASSIGN_OR_RETURN(const auto names,
                            ListIfPresent(medium_, directory_));
-  FoundSegments found;
+  std::map<SegmentId, bool> only_plain;
   for (const std::string& name : names) {
-    const auto id = ParseSegmentName(name);
-    if (!id.has_value()) continue;
-    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size, Size(*id));
-    found[id->log_id].push_back(
-        {*id, {.offset = id->first.offset + layout.StreamBytes(size)}});
+    if (const auto id = ParseSegmentName(name)) {
+      only_plain.emplace(*id, true).first->second &= name.ends_with(".log");
+    }
+  }
+  FoundSegments found;
+  for (const auto& [id, plain] : only_plain) {
+    FIRMLOG_ASSIGN_OR_RETURN(const uint64_t size,
+                             Size(id, plain ? Form::kPlain : Form::kStub));
+    FIRMLOG_ASSIGN_OR_RETURN(const Copies copies,
+                             plain ? Copies() : CopiesOf(id));
+    found[id.log_id].push_back(
+        {id,
+         {.offset = id.first.offset + layout.StreamBytes(size)},
+         nullptr,
+         copies});
   }
   FIRMLOG_ASSIGN_OR_RETURN(const std::string tails, ReadTails(store));
   for (const auto& [log_id, first, place, bytes] : DecodeTails(store, tails)) {
@@ -90,7 +106,19 @@ absl::Status SegmentStore::RemoveAllBut(
           medium_.Remove(absl::StrCat(directory_, "/", name)));
     }
   }
+  FIRMLOG_RETURN_IF_ERROR(RemoveDrafts());
   return RemoveTails();
+}
+
+absl::Status SegmentStore::RemoveDrafts() const {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto names, medium_.List(directory_));
+  for (const std::string& name : names) {
+    const std::string stem = name.substr(0, name.rfind('.'));
+    if (name != DraftOf(stem) || !ParseSegmentName(stem)) continue;
+    FIRMLOG_RETURN_IF_ERROR(
+        medium_.Remove(absl::StrCat(directory_, "/", name)));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> SegmentStore::ReadTails(
@@ -128,7 +156,7 @@ absl::Status SegmentStore::WriteTailsOf(const FoundSegments& found) const {
   if (found.empty() || !HasTails()) return absl::OkStatus();
   pmem::UnsyncedFiles unsynced(medium_);
   for (const auto& [log_id, extents] : found) {
-    for (const auto& [id, end, tail] : extents) {
+    for (const auto& [id, end, tail, copies] : extents) {
       if (tail == nullptr) continue;
       FIRMLOG_ASSIGN_OR_RETURN(pmem::File* const file,
                                Open(unsynced, id, pmem::OpenMode::kCreate));

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -50,11 +51,16 @@ struct StoreFiles {
                                                  const pmem::StoreId& id,
                                                  uint64_t archive_block_bytes,
                                                  uint32_t level, bool replace);
+  // RequireLevel(), in between.
+  absl::Status RequireLevelOfInstall(pmem::Medium& medium,
+                                     uint32_t level) const {
+    return WriteIdentity(medium, InstallPath(), level);
+  }
   // The caller has made every file durable.
   absl::Status FinishInstall(pmem::Medium& medium) const;
 
   // Durably closes the store to daemons below `level`. Call it before an entry
-  // of that level is stored.
+  // or a file of that level is stored. Any thread.
   absl::Status RequireLevel(pmem::Medium& medium, uint32_t level) const;
 
   // While a task is marked as begun, the store refuses to open.
@@ -94,6 +100,7 @@ struct StoreFiles {
   uint32_t required_level = 0;
   std::unique_ptr<pmem::Directory> data_lock;
   std::unique_ptr<pmem::Directory> journal_lock;
+  std::unique_ptr<std::mutex> identity_mutex = std::make_unique<std::mutex>();
 
  private:
   // The identity file is written under its draft name before anything else, and

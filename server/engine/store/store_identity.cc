@@ -69,6 +69,7 @@ absl::StatusOr<bool> StoreFiles::MendIdentity(pmem::Medium& medium,
 
 absl::Status StoreFiles::RequireLevel(pmem::Medium& medium,
                                       uint32_t level) const {
+  const std::lock_guard lock(*identity_mutex);
   FIRMLOG_ASSIGN_OR_RETURN(const std::string header,
                            ReadHeader(medium, IdentityPath()));
   // A rewrite takes a new block, which a full disk might not have.

@@ -17,6 +17,7 @@ constexpr uint64_t kStepsPerLookAtClients = 30;
 constexpr size_t kCommandsAtOnce = 128;
 constexpr size_t kProducerPagesPerTurn = 512;
 constexpr size_t kPagesPerTurn = 65536;
+constexpr int64_t kWrappingProducerNanos = 86'400 * kNanosPerSecond;
 constexpr int64_t kClockSaveNanos = 60 * kNanosPerSecond;
 
 bool DropsOldest(const LogSettings& settings) {
@@ -39,9 +40,9 @@ absl::Status TrimIfStillDue(Turn& turn, const LogView& view, Position target) {
   const State::Log* const log = state.FindById(view.id);
   if (log == nullptr) return absl::OkStatus();
   const LogRow& row = state.Row(*log);
-  const CursorRow* const holder = state.Holder(*log);
+  const std::optional<State::Hold> holder = state.Holder(*log);
   if (row.settings.Get() != view.settings || target.lsn <= row.first.lsn ||
-      (holder != nullptr && holder->next_lsn < target.lsn)) {
+      (holder && holder->lsn < target.lsn)) {
     return absl::OkStatus();
   }
   return turn.Write(TrimEntry{row.id, target});
@@ -52,8 +53,22 @@ struct ProducerName {
   StoredName name{};
 };
 
+// A producer that wraps has no way to learn that it was forgotten, so while
+// there is room it is kept for longer.
+struct Expiry {
+  bool Covers(const State& state, RowRef producer) const {
+    const bool lasts = state.Producer(producer).wraps() &&
+                       state.counts().temporary_producers < roomy_below;
+    return state.HasExpired(producer,
+                            lasts ? cutoff - kWrappingProducerNanos : cutoff);
+  }
+
+  int64_t cutoff = 0;
+  uint64_t roomy_below = 0;
+};
+
 // Searches some pages from `page` on. Returns the next, or 0 after the last.
-uint32_t FindExpiredProducers(const State& state, uint32_t page, int64_t cutoff,
+uint32_t FindExpiredProducers(const State& state, uint32_t page, Expiry expiry,
                               std::vector<ProducerName>& found) {
   if (state.counts().temporary_producers == 0) return 0;
   const RowHeap& heap = state.heap();
@@ -64,20 +79,19 @@ uint32_t FindExpiredProducers(const State& state, uint32_t page, int64_t cutoff,
     ++searched;
     heap.ForEachIn(page, [&](RowRef ref) {
       const ProducerRow& row = state.Producer(ref);
-      if (state.HasExpired(ref, cutoff))
-        found.push_back({row.log_id, row.name});
+      if (expiry.Covers(state, ref)) found.push_back({row.log_id, row.name});
     });
   }
   return page < heap.page_count() ? page : 0;
 }
 
-absl::Status DeleteIfStillExpired(const ProducerName& producer, int64_t cutoff,
+absl::Status DeleteIfStillExpired(const ProducerName& producer, Expiry expiry,
                                   Turn& turn) {
   const State& state = turn.state();
   const State::Log* const log = state.FindById(producer.log_id);
   const RowRef row =
       log == nullptr ? 0 : state.FindProducer(*log, producer.name.view());
-  if (row == 0 || !state.HasExpired(row, cutoff)) return absl::OkStatus();
+  if (row == 0 || !expiry.Covers(state, row)) return absl::OkStatus();
   return turn.Write(DeleteProducerEntry{producer.log_id, producer.name.view()});
 }
 
@@ -164,9 +178,9 @@ absl::Status Janitor::FindHolders(std::span<Candidate> candidates) {
          ++next) {
       const State::Log* const log = turn.state().FindById(next->log.id);
       if (log == nullptr) continue;
-      rows += 1 + log->cursors.size();
-      if (const CursorRow* const holder = turn.state().Holder(*log)) {
-        next->held_from = holder->next_lsn;
+      rows += 1 + log->cursors.size() + log->queues.size();
+      if (const auto holder = turn.state().Holder(*log)) {
+        next->held_from = holder->lsn;
       }
     }
     return absl::OkStatus();
@@ -212,6 +226,8 @@ std::optional<int64_t> Janitor::ExpiredBefore(const LogView& log) {
 absl::StatusOr<Position> Janitor::FindTarget(const Candidate& candidate) {
   const LogView& log = candidate.log;
   Scanner scanner(archive_, log);
+  // By the time a chunk has been fetched, a busy log's target is in the next.
+  scanner.LetSeeksFallShort();
   if (candidate.held_from.has_value() &&
       (log.settings.trim_consumed || *candidate.held_from <= log.first.lsn)) {
     return scanner.SeekLsn(*candidate.held_from);
@@ -249,11 +265,12 @@ void Janitor::ExpireProducers(int64_t now) {
 }
 
 void Janitor::DeleteExpiredProducers(int64_t cutoff) {
+  const Expiry expiry{cutoff, limits_.producers_per_log() / 2};
   uint32_t page = 0;
   do {
     std::vector<ProducerName> expired;
     const absl::Status status = runner_.Read([&](Turn& turn) {
-      page = FindExpiredProducers(turn.state(), page, cutoff, expired);
+      page = FindExpiredProducers(turn.state(), page, expiry, expired);
       return absl::OkStatus();
     });
     if (!status.ok()) return;
@@ -263,7 +280,7 @@ void Janitor::DeleteExpiredProducers(int64_t cutoff) {
     for (const ProducerName& producer : expired) {
       deletes.emplace_back(
           Priority::kAppend,
-          std::bind_front(DeleteIfStillExpired, std::cref(producer), cutoff));
+          std::bind_front(DeleteIfStillExpired, std::cref(producer), expiry));
     }
     RunInSmallSteps(deletes);
   } while (page != 0);

@@ -25,11 +25,13 @@ namespace firmlog::engine {
 class Janitor {
  public:
   // The arguments must outlive it.
-  Janitor(Archive& archive, Watermark& watermark, CommandRunner& runner)
+  Janitor(Archive& archive, Watermark& watermark, CommandRunner& runner,
+          const StateLimits& limits)
       : archive_(archive),
         clock_(archive.signals().clock),
         watermark_(watermark),
-        runner_(runner) {}
+        runner_(runner),
+        limits_(limits) {}
 
   // Call it once a second, and no more often.
   void Step();
@@ -63,6 +65,7 @@ class Janitor {
   Clock& clock_;
   Watermark& watermark_;
   CommandRunner& runner_;
+  const StateLimits& limits_;
   uint64_t clock_jumps_ = 0;
   int64_t clock_saved_at_ = clock_.Now();
   bool future_times_due_ = true;

@@ -149,12 +149,9 @@ absl::Status Scrubber::ScrubLog(int64_t& budget) {
     damaged = file.has_value() || !scanner.unreadable().ok();
     if (damaged) {
       archive_.signals().health.NoticeCorruption(absl::DataLossError(
-          file.has_value()
-              ? absl::StrFormat("corrupt: the header, the index or the size of "
-                                "%s is damaged",
-                                archive_.segments().Describe(*file))
-              : absl::StrFormat("corrupt: %s",
-                                scanner.unreadable().message())));
+          file.has_value() ? "corrupt: " + scanner.DescribeIndexDamage(*file)
+                           : absl::StrFormat("corrupt: %s",
+                                             scanner.unreadable().message())));
     }
   }
   hint_.damaged_places += damaged ? 1 : 0;

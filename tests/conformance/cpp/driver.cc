@@ -17,6 +17,7 @@
 #include "pmem/check.h"
 #include "tests/conformance/cpp/json.h"
 #include "tests/conformance/cpp/load.h"
+#include "tests/conformance/cpp/queues.h"
 
 namespace firmlog::conformance {
 namespace {
@@ -88,6 +89,7 @@ Json UnaryCall(Client& client, const std::string& op, Fields request) {
   if (op == "list_cursors") {
     return Answer(client.ListCursors(log, call), "cursors");
   }
+  if (auto answer = QueueCall(client, op, request)) return *std::move(answer);
   throw std::runtime_error("unknown op " + op);
 }
 
@@ -103,9 +105,7 @@ std::vector<HeaderView> ViewsOf(const std::vector<Header>& headers) {
 absl::StatusOr<RecordBatch> BatchOf(Fields request) {
   RecordBatch batch;
   for (const Fields fields : request.List("records")) {
-    const Record record = RecordOf(fields);
-    FIRMLOG_RETURN_IF_ERROR(
-        batch.Add(record.body, record.key, ViewsOf(record.headers)));
+    FIRMLOG_RETURN_IF_ERROR(batch.AddRecord(RecordOf(fields)));
   }
   return batch;
 }
@@ -146,6 +146,8 @@ class Session {
     } else if (op == "open_reader") {
       readings_[request.Text("reader")] = {
           client_->Read(request.log(), ReadOptionsOf(request))};
+    } else if (op == "read_batches") {
+      return Batches(*client_->Read(request.log(), ReadOptionsOf(request)));
     } else if (op == "next") {
       return Next(readings_.at(request.Text("reader")), request);
     } else if (op == "start_load") {
@@ -159,6 +161,17 @@ class Session {
           std::make_unique<Copier>(*client_, request);
     } else if (op == "end_consumer") {
       return copiers_.at(request.Text("consumer"))->End(request.Flag("cancel"));
+    } else if (op == "start_worker") {
+      workers_[request.Text("worker")] =
+          std::make_unique<ScriptedWorker>(*client_, request);
+    } else if (op == "watch_worker") {
+      return workers_.at(request.Text("worker"))->Watch();
+    } else if (op == "open_gate") {
+      workers_.at(request.Text("worker"))->OpenGate();
+    } else if (op == "stop_worker") {
+      workers_.at(request.Text("worker"))->Stop();
+    } else if (op == "end_worker") {
+      return workers_.at(request.Text("worker"))->End();
     } else if (op == "bench") {
       return Bench(*client_, request);
     } else {
@@ -172,6 +185,13 @@ class Session {
     std::unique_ptr<Reader> reader;
     std::deque<Record> unreported;
   };
+
+  static Json Batches(Reader& reader) {
+    Json batches = Json::array();
+    for (ReadBatch batch; reader.Next(batch);) batches.push_back(batch);
+    if (!reader.status().ok()) return Answer(reader.status());
+    return Ok({{"batches", std::move(batches)}});
+  }
 
   absl::Status OpenWriter(Fields request) {
     const WriterOptions options{request.Text("producer"),
@@ -187,7 +207,8 @@ class Session {
     const std::vector<Fields> records = request.List("records");
     if (records.size() == 1) {
       const Record record = RecordOf(records[0]);
-      return Send(request, {record.body, record.key, ViewsOf(record.headers)});
+      return Send(request, {record.body, record.key, ViewsOf(record.headers),
+                            record.writer_time_unix_nanos});
     }
     const absl::StatusOr<RecordBatch> batch = BatchOf(request);
     if (batch.ok()) return Send(request, *batch);
@@ -249,6 +270,7 @@ class Session {
   std::map<std::string, Reading> readings_;
   std::map<std::string, std::unique_ptr<Load>> loads_;
   std::map<std::string, std::unique_ptr<Copier>> copiers_;
+  std::map<std::string, std::unique_ptr<ScriptedWorker>> workers_;
 };
 
 Json Connect(Fields request, std::optional<Session>& session) {

@@ -45,7 +45,29 @@ SettingsUpdate UpdateOf(Fields request) {
           .forget_keys = request.Optional<bool>("forget_keys")};
 }
 
+Filter FilterOf(Fields given) {
+  Filter filter{.value = given.Text("regex"),
+                .negate = given.Flag("negate"),
+                .ignore_case = given.Flag("ignore_case")};
+  if (given.Has("header")) {
+    filter.test = Filter::Test::kHeader;
+    filter.name = given.Object("header").Text("name");
+    filter.value = given.Object("header").Bytes("value");
+  } else if (given.Has("header_name")) {
+    filter.test = Filter::Test::kHeaderName;
+    filter.name = given.Text("header_name");
+  } else if (given.Has("key")) {
+    filter.test = Filter::Test::kKey;
+    filter.value = given.Bytes("key");
+  }
+  return filter;
+}
+
 ReadOptions ReadOptionsOf(Fields request) {
+  std::vector<Filter> filters;
+  for (const Fields each : request.List("filters")) {
+    filters.push_back(FilterOf(each));
+  }
   return {.from_lsn = request.Number("from_lsn"),
           .since_unix_nanos = request.Optional<int64_t>("since_unix_nanos"),
           .last = request.Optional<uint64_t>("last"),
@@ -54,11 +76,17 @@ ReadOptions ReadOptionsOf(Fields request) {
           .limit = request.Number("limit"),
           .key = request.Bytes("key"),
           .follow = request.Flag("follow"),
-          .allow_stale = request.Flag("allow_stale")};
+          .allow_stale = request.Flag("allow_stale"),
+          .end_lsn = request.Number("end_lsn"),
+          .filters = std::move(filters),
+          .reverse = request.Flag("reverse")};
 }
 
 Record RecordOf(Fields record) {
-  Record result{.key = record.Bytes("key"), .body = record.Bytes("body")};
+  Record result{.key = record.Bytes("key"),
+                .body = record.Bytes("body"),
+                .writer_time_unix_nanos =
+                    record.Optional<int64_t>("writer_time_unix_nanos")};
   for (const Fields header : record.List("headers")) {
     result.headers.push_back({header.Text("name"), header.Bytes("value")});
   }
@@ -89,12 +117,25 @@ void to_json(nlohmann::json& json, const LatestRecord& latest) {
   if (latest.record) json["record"] = *latest.record;
 }
 
+void to_json(nlohmann::json& json, const ReadBatch& batch) {
+  json = {{"records", batch.records},
+          {"next_lsn", batch.next_lsn},
+          {"end_lsn", batch.end_lsn},
+          {"scanned_records", batch.scanned_records}};
+  if (const auto& time = batch.reached_unix_nanos) {
+    json["reached_unix_nanos"] = *time;
+  }
+}
+
 void to_json(nlohmann::json& json, const Record& record) {
   json = {{"body", absl::Base64Escape(record.body)},
           {"key", absl::Base64Escape(record.key)},
           {"headers", nlohmann::json::array()},
           {"lsn", record.lsn},
           {"time_unix_nanos", record.time_unix_nanos}};
+  if (record.writer_time_unix_nanos) {
+    json["writer_time_unix_nanos"] = *record.writer_time_unix_nanos;
+  }
   for (const Header& header : record.headers) {
     json["headers"].push_back(
         {{"name", header.name}, {"value", absl::Base64Escape(header.value)}});

@@ -23,7 +23,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogInfo, name, id, first_lsn, next_lsn,
                                    stored_bytes, created_unix_nanos,
                                    last_append_unix_nanos, fence_token,
                                    key_count, settings, held_by, previous_id,
-                                   rewound_to_lsn)
+                                   rewound_to_lsn, disk_bytes, tiered_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AppendResult, first_lsn, last_lsn,
                                    time_unix_nanos, duplicate, log_id)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CursorInfo, name, next_lsn, holds, lag)
@@ -34,6 +34,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrimResult, first_lsn, held_by)
 
 // NOLINTBEGIN(readability-identifier-naming): the library looks for this name.
 void to_json(nlohmann::json& json, const LatestRecord& latest);
+void to_json(nlohmann::json& json, const ReadBatch& batch);
 void to_json(nlohmann::json& json, const Record& record);
 void to_json(nlohmann::json& json, const ServerInfo& info);
 // NOLINTEND(readability-identifier-naming)
@@ -76,6 +77,7 @@ class Fields {
 };
 
 SettingsUpdate UpdateOf(Fields request);
+Filter FilterOf(Fields given);
 ReadOptions ReadOptionsOf(Fields request);
 Record RecordOf(Fields record);
 

@@ -5,6 +5,7 @@ Both clients have the same calls, so one driver awaits whatever can be awaited.
 
 import asyncio
 import base64
+import contextlib
 import dataclasses
 import inspect
 import json
@@ -12,8 +13,8 @@ import logging
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -23,6 +24,7 @@ import firmlog.aio
 Json = dict[str, Any]
 ASYNCIO = "--asyncio" in sys.argv
 MAX_LOAD_RECORDS = 1_000_000
+GATE_POLL_SECONDS = 0.005
 # The field that holds each unary call's result in its response; None if it is all of it.
 UNARY = {
     "create_log": "log",
@@ -38,6 +40,12 @@ UNARY = {
     "get_cursor": "cursor",
     "delete_cursor": None,
     "list_cursors": "cursors",
+    "create_queue": "queue",
+    "update_queue": "queue",
+    "delete_queue": None,
+    "describe_queue": "queue",
+    "list_pending": "records",
+    "redrive": None,
 }
 
 
@@ -73,7 +81,20 @@ def to_record(record: Json) -> firmlog.NewRecord:
         return base64.b64decode(source.get(name, ""))
 
     headers = [(h.get("name", ""), field(h, "value")) for h in record.get("headers", [])]
-    return firmlog.NewRecord(field(record, "body"), field(record, "key"), headers)
+    written = record.get("writer_time_unix_nanos")
+    return firmlog.NewRecord(field(record, "body"), field(record, "key"), headers, written)
+
+
+def to_filter(given: Json) -> firmlog.Filter:
+    if "regex" in given:
+        made = firmlog.Filter.regex(given["regex"], ignore_case=given.get("ignore_case", False))
+    elif header := given.get("header"):
+        made = firmlog.Filter.header(header["name"], base64.b64decode(header["value"]))
+    elif "header_name" in given:
+        made = firmlog.Filter.has_header(given["header_name"])
+    else:
+        made = firmlog.Filter.key(base64.b64decode(given["key"]))
+    return ~made if given.get("negate") else made
 
 
 class HandlerError(Exception):
@@ -97,6 +118,80 @@ class Copier:
         return self.copy(record)
 
 
+class Actor:
+    """A worker's handler, which obeys the script in each record's body."""
+
+    def __init__(self, outputs: Sequence[str]) -> None:
+        self.outputs = outputs
+        self.gate = threading.Event()
+        self._lock = threading.Lock()
+        self._calls: list[Json] = []
+        self._turns: Counter[int] = Counter()
+        self._running = self._lost = 0
+
+    def watch(self) -> Json:
+        with self._lock:
+            return {"calls": list(self._calls), "running": self._running, "lost": self._lost}
+
+    def act(self, delivery: firmlog.Delivery) -> firmlog.Outputs:
+        with self._turn(delivery) as word:
+            if word == b"hang":
+                self.gate.wait()
+            while word == b"wait" and not self.gate.is_set():
+                if delivery.lease_lost.wait(GATE_POLL_SECONDS):
+                    self._note_loss()
+                    break
+            return self._obey(word, delivery.record)
+
+    async def act_async(self, delivery: firmlog.Delivery) -> firmlog.Outputs:
+        with self._turn(delivery) as word:
+            while word == b"hang" and not self.gate.is_set():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(GATE_POLL_SECONDS)
+            try:
+                while word == b"wait" and not self.gate.is_set():
+                    await asyncio.sleep(GATE_POLL_SECONDS)
+            except asyncio.CancelledError:
+                if not delivery.lease_lost.is_set():
+                    raise
+                self._note_loss()
+            return self._obey(word, delivery.record)
+
+    @contextlib.contextmanager
+    def _turn(self, delivery: firmlog.Delivery) -> Iterator[bytes]:
+        lsn, words = delivery.record.lsn, delivery.record.body.split(b" ")
+        with self._lock:
+            self._calls.append({"lsn": lsn, "attempt": delivery.attempt})
+            self._running += 1
+            turn = self._turns[lsn]
+            self._turns[lsn] += 1
+        try:
+            yield words[turn] if turn < len(words) else b""
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    def _note_loss(self) -> None:
+        with self._lock:
+            self._lost += 1
+
+    def _obey(self, word: bytes, record: firmlog.Record) -> firmlog.Outputs:
+        match word:
+            case b"fail":
+                raise HandlerError("boom")
+            case b"delay":
+                raise firmlog.Retry("later", delay=60)
+            case b"soon":
+                raise firmlog.Retry("again", delay=0)
+            case b"release":
+                raise firmlog.Release
+            case b"reject":
+                raise firmlog.Reject("bad")
+            case b"huge":
+                return [(log, bytes(5 << 20)) for log in self.outputs]
+        return [(log, record) for log in self.outputs]
+
+
 class Driver:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
@@ -113,7 +208,11 @@ class Driver:
         method = getattr(self.take_log(request), op.removesuffix("_log"))
         if op == "set_cursor":
             request.setdefault("next_lsn", 0)
-        if "settings" in request:
+        if op == "redrive":
+            request["limit"] = request.get("limit") or None
+        if op in ("create_queue", "update_queue"):
+            request["settings"] = firmlog.QueueSettings(**request.get("settings", {}))
+        elif "settings" in request:
             request["settings"] = firmlog.LogSettings(**request["settings"])
         result = await settle(method(**request))
         return {UNARY[op]: result} if UNARY[op] else result
@@ -152,6 +251,10 @@ class Driver:
 
     async def list_logs(self, **options: Any) -> Json:
         return {"logs": await settle(self.client.list_logs(**options))}
+
+    async def list_queues(self, **request: Any) -> Json:
+        source = self.take_log(request) if request.get("log") else self.client
+        return {"queues": await settle(source.list_queues(timeout=request.get("timeout")))}
 
     async def open_writer(self, writer: str, **request: Any) -> None:
         self.named["writer", writer] = await settle(self.take_log(request).writer(**request))
@@ -214,12 +317,52 @@ class Driver:
             raise failure
         return {"handled": copier.handled, "handler_failed": failure is not None}
 
-    async def open_reader(self, reader: str, **request: Any) -> None:
-        options = {name.removesuffix("_unix_nanos"): value for name, value in request.items()}
+    async def start_worker(
+        self, worker: str, log: str, queue: str, outputs: Sequence[str] = (), **options: Any
+    ) -> None:
+        actor = self.named["actor", worker] = Actor(outputs)
+        handler = actor.act_async if ASYNCIO else actor.act
         try:
-            self.named["reader", reader] = self.take_log(options).read(**options)
+            made = self.client.log(log).worker(queue, handler, **options)
+        except firmlog.FirmlogError as error:
+            self.named["worker", worker] = error
+            return
+        job: asyncio.Future[None]
+        if ASYNCIO:
+            job = self.loop.create_task(made.run())
+        else:
+            job = self.loop.run_in_executor(ThreadPoolExecutor(1), made.run)
+        # A scenario need not ask how it ended.
+        job.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        self.named["worker", worker] = made, job
+
+    async def watch_worker(self, worker: str) -> Any:
+        return self.find("actor", worker).watch()
+
+    async def open_gate(self, worker: str) -> None:
+        self.find("actor", worker).gate.set()
+
+    async def stop_worker(self, worker: str) -> None:
+        with contextlib.suppress(firmlog.FirmlogError):
+            self.find("worker", worker)[0].stop()
+
+    async def end_worker(self, worker: str) -> None:
+        await self.find("worker", worker)[1]
+
+    async def open_reader(self, reader: str, **request: Any) -> None:
+        try:
+            self.named["reader", reader] = self.read(request)
         except firmlog.FirmlogError as error:
             self.named["reader", reader] = error
+
+    def read(self, request: Json) -> Any:
+        options = {name.removesuffix("_unix_nanos"): value for name, value in request.items()}
+        filters = map(to_filter, options.pop("filters", ()))
+        return self.take_log(options).read(filters=filters, **options)
+
+    async def read_batches(self, **request: Any) -> Json:
+        batches = self.read(request).batches()
+        return {"batches": [each async for each in batches] if ASYNCIO else list(batches)}
 
     async def next(self, reader: str, count: int = 0, cancel_after_ms: int = 0) -> Json:
         source = self.find("reader", reader)

@@ -15,6 +15,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "firmlog/reader.h"
 #include "firmlog/records.h"
 #include "firmlog/types.h"
 
@@ -35,6 +36,11 @@ class RecordBatch {
   // Copies a record in, or changes nothing and says which limit it breaks.
   absl::Status Add(std::string_view body, std::string_view key = {},
                    std::span<const HeaderView> headers = {});
+  absl::Status Add(std::string_view body, std::string_view key,
+                   std::span<const HeaderView> headers,
+                   std::optional<int64_t> writer_time_unix_nanos);
+  // The same, with all of a record but its LSN and the daemon's time.
+  absl::Status AddRecord(const Record& record);
   void Clear();
 
   bool empty() const { return count_ == 0; }
@@ -59,13 +65,21 @@ struct Records {
   Records(std::string_view record_body, std::string_view record_key = {},
           std::span<const HeaderView> record_headers = {})
       : body(record_body), key(record_key), headers(record_headers) {}
+  Records(std::string_view record_body, std::string_view record_key,
+          std::span<const HeaderView> record_headers,
+          std::optional<int64_t> writer_time)
+      : body(record_body),
+        key(record_key),
+        headers(record_headers),
+        writer_time_unix_nanos(writer_time) {}
   Records(const RecordBatch& records) : batch(&records) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::string_view body;
   std::string_view key;
   std::span<const HeaderView> headers;
-  const RecordBatch* batch = nullptr;  // If set, the rest is unused.
+  const RecordBatch* batch = nullptr;  // If set, the others are unused.
+  std::optional<int64_t> writer_time_unix_nanos;
 };
 
 // See firmlog.v1.AppendRequest.

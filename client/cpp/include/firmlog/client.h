@@ -30,8 +30,10 @@
 #include "firmlog/commit.h"
 #include "firmlog/consumer.h"
 #include "firmlog/error.h"
+#include "firmlog/queue_types.h"
 #include "firmlog/reader.h"
 #include "firmlog/types.h"
+#include "firmlog/worker.h"
 #include "firmlog/writer.h"
 
 namespace firmlog {
@@ -120,6 +122,12 @@ class Client {
   absl::Status Consume(LogRef log, std::string_view cursor,
                        const Handler& handler,
                        const ConsumeOptions& options = {});
+  // Gives `handler` a share of a queue's records, on threads of its own, keeps
+  // their leases, and rides out outages. It ends at a stop, at Close(), or with
+  // a failure such as kQueueNotFound. No handler runs once it has returned.
+  absl::Status Work(LogRef log, std::string_view queue,
+                    const WorkHandler& handler,
+                    const WorkOptions& options = {});
 
   // Waits for the answers to all appends so far, those of writers included.
   // Returns the first failure of an asynchronous one since the last Flush().
@@ -175,6 +183,29 @@ class Client {
   absl::StatusOr<std::vector<CursorInfo>> ListCursors(
       LogRef log, const CallOptions& call = {});
 
+  absl::StatusOr<QueueInfo> CreateQueue(LogRef log, std::string_view queue,
+                                        const QueueSettings& settings = {},
+                                        const QueueStart& start = {},
+                                        const CallOptions& call = {});
+  absl::StatusOr<QueueInfo> UpdateQueue(LogRef log, std::string_view queue,
+                                        const QueueSettings& changes,
+                                        const CallOptions& call = {});
+  absl::Status DeleteQueue(LogRef log, std::string_view queue,
+                           const CallOptions& call = {});
+  absl::StatusOr<QueueInfo> DescribeQueue(LogRef log, std::string_view queue,
+                                          const CallOptions& call = {});
+  // With no log, those of all logs.
+  absl::StatusOr<std::vector<QueueInfo>> ListQueues(
+      LogRef log = {}, const CallOptions& call = {});
+  absl::StatusOr<PendingPage> ListPending(LogRef log, std::string_view queue,
+                                          uint64_t from_lsn = 0,
+                                          uint32_t page_size = 0,
+                                          const CallOptions& call = {});
+  // A `limit` of 0 is none.
+  absl::StatusOr<RedriveResult> Redrive(LogRef log, std::string_view queue,
+                                        uint64_t limit = 0,
+                                        const CallOptions& call = {});
+
   // For a replicated group. HandOver() returns the new leader's name.
   absl::StatusOr<GroupInfo> GetGroup(const CallOptions& call = {});
   absl::StatusOr<std::string> HandOver(std::string_view member = {},
@@ -188,7 +219,8 @@ class Client {
   // `take`. Nothing is retried after the first chunk.
   absl::Status Backup(std::string_view held_files,
                       const std::function<absl::Status(std::string_view)>& take,
-                      const CallOptions& call = {});
+                      const CallOptions& call = {},
+                      bool with_tiered_bytes = false);
 
  private:
   Client(std::shared_ptr<client::Connector> connector,

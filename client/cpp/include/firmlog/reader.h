@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,27 +26,39 @@ struct Record {
   std::string key;
   std::vector<Header> headers;
   std::string body;
+  // Any time that its writer gave. `time_unix_nanos` is the daemon's.
+  std::optional<int64_t> writer_time_unix_nanos;
+  // Kafka's clients see a null where this has something empty, or the reverse.
+  bool has_nulls = false;
 };
 
 // One response of the daemon. It may have no records; the first never has.
 struct ReadBatch {
   std::vector<Record> records;
-  // Where to resume, or to set a cursor, once these records are handled.
+  // Where to resume, or to set a cursor, once these records are handled. It is
+  // 0 while the daemon looks for the last matches. In a reverse read it stays
+  // put, and `end_lsn` falls.
   uint64_t next_lsn = 0;
   // The reader has had everything that was durable when this was sent.
   bool caught_up = false;
   uint64_t log_id = 0;
   // The read ends before this LSN at the latest; 0 if it follows with no end.
   uint64_t end_lsn = 0;
+  // No later batch has a record older than this or, in reverse, newer.
+  std::optional<int64_t> reached_unix_nanos;
+  // The read has filters or goes in reverse, and the daemon has got through
+  // this many records since the batch before.
+  bool searching = false;
+  uint64_t scanned_records = 0;
 };
 
 // Called within Reader::Next(): with the cause when a read has lost its daemon
 // and starts to retry, and with OK once it goes on.
 using OutageObserver = std::function<void(const absl::Status&)>;
 
-// Records in LSN order. After a lost connection it resumes by itself, with no
-// gap and no repeat, and with the same times, limit and end. Only Cancel() may
-// be called while another call runs.
+// Records in LSN order, or its reverse. After a lost connection it resumes by
+// itself, with no gap and no repeat, and with the same times, limit and end.
+// Only Cancel() may be called while another call runs.
 //
 //   for (firmlog::ReadBatch batch; reader->Next(batch);) { ... }
 //   if (!reader->status().ok()) { ... }

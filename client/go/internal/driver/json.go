@@ -15,16 +15,19 @@ type request struct {
 	Address, Prefix              string
 	Log, Producer                string
 	Writer, Future, Reader, Load string
-	Consumer                     string
+	Consumer, Worker             string
+	Queue, Name                  string
+	Concurrency, Prefetch        int
 	Outputs                      []string
 	Appends, Cursors             []request
 	Cursor                       *string
 	Key                          []byte
-	Records                      []firmlog.Record
+	Records                      []record
 	Sequence, Limit              uint64
 	Last                         *uint64
 	Holds                        *bool
-	Follow, Cancel               bool
+	Follow, Reverse, Cancel      bool
+	Filters                      []filter
 	Count, Threads               int
 	Window, Size, Batch, Parts   int
 	Logger, Level, Message       string
@@ -38,17 +41,25 @@ type request struct {
 	MaxBufferedBytes int     `json:"max_buffered_bytes"`
 	UseWriter        bool    `json:"use_writer"`
 	UntilCaughtUp    bool    `json:"until_caught_up"`
+	UntilEmpty       bool    `json:"until_empty"`
+	OnlyNew          bool    `json:"only_new"`
 	AllowStale       bool    `json:"allow_stale"`
 	LogID            uint64  `json:"log_id"`
 	FenceToken       uint64  `json:"fence_token"`
 	BeforeLSN        uint64  `json:"before_lsn"`
 	NextLSN          uint64  `json:"next_lsn"`
 	FromLSN          uint64  `json:"from_lsn"`
+	EndLSN           uint64  `json:"end_lsn"`
 	ExpectedToken    *uint64 `json:"expected_token"`
 	ExpectedNextLSN  *uint64 `json:"expected_next_lsn"`
 	ExpectedKeyLSN   *uint64 `json:"expected_key_lsn"`
 	SinceUnixNanos   *int64  `json:"since_unix_nanos"`
 	UntilUnixNanos   *int64  `json:"until_unix_nanos"`
+}
+
+type record struct {
+	firmlog.Record
+	WriterTimeUnixNanos *int64 `json:"writer_time_unix_nanos"`
 }
 
 type settings struct {
@@ -59,6 +70,7 @@ type settings struct {
 	TrimConsumed  *bool   `json:"trim_consumed"`
 	IsProtected   *bool   `json:"is_protected"`
 	ForgetKeys    *bool   `json:"forget_keys"`
+	queueSettings
 }
 
 var whenFullNames = map[firmlog.WhenFull]string{firmlog.DropOldest: "drop_oldest", firmlog.Refuse: "refuse"}
@@ -94,8 +106,15 @@ func (s settings) whole() firmlog.Settings {
 }
 
 func (r *request) batch() firmlog.Batch {
+	records := make([]firmlog.Record, len(r.Records))
+	for i, given := range r.Records {
+		records[i] = given.Record
+		if given.WriterTimeUnixNanos != nil {
+			records[i].WriterTime = time.Unix(0, *given.WriterTimeUnixNanos)
+		}
+	}
 	return firmlog.Batch{
-		Records: r.Records, FenceToken: r.FenceToken,
+		Records: records, FenceToken: r.FenceToken,
 		ExpectedNextLSN: valueOf(r.ExpectedNextLSN), ExpectedKeyLSN: r.ExpectedKeyLSN,
 	}
 }
@@ -118,6 +137,10 @@ func (r *request) commit() (commit firmlog.Commit) {
 func (r *request) readOptions() firmlog.ReadOptions {
 	options := firmlog.ReadOptions{
 		Start: firmlog.FromLSN(r.FromLSN), Limit: r.Limit, Key: r.Key, Follow: r.Follow, AllowStale: r.AllowStale,
+		Reverse: r.Reverse, EndLSN: r.EndLSN,
+	}
+	for _, f := range r.Filters {
+		options.Filters = append(options.Filters, f.filter())
 	}
 	switch {
 	case r.SinceUnixNanos != nil:
@@ -166,12 +189,16 @@ func fenceObject(f firmlog.Fence, err error) (object, error) {
 }
 
 func recordObject(r firmlog.Record) object {
-	return object{
+	stored := object{
 		"body": present(r.Body), "key": present(r.Key), "lsn": r.LSN, "time_unix_nanos": r.Time.UnixNano(),
 		"headers": objects(r.Headers, func(h firmlog.Header) object {
 			return object{"name": h.Name, "value": present(h.Value)}
 		}),
 	}
+	if !r.WriterTime.IsZero() {
+		stored["writer_time_unix_nanos"] = r.WriterTime.UnixNano()
+	}
+	return stored
 }
 
 func cursorObject(c firmlog.Cursor) object {
@@ -185,6 +212,7 @@ func logObject(l firmlog.LogInfo) object {
 		"stored_bytes": l.StoredBytes, "created_unix_nanos": l.Created.UnixNano(),
 		"fence_token": l.FenceToken, "key_count": l.KeyCount, "held_by": l.HeldBy,
 		"previous_id": l.PreviousID, "rewound_to_lsn": l.RewoundToLSN,
+		"disk_bytes": l.DiskBytes, "tiered_bytes": l.TieredBytes,
 		"settings": object{
 			"index_keys": s.IndexKeys, "max_age_seconds": s.MaxAge / time.Second, "max_bytes": s.MaxBytes,
 			"when_full": whenFullNames[s.WhenFull], "trim_consumed": s.TrimConsumed, "is_protected": s.Protected,

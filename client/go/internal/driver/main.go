@@ -25,6 +25,7 @@ type driver struct {
 	readers   map[string]*reader
 	loads     map[string]*load
 	consumers map[string]*consumer
+	workers   map[string]*worker
 }
 
 func main() {
@@ -93,6 +94,8 @@ func (d *driver) serve(r *request) (object, error) {
 		return d.consumers[r.Consumer].end(r.Cancel)
 	case "open_reader":
 		d.readers[r.Reader] = openReader(l, r.readOptions())
+	case "read_batches":
+		return readBatches(l, r.readOptions())
 	case "next":
 		return d.readers[r.Reader].take(r.Count, r.CancelAfterMs)
 	case "start_load":
@@ -126,7 +129,7 @@ func (d *driver) connect(ctx context.Context, r *request) error {
 	client, err := firmlog.Connect(ctx, r.Address, &options)
 	*d = driver{
 		client, map[string]*firmlog.Writer{}, map[string]firmlog.Pending{},
-		map[string]*reader{}, map[string]*load{}, map[string]*consumer{},
+		map[string]*reader{}, map[string]*load{}, map[string]*consumer{}, map[string]*worker{},
 	}
 	return err
 }
@@ -190,7 +193,7 @@ func (d *driver) unary(ctx context.Context, l firmlog.Log, r *request) (object, 
 		cursors, err := l.Cursors(ctx)
 		return object{"cursors": objects(cursors, cursorObject)}, err
 	}
-	return nil, errors.New("unknown op " + r.Op)
+	return d.queueOp(ctx, l, r)
 }
 
 func logMessage(ctx context.Context, l firmlog.Log, r *request) error {

@@ -9,8 +9,9 @@ firmlog.aio has the same calls for asyncio.
 """
 
 from firmlog._append import AppendFuture, Writer
-from firmlog._client import Client, Log, connect
-from firmlog._consumer import Consumer, Outputs
+from firmlog._client import Client, connect
+from firmlog._consumer import Consumer
+from firmlog._delivery import Delivery, Reject, Release, Retry
 from firmlog._errors import (
     AbortedError,
     CancelledError,
@@ -22,6 +23,7 @@ from firmlog._errors import (
     FencedError,
     FirmlogError,
     InvalidArgumentError,
+    LeaseLostError,
     LimitReachedError,
     LogExistsError,
     LogNotFoundError,
@@ -31,6 +33,8 @@ from firmlog._errors import (
     OutOfRangeError,
     PermissionDeniedError,
     ProtectedError,
+    QueueExistsError,
+    QueueNotFoundError,
     QuotaExceededError,
     SequenceExpiredError,
     SequenceGapError,
@@ -40,7 +44,17 @@ from firmlog._errors import (
     TrimmedError,
     UnavailableError,
 )
+from firmlog._filter import Filter
 from firmlog._handler import LogHandler
+from firmlog._log import Log
+from firmlog._outputs import Outputs
+from firmlog._queue_types import (
+    PendingRecord,
+    PendingState,
+    QueueInfo,
+    QueueSettings,
+    RedriveResult,
+)
 from firmlog._reader import Reader
 from firmlog._types import (
     Append,
@@ -63,6 +77,7 @@ from firmlog._types import (
     WhenFull,
     WriterProgress,
 )
+from firmlog._worker import Worker
 
 __all__ = [
     "AbortedError",
@@ -79,13 +94,16 @@ __all__ = [
     "CursorNotFoundError",
     "Data",
     "DeadlineExceededError",
+    "Delivery",
     "DiskFullError",
     "FenceResult",
     "FencedError",
+    "Filter",
     "FirmlogError",
     "Headers",
     "InvalidArgumentError",
     "LatestRecord",
+    "LeaseLostError",
     "LimitReachedError",
     "Log",
     "LogExistsError",
@@ -99,13 +117,23 @@ __all__ = [
     "OutOfRangeError",
     "Outcome",
     "Outputs",
+    "PendingRecord",
+    "PendingState",
     "PermissionDeniedError",
     "ProducerInfo",
     "ProtectedError",
+    "QueueExistsError",
+    "QueueInfo",
+    "QueueNotFoundError",
+    "QueueSettings",
     "QuotaExceededError",
     "ReadBatch",
     "Reader",
     "Record",
+    "RedriveResult",
+    "Reject",
+    "Release",
+    "Retry",
     "SequenceExpiredError",
     "SequenceGapError",
     "SequenceReusedError",
@@ -117,6 +145,7 @@ __all__ = [
     "TrimmedError",
     "UnavailableError",
     "WhenFull",
+    "Worker",
     "Writer",
     "WriterProgress",
     "connect",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sized
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from firmlog import _checks, _errors
@@ -21,7 +23,8 @@ from firmlog._types import (
 )
 
 if TYPE_CHECKING:
-    from firmlog._client import Client, Log
+    from firmlog._client import Client
+    from firmlog._log import Log
 
 _T = TypeVar("_T")
 
@@ -49,7 +52,7 @@ class AppendFuture:
         batch = self._batch
         if not batch.done:
             self._pipeline.check_may_wait()
-            if not batch.wait(None if timeout is None else _checks.seconds("timeout", timeout)):
+            if not batch.wait(math.inf if timeout is None else _checks.seconds("timeout", timeout)):
                 raise TimeoutError("the append is still under way")
         result: AppendResult = batch.result()
         return result
@@ -79,6 +82,7 @@ class Appender:
         *,
         key: Data = b"",
         headers: Headers = (),
+        writer_time: datetime | int | None = None,
         expected_next_lsn: int = 0,
         expected_key_lsn: int | None = None,
         fence_token: int = 0,
@@ -88,15 +92,18 @@ class Appender:
 
         Args:
             body: Stored as it is; a str as UTF-8.
-            key: At most 256 bytes. Empty means no key.
+            key: Empty means no key. With the rest of the record it has at most 1 MiB.
             headers: A mapping, or pairs if a name repeats.
+            writer_time: Any time of your choice, such as when the event happened: a datetime
+                with a time zone, or nanoseconds since 1970. Reads by time do not go by it.
             expected_next_lsn: If not 0, the LSN that the record must get.
             expected_key_lsn: The LSN of the key's last record; 0 if it must be new.
             fence_token: The log's token. A writer uses its own where this is 0.
             timeout: Seconds for the call, retries included, if not the client's.
         """
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._start(self._append, _checks.record, (body, key, headers), conditions, timeout)
+        given = body, key, headers, writer_time
+        return self._start(self._append, _checks.record, given, conditions, timeout)
 
     def append_batch(
         self,
@@ -117,6 +124,7 @@ class Appender:
         *,
         key: Data = b"",
         headers: Headers = (),
+        writer_time: datetime | int | None = None,
         expected_next_lsn: int = 0,
         expected_key_lsn: int | None = None,
         fence_token: int = 0,
@@ -127,7 +135,8 @@ class Appender:
         It waits only while the client's buffer is full.
         """
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return self._start(self._submit, _checks.record, (body, key, headers), conditions, timeout)
+        given = body, key, headers, writer_time
+        return self._start(self._submit, _checks.record, given, conditions, timeout)
 
     def submit_batch(
         self,

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from firmlog import _errors
+from firmlog import _errors, _waiting
 from firmlog._address import Endpoint
 from firmlog._checks import Checked, Conditions
 from firmlog._errors import FirmlogError, Outcome
@@ -65,11 +65,11 @@ class Promise:
             except caught:
                 logging.getLogger("firmlog").exception("a callback of an append failed")
 
-    def wait(self, timeout: float | None = None) -> bool:
+    def wait(self, timeout: float = math.inf) -> bool:
         gate = threading.Lock()
         gate.acquire()
         self.when_done(gate.release)
-        if not gate.acquire(timeout=-1 if timeout is None else max(0.0, timeout)):
+        if not _waiting.in_slices(lambda seconds: gate.acquire(True, seconds), timeout):
             with contextlib.suppress(ValueError):
                 self.callbacks.remove(gate.release)  # Polling must not pile them up.
         return self.done

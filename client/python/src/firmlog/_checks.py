@@ -5,27 +5,28 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import TypeAlias
 
 from firmlog._errors import InvalidArgumentError, TooLargeError
-from firmlog._types import Data, Headers, NewRecord, Record
+from firmlog._types import Data, Headers, NewRecord, Record, exact_unix_nanos
 
 MAX_BATCH_RECORDS = 32768
 MAX_BATCH_BYTES = 3 << 20
 _MAX_RECORD_BYTES = 1 << 20
-_MAX_KEY_BYTES = 256
 _MAX_HEADERS = 64
 _MAX_HEADER_NAME_BYTES = 255
 _MAX_HEADER_VALUE_BYTES = 65535
 _HEADER_SURCHARGE_BYTES = 8
+_WRITER_TIME_BYTES = 8
 _MAX_NAME_BYTES = 128
 # Three years: for ever in practice, yet within what every timer accepts.
 _MAX_SECONDS = 1e8
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]*")
 _ONE_RECORD = (str, bytes, bytearray, memoryview, NewRecord, Record)
 
-# An immutable record within the limits: a bare body, or body, key and headers.
-Checked: TypeAlias = bytes | tuple[bytes, bytes, list[tuple[str, bytes]]]
+# An immutable record within the limits: a bare body, or body, key, headers and writer's time.
+Checked: TypeAlias = bytes | tuple[bytes, bytes, list[tuple[str, bytes]], int | None]
 # Records, and their size as the limits count it.
 Payload: TypeAlias = tuple[list[Checked], int]
 # fence_token, expected_next_lsn and expected_key_lsn.
@@ -34,7 +35,7 @@ UNCONDITIONAL: Conditions = (0, 0, None)
 
 
 def name(kind: str, text: str) -> str:
-    """Returns the name of a log, producer or cursor, if it is a valid one."""
+    """Returns the name of a log, producer, cursor or queue, if it is a valid one."""
     if not isinstance(text, str):
         raise TypeError(f"a {kind} name must be str, not {type(text).__name__}")
     stem = text.removeprefix("~") if kind == "producer" else text
@@ -100,20 +101,33 @@ def _header(header_name: str, value: Data) -> tuple[str, bytes]:
     return header_name, value
 
 
-def record(body: Data, key: Data = b"", headers: Headers = ()) -> Payload:
+def _writer_time(time: datetime | int) -> int:
+    nanos = exact_unix_nanos(time) if isinstance(time, datetime) else time
+    if not isinstance(nanos, int):
+        raise TypeError(f"a writer's time must be datetime or int, not {type(time).__name__}")
+    if not -(1 << 63) <= nanos < 1 << 63:
+        raise InvalidArgumentError(f"the writer's time {time} is out of range: use 1678 to 2261")
+    return nanos
+
+
+def record(
+    body: Data, key: Data = b"", headers: Headers = (), writer_time: datetime | int | None = None
+) -> Payload:
     body = to_bytes("a body", body)
     size = len(body)
-    if key == b"" and not headers and size <= _MAX_RECORD_BYTES:
+    if key == b"" and not headers and writer_time is None and size <= _MAX_RECORD_BYTES:
         return [body], size
     key = to_bytes("a key", key)
-    at_most("a key", len(key), _MAX_KEY_BYTES)
     if isinstance(headers, Mapping):
         headers = headers.items()
     pairs = [_header(*pair) for pair in headers or ()]
     at_most("a record", len(pairs), _MAX_HEADERS, "headers")
     size += len(key) + sum(len(n) + len(v) + _HEADER_SURCHARGE_BYTES for n, v in pairs)
+    if writer_time is not None:
+        writer_time = _writer_time(writer_time)
+        size += _WRITER_TIME_BYTES
     at_most("a record", size, _MAX_RECORD_BYTES)
-    return [(body, key, pairs)], size
+    return [(body, key, pairs, writer_time)], size
 
 
 def batch(records: Iterable[Data | NewRecord | Record]) -> Payload:
@@ -126,8 +140,10 @@ def batch(records: Iterable[Data | NewRecord | Record]) -> Payload:
             checked.append(item)
             total += len(item)
         else:
-            if isinstance(item, NewRecord | Record):
-                one, size = record(item.body, item.key, item.headers)
+            if isinstance(item, NewRecord):
+                one, size = record(item.body, item.key, item.headers, item.writer_time)
+            elif isinstance(item, Record):
+                one, size = record(item.body, item.key, item.headers, item.writer_time_unix_nanos)
             else:
                 one, size = record(item)
             checked += one

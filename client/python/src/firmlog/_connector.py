@@ -17,7 +17,7 @@ from typing import TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from firmlog import _address, _checks, _errors
+from firmlog import _address, _checks, _errors, _waiting
 from firmlog._address import Endpoint
 from firmlog._errors import (
     GROUP_REFUSALS,
@@ -151,7 +151,7 @@ class Connector:
             self.check_live()
             self._sleepers.add(event)
         try:
-            event.wait(min(seconds, deadline - time.monotonic()))
+            _waiting.in_slices(event.wait, min(seconds, deadline - time.monotonic()))
         finally:
             with self._lock:
                 self._sleepers.discard(event)

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from firmlog import _checks, _errors, _messages
+from firmlog import _checks, _errors, _outputs
 from firmlog._checks import Checked
 from firmlog._errors import FirmlogError, Outcome
+from firmlog._outputs import Handled, Outputs
 from firmlog._reader import Reader
-from firmlog._types import Data, NewRecord, Record
+from firmlog._types import Record
 from firmlog.v1 import firmlog_pb2 as pb
 
 if TYPE_CHECKING:
-    from firmlog._client import Log
+    from firmlog._log import Log
 
-Outputs: TypeAlias = Iterable[tuple[str, Data | NewRecord | Record]] | None
-"""What a consumer's handler returns: pairs of a log's name and a record for it."""
-
-_MAX_LOGS = 255  # The cursor is a part too.
+_MAX_LOGS = _outputs.MAX_COMMIT_PARTS - 1  # The cursor is a part too.
 _COMMIT_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
 _PASSING = (
@@ -31,39 +28,6 @@ _PASSING = (
     _errors.SequenceExpiredError,
     *_errors.GROUP_REFUSALS,
 )
-
-
-def _fits(logs: int, count: int, size: int) -> bool:
-    return (
-        logs <= _MAX_LOGS and count <= _checks.MAX_BATCH_RECORDS and size <= _checks.MAX_BATCH_BYTES
-    )
-
-
-@dataclasses.dataclass(slots=True)
-class _Handled:
-    """One input, and its outputs by log."""
-
-    next_lsn: int
-    outputs: dict[str, list[Checked]]
-    count: int = 0
-    size: int = 0
-
-
-def _check(record: Record, outputs: Outputs) -> _Handled:
-    handled = _Handled(record.lsn + 1, {})
-    for output in () if outputs is None else outputs:
-        if not isinstance(output, tuple) or len(output) != 2:
-            raise TypeError("a handler returns None, or a list of pairs of a log and a record")
-        checked, size = _checks.batch(output[1:])
-        handled.outputs.setdefault(_checks.name("log", output[0]), []).extend(checked)
-        handled.count += 1
-        handled.size += size
-        if not _fits(len(handled.outputs), handled.count, handled.size):
-            raise _errors.TooLargeError(
-                f"the outputs for LSN {record.lsn} are over a commit's limit of {_MAX_LOGS} logs, "
-                f"{_checks.MAX_BATCH_RECORDS} records or {_checks.MAX_BATCH_BYTES} bytes"
-            )
-    return handled
 
 
 class Consumption:
@@ -80,7 +44,7 @@ class Consumption:
         self._request = log._request(pb.ReadRequest, cursor=cursor, follow=not until_caught_up)
         self._reader = self._new_reader()
         self._unhandled: deque[Record] = deque()
-        self._handled: list[_Handled] = []
+        self._handled: list[Handled] = []
         self._count = self._size = 0  # Of the outputs since the last commit.
         self._position = 0  # The cursor's, or 0 while there is none.
         self._in_doubt = False  # An attempt at the next commit may have landed.
@@ -130,11 +94,11 @@ class Consumption:
         due = time.monotonic() + _COMMIT_SECONDS
         while self._unhandled and not self._cancelled:
             yield self._unhandled.popleft()
-            if not _fits(0, self._count, self._size) or time.monotonic() >= due:
+            if not _outputs.fits(self._count, self._size) or time.monotonic() >= due:
                 return
 
     def note(self, record: Record, outputs: Outputs) -> None:
-        handled = _check(record, outputs)
+        handled = _outputs.gather(record, outputs, _MAX_LOGS)
         self._handled.append(handled)
         self._count += handled.count
         self._size += handled.size
@@ -163,16 +127,14 @@ class Consumption:
         for handled in self._handled:
             count += handled.count
             size += handled.size
-            if not _fits(
-                len(outputs) + sum(log not in outputs for log in handled.outputs), count, size
-            ):
+            logs = len(outputs) + sum(log not in outputs for log in handled.outputs)
+            if logs > _MAX_LOGS or not _outputs.fits(count, size):
                 break
             for log, records in handled.outputs.items():
                 outputs.setdefault(log, []).extend(records)
             inputs += 1
         commit = pb.Commit()
-        for log, records in outputs.items():
-            _messages.fill_append(commit.appends.add(), log, 0, records, _checks.UNCONDITIONAL)
+        _outputs.fill_commit(commit, outputs)
         commit.cursors.add(
             log=self._request.log,
             log_id=self._request.log_id,

@@ -19,6 +19,7 @@ from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
+from firmlog import _waiting
 from firmlog._errors import FirmlogError, Outcome, UnavailableError
 from firmlog._sink import HELPER_SECONDS, Destination, start_helper
 from firmlog._spool import Spool, report_line
@@ -60,14 +61,14 @@ class Courier:
         number = next(self._numbers)
         done = self._flushes[number] = threading.Event()
         if self._send(number, timeout):
-            done.wait(timeout + HELPER_SECONDS)
+            _waiting.in_slices(done.wait, timeout + HELPER_SECONDS)
         del self._flushes[number]
 
     def close(self, timeout: float) -> None:
         self._send(next(self._numbers), None)  # Another process may hold the pipe open.
         self._pipe.close()
         if self._thread is not threading.current_thread():
-            self._thread.join(timeout + HELPER_SECONDS)
+            _waiting.join(self._thread, timeout + HELPER_SECONDS)
 
     def let_go(self) -> None:
         """Closes this process's ends, so that the helper can tell when its owner has gone."""

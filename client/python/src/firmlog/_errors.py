@@ -157,7 +157,7 @@ class DiskFullError(FirmlogError):
 
 
 class LimitReachedError(FirmlogError):
-    """Too many logs, keys, producers, cursors or clients. `actual` is the limit."""
+    """Too many logs, keys, producers, cursors, queues or clients. `actual` is the limit."""
 
     reason = "limit_reached"
 
@@ -202,6 +202,24 @@ class TooFewReplicasError(FirmlogError):
     """Too few of the group's members are in sync to commit anything."""
 
     reason = "too_few_replicas"
+
+
+class QueueNotFoundError(FirmlogError):
+    """The log has no queue of that name, or it has been deleted."""
+
+    reason = "queue_not_found"
+
+
+class QueueExistsError(FirmlogError):
+    """`actual` is the existing queue's id."""
+
+    reason = "queue_exists"
+
+
+class LeaseLostError(FirmlogError):
+    """The worker no longer holds the record. A handler learns of it by Delivery.lease_lost."""
+
+    reason = "lease_lost"
 
 
 _CLASSES: dict[int, type[FirmlogError]] = {

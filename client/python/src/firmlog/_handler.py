@@ -14,10 +14,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from firmlog import _address, _checks, _entry
-from firmlog._client import Log
 from firmlog._connector import Connector, Settings
 from firmlog._courier import Courier
 from firmlog._errors import FirmlogError, InvalidArgumentError
+from firmlog._log import Log
 from firmlog._sink import HELPER_ERRORS, Destination, Sink
 from firmlog._spool import Spool, report_line
 from firmlog._types import NewRecord, Tls

@@ -109,6 +109,7 @@ class Link:
         kinds: dict[str, Any] = {
             "AppendSession": channel.stream_stream,
             "Read": channel.unary_stream,
+            "Work": channel.stream_stream,
         }
         for method in _SERVICE.methods:
             self._methods[method.name] = kinds.get(method.name, channel.unary_unary)(

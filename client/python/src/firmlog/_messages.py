@@ -9,6 +9,8 @@ from google.protobuf.message import Message
 
 from firmlog import _checks
 from firmlog._checks import Checked, Conditions
+from firmlog._errors import InvalidArgumentError
+from firmlog._queue_types import QueueSettings
 from firmlog._types import Append, CursorMove
 from firmlog.v1 import firmlog_pb2 as pb
 
@@ -22,6 +24,15 @@ def make(kind: type[_M], **fields: object) -> _M:
         if isinstance(value, int) and not name.endswith("_nanos"):
             _checks.unsigned(name, value)
     return kind(**fields)
+
+
+def queue_settings(settings: QueueSettings) -> pb.QueueSettings:
+    if settings.dead_letter_log:
+        _checks.name("log", settings.dead_letter_log)
+    for name in "max_attempts", "max_pending":
+        if (getattr(settings, name) or 0) >= 1 << 32:
+            raise InvalidArgumentError(f"{name} must be below 2**32")
+    return make(pb.QueueSettings, **vars(settings))
 
 
 def fill_append(
@@ -39,8 +50,9 @@ def fill_append(
         if isinstance(record, bytes):
             add().body = record
         else:
-            add_header = add(body=record[0], key=record[1]).headers.add
-            for name, value in record[2]:
+            body, key, headers, writer_time = record
+            add_header = add(body=body, key=key, writer_time_unix_nanos=writer_time).headers.add
+            for name, value in headers:
                 add_header(name=name, value=value)
 
 

@@ -27,7 +27,7 @@ _FOLLOWING_LEAST_SECONDS = 2.0
 
 
 class Reader:
-    """An iterator over records in LSN order; see Log.read().
+    """An iterator over records in LSN order or its reverse; see Log.read().
 
     After a lost connection it resumes by itself, with no gap and no repeat. Unless
     it follows, it fails once it has waited the client's timeout for a response. Only
@@ -172,14 +172,25 @@ class Reader:
 
     def _deliver(self, response: pb.ReadResponse) -> ReadBatch:
         """Also turns the request into the one that resumes after this response."""
-        records = [_types.record(stored) for stored in response.records]
-        batch = ReadBatch(records, response.next_lsn, response.caught_up, response.log_id)
-        self._begun = self._opened = True
         request = self._request
+        if not response.searching and (request.filters or request.reverse):
+            raise _errors.InvalidArgumentError("this daemon is too old to filter or reverse a read")
+        records = [_types.record(stored) for stored in response.records]
+        batch = ReadBatch(
+            records,
+            response.next_lsn,
+            response.caught_up,
+            response.log_id,
+            response.end_lsn,
+            response.scanned_records,
+            response.reached_unix_nanos if response.HasField("reached_unix_nanos") else None,
+        )
+        self._begun = self._opened = True
         if request.HasField("since_unix_nanos"):  # That time may be yet to come.
             request.min_time_unix_nanos = request.since_unix_nanos
-        request.end_lsn = response.end_lsn
-        request.from_lsn = batch.next_lsn
+        request.end_lsn = batch.end_lsn or request.end_lsn
+        if batch.next_lsn:
+            request.from_lsn = batch.next_lsn
         request.log_id = batch.log_id
         if request.limit:
             request.limit -= min(len(records), request.limit)

@@ -14,6 +14,7 @@ from firmlog._batch import Answer, Batch
 from firmlog._connector import FRESH_SECONDS, Connector
 from firmlog._errors import FirmlogError, Outcome
 from firmlog._types import AppendResult
+from firmlog._waiting import SLICE_SECONDS
 from firmlog.v1 import firmlog_pb2 as pb
 
 # From firmlog.h.
@@ -28,15 +29,14 @@ _PART = struct.Struct("=QQqQ")
 _NUMBERS = struct.Struct("=6Q16s3Q")  # A firmlog_numbered_batch, from its log_id on.
 
 # From docs/format.md.
-_HAS_KEY, _HAS_HEADERS = 1 << 24, 1 << 25
+_HAS_KEY, _HAS_HEADERS, _HAS_TIME = 1 << 24, 1 << 25, 1 << 27
 _WORD = struct.Struct("<I").pack
+_TIME = struct.Struct("<q").pack
+_SHORT_KEY_SIZE, _LONG_KEY_SIZE = struct.Struct("<H").pack, struct.Struct("<2xI").pack
 _HEADER_SIZES = struct.Struct("<BH").pack
 
 _SONAME = "libfirmlog.so.0"
 _REAP_CAPACITY = 64
-# Python handles no signal during a C call, so a caller waits in slices. So does
-# a wait that must notice a silent daemon.
-_SLICE_SECONDS = 0.05
 
 
 class _CBatch(ctypes.Structure):
@@ -93,11 +93,13 @@ def _pack(records: list[_checks.Checked]) -> bytes:
         if isinstance(record, bytes):
             parts += _WORD(len(record)), record
             continue
-        body, key, headers = record
+        body, key, headers, writer_time = record
         flags, prefix = 0, b""
+        if writer_time is not None:
+            flags, prefix = _HAS_TIME, _TIME(writer_time)
         if key:
             flags |= _HAS_KEY
-            prefix += len(key).to_bytes(2, "little") + key
+            prefix += (_SHORT_KEY_SIZE if len(key) <= 0xFFFF else _LONG_KEY_SIZE)(len(key)) + key
         if headers:
             flags |= _HAS_HEADERS
             prefix += bytes([len(headers)]) + b"".join(
@@ -212,7 +214,7 @@ class RingTransport:
         if self._link:
             if self._link.silent:
                 raise _errors.went_silent()
-            timeout = min(timeout, _SLICE_SECONDS)
+            timeout = min(timeout, SLICE_SECONDS)  # To notice its silence.
         count = self._library.reap(
             self._ring, self._results_address, _REAP_CAPACITY, int(timeout * 1e9)
         )
@@ -228,7 +230,8 @@ class RingTransport:
         assert sent, "an empty ring takes any batch"
         left = batch.deadline - time.monotonic()
         while left > 0 and batch.answer is None:  # A close gives it one.
-            nanos = int((left if left < _SLICE_SECONDS else _SLICE_SECONDS) * 1e9)
+            # Python handles no signal during a C call.
+            nanos = int((left if left < SLICE_SECONDS else SLICE_SECONDS) * 1e9)
             count = self._library.reap(self._ring, self._results_address, 1, nanos)
             if count == 1:
                 return self._answer(0)

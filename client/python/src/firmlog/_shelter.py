@@ -6,11 +6,14 @@ channel's lock held, and every call on that channel then hangs for ever.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import queue
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from firmlog import _waiting
 
 _IDLE_SECONDS = 1.0
 
@@ -44,7 +47,7 @@ def _serve(jobs: _Jobs) -> None:
 
 def sheltered(work: Callable[[], _T]) -> _T:
     """Runs `work` where no signal handler can. An interrupt ends only the wait for it."""
-    if threading.get_ident() != threading.main_thread().ident:
+    if not _waiting.is_main_thread():
         return work()
     try:
         jobs = _idle.pop()
@@ -56,7 +59,11 @@ def sheltered(work: Callable[[], _T]) -> _T:
             return work()
     reply: queue.SimpleQueue[tuple[bool, Any]] = queue.SimpleQueue()
     jobs.put((work, reply))
-    succeeded, value = reply.get()
+    outcome = None
+    while outcome is None:
+        with contextlib.suppress(queue.Empty):
+            outcome = reply.get(timeout=_waiting.SLICE_SECONDS)
+    succeeded, value = outcome
     if not succeeded:
         raise value
     result: _T = value

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import TypeAlias
 
-from firmlog import _client, _link
+from firmlog import _client, _link, _waiting
 from firmlog._connector import Settings
 from firmlog._errors import FirmlogError, Outcome, UnavailableError
 from firmlog._types import NewRecord
@@ -105,10 +105,12 @@ class Sink:
                 helper = self._start_helper()
             helper.send((records, timeout))
             outcome = Outcome.UNKNOWN
-            done, failure = helper.recv()
-            while not done:
-                on_delay(failure)
+            while True:
+                _waiting.in_slices(helper.poll)
                 done, failure = helper.recv()
+                if done:
+                    break
+                on_delay(failure)
         except HELPER_ERRORS as error:
             message = f"the process that appends for this one failed: {error!r}"
             raise UnavailableError(message, outcome) from None
@@ -145,7 +147,7 @@ def start_helper(module: str, settings: object) -> Connection:
             check=True,
         )
     ours.send(settings)
-    if not ours.poll(HELPER_SECONDS):
+    if not _waiting.in_slices(ours.poll, HELPER_SECONDS):
         raise TimeoutError("it did not start")
     ours.recv()
     return ours

@@ -28,11 +28,12 @@ _WHEN_FULL_NAMES: dict[int, WhenFull] = {
 # These five are not frozen, which would make each slower to build.
 @dataclasses.dataclass(slots=True)
 class NewRecord:
-    """A record of a batch that needs a key or headers."""
+    """A record of a batch that needs more than a body. See Log.append()."""
 
     body: Data
     key: Data = b""
     headers: Headers = ()
+    writer_time: datetime | int | None = None
 
 
 @dataclasses.dataclass(slots=True)
@@ -44,11 +45,18 @@ class Record:
     headers: tuple[tuple[str, bytes], ...]
     lsn: int
     time_unix_nanos: int
+    writer_time_unix_nanos: int | None = None
 
     @property
     def time(self) -> datetime:
         """When the daemon took it, in UTC, rounded down to a microsecond."""
-        return _EPOCH + timedelta(microseconds=self.time_unix_nanos // 1000)
+        return _datetime(self.time_unix_nanos)
+
+    @property
+    def writer_time(self) -> datetime | None:
+        """The time that its writer gave, if any, in the same form."""
+        nanos = self.writer_time_unix_nanos
+        return None if nanos is None else _datetime(nanos)
 
 
 @dataclasses.dataclass(slots=True)
@@ -96,12 +104,19 @@ class CursorMove:
 
 @dataclasses.dataclass(frozen=True)
 class ReadBatch:
-    """One response of the daemon. It may have no records; the first never has."""
+    """One response of the daemon. It may have no records; the first never has.
+
+    A search reports its progress in the last two fields, even while it finds nothing.
+    A reverse read resumes at `end_lsn`, which falls.
+    """
 
     records: list[Record]
     next_lsn: int
     caught_up: bool
     log_id: int
+    end_lsn: int = 0
+    scanned_records: int = 0
+    reached_unix_nanos: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -136,6 +151,9 @@ class LogInfo:
     # Not 0 if a restore or a repair has rewound the log: its id and next LSN then.
     previous_id: int
     rewound_to_lsn: int
+    # `stored_bytes` is before compression. These are on this daemon's disk, and in the bucket.
+    disk_bytes: int = 0
+    tiered_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -249,7 +267,8 @@ def log_info(log: pb.Log) -> LogInfo:
 
 def record(stored: pb.Record) -> Record:
     headers = tuple([(h.name, h.value) for h in stored.headers]) if stored.headers else ()
-    return Record(stored.body, stored.key, headers, stored.lsn, stored.time_unix_nanos)
+    written = stored.writer_time_unix_nanos if stored.HasField("writer_time_unix_nanos") else None
+    return Record(stored.body, stored.key, headers, stored.lsn, stored.time_unix_nanos, written)
 
 
 def when_full_value(name: WhenFull | int | None) -> pb.WhenFull:
@@ -265,10 +284,17 @@ def when_full_value(name: WhenFull | int | None) -> pb.WhenFull:
     return values[name]
 
 
+def _datetime(nanos: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=nanos // 1000)
+
+
+def exact_unix_nanos(time: datetime) -> int:
+    if time.utcoffset() is None:
+        raise InvalidArgumentError(f"the time {time} has no time zone")
+    return (time - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
 def unix_nanos(time: datetime | int | None) -> int | None:
     if not isinstance(time, datetime):
         return time
-    if time.utcoffset() is None:
-        raise InvalidArgumentError(f"the time {time} has no time zone")
-    nanos = (time - _EPOCH) // timedelta(microseconds=1) * 1000
-    return max(-(2**63), min(nanos, 2**63 - 1))
+    return max(-(2**63), min(exact_unix_nanos(time), 2**63 - 1))

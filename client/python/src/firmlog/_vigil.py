@@ -1,4 +1,4 @@
-"""Ends the reads whose daemons have gone silent. grpcio cannot wait for a response with a limit."""
+"""Ends the calls whose daemons have gone silent. grpcio cannot wait for a response with a limit."""
 
 from __future__ import annotations
 

@@ -27,14 +27,19 @@ from collections.abc import (
     Iterable,
     Sequence,
 )
+from datetime import datetime
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import firmlog
 from firmlog import _append, _checks, _messages
+from firmlog._aio_worker import Worker
 from firmlog._batch import Batch, Promise
-from firmlog._consumer import Consumption, Outputs
+from firmlog._consumer import Consumption
+from firmlog._delivery import Delivery
 from firmlog._link import Cancellation, cancellation
+from firmlog._outputs import Outputs
 from firmlog._pipeline import Pipeline
+from firmlog._shift import Shift
 from firmlog._types import (
     Append,
     AppendResult,
@@ -46,7 +51,7 @@ from firmlog._types import (
     Record,
 )
 
-__all__ = ["AppendFuture", "Client", "Consumer", "Log", "Reader", "Writer", "connect"]
+__all__ = ["AppendFuture", "Client", "Consumer", "Log", "Reader", "Worker", "Writer", "connect"]
 
 _MAX_CALL_THREADS = 32
 
@@ -204,6 +209,7 @@ class _Appender(Generic[_Blocking]):
         *,
         key: Data = b"",
         headers: Headers = (),
+        writer_time: datetime | int | None = None,
         expected_next_lsn: int = 0,
         expected_key_lsn: int | None = None,
         fence_token: int = 0,
@@ -211,7 +217,8 @@ class _Appender(Generic[_Blocking]):
     ) -> AppendResult:
         """See firmlog.Log.append(). If it is cancelled, the record may still be stored."""
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return await (await self._submit(_checks.record, (body, key, headers), conditions, timeout))
+        given = body, key, headers, writer_time
+        return await (await self._submit(_checks.record, given, conditions, timeout))
 
     async def append_batch(
         self,
@@ -232,6 +239,7 @@ class _Appender(Generic[_Blocking]):
         *,
         key: Data = b"",
         headers: Headers = (),
+        writer_time: datetime | int | None = None,
         expected_next_lsn: int = 0,
         expected_key_lsn: int | None = None,
         fence_token: int = 0,
@@ -239,7 +247,8 @@ class _Appender(Generic[_Blocking]):
     ) -> AppendFuture:
         """Returns once the client has accepted the record; await the result for its LSN."""
         conditions = fence_token, expected_next_lsn, expected_key_lsn
-        return await self._submit(_checks.record, (body, key, headers), conditions, timeout)
+        given = body, key, headers, writer_time
+        return await self._submit(_checks.record, given, conditions, timeout)
 
     async def submit_batch(
         self,
@@ -407,7 +416,7 @@ def _opens_reader(
 
 
 class Log(_Appender[firmlog.Log]):
-    """See firmlog.Log. Every method but read() and consumer() is a coroutine."""
+    """See firmlog.Log. Every method but read(), consumer() and worker() is a coroutine."""
 
     create = _awaitable(firmlog.Log.create)
     describe = _awaitable(firmlog.Log.describe)
@@ -424,6 +433,13 @@ class Log(_Appender[firmlog.Log]):
     get_cursor = _awaitable(firmlog.Log.get_cursor)
     delete_cursor = _awaitable(firmlog.Log.delete_cursor)
     list_cursors = _awaitable(firmlog.Log.list_cursors)
+    create_queue = _awaitable(firmlog.Log.create_queue)
+    update_queue = _awaitable(firmlog.Log.update_queue)
+    delete_queue = _awaitable(firmlog.Log.delete_queue)
+    describe_queue = _awaitable(firmlog.Log.describe_queue)
+    list_queues = _awaitable(firmlog.Log.list_queues)
+    list_pending = _awaitable(firmlog.Log.list_pending)
+    redrive = _awaitable(firmlog.Log.redrive)
 
     def consumer(
         self,
@@ -434,6 +450,20 @@ class Log(_Appender[firmlog.Log]):
     ) -> Consumer:
         """See firmlog.Log.consumer(). The handler is a coroutine function."""
         return Consumer(Consumption(self._blocking, cursor, until_caught_up), handler)
+
+    def worker(
+        self,
+        queue: str,
+        handler: Callable[[Delivery], Awaitable[Outputs]],
+        *,
+        concurrency: int = 1,
+        prefetch: int = 0,
+        until_empty: bool = False,
+        name: str | None = None,
+    ) -> Worker:
+        """See firmlog.Log.worker(). The handler is a coroutine function, and runs in tasks."""
+        options = concurrency, prefetch, until_empty, name
+        return Worker(functools.partial(Shift, self._blocking, queue, *options), handler)
 
     @property
     def name(self) -> str:
@@ -462,6 +492,7 @@ class Client:
 
     get_info = _awaitable(firmlog.Client.get_info)
     list_logs = _awaitable(firmlog.Client.list_logs)
+    list_queues = _awaitable(firmlog.Client.list_queues)
 
     @property
     def blocking(self) -> firmlog.Client:

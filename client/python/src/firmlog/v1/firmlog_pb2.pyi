@@ -8,6 +8,10 @@ DESCRIPTOR: _descriptor.FileDescriptor
 OUTCOME_NOT_WRITTEN: Outcome
 OUTCOME_UNKNOWN: Outcome
 OUTCOME_UNSPECIFIED: Outcome
+PENDING_STATE_LEASED: PendingState
+PENDING_STATE_REJECTED: PendingState
+PENDING_STATE_RETRYING: PendingState
+PENDING_STATE_UNSPECIFIED: PendingState
 REASON_ABORTED: Reason
 REASON_CANCELLED: Reason
 REASON_CONFLICT: Reason
@@ -17,6 +21,7 @@ REASON_DEADLINE_EXCEEDED: Reason
 REASON_DISK_FULL: Reason
 REASON_FENCED: Reason
 REASON_INVALID_ARGUMENT: Reason
+REASON_LEASE_LOST: Reason
 REASON_LIMIT_REACHED: Reason
 REASON_LOG_EXISTS: Reason
 REASON_LOG_NOT_FOUND: Reason
@@ -25,6 +30,8 @@ REASON_NOT_LEADER: Reason
 REASON_OUT_OF_RANGE: Reason
 REASON_PERMISSION_DENIED: Reason
 REASON_PROTECTED: Reason
+REASON_QUEUE_EXISTS: Reason
+REASON_QUEUE_NOT_FOUND: Reason
 REASON_QUOTA_EXCEEDED: Reason
 REASON_SEQUENCE_EXPIRED: Reason
 REASON_SEQUENCE_GAP: Reason
@@ -34,6 +41,11 @@ REASON_TOO_LARGE: Reason
 REASON_TRIMMED: Reason
 REASON_UNAVAILABLE: Reason
 REASON_UNSPECIFIED: Reason
+VERDICT_DONE: Verdict
+VERDICT_REJECT: Verdict
+VERDICT_RELEASE: Verdict
+VERDICT_RETRY: Verdict
+VERDICT_UNSPECIFIED: Verdict
 WHEN_FULL_DROP_OLDEST: WhenFull
 WHEN_FULL_REFUSE: WhenFull
 WHEN_FULL_UNSPECIFIED: WhenFull
@@ -109,10 +121,14 @@ class AppendSessionResult(_message.Message):
     def __init__(self, stored: _Optional[_Union[AppendResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class BackupRequest(_message.Message):
-    __slots__ = ["held_files"]
+    __slots__ = ["held_files", "takes_compressed", "takes_stubs"]
     HELD_FILES_FIELD_NUMBER: _ClassVar[int]
+    TAKES_COMPRESSED_FIELD_NUMBER: _ClassVar[int]
+    TAKES_STUBS_FIELD_NUMBER: _ClassVar[int]
     held_files: bytes
-    def __init__(self, held_files: _Optional[bytes] = ...) -> None: ...
+    takes_compressed: bool
+    takes_stubs: bool
+    def __init__(self, held_files: _Optional[bytes] = ..., takes_compressed: bool = ..., takes_stubs: bool = ...) -> None: ...
 
 class BackupResponse(_message.Message):
     __slots__ = ["chunk"]
@@ -141,6 +157,28 @@ class CreateLogResponse(_message.Message):
     LOG_FIELD_NUMBER: _ClassVar[int]
     log: Log
     def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
+
+class CreateQueueRequest(_message.Message):
+    __slots__ = ["from_lsn", "log", "log_id", "only_new", "queue", "settings"]
+    FROM_LSN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    ONLY_NEW_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    from_lsn: int
+    log: str
+    log_id: int
+    only_new: bool
+    queue: str
+    settings: QueueSettings
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ..., settings: _Optional[_Union[QueueSettings, _Mapping]] = ..., from_lsn: _Optional[int] = ..., only_new: bool = ...) -> None: ...
+
+class CreateQueueResponse(_message.Message):
+    __slots__ = ["queue"]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    queue: Queue
+    def __init__(self, queue: _Optional[_Union[Queue, _Mapping]] = ...) -> None: ...
 
 class Cursor(_message.Message):
     __slots__ = ["holds", "lag", "name", "next_lsn"]
@@ -196,6 +234,30 @@ class DeleteProducerResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
+class DeleteQueueRequest(_message.Message):
+    __slots__ = ["log", "log_id", "queue"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    queue: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ...) -> None: ...
+
+class DeleteQueueResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class Delivery(_message.Message):
+    __slots__ = ["attempt", "record", "token"]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    record: Record
+    token: int
+    def __init__(self, record: _Optional[_Union[Record, _Mapping]] = ..., token: _Optional[int] = ..., attempt: _Optional[int] = ...) -> None: ...
+
 class DescribeLogRequest(_message.Message):
     __slots__ = ["log", "log_id"]
     LOG_FIELD_NUMBER: _ClassVar[int]
@@ -209,6 +271,22 @@ class DescribeLogResponse(_message.Message):
     LOG_FIELD_NUMBER: _ClassVar[int]
     log: Log
     def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
+
+class DescribeQueueRequest(_message.Message):
+    __slots__ = ["log", "log_id", "queue"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    queue: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ...) -> None: ...
+
+class DescribeQueueResponse(_message.Message):
+    __slots__ = ["queue"]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    queue: Queue
+    def __init__(self, queue: _Optional[_Union[Queue, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ["actual", "actual_end", "leader", "message", "outcome", "reason"]
@@ -243,6 +321,22 @@ class FenceResponse(_message.Message):
     fence_token: int
     next_lsn: int
     def __init__(self, fence_token: _Optional[int] = ..., next_lsn: _Optional[int] = ...) -> None: ...
+
+class Filter(_message.Message):
+    __slots__ = ["header", "header_name", "ignore_case", "key", "negate", "regex"]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    HEADER_NAME_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_CASE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    NEGATE_FIELD_NUMBER: _ClassVar[int]
+    REGEX_FIELD_NUMBER: _ClassVar[int]
+    header: Header
+    header_name: str
+    ignore_case: bool
+    key: bytes
+    negate: bool
+    regex: str
+    def __init__(self, regex: _Optional[str] = ..., header: _Optional[_Union[Header, _Mapping]] = ..., header_name: _Optional[str] = ..., key: _Optional[bytes] = ..., negate: bool = ..., ignore_case: bool = ...) -> None: ...
 
 class GetCursorRequest(_message.Message):
     __slots__ = ["cursor", "log", "log_id"]
@@ -416,6 +510,22 @@ class Header(_message.Message):
     value: bytes
     def __init__(self, name: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
 
+class Lease(_message.Message):
+    __slots__ = ["lsn", "token"]
+    LSN_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    lsn: int
+    token: int
+    def __init__(self, lsn: _Optional[int] = ..., token: _Optional[int] = ...) -> None: ...
+
+class LeaseRefusal(_message.Message):
+    __slots__ = ["error", "token"]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    error: Error
+    token: int
+    def __init__(self, token: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
 class ListCursorsRequest(_message.Message):
     __slots__ = ["log", "log_id"]
     LOG_FIELD_NUMBER: _ClassVar[int]
@@ -448,9 +558,46 @@ class ListLogsResponse(_message.Message):
     next_page_token: str
     def __init__(self, logs: _Optional[_Iterable[_Union[Log, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
+class ListPendingRequest(_message.Message):
+    __slots__ = ["from_lsn", "log", "log_id", "page_size", "queue"]
+    FROM_LSN_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    from_lsn: int
+    log: str
+    log_id: int
+    page_size: int
+    queue: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ..., from_lsn: _Optional[int] = ..., page_size: _Optional[int] = ...) -> None: ...
+
+class ListPendingResponse(_message.Message):
+    __slots__ = ["next_lsn", "records"]
+    NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    next_lsn: int
+    records: _containers.RepeatedCompositeFieldContainer[PendingRecord]
+    def __init__(self, records: _Optional[_Iterable[_Union[PendingRecord, _Mapping]]] = ..., next_lsn: _Optional[int] = ...) -> None: ...
+
+class ListQueuesRequest(_message.Message):
+    __slots__ = ["log", "log_id"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ...) -> None: ...
+
+class ListQueuesResponse(_message.Message):
+    __slots__ = ["queues"]
+    QUEUES_FIELD_NUMBER: _ClassVar[int]
+    queues: _containers.RepeatedCompositeFieldContainer[Queue]
+    def __init__(self, queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ...) -> None: ...
+
 class Log(_message.Message):
-    __slots__ = ["created_unix_nanos", "fence_token", "first_lsn", "held_by", "id", "key_count", "last_append_unix_nanos", "name", "next_lsn", "previous_id", "rewound_to_lsn", "settings", "stored_bytes"]
+    __slots__ = ["created_unix_nanos", "disk_bytes", "fence_token", "first_lsn", "held_by", "id", "key_count", "last_append_unix_nanos", "name", "next_lsn", "previous_id", "rewound_to_lsn", "settings", "stored_bytes", "tiered_bytes"]
     CREATED_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
     FENCE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     FIRST_LSN_FIELD_NUMBER: _ClassVar[int]
     HELD_BY_FIELD_NUMBER: _ClassVar[int]
@@ -463,7 +610,9 @@ class Log(_message.Message):
     REWOUND_TO_LSN_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     STORED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TIERED_BYTES_FIELD_NUMBER: _ClassVar[int]
     created_unix_nanos: int
+    disk_bytes: int
     fence_token: int
     first_lsn: int
     held_by: str
@@ -476,7 +625,8 @@ class Log(_message.Message):
     rewound_to_lsn: int
     settings: LogSettings
     stored_bytes: int
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ..., previous_id: _Optional[int] = ..., rewound_to_lsn: _Optional[int] = ...) -> None: ...
+    tiered_bytes: int
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., first_lsn: _Optional[int] = ..., next_lsn: _Optional[int] = ..., stored_bytes: _Optional[int] = ..., created_unix_nanos: _Optional[int] = ..., last_append_unix_nanos: _Optional[int] = ..., fence_token: _Optional[int] = ..., key_count: _Optional[int] = ..., settings: _Optional[_Union[LogSettings, _Mapping]] = ..., held_by: _Optional[str] = ..., previous_id: _Optional[int] = ..., rewound_to_lsn: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., tiered_bytes: _Optional[int] = ...) -> None: ...
 
 class LogSettings(_message.Message):
     __slots__ = ["forget_keys", "index_keys", "is_protected", "max_age_seconds", "max_bytes", "trim_consumed", "when_full"]
@@ -496,11 +646,88 @@ class LogSettings(_message.Message):
     when_full: WhenFull
     def __init__(self, index_keys: bool = ..., max_age_seconds: _Optional[int] = ..., max_bytes: _Optional[int] = ..., when_full: _Optional[_Union[WhenFull, str]] = ..., trim_consumed: bool = ..., is_protected: bool = ..., forget_keys: bool = ...) -> None: ...
 
+class PendingRecord(_message.Message):
+    __slots__ = ["attempts", "due_in_nanos", "error", "key", "lsn", "state", "worker"]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    DUE_IN_NANOS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LSN_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    attempts: int
+    due_in_nanos: int
+    error: bytes
+    key: bytes
+    lsn: int
+    state: PendingState
+    worker: str
+    def __init__(self, lsn: _Optional[int] = ..., state: _Optional[_Union[PendingState, str]] = ..., attempts: _Optional[int] = ..., worker: _Optional[str] = ..., due_in_nanos: _Optional[int] = ..., error: _Optional[bytes] = ..., key: _Optional[bytes] = ...) -> None: ...
+
+class Queue(_message.Message):
+    __slots__ = ["backlog", "dead", "done", "floor_lsn", "id", "leased", "log", "log_id", "lost", "name", "oldest_age_nanos", "problem", "rejected", "retries", "retrying", "settings", "workers"]
+    BACKLOG_FIELD_NUMBER: _ClassVar[int]
+    DEAD_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    FLOOR_LSN_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LEASED_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_AGE_NANOS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    RETRIES_FIELD_NUMBER: _ClassVar[int]
+    RETRYING_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    backlog: int
+    dead: int
+    done: int
+    floor_lsn: int
+    id: int
+    leased: int
+    log: str
+    log_id: int
+    lost: int
+    name: str
+    oldest_age_nanos: int
+    problem: str
+    rejected: int
+    retries: int
+    retrying: int
+    settings: QueueSettings
+    workers: int
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., name: _Optional[str] = ..., id: _Optional[int] = ..., settings: _Optional[_Union[QueueSettings, _Mapping]] = ..., floor_lsn: _Optional[int] = ..., backlog: _Optional[int] = ..., oldest_age_nanos: _Optional[int] = ..., leased: _Optional[int] = ..., retrying: _Optional[int] = ..., rejected: _Optional[int] = ..., workers: _Optional[int] = ..., done: _Optional[int] = ..., retries: _Optional[int] = ..., dead: _Optional[int] = ..., lost: _Optional[int] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class QueueSettings(_message.Message):
+    __slots__ = ["backoff_millis", "dead_letter_log", "lease_millis", "max_attempts", "max_backoff_millis", "max_lease_millis", "max_pending", "order_by_key"]
+    BACKOFF_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    DEAD_LETTER_LOG_FIELD_NUMBER: _ClassVar[int]
+    LEASE_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_BACKOFF_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    MAX_LEASE_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    MAX_PENDING_FIELD_NUMBER: _ClassVar[int]
+    ORDER_BY_KEY_FIELD_NUMBER: _ClassVar[int]
+    backoff_millis: int
+    dead_letter_log: str
+    lease_millis: int
+    max_attempts: int
+    max_backoff_millis: int
+    max_lease_millis: int
+    max_pending: int
+    order_by_key: bool
+    def __init__(self, order_by_key: bool = ..., lease_millis: _Optional[int] = ..., max_lease_millis: _Optional[int] = ..., backoff_millis: _Optional[int] = ..., max_backoff_millis: _Optional[int] = ..., dead_letter_log: _Optional[str] = ..., max_attempts: _Optional[int] = ..., max_pending: _Optional[int] = ...) -> None: ...
+
 class ReadRequest(_message.Message):
-    __slots__ = ["allow_stale", "cursor", "end_lsn", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "min_time_unix_nanos", "since_unix_nanos", "until_unix_nanos"]
+    __slots__ = ["allow_stale", "cursor", "end_lsn", "filters", "follow", "from_lsn", "key", "last", "limit", "log", "log_id", "min_time_unix_nanos", "reverse", "since_unix_nanos", "until_unix_nanos"]
     ALLOW_STALE_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     END_LSN_FIELD_NUMBER: _ClassVar[int]
+    FILTERS_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_FIELD_NUMBER: _ClassVar[int]
     FROM_LSN_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -509,11 +736,13 @@ class ReadRequest(_message.Message):
     LOG_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     MIN_TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    REVERSE_FIELD_NUMBER: _ClassVar[int]
     SINCE_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     UNTIL_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     allow_stale: bool
     cursor: str
     end_lsn: int
+    filters: _containers.RepeatedCompositeFieldContainer[Filter]
     follow: bool
     from_lsn: int
     key: bytes
@@ -522,37 +751,68 @@ class ReadRequest(_message.Message):
     log: str
     log_id: int
     min_time_unix_nanos: int
+    reverse: bool
     since_unix_nanos: int
     until_unix_nanos: int
-    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ..., allow_stale: bool = ..., end_lsn: _Optional[int] = ..., min_time_unix_nanos: _Optional[int] = ...) -> None: ...
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., from_lsn: _Optional[int] = ..., since_unix_nanos: _Optional[int] = ..., last: _Optional[int] = ..., cursor: _Optional[str] = ..., until_unix_nanos: _Optional[int] = ..., limit: _Optional[int] = ..., key: _Optional[bytes] = ..., follow: bool = ..., allow_stale: bool = ..., end_lsn: _Optional[int] = ..., min_time_unix_nanos: _Optional[int] = ..., filters: _Optional[_Iterable[_Union[Filter, _Mapping]]] = ..., reverse: bool = ...) -> None: ...
 
 class ReadResponse(_message.Message):
-    __slots__ = ["caught_up", "end_lsn", "log_id", "next_lsn", "records"]
+    __slots__ = ["caught_up", "end_lsn", "log_id", "next_lsn", "reached_unix_nanos", "records", "scanned_records", "searching"]
     CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
     END_LSN_FIELD_NUMBER: _ClassVar[int]
     LOG_ID_FIELD_NUMBER: _ClassVar[int]
     NEXT_LSN_FIELD_NUMBER: _ClassVar[int]
+    REACHED_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     RECORDS_FIELD_NUMBER: _ClassVar[int]
+    SCANNED_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    SEARCHING_FIELD_NUMBER: _ClassVar[int]
     caught_up: bool
     end_lsn: int
     log_id: int
     next_lsn: int
+    reached_unix_nanos: int
     records: _containers.RepeatedCompositeFieldContainer[Record]
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., next_lsn: _Optional[int] = ..., caught_up: bool = ..., log_id: _Optional[int] = ..., end_lsn: _Optional[int] = ...) -> None: ...
+    scanned_records: int
+    searching: bool
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., next_lsn: _Optional[int] = ..., caught_up: bool = ..., log_id: _Optional[int] = ..., end_lsn: _Optional[int] = ..., searching: bool = ..., reached_unix_nanos: _Optional[int] = ..., scanned_records: _Optional[int] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ["body", "headers", "key", "lsn", "time_unix_nanos"]
+    __slots__ = ["body", "has_nulls", "headers", "key", "lsn", "time_unix_nanos", "writer_time_unix_nanos"]
     BODY_FIELD_NUMBER: _ClassVar[int]
+    HAS_NULLS_FIELD_NUMBER: _ClassVar[int]
     HEADERS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     LSN_FIELD_NUMBER: _ClassVar[int]
     TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
+    WRITER_TIME_UNIX_NANOS_FIELD_NUMBER: _ClassVar[int]
     body: bytes
+    has_nulls: bool
     headers: _containers.RepeatedCompositeFieldContainer[Header]
     key: bytes
     lsn: int
     time_unix_nanos: int
-    def __init__(self, body: _Optional[bytes] = ..., key: _Optional[bytes] = ..., headers: _Optional[_Iterable[_Union[Header, _Mapping]]] = ..., lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ...) -> None: ...
+    writer_time_unix_nanos: int
+    def __init__(self, body: _Optional[bytes] = ..., key: _Optional[bytes] = ..., headers: _Optional[_Iterable[_Union[Header, _Mapping]]] = ..., lsn: _Optional[int] = ..., time_unix_nanos: _Optional[int] = ..., writer_time_unix_nanos: _Optional[int] = ..., has_nulls: bool = ...) -> None: ...
+
+class RedriveRequest(_message.Message):
+    __slots__ = ["limit", "log", "log_id", "queue"]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    limit: int
+    log: str
+    log_id: int
+    queue: str
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class RedriveResponse(_message.Message):
+    __slots__ = ["queue_is_full", "redriven"]
+    QUEUE_IS_FULL_FIELD_NUMBER: _ClassVar[int]
+    REDRIVEN_FIELD_NUMBER: _ClassVar[int]
+    queue_is_full: bool
+    redriven: int
+    def __init__(self, redriven: _Optional[int] = ..., queue_is_full: bool = ...) -> None: ...
 
 class RemoveMemberRequest(_message.Message):
     __slots__ = ["member"]
@@ -597,6 +857,22 @@ class SetMinInSyncRequest(_message.Message):
 class SetMinInSyncResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
+
+class Settlement(_message.Message):
+    __slots__ = ["commit", "delay_millis", "error", "lsn", "token", "verdict"]
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
+    DELAY_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    LSN_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    commit: Commit
+    delay_millis: int
+    error: bytes
+    lsn: int
+    token: int
+    verdict: Verdict
+    def __init__(self, lsn: _Optional[int] = ..., token: _Optional[int] = ..., verdict: _Optional[_Union[Verdict, str]] = ..., error: _Optional[bytes] = ..., delay_millis: _Optional[int] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ...) -> None: ...
 
 class StatusDetails(_message.Message):
     __slots__ = ["code", "details", "message"]
@@ -663,7 +939,77 @@ class UpdateLogResponse(_message.Message):
     log: Log
     def __init__(self, log: _Optional[_Union[Log, _Mapping]] = ...) -> None: ...
 
+class UpdateQueueRequest(_message.Message):
+    __slots__ = ["log", "log_id", "queue", "settings"]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    log: str
+    log_id: int
+    queue: str
+    settings: QueueSettings
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ..., settings: _Optional[_Union[QueueSettings, _Mapping]] = ...) -> None: ...
+
+class UpdateQueueResponse(_message.Message):
+    __slots__ = ["queue"]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    queue: Queue
+    def __init__(self, queue: _Optional[_Union[Queue, _Mapping]] = ...) -> None: ...
+
+class WorkRequest(_message.Message):
+    __slots__ = ["capacity", "held", "settlements", "worker"]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
+    SETTLEMENTS_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    capacity: int
+    held: _containers.RepeatedCompositeFieldContainer[Lease]
+    settlements: _containers.RepeatedCompositeFieldContainer[Settlement]
+    worker: Worker
+    def __init__(self, worker: _Optional[_Union[Worker, _Mapping]] = ..., capacity: _Optional[int] = ..., held: _Optional[_Iterable[_Union[Lease, _Mapping]]] = ..., settlements: _Optional[_Iterable[_Union[Settlement, _Mapping]]] = ...) -> None: ...
+
+class WorkResponse(_message.Message):
+    __slots__ = ["deliveries", "lease_millis", "log_id", "queue_id", "refused", "settled"]
+    DELIVERIES_FIELD_NUMBER: _ClassVar[int]
+    LEASE_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_ID_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    SETTLED_FIELD_NUMBER: _ClassVar[int]
+    deliveries: _containers.RepeatedCompositeFieldContainer[Delivery]
+    lease_millis: int
+    log_id: int
+    queue_id: int
+    refused: _containers.RepeatedCompositeFieldContainer[LeaseRefusal]
+    settled: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, settled: _Optional[_Iterable[int]] = ..., refused: _Optional[_Iterable[_Union[LeaseRefusal, _Mapping]]] = ..., deliveries: _Optional[_Iterable[_Union[Delivery, _Mapping]]] = ..., lease_millis: _Optional[int] = ..., log_id: _Optional[int] = ..., queue_id: _Optional[int] = ...) -> None: ...
+
+class Worker(_message.Message):
+    __slots__ = ["id", "log", "log_id", "name", "queue", "queue_id", "until_empty"]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    LOG_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_ID_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_EMPTY_FIELD_NUMBER: _ClassVar[int]
+    id: bytes
+    log: str
+    log_id: int
+    name: str
+    queue: str
+    queue_id: int
+    until_empty: bool
+    def __init__(self, log: _Optional[str] = ..., log_id: _Optional[int] = ..., queue: _Optional[str] = ..., queue_id: _Optional[int] = ..., id: _Optional[bytes] = ..., name: _Optional[str] = ..., until_empty: bool = ...) -> None: ...
+
 class WhenFull(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class PendingState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
 
 class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):

@@ -35,7 +35,8 @@ public final class Load {
       int logs,
       int rate,
       double warmup,
-      double seconds) {
+      double seconds,
+      long records) {
     static Request parse(String line) {
       String[] words = line.split(" ");
       return new Request(
@@ -47,7 +48,8 @@ public final class Load {
           Integer.parseInt(words[5]),
           Integer.parseInt(words[6]),
           Double.parseDouble(words[7]),
-          Double.parseDouble(words[8]));
+          Double.parseDouble(words[8]),
+          words.length > 9 ? Long.parseLong(words[9]) : 0);
     }
 
     /** When an open loop's record is due, in nanoseconds from the start. */

@@ -150,13 +150,7 @@ final class CursorConsumer {
   }
 
   private void add(List<Output> outputs, long size) {
-    for (Output output : outputs) {
-      // A record that was read has these, and the limit on a commit's encoding leaves them no room.
-      Record record = output.record().toBuilder().clearLsn().clearTimeUnixNanos().build();
-      appends
-          .computeIfAbsent(output.log(), log -> AppendRequest.newBuilder().setLog(log))
-          .addRecords(record);
-    }
+    outputs.forEach(output -> output.addTo(appends));
     records += outputs.size();
     bytes += size;
   }

@@ -4,11 +4,14 @@ import com.google.protobuf.ByteString;
 import dev.firmlog.Connector.Effect;
 import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.CreateLogRequest;
+import dev.firmlog.v1.CreateQueueRequest;
 import dev.firmlog.v1.Cursor;
 import dev.firmlog.v1.DeleteCursorRequest;
 import dev.firmlog.v1.DeleteLogRequest;
 import dev.firmlog.v1.DeleteProducerRequest;
+import dev.firmlog.v1.DeleteQueueRequest;
 import dev.firmlog.v1.DescribeLogRequest;
+import dev.firmlog.v1.DescribeQueueRequest;
 import dev.firmlog.v1.FenceRequest;
 import dev.firmlog.v1.FenceResponse;
 import dev.firmlog.v1.GetCursorRequest;
@@ -21,18 +24,29 @@ import dev.firmlog.v1.GetProducerResponse;
 import dev.firmlog.v1.ListCursorsRequest;
 import dev.firmlog.v1.ListLogsRequest;
 import dev.firmlog.v1.ListLogsResponse;
+import dev.firmlog.v1.ListPendingRequest;
+import dev.firmlog.v1.ListPendingResponse;
+import dev.firmlog.v1.ListQueuesRequest;
 import dev.firmlog.v1.Log;
 import dev.firmlog.v1.LogServiceGrpc.LogServiceBlockingStub;
 import dev.firmlog.v1.LogSettings;
+import dev.firmlog.v1.PendingRecord;
+import dev.firmlog.v1.Queue;
+import dev.firmlog.v1.QueueSettings;
 import dev.firmlog.v1.ReadRequest;
 import dev.firmlog.v1.Record;
+import dev.firmlog.v1.RedriveRequest;
+import dev.firmlog.v1.RedriveResponse;
 import dev.firmlog.v1.SetCursorRequest;
 import dev.firmlog.v1.TrimRequest;
 import dev.firmlog.v1.TrimResponse;
 import dev.firmlog.v1.UpdateLogRequest;
+import dev.firmlog.v1.UpdateQueueRequest;
+import dev.firmlog.v1.Worker;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 
@@ -182,7 +196,10 @@ public final class FirmlogClient implements AutoCloseable {
     pipeline.flush(null, Time.NEVER);
   }
 
-  /** Refuses new appends, flushes, and cancels readers and other calls. Throws as flush does. */
+  /**
+   * Refuses new appends, flushes, and cancels readers, workers and other calls. Throws as flush
+   * does.
+   */
   @Override
   public void close() {
     pipeline.close(Time.NEVER);
@@ -203,6 +220,7 @@ public final class FirmlogClient implements AutoCloseable {
     return read(ReadRequest.newBuilder().setLog(log).setFromLsn(fromLsn).setFollow(true).build());
   }
 
+  /** Reads as the request says. To search, give it {@link Filters}, or reverse it. */
   public LogReader read(ReadRequest request) {
     return new LogReader(connector, request, timeout);
   }
@@ -225,6 +243,26 @@ public final class FirmlogClient implements AutoCloseable {
   public <E extends Exception> void consumeUntilCaughtUp(
       String log, String cursor, RecordHandler<E> handler) throws E {
     new CursorConsumer(this, log, cursor, false).run(handler);
+  }
+
+  /**
+   * Gives {@code handler} records that it shares with the queue's other workers, extends their
+   * leases, and settles each together with what the handler returns. Once a daemon has answered, it
+   * waits out outages.
+   *
+   * <p>Interrupt the calling thread to stop gracefully: running handlers finish, their records are
+   * settled, and it returns with the flag set. It gives that up, and throws, if no daemon answers
+   * for the timeout. A failure, or closing the client, interrupts the handlers and is thrown. It
+   * always waits for them to end.
+   */
+  public void work(String log, String queue, JobHandler handler) {
+    work(log, queue, handler, WorkOptions.DEFAULT);
+  }
+
+  public void work(String log, String queue, JobHandler handler, WorkOptions options) {
+    Objects.requireNonNull(handler, "handler");
+    Worker.Builder worker = Worker.newBuilder().setLog(log).setQueue(queue);
+    new QueueWorker(connector, timeout, worker, handler, options).run();
   }
 
   public GetLatestResponse getLatest(String log, ByteString key) {
@@ -350,6 +388,79 @@ public final class FirmlogClient implements AutoCloseable {
 
   public List<Cursor> listCursors(ListCursorsRequest request) {
     return query(stub -> stub.listCursors(request)).getCursorsList();
+  }
+
+  public Queue createQueue(String log, String queue) {
+    return createQueue(log, queue, QueueSettings.getDefaultInstance());
+  }
+
+  public Queue createQueue(String log, String queue, QueueSettings settings) {
+    return createQueue(
+        CreateQueueRequest.newBuilder().setLog(log).setQueue(queue).setSettings(settings).build());
+  }
+
+  public Queue createQueue(CreateQueueRequest request) {
+    return change(stub -> stub.createQueue(request)).getQueue();
+  }
+
+  /** Changes the settings that are present. */
+  public Queue updateQueue(String log, String queue, QueueSettings changes) {
+    return updateQueue(
+        UpdateQueueRequest.newBuilder().setLog(log).setQueue(queue).setSettings(changes).build());
+  }
+
+  public Queue updateQueue(UpdateQueueRequest request) {
+    return change(stub -> stub.updateQueue(request)).getQueue();
+  }
+
+  public void deleteQueue(String log, String queue) {
+    deleteQueue(DeleteQueueRequest.newBuilder().setLog(log).setQueue(queue).build());
+  }
+
+  public void deleteQueue(DeleteQueueRequest request) {
+    change(stub -> stub.deleteQueue(request));
+  }
+
+  public Queue describeQueue(String log, String queue) {
+    return describeQueue(DescribeQueueRequest.newBuilder().setLog(log).setQueue(queue).build());
+  }
+
+  public Queue describeQueue(DescribeQueueRequest request) {
+    return query(stub -> stub.describeQueue(request)).getQueue();
+  }
+
+  /** A log's queues or, if {@code log} is empty, those of every log. */
+  public List<Queue> listQueues(String log) {
+    return listQueues(ListQueuesRequest.newBuilder().setLog(log).build());
+  }
+
+  public List<Queue> listQueues(ListQueuesRequest request) {
+    return query(stub -> stub.listQueues(request)).getQueuesList();
+  }
+
+  /** The records that were handed out and are not finished, from all pages. */
+  public List<PendingRecord> listPending(String log, String queue) {
+    List<PendingRecord> records = new ArrayList<>();
+    ListPendingRequest.Builder request =
+        ListPendingRequest.newBuilder().setLog(log).setQueue(queue);
+    do {
+      ListPendingResponse page = listPending(request.build());
+      records.addAll(page.getRecordsList());
+      request.setFromLsn(page.getNextLsn());
+    } while (request.getFromLsn() != 0);
+    return records;
+  }
+
+  public ListPendingResponse listPending(ListPendingRequest request) {
+    return query(stub -> stub.listPending(request));
+  }
+
+  public RedriveResponse redrive(String log, String queue) {
+    return redrive(RedriveRequest.newBuilder().setLog(log).setQueue(queue).build());
+  }
+
+  public RedriveResponse redrive(RedriveRequest request) {
+    return change(stub -> stub.redrive(request));
   }
 
   private <T> T query(Function<LogServiceBlockingStub, T> method) {

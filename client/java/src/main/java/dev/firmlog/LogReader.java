@@ -23,8 +23,9 @@ import java.util.stream.Stream;
 import java.util.stream.StreamSupport;
 
 /**
- * Records in LSN order. After a lost connection it resumes by itself, with no gap and no repeat.
- * Unless it follows, it fails once it has waited the client's timeout for a response.
+ * Records in LSN order or its reverse. After a lost connection it resumes by itself, with no gap
+ * and no repeat. Unless it follows, it fails once it has waited the client's timeout for a
+ * response.
  *
  * <p>Read it once, either as records or with {@link #nextBatch}, from one thread at a time. Any
  * thread may close it. Failures, such as an unknown log, are thrown by the methods that read.
@@ -73,8 +74,9 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   }
 
   /**
-   * Waits for the daemon's next response, which also says where to resume and whether the reader
-   * has caught up. It may have no records; the first never has. Empty once the read has ended.
+   * Waits for the daemon's next response, which also says where to resume, whether the reader has
+   * caught up, and how far a search has got. It may have no records; the first never has. Empty
+   * once the read has ended.
    */
   public Optional<ReadResponse> nextBatch() {
     if (!ended) {
@@ -267,6 +269,10 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
   }
 
   private void advance(ReadResponse response) {
+    if (!response.getSearching() && (request.getReverse() || request.getFiltersCount() > 0)) {
+      throw Errors.refusal(
+          Reason.REASON_INVALID_ARGUMENT, "this daemon is too old to filter or reverse a read");
+    }
     begun = true;
     opened = true;
     long since = request.getSinceUnixNanos(); // That time may be yet to come.
@@ -274,7 +280,10 @@ public final class LogReader implements Iterable<Record>, AutoCloseable {
         && (!request.hasMinTimeUnixNanos() || request.getMinTimeUnixNanos() < since)) {
       request.setMinTimeUnixNanos(since);
     }
-    request.setFromLsn(response.getNextLsn()).setLogId(response.getLogId());
+    request.setLogId(response.getLogId());
+    if (response.getNextLsn() != 0) {
+      request.setFromLsn(response.getNextLsn());
+    }
     if (response.getEndLsn() != 0) {
       request.setEndLsn(response.getEndLsn());
     }

@@ -23,7 +23,7 @@ record Packed(byte[] bytes, int count) {
   static final int MAX_BATCH_BYTES = 3 << 20;
 
   private static final int MAX_NAME_BYTES = 128;
-  private static final int MAX_KEY_BYTES = 256;
+  private static final int MAX_SHORT_KEY_BYTES = 65535;
   private static final int MAX_HEADERS = 64;
   private static final int MAX_HEADER_NAME_BYTES = 255;
   private static final int MAX_HEADER_VALUE_BYTES = 65535;
@@ -34,6 +34,7 @@ record Packed(byte[] bytes, int count) {
   private static final int SIZE_MASK = (1 << 24) - 1;
   private static final int HAS_KEY = 1 << 24;
   private static final int HAS_HEADERS = 1 << 25;
+  private static final int HAS_TIME = 1 << 27;
 
   static Packed of(byte[] body) {
     checkLimit("a record", body.length, MAX_RECORD_BYTES, "bytes");
@@ -53,6 +54,9 @@ record Packed(byte[] bytes, int count) {
       long recordSize = check(record);
       size += recordSize;
       packedSize += Integer.BYTES + recordSize + (record.getKey().isEmpty() ? 0 : Short.BYTES);
+      if (record.getKey().size() > MAX_SHORT_KEY_BYTES) {
+        packedSize += Integer.BYTES;
+      }
       if (record.getHeadersCount() > 0) {
         packedSize += 1 + record.getHeadersCount() * (1 + Short.BYTES - HEADER_SURCHARGE_BYTES);
       }
@@ -65,8 +69,12 @@ record Packed(byte[] bytes, int count) {
     return new Packed(out.array(), records.size());
   }
 
-  /** Checks only what could not be sent. The daemon checks the rest. */
   static Packed of(Commit commit) {
+    return new Packed(check(commit).toByteArray(), 0);
+  }
+
+  /** Checks only what could not be sent. The daemon checks the rest. */
+  static Commit check(Commit commit) {
     for (int i = 0; i < commit.getAppendsCount(); i++) {
       AppendRequest part = commit.getAppends(i);
       for (int j = 0; j < part.getRecordsCount(); j++) {
@@ -76,7 +84,7 @@ record Packed(byte[] bytes, int count) {
     // A size past 2 GiB has overflowed.
     long size = Integer.toUnsignedLong(commit.getSerializedSize());
     checkLimit("the encoded commit", size, MAX_COMMIT_BYTES, "bytes");
-    return new Packed(commit.toByteArray(), 0);
+    return commit;
   }
 
   boolean isCommit() {
@@ -97,8 +105,12 @@ record Packed(byte[] bytes, int count) {
       int word = in.getInt();
       int end = in.position() + (word & SIZE_MASK);
       Record.Builder record = Record.newBuilder();
+      if ((word & HAS_TIME) != 0) {
+        record.setWriterTimeUnixNanos(in.getLong());
+      }
       if ((word & HAS_KEY) != 0) {
-        record.setKey(take(in, Short.toUnsignedInt(in.getShort())));
+        int size = Short.toUnsignedInt(in.getShort());
+        record.setKey(take(in, size != 0 ? size : in.getInt()));
       }
       for (int left = (word & HAS_HEADERS) != 0 ? in.get() : 0; left > 0; left--) {
         int nameSize = Byte.toUnsignedInt(in.get());
@@ -119,9 +131,9 @@ record Packed(byte[] bytes, int count) {
 
   /** Returns the size that counts towards the limits. */
   static long check(Record record) {
-    checkLimit("a key", record.getKey().size(), MAX_KEY_BYTES, "bytes");
     checkLimit("a record", record.getHeadersCount(), MAX_HEADERS, "headers");
     long size = (long) record.getBody().size() + record.getKey().size();
+    size += record.hasWriterTimeUnixNanos() ? Long.BYTES : 0;
     for (int i = 0; i < record.getHeadersCount(); i++) {
       String name = record.getHeaders(i).getName();
       int valueSize = record.getHeaders(i).getValue().size();
@@ -148,9 +160,19 @@ record Packed(byte[] bytes, int count) {
     int start = out.position();
     out.putInt(0);
     int flags = 0;
+    if (record.hasWriterTimeUnixNanos()) {
+      flags |= HAS_TIME;
+      out.putLong(record.getWriterTimeUnixNanos());
+    }
     if (!record.getKey().isEmpty()) {
       flags |= HAS_KEY;
-      put(record.getKey(), out.putShort((short) record.getKey().size()));
+      int size = record.getKey().size();
+      if (size > MAX_SHORT_KEY_BYTES) {
+        out.putShort((short) 0).putInt(size);
+      } else {
+        out.putShort((short) size);
+      }
+      put(record.getKey(), out);
     }
     if (record.getHeadersCount() > 0) {
       flags |= HAS_HEADERS;

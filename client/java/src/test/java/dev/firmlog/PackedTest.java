@@ -21,7 +21,10 @@ class PackedTest extends DaemonTestBase {
       Record.Builder record =
           Record.newBuilder()
               .setBody(randomBytes(oneOf(0, 1, 128, 70_000)))
-              .setKey(randomBytes(oneOf(0, 1, 128, 256)));
+              .setKey(randomBytes(oneOf(0, 1, 128, 32_768, 65_535, 65_536)));
+      if (random.nextBoolean()) {
+        record.setWriterTimeUnixNanos(random.nextLong());
+      }
       int headers = oneOf(0, 1, 2, 64);
       for (int j = 0; j < headers; j++) {
         record.addHeaders(

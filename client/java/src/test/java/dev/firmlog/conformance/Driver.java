@@ -23,21 +23,27 @@ import dev.firmlog.v1.AppendRequest;
 import dev.firmlog.v1.AppendResponse;
 import dev.firmlog.v1.Commit;
 import dev.firmlog.v1.CreateLogRequest;
+import dev.firmlog.v1.CreateQueueRequest;
 import dev.firmlog.v1.DeleteCursorRequest;
 import dev.firmlog.v1.DeleteLogRequest;
 import dev.firmlog.v1.DeleteProducerRequest;
+import dev.firmlog.v1.DeleteQueueRequest;
 import dev.firmlog.v1.DescribeLogRequest;
+import dev.firmlog.v1.DescribeQueueRequest;
 import dev.firmlog.v1.Error;
 import dev.firmlog.v1.FenceRequest;
 import dev.firmlog.v1.GetCursorRequest;
 import dev.firmlog.v1.GetLatestRequest;
 import dev.firmlog.v1.GetProducerRequest;
 import dev.firmlog.v1.ListCursorsRequest;
-import dev.firmlog.v1.ReadRequest;
+import dev.firmlog.v1.ListPendingRequest;
+import dev.firmlog.v1.ListQueuesRequest;
 import dev.firmlog.v1.Record;
+import dev.firmlog.v1.RedriveRequest;
 import dev.firmlog.v1.SetCursorRequest;
 import dev.firmlog.v1.TrimRequest;
 import dev.firmlog.v1.UpdateLogRequest;
+import dev.firmlog.v1.UpdateQueueRequest;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -59,6 +65,7 @@ public final class Driver {
   private final Map<String, CompletableFuture<AppendResult>> futures = new HashMap<>();
   private final Map<String, LogReader> readers = new HashMap<>();
   private final Map<String, Consumer> consumers = new HashMap<>();
+  private final Map<String, ScriptedWorker> workers = new HashMap<>();
   private final Map<String, Load> loads = new HashMap<>();
 
   private Driver() {}
@@ -135,11 +142,25 @@ public final class Driver {
                   .toList());
       case "start_consumer" -> done(() -> consumers.put(text(r, "consumer"), new Consumer(c, r)));
       case "end_consumer" -> consumers.get(text(r, "consumer")).end(Json.flag(r, "cancel"));
-      case "open_reader" ->
-          done(
-              () ->
-                  readers.put(
-                      text(r, "reader"), c.read(read(r, ReadRequest.newBuilder()).build())));
+      case "create_queue" ->
+          one("queue", c.createQueue(read(r, CreateQueueRequest.newBuilder()).build()));
+      case "update_queue" ->
+          one("queue", c.updateQueue(read(r, UpdateQueueRequest.newBuilder()).build()));
+      case "delete_queue" ->
+          done(() -> c.deleteQueue(read(r, DeleteQueueRequest.newBuilder()).build()));
+      case "describe_queue" ->
+          one("queue", c.describeQueue(read(r, DescribeQueueRequest.newBuilder()).build()));
+      case "list_queues" ->
+          many("queues", c.listQueues(read(r, ListQueuesRequest.newBuilder()).build()));
+      case "list_pending" -> listPending(c, read(r, ListPendingRequest.newBuilder()).build());
+      case "redrive" -> write(c.redrive(read(r, RedriveRequest.newBuilder()).build()));
+      case "start_worker" -> done(() -> workers.put(text(r, "worker"), new ScriptedWorker(c, r)));
+      case "watch_worker" -> workers.get(text(r, "worker")).watch();
+      case "open_gate" -> done(workers.get(text(r, "worker"))::openGate);
+      case "stop_worker" -> done(workers.get(text(r, "worker"))::stop);
+      case "end_worker" -> done(workers.get(text(r, "worker"))::awaitEnd);
+      case "open_reader" -> done(() -> readers.put(text(r, "reader"), Reads.open(c, r)));
+      case "read_batches" -> Reads.batches(c, r);
       case "next" -> next(r);
       case "start_load" -> done(() -> loads.put(text(r, "load"), new Load(c, r)));
       case "stop_load" -> loads.get(text(r, "load")).stop();
@@ -152,7 +173,7 @@ public final class Driver {
     if (client != null) {
       ignoringFailures(() -> client.close(Duration.ZERO));
     }
-    List.of(writers, futures, readers, consumers, loads).forEach(Map::clear);
+    List.of(writers, futures, readers, consumers, workers, loads).forEach(Map::clear);
     ClientOptions options = ClientOptions.DEFAULT.withToken(text(request, "token"));
     if (request.has("tls")) {
       JsonObject tls = request.getAsJsonObject("tls");
@@ -212,6 +233,13 @@ public final class Driver {
             ? writer.appendAsync(records, options)
             : timed.appendAsync(batch.getLog(), records, options));
     return new JsonObject();
+  }
+
+  private static JsonObject listPending(FirmlogClient timed, ListPendingRequest request) {
+    if (request.getLogId() != 0) {
+      timed.listPending(request); // The form that gets all pages takes no id.
+    }
+    return many("records", timed.listPending(request.getLog(), request.getQueue()));
   }
 
   private JsonObject next(JsonObject request) {

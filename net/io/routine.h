@@ -1,7 +1,7 @@
 // The coroutine that serves a call.
 
-#ifndef FIRMLOG_NET_GRPC_ROUTINE_H_
-#define FIRMLOG_NET_GRPC_ROUTINE_H_
+#ifndef FIRMLOG_NET_IO_ROUTINE_H_
+#define FIRMLOG_NET_IO_ROUTINE_H_
 
 #include <coroutine>
 #include <exception>
@@ -59,4 +59,4 @@ class [[nodiscard]] Routine {
 
 }  // namespace firmlog::net
 
-#endif  // FIRMLOG_NET_GRPC_ROUTINE_H_
+#endif  // FIRMLOG_NET_IO_ROUTINE_H_
