@@ -36,7 +36,8 @@ struct SimulatedBucket {
   }
 
   std::map<std::string, std::string> objects;
-  uint64_t gets = 0;
+  std::map<std::string, std::string> claims;  // They are not among those.
+  uint64_t gets = 0;                          // Of `objects`.
   std::function<Verdict(Call)> hook = [](Call) { return Verdict::kProceed; };
 
  private:
@@ -46,7 +47,7 @@ struct SimulatedBucket {
 
     absl::Status Put(std::string_view name, std::string_view bytes) override {
       return Change(Call::kPut,
-                    [&] { bucket_.objects[std::string(name)] = bytes; });
+                    [&] { ShelfOf(name)[std::string(name)] = bytes; });
     }
     absl::Status Copy(std::string_view from, std::string_view to) override {
       const auto found = bucket_.objects.find(std::string(from));
@@ -56,10 +57,10 @@ struct SimulatedBucket {
     absl::StatusOr<std::string> Get(std::string_view name, uint64_t offset,
                                     size_t size) override {
       if (!Answers(Call::kGet)) return Down();
-      ++bucket_.gets;
-      const auto found = bucket_.objects.find(std::string(name));
-      if (found == bucket_.objects.end())
-        return absl::NotFoundError("no such key");
+      const auto& shelf = ShelfOf(name);
+      bucket_.gets += &shelf == &bucket_.objects ? 1 : 0;
+      const auto found = shelf.find(std::string(name));
+      if (found == shelf.end()) return absl::NotFoundError("no such key");
       return found->second.substr(std::min(offset, found->second.size()), size);
     }
     absl::Status Delete(std::string_view name) override {
@@ -85,6 +86,9 @@ struct SimulatedBucket {
    private:
     static absl::Status Down() {
       return absl::UnavailableError("the bucket is down");
+    }
+    std::map<std::string, std::string>& ShelfOf(std::string_view name) const {
+      return name.ends_with("/claim") ? bucket_.claims : bucket_.objects;
     }
     bool Answers(Call call) const {
       const Verdict verdict = bucket_.hook(call);

@@ -29,16 +29,19 @@ class HistoryTest : public RepairTest {
     Stop();
     ASSERT_OK(Open());
   }
+  static void TendOnce(engine::Core& core) {
+    while (core.compressor().Step()) {
+    }
+    while (core.tier() != nullptr && core.tier()->Step()) {
+    }
+    core.checkpointer().Request();
+    for (int i = 0; i < 4; ++i) core.Pump();
+  }
   // Lets a minute pass, in which all upkeep is done.
   static void Tend(engine::Core& core, int64_t& now) {
     for (int round = 0; round < 20; ++round) {
       now += 3 * kNanosInSecond;
-      while (core.compressor().Step()) {
-      }
-      while (core.tier() != nullptr && core.tier()->Step()) {
-      }
-      core.checkpointer().Request();
-      for (int i = 0; i < 4; ++i) core.Pump();
+      TendOnce(core);
     }
   }
   void Tend() { Tend(*core_, now_); }

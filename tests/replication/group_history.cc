@@ -186,6 +186,11 @@ void Group::CheckForms(Node& node) {
   CheckObjects(node);
   if (member.core().signals().health.corruptions > node.excused_corruptions)
     verdict_.Update(absl::DataLossError("a sound member has reported damage"));
+  if (std::ranges::any_of(bucket_.claims, [](const auto& claim) {
+        return engine::Claim::Parse(claim.second)->sequence == UINT64_MAX;
+      })) {
+    verdict_.Update(absl::InternalError("a group has taken itself for two"));
+  }
   if (member.level() < engine::kCompressedLevel &&
       member.core().store().required_level > member.level())
     verdict_.Update(absl::InternalError("a store is closed to its own member"));

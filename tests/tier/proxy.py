@@ -39,6 +39,11 @@ class Request:
     port: int  # The client's.
     server: str
 
+    @property
+    def is_for_a_claim(self) -> bool:
+        """A store makes these all the time, so they are neither counted nor stalled."""
+        return self.path.endswith("/claim")
+
     def forward(self) -> Answer:
         """Its Host header stays, since that is signed."""
         link = http.client.HTTPConnection(self.server, timeout=PATIENCE_SECONDS)
@@ -114,6 +119,8 @@ class Proxy(ThreadingHTTPServer):
             raise
 
     def answer(self, request: Request) -> Answer:
+        if request.is_for_a_claim:
+            return self.rule(request)
         self.requests.append(request)
         rule = self._next.pop(0) if self._next else self.rule
         return rule if isinstance(rule, Answer) else rule(request)
@@ -142,7 +149,7 @@ class Proxy(ThreadingHTTPServer):
         over = threading.Event()
 
         def hold(request: Request) -> Answer:
-            if not matches(request):
+            if request.is_for_a_claim or not matches(request):
                 return request.forward()
             if done:
                 request.forward()

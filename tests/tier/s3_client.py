@@ -69,8 +69,9 @@ class S3Client:
         return [name.decode() for name in names], end == b"more"
 
     def names(self, prefix: str) -> list[str]:
+        """Without the stores' claims."""
         names, has_more = self.page(prefix)
         while has_more:
             more, has_more = self.page(prefix, names[-1])
             names += more
-        return names
+        return [name for name in names if not name.endswith("/claim")]

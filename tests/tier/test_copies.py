@@ -83,6 +83,43 @@ def test_a_store_and_its_copy_keep_their_own_objects(
         stays.check()
 
 
+def test_an_old_image_of_the_disk_leaves_the_objects_alone(
+    store: Store, bucket: S3Client, tmp_path: Path
+) -> None:
+    def put_back(image: Path) -> None:
+        """The directories stay the same ones, as on a disk that is rolled back."""
+        for path in store.data.rglob("*"):
+            if path.is_file():
+                path.unlink()
+        shutil.copytree(image, store.data, dirs_exist_ok=True)
+
+    history = History(store).append_files(2)
+    store.await_cold(2)
+    store.stop()
+    shutil.copytree(store.data, tmp_path / "image")
+    store.start()
+    home = store.home()
+    history.append_files(2)
+    store.await_cold(4)
+    store.stop()
+    shutil.copytree(store.data, tmp_path / "original")
+    names = bucket.names(home)
+
+    put_back(tmp_path / "image")
+    store.start()
+    until(lambda: store.home() != home and len(bucket.names(store.home())) == 2)
+    assert "the same disk image" in store.output()
+    store.cli("delete", "history")
+    until(lambda: not bucket.names(store.home()))
+    store.stop()
+    assert bucket.names(home) == names
+
+    put_back(tmp_path / "original")
+    store.start()
+    history.check()
+    assert store.home() == home
+
+
 def test_a_copy_that_trims_before_it_has_objects_deletes_none(
     store: Store, bucket: S3Client, proxy: Proxy, prefix: str, tmp_path: Path
 ) -> None:

@@ -39,6 +39,26 @@ std::optional<ObjectName> ObjectName::Parse(std::string_view home,
   return parsed;
 }
 
+std::optional<Claim> Claim::Parse(const std::string& text) {
+  Claim claim;
+  uint64_t period = 0;
+  // NOLINTBEGIN(bugprone-unchecked-*): 16 digits cannot overflow.
+  if (std::sscanf(text.c_str(),
+                  "%16" SCNx64 " %16" SCNx64 " %16" SCNx64 " %16" SCNx64,
+                  &claim.run, &claim.epoch, &claim.sequence, &period) != 4 ||
+      period > kMaxPeriodSeconds) {
+    return std::nullopt;
+  }
+  // NOLINTEND(bugprone-unchecked-*)
+  claim.period_seconds = static_cast<int64_t>(period);
+  return claim.Encode() == text ? std::optional(claim) : std::nullopt;
+}
+
+std::string Claim::Encode() const {
+  return absl::StrFormat("%016x %016x %016x %016x\n", run, epoch, sequence,
+                         period_seconds);
+}
+
 std::string HomeOf(std::string_view url, uint64_t lineage) {
   return absl::StrFormat("%s/%016x/", url, lineage);
 }
@@ -69,6 +89,10 @@ std::string NameOfObject(std::string_view home, uint64_t log_id,
 std::string NameOfMarker(std::string_view home, const ObjectName& marker) {
   return absl::StrFormat("%s%016x/%016x~%016x", home, marker.log_id,
                          marker.end_offset, marker.due_seconds.value_or(0));
+}
+
+std::string NameOfClaim(std::string_view home) {
+  return absl::StrFormat("%sclaim", home);
 }
 
 std::string NameAfterLog(std::string_view home, uint64_t log_id) {

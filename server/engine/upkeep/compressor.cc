@@ -110,7 +110,9 @@ absl::Status Compressor::Compress(const Catalog::Sealed& sealed) {
   const SegmentId& id = sealed.extent.segment;
   FIRMLOG_ASSIGN_OR_RETURN(
       const std::string file,
-      spare_time_.Encode(sealed, /*optional=*/true, yields()));
+      spare_time_.Encode(sealed, yields()
+                                     ? SpareTime::Need::kIfItShrinksAndNoFlood
+                                     : SpareTime::Need::kIfItShrinks));
   if (file.empty()) return absl::OkStatus();
   if (!level_is_raised_) {
     FIRMLOG_RETURN_IF_ERROR(

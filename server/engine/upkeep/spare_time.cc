@@ -52,7 +52,7 @@ bool SpareTime::IsFlooded() {
 }
 
 absl::StatusOr<std::string> SpareTime::Encode(const Catalog::Sealed& sealed,
-                                              bool optional, bool yields) {
+                                              Need need) {
   const Catalog& catalog = archive_.writable_catalog();
   const SegmentId& id = sealed.extent.segment;
   SegmentEncoder encoder(archive_.segments(), id,
@@ -60,14 +60,15 @@ absl::StatusOr<std::string> SpareTime::Encode(const Catalog::Sealed& sealed,
                                    sealed.log.settings.index_keys),
                          sealed.begin(), sealed.extent.end,
                          tuning_.chunk_bytes);
-  if (optional) {
+  if (need != Need::kAlways) {
     FIRMLOG_ASSIGN_OR_RETURN(const bool is_worth_it, encoder.IsWorthIt());
     if (!is_worth_it) return std::string();
   }
   absl::Status status;
   while (status.ok() && !encoder.done()) {
     if (stopping_.load()) return absl::CancelledError("the store is closing");
-    if (yields && IsFlooded()) return absl::AbortedError("appends come first");
+    if (need == Need::kIfItShrinksAndNoFlood && IsFlooded())
+      return absl::AbortedError("appends come first");
     Run([&] {
       for (int i = 0; i < kChunksInRun && status.ok() && !encoder.done(); ++i)
         status = encoder.Step();

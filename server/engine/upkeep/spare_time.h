@@ -19,6 +19,12 @@ namespace firmlog::engine {
 // One thread at a time, but for Stop().
 class SpareTime {
  public:
+  enum class Need : uint8_t {
+    kAlways,
+    kIfItShrinks,
+    kIfItShrinksAndNoFlood,
+  };
+
   // The references must outlive it.
   SpareTime(Archive& archive, const Journal& journal, const Tuning& tuning)
       : archive_(archive), journal_(journal), tuning_(tuning) {}
@@ -31,11 +37,10 @@ class SpareTime {
   // by way of the caches and the disk, and the disk has room to wait.
   bool IsFlooded();
 
-  // The segment's compressed file. Empty if it is `optional`, and not worth it.
-  // kDataLoss if the segment is damaged, and kAborted if a trim has overtaken
-  // the work, or it `yields` to a flood.
-  absl::StatusOr<std::string> Encode(const Catalog::Sealed& sealed,
-                                     bool optional, bool yields = false);
+  // The segment's compressed file, or nothing if it is not needed. kDataLoss if
+  // the segment is damaged, and kAborted if a trim or a flood has overtaken the
+  // work.
+  absl::StatusOr<std::string> Encode(const Catalog::Sealed& sealed, Need need);
 
  private:
   void Run(absl::FunctionRef<void()> work);

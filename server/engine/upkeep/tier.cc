@@ -6,9 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "firmlog/error.h"
 #include "pmem/check.h"
-#include "server/engine/base/entropy.h"
 
 namespace firmlog::engine {
 namespace {
@@ -34,13 +32,34 @@ Tier::Tier(const Options& options, const StoreFiles& store,
            const Tuning& tuning, Archive& archive, const Journal& journal,
            CommandRunner& runner)
     : options_(options.tier),
-      is_member_(options.replication != nullptr),
-      fingerprint_(store.data_lock->fingerprint() +
-                   archive.directory_fingerprint()),
-      tuning_(tuning),
       archive_(archive),
       runner_(runner),
-      spare_time_(archive, journal, tuning) {}
+      spare_time_(archive, journal, tuning),
+      keeper_(options, store, tuning, archive, journal, runner) {}
+
+void Tier::Jobs::Push(const Job& job) {
+  jobs_.push_back(job);
+  bytes_ += job.bytes;
+}
+
+void Tier::Jobs::Push(const Catalog::Sealed& sealed) {
+  Push(Job{sealed.extent.segment,
+           sealed.extent.end.offset - sealed.begin().offset});
+}
+
+Tier::Job Tier::Jobs::Pop() {
+  const Job job = jobs_.front();
+  jobs_.pop_front();
+  bytes_ -= job.bytes;
+  return job;
+}
+
+void Tier::Jobs::DropTrimmed(const Catalog& catalog) {
+  for (size_t left = jobs_.size(); left != 0; --left) {
+    if (const Job job = Pop(); catalog.FindSealed(job.id).has_value())
+      Push(job);
+  }
+}
 
 void Tier::Add(const SegmentId& id) {
   const std::lock_guard lock(arrivals_mutex_);
@@ -50,15 +69,15 @@ void Tier::Add(const SegmentId& id) {
 
 bool Tier::Step() {
   if (archive_.signals().health.failed()) return false;
+  const absl::Status status = KeepHome();
   if (!home_.empty()) SortArrivals().IgnoreError();
-  archive_.signals().measurements.tier_pending_bytes.Set(pending_bytes_);
+  archive_.signals().measurements.tier_pending_bytes.Set(pending_bytes());
   if (steps_to_rest_ > 0) {
     --steps_to_rest_;
     return false;
   }
-  absl::StatusOr<bool> ready = FindHome();
-  if (ready.value_or(false)) return Work();
-  Report(ready.status());
+  if (!home_.empty()) return Work(status);
+  Report(status);
   return false;
 }
 
@@ -81,23 +100,27 @@ void Tier::Report(const absl::Status& status) {
 
 // One kind of work that keeps failing, such as deleting without the right to,
 // must not stop the others.
-bool Tier::Work() {
-  absl::Status status = SortArrivals();
-  bool worked = status.ok() && !unsorted_.empty();
+bool Tier::Work(absl::Status status) {
+  const absl::Status sorted = SortArrivals();
+  status.Update(sorted);
+  bool worked = sorted.ok() && !unsorted_.empty();
   const auto note = [&](const absl::StatusOr<bool>& result) {
     worked |= result.value_or(false);
     status.Update(result.status());
     return result.value_or(false);
   };
+  // First, while the look at the claim is fresh.
+  if (!keeper_.may_delete()) {
+    reaping_ = absl::OkStatus();
+  } else if (reaping_.ok() || !has_worked_) {
+    const absl::StatusOr<bool> reaped = reaper_->Step(*bucket_, home_);
+    reaping_ = reaped.status();
+    worked |= reaped.value_or(false);
+  }
   while (note(EvictOne())) {
   }
   note(DoOne(uploads_, &Tier::Upload));
   note(DoOne(adoptions_, &Tier::Adopt));
-  if (reaping_.ok() || !worked) {
-    const absl::StatusOr<bool> reaped = reaper_.Step(*bucket_, home_);
-    reaping_ = reaped.status();
-    worked |= reaped.value_or(false);
-  }
   // Readers' failures raise the alert too, if they last.
   if (cold_.TakeFailure() || must_probe_) {
     const absl::Status probe =
@@ -105,12 +128,8 @@ bool Tier::Work() {
     must_probe_ = !probe.ok();
     status.Update(probe);
   }
-  std::erase_if(damaged_, [this](const Job& job) {
-    const bool is_trimmed = !catalog_.FindSealed(job.id).has_value();
-    if (is_trimmed) pending_bytes_ -= job.bytes;
-    return is_trimmed;
-  });
-  if (!worked && pending_bytes_ == 0 && unsorted_.empty()) {
+  damaged_.DropTrimmed(catalog_);
+  if (!worked && pending_bytes() == 0 && unsorted_.empty()) {
     for (const std::string& home : std::exchange(old_homes_, {})) {
       archive_.signals().health.Notice(
           absl::StrCat("this daemon no longer needs ", home,
@@ -121,46 +140,36 @@ bool Tier::Work() {
   status.Update(reaping_);
   Report(status);
   if (worked) steps_to_rest_ = 0;
+  has_worked_ = worked;
   return worked;
 }
 
-absl::StatusOr<bool> Tier::FindHome() {
-  if (!home_.empty()) return true;
-  FIRMLOG_ASSIGN_OR_RETURN(bucket_, cold_.Client(endpoint_));
-  // A directory that has been copied must leave the original's objects alone.
-  const uint64_t home = is_member_ ? 0 : fingerprint_;
-  const auto is_own = [home](const LineageEntry& lineage) {
-    return lineage.id != 0 && lineage.home == home;
-  };
-  if (!is_own(catalog_.lineage())) {
-    Command begin(Priority::kChange, [&](Turn& turn) {
-      const State& state = turn.state();
-      if (is_own(state.lineage())) return absl::OkStatus();
-      // A single node that has founded a group passes its own on.
-      if (state.lineage().id != 0 && state.lineage().home == fingerprint_)
-        return turn.Write(LineageEntry{state.lineage().id, home});
-      if (!state.HasRoomForRow(kLineageRow, sizeof(LineageEntry)))
-        return state.NoRoomError();
-      const uint64_t id =
-          Entropy(tuning_.seed).Next() + 2 * state.counters().last_log_id;
-      return turn.Write(LineageEntry{id | 1, home});
-    });
-    runner_.RunAll({&begin, 1});
-    if (!HasReason(begin.status, Reason::kNotLeader))
-      FIRMLOG_RETURN_IF_ERROR(begin.status);
-    archive_.CatchUp();
-    if (!is_own(catalog_.lineage())) return false;
+absl::Status Tier::KeepHome() {
+  if (bucket_ == nullptr) {
+    FIRMLOG_ASSIGN_OR_RETURN(bucket_, cold_.Client(endpoint_));
   }
-  home_ = HomeOf(options_.url, catalog_.lineage().id);
-  archive_.signals().health.GoodNews("sealed files go to " + home_);
-  return true;
+  absl::Status status = keeper_.Step(*bucket_);
+  if (home_ == keeper_.folder()) return status;
+  home_ = keeper_.folder();
+  reaper_.emplace(options_, archive_, runner_);
+  unsorted_.assign(given_.begin(), given_.end());
+  uploads_ = adoptions_ = damaged_ = {};
+  local_.clear();
+  return status;
 }
 
 absl::Status Tier::SortArrivals() {
   {
     const std::lock_guard lock(arrivals_mutex_);
     unsorted_.insert(unsorted_.end(), arrivals_.begin(), arrivals_.end());
+    given_.insert(given_.end(), arrivals_.begin(), arrivals_.end());
     arrivals_.clear();
+  }
+  if (given_.size() > 2 * given_after_pruning_) {
+    std::erase_if(given_, [this](const SegmentId& id) {
+      return !catalog_.FindSealed(id).has_value();
+    });
+    given_after_pruning_ = given_.size();
   }
   for (size_t count = 0; count < kSortedInStep && !unsorted_.empty();
        ++count, unsorted_.pop_front()) {
@@ -172,7 +181,7 @@ absl::Status Tier::SortArrivals() {
     const bool is_local = sealed->extent.copies.is_local();
     if (stub == nullptr || !stub->object.starts_with(home_)) {
       if (stub != nullptr) old_homes_.emplace(HomeIn(stub->object));
-      Enqueue(is_local ? uploads_ : adoptions_, *sealed);
+      (is_local ? uploads_ : adoptions_).Push(*sealed);
     } else if (is_local) {
       local_.emplace(stub->rows.back().time, Local{id});
     }
@@ -180,32 +189,23 @@ absl::Status Tier::SortArrivals() {
   return absl::OkStatus();
 }
 
-void Tier::Enqueue(std::deque<Job>& jobs, const Catalog::Sealed& sealed) {
-  jobs.push_back({sealed.extent.segment,
-                  sealed.extent.end.offset - sealed.begin().offset});
-  pending_bytes_ += jobs.back().bytes;
-}
-
 absl::StatusOr<bool> Tier::DoOne(
-    std::deque<Job>& jobs,
-    absl::Status (Tier::*action)(const Catalog::Sealed&)) {
+    Jobs& jobs, absl::Status (Tier::*action)(const Catalog::Sealed&)) {
   if (jobs.empty()) return false;
-  const Job job = jobs.front();
-  jobs.pop_front();
+  const Job job = jobs.Pop();
   const std::optional<Catalog::Sealed> sealed = catalog_.FindSealed(job.id);
   const absl::Status status =
       sealed.has_value() ? (this->*action)(*sealed) : absl::OkStatus();
   if (absl::IsDataLoss(status)) {
     archive_.signals().health.NoticeCorruption(status);
-    damaged_.push_back(job);
+    damaged_.Push(job);
     return true;
   }
   if (!status.ok()) {
-    jobs.push_back(job);
+    jobs.Push(job);
     if (IsOvertaken(status)) return false;
     return status;
   }
-  pending_bytes_ -= job.bytes;
   return true;
 }
 
@@ -235,8 +235,8 @@ absl::Status Tier::Upload(const Catalog::Sealed& sealed) {
   std::string file = segments_.Load(id, Form::kCompressed).value_or("");
   std::optional<ChunkTable> stub = TableOfIntact(file);
   if (!stub.has_value()) {
-    FIRMLOG_ASSIGN_OR_RETURN(file,
-                             spare_time_.Encode(sealed, /*optional=*/false));
+    FIRMLOG_ASSIGN_OR_RETURN(
+        file, spare_time_.Encode(sealed, SpareTime::Need::kAlways));
     stub = TableOfIntact(file);
     FIRMLOG_CHECK(stub.has_value());
   }
@@ -306,7 +306,7 @@ absl::StatusOr<bool> Tier::EvictOne() {
       archive_.signals().health.Notice(
           absl::StrCat("the object of ", segments_.Describe(id),
                        " is missing or altered, and is uploaded again"));
-      Enqueue(uploads_, *sealed);
+      uploads_.Push(*sealed);
     }
   }
   local_.erase(next);

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "server/engine/upkeep/reaper.h"
 #include "server/engine/upkeep/spare_time.h"
+#include "server/engine/upkeep/tier_home.h"
 
 namespace firmlog::engine {
 
@@ -39,23 +41,37 @@ class Tier {
     SegmentId id;
     uint64_t bytes = 0;
   };
+  // First in, first out.
+  class Jobs {
+   public:
+    bool empty() const { return jobs_.empty(); }
+    uint64_t bytes() const { return bytes_; }
+    void Push(const Job& job);
+    void Push(const Catalog::Sealed& sealed);
+    Job Pop();
+    void DropTrimmed(const Catalog& catalog);
+
+   private:
+    std::deque<Job> jobs_;
+    uint64_t bytes_ = 0;
+  };
   struct Local {
     SegmentId id;
     int64_t verified_at = 0;
   };
 
-  // False until the store has a lineage.
-  absl::StatusOr<bool> FindHome();
+  absl::Status KeepHome();
+  uint64_t pending_bytes() const {
+    return uploads_.bytes() + adoptions_.bytes() + damaged_.bytes();
+  }
 
   // Each of these returns whether it has done something.
-  bool Work();
+  bool Work(absl::Status status);
   absl::StatusOr<bool> EvictOne();
   absl::StatusOr<bool> DoOne(
-      std::deque<Job>& jobs,
-      absl::Status (Tier::*action)(const Catalog::Sealed&));
+      Jobs& jobs, absl::Status (Tier::*action)(const Catalog::Sealed&));
 
   absl::Status SortArrivals();
-  void Enqueue(std::deque<Job>& jobs, const Catalog::Sealed& sealed);
   absl::Status Upload(const Catalog::Sealed& sealed);
   // Copies an object from elsewhere, where another may delete it.
   absl::Status Adopt(const Catalog::Sealed& sealed);
@@ -67,30 +83,32 @@ class Tier {
 
   const TierOptions& options_;
   const std::string endpoint_ = options_.endpoint.value_or("");
-  const bool is_member_;
-  const uint64_t fingerprint_;
-  const Tuning& tuning_;
   Archive& archive_;
   Catalog& catalog_ = archive_.writable_catalog();
   const SegmentStore& segments_ = archive_.segments();
   ColdStore& cold_ = *segments_.cold();
   CommandRunner& runner_;
   SpareTime spare_time_;
-  Reaper reaper_{options_, archive_, runner_};
+  TierHome keeper_;
 
   ObjectStore* bucket_ = nullptr;
+  std::vector<SegmentId> given_;  // All of them, for a change of home.
+  size_t given_after_pruning_ = 0;
+
+  // These begin anew with each home.
   std::string home_;
+  std::optional<Reaper> reaper_;
   std::deque<SegmentId> unsorted_;
-  std::deque<Job> uploads_;
-  std::deque<Job> adoptions_;
-  // These stay where they are until a trim or a repair.
-  std::vector<Job> damaged_;
-  uint64_t pending_bytes_ = 0;  // Of those three.
-  std::multimap<int64_t, Local>
-      local_;             // With stubs, by their last records' times.
+  Jobs uploads_;
+  Jobs adoptions_;
+  Jobs damaged_;  // They stay where they are until a trim or a repair.
+  // Those with stubs, by their last records' times.
+  std::multimap<int64_t, Local> local_;
+
   absl::Status reaping_;  // How the reaper's last step ended.
-  std::set<std::string>
-      old_homes_;  // Of what it has adopted, and not yet told.
+  // Of what it has adopted, and not yet told.
+  std::set<std::string> old_homes_;
+  bool has_worked_ = false;  // In the last step.
   bool must_probe_ = false;
   int failures_ = 0;  // In a row.
   int steps_to_rest_ = 0;
