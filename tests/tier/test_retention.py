@@ -51,8 +51,11 @@ def test_an_object_outlives_its_records_by_the_delay(
         for count, before in enumerate([601, 1201], 1):
             history.trim(before)
             until(lambda: len(bucket.names(prefix)) == 2 + count)  # noqa: B023
+            store.kill()
             seen = listings()
-            store.restart()
+            # Or it would give the claim's last holder a minute to object.
+            bucket.delete(store.home() + "claim")
+            store.start()
             until(lambda: listings() > seen)  # noqa: B023
         assert objects_among(bucket.names(prefix)) == names
 
