@@ -166,6 +166,7 @@ TEST_P(TierTest, ObjectsGoSomeTimeAfterTheirRecordsEvenAcrossRestarts) {
     now_ += 1200 * kNanosInSecond;
     Reopen();
   }
+  Tend();  // The claim's last holder may yet object.
   Tend();
   EXPECT_EQ(bucket_.objects.size(), FilesEndingIn(".tier").size() + 1);
   EXPECT_TRUE(bucket_.objects.contains(foreign));
@@ -191,6 +192,7 @@ TEST_P(TierTest, ACrashAtAnyStepLosesNothingAndLeavesNothingBehind) {
   const Image image = ImageOf(medium_);
   for (int count = 1, crashed = 1; crashed != 0; ++count) {
     SCOPED_TRACE(count);
+    bucket_.claims.clear();  // Or it would know itself for an old image.
     LooseStore store(GetParam(), image);
     store.options.compress = true;
     store.options.tier = options_.tier;

@@ -19,6 +19,8 @@ constexpr size_t kTrafficRecords = 192;
 
 class FlowTest : public DaemonTest {
  protected:
+  using DaemonTest::DaemonTest;
+
   static std::string Megabyte(size_t number) {
     std::string body = std::to_string(number);
     body.resize(kMaxRecordBytes, '.');
@@ -80,6 +82,8 @@ TEST_F(FlowTest, APausedFollowingReadCostsBoundedMemoryAndMissesNothing) {
 
 class StalledReadersTest : public FlowTest {
  protected:
+  using FlowTest::FlowTest;
+
   static constexpr size_t kReaders = 400;
 
   // Each takes no record, and its window has no room for one.
@@ -112,9 +116,21 @@ TEST_F(StalledReadersTest, ThoseAtTheSameRecordsShareThemAndAllGoOn) {
   }
 }
 
-TEST_F(StalledReadersTest, PastTheBoundTheyAreToldToResumeAndOthersGoOn) {
+// Whether the files that they read are compressed.
+class ManyStalledReadersTest : public testing::WithParamInterface<bool>,
+                               public StalledReadersTest {
+ protected:
+  ManyStalledReadersTest()
+      : StalledReadersTest(
+            Flags{GetParam() ? "--compress=on" : "--compress=off"}) {}
+};
+INSTANTIATE_TEST_SUITE_P(Compression, ManyStalledReadersTest, testing::Bool());
+
+TEST_P(ManyStalledReadersTest, PastTheBoundTheyAreToldToResumeAndOthersGoOn) {
+  // A cache of 16 MiB, and the buffers of the threads that decode and encode.
+  constexpr int64_t kForChunks = 64 * kMiB;
   Stall(kReaders);
-  EXPECT_LT(Growth(), 220 * kMiB);
+  EXPECT_LT(Growth(), 220 * kMiB + (GetParam() ? kForChunks : 0));
   size_t ended = 0;
   for (size_t i = 0; i < kReaders; ++i) {
     const absl::StatusOr<Bodies> read = readers_[i].ReadToEnd();

@@ -137,7 +137,9 @@ class SessionStream {
 // A daemon with an empty log called "log".
 class DaemonTest : public testing::Test {
  protected:
-  DaemonTest() { rpc_.Create("log"); }
+  explicit DaemonTest(const Flags& flags = {}) : daemon_({.flags = flags}) {
+    rpc_.Create("log");
+  }
 
   TestDaemon daemon_;
   Rpc rpc_{daemon_.address()};
