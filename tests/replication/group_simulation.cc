@@ -172,7 +172,8 @@ void Group::Act() {
   } else if (node.lost_data && IsSound(node) &&
              member.core().signals().readers.readable.load()) {
     node.lost_data = false;
-  } else if (OneIn(150)) {
+  } else if (OneIn(node.end_seen < must_reach_ ? 10 : 150)) {
+    // Only a read shows that it has recovered, and that has a deadline.
     ReadStale(node);
   } else if (OneIn(400)) {
     member.core().checkpointer().Request();
@@ -187,12 +188,12 @@ void Group::ReadStale(Node& node) {
   const absl::Status status =
       clients_.CheckStaleRead(member.engine(), node.end_seen);
   if (member.medium_crashed()) return;
-  if (absl::IsUnavailable(status) && bucket_faults_ != faults) {
-    Count(node, "reads that the bucket failed");
-  } else if ((absl::IsDataLoss(status) || absl::IsUnavailable(status)) &&
-             CheckObjects(node)) {
+  if ((absl::IsDataLoss(status) || absl::IsUnavailable(status)) &&
+      CheckObjects(node)) {
     Count(node, "reads of deleted objects");
     node.excused_corruptions = member.core().signals().health.corruptions;
+  } else if (absl::IsUnavailable(status) && bucket_faults_ != faults) {
+    Count(node, "reads that the bucket failed");
   } else {
     counts_["reads from the bucket"] += bucket_.gets != gets;
     verdict_.Update(status);
