@@ -50,14 +50,18 @@ bool Group::Dismisses(Node& node) {
          !node.member.core().signals().readers.CheckMayWait(false).ok();
 }
 
+// It may have gone on with an etcd that went back, but so it can neither elect
+// nor take a restarted member back.
+absl::Status Group::MendEtcd() {
+  if (!restored_) return absl::OkStatus();
+  for (const Time end = now_ + 10 * kTimeout; restored_ && now_ < end; Act())
+    StartOverIfTold();
+  return AwaitMending();
+}
+
 // On a calm group, one fault at a time, each of which it must get round.
 absl::Status Group::Drill() {
-  // It may have gone on with an etcd that went back, but cannot elect so.
-  if (restored_) {
-    for (const Time end = now_ + 10 * kTimeout; restored_ && now_ < end; Act())
-      StartOverIfTold();
-    FIRMLOG_RETURN_IF_ERROR(AwaitMending());
-  }
+  FIRMLOG_RETURN_IF_ERROR(MendEtcd());
   Node* node = &LeaderOrAny();
   node->member.FillDisk(OneIn(2) ? 0 : kLowFreeBytes);
   FIRMLOG_RETURN_IF_ERROR(AwaitAppendsWithout(*node));

@@ -232,6 +232,7 @@ bool Group::HasTieredAll(Node& node) {
 }
 
 absl::Status Group::EmptyTheBucket() {
+  FIRMLOG_RETURN_IF_ERROR(MendEtcd());
   for (Node& node : nodes_) {
     if (node.member.options().tier.url.empty()) node.member.Stop();
   }

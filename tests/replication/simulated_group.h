@@ -164,6 +164,7 @@ class Group {
   absl::Status AwaitAppendsWithout(const Node& left);
   absl::Status AwaitMending();
   static bool Dismisses(Node& node);
+  absl::Status MendEtcd();
   absl::Status Drill();
   absl::Status DrillAllFull();
 
