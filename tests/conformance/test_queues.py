@@ -271,6 +271,18 @@ def test_changes_to_a_queue_disturb_neither_handlers_nor_other_calls(client: Dri
     assert bodies(client, "x") == [b"reject reject reject", b"wait"]
 
 
+def test_a_longer_lease_is_taken_up_before_the_old_one_ends(client: Driver) -> None:
+    prepare(client, b"wait", lease_millis=2000)
+    start(client)
+    await_state(client, leased=1)
+    client.update_queue(log="a", queue="q", settings={"lease_millis": 3_600_000})
+    time.sleep(2.5)
+    assert has(state(client), leased=1, retries=0)
+    client.open_gate(worker="w")
+    stop(client)
+    assert calls(client) == [(1, 1)]
+
+
 def test_many_records_are_held_and_listed(client: Driver) -> None:
     prepare(client, *[b"reject"] * 1100)
     start(client, concurrency=4, prefetch=996)

@@ -133,8 +133,10 @@ class Leases:
     def take(self, response: pb.WorkResponse, now: float) -> None:
         self._worker.log_id = response.log_id or self._worker.log_id
         self._worker.queue_id = response.queue_id or self._worker.queue_id
-        if response.lease_millis:
-            self._extension_period = response.lease_millis / 1000 / _EXTENSIONS_PER_LEASE
+        period = response.lease_millis / 1000 / _EXTENSIONS_PER_LEASE
+        if period and period != self._extension_period:
+            # The leases in hand still end by the old one.
+            self._extension_period, self._extended_at = period, -math.inf
         for token in response.settled:
             if lease := self._held.get(token):
                 self._forget(lease)
