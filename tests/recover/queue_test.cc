@@ -1,10 +1,12 @@
 // Queues through backup, restore and repair, on the simulated medium.
 
 #include "absl/strings/match.h"
+#include "common/long_waits.h"
 #include "server/tools/repair.h"
 #include "server/tools/restore.h"
 #include "tests/engine/queue_fixture.h"
 #include "tests/recover/busy_store.h"
+#include "tests/recover/history_test.h"
 
 namespace firmlog::test {
 namespace {
@@ -113,6 +115,57 @@ TEST_P(QueueRecoveryTest, AQueueWhoseCreationIsLostComesBackIfItWasOpened) {
 }
 
 FIRMLOG_ON_BOTH_MEDIA(QueueRecoveryTest);
+
+class TieredQueueTest : public WithQueue<HistoryTest> {
+ protected:
+  TieredQueueTest() { options_.tier = bucket_.Options(); }
+
+  // As on the daemon's thread, which leaves the bucket to the fetcher.
+  void PassWithoutWaiting(int64_t millis) {
+    for (; millis > 0; millis -= 100) {
+      while (core_->archive().segments().cold()->FetchWanted()) {
+      }
+      const NoLongWaits impatient;
+      Pass(100);
+    }
+  }
+};
+
+TEST_P(TieredQueueTest, ARecordInTheBucketKeepsItsKeyFromARedrivenOne) {
+  using Answer = SimulatedBucket::Verdict;
+  Create({.order_by_key = true,
+          .lease_millis = 3'600'000,
+          .dead_letter_log = "dead"});
+  AppendKeys("aaa");
+  Worker worker = Join(1);
+  ASSERT_OK(Say(worker, {Take(worker).lease, kReject}));
+  const engine::Lease lease = Take(worker).lease;
+  Pass(200);
+  Fill(4, 900);
+  Tend();
+  ASSERT_FALSE(FilesEndingIn(".tier").empty());
+  Must(engine_->Redrive("log", "q"));
+  Restart();
+
+  bucket_.hook = [](SimulatedBucket::Call) { return Answer::kFailBefore; };
+  worker = Connect(1);
+  worker->Say({}, {lease}, 4);
+  PassWithoutWaiting(2000);
+  EXPECT_TRUE(absl::StrContains(Queue().problem, "bucket")) << Queue().problem;
+  EXPECT_TRUE(worker->answers.empty());
+
+  bucket_.hook = [](SimulatedBucket::Call) { return Answer::kProceed; };
+  Restart();  // A failed fetch is remembered by the real clock.
+  worker = Connect(1);
+  worker->Say({}, {lease}, 4);
+  PassWithoutWaiting(3000);
+  EXPECT_EQ(Queue().problem, "");
+  EXPECT_EQ(Held(worker), (LsnList{4, 5, 6}));
+  EXPECT_OK(Say(worker, {lease}));
+  EXPECT_EQ(Held(worker).back(), 1);
+}
+
+FIRMLOG_ON_BOTH_MEDIA(TieredQueueTest);
 
 }  // namespace
 

@@ -73,16 +73,20 @@ Backlog::Key& Backlog::KeyOf(std::string_view whole) {
   return *keys_.emplace(name, std::move(fresh)).first->second;
 }
 
-// One that it cannot read is left for Advance() to report.
-void Backlog::Seat(Scanner& scanner, std::vector<Found>& found) {
+absl::Status Backlog::Seat(Scanner& scanner, std::vector<Found>& found) {
   Position next;
-  for (size_t count = 0; seating() && count < kSeatsInStep; ++count) {
-    const uint64_t lsn = image_.leased()[seated_++];
-    const Position at =
-        next.lsn == lsn ? next : scanner.SeekLsn(lsn).value_or(Position{});
-    if (at.lsn != lsn) continue;
-    const auto frame =
-        scanner.TryFrame(at, kMinReadBytes).value_or(std::nullopt);
+  for (size_t count = 0; seating() && count < kSeatsInStep;
+       ++count, ++seated_) {
+    const uint64_t lsn = image_.leased()[seated_];
+    const absl::StatusOr<Position> sought =
+        next.lsn == lsn ? next : scanner.SeekLsn(lsn);
+    const Position at = sought.value_or(Position{});
+    absl::StatusOr<std::optional<Frame>> read = std::nullopt;
+    if (at.lsn == lsn) read = scanner.TryFrame(at, kMinReadBytes);
+    const absl::Status& status = sought.ok() ? read.status() : sought.status();
+    if (order_by_key_ && absl::IsUnavailable(status)) return status;
+    // One that it cannot read otherwise is left for Advance() to report.
+    const std::optional<Frame> frame = read.value_or(std::nullopt);
     if (!frame.has_value() || frame->lost()) continue;
     next = frame->next;
     const std::string_view bytes = frame->stored.record.key;
@@ -91,6 +95,7 @@ void Backlog::Seat(Scanner& scanner, std::vector<Found>& found) {
     found.push_back({at, key});
     found_early_.insert(lsn);
   }
+  return absl::OkStatus();
 }
 
 absl::Status Backlog::Advance(Scanner& scanner, size_t wanted,

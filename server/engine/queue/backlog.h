@@ -60,8 +60,9 @@ class Backlog {
   // Whether it has yet to find some record that an earlier term had leased.
   bool seating() const { return seated_ < image_.leased().size(); }
   // Finds some of those, before anything else. Each keeps its key, even from an
-  // earlier record that has been redriven.
-  void Seat(Scanner& scanner, std::vector<Found>& found);
+  // earlier record that has been redriven. So it fails, and stays where it is,
+  // while the bucket has yet to give a key.
+  absl::Status Seat(Scanner& scanner, std::vector<Found>& found);
 
   // These read about Tuning::queue_scan_bytes at most, and add to `found` even
   // if they then fail.

@@ -67,10 +67,7 @@ void Dispatcher::Step(int64_t now) {
   if (backlog_ && !dismissal.ok()) Close(dismissal);
   if (closed_) return;
   if (backlog_ && backlog_->seating()) {
-    if (Scanner* const scanner = Read()) backlog_->Seat(*scanner, found_);
-    Admit();
-    scanner_.reset();
-    WakeBy(now_);
+    SeatLeased();
   } else if (backlog_) {
     Admit();
     TakeEvents();

@@ -199,6 +199,7 @@ class Dispatcher {
   Scanner* Read();
   void Complain(const absl::Status& status);
   size_t RoomToAdvance() const;
+  void SeatLeased();
   void Supply();
   size_t FreePlaces(const Worker& worker) const;
   Item* Front(std::deque<uint64_t>& line);

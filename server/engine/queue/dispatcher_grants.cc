@@ -57,6 +57,22 @@ size_t Dispatcher::FreePlaces(const Worker& worker) const {
              : worker.capacity - std::min(worker.capacity, worker.held.size());
 }
 
+void Dispatcher::SeatLeased() {
+  Scanner* const scanner = Read();
+  const absl::Status status =
+      scanner != nullptr ? backlog_->Seat(*scanner, found_) : absl::OkStatus();
+  Admit();
+  scanner_.reset();
+  if (IsBeingFetched(status)) return WakeBy(now_ + kFetchInterval);
+  if (status.ok()) {
+    read_problem_.clear();
+    return WakeBy(now_);
+  }
+  Complain(status);
+  Publish();
+  WakeBy(now_ + kPauseAfterFailure);
+}
+
 void Dispatcher::Supply() {
   if (now_ < no_reads_before_) return WakeBy(no_reads_before_);
   size_t wanted = 0;
