@@ -139,6 +139,8 @@ TEST_F(FailoverTest, ADeposedLeaderDropsWhatOnlyItHas) {
   ReadStream reader(rpc, "log: 'log' follow: true");
   ASSERT_OK(reader.CatchUpTo(2));
   const std::vector<TestMember*> others = AllBut(old);
+  // At once: if one answered a heartbeat more, the other would be evicted.
+  for (TestMember* const other : others) other->process().Signal(SIGKILL);
   for (TestMember* const other : others) other->Kill();
   const absl::Status lost = rpc.Append("log", {"lost"}).status();
   EXPECT_TRUE(HasReason(lost, Reason::kTooFewReplicas)) << lost;
