@@ -195,10 +195,7 @@ Command& Command::Chosen() {
 
 absl::Status Command::Act() {
   absl::Status status = action_();
-  if (creatable_ == nullptr || creatable_->empty() ||
-      !HasReason(status, Reason::kLogNotFound)) {
-    return status;
-  }
+  if (creatable_ == nullptr || creatable_->empty()) return status;
   return WithWayToCreate(status, globals_, *creatable_);
 }
 

@@ -117,6 +117,7 @@ absl::Status WithNote(const absl::Status& status, std::string_view note) {
 
 absl::Status WithWayToCreate(const absl::Status& status, const Globals& globals,
                              const std::string& log) {
+  if (!HasReason(status, Reason::kLogNotFound)) return status;
   return WithNote(status,
                   "to create it: " + CommandLine(globals, "create " + log));
 }

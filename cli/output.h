@@ -28,7 +28,7 @@ absl::Status BrokenPipe();
 void Say(std::string_view message);
 // The same failure, with a further line in its message.
 absl::Status WithNote(const absl::Status& status, std::string_view note);
-// The same failure, with the command that creates `log`.
+// `status` with the command that creates `log`, if it is of a missing log.
 absl::Status WithWayToCreate(const absl::Status& status, const Globals& globals,
                              const std::string& log);
 // `status` with a warning, if its request may have taken effect even so.

@@ -87,10 +87,8 @@ absl::Status RunRead(const Globals& globals,
     if (options.limit == 0U) return absl::OkStatus();
     return PrintMerged(*client, globals, options, read);
   }
-  const absl::Status status = PrintLog(*client, globals, options, read);
-  return HasReason(status, Reason::kLogNotFound)
-             ? WithWayToCreate(status, globals, options.logs[0])
-             : status;
+  return WithWayToCreate(PrintLog(*client, globals, options, read), globals,
+                         options.logs[0]);
 }
 
 absl::Status RunLatest(const Globals& globals, const LatestOptions& options) {

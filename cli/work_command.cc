@@ -180,10 +180,7 @@ std::optional<rlimit> RaiseOpenFiles() {
 
 absl::Status CheckLogExists(const Globals& globals, Client& client,
                             const std::string& log) {
-  const absl::Status status = client.DescribeLog(log).status();
-  return HasReason(status, Reason::kLogNotFound)
-             ? WithWayToCreate(status, globals, log)
-             : status;
+  return WithWayToCreate(client.DescribeLog(log).status(), globals, log);
 }
 
 absl::Status RunWork(const Globals& globals,

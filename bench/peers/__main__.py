@@ -13,6 +13,7 @@ from pathlib import Path
 from peers import others
 from peers.command import (
     BUILD,
+    PLACES,
     ROOT,
     add_directories,
     exiting_on_failure,
@@ -44,9 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add_directories(
         parser,
         ("--out", BUILD / "peers/results", "for the JSON, the tables and the plot"),
-        ("--disk", BUILD / "peers", "on the disk to measure"),
-        ("--tmpfs", Path("/dev/shm"), "in memory"),
-        ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
+        *PLACES,
     )
     return parser.parse_args()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from peers.command import (
     BUILD,
+    PLACES,
     ROOT,
     add_directories,
     exiting_on_failure,
@@ -82,9 +83,7 @@ class Benchmark:
         add_directories(
             parser,
             ("--out", BUILD / "peers/results", f"for {self.name}.json and {self.name}.md"),
-            ("--disk", BUILD / "peers", "on the disk to measure"),
-            ("--tmpfs", Path("/dev/shm"), "in memory"),
-            ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
+            *PLACES,
         )
         return parser.parse_args()
 

@@ -16,6 +16,11 @@ from peers.work import Plan
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
+PLACES = (
+    ("--disk", BUILD / "peers", "on the disk to measure"),
+    ("--tmpfs", Path("/dev/shm"), "in memory"),
+    ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
+)
 
 
 def some_of(names: Iterable[str]) -> Callable[[str], list[str]]:
@@ -64,12 +69,7 @@ def parse_setup(parser: argparse.ArgumentParser, plan: Plan) -> tuple[argparse.N
     parser.add_argument(
         "--no-build", action="store_true", help="use what is installed and built already"
     )
-    add_directories(
-        parser,
-        ("--disk", BUILD / "peers", "on the disk to measure"),
-        ("--tmpfs", Path("/dev/shm"), "in memory"),
-        ("--bin", BUILD / "bin", "with the firmlogd and firmlog to measure"),
-    )
+    add_directories(parser, *PLACES)
     arguments = parser.parse_args()
     directories = {medium: getattr(arguments, medium).resolve() for medium in ("disk", "tmpfs")}
     # Unwinding stops the servers and removes their files.

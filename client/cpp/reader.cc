@@ -1,7 +1,5 @@
 #include "firmlog/reader.h"
 
-#include <openssl/asn1.h>
-
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -11,6 +9,7 @@
 #include "client/cpp/connector.h"
 #include "client/cpp/stream_call.h"
 #include "client/cpp/wire.h"
+#include "common/utf8.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "proto/convert.h"
@@ -23,13 +22,6 @@ namespace {
 constexpr Duration kFollowingLeastLimit = std::chrono::seconds(2);
 // Finding the leader at the start is no outage, unless it takes this long.
 constexpr Duration kSlowStart = std::chrono::seconds(1);
-
-bool IsUtf8(const std::string& text) {
-  return ASN1_mbstring_copy(nullptr,
-                            reinterpret_cast<const unsigned char*>(text.data()),
-                            static_cast<int>(text.size()), MBSTRING_UTF8,
-                            B_ASN1_UTF8STRING) > 0;
-}
 
 absl::Status CheckRead(LogRef log, const ReadOptions& options) {
   FIRMLOG_RETURN_IF_ERROR(CheckLogName(log.name));

@@ -1,6 +1,7 @@
 // Reads the settings from the flags and the config file, and describes them.
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -23,9 +24,13 @@ namespace {
 
 using absl::InvalidArgumentError;
 
+std::array<std::span<const Setting>, 4> SettingTables() {
+  return {CommonSettings(), HistorySettings(), KafkaSettings(),
+          GroupSettings()};
+}
+
 const Setting* FindSetting(std::string_view name) {
-  for (const auto table : {CommonSettings(), HistorySettings(), KafkaSettings(),
-                           GroupSettings()}) {
+  for (const auto table : SettingTables()) {
     const auto found = std::ranges::find(table, name, &Setting::name);
     if (found != table.end()) return &*found;
   }
@@ -170,8 +175,7 @@ std::string HelpText() {
                           flag.size() > 20 ? indent : " ",
                           absl::StrReplaceAll(help, {{"\n", indent}}));
   };
-  for (const auto table : {CommonSettings(), HistorySettings(), KafkaSettings(),
-                           GroupSettings()}) {
+  for (const auto table : SettingTables()) {
     for (const Setting& setting : table) {
       add(absl::StrFormat("--%s %s", setting.name, setting.placeholder),
           setting.help);

@@ -1,7 +1,6 @@
 #include "server/s3/address.h"
 
 #include <curl/curl.h>
-#include <openssl/asn1.h>
 
 #include <algorithm>
 #include <memory>
@@ -13,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/utf8.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 
@@ -45,12 +45,7 @@ bool FitsAHostName(std::string_view bucket) {
 // Services and proxies differ in what they make of these.
 const char* ProblemWithPrefix(const std::string& prefix) {
   if (prefix.size() > kMaxPrefixBytes) return "is over the limit of 512 bytes";
-  if (ASN1_mbstring_copy(nullptr,
-                         reinterpret_cast<const unsigned char*>(prefix.data()),
-                         static_cast<int>(prefix.size()), MBSTRING_UTF8,
-                         B_ASN1_UTF8STRING) < 0) {
-    return "is not UTF-8";
-  }
+  if (!IsUtf8(prefix)) return "is not UTF-8";
   if (std::ranges::any_of(prefix, absl::ascii_iscntrl)) {
     return "has a control character";
   }

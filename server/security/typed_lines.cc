@@ -1,7 +1,5 @@
 #include "server/security/typed_lines.h"
 
-#include <openssl/asn1.h>
-
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -10,19 +8,14 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/utf8.h"
 
 namespace firmlog::security {
 namespace {
 
-bool IsUtf8(absl::string_view text) {
-  return ASN1_mbstring_copy(nullptr,
-                            reinterpret_cast<const unsigned char*>(text.data()),
-                            static_cast<int>(text.size()), MBSTRING_UTF8,
-                            B_ASN1_UTF8STRING) >= 0;
-}
-
 const char* ProblemWithLine(absl::string_view line) {
-  if (!IsUtf8(line)) return "it is not UTF-8; save the file as that";
+  if (!IsUtf8({line.data(), line.size()}))
+    return "it is not UTF-8; save the file as that";
   if (std::ranges::any_of(
           line, [](char c) { return c != '\t' && absl::ascii_iscntrl(c); })) {
     return "it has a control character";

@@ -44,7 +44,6 @@ class FrameWriter {
   }
 
   const char* end() const { return to_; }
-  Position position() const { return position_; }
 
  private:
   void AddSplitting(std::string_view bytes, Stamp stamp) {

@@ -103,7 +103,6 @@ absl::StatusOr<Copies> SegmentStore::CopiesOf(const SegmentId& id) const {
     if (table == nullptr) continue;
     (form == Form::kStub ? copies.object_bytes : copies.compressed_bytes) =
         table->file_bytes();
-    copies.last_time = table->rows.back().time;
   }
   return copies;
 }

@@ -54,7 +54,6 @@ struct Copies {
   bool plain = true;
   uint64_t compressed_bytes = 0;
   uint64_t object_bytes = 0;
-  int64_t last_time = 0;  // Known if it is final.
 };
 
 // A segment, and where its part of the stream ends.

@@ -70,13 +70,13 @@ void Tier::Add(const SegmentId& id) {
 bool Tier::Step() {
   if (archive_.signals().health.failed()) return false;
   const absl::Status status = KeepHome();
-  if (!home_.empty()) SortArrivals().IgnoreError();
+  const absl::Status sorted = home_.empty() ? absl::OkStatus() : SortArrivals();
   archive_.signals().measurements.tier_pending_bytes.Set(pending_bytes());
   if (steps_to_rest_ > 0) {
     --steps_to_rest_;
     return false;
   }
-  if (!home_.empty()) return Work(status);
+  if (!home_.empty()) return Work(status, sorted);
   Report(status);
   return false;
 }
@@ -100,8 +100,7 @@ void Tier::Report(const absl::Status& status) {
 
 // One kind of work that keeps failing, such as deleting without the right to,
 // must not stop the others.
-bool Tier::Work(absl::Status status) {
-  const absl::Status sorted = SortArrivals();
+bool Tier::Work(absl::Status status, const absl::Status& sorted) {
   status.Update(sorted);
   bool worked = sorted.ok() && !unsorted_.empty();
   const auto note = [&](const absl::StatusOr<bool>& result) {

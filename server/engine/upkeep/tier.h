@@ -66,7 +66,7 @@ class Tier {
   }
 
   // Each of these returns whether it has done something.
-  bool Work(absl::Status status);
+  bool Work(absl::Status status, const absl::Status& sorted);
   absl::StatusOr<bool> EvictOne();
   absl::StatusOr<bool> DoOne(
       Jobs& jobs, absl::Status (Tier::*action)(const Catalog::Sealed&));

@@ -70,11 +70,10 @@ class Exchange {
   // `frame` is without its size, and has been charged to the owner.
   Exchange(const Setting& setting, const Service& service, std::string frame);
 
-  // These four are for the owner.
+  // These three are for the owner.
   void Start();
   // Its client has gone, or the daemon is stopping: it should not wait.
   void Interrupt();
-  bool answered() const { return answered_; }
   // With its size. Empty if there is none.
   std::string TakeResponse() {
     return is_withheld_ ? "" : std::move(response_);

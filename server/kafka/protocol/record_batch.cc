@@ -1,13 +1,12 @@
 #include "server/kafka/protocol/record_batch.h"
 
-#include <openssl/asn1.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "common/utf8.h"
 #include "pmem/bytes.h"
 #include "pmem/check.h"
 #include "pmem/digest.h"
@@ -45,15 +44,6 @@ NullableBytes TakeNullable(ByteReader& reader) {
   return reader.Take(size);
 }
 
-// Native readers get a header's name as a protobuf string.
-bool IsUtf8(std::string_view text) {
-  return text.empty() ||
-         ASN1_mbstring_copy(nullptr,
-                            reinterpret_cast<const uint8_t*>(text.data()),
-                            static_cast<int>(text.size()), MBSTRING_UTF8,
-                            B_ASN1_UTF8STRING) > 0;
-}
-
 absl::Status TakeHeaders(ByteReader& reader,
                          std::vector<NullableHeader>& headers) {
   const auto count = static_cast<uint64_t>(reader.ZigZag());
@@ -67,6 +57,7 @@ absl::Status TakeHeaders(ByteReader& reader,
   for (NullableHeader& header : headers) {
     header.name = reader.Take(reader.ZigZag());
     header.value = TakeNullable(reader);
+    // Native readers get it as a protobuf string.
     if (!IsUtf8(header.name)) return BadBatch("a header's name is not UTF-8");
   }
   return absl::OkStatus();

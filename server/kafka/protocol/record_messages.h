@@ -21,12 +21,11 @@ struct Produce {
   struct Request {
     NullableString transactional_id;
     int16_t acks = 0;
-    int32_t timeout_ms = 0;
     ByTopic<Partition> topics;
 
     void Fields(Wire& wire) {
       wire.Since(3, transactional_id);
-      wire(acks, timeout_ms, topics);
+      wire(acks, /*timeout*/ int32_t{}, topics);
     }
   };
 

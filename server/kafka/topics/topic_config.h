@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -45,7 +46,7 @@ class TopicConfig {
   // With 0 for none.
   uint64_t LimitOf(const std::string& name, int64_t unit) const;
 
-  std::map<std::string, std::string> given_;
+  std::map<std::string, std::string, std::less<>> given_;
 };
 
 }  // namespace firmlog::kafka
