@@ -104,9 +104,10 @@ AppendFuture Pipeline::Append(const std::shared_ptr<Lane>& writer, LogRef log,
     future.batch_.reset(new Batch{.state = Batch::kDone, .answer = status});
     return future;
   }
-  future.batch_->pipeline = this;
   future.count_ = call.count();
   future.offset_ = future.batch_->count - call.count();
+  // An earlier call's future may be reading it.
+  if (future.offset_ == 0) future.batch_->pipeline = this;
 
   // Behind others that wait, it would find no more room than they did.
   const bool waits = future.offset_ > 0 ||

@@ -225,8 +225,10 @@ bool AttachedRing::SharesCpu(int cpu) {
 }
 
 void AttachedRing::WakeClient() {
-  // The exchange orders them too, on a line that a spinning client leaves be.
-  if (std::atomic_ref(mapping_->client_sleeping).exchange(0) == 0) return;
+  // Or each side could miss the other's store. One serves a wave's completions.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const std::atomic_ref sleeping(mapping_->client_sleeping);
+  if (sleeping.load() == 0 || sleeping.exchange(0) == 0) return;
   // If the socket is full, the client has bytes to wake it already.
   const char byte = 0;
   send(socket(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
