@@ -20,8 +20,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
 get_filename_component(FIRMLOG_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 
+# A char is unsigned on arm64, and the same bytes must mean the same everywhere.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    -fno-semantic-interposition)
+                    -fno-semantic-interposition -fsigned-char)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlaps that are not there in std::string's operators.
   add_compile_options(-Wno-restrict)

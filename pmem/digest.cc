@@ -11,6 +11,11 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#define FIRMLOG_WITH_CRC gnu::target("sse4.2,popcnt")
+#else
+#include <arm_neon.h>
+#include <sys/auxv.h>
+#define FIRMLOG_WITH_CRC gnu::target("+crc")
 #endif
 
 namespace firmlog::pmem {
@@ -31,38 +36,54 @@ Digest PortableDigest(Digest digest, std::string_view words) {
   return digest;
 }
 
-#ifdef __x86_64__
-
 // Below this, one chain of CRC instructions beats ISA-L's set-up.
 constexpr size_t kWideCrcBytes = 512;
 
-[[gnu::target("sse4.2")]] uint32_t ShortCrc32c(uint32_t crc,
-                                               std::string_view bytes) {
+// `crc` has 32 bits, but x86 would spend an instruction on saying so.
+template <typename Word>
+[[FIRMLOG_WITH_CRC]] inline uint64_t CrcStep(uint64_t crc, Word word) {
+#ifdef __x86_64__
+  if constexpr (sizeof(Word) == 8) return _mm_crc32_u64(crc, word);
+  if constexpr (sizeof(Word) == 4) return _mm_crc32_u32(crc, word);
+  return _mm_crc32_u8(crc, word);
+#else
+  if constexpr (sizeof(Word) == 8) {
+    asm("crc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
+  } else if constexpr (sizeof(Word) == 4) {
+    asm("crc32cw %w0, %w0, %w1" : "+r"(crc) : "r"(word));
+  } else {
+    asm("crc32cb %w0, %w0, %w1" : "+r"(crc) : "r"(word));
+  }
+  return crc;
+#endif
+}
+
+[[FIRMLOG_WITH_CRC]] uint32_t ShortCrc32c(uint32_t seed,
+                                          std::string_view bytes) {
   const char* next = bytes.data();
   size_t left = bytes.size();
-  uint64_t wide = ~crc;
+  uint64_t crc = ~seed;
   // With fewer instructions, the processor overlaps one record with the next.
   for (; left >= 32; left -= 32, next += 32) {
 #pragma GCC unroll 4
     for (int i = 0; i < 32; i += 8) {
-      wide = _mm_crc32_u64(wide, Load<uint64_t>(next + i));
+      crc = CrcStep(crc, Load<uint64_t>(next + i));
     }
   }
   for (; left >= 8; left -= 8, next += 8) {
-    wide = _mm_crc32_u64(wide, Load<uint64_t>(next));
+    crc = CrcStep(crc, Load<uint64_t>(next));
   }
-  crc = static_cast<uint32_t>(wide);
   if (left >= 4) {
-    crc = _mm_crc32_u32(crc, Load<uint32_t>(next));
+    crc = CrcStep(crc, Load<uint32_t>(next));
     left -= 4;
     next += 4;
   }
-  for (; left > 0; --left) crc = _mm_crc32_u8(crc, Load<uint8_t>(next++));
-  return ~crc;
+  for (; left > 0; --left) crc = CrcStep(crc, Load<uint8_t>(next++));
+  return ~static_cast<uint32_t>(crc);
 }
 
-[[gnu::target("sse4.2,popcnt")]] inline Digest ScalarDigest(
-    Digest digest, std::string_view words) {
+[[FIRMLOG_WITH_CRC]] inline Digest ScalarDigest(Digest digest,
+                                                std::string_view words) {
   uint64_t crc = ~digest.crc;
   uint64_t bits = digest.set_bits;
   for (const char* next = words.data(); next != words.data() + words.size();
@@ -70,12 +91,27 @@ constexpr size_t kWideCrcBytes = 512;
 #pragma GCC unroll 4
     for (int i = 0; i < 32; i += 8) {
       const auto word = Load<uint64_t>(next + i);
-      crc = _mm_crc32_u64(crc, word);
-      bits += _mm_popcnt_u64(word);
+      crc = CrcStep(crc, word);
+      bits += __builtin_popcountll(word);
     }
   }
   return {~static_cast<uint32_t>(crc), static_cast<uint32_t>(bits)};
 }
+
+// All in one call: std::popcount elsewhere would be a call to libgcc.
+[[FIRMLOG_WITH_CRC]] Digest ShortSealingDigest(uint32_t seed,
+                                               std::string_view words) {
+  const Digest digest = ScalarDigest({.crc = seed}, words);
+  return {digest.crc, digest.set_bits + __builtin_popcount(digest.crc)};
+}
+
+template <uint32_t (*kPopcount)(std::string_view)>
+Digest VectorDigest(Digest digest, std::string_view words) {
+  if (words.size() < kWideCrcBytes) return ScalarDigest(digest, words);
+  return {LibraryCrc32c(digest.crc, words), digest.set_bits + kPopcount(words)};
+}
+
+#ifdef __x86_64__
 
 // Looks each nibble's count up with a byte shuffle.
 [[gnu::target("avx2")]] uint32_t VectorPopcount(std::string_view words) {
@@ -121,19 +157,6 @@ constexpr size_t kWideCrcBytes = 512;
   return total;
 }
 
-template <uint32_t (*kPopcount)(std::string_view)>
-Digest VectorDigest(Digest digest, std::string_view words) {
-  if (words.size() < kWideCrcBytes) return ScalarDigest(digest, words);
-  return {LibraryCrc32c(digest.crc, words), digest.set_bits + kPopcount(words)};
-}
-
-// All in one call: std::popcount elsewhere would be a call to libgcc.
-[[gnu::target("sse4.2,popcnt")]] Digest ShortSealingDigest(
-    uint32_t seed, std::string_view words) {
-  const Digest digest = ScalarDigest({.crc = seed}, words);
-  return {digest.crc, digest.set_bits + _mm_popcnt_u32(digest.crc)};
-}
-
 constexpr std::array<DigestFunction, 4> kDigestFunctions = {
     PortableDigest, ScalarDigest, VectorDigest<VectorPopcount>,
     VectorDigest<WidePopcount>};
@@ -149,9 +172,23 @@ size_t BestDigestFunction() {
 
 #else
 
-constexpr std::array<DigestFunction, 1> kDigestFunctions = {PortableDigest};
+uint32_t VectorPopcount(std::string_view words) {
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(words.data());
+  uint32x4_t totals = vdupq_n_u32(0);
+  for (size_t i = 0; i < words.size(); i += 32) {
+    const uint8x16_t counts = vaddq_u8(vcntq_u8(vld1q_u8(bytes + i)),
+                                       vcntq_u8(vld1q_u8(bytes + i + 16)));
+    totals = vpadalq_u16(totals, vpaddlq_u8(counts));
+  }
+  return vaddvq_u32(totals);
+}
 
-size_t BestDigestFunction() { return 0; }
+constexpr std::array<DigestFunction, 3> kDigestFunctions = {
+    PortableDigest, ScalarDigest, VectorDigest<VectorPopcount>};
+
+size_t BestDigestFunction() {
+  return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0 ? 2 : 0;
+}
 
 #endif
 
@@ -161,11 +198,9 @@ const size_t kBestDigest = BestDigestFunction();
 }  // namespace
 
 uint32_t Crc32c(uint32_t crc, std::string_view bytes) {
-#ifdef __x86_64__
   if (kBestDigest > 0 && bytes.size() < kWideCrcBytes) {
     return ShortCrc32c(crc, bytes);
   }
-#endif
   return LibraryCrc32c(crc, bytes);
 }
 
@@ -174,11 +209,9 @@ Digest ExtendDigest(Digest digest, std::string_view words) {
 }
 
 Digest SealingDigest(uint32_t seed, std::string_view words) {
-#ifdef __x86_64__
   if (kBestDigest > 0 && words.size() < kWideCrcBytes) {
     return ShortSealingDigest(seed, words);
   }
-#endif
   Digest digest = ExtendDigest({.crc = seed}, words);
   digest.set_bits += std::popcount(digest.crc);
   return digest;

@@ -8,6 +8,8 @@
 
 namespace firmlog::pmem {
 
+size_t WholePages(size_t size) { return AlignUp(size, getpagesize()); }
+
 void Mapping::Unmap::operator()(void* address) const { munmap(address, size); }
 
 absl::StatusOr<Mapping> Mapping::Reserve(size_t size) {
@@ -22,6 +24,7 @@ absl::StatusOr<Mapping> Mapping::Reserve(size_t size) {
 }
 
 absl::StatusOr<Mapping> Mapping::Mirrored(size_t size) {
+  FIRMLOG_CHECK(size == WholePages(size));
   const UniqueFd memory(memfd_create("firmlog-buffer", MFD_CLOEXEC));
   if (!memory.valid() || ftruncate(memory.get(), size) != 0) {
     return ErrnoError("create", "the journal's buffer");

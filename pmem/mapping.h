@@ -10,13 +10,16 @@
 
 namespace firmlog::pmem {
 
+// `size`, rounded up. A page may have 4, 16 or 64 KiB.
+size_t WholePages(size_t size);
+
 class Mapping {
  public:
   // Inaccessible addresses, aligned for huge pages, to map over with MAP_FIXED.
   static absl::StatusOr<Mapping> Reserve(size_t size);
 
   // `size` bytes of zeroed memory followed by the same bytes again, so that a
-  // circular buffer has no seam. `size` is a multiple of the page size. The
+  // circular buffer has no seam. `size` is in whole pages. The
   // compiler takes the halves for different memory, so reach both from one
   // pointer only with a barrier between.
   static absl::StatusOr<Mapping> Mirrored(size_t size);

@@ -33,9 +33,16 @@ absl::Status CheckEnvironment() {
   return absl::OkStatus();
 }
 
-// Asks for MAP_SYNC on an unnamed file, which leaves no trace.
-bool GrantsDax([[maybe_unused]] const fs::path& directory) {
+// On arm64 libpmem flushes only as far as the point of coherency, unless the
+// processor has DC CVAP, and its port is experimental.
 #ifdef __x86_64__
+constexpr bool kBarrierIsDurable = true;
+#else
+constexpr bool kBarrierIsDurable = false;
+#endif
+
+// Asks for MAP_SYNC on an unnamed file, which leaves no trace.
+bool GrantsDax(const fs::path& directory) {
   const UniqueFd file(
       open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   if (!file.valid()) return false;
@@ -44,9 +51,6 @@ bool GrantsDax([[maybe_unused]] const fs::path& directory) {
   if (address == MAP_FAILED) return false;
   munmap(address, kBlockBytes);
   return true;
-#else
-  return false;  // libpmem is experimental elsewhere.
-#endif
 }
 
 // What the platform promises of the NVDIMM region under `directory`, if
@@ -92,7 +96,12 @@ absl::StatusOr<std::unique_ptr<Medium>> OpenMedium(
                                  "the dax code runs on ordinary memory"});
   }
   const fs::path existing = NearestExisting(directory);
-  if (kind != MediumKind::kBlock && GrantsDax(existing)) {
+  if (kind == MediumKind::kDax && !kBarrierIsDurable) {
+    return absl::FailedPreconditionError(
+        "the dax medium is only for x86-64, where its barrier is known to be "
+        "durable. Use the block medium");
+  }
+  if (kind != MediumKind::kBlock && kBarrierIsDurable && GrantsDax(existing)) {
     return NewPosixMedium(MediumKind::kDax, DaxTraits(existing));
   }
   if (kind == MediumKind::kDax) {

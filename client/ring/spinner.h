@@ -8,6 +8,8 @@
 #include <atomic>
 #include <chrono>
 
+#include "common/pause.h"
+
 namespace firmlog::ring {
 
 using Clock = std::chrono::steady_clock;
@@ -32,7 +34,7 @@ class Spinner {
     if (limit <= Duration::zero()) return ready();
     for (int i = 0; i < kPauses && !shares_cpu; ++i) {
       if (ready()) return true;
-      Pause();
+      PauseCpu();
     }
     if (limit == kBriefly) return ready();
     // Whoever is to answer may be waiting for this very core.
@@ -59,12 +61,6 @@ class Spinner {
   // sleeper would have been let back in at once, so stop yielding for a while.
   static constexpr Duration kSlowYield = std::chrono::milliseconds(1);
   static constexpr Duration kRest = std::chrono::milliseconds(20);
-
-  static void Pause() {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-  }
 
   std::atomic<Time> rest_until_{Time()};
 };

@@ -532,7 +532,7 @@ engine::Tuning TinyTuning() {
                         .file_count = 4,
                         .window_bytes = 8 << 10}},
           .seed = 1,
-          .journal_buffer_bytes = 32 << 10,
+          .journal_buffer_bytes = pmem::WholePages(32 << 10),
           .gather = false,
           .pages_swept_at_once = 0,
           .rows_swept_in_step = 1,

@@ -25,10 +25,10 @@ struct TestLog {
       : medium(NewSimulation(unit_bytes, seed)),
         writer({.unit_bytes = unit_bytes,
                 .window_bytes = kWindowBytes,
-                .buffer_bytes = kWindowBytes,
+                .buffer_bytes = WholePages(kWindowBytes),
                 .salt = kSalt,
                 .epoch = kEpoch},
-               Must(Mapping::Mirrored(kWindowBytes))) {
+               Must(Mapping::Mirrored(WholePages(kWindowBytes)))) {
     PutDurableFile(*medium, kPath, std::string(region_bytes, '\0'));
     region = Must(medium->OpenRegion(kPath));
     writer.MoveTo(*region, 0, 0);

@@ -3,8 +3,6 @@
 #ifndef FIRMLOG_SERVER_ENGINE_BASE_METER_H_
 #define FIRMLOG_SERVER_ENGINE_BASE_METER_H_
 
-#include <immintrin.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -146,7 +144,9 @@ class Meter {
   void Durable() {
     if (traces_ == 0) return;
     // An sfence does not hold up a read of the clock, but this does.
-    _mm_mfence();
+#ifdef __x86_64__
+    __builtin_ia32_mfence();
+#endif
     barriers_.push_back({closed_at_, MonotonicNanos()});
   }
   // In a group: whatever is answered next has waited for the others until now.

@@ -1,6 +1,12 @@
 #include "server/engine/match/literal_finder.h"
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#define FIRMLOG_WITH_LANES gnu::target("avx2")
+#else
+#include <arm_neon.h>
+#define FIRMLOG_WITH_LANES
+#endif
 
 #include <algorithm>
 #include <bit>
@@ -13,7 +19,6 @@
 namespace firmlog::engine {
 namespace {
 
-constexpr size_t kLaneBytes = sizeof(__m256i);
 // The start of a literal rules out as much as all of it would.
 constexpr size_t kMaxLiteralBytes = 32;
 
@@ -21,25 +26,56 @@ constexpr size_t kMaxLiteralBytes = 32;
 constexpr std::string_view kKelvinSign = "\u212a";
 constexpr std::string_view kLongS = "\u017f";
 
-[[gnu::target("avx2")]] __m256i LoadLane(const char* bytes) {
-  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes));
-}
+// In each form, LookUp() takes indexes under 16, and PlacesIn() gives a bit for
+// each byte of a comparison.
+#ifdef __x86_64__
 
-[[gnu::target("avx2")]] __m256i LookUpHalves(
-    const std::array<uint8_t, 16>& table, __m256i bytes) {
-  return _mm256_shuffle_epi8(
+using Lane [[gnu::vector_size(32)]] = uint8_t;
+
+bool HasLanes() { return __builtin_cpu_supports("avx2"); }
+
+[[FIRMLOG_WITH_LANES]] Lane LookUp(const std::array<uint8_t, 16>& table,
+                                   Lane indexes) {
+  return reinterpret_cast<Lane>(_mm256_shuffle_epi8(
       _mm256_broadcastsi128_si256(
           _mm_loadu_si128(reinterpret_cast<const __m128i*>(table.data()))),
-      _mm256_and_si256(bytes, _mm256_set1_epi8(0x0f)));
+      reinterpret_cast<__m256i>(indexes)));
 }
 
-[[gnu::target("avx2")]] uint32_t PlacesOf(char byte, __m256i bytes) {
-  return _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte)));
+[[FIRMLOG_WITH_LANES]] uint32_t PlacesIn(Lane comparison) {
+  return _mm256_movemask_epi8(reinterpret_cast<__m256i>(comparison));
+}
+
+#else
+
+using Lane = uint8x16_t;
+
+bool HasLanes() { return true; }
+
+Lane LookUp(const std::array<uint8_t, 16>& table, Lane indexes) {
+  return vqtbl1q_u8(vld1q_u8(table.data()), indexes);
+}
+
+uint32_t PlacesIn(Lane comparison) {
+  if (vmaxvq_u8(comparison) == 0) return 0;
+  const Lane bits = comparison & Lane{1, 2, 4, 8, 16, 32, 64, 128,
+                                      1, 2, 4, 8, 16, 32, 64, 128};
+  return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
+}
+
+#endif
+
+constexpr size_t kLaneBytes = sizeof(Lane);
+
+[[FIRMLOG_WITH_LANES]] Lane LoadLane(const char* bytes) {
+  Lane lane;
+  std::memcpy(&lane, bytes, sizeof(lane));
+  return lane;
 }
 
 }  // namespace
 
-bool LiteralFinder::IsSupported() { return __builtin_cpu_supports("avx2"); }
+bool LiteralFinder::IsSupported() { return HasLanes(); }
 
 LiteralFinder::LiteralFinder(std::vector<std::string> literals)
     : literals_(std::move(literals)) {
@@ -65,8 +101,7 @@ LiteralFinder::LiteralFinder(std::vector<std::string> literals)
   }
 }
 
-[[gnu::target("avx2")]] size_t LiteralFinder::Find(
-    std::string_view text) const {
+[[FIRMLOG_WITH_LANES]] size_t LiteralFinder::Find(std::string_view text) const {
   const size_t reach = kLaneBytes + shortest() - 1;
   std::array<char, kLaneBytes + kMaxLiteralBytes> padded;
   size_t misses = 0;
@@ -77,17 +112,17 @@ LiteralFinder::LiteralFinder(std::vector<std::string> literals)
       std::memcpy(padded.data(), lane, left);
       lane = padded.data();
     }
-    __m256i fits = _mm256_set1_epi8(-1);
+    Lane fits = ~Lane{};
 #pragma GCC unroll 3
     for (const Probe& probe : probes_) {
-      const __m256i bytes = LoadLane(lane + probe.offset);
-      fits = _mm256_and_si256(
-          _mm256_and_si256(fits, LookUpHalves(probe.by_low_half, bytes)),
-          LookUpHalves(probe.by_high_half, _mm256_srli_epi16(bytes, 4)));
+      const Lane bytes = LoadLane(lane + probe.offset);
+      fits &= LookUp(probe.by_low_half, bytes & 0x0f) &
+              LookUp(probe.by_high_half, bytes >> 4);
     }
-    uint32_t places = ~PlacesOf(0, fits) |
-                      PlacesOf(kKelvinSign[0], LoadLane(lane)) |
-                      PlacesOf(kLongS[0], LoadLane(lane));
+    const Lane first = LoadLane(lane);
+    uint32_t places = PlacesIn(reinterpret_cast<Lane>(
+        (fits != 0) | (first == static_cast<uint8_t>(kKelvinSign[0])) |
+        (first == static_cast<uint8_t>(kLongS[0]))));
     if (places == 0) [[likely]] {
       continue;
     }

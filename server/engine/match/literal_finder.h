@@ -13,8 +13,8 @@
 namespace firmlog::engine {
 
 // It ignores case. Three bytes of each literal are looked up by their halves in
-// small tables, at 32 places at once, and only where all three fit is the rest
-// compared. Thread-safe.
+// small tables, at 16 or 32 places at once, and only where all three fit is the
+// rest compared. Thread-safe.
 class LiteralFinder {
  public:
   static constexpr size_t kMaxLiterals = 64;

@@ -1,11 +1,11 @@
 #include "server/engine/sequencer/sequencer.h"
 
-#include <immintrin.h>
 #include <sched.h>
 
 #include <bit>
 #include <chrono>
 
+#include "common/pause.h"
 #include "firmlog/error.h"
 #include "pmem/check.h"
 #include "server/engine/base/errors.h"
@@ -483,7 +483,7 @@ void Sequencer::Run() {
       polls = 0;
     } else if (never_rests ||
                (!yielding && !swept_ && ++polls % kPollsPerClockRead != 0)) {
-      _mm_pause();
+      PauseCpu();
     } else {
       const Clock::time_point now = Clock::now();
       idle_since = std::min(idle_since, now);
