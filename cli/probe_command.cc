@@ -17,6 +17,7 @@
 #include "cli/output.h"
 #include "cli/paths.h"
 #include "cli/probe_device.h"
+#include "common/cpus.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/bytes.h"
@@ -33,7 +34,7 @@ struct ProbeOptions {
   std::string directory;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
   uint64_t bytes = 256 << 20;
-  uint64_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  uint64_t threads = std::clamp(UsableCpus(), 1U, 8U);
   std::chrono::nanoseconds duration = std::chrono::seconds(10);
 };
 

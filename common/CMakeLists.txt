@@ -1,4 +1,4 @@
-add_library(firmlog_common STATIC error.cc names.cc records.cc socket_path.cc units.cc)
+add_library(firmlog_common STATIC cpus.cc error.cc names.cc records.cc socket_path.cc units.cc)
 target_include_directories(firmlog_common PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${FIRMLOG_ROOT}>)

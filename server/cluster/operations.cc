@@ -60,6 +60,11 @@ void Operations::Describe(ServerInfo& info) const {
           : status.refusal;
 }
 
+bool Operations::IsInSync() const {
+  const Node::Status status = node_.LastStatus();
+  return !status.suspect && status.record.IsInSync({self(), status.member_id});
+}
+
 std::string Operations::ProblemOf(const Node::Status& status) const {
   std::vector<std::string> problems;
   const auto add = [&problems](const std::string& problem) {

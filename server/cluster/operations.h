@@ -17,6 +17,8 @@ class Operations final : public server::GroupControl {
   explicit Operations(Node& node) : node_(node) {}
 
   void Describe(ServerInfo& info) const override;
+  // As far as this member has heard. It waits for nothing.
+  bool IsInSync() const;
   absl::StatusOr<GroupInfo> GetGroup() override;
   absl::StatusOr<std::string> HandOver(const std::string& member) override;
   absl::Status RemoveMember(const std::string& member) override;

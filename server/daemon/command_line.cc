@@ -1,4 +1,5 @@
-// Reads the settings from the flags and the config file, and describes them.
+// Reads the settings from the flags, the environment and the config file, and
+// describes them.
 
 #include <algorithm>
 #include <array>
@@ -10,9 +11,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/cpus.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/daemon/config_file.h"
+#include "server/daemon/environment.h"
 #include "server/daemon/group_settings.h"
 #include "server/daemon/history_settings.h"
 #include "server/daemon/kafka_settings.h"
@@ -120,36 +123,52 @@ absl::Status CheckRepetition(const Assignment& flag,
   return absl::OkStatus();
 }
 
+absl::Status ApplyAll(const std::vector<Assignment>& flags,
+                      Settings& settings) {
+  std::vector<Assignment> overrides = AssignmentsInEnvironment();
+  overrides.insert(overrides.end(), flags.begin(), flags.end());
+  for (const Assignment& each : overrides) {
+    if (each.name == "config") settings.given["config"] = each.value;
+  }
+  std::erase_if(overrides, [](auto& each) { return each.name == "config"; });
+
+  std::vector<Assignment> assignments;
+  if (settings.given.contains("config")) {
+    FIRMLOG_RETURN_IF_ERROR(CheckTypedPath(settings.given["config"], true));
+    FIRMLOG_ASSIGN_OR_RETURN(assignments,
+                             ReadConfigFile(settings.given["config"]));
+  }
+  assignments.insert(assignments.end(), overrides.begin(), overrides.end());
+  for (const Assignment& each : assignments)
+    FIRMLOG_RETURN_IF_ERROR(Apply(each, settings));
+  // Polling would use up the quota, and then every thread waits for the next.
+  if (!settings.given.contains("spin") && CpuQuota() < 2)
+    settings.engine.spin = {};
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   using enum Settings::Action;
-  std::vector<Assignment> assignments;
   std::vector<Assignment> flags;
   Settings settings;
   while (!arguments.empty()) {
     const std::string_view next = arguments.front();
     if (next == "--help" || next == "-h") return Settings{.action = kShowHelp};
     if (next == "--version") return Settings{.action = kShowVersion};
-    if (next == "--check-config") {
-      settings.action = kCheck;
+    if (next == "--check-config" || next == "--check-health") {
+      settings.action = next == "--check-config" ? kCheck : kCheckHealth;
       arguments = arguments.subspan(1);
       continue;
     }
     FIRMLOG_ASSIGN_OR_RETURN(Assignment flag, TakeFlag(arguments));
     FIRMLOG_RETURN_IF_ERROR(CheckRepetition(flag, flags, settings));
-    if (flag.name == "config") {
-      FIRMLOG_RETURN_IF_ERROR(CheckTypedPath(flag.value, true));
-      FIRMLOG_ASSIGN_OR_RETURN(assignments, ReadConfigFile(flag.value));
-      settings.given["config"] = flag.value;
-    }
     flags.push_back(std::move(flag));
   }
-  std::erase_if(flags, [](const auto& flag) { return flag.name == "config"; });
-  assignments.insert(assignments.end(), flags.begin(), flags.end());
-
-  for (const Assignment& each : assignments)
-    FIRMLOG_RETURN_IF_ERROR(Apply(each, settings));
+  FIRMLOG_RETURN_IF_ERROR(ApplyAll(flags, settings));
+  // It may not have the flags that the daemon has.
+  if (settings.action == kCheckHealth) return settings;
   if (settings.engine.data_dir.empty())
     return InvalidArgumentError("--data DIR is required");
   if (!settings.listen && !settings.socket) {
@@ -158,7 +177,7 @@ absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments) {
   settings.security.serves_tcp = settings.listen || settings.kafka_listen;
   settings.security.serves_socket = settings.socket.has_value();
   settings.security.socket_has_group = settings.socket_group.has_value();
-  FIRMLOG_RETURN_IF_ERROR(CheckGroupSettings(settings));
+  FIRMLOG_RETURN_IF_ERROR(SettleGroupSettings(settings));
   FIRMLOG_RETURN_IF_ERROR(SettleHistorySettings(settings));
   FIRMLOG_RETURN_IF_ERROR(CheckKafkaSettings(settings));
   return settings;
@@ -187,9 +206,14 @@ std::string HelpText() {
       "\"journal-size = 1GiB\". Flags override the file.");
   add("--check-config",
       "Check the settings, show what they come to, and exit.");
+  add("--check-health", "Exit with 0 if the daemon on the socket is ready.");
   add("-h, --help", "Show this.");
   add("--version", "Show the version.");
   return text +
+         "\nEach setting is also a variable, such as "
+         "FIRMLOGD_JOURNAL_SIZE=1GiB "
+         "or\nFIRMLOGD_INSECURE=true. It overrides the file, and a flag "
+         "overrides it.\n"
          "\nSIGTERM and SIGINT stop it cleanly. SIGHUP reloads the access file "
          "and the\n"
          "certificates, and names the settings that need a restart.\n"

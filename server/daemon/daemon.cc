@@ -127,7 +127,7 @@ absl::Status Daemon::StartMetrics() {
     // Debian builds that server without IPv6.
     if (trial.address.starts_with('[')) continue;
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
-    if (!trial.loopback) {
+    if (!trial.loopback && !settings_.security.public_probes) {
       FIRMLOG_RETURN_IF_ERROR(
           security::CheckMetricsExposure(settings_.security, hosts.back()));
       metrics_are_public_ = true;
@@ -236,6 +236,7 @@ Sheet Daemon::Scrape() {
 
 bool Daemon::MaySeeNames(const security::TcpEnds& scraper) {
   if (metrics_are_public_) return true;
+  if (settings_.security.public_probes) return false;
   const absl::Status status = local_gate_->Check(scraper, security::kRead);
   if (!status.ok() && !absl::IsCancelled(status)) {
     std::call_once(warned_of_scraper_, [&status] {
@@ -261,7 +262,8 @@ Health Daemon::GetHealth() const {
   lock.unlock();
   if (operations_) operations_->Describe(info);
   if (serving && watchdog_.stalled()) phase = Health::Phase::kStalled;
-  return {phase, operations_ ? info.role : "single node", info.refusal};
+  if (!operations_) return {phase, "single node", info.refusal};
+  return {phase, info.role, info.refusal, operations_->IsInSync()};
 }
 
 absl::Status Daemon::StartTransports() {

@@ -15,6 +15,7 @@
 #include "absl/status/status.h"
 #include "pmem/medium.h"
 #include "server/cluster/node.h"
+#include "server/cluster/operations.h"
 #include "server/daemon/acceptor.h"
 #include "server/daemon/listeners.h"
 #include "server/daemon/settings.h"
@@ -96,7 +97,7 @@ class Daemon {
   std::vector<TcpListener> peer_listeners_;
   // Apart from the clients' acceptor, which is replaced at each restart.
   std::unique_ptr<Acceptor> peer_acceptor_;
-  std::unique_ptr<GroupControl> operations_;
+  std::unique_ptr<cluster::Operations> operations_;
   std::unique_ptr<engine::Engine> engine_;
   bool metrics_are_public_ = settings_.security.public_metrics;
   std::once_flag warned_of_scraper_;

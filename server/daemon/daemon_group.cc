@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "pmem/check.h"
-#include "server/cluster/operations.h"
 #include "server/daemon/daemon.h"
 #include "server/daemon/group_settings.h"
 #include "server/daemon/open_files.h"

@@ -61,6 +61,12 @@ absl::Status SetBootstrap(const std::string& value, Settings& settings) {
   return absl::OkStatus();
 }
 
+absl::Status SetFounder(const std::string& value, Settings& settings) {
+  GroupOf(settings);
+  settings.founder = value;
+  return CheckMemberName(value);
+}
+
 absl::Status SetPeerListen(const std::string& value, Settings& settings) {
   GroupOf(settings).peer_listen = value;
   return ParseHostPort(value).status();
@@ -129,6 +135,9 @@ constexpr auto kGroupSettings = std::to_array<Setting>({
     {"bootstrap", "", SetBootstrap,
      "Found the group on this store, or a new one, unless it\n"
      "exists. One member or all may have it."},
+    {"founder", "NAME", SetFounder,
+     "The same for only the member of that name, where all have\n"
+     "the same settings."},
     {"min-in-sync", "N", SetMinInSync,
      "For a new group: how many members must have a record\n"
      "before it is acknowledged. Default: a majority, and at\n"
@@ -181,6 +190,8 @@ const char* ProblemWith(const cluster::Options& group,
   if (group.group.empty()) return "the settings of a group need --group NAME";
   if (group.protocol.self.name.empty()) return "--group needs --member NAME";
   if (group.etcd_endpoints.empty()) return "--group needs --etcd HOST:PORT";
+  if (group.protocol.bootstrap && !settings.founder.empty())
+    return "give --bootstrap or --founder, and not both";
   if (!settings.listen) return "--group needs --listen, to send clients to";
   if (IsWildcard(settings.listen->host) &&
       group.protocol.self.client_address.empty()) {
@@ -219,12 +230,13 @@ absl::StatusOr<std::string> AddressToAdvertise(
 
 std::span<const Setting> GroupSettings() { return kGroupSettings; }
 
-absl::Status CheckGroupSettings(const Settings& settings) {
+absl::Status SettleGroupSettings(Settings& settings) {
   if (!settings.group) return absl::OkStatus();
-  const cluster::Options& group = *settings.group;
+  cluster::Options& group = *settings.group;
   if (const char* const problem = ProblemWith(group, settings)) {
     return absl::InvalidArgumentError(problem);
   }
+  group.protocol.bootstrap |= settings.founder == group.protocol.self.name;
   FIRMLOG_RETURN_IF_ERROR(CheckGroupTls("--peer-tls-", group.peer_tls));
   FIRMLOG_RETURN_IF_ERROR(CheckGroupTls("--etcd-tls-", group.etcd_tls));
   FIRMLOG_ASSIGN_OR_RETURN(const HostPort peers,

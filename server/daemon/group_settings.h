@@ -15,9 +15,9 @@ namespace firmlog::server {
 
 std::span<const Setting> GroupSettings();
 
-// Whether they agree with each other, and leave nothing exposed. It opens no
-// listener.
-absl::Status CheckGroupSettings(const Settings& settings);
+// Checks that they agree with each other and leave nothing exposed, and applies
+// the founder. It opens no listener.
+absl::Status SettleGroupSettings(Settings& settings);
 
 // Checks the peers' address, gives it the port that it really has, and works
 // out what to advertise.

@@ -205,6 +205,16 @@ absl::Status CheckSocketPath(const std::string& path) {
       path.size(), kMaxSocketPathBytes));
 }
 
+pmem::UniqueFd ConnectToUnix(const std::string& path) {
+  pmem::UniqueFd connected(socket(AF_UNIX, kStreamType, 0));
+  const sockaddr_un address = UnixAddress(path);
+  if (connect(connected.get(), reinterpret_cast<const sockaddr*>(&address),
+              sizeof(address)) != 0) {
+    return {};
+  }
+  return connected;
+}
+
 absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Listen(
     const std::string& path, std::optional<gid_t> group) {
   FIRMLOG_RETURN_IF_ERROR(CheckSocketPath(path));
@@ -221,6 +231,7 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::ListenOnDefault(
   const std::string directory = path.substr(0, path.rfind('/'));
   // Anybody may look, so that a refused client can name the socket's group.
   constexpr mode_t kMode = 0755;
+  if (geteuid() == 0) mkdir("/run", kMode);  // An empty root has none.
   if (mkdir(directory.c_str(), kMode) == 0) {
     chmod(directory.c_str(), kMode);
   } else if (errno != EEXIST) {
@@ -272,10 +283,7 @@ absl::Status UnixListener::RemoveDeadSocket() {
   if (lstat(path_.c_str(), &info) != 0) return absl::OkStatus();
   if (!S_ISSOCK(info.st_mode))
     return CannotListen(path_, "it exists and is not a socket");
-  const pmem::UniqueFd probe(::socket(AF_UNIX, kStreamType, 0));
-  const sockaddr_un address = UnixAddress(path_);
-  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address),
-              sizeof(address)) == 0) {
+  if (ConnectToUnix(path_).valid()) {
     return CannotListen(path_, "another program is listening on it");
   }
   if (errno != ECONNREFUSED || unlink(path_.c_str()) != 0) {

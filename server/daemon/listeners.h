@@ -50,6 +50,8 @@ bool IsBeyondLoopback(const HostPort& where);
 bool AddressesClash(const HostPort& one, const HostPort& other);
 
 absl::Status CheckSocketPath(const std::string& path);
+// Non-blocking. If it is not valid, errno says why.
+pmem::UniqueFd ConnectToUnix(const std::string& path);
 
 // A non-blocking listener, with mode 0600, or 0660 if it has a group. It holds
 // a lock on PATH.lock, so that it replaces only a dead daemon's socket, and

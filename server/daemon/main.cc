@@ -20,6 +20,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "server/daemon/daemon.h"
+#include "server/daemon/health_check.h"
 #include "server/daemon/memory_trimmer.h"
 #include "server/daemon/messages.h"
 #include "server/daemon/open_files.h"
@@ -175,8 +176,7 @@ int Serve(Settings settings, std::span<char* const> arguments,
   return exit_code;
 }
 
-int Check(const Settings& settings) {
-  const absl::StatusOr<std::string> report = CheckConfig(settings);
+int Report(const absl::StatusOr<std::string>& report) {
   if (!report.ok()) {
     std::fprintf(stderr, "firmlogd: %s\n",
                  std::string(report.status().message()).c_str());
@@ -200,7 +200,12 @@ int Main(std::span<char* const> arguments) {
   }
   if (settings->action == Settings::Action::kServe)
     return Serve(*std::move(settings), arguments, trimmer);
-  if (settings->action == Settings::Action::kCheck) return Check(*settings);
+  if (settings->action == Settings::Action::kCheck)
+    return Report(CheckConfig(*settings));
+  if (settings->action == Settings::Action::kCheckHealth) {
+    const absl::Status health = CheckHealth(*settings);
+    return health.ok() ? Report("ready\n") : Report(health);
+  }
   const bool help = settings->action == Settings::Action::kShowHelp;
   std::fputs(help ? HelpText().c_str() : "firmlogd " FIRMLOG_VERSION "\n",
              stdout);

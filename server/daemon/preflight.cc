@@ -5,7 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/cpus.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
@@ -153,6 +155,8 @@ absl::StatusOr<std::string> CheckConfig(const Settings& settings) {
     add("group", group->group + ", as " + group->protocol.self.name);
     add("peer-listen", group->peer_listen);
   }
+  add("cpus", absl::StrCat(UsableCpus()));
+  add("spin", FormatDuration(store.spin));
   if (!traits.remark.empty()) add("remark", traits.remark);
   if (ArchiveDiskIsFull(settings)) {
     add("remark", "the disk is full: it would start, but refuse appends");

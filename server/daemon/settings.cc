@@ -197,6 +197,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      SetSecuritySwitch<&security::Options::public_metrics>,
      "Show the names of logs and cursors to every scraper, and\n"
      "allow a metrics address beyond loopback."},
+    {"public-probes", "", SetSecuritySwitch<&security::Options::public_probes>,
+     "Allow such an address, but show those names to nobody."},
     {"max-logs", "N", SetLimit<&engine::StateLimits::logs, 100'000>,
      "The most logs in the store. Default: 10000."},
     {"max-keys", "N", SetLimit<&engine::StateLimits::keys, 500'000'000>,
@@ -220,7 +222,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"scrub-rate", "SIZE", SetScrubRate,
      "How much of it to check in a second. Default: 16MiB."},
     {"spin", "TIME", SetSpin,
-     "How long to poll for work before sleeping. Default: 200us."},
+     "How long to poll for work before sleeping. Default: 200us,\n"
+     "or 0s under a cgroup's limit of less than 2 CPUs."},
     {"latency-cpu", "N", SetLatencyCpu,
      "Pin the sequencer to this CPU, and never let it sleep."},
 });

@@ -23,13 +23,20 @@
 namespace firmlog::server {
 
 struct Settings {
-  enum class Action : uint8_t { kServe, kCheck, kShowHelp, kShowVersion };
+  enum class Action : uint8_t {
+    kServe,
+    kCheck,
+    kCheckHealth,
+    kShowHelp,
+    kShowVersion
+  };
 
   Action action = Action::kServe;
   engine::Options engine;
   // Absent on a single node.
   std::optional<cluster::Options> group;
   bool etcd_wants_tls = false;  // An endpoint was given with https://.
+  std::string founder;          // The member that is to bootstrap, if named.
   security::Options security;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
   bool new_store_needs_mark = false;
@@ -52,7 +59,7 @@ struct Settings {
   std::vector<std::string> doubts;
 };
 
-// Both a flag and a key of the config file.
+// A flag, a variable, and a key of the config file.
 struct Setting {
   std::string_view name;
   // Empty for a switch, whose flag alone means "true".
@@ -70,9 +77,10 @@ absl::StatusOr<std::optional<HostPort>> ParseAddressOrOff(
 // "true" or "false".
 absl::StatusOr<bool> ParseSwitch(const std::string& value);
 
-// `arguments` are those after the program's name. A flag overrides the config
-// file and, unless that would drop a file of settings or of rights, an earlier
-// use of itself. Changes nothing on disk.
+// `arguments` are those after the program's name. A flag overrides the
+// environment, which overrides the config file. It also overrides, unless that
+// would drop a file of settings or of rights, an earlier use of itself. Changes
+// nothing on disk.
 absl::StatusOr<Settings> ParseSettings(std::span<char* const> arguments);
 
 std::string HelpText();

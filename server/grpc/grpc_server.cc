@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "common/cpus.h"
 #include "firmlog/error.h"
 #include "net/grpc/server.h"
 #include "pmem/check.h"
@@ -27,8 +28,7 @@ constexpr char kHowToGrantAccess[] =
     "file (--access) or require client certificates (--tls-client-ca)";
 
 size_t CoresPer(size_t share, size_t least, size_t most) {
-  return std::clamp<size_t>(std::thread::hardware_concurrency() / share, least,
-                            most);
+  return std::clamp<size_t>(UsableCpus() / share, least, most);
 }
 
 // A loop, and its share of the connections. It leaves barriers to the

@@ -28,6 +28,7 @@ absl::StatusOr<Probe> ProbeOf(std::string_view bytes) {
   const std::string& service = request.service();
   if (service.empty() || service == kLogServiceName) return Probe::kReady;
   if (service == "live") return Probe::kLive;
+  if (service == "in-sync") return Probe::kInSync;
   if (service == "leader") return Probe::kLeader;
   return absl::NotFoundError("unknown service " + Quote(service));
 }

@@ -41,8 +41,9 @@ const char* CauseOf(const absl::Status& refusal) {
 bool Health::Passes(Probe probe) const {
   if (probe == Probe::kLive) return phase != Phase::kStalled;
   if (phase != Phase::kServing) return false;
+  if (probe == Probe::kInSync && !in_sync) return false;
   return refusal.ok() ||
-         (probe == Probe::kReady && HasReason(refusal, Reason::kNotLeader) &&
+         (probe != Probe::kLeader && HasReason(refusal, Reason::kNotLeader) &&
           !LeaderOf(refusal).empty());
 }
 
@@ -59,7 +60,8 @@ std::string Health::Summary() const {
     case Phase::kServing:
       break;
   }
-  return role + ": " + CauseOf(refusal);
+  return role + ": " + CauseOf(refusal) +
+         (in_sync ? "" : "; it is not in sync");
 }
 
 void Health::Collect(Sheet& sheet) const {

@@ -15,6 +15,7 @@ namespace firmlog::server {
 enum class Probe : uint8_t {
   kLive,    // A restart would not help.
   kReady,   // An append is taken, here or by the leader that it is sent on to.
+  kInSync,  // It is ready, and its store counts as one of the group's copies.
   kLeader,  // An append is taken here.
 };
 
@@ -35,6 +36,7 @@ struct Health {
   Phase phase = Phase::kStarting;
   std::string role;
   absl::Status refusal;  // While it serves: ServerInfo::refusal.
+  bool in_sync = true;
 };
 
 // Called by several threads at once. It waits for no disk and no sequencer.

@@ -83,6 +83,7 @@ class MetricsServer::Site {
     if (path == "/metrics") return site.Scrape(connection, request);
     for (const auto& [name, probe] : {std::pair("/healthz", Probe::kLive),
                                       std::pair("/readyz", Probe::kReady),
+                                      std::pair("/in-sync", Probe::kInSync),
                                       std::pair("/leader", Probe::kLeader)}) {
       if (path != name) continue;
       const Health health = site.server_.wiring_.health();
@@ -90,8 +91,9 @@ class MetricsServer::Site {
                       health.Passes(probe) ? kHttpOk : kHttpUnavailable,
                       health.Summary() + "\n");
     }
-    return SendText(connection, kHttpNotFound,
-                    "the paths are /metrics, /healthz, /readyz and /leader\n");
+    return SendText(
+        connection, kHttpNotFound,
+        "the paths are /metrics, /healthz, /readyz, /in-sync and /leader\n");
   }
 
   int Scrape(mg_connection* connection, const mg_request_info& request) const {

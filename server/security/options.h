@@ -19,6 +19,7 @@ struct Options {
   std::string access;
   bool insecure = false;
   bool public_metrics = false;
+  bool public_probes = false;
   // The ways in that the daemon has.
   bool serves_tcp = true;
   bool serves_socket = true;
@@ -37,7 +38,7 @@ using Notify = std::function<void(std::string_view)>;
 // if only `insecure` allows that.
 absl::Status CheckExposure(const Options& options, std::string_view address,
                            const Notify& warn);
-// The same for the metrics, which need `public_metrics` or `insecure` there.
+// The same for the metrics, which need one of the switches there.
 absl::Status CheckMetricsExposure(const Options& options,
                                   std::string_view address);
 

@@ -121,10 +121,12 @@ absl::Status CheckExposure(const Options& options, std::string_view address,
 
 absl::Status CheckMetricsExposure(const Options& options,
                                   std::string_view address) {
-  if (options.public_metrics || options.insecure) return absl::OkStatus();
+  if (options.public_metrics || options.public_probes || options.insecure)
+    return absl::OkStatus();
   return absl::InvalidArgumentError(
       "the metrics have no TLS or authentication, and " + std::string(address) +
-      " is not a loopback address; --public-metrics serves them anyway");
+      " is not a loopback address; --public-metrics serves them anyway, and "
+      "--public-probes does so without names");
 }
 
 absl::StatusOr<std::unique_ptr<Security>> Security::Start(Options options,

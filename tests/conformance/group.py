@@ -20,8 +20,11 @@ def refusal_of(member: Daemon) -> str | None:
 class Group:
     """After settle(), `leader` serves and the `followers` know of it."""
 
-    def __init__(self, members: list[Daemon], relays: list[Relay]) -> None:
+    def __init__(
+        self, members: list[Daemon], relays: list[Relay], etcd: "subprocess.Popen[str]"
+    ) -> None:
         self.members = members
+        self.etcd = etcd
         self.relays = relays  # If any, the way to each member from the others.
         self.leader = members[0]
 
@@ -70,7 +73,7 @@ def running_group(
 ) -> Iterator[Group]:
     """`make` starts a member, given its flags."""
     with contextlib.ExitStack() as stack:
-        etcd, _ = stack.enter_context(running_etcd())
+        etcd, etcd_process = stack.enter_context(running_etcd())
         places = [stack.enter_context(reserved_address()) for _ in "abc"]
         relays = [stack.enter_context(Relay(place)) for place in places if relayed]
         members = [
@@ -89,4 +92,4 @@ def running_group(
             )
             for index, name in enumerate("abc")
         ]
-        yield Group(members, relays)
+        yield Group(members, relays, etcd_process)

@@ -7,11 +7,11 @@ import signal
 import socket
 
 from group import running_group
-from harness import PATIENCE_SECONDS, eventually, reserve_port
+from harness import PATIENCE_SECONDS, eventually, paused, reserve_port
 from threads import stuck
 from watched import Watched, probe
 
-PROBES = "healthz", "readyz", "leader"
+PROBES = "healthz", "readyz", "in-sync", "leader"
 
 
 def refusing(daemon):
@@ -37,7 +37,7 @@ def test_during_recovery_it_is_live_but_not_ready_and_survives_sighup():
             eventually(lambda: "metrics at" in daemon.output())
             os.kill(daemon.pid, signal.SIGHUP)
             assert [probe(daemon.metrics, path) for path in PROBES] == [
-                (code, "single node: starting\n") for code in (200, 503, 503)
+                (code, "single node: starting\n") for code in (200, 503, 503, 503)
             ]
             assert refusing(daemon) == ["unavailable"]
         eventually(lambda: "reloading on SIGHUP" in daemon.output())
@@ -49,7 +49,7 @@ def test_a_member_without_a_store_is_live_but_not_ready():
         etcd = f"--etcd=127.0.0.1:{absent.getsockname()[1]}"
         group = "--group=g", "--member=a", "--peer-listen=127.0.0.1:0"
         with Watched("emulated", etcd, *group) as daemon:
-            assert [probe(daemon.metrics, path)[0] for path in PROBES] == [200, 503, 503]
+            assert [probe(daemon.metrics, path)[0] for path in PROBES] == [200, 503, 503, 503]
             assert "waits for a store" in probe(daemon.metrics, "readyz")[1]
 
 
@@ -61,8 +61,28 @@ def test_a_leader_without_its_followers_is_live_but_not_ready():
         for follower in group.followers:
             follower.kill()
         eventually(lambda: "too few members" in probe(metrics, "readyz")[1])
-        assert [probe(metrics, path)[0] for path in PROBES] == [200, 503, 503]
+        assert [probe(metrics, path)[0] for path in PROBES] == [200, 503, 503, 503]
         assert 'refusing_appends{reason="too_few_replicas"} 1' in probe(metrics, "metrics")[1]
+
+
+def test_an_evicted_follower_is_ready_before_it_is_in_sync():
+    with running_group("--metrics=127.0.0.1:0", relayed=True) as group:
+        group.settle()
+        laggard = group.followers[0]
+        for member in *group.members, laggard:
+            (metrics,) = re.findall(r"metrics at http://(\S+)/", member.output())
+            eventually(lambda metrics=metrics: probe(metrics, "in-sync")[0] == 200)
+        relay = group.relays[group.members.index(laggard)]
+        with laggard.paused():  # Until it is evicted, or it would stand for election.
+            relay.cut(for_good=True)
+            group.leader.cli("create", "events")
+        eventually(lambda: "not in sync" in probe(metrics, "in-sync")[1])
+        with paused(group.etcd):  # Without which it cannot be taken back.
+            relay.cut()
+            eventually(lambda: probe(metrics, "readyz")[0] == 200)
+            expected = 503, "follower: sends appends to the leader; it is not in sync\n"
+            assert probe(metrics, "in-sync") == expected
+        eventually(lambda: probe(metrics, "in-sync")[0] == 200)
 
 
 def test_a_stalled_sequencer_fails_every_probe_even_in_a_crowd_of_scrapes():

@@ -63,7 +63,7 @@ def test_the_manual_lists_every_metric_and_alert(members):
 
 
 def test_the_probes_find_the_leader(members):
-    eventually(lambda: all(probe(member, "readyz")[0] == 200 for member in members))
+    eventually(lambda: all(probe(member, "in-sync")[0] == 200 for member in members))
     assert [probe(member, "leader") for member in members] == [
         (200, "leader: takes appends\n"),
         *[(503, "follower: sends appends to the leader\n")] * 2,

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "common/cpus.h"
 #include "pmem/check.h"
 
 namespace firmlog::engine {
@@ -42,8 +43,7 @@ bool SpareTime::IsFlooded() {
     const uint64_t total = signals.measurements.wave_bytes.get() -
                            signals.measurements.padding_bytes.get();
     if (total > std::exchange(measured_bytes_, total) +
-                    millis * kFloodBytesPerCoreAndMilli *
-                        std::thread::hardware_concurrency()) {
+                    millis * kFloodBytesPerCoreAndMilli * UsableCpus()) {
       flooded_until_ = now + kFloodAftermathNanos;
     }
   }
