@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(firmlog VERSION 0.1.0 LANGUAGES C CXX)
+# scripts/generate copies the version to the manifests that need their own.
+project(firmlog VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FIRMLOG_BUILD_TESTS "Build the tests" OFF)
 option(FIRMLOG_BUILD_BENCHMARKS "Build the benchmarks" OFF)

@@ -33,7 +33,7 @@ build() {
   local preset=$1 options=()
   shift
   # Sanitizers make GCC warn of faults that are not there.
-  if [[ $preset == @(release|bench) ]]; then options=(-DFIRMLOG_WERROR=ON); fi
+  if [[ $preset == @(release|bench|arm64) ]]; then options=(-DFIRMLOG_WERROR=ON); fi
   once cmake --preset "$preset" --log-level=WARNING "${options[@]}"
   once cmake --build --preset "$preset" -j "$jobs" ${1:+--target} "$@"
 }

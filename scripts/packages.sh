@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Debian 12 packages that firmlog needs, and installing them.
+# The Debian packages that firmlog needs, and installing them.
 # shellcheck disable=SC2034  # The stages use the lists.
 
 # For firmlogd and firmlog.
@@ -21,6 +21,13 @@ say() { printf '%s\n' "$*" >&2; }
 die() {
   say "${0##*/}: $*"
   exit 1
+}
+
+cannot_build() {
+  die "cannot build here: $*.
+The build is tested on Debian 12 and 13. The tarball runs on any Linux with nothing installed:
+make it with scripts/package tar on one of those, or anywhere with
+  docker build -f Containerfile --target tarball --output . ."
 }
 
 # install_packages PACKAGE...: installs those that are missing.
@@ -51,7 +58,27 @@ install_packages() {
   # A machine that has just booted may still be installing its own updates.
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 \
-    "${missing[@]}" >&2
+    "${missing[@]}" >&2 || cannot_build "apt-get could not install all of ${missing[*]}"
+}
+
+# build_product ROOT TARGET...: into ROOT/build, which it configures if nobody has.
+build_product() {
+  local root=$1 tool said
+  shift
+  for tool in cmake ninja pkg-config "${CXX:-c++}"; do
+    command -v "${tool%% *}" >/dev/null || cannot_build "there is no $tool"
+  done
+  if [[ ! -e $root/build/build.ninja && ! -e $root/build/Makefile ]]; then
+    say "Building firmlog. The first build takes a few minutes."
+    # Only its chatter names a library that is missing.
+    if ! said=$(cmake -S "$root" -B "$root/build" -G Ninja \
+      -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 2>&1); then
+      echo "$said" >&2
+      cannot_build "CMake has named what is missing, above"
+    fi
+  fi
+  cmake --build "$root/build" -j "${FIRMLOG_JOBS:-$(nproc)}" --target "$@" >&2 ||
+    cannot_build "the first error is above"
 }
 
 # unpack_packages DIR PACKAGE...: makes DIR, with their files. Installing them would start
@@ -78,9 +105,23 @@ unpack_server() (
   local scratch
   scratch=$(mktemp -d)
   unpack_packages "$scratch/files" "$2"
-  install -D "$scratch"/files/usr/*bin/"$3" "$1/$3"
+  install -D "$(PATH=$scratch/files/usr/bin:$scratch/files/usr/sbin type -P "$3")" "$1/$3"
   rm -r "$scratch"
 )
 
 # install_etcd DIR: one on PATH must be 3.4 or later.
 install_etcd() { unpack_server "$1" etcd-server etcd; }
+
+# install_from_conda PROGRAM PACKAGE=VERSION: for what Debian lacks. It puts PROGRAM into
+# build/tools/bin, unless it is there or on PATH.
+install_from_conda() (
+  local name=${2%%=*}
+  mkdir -p build/tools/bin
+  exec 9<build/tools && flock 9 # Two stages may ask at once.
+  if [[ -x build/tools/bin/$1 ]] || command -v "$1" >/dev/null; then return; fi
+  command -v micromamba >/dev/null || die "put micromamba, or $name's $1, on PATH"
+  say "Installing $name into build/tools/$name"
+  rm -rf "build/tools/$name"
+  micromamba create -y -q -p "$PWD/build/tools/$name" --override-channels -c conda-forge "$2"
+  ln -sf "../$name/bin/$1" "build/tools/bin/$1"
+)

@@ -4,7 +4,7 @@
 
   <groupId>dev.firmlog</groupId>
   <artifactId>firmlog-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>firmlog client</name>
   <description>Appends to and reads from a firmlog daemon, over gRPC or its ring.</description>
 

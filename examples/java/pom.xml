@@ -15,7 +15,7 @@
     <dependency>
       <groupId>dev.firmlog</groupId>
       <artifactId>firmlog-client</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <!-- Only ring: addresses need it. -->
     <dependency>

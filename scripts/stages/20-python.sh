@@ -11,6 +11,7 @@ run() {
   build/venv/bin/mypy tests/torture
   build/venv/bin/mypy tests/kafka_long
   build/venv/bin/mypy tests/deploy
+  build/venv/bin/mypy tests/containers/{conftest,networks,pods,runtime}.py
   build/venv/bin/mypy tests/interop
   build/venv/bin/mypy tests/kafka
   build/venv/bin/mypy tests/tier

@@ -1,0 +1,1 @@
+../../prometheus/replication-alerts.yml
