@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# More than one, and at most seven, need etcd.
+# More than one, and at most seven, need etcd. Three go on while one is away.
 replicas: 1
 
 etcd:

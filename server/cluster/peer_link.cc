@@ -90,6 +90,7 @@ bool PeerLink::WriteWaiting() {
     if (waiting_.empty() || !stream->Drained()) return true;
     peer::Packet packet;
     packet.set_group(options_.group);
+    packet.set_addressee(to_.name);
     for (size_t bytes = 0; bytes < kFullPacketBytes && !waiting_.empty();
          waiting_.pop_front()) {
       const size_t weight = WeightOf(waiting_.front());

@@ -61,7 +61,8 @@ PeerNetwork::~PeerNetwork() = default;
 
 PeerLink& PeerNetwork::LinkTo(const replication::Member& to) {
   const std::lock_guard lock(links_mutex_);
-  return links_.try_emplace(to.peer_address, options_, to, tls_, *loop_)
+  return links_
+      .try_emplace({to.name, to.peer_address}, options_, to, tls_, *loop_)
       .first->second;
 }
 
@@ -105,6 +106,9 @@ absl::Status PeerNetwork::Unpack(std::string_view bytes) const {
     return absl::InvalidArgumentError("it refused a malformed packet");
   }
   FIRMLOG_RETURN_IF_ERROR(CheckGroup(packet.group()));
+  const std::string& self = options_.protocol.self.name;
+  if (!packet.addressee().empty() && packet.addressee() != self)
+    return absl::FailedPreconditionError("that is the address of " + self);
   for (peer::Envelope& envelope : *packet.mutable_envelopes()) {
     absl::StatusOr<replication::Message> message = Extract(envelope);
     if (!message.ok()) {

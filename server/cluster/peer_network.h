@@ -83,7 +83,8 @@ class PeerNetwork {
   size_t inbound_streams_ = 0;  // The loop's, as is the next.
   size_t snapshots_ = 0;
   std::mutex links_mutex_;
-  std::map<std::string, PeerLink> links_;  // By address.
+  // By name and address.
+  std::map<std::pair<std::string, std::string>, PeerLink> links_;
   net::WorkerPool snapshot_workers_;
   net::Server server_;
 };

@@ -127,7 +127,8 @@ absl::Status Daemon::StartMetrics() {
     // Debian builds that server without IPv6.
     if (trial.address.starts_with('[')) continue;
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
-    if (!trial.loopback && !settings_.security.public_probes) {
+    if (!trial.loopback &&
+        (metrics_are_public_ || !settings_.security.public_probes)) {
       FIRMLOG_RETURN_IF_ERROR(
           security::CheckMetricsExposure(settings_.security, hosts.back()));
       metrics_are_public_ = true;

@@ -198,7 +198,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Show the names of logs and cursors to every scraper, and\n"
      "allow a metrics address beyond loopback."},
     {"public-probes", "", SetSecuritySwitch<&security::Options::public_probes>,
-     "Allow such an address, but show those names to nobody."},
+     "Allow such an address, but without --public-metrics show\n"
+     "those names to nobody."},
     {"max-logs", "N", SetLimit<&engine::StateLimits::logs, 100'000>,
      "The most logs in the store. Default: 10000."},
     {"max-keys", "N", SetLimit<&engine::StateLimits::keys, 500'000'000>,

@@ -11,7 +11,8 @@ class Relay:
 
     def __init__(self, target: str, port: int = 0) -> None:
         host, target_port = target.split(":")
-        self._target = host, int(target_port)
+        self.target = host, int(target_port)
+        self.targets_reached: set[tuple[str, int]] = set()
         self._listener = socket.create_server(("127.0.0.1", port))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._lock = threading.Lock()
@@ -64,11 +65,12 @@ class Relay:
             self._silenced.append(near)
             return
         try:
-            far = socket.create_connection(self._target)
+            far = socket.create_connection(target := self.target)
         except OSError:
             near.close()
         else:
             self._peers |= {near: far, far: near}
+            self.targets_reached.add(target)
 
     def _pass_on(self, end: socket.socket) -> None:
         with contextlib.suppress(OSError):

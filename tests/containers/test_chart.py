@@ -23,6 +23,7 @@ def test_it_passes_the_linter(values):
     [
         ({"replicas": 3}, "needs etcd.endpoints"),
         ({"replicas": 8}, "replicas"),
+        (GROUP | {"replicas": 1}, "a group of one"),
         ({"security": {"tlsSecrets": "t"}}, "tlsSecrets"),
         ({"security": {"tlsSecret": "t"}}, "security.accessSecret"),
         ({"security": {"accessSecret": "a"}}, "security.tlsSecret"),
@@ -55,6 +56,25 @@ def test_a_group_is_spread_and_loses_one_pod_at_a_time(version):
     assert members["podManagementPolicy"] == "Parallel"
     assert pod["spec"]["containers"][0]["image"] == f"firmlog:{version}"
     assert pod["metadata"]["labels"][objects["PodMonitor"]["spec"]["jobLabel"]] == "firmlog"
+
+
+def test_what_yaml_reads_as_numbers_and_switches_stays_text():
+    typed = {"a": True, "b": 20250101, "c": 1.5}
+    objects = render(
+        image={"tag": 20250101},
+        podAnnotations=typed,
+        nodeSelector=typed,
+        monitoring={"rules": True, "labels": typed},
+        settings={"PUBLIC_METRICS": True},
+    )
+    pod = objects["StatefulSet"]["spec"]["template"]
+    text = {"a": "true", "b": "20250101", "c": "1.5"}
+    assert pod["metadata"]["annotations"] == pod["spec"]["nodeSelector"] == text
+    assert text.items() < objects["PrometheusRule"]["metadata"]["labels"].items()
+    (container,) = pod["spec"]["containers"]
+    assert container["image"] == "firmlog:20250101"
+    public = [each for each in container["env"] if each["name"] == "FIRMLOGD_PUBLIC_METRICS"]
+    assert [each["value"] for each in public] == ["true"]
 
 
 def test_the_rules_and_dashboards_are_the_projects():

@@ -27,7 +27,7 @@ def test_it_is_small_and_has_no_base(image, version):
     files = [path for path in (image.bundle / "rootfs").rglob("*") if not path.is_symlink()]
     assert sum(path.stat().st_size for path in files if path.is_file()) < 60e6
     assert not [path for path in files if path.name == "sh"]
-    assert image.for_docker["RepoTags"] == [f"firmlog:{version}"]
+    assert image.for_docker["RepoTags"] == [f"firmlog:{version}", "firmlog:latest"]
     assert list(image.config["Volumes"]) == [VOLUME]
     assert "ExposedPorts" not in image.config
 

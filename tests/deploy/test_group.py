@@ -1,8 +1,8 @@
-"""The watchdog of a group's members."""
+"""A group's members under a service manager, and on a network that changes."""
 
 from pathlib import Path
 
-from group import running_etcd
+from group import running_etcd, running_group
 from harness import eventually, reserve_port, run
 from service import Service
 
@@ -36,3 +36,17 @@ def test_a_member_feeds_the_watchdog_whatever_the_others_do(directory: Path) -> 
                 assert follower.falls_silent()
             etcd.kill()
         assert follower.keeps_feeding_the_watchdog()
+
+
+def test_a_member_is_found_again_after_its_name_has_led_to_another() -> None:
+    with running_group(relayed=True) as group:
+        group.settle()
+        own, other = (group.relays[group.members.index(each)] for each in group.followers)
+        moved = group.followers[0]
+        target, own.target = own.target, other.target
+        moved.stop()
+        group.leader.cli("create", "events")
+        eventually(lambda: other.target in own.targets_reached)
+        own.target = target
+        moved.start()
+        eventually(lambda: moved.run("ring", "read", "--stale", "events").returncode == 0)

@@ -21,6 +21,18 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
+{{/* Helm reads a number in a file as a float, and would write 2e+07. */}}
+{{- define "firmlog.text" -}}
+{{- if kindIs "float64" . }}{{ toJson . }}{{ else }}{{ . }}{{ end -}}
+{{- end -}}
+
+{{/* A map with its values as strings, which Kubernetes demands of labels and the like. */}}
+{{- define "firmlog.strings" -}}
+{{- range $name, $value := . }}
+{{ quote $name }}: {{ include "firmlog.text" $value | quote }}
+{{- end }}
+{{- end -}}
+
 {{/* Not empty if the daemon listens beyond loopback. */}}
 {{- define "firmlog.isOpen" -}}
 {{- with .Values.security -}}

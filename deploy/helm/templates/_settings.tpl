@@ -73,13 +73,15 @@ etcd-tls-key: /etc/firmlog/etcd/tls.key
 - {name: FIRMLOG_SERVER, value: "unix:"}
 {{- $settings := include "firmlog.settings" . | fromYaml }}
 {{- range $name, $value := .Values.settings }}
-{{- /* YAML reads on and off as true and false, and large numbers as floats. */}}
+{{- $name = lower $name | replace "_" "-" }}
+{{- /* YAML reads on and off as true and false. */}}
 {{- if and (kindIs "bool" $value) (not (has $name (list "insecure" "bootstrap" "public-metrics" "public-probes"))) }}
 {{- $value = ternary "on" "off" $value }}
-{{- else if kindIs "float64" $value }}
-{{- $value = int64 $value }}
 {{- end }}
-{{- $_ := set $settings $name $value }}
+{{- $_ := set $settings $name (include "firmlog.text" $value) }}
+{{- end }}
+{{- if and $settings.group (eq (int .Values.replicas) 1) (ne (get $settings "min-in-sync") "1") }}
+{{- fail "a group of one takes no appends: set replicas to 3, or leave out etcd.endpoints" }}
 {{- end }}
 {{- range $name, $value := $settings }}
 - {name: {{ print "FIRMLOGD_" (upper $name | replace "-" "_") | quote }}, value: {{ quote $value }}}

@@ -5,7 +5,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   {{- include "firmlog.metadata" . | nindent 2 }}
-    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "firmlog.strings" $monitoring.labels | indent 4 }}
 spec:
   # The rules expect the job to be named firmlog.
   jobLabel: app.kubernetes.io/name
@@ -25,7 +25,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   {{- include "firmlog.metadata" . | nindent 2 }}
-    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "firmlog.strings" $monitoring.labels | indent 4 }}
 spec:
   groups:
     {{- range $path, $_ := .Files.Glob "files/*.yml" }}

@@ -8,9 +8,8 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   serviceName: {{ include "firmlog.name" . | quote }}
-  # No member is ready until another has started. Updates still go one at a time.
+  # No member is ready until another has started.
   podManagementPolicy: Parallel
-  minReadySeconds: 5
   selector:
     matchLabels:
       {{- include "firmlog.selector" . | nindent 6 }}
@@ -18,7 +17,7 @@ spec:
     metadata:
       labels:
         {{- include "firmlog.selector" . | nindent 8 }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      annotations: {{ include "firmlog.strings" .Values.podAnnotations | fromYaml | toJson }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -36,7 +35,7 @@ spec:
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
+      nodeSelector: {{ include "firmlog.strings" .Values.nodeSelector | fromYaml | toJson }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity:
         podAntiAffinity:
@@ -48,7 +47,7 @@ spec:
           {{- end }}
       containers:
         - name: firmlogd
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ print .Values.image.repository ":" (include "firmlog.text" .Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [firmlogd]
           env:
@@ -72,6 +71,7 @@ spec:
           readinessProbe:
             httpGet: {path: /in-sync, port: metrics}
             periodSeconds: 2
+            successThreshold: 3
           resources: {{ toJson .Values.resources }}
           securityContext:
             readOnlyRootFilesystem: true
