@@ -99,11 +99,12 @@ TEST_P(PopLogTest, GuardsTheBufferForItsReader) {
   TestLog log(GetParam());
   log.Append("kept");
   ASSERT_OK(log.Commit());
-  const size_t room = TestLog::kWindowBytes - GetParam() - sizeof(EntryHeader);
+  const size_t used = GetParam() + sizeof(EntryHeader);
+  const size_t room = WholePages(TestLog::kWindowBytes) - used;
   EXPECT_FALSE(log.writer.FitsBuffer(room + 1, 0));
   EXPECT_TRUE(log.writer.FitsBuffer(room + 1, GetParam()));
   ASSERT_TRUE(log.writer.FitsBuffer(room, 0));
-  log.Append(std::string(room, 'x'));
+  log.Append(std::string(TestLog::kWindowBytes - used, 'x'));
   ASSERT_OK(log.Commit());
   EXPECT_EQ(Entry::At(log.writer.Buffered(0, kLineBytes).data()).payload,
             "kept");

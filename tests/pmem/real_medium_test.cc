@@ -174,8 +174,13 @@ TEST_P(RealMediumTest, LocksADirectoryUntilItIsClosed) {
 constexpr char kInMemory[] = "/dev/shm/firmlog-absent/journal";
 
 TEST(OpenMedium, RefusesDaxWithoutDaxAndChangesNothing) {
+#ifdef __x86_64__
+  constexpr char kCause[] = "MAP_SYNC";
+#else
+  constexpr char kCause[] = "only for x86-64";
+#endif
   EXPECT_TRUE(Fails(OpenMedium(MediumKind::kDax, kInMemory),
-                    absl::StatusCode::kFailedPrecondition, "MAP_SYNC"));
+                    absl::StatusCode::kFailedPrecondition, kCause));
   EXPECT_FALSE(std::filesystem::exists("/dev/shm/firmlog-absent"));
 }
 
