@@ -26,6 +26,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports overlaps that are not there in std::string's operators.
   add_compile_options(-Wno-restrict)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 14)
+    # It misreads std::optional, and Debian 13's Abseil deprecates what 12's has alone.
+    add_compile_options(-Wno-maybe-uninitialized -Wno-deprecated-declarations)
+  endif()
   # By default it starts to collect garbage so early that this takes a sixth of its
   # time. An eighth of each core's memory, in KiB:
   cmake_host_system_information(RESULT mib QUERY TOTAL_PHYSICAL_MEMORY)
