@@ -15,6 +15,7 @@ run() {
   as_root cp /etc/hosts /etc/resolv.conf "$root/etc"
   # The daemon ends with the namespace, and listens on no port of the host's. The
   # kernel's settings are the host's too, and a package's script may set them.
+  # shellcheck disable=SC2016  # The inner shell expands them.
   as_root unshare --pid --fork --mount-proc="$root/proc" chroot "$root" bash -ec '
     mount --bind -o ro /proc/sys /proc/sys
     cd /src
