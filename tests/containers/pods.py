@@ -84,6 +84,7 @@ class Pod:
     def start(self) -> None:
         """As a new pod: with a new address, and the claims of the last."""
         mounts = {m["mountPath"]: self._volume(m["name"]) for m in self._container["volumeMounts"]}
+        rights = self._spec["securityContext"]
         self.container = self._running.enter_context(
             Container(
                 self._image,
@@ -91,7 +92,7 @@ class Pod:
                 mounts=mounts | {"/etc/hosts": self._network.hosts},
                 environment=self._environment(),
                 network=self._network.attach(self.host),
-                user=self._spec["securityContext"]["runAsUser"],
+                user={"uid": rights["runAsUser"], "gid": rights["runAsGroup"]},
             )
         )
 

@@ -43,7 +43,7 @@ class Container:
         environment: Mapping[str, str] = {},
         network: Path | None = None,
         cpus: float | None = None,
-        user: int | None = None,
+        user: Mapping[str, Any] = {},
     ) -> None:
         self._directory = Path(tempfile.mkdtemp(prefix="firmlog-"))
         self._runc = "runc", f"--root={self._directory}/state"
@@ -112,7 +112,7 @@ def _set_process(
     process: dict[str, Any],
     command: Sequence[str],
     environment: Mapping[str, str],
-    user: int | None,
+    user: Mapping[str, Any],
 ) -> None:
     variables = dict(each.split("=", 1) for each in process["env"]) | dict(environment)
     process |= {
@@ -121,5 +121,4 @@ def _set_process(
         "args": list(command) or process["args"],
         "env": [f"{name}={value}" for name, value in variables.items()],
     }
-    if user is not None:
-        process["user"] = {"uid": user, "gid": user}
+    process["user"] |= user

@@ -84,14 +84,18 @@ def test_a_ring_client_in_another_container_needs_only_the_socket(image, volume,
     shared = {"/run/firmlog": directory / "run"}
     shared["/run/firmlog"].mkdir()
     os.chown(shared["/run/firmlog"], USER, USER)
-    settings = SMALL | {"FIRMLOGD_SOCKET": "/run/firmlog/firmlog.sock"}
-    with Container(image, mounts=volume | shared, environment=settings) as daemon:
+    settings = {"FIRMLOGD_SOCKET": "/run/firmlog/firmlog.sock", "FIRMLOGD_SOCKET_GROUP": str(USER)}
+    with Container(image, mounts=volume | shared, environment=SMALL | settings) as daemon:
         daemon.await_ready()
         assert daemon.execute("firmlogd", "--check-health").returncode == 0
         daemon.execute("firmlog", "create", "events")
         append = "--server=ring:", "append", "events", "over the ring"
         assert firmlog(image, *append, mounts=shared) == (0, "1\n")
-        assert daemon.execute("firmlog", "read", "events").stdout == "over the ring\n"
+        stranger = {"uid": 1000, "gid": 1000, "additionalGids": []}
+        assert firmlog(image, *append, mounts=shared, user=stranger)[0] != 0
+        member = stranger | {"additionalGids": [USER]}
+        assert firmlog(image, *append, mounts=shared, user=member) == (0, "2\n")
+        assert daemon.execute("firmlog", "read", "events").stdout == "over the ring\n" * 2
 
 
 def test_a_member_that_takes_no_appends_is_unhealthy(image, volume):
