@@ -1,6 +1,7 @@
 """Settings in variables."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from service import refused_start
 CHECK = BUILD / "bin/firmlogd", "--check-config"
 
 
-def test_a_variable_overrides_the_file_and_a_flag_overrides_it(directory):
+def test_a_variable_overrides_the_file_and_a_flag_overrides_it(directory: Path) -> None:
     config = directory / "config"
     config.write_text(f"data = {directory}/data\njournal-size = 16MiB\nspin = 1us\nlisten = off\n")
     variables = (
@@ -24,7 +25,7 @@ def test_a_variable_overrides_the_file_and_a_flag_overrides_it(directory):
     assert f"{directory}/a=b" in report["socket"]
 
 
-def test_every_setting_has_one():
+def test_every_setting_has_one() -> None:
     names = re.findall(r"(?m)^  --([a-z-]+)", output(CHECK[0], "--help"))
     assert len(names) > 40
     for name in set(names) - {"check-config", "check-health", "version"}:
@@ -44,7 +45,7 @@ def test_every_setting_has_one():
         ("FIRMLOGD_JOURNAL=/srv/journal\r", "control character"),
     ],
 )
-def test_a_slip_is_refused_by_its_name(directory, variable, words):
+def test_a_slip_is_refused_by_its_name(directory: Path, variable: str, words: str) -> None:
     said = refused_start(directory, 2, wrapper=["env", variable])
     assert variable.split("=")[0] in said
     assert words in said

@@ -1,6 +1,7 @@
 """scripts/run, where it cannot build."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -14,10 +15,12 @@ from harness import ROOT, run
         (("cmake", "ninja", "pkg-config", "c++", "cc", "as", "ld", "uname"), "libisal"),
     ],
 )
-def test_it_says_what_is_missing_and_points_to_the_tarball(directory, tools, words):
+def test_it_says_what_is_missing_and_points_to_the_tarball(
+    directory: Path, tools: tuple[str, ...], words: str
+) -> None:
     (directory / "bin").mkdir()
     for tool in "bash", "dirname", *tools:
-        (directory / "bin" / tool).symlink_to(shutil.which(tool))
+        (directory / "bin" / tool).symlink_to(str(shutil.which(tool)))
     checkout = directory / "checkout"
     shutil.copytree(ROOT / "scripts", checkout / "scripts")
     for each in ROOT.iterdir():
