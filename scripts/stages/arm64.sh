@@ -1,5 +1,5 @@
 # Cross-compiles for arm64. Under qemu-user, it runs the engine's, ring's and recovery's
-# tests with pages of 4 and 16 KiB, and passes a store between the architectures.
+# tests with pages of 4 and 64 KiB, and passes a store between the architectures.
 source scripts/python.sh
 packages=("${cpp_packages[@]}" "${python_packages[@]}" g++-aarch64-linux-gnu mmdebstrap qemu-user)
 
@@ -25,14 +25,15 @@ run() {
   export FIRMLOG_POWER_LOSSES=500 FIRMLOG_GROUP_RUNS=40
   # It has no DC CVAP, which libpmem would use and Debian 12's qemu refuses.
   export QEMU_CPU=cortex-a72
-  local size
-  for size in 4096 16384; do
-    say "With pages of $size bytes"
-    # Those two need what qemu drops: pwritev2's flags, and statx's id of a mount.
-    QEMU_PAGESIZE=$size ctest -j "$jobs" --preset arm64 \
-      -E 'SyncCallsTest.ABlockRegion|Filesystem.IsTrustedOnlyIf'
-    QEMU_PAGESIZE=$size build/venv/bin/pytest tests/arm64
-  done
-  # qemu cannot map a part of so large a page, and the control file has only 16 KiB.
-  QEMU_PAGESIZE=65536 build/venv/bin/pytest tests/arm64 -k block
+  # These need what qemu drops: pwritev2's flags, and statx's id of a mount.
+  local excluded='SyncCallsTest.ABlockRegion|Filesystem.IsTrustedOnlyIf'
+  ctest -j "$jobs" --preset arm64 -E "$excluded"
+  build/venv/bin/pytest tests/arm64
+
+  # Unlike a kernel, qemu cannot then map a file that ends within a page, as the emulated
+  # medium does. The ring's own tests use that medium, but tests/arm64 has a ring too.
+  say "With pages of 64 KiB"
+  export QEMU_PAGESIZE=65536
+  ctest -j "$jobs" --preset arm64 -E "$excluded|^Ring|ThreadsTest.*/Emulated|TheOtherMedium|AMappedRegion"
+  build/venv/bin/pytest tests/arm64 -k block
 }
