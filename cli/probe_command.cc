@@ -34,7 +34,7 @@ struct ProbeOptions {
   std::string directory;
   pmem::MediumKind medium = pmem::MediumKind::kAuto;
   uint64_t bytes = 256 << 20;
-  uint64_t threads = std::clamp(UsableCpus(), 1U, 8U);
+  uint64_t threads = 0;  // Unless it is given.
   std::chrono::nanoseconds duration = std::chrono::seconds(10);
 };
 
@@ -202,8 +202,9 @@ absl::Status RunProbe(const Globals& globals, const ProbeOptions& options) {
        Field::Text("remark", traits.remark),
        Field::Size("file_bytes", device->size())}));
 
-  const std::vector<ProbeCase> cases =
-      ListProbeCases(*device, traits.unit_bytes, options.threads);
+  const std::vector<ProbeCase> cases = ListProbeCases(
+      *device, traits.unit_bytes,
+      options.threads != 0 ? options.threads : std::min(UsableCpus(), 8U));
   const std::chrono::nanoseconds each =
       options.duration / std::ssize(cases) + std::chrono::nanoseconds(1);
   std::vector<Fields> rows;
