@@ -211,8 +211,8 @@ std::string HelpText() {
   add("--version", "Show the version.");
   return text +
          "\nEach setting is also a variable, such as "
-         "FIRMLOGD_JOURNAL_SIZE=1GiB "
-         "or\nFIRMLOGD_INSECURE=true. It overrides the file, and a flag "
+         "FIRMLOGD_JOURNAL_SIZE=1GiB or\n"
+         "FIRMLOGD_INSECURE=true. It overrides the file, and a flag "
          "overrides it.\n"
          "\nSIGTERM and SIGINT stop it cleanly. SIGHUP reloads the access file "
          "and the\n"

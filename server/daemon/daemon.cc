@@ -127,11 +127,11 @@ absl::Status Daemon::StartMetrics() {
     // Debian builds that server without IPv6.
     if (trial.address.starts_with('[')) continue;
     hosts.push_back(trial.address.substr(0, trial.address.rfind(':')));
-    if (!trial.loopback &&
-        (metrics_are_public_ || !settings_.security.public_probes)) {
-      FIRMLOG_RETURN_IF_ERROR(
-          security::CheckMetricsExposure(settings_.security, hosts.back()));
-      metrics_are_public_ = true;
+    if (trial.loopback) continue;
+    FIRMLOG_RETURN_IF_ERROR(
+        security::CheckMetricsExposure(settings_.security, hosts.back()));
+    metrics_are_public_ |= !settings_.security.public_probes;
+    if (metrics_are_public_) {
       spdlog::warn(
           "whoever can reach the metrics on {} sees the names of logs and "
           "cursors",
