@@ -4,7 +4,8 @@ import contextlib
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness import ROOT, Daemon, background, eventually, reserved_address
@@ -51,15 +52,18 @@ class Group:
 
 
 @contextlib.contextmanager
-def running_etcd() -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
-    """Gives its address and its process."""
+def running_etcd(
+    address: str = "", launcher: Sequence[str | Path] = ()
+) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+    """Gives its address, which by default is on loopback, and its process."""
     etcd = shutil.which("etcd", path=f"{os.environ['PATH']}:{ROOT}/build/tools/bin")
     if not etcd:
         raise RuntimeError("there is no etcd: run scripts/test conformance")
-    with reserved_address() as own, reserved_address() as other, TemporaryDirectory() as data:
+    with reserved_address() as free, reserved_address() as other, TemporaryDirectory() as data:
+        own = address or free
         clients, peers = f"http://{own}", f"http://{other}"
         with background(
-            *(etcd, f"--data-dir={data}", f"--initial-cluster=default={peers}"),
+            *(*launcher, etcd, f"--data-dir={data}", f"--initial-cluster=default={peers}"),
             *(f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}"),
             *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
             *("--heartbeat-interval=20", "--election-timeout=200"),

@@ -81,14 +81,14 @@ class Pod:
         path.chmod(0o2775)
         return path
 
-    def start(self) -> None:
+    def start(self, *flags: str) -> None:
         """As a new pod: with a new address, and the claims of the last."""
         mounts = {m["mountPath"]: self._volume(m["name"]) for m in self._container["volumeMounts"]}
         rights = self._spec["securityContext"]
         self.container = self._running.enter_context(
             Container(
                 self._image,
-                self._container["command"],
+                [*self._container["command"], *flags],
                 mounts=mounts | {"/etc/hosts": self._network.hosts},
                 environment=self._environment(),
                 network=self._network.attach(self.host),

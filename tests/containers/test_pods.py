@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import itertools
-import shutil
 import sys
 import threading
 
+from group import running_etcd
 from harness import background, certify, eventually, output, run
 from networks import HUB_ADDRESS
 from pods import Pod, render
@@ -30,16 +30,10 @@ def add_tls_secret(directory, name):
     return add_secret(directory, name, {key: path.read_text() for key, path in files.items()})
 
 
-@contextlib.contextmanager
-def running_etcd(network, directory):
-    url, peers = f"http://{HUB_ADDRESS}:2379", "http://127.0.0.1:2380"
-    flags = (
-        *(f"--data-dir={directory}/etcd", f"--initial-cluster=default={peers}"),
-        *(f"--listen-client-urls={url}", f"--advertise-client-urls={url}"),
-        *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
-    )
-    with background(*network.on_hub(shutil.which("etcd"), *flags)):
-        yield url
+def start_etcd(stack, network):
+    """Gives the chart's values for it."""
+    address, _ = stack.enter_context(running_etcd(f"{HUB_ADDRESS}:2379", network.on_hub()))
+    return {"endpoints": [address]}
 
 
 @contextlib.contextmanager
@@ -113,6 +107,20 @@ def test_kafka_tiering_and_the_monitor_are_wired(image, network, directory):
     assert all(part in request for part in ("/bucket/prefix/", "FROMSECRET/", "/eu-west-1/"))
 
 
+def test_the_daemon_accepts_every_secret_where_it_is_mounted(image, network, directory):
+    secret = add_tls_secret(directory, "all")
+    members = render(
+        replicas=3,
+        etcd={"endpoints": ["https://etcd:2379"], "tlsSecret": secret, "clientCertificate": True},
+        security={"tlsSecret": secret, "clientCertificates": True, "peerTlsSecret": secret},
+        kafka={"enabled": True},
+    )["StatefulSet"]
+    with Pod(image, network, directory, members, 0) as pod:
+        pod.start("--check-config")
+        code, said = pod.container.finish()
+        assert code == 0, said
+
+
 def test_a_single_daemon_becomes_a_group_that_has_its_records(image, network, directory):
     values = {"settings": SMALL, "security": {"insecure": True}}
     with contextlib.ExitStack() as stack:
@@ -124,7 +132,7 @@ def test_a_single_daemon_becomes_a_group_that_has_its_records(image, network, di
         single.container.execute("firmlog", "create", "events")
         single.container.execute("firmlog", "append", "events", "kept")
 
-        etcd = {"endpoints": [stack.enter_context(running_etcd(network, directory))]}
+        etcd = start_etcd(stack, network)
         members = render(replicas=3, etcd=etcd, **values)["StatefulSet"]
         pods = [stack.enter_context(Pod(image, network, directory, members, i)) for i in range(3)]
         for pod in pods[1:]:
@@ -139,14 +147,14 @@ def test_a_single_daemon_becomes_a_group_that_has_its_records(image, network, di
 
 
 def test_a_group_loses_nothing_to_what_a_cluster_does_to_pods(image, network, directory):
-    rights = f"token-sha256:{hashlib.sha256(b'open').hexdigest()} admin *\n"
+    rights = f"token-sha256:{hashlib.sha256(b'open').hexdigest()} admin *\nuser:firmlog admin *\n"
     security = {
         "tlsSecret": add_tls_secret(directory, "clients"),
         "peerTlsSecret": add_tls_secret(directory, "members"),
         "accessSecret": add_secret(directory, "rights", {"access": rights}),
     }
     with contextlib.ExitStack() as stack:
-        etcd = {"endpoints": [stack.enter_context(running_etcd(network, directory))]}
+        etcd = start_etcd(stack, network)
         members = render(replicas=3, etcd=etcd, security=security, settings=SMALL)["StatefulSet"]
         pods = [stack.enter_context(Pod(image, network, directory, members, i)) for i in range(3)]
         place = network.attach("client")
@@ -177,6 +185,7 @@ def test_a_group_loses_nothing_to_what_a_cluster_does_to_pods(image, network, di
 
         start(*pods)
         assert client("create", "events").finish()[0] == 0
+        assert "events" in leader().container.execute("firmlog", "list").stdout
         writer = client("append", "events")
         with feeding(writer) as lines:
             moved = leader()
