@@ -14,12 +14,15 @@ add_subdirectory(net)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(command)
 add_subdirectory(cli)
+add_subdirectory(postgres)
 include(cmake/Layers.cmake)
 firmlog_precompile(product_headers
   firmlog_pmem firmlog_pmem_simulated firmlog_common firmlog_net firmlog_proto firmlog_engine
   firmlog_s3 firmlog_tools firmlog_replication firmlog_security firmlog_metrics firmlog_grpc_server
-  firmlog_ring_server firmlog_cluster_proto firmlog_cluster firmlog_ring firmlog_client)
+  firmlog_ring_server firmlog_cluster_proto firmlog_cluster firmlog_ring firmlog_client
+  firmlog_command)
 
 if(FIRMLOG_BUILD_TESTS)
   enable_testing()

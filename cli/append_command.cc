@@ -10,11 +10,11 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
 #include "cli/json_record.h"
 #include "cli/line_reader.h"
-#include "cli/output.h"
 #include "cli/upload.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"

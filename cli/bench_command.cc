@@ -10,9 +10,9 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
 #include "cli/load.h"
-#include "cli/output.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"

@@ -16,7 +16,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "cli/values.h"
+#include "command/values.h"
 #include "firmlog/error.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"

@@ -3,7 +3,7 @@
 #ifndef FIRMLOG_CLI_COMMANDS_H_
 #define FIRMLOG_CLI_COMMANDS_H_
 
-#include "cli/command.h"
+#include "command/command.h"
 
 namespace firmlog::cli {
 

@@ -11,8 +11,8 @@
 #include <ctime>
 #include <utility>
 
-#include "cli/interrupt.h"
-#include "cli/output.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {

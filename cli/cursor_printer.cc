@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include "cli/interrupt.h"
-#include "cli/output.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {

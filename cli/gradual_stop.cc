@@ -10,7 +10,7 @@
 #include <csignal>
 #include <utility>
 
-#include "cli/output.h"
+#include "command/output.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {

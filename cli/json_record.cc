@@ -11,7 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "cli/values.h"
+#include "command/values.h"
 #include "firmlog/names.h"
 
 namespace firmlog::cli {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/globals.h"
-#include "cli/output.h"
+#include "command/globals.h"
+#include "command/output.h"
 #include "firmlog/client.h"
 
 namespace firmlog::cli {

@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 #include "firmlog/error.h"
 #include "pmem/check.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 #include "pmem/check.h"
 
 namespace firmlog::cli {

@@ -3,11 +3,14 @@
 #include <csignal>
 
 #include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/output.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "firmlog/error.h"
 
 namespace firmlog::cli {
+
+const char* const kProgramName = "firmlog";
+
 namespace {
 
 constexpr char kFooter[] = R"(Examples:

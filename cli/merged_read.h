@@ -4,8 +4,8 @@
 #define FIRMLOG_CLI_MERGED_READ_H_
 
 #include "absl/status/status.h"
-#include "cli/globals.h"
 #include "cli/read_options.h"
+#include "command/globals.h"
 #include "firmlog/client.h"
 
 namespace firmlog::cli {

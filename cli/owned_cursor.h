@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
-#include "cli/interrupt.h"
-#include "cli/output.h"
+#include "command/interrupt.h"
+#include "command/output.h"
 #include "firmlog/client.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"

@@ -5,9 +5,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "cli/values.h"
+#include "command/values.h"
 #include "pmem/check.h"
 #include "pmem/file_header.h"
 
@@ -55,26 +54,6 @@ absl::Status CheckAncestors(const std::string& directory, const Path& own) {
 }
 
 }  // namespace
-
-absl::Status CheckPath(std::string_view path) {
-  FIRMLOG_RETURN_IF_ERROR(CheckNotEmpty(path));
-  if (path.front() == '~' || path.front() == '$') {
-    return BadUsage(absl::StrFormat(
-        "the shell has not expanded its %c; write the whole path, or start "
-        "with ./ if that is its name",
-        path.front()));
-  }
-  if (absl::ascii_isspace(path.front()) || absl::ascii_isspace(path.back())) {
-    return BadUsage("it starts or ends with a space or the end of a line");
-  }
-  const size_t slash = path.find('/');
-  if (path == "-" ||
-      (slash != path.npos && path.substr(0, slash).ends_with(':'))) {
-    return BadUsage(
-        "it must be a path on this host; start with ./ if that is its name");
-  }
-  return absl::OkStatus();
-}
 
 absl::Status CheckOutsideStores(const std::string& directory) {
   return CheckAncestors(directory, {});

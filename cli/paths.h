@@ -4,15 +4,10 @@
 #define FIRMLOG_CLI_PATHS_H_
 
 #include <string>
-#include <string_view>
 
 #include "absl/status/status.h"
 
 namespace firmlog::cli {
-
-// Refuses what would name another file than its writer meant. The message does
-// not quote the path.
-absl::Status CheckPath(std::string_view path);
 
 // Refuses a directory, which need not exist, that lies inside a store, a
 // journal or a backup. Symbolic links are followed.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "command/output.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 

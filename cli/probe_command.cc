@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/paths.h"
 #include "cli/probe_device.h"
+#include "command/output.h"
 #include "common/cpus.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/command.h"
-#include "cli/globals.h"
+#include "command/command.h"
+#include "command/globals.h"
 #include "firmlog/reader.h"
 #include "firmlog/types.h"
 

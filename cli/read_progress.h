@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "cli/output.h"
+#include "command/output.h"
 #include "firmlog/units.h"
 
 namespace firmlog::cli {

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "cli/output.h"
-#include "cli/text.h"
+#include "command/output.h"
+#include "command/text.h"
 #include "firmlog/reader.h"
 #include "firmlog/units.h"
 

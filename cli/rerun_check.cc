@@ -4,7 +4,7 @@
 #include <chrono>
 #include <functional>
 
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 
 namespace firmlog::cli {
 namespace {

@@ -15,9 +15,9 @@
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/leader_finder.h"
-#include "cli/output.h"
 #include "cli/scrape.h"
 #include "cli/top_frame.h"
+#include "command/output.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "cli/text.h"
+#include "command/text.h"
 #include "firmlog/units.h"
 
 namespace firmlog::cli {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cli/leader_finder.h"
-#include "cli/output.h"
 #include "cli/scrape.h"
+#include "command/output.h"
 
 namespace firmlog::cli {
 

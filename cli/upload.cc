@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "cli/interrupt.h"
-#include "cli/values.h"
+#include "command/interrupt.h"
+#include "command/values.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/records.h"

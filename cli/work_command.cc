@@ -18,7 +18,7 @@
 #include "cli/commands.h"
 #include "cli/gradual_stop.h"
 #include "cli/job.h"
-#include "cli/output.h"
+#include "command/output.h"
 #include "firmlog/limits.h"
 #include "firmlog/names.h"
 #include "firmlog/units.h"

@@ -39,7 +39,9 @@ build() {
 }
 
 # Two ninjas must not share a directory, so the default stages use only these two.
-build_programs() { build release firmlogd firmlog_cli firmlog_c {conformance,s3,stock}_driver; }
+build_programs() {
+  build release firmlogd firmlog_{cli,postgres,c} {conformance,s3,stock}_driver
+}
 build_tests() {
   build_programs
   idly build release
@@ -93,7 +95,7 @@ run_tidy() {
   # To clang-tidy our .cc files are then headers, which the filter must admit.
   GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "run-$tidy" -quiet -j "$jobs" -p build/tidy \
     -config-file .clang-tidy -checks=-bugprone-suspicious-include \
-    -header-filter="^$root/(bench|cli|client|common|net|pmem|proto|server|tests)/"
+    -header-filter="^$root/(bench|cli|client|command|common|net|pmem|postgres|proto|server|tests)/"
 }
 
 # run_ctest PRESET [CTEST FLAGS]

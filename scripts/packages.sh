@@ -2,13 +2,13 @@
 # The Debian packages that firmlog needs, and installing them.
 # shellcheck disable=SC2034  # The stages use the lists.
 
-# For firmlogd and firmlog.
+# For the programs.
 product_packages=(
   g++ cmake ninja-build pkg-config libgrpc++-dev libprotobuf-dev nlohmann-json3-dev
   protobuf-compiler protobuf-compiler-grpc libabsl-dev libpmem-dev libcli11-dev
   libspdlog-dev libisal-dev libsystemd-dev libssl-dev prometheus-cpp-dev libcivetweb-dev
   libnghttp2-dev libuv1-dev zlib1g-dev liblz4-dev libsnappy-dev libzstd-dev
-  libcurl4-openssl-dev libpugixml-dev libre2-dev
+  libcurl4-openssl-dev libpugixml-dev libre2-dev libpq-dev
 )
 
 # For the C++ tests as well, and then for the benchmarks or the sanitizers.

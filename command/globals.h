@@ -1,7 +1,7 @@
 // The options that every command takes.
 
-#ifndef FIRMLOG_CLI_GLOBALS_H_
-#define FIRMLOG_CLI_GLOBALS_H_
+#ifndef FIRMLOG_COMMAND_GLOBALS_H_
+#define FIRMLOG_COMMAND_GLOBALS_H_
 
 #include <chrono>
 #include <memory>
@@ -12,6 +12,9 @@
 #include "firmlog/client.h"
 
 namespace firmlog::cli {
+
+// Each program defines it.
+extern const char* const kProgramName;
 
 struct Globals {
   // Empty means the client's default.
@@ -45,4 +48,4 @@ std::string CommandLine(const Globals& globals, std::string_view command);
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_GLOBALS_H_
+#endif  // FIRMLOG_COMMAND_GLOBALS_H_

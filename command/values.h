@@ -1,7 +1,7 @@
 // Parsers for the values of arguments and options.
 
-#ifndef FIRMLOG_CLI_VALUES_H_
-#define FIRMLOG_CLI_VALUES_H_
+#ifndef FIRMLOG_COMMAND_VALUES_H_
+#define FIRMLOG_COMMAND_VALUES_H_
 
 #include <chrono>
 #include <cstdint>
@@ -35,6 +35,10 @@ absl::Status BadUsage(std::string_view message);
 // An unset shell variable must not pass for "no key" or "the default".
 absl::Status CheckNotEmpty(std::string_view text);
 
+// Refuses what would name another file than its writer meant. The message does
+// not quote the path.
+absl::Status CheckPath(std::string_view path);
+
 // Decimal digits only.
 absl::StatusOr<uint64_t> ParseNumber(std::string_view text);
 absl::StatusOr<uint64_t> ParseNumberIn(std::string_view text, uint64_t min,
@@ -52,4 +56,4 @@ absl::StatusOr<int64_t> ParseTimeFromNow(std::string_view text);
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_VALUES_H_
+#endif  // FIRMLOG_COMMAND_VALUES_H_

@@ -1,7 +1,7 @@
 // Arbitrary bytes as JSON, and as text that cannot drive a terminal.
 
-#ifndef FIRMLOG_CLI_TEXT_H_
-#define FIRMLOG_CLI_TEXT_H_
+#ifndef FIRMLOG_COMMAND_TEXT_H_
+#define FIRMLOG_COMMAND_TEXT_H_
 
 #include <string>
 #include <string_view>
@@ -22,4 +22,4 @@ std::string ShellWord(std::string_view bytes);
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_TEXT_H_
+#endif  // FIRMLOG_COMMAND_TEXT_H_

@@ -1,8 +1,8 @@
 // Stopping in good order on SIGINT, SIGTERM or SIGHUP. The state belongs to the
 // process, and any thread may ask about it.
 
-#ifndef FIRMLOG_CLI_INTERRUPT_H_
-#define FIRMLOG_CLI_INTERRUPT_H_
+#ifndef FIRMLOG_COMMAND_INTERRUPT_H_
+#define FIRMLOG_COMMAND_INTERRUPT_H_
 
 #include <functional>
 #include <thread>
@@ -38,4 +38,4 @@ class StopWatcher {
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_INTERRUPT_H_
+#endif  // FIRMLOG_COMMAND_INTERRUPT_H_

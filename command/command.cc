@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "command/command.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,8 +8,7 @@
 #include "CLI/Formatter.hpp"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "cli/output.h"
-#include "cli/paths.h"
+#include "command/output.h"
 #include "firmlog/names.h"
 
 namespace firmlog::cli {
@@ -66,8 +65,8 @@ CLI::Option* AddValue(CLI::App& app, const std::string& names,
 
 Command::Command(const std::string& description, const std::string& footer,
                  Globals& globals)
-    : Command(std::make_shared<CLI::App>(description, "firmlog"), "firmlog",
-              globals, std::make_shared<ValueOptions>()) {
+    : Command(std::make_shared<CLI::App>(description, kProgramName),
+              kProgramName, globals, std::make_shared<ValueOptions>()) {
   app_->footer(footer);
 }
 
@@ -179,7 +178,8 @@ void Command::AddGlobalOptions() {
            return Into(globals_.token, ReadToken)(path);
          });
   Flag("--json", "Print results as JSON, one object per line", globals_.json);
-  app_->set_version_flag("--version", "firmlog " FIRMLOG_VERSION,
+  app_->set_version_flag("--version",
+                         std::string(kProgramName) + " " FIRMLOG_VERSION,
                          "Print the version");
   app_->set_help_flag();
   app_->set_help_flag("-h,--help", "Print this help");

@@ -1,4 +1,4 @@
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

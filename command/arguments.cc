@@ -1,11 +1,11 @@
-#include "cli/arguments.h"
+#include "command/arguments.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "cli/values.h"
+#include "command/values.h"
 
 namespace firmlog::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "command/output.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -14,8 +14,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "cli/interrupt.h"
-#include "cli/text.h"
+#include "command/interrupt.h"
+#include "command/text.h"
 #include "firmlog/error.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
@@ -103,7 +103,7 @@ void Say(std::string_view message) {
   std::string text = progress_shown.exchange(false) ? kEraseLine : "";
   for (const absl::string_view line : absl::StrSplit(
            absl::string_view(message.data(), message.size()), '\n')) {
-    text.append("firmlog: ");
+    text.append(kProgramName).append(": ");
     AppendForTerminal({line.data(), line.size()}, text);
     text.push_back('\n');
   }

@@ -1,7 +1,7 @@
 // Slips in a command line that would otherwise pass for data.
 
-#ifndef FIRMLOG_CLI_ARGUMENTS_H_
-#define FIRMLOG_CLI_ARGUMENTS_H_
+#ifndef FIRMLOG_COMMAND_ARGUMENTS_H_
+#define FIRMLOG_COMMAND_ARGUMENTS_H_
 
 #include <functional>
 #include <set>
@@ -27,4 +27,4 @@ std::string NoteOnLookalikes(std::string_view text);
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_ARGUMENTS_H_
+#endif  // FIRMLOG_COMMAND_ARGUMENTS_H_

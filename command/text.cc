@@ -1,4 +1,4 @@
-#include "cli/text.h"
+#include "command/text.h"
 
 #include <openssl/asn1.h>
 

@@ -1,4 +1,4 @@
-#include "cli/globals.h"
+#include "command/globals.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -11,11 +11,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "cli/arguments.h"
-#include "cli/output.h"
-#include "cli/paths.h"
-#include "cli/text.h"
-#include "cli/values.h"
+#include "command/arguments.h"
+#include "command/output.h"
+#include "command/text.h"
+#include "command/values.h"
 #include "firmlog/units.h"
 #include "pmem/check.h"
 

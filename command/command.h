@@ -1,8 +1,8 @@
 // Declaring commands and parsing the command line. This keeps CLI11, which is
 // slow to compile, in one file.
 
-#ifndef FIRMLOG_CLI_COMMAND_H_
-#define FIRMLOG_CLI_COMMAND_H_
+#ifndef FIRMLOG_COMMAND_COMMAND_H_
+#define FIRMLOG_COMMAND_COMMAND_H_
 
 #include <functional>
 #include <map>
@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "cli/arguments.h"
-#include "cli/globals.h"
-#include "cli/values.h"
+#include "command/arguments.h"
+#include "command/globals.h"
+#include "command/values.h"
 
 namespace CLI {
 class App;
@@ -100,4 +100,4 @@ class Command {
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_COMMAND_H_
+#endif  // FIRMLOG_COMMAND_COMMAND_H_

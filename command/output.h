@@ -1,8 +1,8 @@
 // Results, on standard output, and messages, on standard error. But for Say(),
 // for the main thread only.
 
-#ifndef FIRMLOG_CLI_OUTPUT_H_
-#define FIRMLOG_CLI_OUTPUT_H_
+#ifndef FIRMLOG_COMMAND_OUTPUT_H_
+#define FIRMLOG_COMMAND_OUTPUT_H_
 
 #include <chrono>
 #include <cstdint>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "cli/globals.h"
+#include "command/globals.h"
 
 namespace firmlog::cli {
 
@@ -88,4 +88,4 @@ absl::Status PrintTable(const Globals& globals, const std::vector<Fields>& rows,
 
 }  // namespace firmlog::cli
 
-#endif  // FIRMLOG_CLI_OUTPUT_H_
+#endif  // FIRMLOG_COMMAND_OUTPUT_H_

@@ -1,8 +1,9 @@
-#include "cli/values.h"
+#include "command/values.h"
 
 #include <charconv>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "firmlog/error.h"
@@ -39,6 +40,26 @@ absl::StatusOr<uint64_t> ParseNumberIn(std::string_view text, uint64_t min,
   return BadUsage(
       absl::StrFormat("bad number %s: write digits only, from %d to %d",
                       Quote(text), min, max));
+}
+
+absl::Status CheckPath(std::string_view path) {
+  FIRMLOG_RETURN_IF_ERROR(CheckNotEmpty(path));
+  if (path.front() == '~' || path.front() == '$') {
+    return BadUsage(absl::StrFormat(
+        "the shell has not expanded its %c; write the whole path, or start "
+        "with ./ if that is its name",
+        path.front()));
+  }
+  if (absl::ascii_isspace(path.front()) || absl::ascii_isspace(path.back())) {
+    return BadUsage("it starts or ends with a space or the end of a line");
+  }
+  const size_t slash = path.find('/');
+  if (path == "-" ||
+      (slash != path.npos && path.substr(0, slash).ends_with(':'))) {
+    return BadUsage(
+        "it must be a path on this host; start with ./ if that is its name");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> ParseNumber(std::string_view text) {
