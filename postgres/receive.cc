@@ -116,8 +116,7 @@ class Receiver {
     if (has_wal_) return WalLog::OpenWithWal(*client_, options_.log);
     absl::StatusOr<WalLog> log = WalLog::Open(*client_, options_.log);
     if (!HasReason(log.status(), Reason::kLogNotFound)) return log;
-    const LogSettings settings{
-        .index_keys = true, .is_protected = true, .forget_keys = true};
+    const LogSettings settings{.index_keys = true, .forget_keys = true};
     FIRMLOG_RETURN_IF_ERROR(
         client_->CreateLog(options_.log, settings).status());
     cli::Say("created the log " + Quote(options_.log));

@@ -15,6 +15,7 @@ run() {
   build/venv/bin/mypy tests/interop
   build/venv/bin/mypy tests/kafka
   build/venv/bin/mypy tests/tier
+  build/venv/bin/mypy tests/postgres/{clusters,world}.py
 
   build_programs
   build/venv/bin/pytest -n "$jobs" client/python/tests
