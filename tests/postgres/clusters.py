@@ -5,6 +5,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -185,7 +186,7 @@ class Receiver:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
-        print(self.output())
+        print(self.output(), file=sys.stderr)
         self._output.unlink()
 
     def start(self) -> None:
