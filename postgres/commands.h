@@ -3,7 +3,6 @@
 #ifndef FIRMLOG_POSTGRES_COMMANDS_H_
 #define FIRMLOG_POSTGRES_COMMANDS_H_
 
-#include "absl/status/status.h"
 #include "command/command.h"
 
 namespace firmlog::postgres {
@@ -11,9 +10,6 @@ namespace firmlog::postgres {
 void AddReceiveCommand(cli::Command& program);
 void AddRestoreCommand(cli::Command& program);
 void AddTrimCommand(cli::Command& program);
-
-// What restore gives for a file that the log never had, and nothing else gives.
-absl::Status NoSuchFile();
 
 }  // namespace firmlog::postgres
 

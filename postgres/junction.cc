@@ -1,12 +1,14 @@
 #include "postgres/junction.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "pmem/check.h"
+#include "postgres/failures.h"
 
 namespace firmlog::postgres {
 namespace {
@@ -75,46 +77,89 @@ absl::Status CheckIdentity(const Piece& last, const Identity& identity) {
       FormatPosition(identity.flushed), FormatPosition(last.end())));
 }
 
+struct Sample {
+  Position start = 0;
+  std::string bytes;
+};
+
+// The last bytes before `position` of the segment that `held` ends, but for the
+// zeros that fill any segment after a switch.
+absl::StatusOr<Sample> SampleBefore(const WalLog& log, const Piece& held,
+                                    Position position) {
+  constexpr size_t kEnoughBytes = 256;
+  Sample sample;
+  const auto prepend = [&](const Piece& piece) {
+    const size_t size = position - std::min(position, piece.start);
+    sample.start = piece.start;
+    sample.bytes.insert(0, piece.bytes, 0, size);
+    sample.bytes.resize(sample.bytes.find_last_not_of('\0') + 1);
+    return piece.lsn <= held.first_lsn || sample.bytes.size() >= kEnoughBytes;
+  };
+  if (prepend(held)) return sample;
+  const absl::Status status =
+      log.Find({.end_lsn = held.lsn, .reverse = true}, prepend).status();
+  // Old damage is no reason to hold up commits.
+  if (status.ok() || HasReason(status, Reason::kCorrupt)) return sample;
+  return status;
+}
+
+// Whether its last record is an XLOG_SWITCH. That is three words: a length of
+// 24 and a transaction, a link, and its kind and a checksum. A page's header of
+// three words may come between them.
+bool EndsWithSwitch(const Sample& sample) {
+  constexpr size_t kWord = 8;
+  const std::string bytes = sample.bytes + std::string(kWord, '\0');
+  const size_t end = (sample.bytes.size() + kWord - 1) / kWord * kWord;
+  const auto begins = [&](size_t words_back, uint32_t number) {
+    return end >= words_back * kWord &&
+           std::memcmp(&bytes[end - words_back * kWord], &number, 4) == 0;
+  };
+  return begins(1, 0x40) && (begins(3, 24) || begins(6, 24));
+}
+
+// Where the log's timeline ends for the source. A recovery takes a switch to
+// fill its segment, though the primary died before it had sent all the zeros.
+absl::StatusOr<Position> EndOfHeld(const WalLog& log, const Piece& held,
+                                   const std::vector<Span>& spans) {
+  const Position end = held.cluster.SegmentEnd(held.start);
+  if (std::ranges::find(spans, end, &Span::end) == spans.end()) {
+    return held.end();
+  }
+  FIRMLOG_ASSIGN_OR_RETURN(const Sample sample, SampleBefore(log, held, end));
+  return EndsWithSwitch(sample) ? end : held.end();
+}
+
 // Copies of one cluster have its identifier and may have its timeline, so only
-// their bytes tell them apart. `held` ends the segment before `position`.
+// their bytes tell them apart.
 absl::Status CheckSameWal(const WalLog& log, const Piece& held,
                           Position position, const std::vector<Span>& spans,
                           Source& source) {
-  const auto before = [position](const Piece& piece) {
-    return std::string_view(piece.bytes)
-        .substr(0, position - std::min(position, piece.start));
-  };
-  // After a switch, the rest of any segment is zeros.
-  const auto settles = [&](const Piece& piece) {
-    return piece.lsn <= held.first_lsn ||
-           before(piece).find_first_not_of('\0') != std::string_view::npos;
-  };
-  std::optional<Piece> sample = held;
-  if (!settles(held)) {
-    FIRMLOG_ASSIGN_OR_RETURN(
-        sample, log.Find({.end_lsn = held.lsn, .reverse = true}, settles));
-  }
-  if (!sample.has_value() || before(*sample).empty()) return absl::OkStatus();
+  FIRMLOG_ASSIGN_OR_RETURN(const Sample sample,
+                           SampleBefore(log, held, position));
+  if (sample.bytes.empty()) return absl::OkStatus();
   const absl::StatusOr<std::string> theirs =
       source.Fetch(SpanOfFile(spans, held.cluster, held.start).timeline,
-                   sample->start, before(*sample).size());
+                   sample.start, sample.bytes.size());
   // A slot lets go of a segment as soon as the log has all of it.
   if (absl::IsNotFound(theirs.status())) return absl::OkStatus();
   FIRMLOG_RETURN_IF_ERROR(theirs.status());
-  if (*theirs == before(*sample)) return absl::OkStatus();
+  if (*theirs == sample.bytes) return absl::OkStatus();
   return Mismatch(absl::StrFormat(
       "the source's WAL differs from the log's after %s: it is a copy of the "
       "cluster that has gone its own way. %s",
-      FormatPosition(sample->start), kStartAnew));
+      FormatPosition(sample.start), kStartAnew));
 }
 
 absl::StatusOr<Junction> GoOn(const WalLog& log, const Piece& last,
                               const Span& span, Source& source) {
   Junction junction{.place = last, .end = span.end};
   junction.place.start = last.end();
-  FIRMLOG_ASSIGN_OR_RETURN(const auto history, log.History(last.timeline));
-  if (!history.has_value()) {
-    // Retention may have dropped it.
+  // Retention may have dropped it, or the disk damaged it.
+  const auto history = log.History(last.timeline);
+  if (!HasReason(history.status(), Reason::kCorrupt)) {
+    FIRMLOG_RETURN_IF_ERROR(history.status());
+  }
+  if (!history.ok() || !history->has_value()) {
     FIRMLOG_RETURN_IF_ERROR(AddHistories(source, last.timeline, junction));
   }
   return junction;
@@ -133,12 +178,14 @@ absl::Status Gap(const Place& place, const absl::Status& cause) {
 absl::StatusOr<Junction> FindJunction(const WalLog& log, Source& source,
                                       const Identity& identity) {
   const Piece& last = log.last().value();
+  FIRMLOG_RETURN_IF_ERROR(log.damage());
   FIRMLOG_RETURN_IF_ERROR(CheckIdentity(last, identity));
   FIRMLOG_ASSIGN_OR_RETURN(const auto spans,
                            SpansOf(source, identity.timeline));
-  const auto span = std::ranges::find_if(spans, [&last](const Span& each) {
+  FIRMLOG_ASSIGN_OR_RETURN(Position end, EndOfHeld(log, last, spans));
+  const auto span = std::ranges::find_if(spans, [&](const Span& each) {
     return each.timeline > last.timeline ||
-           (each.timeline == last.timeline && each.end > last.end());
+           (each.timeline == last.timeline && each.end > end);
   });
   Junction junction;
   std::optional<Piece> held = last;
@@ -148,7 +195,10 @@ absl::StatusOr<Junction> FindJunction(const WalLog& log, Source& source,
     // The log may have more of the parent than the new timeline took over.
     const Timeline parent = span == spans.begin() ? 0 : span[-1].timeline;
     FIRMLOG_ASSIGN_OR_RETURN(held, log.LastOf(parent, span->begin - 1));
-    if (!held.has_value() || held->end() < span->begin) {
+    if (held.has_value()) {
+      FIRMLOG_ASSIGN_OR_RETURN(end, EndOfHeld(log, *held, spans));
+    }
+    if (!held.has_value() || end < span->begin) {
       return Mismatch(absl::StrFormat(
           "there would be a gap: the source's timeline %d leaves timeline %d "
           "at %s, which the log does not hold. %s",

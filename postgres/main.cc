@@ -5,9 +5,8 @@
 #include <string>
 
 #include "command/output.h"
-#include "firmlog/error.h"
 #include "postgres/commands.h"
-#include "postgres/wal_log.h"
+#include "postgres/failures.h"
 
 const char* const firmlog::cli::kProgramName = "firmlog-postgres";
 
@@ -26,13 +25,6 @@ Exit status:
   251  the log and the cluster do not go together, or the log was fenced
   255  any other failure, such as no answer from the daemon)";
 
-// PostgreSQL takes 1 to 125 for the end of the WAL, and opens for business. So
-// no failure may give those, not even a mistyped command's.
-int ExitCode(const absl::Status& status) {
-  if (HasReason(status, Reason::kInvalidArgument)) return 250;
-  return IsMismatch(status) ? 251 : 255;
-}
-
 int Main(std::span<char* const> arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -47,7 +39,7 @@ int Main(std::span<char* const> arguments) {
   const absl::Status status = program.Run(arguments);
   if (status.ok()) return 0;
   cli::Say(std::string(status.message()));
-  return status == NoSuchFile() ? 1 : ExitCode(status);
+  return ExitCode(status);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "firmlog/units.h"
 #include "pmem/check.h"
 #include "postgres/commands.h"
+#include "postgres/failures.h"
 #include "postgres/junction.h"
 #include "postgres/metrics.h"
 
@@ -81,9 +82,12 @@ class Receiver {
   absl::Status Attempt() {
     FIRMLOG_ASSIGN_OR_RETURN(Source source,
                              Source::Connect(options_.source, options_.slot));
-    FIRMLOG_ASSIGN_OR_RETURN(const Identity identity, source.Identify());
+    // The lag is known even while the daemon is away.
+    FIRMLOG_ASSIGN_OR_RETURN(Identity identity, source.Identify());
     metrics_.SawSource(identity.flushed);
     FIRMLOG_ASSIGN_OR_RETURN(const WalLog log, OpenLog());
+    // Another receiver may have taken the log past that position.
+    FIRMLOG_ASSIGN_OR_RETURN(identity, source.Identify());
     if (log.info().id == fenced_id_ && log.info().fence_token != token_) {
       return Fenced();
     }
@@ -101,7 +105,7 @@ class Receiver {
     }
     next_lsn_ = log.info().next_lsn;
     Announce(log);
-    const absl::Status status = Relay(log, source, stream);
+    const absl::Status status = Relay(log, source, stream, identity.is_standby);
     if (HasReason(status, Reason::kFenced)) return Fenced();
     return absl::IsNotFound(status) && !HasReason(status, Reason::kLogNotFound)
                ? Gap(place, status)
@@ -165,12 +169,19 @@ class Receiver {
   }
 
   // Ends only with a failure.
-  absl::Status Relay(const WalLog& log, Source& source, Stream& stream) {
+  absl::Status Relay(const WalLog& log, Source& source, Stream& stream,
+                     bool from_standby) {
     const Place& place = junction_.place;
     std::chrono::seconds silence(0);
     stream.wants_reply = true;
     while (!stream.ended && place.start < junction_.end) {
       if (std::exchange(stream.wants_reply, false)) {
+        // If it was promoted meanwhile, it would take a position past the
+        // timeline's end for one of its new timeline, whose commits wait.
+        if (from_standby) {
+          FIRMLOG_RETURN_IF_ERROR(source.Receive(stream, {}).status());
+          if (stream.ended) break;
+        }
         // Until the log has WAL, it has nothing to vouch for.
         FIRMLOG_RETURN_IF_ERROR(
             source.Report(has_wal_ ? place.start : 0, silence.count() > 0));

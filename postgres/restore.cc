@@ -13,6 +13,7 @@
 #include "firmlog/names.h"
 #include "pmem/check.h"
 #include "postgres/commands.h"
+#include "postgres/failures.h"
 #include "postgres/wal_log.h"
 
 namespace firmlog::postgres {
@@ -24,6 +25,40 @@ struct RestoreOptions {
   std::filesystem::path path;
 };
 
+absl::Status NotInLog(const FileName& file) {
+  return NoSuchFile("the log has no " + file.text);
+}
+
+// A file of the cluster that is recovering, or an empty path if the restore is
+// for none.
+std::filesystem::path InCluster(const RestoreOptions& options,
+                                const std::string& name) {
+  const std::filesystem::path folder = options.path.parent_path();
+  if (folder.filename() != "pg_wal" ||
+      options.path.filename() != "RECOVERYXLOG") {
+    return {};
+  }
+  return folder.parent_path() / name;
+}
+
+std::ifstream OwnCopy(const RestoreOptions& options) {
+  return std::ifstream(InCluster(options, "pg_wal/" + options.file.text));
+}
+
+// Whether both have `size` bytes, and the same.
+bool BeginAlike(std::istream& left, std::istream& right, size_t size) {
+  std::string ours(size_t{64} << 10, '\0');
+  std::string theirs = ours;
+  for (; size > 0 && left && right && ours == theirs;
+       size -= std::min(size, ours.size())) {
+    const auto count =
+        static_cast<std::streamsize>(std::min(size, ours.size()));
+    left.read(ours.data(), count);
+    right.read(theirs.data(), count);
+  }
+  return left && right && ours == theirs;
+}
+
 absl::Status Missing(const Cluster& cluster, Timeline timeline,
                      Position position) {
   return absl::DataLossError(absl::StrFormat(
@@ -33,11 +68,11 @@ absl::Status Missing(const Cluster& cluster, Timeline timeline,
 
 // The file appears whole or not at all.
 absl::Status Save(const std::filesystem::path& path,
-                  const std::function<absl::Status(std::ostream&)>& fill) {
+                  const std::function<absl::Status(std::iostream&)>& fill) {
   const std::string scratch = path.native() + ".part";
   const absl::Cleanup tidy = [&scratch] { std::remove(scratch.c_str()); };
   umask(S_IRWXG | S_IRWXO);
-  std::ofstream file(scratch);
+  std::fstream file(scratch, std::ios::in | std::ios::out | std::ios::trunc);
   if (file) FIRMLOG_RETURN_IF_ERROR(fill(file));
   if (file) file.close();
   if (file && std::rename(scratch.c_str(), path.c_str()) == 0) {
@@ -83,10 +118,17 @@ absl::StatusOr<Position> CopySegment(const WalLog& log, const Piece& last,
 }
 
 // PostgreSQL takes a missing segment for the end of the WAL. That must be true.
-absl::Status ExplainAbsence(const WalLog& log, const FileName& file,
+absl::Status ExplainAbsence(const WalLog& log, const RestoreOptions& options,
                             Position start) {
+  const FileName& file = options.file;
   FIRMLOG_ASSIGN_OR_RETURN(const Piece oldest, log.Oldest());
   if (file.text < oldest.SegmentName()) {
+    // A standby replays its own files when it starts, and never takes a missing
+    // one for the end.
+    if (std::ifstream(InCluster(options, "standby.signal")) &&
+        OwnCopy(options)) {
+      return NotInLog(file);
+    }
     return Mismatch(absl::StrFormat(
         "%s was trimmed, or is older than the log, which begins with %s. Use a "
         "later base backup",
@@ -95,23 +137,21 @@ absl::Status ExplainAbsence(const WalLog& log, const FileName& file,
   FIRMLOG_ASSIGN_OR_RETURN(const auto previous,
                            log.LastOf(file.timeline, start - 1));
   const uint64_t end_lsn = log.info().next_lsn;
-  if (!previous.has_value() || previous->lsn >= end_lsn) return NoSuchFile();
+  if (!previous.has_value() || previous->lsn >= end_lsn) return NotInLog(file);
   FIRMLOG_ASSIGN_OR_RETURN(
       const auto next,
       log.First({.from_lsn = previous->lsn + 1, .end_lsn = end_lsn}));
   return next.has_value() && next->timeline == file.timeline
              ? Missing(oldest.cluster, file.timeline, previous->end())
-             : NoSuchFile();
+             : NotInLog(file);
 }
 
 // PostgreSQL would take another cluster's segment for the end of the WAL too.
-absl::Status CheckOwner(const WalLog& log, const std::filesystem::path& path) {
+absl::Status CheckOwner(const WalLog& log, const RestoreOptions& options) {
   const uint64_t ours = log.last().value().cluster.id;
   uint64_t theirs = ours;
-  if (path.parent_path().filename() == "pg_wal") {
-    std::ifstream(path.parent_path().parent_path() / "global/pg_control")
-        .read(reinterpret_cast<char*>(&theirs), sizeof(theirs));
-  }
+  std::ifstream(InCluster(options, "global/pg_control"))
+      .read(reinterpret_cast<char*>(&theirs), sizeof(theirs));
   if (theirs == ours) return absl::OkStatus();
   return Mismatch(absl::StrFormat(
       "the log %s holds another cluster's WAL: that of system %d, not %d",
@@ -121,7 +161,7 @@ absl::Status CheckOwner(const WalLog& log, const std::filesystem::path& path) {
 absl::Status RestoreHistory(const WalLog& log, const RestoreOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto history,
                            log.History(options.file.timeline));
-  if (!history.has_value()) return NoSuchFile();
+  if (!history.has_value()) return NotInLog(options.file);
   return Save(options.path, [&history](std::ostream& out) {
     out << history->body;
     return absl::OkStatus();
@@ -133,11 +173,19 @@ absl::Status RestoreSegment(const WalLog& log, const RestoreOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const Position start, cluster.StartOf(options.file));
   FIRMLOG_ASSIGN_OR_RETURN(const auto last,
                            log.LastOf(options.file.timeline, start));
-  if (!last.has_value()) return ExplainAbsence(log, options.file, start);
-  return Save(options.path, [&](std::ostream& out) -> absl::Status {
+  if (!last.has_value()) return ExplainAbsence(log, options, start);
+  return Save(options.path, [&](std::iostream& out) -> absl::Status {
     const Position end = cluster.SegmentEnd(start);
     FIRMLOG_ASSIGN_OR_RETURN(const Position done,
                              CopySegment(log, *last, end, out));
+    // This file would replace the cluster's own, which may have more.
+    if (std::ifstream own = OwnCopy(options); own && done < end) {
+      if (BeginAlike(out.seekg(0), own, done - start)) {
+        return NoSuchFile("pg_wal has all that the log has of " +
+                          options.file.text);
+      }
+      out.seekp(0, std::ios::end);
+    }
     // Not a hole: PostgreSQL reuses the file, and counts on its space.
     const std::string zeros(size_t{64} << 10, '\0');
     for (Position at = done; at < end; at += zeros.size()) {
@@ -154,16 +202,12 @@ absl::Status Restore(const cli::Globals& given, const RestoreOptions& options) {
   FIRMLOG_ASSIGN_OR_RETURN(const auto client, cli::Connect(globals));
   FIRMLOG_ASSIGN_OR_RETURN(const WalLog log,
                            WalLog::OpenWithWal(*client, options.log));
-  FIRMLOG_RETURN_IF_ERROR(CheckOwner(log, options.path));
+  FIRMLOG_RETURN_IF_ERROR(CheckOwner(log, options));
   return options.file.is_history ? RestoreHistory(log, options)
                                  : RestoreSegment(log, options);
 }
 
 }  // namespace
-
-absl::Status NoSuchFile() {
-  return absl::NotFoundError("the log has no such WAL file");
-}
 
 void AddRestoreCommand(cli::Command& program) {
   cli::Command& command = program.Add(

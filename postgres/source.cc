@@ -260,7 +260,7 @@ absl::StatusOr<Stream> Source::Start(const std::string& slot, Timeline timeline,
 
 absl::StatusOr<bool> Source::Receive(Stream& stream,
                                      std::chrono::milliseconds wait) {
-  bool heard = false;
+  bool heard = !stream.wal.empty();
   while (stream.wal.size() < kEnoughWalBytes) {
     char* data = nullptr;
     const int size = PQgetCopyData(connection_.get(), &data, /*async=*/1);

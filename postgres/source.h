@@ -64,8 +64,8 @@ class Source {
   // empty.
   absl::StatusOr<Stream> Start(const std::string& slot, Timeline timeline,
                                Position start);
-  // Waits for a message, and adds all that have come until there is a MiB.
-  // Returns whether any had.
+  // Adds the messages that have come, until there is a MiB. With none and no
+  // WAL yet, it waits for one, and returns false if it waited in vain.
   absl::StatusOr<bool> Receive(Stream& stream, std::chrono::milliseconds wait);
   // Commits up to `flushed` stop waiting.
   absl::Status Report(Position flushed, bool wants_reply);

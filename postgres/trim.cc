@@ -1,5 +1,9 @@
 #include <algorithm>
+#include <chrono>
 #include <string>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "command/output.h"
@@ -59,19 +63,53 @@ absl::StatusOr<uint64_t> FirstToKeep(const WalLog& log, const FileName& file) {
   return lsn;
 }
 
-// Appends again the history files that lie before `lsn`.
-absl::Status KeepHistories(Client& client, const WalLog& log, uint64_t lsn) {
+absl::StatusOr<std::vector<Record>> HistoriesBefore(const WalLog& log,
+                                                    uint64_t lsn) {
+  std::vector<Record> histories;
   for (Timeline timeline = log.last().value().timeline; timeline > 1;
        --timeline) {
-    FIRMLOG_ASSIGN_OR_RETURN(const auto history, log.History(timeline));
-    if (!history.has_value() || history->lsn >= lsn) continue;
-    RecordBatch batch;
-    FIRMLOG_RETURN_IF_ERROR(AddHistory(timeline, history->body, batch));
+    auto history = log.History(timeline);
+    // A trim is the way to be rid of damage.
+    if (HasReason(history.status(), Reason::kCorrupt)) continue;
+    FIRMLOG_RETURN_IF_ERROR(history.status());
+    if (history->has_value() && (*history)->lsn < lsn) {
+      histories.push_back(**std::move(history));
+    }
+  }
+  return histories;
+}
+
+// Takes off those that it has stored.
+absl::Status AppendAgain(Client& client, const WalLog& log,
+                         std::vector<Record>& records) {
+  for (; !records.empty(); records.pop_back()) {
     FIRMLOG_RETURN_IF_ERROR(
-        client.Append(log.ref(), batch, {.fence_token = log.info().fence_token})
+        client
+            .Append(log.ref(), Records(records.back().body, records.back().key),
+                    {.fence_token = log.info().fence_token})
             .status());
   }
   return absl::OkStatus();
+}
+
+// The history files move to the log's end first, unless only the trim makes
+// room for them. No recovery of what is left depends on them.
+absl::StatusOr<TrimResult> TrimAllButHistories(Client& client,
+                                               const WalLog& log,
+                                               uint64_t lsn) {
+  constexpr int kTries = 100;
+  constexpr std::chrono::milliseconds kPause(100);
+  FIRMLOG_ASSIGN_OR_RETURN(auto histories, HistoriesBefore(log, lsn));
+  absl::Status moved = AppendAgain(client, log, histories);
+  if (!absl::IsResourceExhausted(moved)) FIRMLOG_RETURN_IF_ERROR(moved);
+  FIRMLOG_ASSIGN_OR_RETURN(TrimResult trimmed,
+                           client.Trim(log.ref(), lsn, log.info().fence_token));
+  for (int i = 0; i < kTries && absl::IsResourceExhausted(moved); ++i) {
+    std::this_thread::sleep_for(kPause);
+    moved = AppendAgain(client, log, histories);
+  }
+  if (moved.ok()) return trimmed;
+  return cli::WithNote(moved, "the log is trimmed, of its history files too");
 }
 
 absl::Status Trim(const cli::Globals& globals, const TrimOptions& options) {
@@ -80,10 +118,8 @@ absl::Status Trim(const cli::Globals& globals, const TrimOptions& options) {
                            WalLog::OpenWithWal(*client, options.log));
   FIRMLOG_ASSIGN_OR_RETURN(const uint64_t lsn,
                            FirstToKeep(log, options.before));
-  FIRMLOG_RETURN_IF_ERROR(KeepHistories(*client, log, lsn));
-  FIRMLOG_ASSIGN_OR_RETURN(
-      const TrimResult trimmed,
-      client->Trim(log.ref(), lsn, log.info().fence_token));
+  FIRMLOG_ASSIGN_OR_RETURN(const TrimResult trimmed,
+                           TrimAllButHistories(*client, log, lsn));
   FIRMLOG_ASSIGN_OR_RETURN(const Piece oldest, log.Oldest());
   const std::string name = oldest.SegmentName();
   const std::string& holder = trimmed.held_by;

@@ -1,5 +1,6 @@
 #include "postgres/wal_log.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "firmlog/names.h"
 #include "pmem/check.h"
+#include "postgres/failures.h"
 
 namespace firmlog::postgres {
 namespace {
@@ -64,15 +66,6 @@ absl::Status AddHistory(Timeline timeline, std::string_view history,
   return batch.Add(history, HistoryName(timeline));
 }
 
-// The daemon gives this reason only to producers, and here there are none.
-absl::Status Mismatch(std::string_view message) {
-  return MakeError({.reason = Reason::kSequenceGap}, message);
-}
-
-bool IsMismatch(const absl::Status& status) {
-  return HasReason(status, Reason::kSequenceGap);
-}
-
 WalLog::WalLog(Client& client, LogInfo info)
     : client_(&client), info_(std::move(info)) {}
 
@@ -87,9 +80,17 @@ absl::StatusOr<WalLog> WalLog::Open(Client& client, std::string_view name) {
         Quote(name)));
   }
   if (info.first_lsn == info.next_lsn) return log;
-  FIRMLOG_ASSIGN_OR_RETURN(
-      log.last_, log.First({.end_lsn = info.next_lsn, .reverse = true}));
+  for (uint64_t end_lsn = info.next_lsn; end_lsn > info.first_lsn;) {
+    auto last = log.First({.end_lsn = end_lsn, .reverse = true});
+    if (!HasReason(last.status(), Reason::kCorrupt)) {
+      FIRMLOG_ASSIGN_OR_RETURN(log.last_, std::move(last));
+      break;
+    }
+    log.damage_ = last.status();
+    end_lsn = std::min(end_lsn - 1, DetailOf(last.status()).actual);
+  }
   if (log.last_.has_value()) return log;
+  FIRMLOG_RETURN_IF_ERROR(log.damage_);
   return Mismatch(
       absl::StrFormat("the log %s holds other records than WAL", Quote(name)));
 }

@@ -45,11 +45,6 @@ absl::Status AddPiece(const Place& place, std::string_view bytes,
 absl::Status AddHistory(Timeline timeline, std::string_view history,
                         RecordBatch& batch);
 
-// The refusal of a cluster or a log that does not go with the other. Trying
-// again will not help.
-absl::Status Mismatch(std::string_view message);
-bool IsMismatch(const absl::Status& status);
-
 // Finds pieces and history files. It borrows its client. One thread.
 class WalLog {
  public:
@@ -58,9 +53,12 @@ class WalLog {
   static absl::StatusOr<WalLog> OpenWithWal(Client& client,
                                             std::string_view name);
 
-  // Both as they were at the opening. Only an empty log has no last piece.
+  // All three as they were at the opening. The last piece is the last that can
+  // be read: only an empty log has none.
   const LogInfo& info() const { return info_; }
   const std::optional<Piece>& last() const { return last_; }
+  // What has made any later ones unreadable.
+  const absl::Status& damage() const { return damage_; }
 
   LogRef ref() const { return {info_.name, info_.id}; }
 
@@ -82,6 +80,7 @@ class WalLog {
   Client* client_;
   LogInfo info_;
   std::optional<Piece> last_;
+  absl::Status damage_;
 };
 
 }  // namespace firmlog::postgres

@@ -18,10 +18,6 @@ def slots(cluster):
     return cluster.sql("select slot_name from pg_replication_slots").split()
 
 
-def described(world):
-    return json.loads(world.daemon.cli("--json", "describe", LOG))
-
-
 def test_a_commit_waits_for_the_daemon_and_the_metrics_show_it(world):
     primary = world.primary()
     address = world.enter_context(reserved_address())
@@ -93,8 +89,11 @@ def test_a_second_receiver_fences_the_first(world):
         insert(primary, 1)
     first.refuses("another receiver has taken it over")
     # With the same slot, it is a spare.
-    spare = world.receiver(primary, slot="second")
-    spare.says("is active")
+    (world.directory / "script").write_text("select pg_logical_emit_message(true, '', '')")
+    with background(*primary.command("pgbench", "-nT60", f"-f{world.directory}/script")):
+        spare = world.receiver(primary, slot="second")
+        eventually(lambda: spare.process.poll() or primary.output().count("is active") >= 5)
+        assert spare.process.poll() is None
     insert(primary, 2)
     second.kill()
     insert(primary, 3)
@@ -105,10 +104,10 @@ def test_a_second_receiver_fences_the_first(world):
 def test_another_cluster_is_refused_and_disturbs_nothing(world):
     primary, stranger = world.primary(), world.primary()
     world.protect(primary)
-    token = described(world)["fence_token"]
+    token = world.described()["fence_token"]
     world.receiver(stranger).refuses("another cluster's WAL")
     assert slots(stranger) == []
-    assert described(world)["fence_token"] == token
+    assert world.described()["fence_token"] == token
     insert(primary, 1)
     lost = world.cluster()
     lost.prepare_recovery(stranger.back_up(world.directory / "backup", "stream"), world.server)
@@ -134,7 +133,7 @@ def test_copies_that_have_gone_their_own_way_are_refused(world):
 
     promoted = world.recover(backup)
     world.protect(promoted).kill()
-    end = described(world)["next_lsn"]
+    end = world.described()["next_lsn"]
     world.receiver(primary).says("the log has gone on to timeline 2")
     # A drill makes a timeline 2 as well.
     rival = world.cluster()
@@ -142,7 +141,7 @@ def test_copies_that_have_gone_their_own_way_are_refused(world):
     rival.start()
     rival.sql("insert into t select generate_series(1, 5000)")
     world.receiver(rival).refuses("differs from the log's")
-    assert described(world)["next_lsn"] == end
+    assert world.described()["next_lsn"] == end
 
 
 def test_a_gap_is_refused(world):
@@ -171,7 +170,7 @@ def test_a_log_of_other_records_is_refused(world):
     world.daemon.cli("create", LOG, "--index-keys")
     world.daemon.cli("append", LOG, "hello")
     world.receiver(primary).refuses("holds other records")
-    assert (slots(primary), described(world)["fence_token"]) == ([], 0)
+    assert (slots(primary), world.described()["fence_token"]) == ([], 0)
 
 
 def test_it_mends_a_restored_store_but_does_not_start_over_in_an_empty_one(world):

@@ -181,6 +181,46 @@ def test_to_points_in_time_and_on_from_each(world):
     assert rows(world.recover(backup, recovery_target_timeline=1)) == [1, 2, 3]
 
 
+def test_it_goes_on_after_a_switch_whose_zeros_never_came(world):
+    first = world.primary(4)
+    receiver = world.protect(first)
+    backup = world.back_up(first)
+    insert(first, 1)
+    world.limit(3 << 19)
+    first.sql("select pg_switch_wal()")
+    receiver.says("trying again")
+    first.destroy()
+    receiver.kill()
+    world.limit(None)
+    second = world.recover(backup)
+    second.sql("checkpoint")
+    world.protect(second).says("00000\n")
+    insert(second, 2)
+    second.destroy()
+    assert rows(world.recover(backup)) == [1, 2]
+
+
+def test_a_standby_keeps_the_wal_that_only_it_has(world):
+    primary = world.primary()
+    receiver = world.receiver(primary)
+    primary.wait_for_standby()
+    primary.configure(restore_command=f"{PROGRAM} --server {world.server} restore {LOG} %f %p")
+    standby = world.cluster()
+    standby.follow(primary)
+    primary.sql("select pg_switch_wal()")
+    insert(primary, 1)
+    eventually(lambda: world.run("trim", LOG, "--before", primary.segment()).returncode == 0)
+    receiver.kill()
+    insert(primary, 2)
+    eventually(lambda: rows(standby) == [1, 2])
+    primary.destroy()
+    # It starts from a checkpoint in a segment that has been trimmed.
+    standby.kill()
+    standby.start()
+    standby.sql("select pg_promote()")
+    assert rows(standby) == [1, 2]
+
+
 def test_a_timeline_that_it_never_saw_hides_no_later_one(world):
     first = world.primary()
     receiver = world.protect(first)
@@ -256,8 +296,14 @@ def test_trims_keep_what_later_backups_need(world):
     trim(branch.lower())
     assert world.file(branch)[:8192] == branch_bytes[:8192]
     latest = world.back_up(second)
+    # A full log has no room for the history file until it is trimmed.
+    world.limit(0)
     assert start_of(latest) in trim(start_of(latest))
+    world.limit(None)
     assert world.restore(branch).returncode == 251
+    assert world.file("00000002.history") == history
+    latest = world.back_up(second)
+    trim(start_of(latest))
     assert world.file("00000002.history") == history
     insert(second, 3)
     typo = world.run("trim", LOG, "--before", "000000020000000100000000")

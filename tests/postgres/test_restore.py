@@ -39,37 +39,41 @@ def test_its_segments_are_the_primarys(world, segment_mib):
     assert world.restore("000000010000000000000001").returncode == 251
 
 
-def test_it_reads_only_its_own_segment_and_no_damage_passes_for_the_end(world):
+@pytest.mark.parametrize("damaged", ["B", "C"])
+def test_it_reads_only_its_own_segment_and_no_damage_passes_for_the_end(world, damaged):
     primary = world.primary()
     receiver = world.protect(primary)
-    names = []
+    names = {}
     for letter in "ABC":
         primary.sql("select pg_switch_wal()")
-        insert(primary, 1)
         primary.sql(f"select pg_logical_emit_message(true, '', repeat('{letter}', 100000))")
-        names.append(primary.segment())
-    primary.stop()
+        names[letter] = primary.segment()
     receiver.kill()
-    before = [world.file(name) for name in names]
+    lost = names.pop(damaged)
+    before = [world.file(name) for name in names.values()]
     world.daemon.stop()
-    data = world.daemon.directory / "data"
-    (archive,) = (path for path in (data / "archive").iterdir() if b"B" * 99 in path.read_bytes())
-    stored = archive.read_bytes()
+    data, run_of = world.daemon.directory / "data", damaged.encode() * 99
+    (archive,) = (path for path in (data / "archive").iterdir() if run_of in path.read_bytes())
     with archive.open("r+b") as file:
-        file.seek(stored.index(b"B" * 99) + 50000)
+        file.seek(file.read().rindex(run_of))
         file.write(b"rot")
     for repaired in False, True:
         if repaired:
             world.daemon.stop()
             output(BUILD / "bin/firmlog", "repair", f"--data={data}")
         world.daemon.start()
-        (world.directory / names[1]).write_text("kept")
-        assert world.restore(names[1]).returncode == 255
-        assert (world.directory / names[1]).read_text() == "kept"
-        assert [world.file(names[0]), world.file(names[2])] == [before[0], before[2]]
+        (world.directory / lost).write_text("kept")
+        assert world.restore(lost).returncode == 255
+        assert (world.directory / lost).read_text() == "kept"
+        assert [world.file(name) for name in names.values()] == before
     assert not list(world.directory.glob("*.part"))
-    unwritable = world.run("restore", LOG, names[0], world.directory / "no/such")
+    unwritable = world.run("restore", LOG, names["A"], world.directory / "no/such")
     assert (unwritable.returncode, "No such file or directory" in unwritable.stderr) == (255, True)
+    receiver.start()
+    if damaged == "B":
+        insert(primary, 1)
+    else:
+        assert receiver.process.wait() == 255
 
 
 def test_a_missing_or_empty_log_is_not_a_missing_file(world):

@@ -1,9 +1,11 @@
 """Everything that one test starts."""
 
 import contextlib
+import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from clusters import LOG, PROGRAM, SLOT, Cluster, Receiver
 from harness import Daemon, run
@@ -59,6 +61,16 @@ class World(contextlib.ExitStack):
 
     def restore(self, name: str, *flags: str) -> "subprocess.CompletedProcess[str]":
         return self.run("restore", LOG, name, self.directory / name, *flags)
+
+    def limit(self, more_bytes: int | None) -> None:
+        """Has the daemon refuse appends past that, or with None no longer."""
+        log = self.described()
+        size = 0 if more_bytes is None else log["stored_bytes"] + more_bytes
+        flags = f"--max-size={size}", "--when-full=refuse", f"--fence={log['fence_token']}"
+        self.daemon.cli("update", LOG, *flags)
+
+    def described(self) -> Any:
+        return json.loads(self.daemon.cli("--json", "describe", LOG))
 
     def file(self, name: str) -> bytes:
         result = self.restore(name)
