@@ -5,6 +5,7 @@ global:
 
 rule_files:
   - alerts.yml
+  - postgres-alerts.yml
   - replication-alerts.yml
 
 scrape_configs:

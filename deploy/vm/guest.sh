@@ -188,19 +188,70 @@ check_refusals() {
   ok "a damaged store stops the service, with no restart"
 }
 
+sql() { runuser -u postgres -- psql -XAtq -v ON_ERROR_STOP=1 -c "$1"; }
+answers() { [[ $(sql "$1" 2>/dev/null) == "$2" ]]; }
+receiver() { systemctl show firmlog-postgres@main --value -p "$1"; }
+
+# These are the steps of docs/postgres.md, on one machine.
+check_postgres() {
+  local cluster=/var/lib/postgresql/15/main backup=/var/lib/postgresql/base
+  systemctl start firmlog postgresql@15-main
+  sql "create role firmlog login replication password 'secret'"
+  install -m 0600 /dev/stdin /etc/firmlog/postgres-main.conf <<END
+SOURCE=host=127.0.0.1 user=firmlog
+PGPASSWORD=secret
+OPTIONS=--metrics 127.0.0.1:7430
+END
+  systemctl enable --quiet --now firmlog-postgres@main
+  eventually answers 'select application_name, state from pg_stat_replication' 'firmlog|streaming'
+  sql "alter system set synchronous_standby_names = 'firmlog'"
+  systemctl reload postgresql@15-main
+  eventually answers 'select sync_state from pg_stat_replication' sync
+  runuser -u postgres -- pg_basebackup -D $backup --checkpoint fast
+  sql "create table drill as select 'it is there' as proof"
+  systemctl kill --signal KILL postgresql@15-main
+  eventually fails systemctl --quiet is-active postgresql@15-main
+  rm -r $cluster
+
+  usermod -aG firmlog-clients postgres
+  cp -a $backup $cluster
+  echo "restore_command = 'firmlog-postgres --server ring: restore main %f %p'" \
+    >>$cluster/postgresql.auto.conf
+  runuser -u postgres -- touch $cluster/recovery.signal
+  systemctl start postgresql@15-main
+  eventually answers 'select pg_is_in_recovery()' f
+  answers 'select * from drill' 'it is there'
+  sql "insert into drill values ('and it goes on')"
+  runuser -u postgres -- firmlog-postgres --server ring: trim main \
+    --before "$(sed -n 's/^START WAL.*(file \(.*\))/\1/p' $backup/backup_label)"
+  [[ $(receiver NRestarts) == 0 ]]
+  ok "PostgreSQL recovers from the log, and its receiver follows"
+
+  client fence main >/dev/null
+  sql 'set synchronous_commit = local; delete from drill'
+  eventually fails systemctl --quiet is-active firmlog-postgres@main
+  sleep 3 # Longer than RestartSec=.
+  [[ $(receiver ActiveState) == failed && $(receiver ExecMainStatus) == 251 ]]
+  ok "a receiver that was fenced stays down"
+  systemctl stop postgresql@15-main
+  systemctl start firmlog-postgres@main
+}
+
 check_upgrade_and_removal() {
   systemctl start firmlog
-  local pid
+  local pid receiver_pid
   pid=$(property MainPID)
+  receiver_pid=$(receiver MainPID)
   dpkg -i /media/firmlog.deb >/dev/null
   has ActiveState active
   fails has MainPID "$pid"
-  ok "an upgrade restarts the service"
+  [[ $(receiver ActiveState) == active && $(receiver MainPID) != "$receiver_pid" ]]
+  ok "an upgrade restarts the services"
 
   cp "$config" /run/config
   dpkg --purge firmlog >/dev/null
   has ActiveState inactive
-  [[ ! -e $config && ! -e /usr/bin/firmlogd ]]
+  [[ $(receiver MainPID) == 0 && ! -e $config && ! -e /usr/bin/firmlogd ]]
   dpkg -i /media/firmlog.deb >/dev/null
   cp /run/config "$config"
   systemctl start firmlog
@@ -215,6 +266,7 @@ second() {
   systemd-analyze security --threshold=20 --no-pager firmlog | tail -n 1
   check_watchdog
   check_refusals
+  check_postgres
   check_upgrade_and_removal
   echo "all passed"
 }

@@ -37,7 +37,12 @@ def test_it_loads_nothing_of_the_hosts_and_keeps_its_name(tarball, directory):
         output(folder / "bin/firmlog", f"--server=ring:{socket}", "--timeout=60s", "info")
         assert Path(f"/proc/{daemon.pid}/comm").read_text() == "firmlogd\n"
         libraries = re.findall(r"/.*\.so.*", Path(f"/proc/{daemon.pid}/maps").read_text())
+        refusal = run(
+            *(folder / "bin/firmlog-postgres", f"--server=ring:{socket}", "restore", "wal"),
+            *("00000002.history", directory / "history"),
+        )
     assert {Path(each).parent for each in libraries} == {folder / "lib"}
+    assert (refusal.returncode, 'no log "wal"' in refusal.stderr) == (255, True), refusal.stderr
 
     shutil.rmtree(folder / "lib")
     assert "Keep bin/, lib/ and libexec/ together" in run(folder / "bin/firmlog").stderr

@@ -26,9 +26,10 @@ def test_dpkg_owns_the_settings_but_no_data(package: Path, tree: Path) -> None:
     assert {path.name for path in tree.iterdir()} == {"DEBIAN", "etc", "lib", "usr"}
     assert (tree / "DEBIAN/conffiles").read_text() == "/etc/firmlog/firmlogd.conf\n"
     assert (tree / "lib/systemd/system/firmlog.service").is_file()
+    assert (tree / "lib/systemd/system/firmlog-postgres@.service").is_file()
     assert (tree / "usr/include/firmlog/v1/firmlog.proto").is_file()
     depends = output("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ("libgrpc", "libpmem1", "libsystemd0"))
+    assert all(name in depends for name in ("libgrpc", "libpmem1", "libpq5", "libsystemd0"))
     for line in output("dpkg-deb", "--contents", package).splitlines():
         assert re.match(r"(lrwxrwxrwx|[-d]rw.r-.r-.) root/root", line)
 
@@ -83,6 +84,7 @@ def test_its_daemon_takes_its_config_and_serves_a_c_program(tree: Path, director
     ("page", "words"),
     [
         ("man1/firmlog.1", ["firmlog cursor set", "--expect-next LSN"]),
+        ("man1/firmlog-postgres.1", ["firmlog-postgres trim", "--source CONNINFO"]),
         ("man5/firmlogd.conf.5", ["byte-order mark"]),
         ("man8/firmlogd.8", ["--journal-size SIZE", "--check-config"]),
     ],

@@ -11,6 +11,7 @@ from harness import BUILD, PATIENCE_SECONDS, ROOT, eventually, output, run
 from service import Service
 
 UNIT = ROOT / "deploy/systemd/firmlog.service"
+UNITS = UNIT, UNIT.with_name("firmlog-postgres@.service")
 
 
 def unit_setting(name: str) -> list[str]:
@@ -30,20 +31,22 @@ def expect_no_restart(service: Service, message: str) -> None:
     assert service.hear(0) is None
 
 
-def test_the_exposure_is_at_most_2() -> None:
-    output("systemd-analyze", "security", "--offline=true", "--threshold=20", UNIT)
+@pytest.mark.parametrize("unit", UNITS)
+def test_the_exposure_is_at_most_2(unit: Path) -> None:
+    output("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
 def test_no_core_is_dumped_even_to_a_pipe() -> None:
     assert unit_setting("LimitCORE") == ["1"]
 
 
-def test_systemd_understands_every_line(directory: Path) -> None:
-    unit = directory / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/usr/bin", str(BUILD / "bin")))
+@pytest.mark.parametrize("shipped", UNITS)
+def test_systemd_understands_every_line(directory: Path, shipped: Path) -> None:
+    unit = directory / shipped.name
+    unit.write_text(shipped.read_text().replace("/usr/bin", str(BUILD / "bin")))
     result = run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit)
     assert result.returncode == 0
-    assert UNIT.name not in result.stderr
+    assert unit.stem not in result.stderr
 
 
 def test_it_is_ready_after_recovery_and_says_when_it_stops(directory: Path) -> None:

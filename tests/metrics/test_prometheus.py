@@ -20,7 +20,6 @@ from harness import (
 )
 
 RULES = ROOT / "deploy/prometheus/alerts.yml"
-ALERT_TESTS = ROOT / "tests/metrics/alerts_test.yml"
 
 
 def promtool(*arguments, stdin=""):
@@ -72,10 +71,12 @@ def test_promtool_passes_the_metrics(loaded):
     promtool("check", "metrics", stdin=loaded.text())
 
 
-def test_each_alert_fires_when_it_should():
-    promtool("test", "rules", ALERT_TESTS)
-    tested = re.findall(r"- name: (\w+)", ALERT_TESTS.read_text())
-    assert tested == re.findall(r"alert: (\w+)", RULES.read_text())
+@pytest.mark.parametrize("rules", sorted(RULES.parent.glob("*alerts.yml")))
+def test_each_alert_fires_when_it_should(rules):
+    tests = ROOT / f"tests/metrics/{rules.stem.replace('-', '_')}_test.yml"
+    promtool("test", "rules", tests)
+    tested = re.findall(r"- name: (\w+)", tests.read_text())
+    assert tested == re.findall(r"alert: (\w+)", rules.read_text())
 
 
 def test_each_dashboard_query_returns_data(loaded, ask):

@@ -71,13 +71,6 @@ def test_the_probes_find_the_leader(members):
     assert 'refusing_appends{reason="not_leader"} 1' in fetch(f"http://{members[1]}/metrics")
 
 
-def test_each_alert_fires_when_it_should():
-    cases = ROOT / "tests/metrics/replication_alerts_test.yml"
-    promtool("test", "rules", cases)
-    tested = re.findall(r"- name: (\w+)", cases.read_text())
-    assert tested == re.findall(r"alert: (\w+)", RULES.read_text())
-
-
 def test_the_dashboard_and_the_alerts_use_series_that_exist(members, tmp_path):
     dashboard = json.loads((ROOT / "deploy/grafana/replication.json").read_text())
     queries = [

@@ -40,5 +40,6 @@ def metrics():
 
 
 def test_no_name_is_lost_and_each_new_one_is_pinned():
-    commands = *commands_and_flags("firmlogd"), *commands_and_flags("firmlog")
+    programs = "firmlogd", "firmlog", "firmlog-postgres"
+    commands = [name for program in programs for name in commands_and_flags(program)]
     check_against("names.txt", [*commands, *symbols(), *metrics()])

@@ -1,0 +1,1 @@
+../../prometheus/postgres-alerts.yml
