@@ -16,11 +16,16 @@ void Metrics::SawSource(Position end) {
   source_end_ = end;
 }
 
-void Metrics::Reported(Timeline timeline, Position flushed) {
+void Metrics::Stored(Timeline timeline, Position end) {
+  const std::lock_guard lock(mutex_);
+  timeline_ = timeline;
+  flushed_ = end;
+  if (flushed_ >= source_end_) level_at_ = Clock::now();
+}
+
+void Metrics::Streaming() {
   const std::lock_guard lock(mutex_);
   streaming_ = true;
-  timeline_ = timeline;
-  flushed_ = flushed;
 }
 
 void Metrics::Interrupted() {

@@ -24,8 +24,9 @@ namespace firmlog::postgres {
 class Metrics : public prometheus::Collectable {
  public:
   void SawSource(Position end);
-  // The source is connected, and has been told this.
-  void Reported(Timeline timeline, Position flushed);
+  // Perhaps by another receiver.
+  void Stored(Timeline timeline, Position end);
+  void Streaming();
   void Interrupted();
 
   std::vector<prometheus::MetricFamily> Collect() const override;
@@ -36,7 +37,7 @@ class Metrics : public prometheus::Collectable {
   mutable std::mutex mutex_;
   bool streaming_ = false;
   uint64_t interruptions_ = 0;
-  Timeline timeline_ = 0;  // 0 until the first report.
+  Timeline timeline_ = 0;  // 0 until the log has been seen.
   Position flushed_ = 0;
   Position source_end_ = 0;
   // When the log last had all that the source was known to have.

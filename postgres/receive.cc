@@ -93,6 +93,7 @@ class Receiver {
     }
     FIRMLOG_ASSIGN_OR_RETURN(junction_, Join(log, source, identity));
     const Place& place = junction_.place;
+    metrics_.Stored(place.timeline, place.start);
     FIRMLOG_ASSIGN_OR_RETURN(
         Stream stream,
         source.Start(options_.slot, place.timeline, place.start));
@@ -105,6 +106,7 @@ class Receiver {
     }
     next_lsn_ = log.info().next_lsn;
     Announce(log);
+    metrics_.Streaming();
     const absl::Status status = Relay(log, source, stream, identity.is_standby);
     if (HasReason(status, Reason::kFenced)) return Fenced();
     return absl::IsNotFound(status) && !HasReason(status, Reason::kLogNotFound)
@@ -185,7 +187,6 @@ class Receiver {
         // Until the log has WAL, it has nothing to vouch for.
         FIRMLOG_RETURN_IF_ERROR(
             source.Report(has_wal_ ? place.start : 0, silence.count() > 0));
-        metrics_.Reported(place.timeline, place.start);
       }
       FIRMLOG_ASSIGN_OR_RETURN(const bool heard,
                                source.Receive(stream, kPingPeriod));
@@ -194,6 +195,7 @@ class Receiver {
       metrics_.SawSource(stream.source_end);
       stream.wants_reply |= !heard || !stream.wal.empty();
       FIRMLOG_RETURN_IF_ERROR(Store(log, stream));
+      metrics_.Stored(place.timeline, place.start);
       trouble_.clear();
       pause_ = kFirstPause;
     }

@@ -42,7 +42,7 @@ def test_it_loads_nothing_of_the_hosts_and_keeps_its_name(tarball, directory):
             *("00000002.history", directory / "history"),
         )
     assert {Path(each).parent for each in libraries} == {folder / "lib"}
-    assert (refusal.returncode, 'no log "wal"' in refusal.stderr) == (255, True), refusal.stderr
+    assert refusal.stderr == 'firmlog-postgres: log "wal" does not exist\n'
 
     shutil.rmtree(folder / "lib")
     assert "Keep bin/, lib/ and libexec/ together" in run(folder / "bin/firmlog").stderr

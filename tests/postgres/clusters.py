@@ -53,7 +53,7 @@ class Cluster:
 
     def initialize(self, segment_mib: int = 16) -> None:
         output(
-            *(*_UNPRIVILEGED, self.programs / "initdb", self.data, "--username=postgres"),
+            *(*_UNPRIVILEGED, f"{self.programs}/initdb", f"-D{self.data}", "--username=postgres"),
             *("--auth=trust", "--no-sync", "--no-locale", f"--wal-segsize={segment_mib}"),
         )
         # Nothing that a kill would leave behind.

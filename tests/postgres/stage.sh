@@ -25,5 +25,5 @@ run_postgres_tests() {
   install_etcd build/tools/bin
   install_python_tools
   [[ -n ${FIRMLOG_BUILD-} ]] || build_programs
-  build/venv/bin/pytest -n $((jobs + 1)) --dist=worksteal tests/postgres "$@"
+  build/venv/bin/pytest --dist=worksteal tests/postgres "$@"
 }

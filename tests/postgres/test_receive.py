@@ -1,6 +1,7 @@
 """What `receive` reports, what it rides out and what it refuses."""
 
 import base64
+import functools
 import hashlib
 import json
 import shutil
@@ -18,16 +19,18 @@ def slots(cluster):
     return cluster.sql("select slot_name from pg_replication_slots").split()
 
 
+def scrape(address, name):
+    lines = fetch(f"http://{address}/metrics").splitlines()
+    samples = dict(line.split() for line in lines if line.startswith("firmlog_postgres_"))
+    return float(samples[f"firmlog_postgres_{name}"])
+
+
 def test_a_commit_waits_for_the_daemon_and_the_metrics_show_it(world):
     primary = world.primary()
     address = world.enter_context(reserved_address())
     receiver = world.protect(primary, f"--metrics={address}", "--timeout=500ms")
 
-    def metric(name):
-        lines = fetch(f"http://{address}/metrics").splitlines()
-        samples = dict(line.split() for line in lines if line.startswith("firmlog_postgres_"))
-        return float(samples[f"firmlog_postgres_{name}"])
-
+    metric = functools.partial(scrape, address)
     assert primary.sql("select application_name from pg_stat_replication") == SLOT
     eventually(lambda: metric("flushed_position_bytes") == primary.position())
     assert [metric(name) for name in ("streaming", "timeline", "lag_bytes")] == [1, 1, 0]
@@ -91,10 +94,13 @@ def test_a_second_receiver_fences_the_first(world):
     # With the same slot, it is a spare.
     (world.directory / "script").write_text("select pg_logical_emit_message(true, '', '')")
     with background(*primary.command("pgbench", "-nT60", f"-f{world.directory}/script")):
-        spare = world.receiver(primary, slot="second")
+        address = world.enter_context(reserved_address())
+        spare = world.receiver(primary, f"--metrics={address}", slot="second")
         eventually(lambda: spare.process.poll() or primary.output().count("is active") >= 5)
         assert spare.process.poll() is None
     insert(primary, 2)
+    eventually(lambda: scrape(address, "lag_bytes") == 0)
+    assert scrape(address, "streaming") == 0
     second.kill()
     insert(primary, 3)
     primary.destroy()
