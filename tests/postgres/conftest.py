@@ -7,11 +7,17 @@ from world import World
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="every version, and 1 GiB segments")
+    parser.addoption("--thorough", action="store_true", help="the slow cases too")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_version: also without --thorough")
+    config.addinivalue_line("markers", "thorough: only with --thorough")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
 def pytest_generate_tests(metafunc):

@@ -8,8 +8,11 @@ import shutil
 import signal
 import time
 
+import pytest
+
 from clusters import LOG, SLOT, Receiver
 from harness import Daemon, background, certify, eventually, fetch, paused, reserved_address
+from relay import Relay
 from world import insert, rows, write_wal
 
 WAITING = "select count(*) from pg_stat_activity where wait_event = 'SyncRep'"
@@ -79,6 +82,23 @@ def test_it_goes_on_after_the_primary_restarts(world):
         position = start + len(
             record["body"].encode() if "body" in record else base64.b64decode(record["body_base64"])
         )
+
+
+@pytest.mark.thorough
+def test_it_stays_with_an_idle_source_and_leaves_a_silent_one(world):
+    primary = world.primary(wal_sender_timeout=0)
+    address = world.enter_context(reserved_address())
+    primary.stop()
+    primary.listen(address.split(":")[1])
+    primary.start()
+    relay = world.enter_context(Relay(address))
+    source = f"postgresql://postgres@{relay.address}"
+    receiver = world.enter_context(Receiver(world.server, source))
+    primary.wait_for_standby()
+    time.sleep(55)
+    assert "trying again" not in receiver.output()
+    relay.cut()
+    receiver.says("no answer in 30s")
 
 
 def test_a_second_receiver_fences_the_first(world):
