@@ -45,6 +45,7 @@ bool MayPass(const absl::Status& status) {
     case Reason::kLimitReached:
     case Reason::kConflict:
     case Reason::kLogExists:
+    case Reason::kLogNotFound:
     case Reason::kLogReplaced:
       return true;
     default:
@@ -118,10 +119,16 @@ class Receiver {
     if (client_ == nullptr) {
       FIRMLOG_ASSIGN_OR_RETURN(client_, cli::Connect(globals_));
     }
-    // To begin again would hide that the WAL so far is gone.
-    if (has_wal_) return WalLog::OpenWithWal(*client_, options_.log);
     absl::StatusOr<WalLog> log = WalLog::Open(*client_, options_.log);
-    if (!HasReason(log.status(), Reason::kLogNotFound)) return log;
+    const bool is_missing = HasReason(log.status(), Reason::kLogNotFound);
+    // To begin again would hide that the base backups are now of no use.
+    if (has_wal_ && (is_missing || (log.ok() && !log->last().has_value()))) {
+      return Mismatch(absl::StrFormat(
+          "the WAL that the log %s held is gone. Check the daemon's store, or "
+          "start again and take a new base backup",
+          Quote(options_.log)));
+    }
+    if (!is_missing) return log;
     const LogSettings settings{.index_keys = true, .forget_keys = true};
     FIRMLOG_RETURN_IF_ERROR(
         client_->CreateLog(options_.log, settings).status());

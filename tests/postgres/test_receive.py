@@ -217,7 +217,7 @@ def test_it_mends_a_restored_store_but_does_not_start_over_in_an_empty_one(world
     shutil.rmtree(data)
     world.daemon.start()
     world.enter_context(background(*primary.sql_command("insert into t values (4)")))
-    assert receiver.process.wait() == 255
+    receiver.refuses("is gone")
     assert rows(primary) == [1, 2, 3]
 
 
