@@ -155,11 +155,9 @@ absl::StatusOr<Junction> GoOn(const WalLog& log, const Piece& last,
   Junction junction{.place = last, .end = span.end};
   junction.place.start = last.end();
   // Retention may have dropped it, or the disk damaged it.
-  const auto history = log.History(last.timeline);
-  if (!HasReason(history.status(), Reason::kCorrupt)) {
-    FIRMLOG_RETURN_IF_ERROR(history.status());
-  }
-  if (!history.ok() || !history->has_value()) {
+  FIRMLOG_ASSIGN_OR_RETURN(const auto history,
+                           log.IntactHistory(last.timeline));
+  if (!history.has_value()) {
     FIRMLOG_RETURN_IF_ERROR(AddHistories(source, last.timeline, junction));
   }
   return junction;

@@ -68,12 +68,10 @@ absl::StatusOr<std::vector<Record>> HistoriesBefore(const WalLog& log,
   std::vector<Record> histories;
   for (Timeline timeline = log.last().value().timeline; timeline > 1;
        --timeline) {
-    auto history = log.History(timeline);
     // A trim is the way to be rid of damage.
-    if (HasReason(history.status(), Reason::kCorrupt)) continue;
-    FIRMLOG_RETURN_IF_ERROR(history.status());
-    if (history->has_value() && (*history)->lsn < lsn) {
-      histories.push_back(**std::move(history));
+    FIRMLOG_ASSIGN_OR_RETURN(auto history, log.IntactHistory(timeline));
+    if (history.has_value() && history->lsn < lsn) {
+      histories.push_back(*std::move(history));
     }
   }
   return histories;

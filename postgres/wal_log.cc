@@ -26,10 +26,12 @@ absl::StatusOr<Piece> DecodePiece(Record&& record) {
   Piece piece;
   piece.lsn = record.lsn;
   piece.bytes = std::move(record.body);
-  const absl::Status foreign = Mismatch(absl::StrFormat(
-      "the record at LSN %d is not one of firmlog-postgres", record.lsn));
+  const auto foreign = [&record] {
+    return Mismatch(absl::StrFormat(
+        "the record at LSN %d is not one of firmlog-postgres", record.lsn));
+  };
   const absl::StatusOr<FileName> name = FileName::Parse(record.key);
-  if (!name.ok() || !IsPiece(record)) return foreign;
+  if (!name.ok() || !IsPiece(record)) return foreign();
   const std::vector<absl::string_view> words =
       absl::StrSplit(record.headers[0].value, ' ');
   uint32_t offset = 0;
@@ -40,7 +42,7 @@ absl::StatusOr<Piece> DecodePiece(Record&& record) {
       !absl::SimpleAtoi(words[4], &piece.parent) || !piece.cluster.IsValid() ||
       offset + piece.bytes.size() > piece.cluster.segment_bytes ||
       piece.parent >= name->timeline) {
-    return foreign;
+    return foreign();
   }
   FIRMLOG_ASSIGN_OR_RETURN(piece.start, piece.cluster.StartOf(*name));
   piece.start += offset;
@@ -121,6 +123,13 @@ absl::StatusOr<std::optional<Record>> WalLog::History(Timeline timeline) const {
   FIRMLOG_ASSIGN_OR_RETURN(LatestRecord latest,
                            client_->GetLatest(ref(), HistoryName(timeline)));
   return std::move(latest.record);
+}
+
+absl::StatusOr<std::optional<Record>> WalLog::IntactHistory(
+    Timeline timeline) const {
+  auto history = History(timeline);
+  if (HasReason(history.status(), Reason::kCorrupt)) return std::nullopt;
+  return history;
 }
 
 absl::StatusOr<std::optional<Piece>> WalLog::Find(

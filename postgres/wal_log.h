@@ -68,6 +68,8 @@ class WalLog {
   absl::StatusOr<std::optional<Piece>> LastOf(Timeline timeline,
                                               Position position) const;
   absl::StatusOr<std::optional<Record>> History(Timeline timeline) const;
+  // The same, but a damaged one counts as absent.
+  absl::StatusOr<std::optional<Record>> IntactHistory(Timeline timeline) const;
   // The first piece that a read gives and that `matches`, if one does.
   absl::StatusOr<std::optional<Piece>> Find(
       ReadOptions options,

@@ -113,22 +113,23 @@ unpack_server() (
 install_etcd() { unpack_server "$1" etcd-server etcd; }
 
 # install_conda_package PACKAGE=VERSION: into build/tools/PACKAGE, unless it is there.
-install_conda_package() {
+install_conda_package() (
   local name=${1%%=*}
+  mkdir -p build/tools
+  exec 9<build/tools && flock 9 # Two stages may ask at once.
   [[ ! -e build/tools/$name/$1 ]] || return 0
   command -v micromamba >/dev/null || die "put micromamba on PATH, to install $name"
   say "Installing $name into build/tools/$name"
   rm -rf "build/tools/$name"
   micromamba create -y -q -p "$PWD/build/tools/$name" --override-channels -c conda-forge "$1"
   touch "build/tools/$name/$1"
-}
+)
 
 # install_from_conda PROGRAM PACKAGE=VERSION: for what Debian lacks. It puts PROGRAM into
 # build/tools/bin, unless it is there or on PATH.
 install_from_conda() (
   local name=${2%%=*}
   mkdir -p build/tools/bin
-  exec 9<build/tools && flock 9 # Two stages may ask at once.
   if [[ -x build/tools/bin/$1 ]] || command -v "$1" >/dev/null; then return; fi
   install_conda_package "$2"
   ln -sf "../$name/bin/$1" "build/tools/bin/$1"

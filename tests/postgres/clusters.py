@@ -36,7 +36,6 @@ class Cluster:
     """A data directory, and a server that listens on a socket of its own."""
 
     def __init__(self, version: str, parent: str | None = None) -> None:
-        self.version = version
         (self.programs,) = (ROOT / "build/tools").glob(VERSIONS[version])
         self.directory = Path(tempfile.mkdtemp(prefix="firmlog-pg-", dir=parent))
         self.data = self.directory / "data"

@@ -12,11 +12,7 @@ install_postgres() {
     mkdir -p build/tools
     unpack_packages build/tools/postgresql-debian "$server" "${server/-/-client-}"
   fi
-  # Other stages call micromamba under this lock.
-  (
-    exec 9<build/tools && flock 9
-    install_conda_package postgresql=18.6
-  )
+  install_conda_package postgresql=18.6
 }
 
 # run_postgres_tests [PYTEST ARGUMENTS]
