@@ -125,7 +125,8 @@ TEST_P(ClientTest, BadAppendsAreRefusedAndChangeNothing) {
 }
 
 TEST_P(ClientTest, CallsThatWaitAreMergedAndEachGetsItsOwnLsn) {
-  constexpr uint64_t kCalls = 5000;
+  // On a slow machine, the first calls each take one of the ring's 512 slots.
+  constexpr uint64_t kCalls = 6000;
   ASSERT_OK(client_->Append("log", "1"));
   Freeze(daemon_);
   std::vector<AppendFuture> futures;
